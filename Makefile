@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test oracles lint format benchmark clean
+
+## Generate a small RLDS dataset and convert it to LeRobot, both under build/demo.
+demo: $(VENV)/.core
+	$(BIN)/python examples/make_example.py build/demo/rlds
+	$(BIN)/demoreel info build/demo/rlds
+	$(BIN)/demoreel convert build/demo/rlds build/demo/lerobot --fps 10 --overwrite
+
+## The tests that need nothing but this package.
+test: $(VENV)/.dev
+	$(BIN)/pytest -m "not oracle"
+
+## The tests against TFDS and lerobot, whose environments are built when absent.
+oracles: $(VENV)/.dev
+	$(BIN)/pytest -m oracle
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+benchmark: $(VENV)/.dev
+	$(BIN)/python benchmarks/convert_oxe.py
+
+clean:
+	rm -rf $(VENV) build
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.core

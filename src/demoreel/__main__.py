@@ -1,0 +1,3 @@
+from demoreel.cli.main import main
+
+main()

@@ -1,0 +1,68 @@
+"""`demoreel.write`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from demoreel.api.paths import PathLike, local_path
+from demoreel.contract.options import WriteOptions
+from demoreel.jobs.local import usable_cpus
+from demoreel.jobs.report import Report
+from demoreel.jobs.write import Request, run_write
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.review.progress import StderrProgress
+from demoreel.review.report_text import skipped_notes
+
+
+def write(
+    dataset: Dataset,
+    destination: PathLike,
+    format: str = "lerobot",
+    *,
+    codec: str = "h264",
+    quality: str = "normal",
+    images: bool = False,
+    names: str = "standard",
+    workers: int | None = None,
+    overwrite: bool = False,
+    skip_bad: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Report:
+    """Write `dataset` to the folder `destination`, which appears only once it is whole.
+
+    After an interruption the same call carries on from the finished parts. Assumptions and
+    warnings go to stderr, and are in the report.
+
+    Args:
+        format: `"lerobot"`, which means LeRobot v3.0.
+        codec: `"h264"`, `"av1"` or `"hevc"`.
+        quality: `"low"`, `"normal"`, `"high"` or `"lossless"`.
+        images: Store cameras as image columns that keep the source's bytes, not as video.
+        names: `"standard"`, `"openx"` or `"source"`.
+        workers: Processes to use. By default, one for each CPU that this process may use.
+        overwrite: Replace a dataset at `destination`, or another plan's unfinished work.
+        skip_bad: Leave out damaged episodes and list them, instead of stopping.
+        dry_run: Check and plan, but write nothing.
+        quiet: Show no progress.
+    """
+    if not isinstance(dataset, Dataset):
+        raise UsageError("demoreel.write takes a Dataset first. Make one with demoreel.open(path).")
+    if workers is not None and workers < 1:
+        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    request = Request(
+        dataset=dataset,
+        destination=Path(os.path.realpath(local_path(destination))),
+        format=format,
+        options=WriteOptions(codec, quality, images, names),
+        workers=workers or usable_cpus(),
+        overwrite=overwrite,
+        skip_bad=skip_bad,
+        dry_run=dry_run,
+    )
+    with StderrProgress(quiet) as progress:
+        report = run_write(request, progress)
+        progress.announce([*report.notes, *skipped_notes(report.skipped)])
+    return report

@@ -1,0 +1,1 @@
+"""What a format supplies, and the sidecar that every output carries. Internal."""

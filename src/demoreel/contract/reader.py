@@ -1,0 +1,29 @@
+"""What a format's reader is given. It returns a `Dataset` over its own `EpisodeSource`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Role
+from demoreel.model.schema import Schema
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    bgr: Sequence[str] | None = None
+    """The cameras stored as BGR, or `all`, or `none`. None leaves it to the format."""
+
+    def bgr_cameras(self, schema: Schema) -> frozenset[str] | None:
+        if self.bgr is None:
+            return None
+        cameras = [field.name for field in schema.with_role(Role.CAMERA)]
+        if list(self.bgr) in (["all"], ["none"]):
+            return frozenset(cameras if self.bgr[0] == "all" else ())
+        chosen = frozenset(schema.find(name, Role.CAMERA).name for name in self.bgr)
+        if others := sorted(chosen.difference(cameras)):
+            raise UsageError(
+                f"--bgr: {others[0]} is not a camera. Choose from: {', '.join(cameras)}."
+            )
+        return chosen

@@ -1,0 +1,61 @@
+"""What a finished part leaves behind. Numbering works from receipts alone."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from demoreel.model.episode import Origin
+from demoreel.model.notes import Note
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenEpisode:
+    position: int
+    """In the dataset being written, which is not yet its number in the output."""
+    origin: Origin
+    length: int
+    notes: tuple[Note, ...]
+    detail: Any
+    """The writer's own, as JSON values."""
+
+
+@dataclass(frozen=True, slots=True)
+class SkippedEpisode:
+    """An episode that is not in the output."""
+
+    episode: int
+    """Its number in the source."""
+    file: str | None
+    field: str | None
+    step: int | None
+    problem: str
+    damaged: bool
+    """False for a sound episode that the target cannot hold, such as one with no steps."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    folder: Path
+    episodes: list[WrittenEpisode]
+    skipped: list[SkippedEpisode]
+    file_sizes: dict[str, int]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "folder"}
+
+    @classmethod
+    def from_json(cls, folder: Path, content: dict[str, Any]) -> Receipt:
+        episodes = [
+            WrittenEpisode(
+                entry["position"],
+                Origin(**entry["origin"]),
+                entry["length"],
+                tuple(Note(**note) for note in entry["notes"]),
+                entry["detail"],
+            )
+            for entry in content["episodes"]
+        ]
+        skipped = [SkippedEpisode(**entry) for entry in content["skipped"]]
+        return cls(folder, episodes, skipped, content["file_sizes"])

@@ -1,0 +1,99 @@
+"""What a format supplies so that `demoreel.jobs` can write it.
+
+A write is plan, parts, number, finish, commit. Constructing the `Writer` is the format's share of
+the plan: it raises if the dataset cannot be written. Writers and finish tasks are pickled to
+other processes. Given the same source and options, every step must produce the same bytes,
+because any of them may be repeated after a crash.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from demoreel.contract.receipt import Receipt
+from demoreel.model.episode import Episode
+from demoreel.model.notes import Note
+
+Advance = Callable[[float], None]
+"""Reports that a further fraction of the episode in hand is done."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a source field goes in the output. A field may have several."""
+
+    field: str
+    target: str
+    kind: str
+    """`column`, `video`, `images`, `task` or `sidecar`."""
+    form: str
+    """How it is stored, in words."""
+    span: tuple[int, int] | None = None
+    """The dimensions it fills, where the target joins several fields."""
+
+
+class Added(NamedTuple):
+    detail: Any
+    """Small JSON values, handed back in the receipt."""
+    notes: Sequence[Note]
+
+
+class PartWriter(Protocol):
+    def add(self, episode: Episode, advance: Advance) -> Added:
+        """Store an episode of one step or more, in bounded memory.
+
+        After a `DamagedDataError` the part must still take the next episode.
+        """
+
+
+class Finished(NamedTuple):
+    files: Sequence[str]
+    """Relative to the output's root."""
+    result: Any = None
+    """JSON values for the commit."""
+
+
+class FinishTask(Protocol):
+    @property
+    def name(self) -> str:
+        """Unique, and the same in every run of one plan."""
+
+    @property
+    def reads(self) -> Collection[Path]:
+        """The part files it needs. One that no unfinished task needs is deleted."""
+
+    def run(self, root: Path) -> Finished: ...
+
+
+class Numbering(Protocol):
+    @property
+    def tasks(self) -> Sequence[FinishTask]:
+        """In an order that lets part files go early."""
+
+    def commit(
+        self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
+    ) -> Sequence[Note]:
+        """Write the metadata, the file that marks a dataset last. `results` is by task name."""
+
+
+class Writer(Protocol):
+    @property
+    def placements(self) -> Sequence[Placement]: ...
+
+    @property
+    def notes(self) -> Sequence[Note]:
+        """All that the user should know beforehand, the dataset's own notes included."""
+
+    @property
+    def versions(self) -> str:
+        """Of the libraries whose output must not be mixed within one dataset."""
+
+    def estimate_step_bytes(self, episode: Episode) -> float: ...
+
+    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]: ...
+
+    def number(self, receipts: Sequence[Receipt]) -> Numbering: ...

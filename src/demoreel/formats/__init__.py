@@ -1,0 +1,1 @@
+"""One package per format, and the registry that imports them on use."""

@@ -1,0 +1,19 @@
+"""LeRobot's timestamps, which it uses to find each step's video frame."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from demoreel.model.column import Array
+
+TOLERANCE_SECONDS = 1e-4
+
+
+def timestamps(steps: Array, fps: float) -> Array:
+    return (steps / fps).astype(np.float32)
+
+
+def timestamp_error(length: int, fps: float) -> float:
+    """The most that float32 moves a timestamp in an episode of that length."""
+    steps = np.arange(length)
+    return float(np.abs(timestamps(steps, fps) - steps / fps).max())

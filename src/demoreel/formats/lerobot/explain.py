@@ -1,0 +1,136 @@
+"""A layout in words: where each field goes, and what the user should know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.sidecar import SIDECAR_FOLDER
+from demoreel.contract.writer import Placement
+from demoreel.formats.lerobot.layout import Feature, Kind, Layout, joins_vector, why_not_held
+from demoreel.formats.lerobot.names import ACTION, EXTRA, STATE, TASK
+from demoreel.media.codecs import VideoSettings
+from demoreel.model.dataset import Dataset
+from demoreel.model.field import Role, shape_text
+from demoreel.model.notes import Note, without_topic
+from demoreel.model.schema import can_join
+
+_VECTOR_KEYS = {Role.ACTION: ACTION, Role.STATE: STATE}
+
+
+def placements(layout: Layout, videos: Mapping[str, VideoSettings]) -> Iterator[Placement]:
+    for feature in layout.features:
+        kind, form = _form(feature, videos.get(feature.key))
+        start = 0
+        for part in feature.parts:
+            span = (start, start + part.size) if len(feature.parts) > 1 else None
+            yield Placement(part.name, feature.key, kind, form, span)
+            start += part.size
+    if layout.task:
+        yield Placement(layout.task.name, TASK, "task", "per step")
+    for field in layout.beside:
+        yield Placement(field.name, field.name, "sidecar", f"in {SIDECAR_FOLDER}/steps")
+
+
+def _form(feature: Feature, video: VideoSettings | None) -> tuple[str, str]:
+    shape = shape_text(feature.shape)
+    if video:
+        return "video", f"{video.codec} video {shape}"
+    if feature.is_picture:
+        return "images", f"{feature.dtype.name} images {shape}"
+    dtype = "string" if feature.kind is Kind.TEXT else feature.dtype.name
+    return "column", dtype if feature.shape == (1,) else f"{dtype} {shape}"
+
+
+def plan_notes(
+    dataset: Dataset, layout: Layout, videos: Mapping[str, VideoSettings], options: WriteOptions
+) -> list[Note]:
+    unused = [r.value for r in _VECTOR_KEYS if not joins_vector(dataset.schema, r, options.names)]
+    return [
+        *without_topic(dataset.notes, *unused),
+        *_video_notes(videos, options),
+        *_field_notes(layout),
+        *_vector_notes(dataset, layout, options.names),
+        *_split_notes(dataset),
+    ]
+
+
+def _video_notes(videos: Mapping[str, VideoSettings], options: WriteOptions) -> Iterator[Note]:
+    if any(not settings.keeps_rgb for settings in videos.values()):
+        if options.quality == "lossless":
+            loss = "AV1 is lossless only after colour is reduced to 4:2:0; --codec h264 is exact"
+        else:
+            loss = f"cameras are re-encoded with loss ({options.codec}, {options.quality} quality)"
+        yield Note("note", f"{loss}; --images keeps the source's image files instead")
+    for key, settings in videos.items():
+        if settings.pixel_format == "yuv444p":
+            yield Note(
+                "note",
+                f"{key} has an odd size, so it is 4:4:4 video: lerobot reads that, and some "
+                "browsers do not",
+            )
+
+
+def _field_notes(layout: Layout) -> Iterator[Note]:
+    if layout.task is None:
+        yield Note("note", "the source has no instruction, so every step's task is the empty text")
+    for field in layout.beside:
+        yield Note(
+            "warning",
+            f"LeRobot cannot hold {field.name} ({why_not_held(field)}); it is kept beside the "
+            f"data, in {SIDECAR_FOLDER}/steps",
+        )
+    for feature in layout.of_kind(Kind.NUMBERS):
+        if rounded := [p.name for p in feature.parts if not np.can_cast(p.dtype, feature.dtype)]:
+            yield Note(
+                "note",
+                f"{feature.key} is {feature.dtype.name}, as trainers need; the exact values of "
+                f"{', '.join(rounded)} are kept in columns of their own",
+            )
+        if not feature.has_statistics:
+            yield Note(
+                "note",
+                f"{feature.key} gets no statistics, since lerobot would take them for a camera's",
+            )
+    if unknown := [f.key for f in layout.of_kind(Kind.DEPTH) if f.field.unit not in ("m", "mm")]:
+        yield Note(
+            "note",
+            f"the source states no unit for the depth in {', '.join(unknown)}, so lerobot returns "
+            "it as stored",
+        )
+    if odd := [f.key for f in layout.features if f.is_picture and f.field.role is not Role.CAMERA]:
+        yield Note(
+            "note",
+            f"LeRobot's policies take {', '.join(odd)} for cameras; set --policy.input_features "
+            "when training one that needs colour images",
+        )
+
+
+def _vector_notes(dataset: Dataset, layout: Layout, naming: str) -> Iterator[Note]:
+    keys = {feature.key for feature in layout.features}
+    for role, key in _VECTOR_KEYS.items():
+        if key in keys or (naming == "openx" and role is Role.STATE):
+            continue
+        parts = [field.name for field in dataset.schema.with_role(role) if can_join(field)]
+        if not parts:
+            yield Note("warning", f"there is no `{key}`: the source has no numeric {role}")
+            continue
+        where = f" under `{EXTRA}`" if naming != "source" else ""
+        yield Note(
+            "warning",
+            f"there is no `{key}`, which trainers look for. Its possible parts are kept as "
+            f"columns{where}; build it with --{role}, choosing and ordering from {','.join(parts)}",
+        )
+
+
+def _split_notes(dataset: Dataset) -> Iterator[Note]:
+    others = [name for name, members in dataset.splits.items() if members and name != "train"]
+    if others and sum(1 for members in dataset.splits.values() if members) > 1:
+        advice = "--split train" if dataset.splits.get("train") else "--split NAME"
+        yield Note(
+            "warning",
+            f"LeRobot's trainer ignores splits, so it would train on {', '.join(others)} too; "
+            f"convert with {advice}, or give the trainer --dataset.episodes",
+        )

@@ -1,0 +1,84 @@
+"""Statistics in LeRobot's shapes, for one episode or the whole dataset, from the parts' files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.writer import Finished
+from demoreel.formats.lerobot.layout import Feature, Kind
+from demoreel.formats.lerobot.spools import (
+    PIXELS,
+    ROWS,
+    SpooledEpisode,
+    files_of,
+    row_batches,
+    with_readers,
+)
+from demoreel.model.column import Array
+from demoreel.stats.pixels import sampled_steps, summarise_colours
+from demoreel.stats.summary import STATISTICS, summarise
+from demoreel.storage.parquet import flat_values
+
+
+def summarise_column(episodes: Sequence[SpooledEpisode], feature: Feature, position: int) -> Array:
+    """Per entry of the last dimension, as lerobot does, so that the result broadcasts."""
+
+    def blocks() -> Iterator[Array]:
+        for array in row_batches(episodes, position):
+            yield flat_values(array).reshape(-1, feature.shape[-1])
+
+    return summarise(blocks)
+
+
+def summarise_sample(feature: Feature, sample: Array) -> Array:
+    """Of one episode's entry in the pixel spool, or of a sum of histograms."""
+    if feature.kind is Kind.DEPTH:
+        return summarise(lambda: [sample.reshape(-1, 1)])
+    return summarise_colours(sample)
+
+
+def sampled_frames(episode: SpooledEpisode) -> int:
+    return len(sampled_steps(episode.length))
+
+
+def as_json(summary: Array, count: int, is_picture: bool = False) -> dict[str, Any]:
+    shaped = summary[..., np.newaxis, np.newaxis] if is_picture else summary
+    return {**dict(zip(STATISTICS, shaped.tolist(), strict=True)), "count": [count]}
+
+
+@dataclass(frozen=True)
+class FeatureStatistics:
+    """The finish task that gives one feature's entry in stats.json."""
+
+    feature: Feature
+    position: int
+    """Of its column in the pixel spool for a picture, or else in the row spool."""
+    episodes: Sequence[SpooledEpisode]
+
+    @property
+    def name(self) -> str:
+        return f"statistics {self.feature.key}"
+
+    @property
+    def reads(self) -> set[Path]:
+        return files_of(self.episodes, PIXELS if self.feature.is_picture else ROWS)
+
+    def run(self, root: Path) -> Finished:
+        if not self.feature.is_picture:
+            summary = summarise_column(self.episodes, self.feature, self.position)
+            return Finished([], as_json(summary, sum(episode.length for episode in self.episodes)))
+        if self.feature.kind is Kind.DEPTH:
+            summary = summarise(lambda: (sample.reshape(-1, 1) for sample in self._samples()))
+        else:
+            summary = summarise_colours(np.asarray(sum(self._samples())))
+        count = sum(map(sampled_frames, self.episodes))
+        return Finished([], as_json(summary, count, is_picture=True))
+
+    def _samples(self) -> Iterator[Array]:
+        for reader, episode in with_readers(self.episodes, PIXELS, [self.position]):
+            yield flat_values(reader.get_batch(episode.pixel_batch).column(0))

@@ -1,0 +1,85 @@
+"""Filling in what RLDS files do not say, with a note for each value assumed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from demoreel.formats.rlds.features import Leaf
+from demoreel.formats.rlds.open_x import KnownSet, look_up
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema, Vector, can_join
+
+_USUAL_NAMES = {
+    Role.ACTION: ("action", "actions"),
+    Role.STATE: ("observation/state", "observation/proprio"),
+}
+_PREPROCESSED = ((256, 256, 3), "jpeg")
+
+
+@dataclass(frozen=True)
+class Conventions:
+    schema: Schema
+    fps: float | None
+    robot: str | None
+    bgr: frozenset[str]
+    notes: tuple[Note, ...]
+
+
+def apply_conventions(name: str, pairs: Sequence[tuple[Leaf, Field]]) -> Conventions:
+    known = look_up(name)
+    fields = Schema(field for _, field in pairs)
+    notes: list[Note] = []
+
+    def assume(topic: str, claim: str, override: str) -> None:
+        text = f"{claim}, from the Open X table's entry for {name} (override: {override})"
+        notes.append(Note("assumption", text, topic))
+
+    if known.fps:
+        assume("fps", f"the rate is {known.fps:g} Hz{known.rate_caveat}", "--fps N")
+    if known.robot:
+        assume("robot", f"the robot is {known.robot}", "--robot NAME")
+
+    vectors = {}
+    listed = {
+        Role.ACTION: tuple(f"action/{part}" for part in known.action),
+        Role.STATE: tuple(f"observation/{part}" for part in known.state),
+    }
+    for role, parts in listed.items():
+        if parts and all(part in fields and can_join(fields[part]) for part in parts):
+            assume(role.value, f"the {role} is {' + '.join(parts)}", f"--{role} A,B,C")
+            vectors[role] = Vector(parts)
+        elif evident := _evident_vector(fields, role):
+            vectors[role] = evident
+
+    bgr, corrected = _bgr_cameras(known, pairs)
+    if bgr:
+        claim = f"the colours of {', '.join(bgr)} are stored as BGR, and are put right"
+        assume("bgr", claim, "--bgr none")
+    if corrected:
+        claim = f"this 256x256 JPEG copy already has the BGR of {', '.join(corrected)} put right"
+        assume("bgr", claim, f"--bgr {','.join(corrected)}")
+    schema = Schema(fields.values(), vectors)
+    return Conventions(schema, known.fps, known.robot, frozenset(bgr), tuple(notes))
+
+
+def _evident_vector(fields: Schema, role: Role) -> Vector | None:
+    """The field that has the usual name, or the only candidate. Anything else is ambiguous."""
+    candidates = [field.name for field in fields.with_role(role) if can_join(field)]
+    chosen = [name for name in _USUAL_NAMES[role] if name in candidates][:1] or candidates
+    return Vector(tuple(chosen)) if len(chosen) == 1 else None
+
+
+def _bgr_cameras(
+    known: KnownSet, pairs: Sequence[tuple[Leaf, Field]]
+) -> tuple[list[str], list[str]]:
+    """The cameras that are BGR, and those that were but look preprocessed."""
+    bgr, corrected = [], []
+    for leaf, field in pairs:
+        if field.role is Role.CAMERA and field.name.removeprefix("observation/") in known.bgr:
+            if known.corrected_in_copies and (leaf.shape, leaf.image_format) == _PREPROCESSED:
+                corrected.append(field.name)
+            else:
+                bgr.append(field.name)
+    return bgr, corrected

@@ -1,0 +1,183 @@
+"""features.json, in its three forms, flattened to the leaves that a record stores."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoreel.model.errors import DemoreelError
+from demoreel.model.field import TEXT, Shape, shape_text
+from demoreel.storage.source_file import read_json_object
+
+MAX_VALUE_BYTES = 256 << 20
+"""The most that one value (one step of one field) may take."""
+
+_NUMBER_TYPES = {"bool", "float16", "float32", "float64"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+_KIND_OF_CLASS = {
+    "FeaturesDict": "features_dict",
+    "Dataset": "sequence",
+    "Sequence": "sequence",
+    "Tensor": "tensor",
+    "Scalar": "tensor",
+    "Text": "text",
+    "Image": "image",
+    "LabeledImage": "image",
+    "Video": "video",
+    "ClassLabel": "class_label",
+    "Audio": "audio",
+    "BBoxFeature": "bounding_box",
+}
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One stored feature. A record holds all its values in one list, in C order."""
+
+    key: str
+    dtype: np.dtype[Any]
+    shape: Shape
+    sequences: Shape
+    """The lengths of the sequences around it, outermost first."""
+    encoding: str = "none"
+    """`none`, `bytes`, `zlib` or `image`."""
+    image_format: str | None = None
+    optional: bool = False
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Features:
+    leaves: tuple[Leaf, ...]
+    unsupported: dict[str, str]
+    """Key to class name, for features of a class that only its author's code can read."""
+    content: dict[str, Any]
+
+
+def read_features(path: Path) -> Features:
+    content = read_json_object(path)
+    unsupported: dict[str, str] = {}
+    try:
+        leaves = sorted(_leaves(content, "", (), unsupported), key=lambda leaf: leaf.key)
+    except (
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise DemoreelError(
+            f"{path} is not a TFDS feature description that can be read ({reason}). "
+            "Restore it from a good copy of the dataset."
+        ) from error
+    return Features(tuple(leaves), unsupported, content)
+
+
+def snake_case(content: dict[str, Any]) -> dict[str, Any]:
+    """Protobuf's JSON allows either spelling of a key."""
+    return {re.sub("(?=[A-Z])", "_", key).lower(): value for key, value in content.items()}
+
+
+def _leaves(
+    node: dict[str, Any], key: str, sequences: Shape, unsupported: dict[str, str]
+) -> Iterator[Leaf]:
+    class_name, kind, payload = _unwrap(node)
+    if kind == "features_dict":
+        for name, child in payload.get("features", {}).items():
+            yield from _leaves(child, f"{key}/{name}" if key else name, sequences, unsupported)
+    elif kind == "sequence":
+        # Protobuf leaves out a length of 0, and no one means that: both are "any length".
+        length = _size(payload.get("length")) or None
+        yield from _leaves(payload["feature"], key, (*sequences, length), unsupported)
+    elif kind is None:
+        unsupported[key] = class_name
+    else:
+        yield _leaf(key, class_name, kind, payload, sequences, node.get("description"))
+
+
+def _unwrap(node: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
+    """A node's class name, kind and payload, whichever form it is written in."""
+    if "type" in node:
+        class_name, content = node["type"].rpartition(".")[2], node["content"]
+        legacy = not node.get("proto_cls")
+    else:
+        node = snake_case(node)
+        class_name = node["python_class_name"].rpartition(".")[2]
+        for kind in _KIND_OF_CLASS.values():
+            if kind in node:
+                return class_name, kind, snake_case(node[kind])
+        content, legacy = node.get("json_feature", {}).get("json", {}), True
+    if isinstance(content, str):
+        content = json.loads(content)
+    if legacy and class_name == "FeaturesDict":
+        content = {"features": content}
+    return class_name, _KIND_OF_CLASS.get(class_name), snake_case(content)
+
+
+def _leaf(
+    key: str, class_name: str, kind: str, payload: dict[str, Any], sequences: Shape, about: Any
+) -> Leaf:
+    encoding = str(payload.get("encoding") or "none").lower()
+    shape = _shape(payload.get("shape"))
+    dtype = payload.get("dtype")
+    if kind == "text":
+        dtype, shape = "string", ()
+    elif kind == "class_label":
+        dtype, shape = "int64", ()
+    elif kind == "bounding_box":
+        dtype, shape = "float32", (4,)
+    elif kind in ("image", "video"):
+        dtype, encoding = dtype or "uint8", "image"
+        if kind == "video":
+            sequences, shape = (*sequences, *shape[:1]), shape[1:]
+        shape = (*shape, 1) if len(shape) == 2 else shape
+        if len(shape) != 3 or dtype not in ("uint8", "uint16", "float32"):
+            raise ValueError(f"{key} is an image of {dtype} and shape {shape_text(shape)}")
+    elif class_name == "Scalar":
+        shape, encoding = (), "none"
+    if encoding not in ("none", "bytes", "zlib", "image"):
+        raise ValueError(f"{key} has the unknown encoding {encoding!r}")
+    leaf = Leaf(
+        key=key,
+        dtype=_dtype(key, dtype),
+        shape=shape,
+        sequences=sequences,
+        encoding=encoding,
+        image_format=payload.get("encoding_format") or None,
+        optional=bool(payload.get("optional")),
+        description=about if isinstance(about, str) and about else None,
+    )
+    if math.prod(size or 1 for size in shape) * leaf.dtype.itemsize > MAX_VALUE_BYTES:
+        raise ValueError(f"one value of {key} is past the limit of {MAX_VALUE_BYTES >> 20} MiB")
+    return leaf
+
+
+def _dtype(key: str, name: Any) -> np.dtype[Any]:
+    if name in ("string", "str", "object"):
+        return TEXT
+    if name not in _NUMBER_TYPES:
+        raise ValueError(f"{key} has the unsupported dtype {name!r}")
+    return np.dtype(str(name))
+
+
+def _shape(shape: Any) -> Shape:
+    sizes = shape.get("dimensions", []) if isinstance(shape, dict) else shape or []
+    return tuple(_size(size) for size in sizes)
+
+
+def _size(size: Any) -> int | None:
+    if size is None or int(size) == -1:
+        return None
+    if int(size) < 0:
+        raise ValueError(f"{size} is not a size")
+    return int(size)

@@ -1,0 +1,64 @@
+"""Finding the version folder of a TFDS dataset, and the files in it."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from demoreel.model.errors import UsageError
+from demoreel.model.notes import Note
+
+INFO_FILE = "dataset_info.json"
+FEATURES_FILE = "features.json"
+
+_VERSION = re.compile(r"\d+\.\d+\.\d+")
+_SHARD = re.compile(r"\.(tfrecord|array_record|riegeli|parquet)(-\d+(-of-\d+)?)?$")
+
+
+def is_version_folder(path: Path) -> bool:
+    return (path / INFO_FILE).is_file()
+
+
+def version_folders(path: Path) -> list[Path]:
+    """Those at `path`, beside it if it is one of their files, or up to three levels below."""
+    if path.is_file():
+        belongs = path.name in (INFO_FILE, FEATURES_FILE) or _SHARD.search(path.name)
+        return [path.parent] if belongs and is_version_folder(path.parent) else []
+    if is_version_folder(path):
+        return [path]
+    return sorted(
+        info.parent
+        for depth in (1, 2, 3)
+        for info in path.glob("*/" * depth + INFO_FILE)
+        if _VERSION.fullmatch(info.parent.name)
+    )
+
+
+def choose_version(path: Path) -> tuple[Path, list[Note]]:
+    """The newest version, as TFDS chooses. Several datasets or configs are for the user to pick."""
+    folders = version_folders(path)
+    if len(folders) == 1:
+        return folders[0], []
+    parents = sorted({str(folder.parent.relative_to(path)) for folder in folders})
+    if len(parents) > 1:
+        shown = ", ".join(parents[:12]) + (", ..." if len(parents) > 12 else "")
+        raise UsageError(f"{path} holds {len(parents)} RLDS datasets. Name one of them: {shown}.")
+    folders.sort(key=lambda folder: [int(part) for part in folder.name.split(".")])
+    others = ", ".join(folder.name for folder in folders[:-1])
+    text = f"version {folders[-1].name} is the newest; name its folder to open another ({others})"
+    return folders[-1], [Note("assumption", text)]
+
+
+def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], list[str]]:
+    """The side files, and the names of shards and folders that the metadata does not list."""
+    side_files, unlisted = {}, []
+    for path in sorted(folder.iterdir()):
+        if path.name in shard_names or path.name in (INFO_FILE, FEATURES_FILE):
+            continue
+        if path.name.startswith("."):
+            continue
+        if not path.is_file() or ".tfrecord" in path.name or _SHARD.search(path.name):
+            unlisted.append(path.name)
+        else:
+            side_files[path.name] = path
+    return side_files, unlisted

@@ -1,0 +1,85 @@
+"""One shard: where its records lie, and what is wrong with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from demoreel.formats.rlds.tfrecord import Record, Scan, scan
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.wording import counted
+from demoreel.storage import index_cache
+from demoreel.storage.source_file import SourceFile
+
+_RECORDS = "tfrecord"
+_LENGTHS = "steps"
+
+
+@dataclass(frozen=True)
+class Shard:
+    folder: Path
+    name: str
+    first_episode: int
+    episodes: int
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name
+
+    def locate(self, number: int) -> tuple[SourceFile, Record]:
+        """The record of the episode with that number in the dataset."""
+        file = SourceFile.find(self.path)
+        if file is None:
+            raise DamagedDataError(Place(self.path, number), "the shard is missing")
+        records, obstacle = _records(file, self.episodes)
+        if number - self.first_episode >= len(records):
+            problem = obstacle or (
+                f"the shard is cut short: it holds {counted(len(records), 'record')} "
+                f"where dataset_info.json lists {self.episodes:,}"
+            )
+            raise DamagedDataError(Place(self.path, number), problem)
+        return file, records[number - self.first_episode]
+
+    def find_damage(self, numbers: list[int]) -> DamagedDataError | None:
+        """What keeps the first of these episodes from being located, or a surplus after them."""
+        try:
+            for number in numbers:
+                self.locate(number)
+        except DamagedDataError as damage:
+            return damage
+        file = SourceFile.find(self.path)
+        if file is None:
+            return None
+        records, obstacle = _records(file, self.episodes)
+        if len(records) > self.episodes or (len(records) == self.episodes and obstacle):
+            return DamagedDataError(
+                Place(self.path),
+                f"the shard goes on after the {counted(self.episodes, 'record')} that "
+                "dataset_info.json lists",
+                "Restore both files from one good copy, or convert with --skip-bad to leave the "
+                "surplus out.",
+            )
+        return None
+
+    def recall_lengths(self) -> dict[int, int]:
+        """The step counts found earlier, by episode number."""
+        file = SourceFile.find(self.path)
+        known = index_cache.recall(file, _LENGTHS) if file else None
+        return {self.first_episode + record: length for record, length in known or []}
+
+    def remember_lengths(self, lengths: dict[int, int]) -> None:
+        if file := SourceFile.find(self.path):
+            known = [[number - self.first_episode, length] for number, length in lengths.items()]
+            index_cache.remember(file, _LENGTHS, known)
+
+
+@lru_cache(maxsize=1024)
+def _records(file: SourceFile, expected: int) -> Scan:
+    known = index_cache.recall(file, _RECORDS)
+    if known is not None and len(known) == expected:
+        return Scan([Record(*record) for record in known], None)
+    found = scan(file, expected + 1)
+    if found.obstacle is None and len(found.records) == expected:
+        index_cache.remember(file, _RECORDS, found.records)
+    return found

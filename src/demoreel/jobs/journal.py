@@ -1,0 +1,143 @@
+"""What a staging folder says has been done. Resuming is skipping what has a receipt."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.writer import FinishTask
+from demoreel.jobs.plan import Part
+from demoreel.jobs.report import Report
+from demoreel.jobs.tasks import RECEIPT
+from demoreel.model.errors import DemoreelError
+from demoreel.storage.durable import read_own_json, replace_json
+from demoreel.storage.staging import Staging
+
+JOURNAL_VERSION = 1
+
+
+class Journal:
+    def __init__(self, staging: Staging, fingerprint: str, parts: Sequence[Part]) -> None:
+        self.staging = staging
+        self._plan: dict[str, Any] = {
+            "version": JOURNAL_VERSION,
+            "fingerprint": fingerprint,
+            "parts": [part.name for part in parts],
+        }
+        self._plan_file = staging.folder / "plan.json"
+        self._report_file = staging.folder / "report.json"
+        self._damage_mark = staging.folder / "stopped-by-damage"
+        self._parts = staging.folder / "parts"
+        self._finished = staging.folder / "finished"
+
+    @property
+    def has_progress(self) -> bool:
+        return any(self._parts.glob(f"*/{RECEIPT}"))
+
+    def check_resumable(self, overwrite: bool) -> None:
+        if self.has_progress and not (overwrite or self._continues_stored_plan()):
+            raise DemoreelError(
+                f"{self.staging.folder} holds an unfinished write with another source, other "
+                "options or another demoreel version. Repeat that command to finish it, or pass "
+                "--overwrite to discard it."
+            )
+
+    def adopt(self) -> None:
+        """Keep what this plan can use of an earlier run, and drop the rest."""
+        if not self._continues_stored_plan():
+            self.staging.clear()
+        elif read_own_json(self._plan_file) != self._plan:
+            self._forget_finishing()
+        self._parts.mkdir(exist_ok=True)
+        wanted = set(self._plan["parts"])
+        for folder in self._parts.iterdir():
+            if folder.name not in wanted:
+                shutil.rmtree(folder)
+        replace_json(self._plan_file, self._plan)
+        self._damage_mark.unlink(missing_ok=True)
+
+    def mark_damage(self) -> None:
+        """The user will now repair the source, which must not cost the parts that were sound."""
+        self._damage_mark.touch()
+
+    def part_folder(self, part: Part) -> Path:
+        return self._parts / part.name
+
+    def receipt(self, part: Part) -> Receipt | None:
+        """A finished part's receipt. Until finishing begins, its files must also be whole."""
+        folder = self.part_folder(part)
+        content = read_own_json(folder / RECEIPT)
+        if content is None:
+            return None
+        receipt = Receipt.from_json(folder, content)
+        whole = self._finished.exists() or _have_sizes(folder, receipt.file_sizes)
+        return receipt if whole else None
+
+    def unfinished(self, parts: Sequence[Part]) -> list[Part]:
+        """The parts still to be written, with their places cleared."""
+        missing = [part for part in parts if self.receipt(part) is None]
+        if missing and self._finished.exists():
+            self._forget_finishing()
+            return self.unfinished(parts)
+        for part in missing:
+            shutil.rmtree(self.part_folder(part), ignore_errors=True)
+        return missing
+
+    def begin_finishing(self) -> None:
+        self.staging.output.mkdir(exist_ok=True)
+        self._finished.mkdir(exist_ok=True)
+
+    def finish_receipt_path(self, task: FinishTask) -> Path:
+        return self._finished / f"{hashlib.sha256(task.name.encode()).hexdigest()[:32]}.json"
+
+    def finish_receipt(self, task: FinishTask) -> Any:
+        content = read_own_json(self.finish_receipt_path(task))
+        if content is None:
+            return None
+        sizes = {name: size for name, (size, _) in content["files"].items()}
+        return content if _have_sizes(self.staging.output, sizes) else None
+
+    def forget_finishing_if_unable(self, tasks: Sequence[FinishTask]) -> bool:
+        """Start over from the parts if files that unfinished tasks need have been removed."""
+        unable = not all(path.exists() for path in set().union(*(task.reads for task in tasks)))
+        if unable:
+            self._forget_finishing()
+        return unable
+
+    def publish(self, report: Report) -> None:
+        replace_json(self._report_file, {"plan": self._plan, "report": report.to_json()})
+        self.staging.publish()
+        self.remove()
+
+    def published_report(self) -> Report | None:
+        """Of a run of this plan that was killed while it cleaned up."""
+        content = read_own_json(self._report_file)
+        moved = self.staging.destination.exists() and not self.staging.output.exists()
+        if content is None or content["plan"] != self._plan or not moved:
+            return None
+        return Report.from_json(content["report"])
+
+    def remove(self) -> None:
+        self.staging.remove(last=self._report_file)
+
+    def _continues_stored_plan(self) -> bool:
+        stored = read_own_json(self._plan_file)
+        if isinstance(stored, dict) and self._damage_mark.exists():
+            stored = {**stored, "parts": self._plan["parts"]}
+        return bool(stored == self._plan)
+
+    def _forget_finishing(self) -> None:
+        self._report_file.unlink(missing_ok=True)
+        for folder in (self.staging.output, self._finished):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _have_sizes(folder: Path, sizes: dict[str, int]) -> bool:
+    try:
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except FileNotFoundError:
+        return False

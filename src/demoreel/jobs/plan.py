@@ -1,0 +1,58 @@
+"""Cutting a dataset into parts, in a way that does not depend on the number of workers."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+
+from demoreel.contract.options import WriteOptions
+from demoreel.model.dataset import Dataset
+from demoreel.version import __version__
+
+# Enough parts to keep many cores busy, each small enough that a crash loses only seconds.
+_WANTED_PARTS = 1024
+_SMALLEST_PART_BYTES = 2 << 20
+_LARGEST_PART_BYTES = 128 << 20
+_MOST_EPISODES = 128
+
+
+@dataclass(frozen=True)
+class Part:
+    """A run of episodes, by position in the dataset."""
+
+    start: int
+    stop: int
+    stored_bytes: int
+    name: str
+    """Changes if the run does, or the source files under it."""
+
+
+def cut_parts(dataset: Dataset) -> list[Part]:
+    sizes = dataset.source.stored_bytes(dataset.numbers)
+    target = min(max(sum(sizes) // _WANTED_PARTS, _SMALLEST_PART_BYTES), _LARGEST_PART_BYTES)
+    parts = []
+    start = size = 0
+    for stop, added in enumerate(sizes, 1):
+        size += max(added, 1)
+        if size >= target or stop - start == _MOST_EPISODES or stop == len(sizes):
+            source = dataset.source.fingerprint(dataset.numbers[start:stop])
+            parts.append(Part(start, stop, size, f"{start:08d}-{_digest([stop, source])[:16]}"))
+            start, size = stop, 0
+    return parts
+
+
+def fingerprint(dataset: Dataset, format: str, options: WriteOptions, libraries: str) -> str:
+    """Of all that shapes the output, bar the source's data files, which the parts' names cover."""
+    return _digest(
+        {
+            "versions": [__version__, libraries],
+            "target": [format, asdict(options)],
+            "source": [dataset.name, dataset.attrs, repr(dataset.schema), list(dataset.numbers)],
+            "declared": [dataset.fps, dataset.robot, dataset.edits],
+        }
+    )
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,67 @@
+"""What a write did, or in a dry run would do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from demoreel.contract.receipt import Receipt, SkippedEpisode
+from demoreel.contract.writer import Placement
+from demoreel.model.notes import Note
+from demoreel.model.wording import counted, number_ranges
+
+_RANGES_SHOWN = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The result of `demoreel.write`. In a dry run, `steps` and `bytes` are estimates or None."""
+
+    destination: Path
+    format: str
+    episodes: int
+    steps: int | None
+    bytes: int | None
+    splits: Mapping[str, int]
+    """Episodes in each split."""
+    fields: Sequence[Placement]
+    notes: Sequence[Note]
+    skipped: Sequence[SkippedEpisode] = ()
+    parts: int
+    parts_reused: int = 0
+    """Parts that an earlier, interrupted run had finished."""
+    seconds: float = 0.0
+    dry_run: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "destination": str(self.destination)}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Report:
+        fields = [{**f, "span": f["span"] and tuple(f["span"])} for f in content["fields"]]
+        rebuilt = {
+            "destination": Path(content["destination"]),
+            "fields": [Placement(**field) for field in fields],
+            "notes": [Note(**note) for note in content["notes"]],
+            "skipped": [SkippedEpisode(**episode) for episode in content["skipped"]],
+        }
+        return cls(**{**content, **rebuilt})
+
+
+def episode_notes(receipts: Iterable[Receipt]) -> list[Note]:
+    """Each note that episodes gave, once, with the episodes that gave it."""
+    sources: dict[Note, list[int]] = {}
+    for receipt in receipts:
+        for episode in receipt.episodes:
+            for note in episode.notes:
+                sources.setdefault(note, []).append(episode.origin.episode)
+    return [
+        Note(
+            note.kind,
+            f"{note.text} (in {counted(len(numbers), 'episode')} of the source: "
+            f"{number_ranges(numbers, _RANGES_SHOWN)})",
+        )
+        for note, numbers in sources.items()
+    ]

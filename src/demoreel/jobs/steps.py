@@ -1,0 +1,144 @@
+"""Parts, number, finish and commit, inside a staging folder that this process holds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.sidecar import CHECKSUM_TABLE, SIDECAR_FILE, sidecar_tasks, write_sidecar
+from demoreel.contract.writer import FinishTask
+from demoreel.jobs.journal import Journal
+from demoreel.jobs.local import LocalExecutor
+from demoreel.jobs.observer import Observer
+from demoreel.jobs.plan import Part
+from demoreel.jobs.report import Report, episode_notes
+from demoreel.jobs.tasks import Finish, Job, WritePart, seal
+from demoreel.model.errors import DamagedDataError, DemoreelError, Place
+
+
+class Steps:
+    def __init__(
+        self, job: Job, journal: Journal, executor: LocalExecutor, observer: Observer
+    ) -> None:
+        self._job = job
+        self._journal = journal
+        self._executor = executor
+        self._observer = observer
+        self._root = journal.staging.output
+
+    def run(self, parts: Sequence[Part], options: WriteOptions, planned: Report) -> Report:
+        """Build the output in staging, and complete the plan's report."""
+        reused = self._write_parts(parts)
+        receipts = self._receipts(parts)
+        numbering = self._job.writer.number(receipts)
+        tasks = [*numbering.tasks, *sidecar_tasks(self._job.dataset, receipts)]
+        unfinished = [task for task in tasks if self._journal.finish_receipt(task) is None]
+        if self._journal.forget_finishing_if_unable(unfinished):
+            return self.run(parts, options, planned)
+        self._finish(unfinished, len(tasks))
+        self._executor.stop()
+
+        finished = {task.name: self._journal.finish_receipt(task) for task in tasks}
+        results = {name: receipt["result"] for name, receipt in finished.items()}
+        splits = self._output_splits(receipts)
+        closing_notes = numbering.commit(self._root, results, splits)
+        report = replace(
+            planned,
+            episodes=sum(len(receipt.episodes) for receipt in receipts),
+            steps=sum(episode.length for receipt in receipts for episode in receipt.episodes),
+            splits={name: len(members) for name, members in splits.items()},
+            notes=[*planned.notes, *episode_notes(receipts), *closing_notes],
+            skipped=[episode for receipt in receipts for episode in receipt.skipped],
+            parts_reused=reused,
+        )
+        checksums = {
+            name: sums for done in finished.values() for name, sums in done["files"].items()
+        }
+        return replace(report, bytes=self._add_sidecar(report, options, splits, checksums))
+
+    def _write_parts(self, parts: Sequence[Part]) -> int:
+        """Returns how many were already there."""
+        missing = self._journal.unfinished(parts)
+        total = sum(part.stored_bytes for part in parts)
+        self._observer.begin("converting", total, total - sum(p.stored_bytes for p in missing))
+        tasks = [WritePart(part, self._journal.part_folder(part)) for part in missing]
+        for _ in self._executor.run(self._job, tasks, self._observer.advance):
+            pass
+        return len(parts) - len(missing)
+
+    def _receipts(self, parts: Sequence[Part]) -> list[Receipt]:
+        receipts = list(filter(None, map(self._journal.receipt, parts)))
+        if len(receipts) < len(parts):
+            raise DemoreelError(
+                f"Something else removed files from {self._journal.staging.folder}."
+            )
+        source = self._job.dataset.path
+        skipped = [episode for receipt in receipts for episode in receipt.skipped]
+        for episode in skipped:
+            # An earlier run with --skip-bad may have passed over what this one must not.
+            if episode.damaged and not self._job.skip_bad:
+                file = source / episode.file if episode.file else source
+                place = Place(file, episode.episode, episode.field, episode.step)
+                raise DamagedDataError(place, episode.problem)
+        if not any(receipt.episodes for receipt in receipts):
+            self._journal.staging.clear()
+            raise DemoreelError(
+                f"{source}: no episode is usable, so nothing was written. Episode "
+                f"{skipped[0].episode}, for one: {skipped[0].problem}. Restore the dataset from a "
+                "good copy."
+            )
+        return receipts
+
+    def _finish(self, tasks: Sequence[FinishTask], total: int) -> None:
+        """Part files go as soon as they have served, so the disk never holds the output twice."""
+        self._journal.begin_finishing()
+        self._observer.begin("finishing", total, total - len(tasks))
+        readers = Counter(path for task in tasks for path in task.reads)
+        wrapped = [
+            Finish(task, self._root, self._journal.finish_receipt_path(task)) for task in tasks
+        ]
+        for done in self._executor.run(self._job, wrapped, self._observer.advance):
+            for path in done.task.reads:
+                readers[path] -= 1
+                if not readers[path]:
+                    path.unlink()
+
+    def _output_splits(self, receipts: Sequence[Receipt]) -> dict[str, list[int]]:
+        positions = [episode.position for receipt in receipts for episode in receipt.episodes]
+        numbers = {position: number for number, position in enumerate(positions)}
+        splits = {
+            name: sorted(numbers[position] for position in members if position in numbers)
+            for name, members in self._job.dataset.splits.items()
+        }
+        return {name: members for name, members in splits.items() if members}
+
+    def _add_sidecar(
+        self,
+        report: Report,
+        options: WriteOptions,
+        splits: dict[str, list[int]],
+        checksums: dict[str, Any],
+    ) -> int:
+        """Returns the size of the whole output."""
+        for name in (SIDECAR_FILE, CHECKSUM_TABLE):
+            (self._root / name).unlink(missing_ok=True)
+        for path in self._root.rglob("*"):
+            if (name := str(path.relative_to(self._root))) not in checksums and path.is_file():
+                checksums[name] = seal(path)
+        write_sidecar(
+            self._root,
+            dataset=self._job.dataset,
+            format=report.format,
+            options=options,
+            placements=report.fields,
+            splits=splits,
+            notes=report.notes,
+            skipped=report.skipped,
+            checksums=checksums,
+        )
+        own = [seal(self._root / name) for name in (SIDECAR_FILE, CHECKSUM_TABLE)]
+        return sum(size for size, _ in [*checksums.values(), *own])

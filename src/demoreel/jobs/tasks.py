@@ -1,0 +1,115 @@
+"""The units of work. Each leaves a receipt as its last act, and can be repeated until it has."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
+from demoreel.contract.sidecar import ATTRIBUTE_SPOOL, spool_attributes
+from demoreel.contract.writer import FinishTask, PartWriter, Writer
+from demoreel.jobs.plan import Part
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError
+from demoreel.storage.durable import replace_json, sync, unique_sibling
+
+RECEIPT = "receipt.json"
+
+Tick = Callable[[float, float], None]
+"""Reports further work, and further steps, as done."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every task of one write shares. A worker gets it once."""
+
+    dataset: Dataset
+    writer: Writer
+    skip_bad: bool
+
+
+@dataclass(frozen=True)
+class WritePart:
+    part: Part
+    folder: Path
+
+    def __call__(self, job: Job, tick: Tick) -> None:
+        draft = unique_sibling(self.folder)
+        draft.mkdir()
+        with (
+            job.writer.open_part(draft) as writer,
+            (draft / ATTRIBUTE_SPOOL).open("w", encoding="ascii") as attributes,
+        ):
+            positions = range(self.part.start, self.part.stop)
+            outcomes = [
+                self._add(job, position, writer, attributes, tick) for position in positions
+            ]
+        sizes = {}
+        for path in sorted(draft.iterdir()):
+            sync(path)
+            sizes[path.name] = path.stat().st_size
+        written = [outcome for outcome in outcomes if isinstance(outcome, WrittenEpisode)]
+        skipped = [outcome for outcome in outcomes if isinstance(outcome, SkippedEpisode)]
+        receipt = Receipt(self.folder, written, skipped, sizes)
+        # A receipt lost in a power cut only costs the part again.
+        replace_json(draft / RECEIPT, receipt.to_json(), durable=False)
+        draft.rename(self.folder)
+
+    def _add(
+        self, job: Job, position: int, writer: PartWriter, attributes: TextIO, tick: Tick
+    ) -> WrittenEpisode | SkippedEpisode:
+        number = job.dataset.numbers[position]
+        work = self.part.stored_bytes / (self.part.stop - self.part.start)
+        left = 1.0
+
+        def advance(fraction: float) -> None:
+            nonlocal left
+            left -= fraction
+            tick(fraction * work, fraction * episode.length)
+
+        try:
+            episode = job.dataset[position]
+            if not episode.length:
+                return SkippedEpisode(
+                    number, episode.origin.file, None, None, "it has no steps", False
+                )
+            attrs = episode.attrs
+            detail, notes = writer.add(episode, advance)
+        except DamagedDataError as damage:
+            if not job.skip_bad:
+                raise
+            place = damage.place.relative_to(job.dataset.path)
+            file = str(place.file) if place.file else None
+            return SkippedEpisode(number, file, place.field, place.step, damage.problem, True)
+        finally:
+            tick(left * work, 0)
+        spool_attributes(attributes, attrs)
+        return WrittenEpisode(
+            position, episode.origin, episode.length, (*episode.notes, *notes), detail
+        )
+
+
+@dataclass(frozen=True)
+class Finish:
+    task: FinishTask
+    root: Path
+    receipt: Path
+
+    def __call__(self, job: Job, tick: Tick) -> None:
+        files, result = self.task.run(self.root)
+        checksums = {name: seal(self.root / name) for name in files}
+        replace_json(self.receipt, {"files": checksums, "result": result})
+        tick(1, 0)
+
+
+def seal(path: Path) -> tuple[int, str]:
+    """Flush a finished file to the disk, and give its size and SHA-256."""
+    sync(path)
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+        return file.tell(), digest.hexdigest()

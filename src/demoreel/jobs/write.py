@@ -1,0 +1,161 @@
+"""One write, from the early checks to the rename that makes the output appear."""
+
+from __future__ import annotations
+
+import errno
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from demoreel.contract.options import WriteOptions
+from demoreel.formats.registry import find_writer
+from demoreel.jobs.destination import check_location, check_replaceable
+from demoreel.jobs.estimate import estimate_output
+from demoreel.jobs.journal import Journal
+from demoreel.jobs.local import LocalExecutor
+from demoreel.jobs.observer import Observer
+from demoreel.jobs.plan import Part, cut_parts, fingerprint
+from demoreel.jobs.report import Report
+from demoreel.jobs.steps import Steps
+from demoreel.jobs.tasks import Job
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
+from demoreel.model.notes import Note
+from demoreel.model.wording import byte_size
+from demoreel.storage.staging import Staging, free_bytes
+
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@dataclass(frozen=True)
+class Request:
+    dataset: Dataset
+    destination: Path
+    format: str
+    options: WriteOptions
+    workers: int
+    overwrite: bool
+    skip_bad: bool
+    dry_run: bool
+
+
+def run_write(request: Request, observer: Observer) -> Report:
+    started = time.monotonic()
+    dataset, staging = request.dataset, Staging(request.destination)
+    make_writer = find_writer(request.format)
+    if not dataset:
+        raise UsageError(f"{dataset.path}: there are no episodes to write.")
+    try:
+        check_location(request.destination, dataset.path)
+        if request.dry_run or not staging.folder.exists():
+            check_replaceable(request.destination, request.overwrite)
+        parts = cut_parts(dataset)
+        with LocalExecutor() as executor:
+            if not request.dry_run and min(request.workers, len(parts)) > 1:
+                executor.start(min(request.workers, len(parts)))
+            job = Job(dataset, make_writer(dataset, request.options), request.skip_bad)
+            plan = fingerprint(dataset, request.format, request.options, job.writer.versions)
+            journal = Journal(staging, plan, parts)
+            planned = _plan(request, job, parts)
+            observer.announce([*planned.notes, *_check_space(planned, journal)])
+            if request.dry_run:
+                journal.check_resumable(request.overwrite)
+                return planned
+            with staging.locked():
+                steps = Steps(job, journal, executor, observer)
+                report = _write(request, journal, executor, steps, parts, planned)
+    except OSError as error:
+        raise _write_failure(error, staging) from error
+    return replace(report, seconds=time.monotonic() - started)
+
+
+def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
+    """Check what can be checked early, and say what the output will be."""
+    dataset = job.dataset
+    damage = dataset.source.find_damage(dataset.numbers)
+    if damage and not request.skip_bad:
+        first = damage[0]
+        more = f" (other files with damage: {len(damage) - 1:,})" if len(damage) > 1 else ""
+        raise DamagedDataError(first.place, first.problem + more, first.remedy)
+    # Damage inside episodes is listed with them, once they have been skipped.
+    warnings = [
+        Note("warning", f"{found.place.relative_to(dataset.path)}: {found.problem}")
+        for found in damage
+        if request.dry_run or found.place.episode is None
+    ]
+    estimate = estimate_output(dataset, job.writer, thorough=request.dry_run, skip_bad=job.skip_bad)
+    return Report(
+        destination=request.destination,
+        format=request.format,
+        episodes=len(dataset),
+        steps=estimate.steps if estimate else None,
+        bytes=estimate.bytes if estimate else None,
+        splits={name: len(members) for name, members in dataset.splits.items()},
+        fields=job.writer.placements,
+        notes=[*job.writer.notes, *warnings],
+        parts=len(parts),
+        dry_run=request.dry_run,
+    )
+
+
+def _check_space(planned: Report, journal: Journal) -> list[Note]:
+    """The estimate is rough, so only a disk that is clearly too small is refused."""
+    free = free_bytes(planned.destination)
+    if planned.bytes is None or free >= planned.bytes * 1.5 or journal.has_progress:
+        return []
+    needed = byte_size(planned.bytes)
+    text = f"the output needs about {needed} of disk space, and {byte_size(free)} is free"
+    if free < planned.bytes / 2 and not planned.dry_run:
+        raise DemoreelError(f"{planned.destination}: {text}. Free some, or choose another disk.")
+    return [Note("warning", text)]
+
+
+def _write(
+    request: Request,
+    journal: Journal,
+    executor: LocalExecutor,
+    steps: Steps,
+    parts: list[Part],
+    planned: Report,
+) -> Report:
+    if report := journal.published_report():
+        journal.remove()
+        return replace(report, parts_reused=report.parts)
+    adopted = False
+    try:
+        check_replaceable(request.destination, request.overwrite)
+        journal.check_resumable(request.overwrite)
+        journal.adopt()
+        adopted = True
+        report = steps.run(parts, request.options, planned)
+        # Hours may have passed since the first look.
+        check_replaceable(request.destination, request.overwrite)
+        journal.publish(report)
+    except BaseException as error:
+        executor.stop()
+        if not journal.has_progress:
+            journal.remove()
+        elif adopted and isinstance(error, DemoreelError):
+            if isinstance(error, DamagedDataError):
+                journal.mark_damage()
+            error.args = (f"{error} {_kept(journal.staging)}",)
+        raise
+    return report
+
+
+def _write_failure(error: OSError, staging: Staging) -> DemoreelError:
+    if error.errno in _OUT_OF_SPACE:
+        text = f"there is no room on the disk ({error.strerror}). Free some space"
+    else:
+        culprit = f": {error.filename}" if error.filename else ""
+        text = f"{error.strerror or error}{culprit}. Check the path and its permissions"
+    kept = f" {_kept(staging)}" if staging.folder.is_dir() else ""
+    return DemoreelError(
+        f"{staging.destination} cannot be written: {text}, then run the same command again.{kept}"
+    )
+
+
+def _kept(staging: Staging) -> str:
+    return (
+        f"The finished parts are kept in {staging.folder}, and the next run carries on from them."
+    )

@@ -1,0 +1,1 @@
+"""JPEG, PNG and video: decoding, encoding and muxing. Knows no dataset format."""

@@ -1,0 +1,80 @@
+"""Encoder settings for each codec and quality. docs/benchmarks.md has the measurements."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+KEYFRAME_INTERVAL = 2
+"""As LeRobot writes it: a trainer decodes at most one frame that it did not ask for."""
+
+# Constant quantisers, because x264's and x265's CRF would depend on the frame rate.
+_LEVELS = {
+    "h264": {"low": 31, "normal": 25, "high": 19},
+    "hevc": {"low": 31, "normal": 25, "high": 19},
+    "av1": {"low": 42, "normal": 30, "high": 16},
+}
+CODECS = tuple(_LEVELS)
+QUALITIES = ("low", "normal", "high", "lossless")
+
+
+@dataclass(frozen=True)
+class VideoSettings:
+    """All that determines a video stream. Streams with equal settings can be joined."""
+
+    codec: str
+    quality: str
+    height: int
+    width: int
+    fps: float
+
+    @property
+    def rate(self) -> Fraction:
+        return Fraction(self.fps).limit_denominator(10_000)
+
+    @property
+    def keeps_rgb(self) -> bool:
+        """Whether pixels come back exactly. SVT-AV1 takes only subsampled colour."""
+        return self.quality == "lossless" and self.codec != "av1"
+
+    @property
+    def pixel_format(self) -> str:
+        """Of the frames that the encoder takes."""
+        if self.keeps_rgb:
+            return "rgb24" if self.codec == "h264" else "gbrp"
+        # H.264 and HEVC cannot express an odd size with subsampled colour.
+        odd = self.height % 2 or self.width % 2
+        return "yuv444p" if odd and self.codec != "av1" else "yuv420p"
+
+    @property
+    def stored_pixel_format(self) -> str:
+        """Of the frames that a decoder gives."""
+        return "gbrp" if self.keeps_rgb else self.pixel_format
+
+    @property
+    def encoder(self) -> str:
+        if self.codec == "h264":
+            return "libx264rgb" if self.keeps_rgb else "libx264"
+        return {"hevc": "libx265", "av1": "libsvtav1"}[self.codec]
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Single-threaded and without reordering: one encoder runs per core."""
+        level = _LEVELS[self.codec].get(self.quality)
+        if self.codec == "h264":
+            return {
+                "preset": "superfast",
+                "tune": "psnr",
+                "qp": str(level or 0),
+                "x264-params": "scenecut=0:weightp=0",
+            }
+        if self.codec == "hevc":
+            fixed = "pools=none:frame-threads=1:open-gop=0:scenecut=0:rc-lookahead=0:bframes=0"
+            control = f"qp={level}" if level else "lossless=1"
+            return {
+                "preset": "ultrafast",
+                "tune": "psnr",
+                "x265-params": f"{control}:{fixed}:log-level=none:info=0",
+            }
+        control = f"crf={level}" if level else "lossless=1"
+        return {"preset": "12", "svtav1-params": f"{control}:lp=1"}

@@ -1,0 +1,44 @@
+"""FFmpeg's image decoders, which hand over frames in their stored pixel format."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import av
+from av.video.codeccontext import VideoCodecContext
+
+JPEG_MAGIC = b"\xff\xd8\xff"
+PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
+
+MAX_PIXELS = 1 << 26
+"""The largest image that is decoded: 8192 x 8192."""
+
+
+class FrameDecoder:
+    """Decodes JPEG and PNG files to frames. One instance serves one thread."""
+
+    def __init__(self) -> None:
+        self._contexts: dict[str, VideoCodecContext] = {}
+
+    def decode(self, data: bytes) -> av.VideoFrame | None:
+        """The frame, or None if the file is damaged or of another kind."""
+        if not data.startswith((JPEG_MAGIC, PNG_MAGIC)):
+            return None
+        name = "mjpeg" if data.startswith(JPEG_MAGIC) else "png"
+        if name not in self._contexts:
+            context = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
+            context.thread_count = 1
+            # Left to itself FFmpeg conceals damage, which would invent pixels.
+            context.options = {
+                "err_detect": "explode+bitstream+buffer+crccheck",
+                "max_pixels": str(MAX_PIXELS),
+            }
+            self._contexts[name] = context
+        try:
+            frames = self._contexts[name].decode(av.Packet(data))
+        except av.FFmpegError:
+            frames = []
+        if len(frames) != 1:
+            del self._contexts[name]
+            return None
+        return frames[0]

@@ -1,0 +1,110 @@
+"""Single images: decoding to a field's shape, and lossless encoding."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from PIL import Image, UnidentifiedImageError
+
+from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS, PNG_MAGIC, FrameDecoder
+from demoreel.model.column import Array
+from demoreel.model.field import Shape, shape_text
+
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_JPEG_COLOURS = {1: "GRAY", 3: "RGB", 4: "RGBA"}
+_DEEP_FORMATS = {1: "gray16be", 3: "rgb48be", 4: "rgba64be"}
+_EXIF_ORIENTATION = 0x0112
+
+
+class ImageError(Exception):
+    """An image file does not give the pixels that its field declares."""
+
+
+def decode_image(data: bytes, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Pixels as height x width x channel, uint8 or uint16. The file's kind is sniffed.
+
+    Grey, palette and alpha are converted to the declared channels, as TensorFlow does.
+    """
+    try:
+        if dtype == np.uint16:
+            pixels = _decode_deep(data, shape)
+        elif data.startswith(JPEG_MAGIC) and shape[2] in _JPEG_COLOURS:
+            pixels = _decode_jpeg(data, shape)
+        else:
+            pixels = _decode_with_pillow(data, shape)
+    except (ValueError, OSError, SyntaxError, Image.DecompressionBombError) as error:
+        unknown = isinstance(error, UnidentifiedImageError)
+        reason = "it is not an image file" if unknown else error
+        raise ImageError(f"the image cannot be decoded ({reason})") from error
+    return pixels.reshape(*pixels.shape[:2], -1)
+
+
+def _check_size(height: int, width: int, shape: Shape) -> None:
+    if height * width > MAX_PIXELS:
+        raise ImageError(f"the image is {height}x{width}, past the limit of {MAX_PIXELS:,} pixels")
+    if shape[0] not in (None, height) or shape[1] not in (None, width):
+        raise ImageError(f"the image is {height}x{width}, not {shape_text(shape[:2])} as declared")
+
+
+def _decode_jpeg(data: bytes, shape: Shape) -> Array:
+    height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
+    _check_size(height, width, shape)
+    colours = _JPEG_COLOURS[shape[2] or 3]
+    try:
+        return np.asarray(simplejpeg.decode_jpeg(data, colours))
+    except ValueError:
+        # libjpeg warns alike of lost pixels and of the stray bytes that webcams leave.
+        # FFmpeg can tell them apart.
+        if FrameDecoder().decode(data) is None:
+            raise
+        return np.asarray(simplejpeg.decode_jpeg(data, colours, strict=False))
+
+
+def _decode_with_pillow(data: bytes, shape: Shape) -> Array:
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        _check_size(image.height, image.width, shape)
+        if image.mode.startswith("I"):
+            raise ImageError("the image has 16 bits a value, not 8 as declared")
+        image.verify()
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        mode = _MODES.get(shape[2] or len(image.getbands()), "RGB")
+        if image.mode == "P":
+            return np.array(image.convert("RGBA").convert(mode))
+        return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def _decode_deep(data: bytes, shape: Shape) -> Array:
+    """Through FFmpeg, because Pillow cuts 16-bit colour down to 8 bits."""
+    frame = FrameDecoder().decode(data) if data.startswith(PNG_MAGIC) else None
+    if frame is None:
+        raise ImageError("the image cannot be decoded (it is not a sound PNG file)")
+    _check_size(frame.height, frame.width, shape)
+    if frame.format.name != _DEEP_FORMATS.get(shape[2] or 1):
+        raise ImageError(f"the image holds {frame.format.name} pixels, not 16-bit ones as declared")
+    return np.array(frame.to_ndarray(), np.uint16)
+
+
+def opens_as(data: bytes, pixels: Array) -> bool:
+    """Whether a plain reader gets this layout from the file, with no conversion or rotation."""
+    modes = ("I;16", "I;16B") if pixels.dtype == np.uint16 else (_MODES[pixels.shape[2]],)
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        upright = "exif" not in image.info or image.getexif().get(_EXIF_ORIENTATION, 1) == 1
+        return upright and image.format in ("JPEG", "PNG") and image.mode in modes
+
+
+def encode_lossless(pixels: Array) -> bytes:
+    """A PNG file, or a TIFF file for the int32 and float32 values that PNG cannot hold."""
+    image = Image.fromarray(
+        np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    )
+    buffer = io.BytesIO()
+    if pixels.dtype.itemsize == 4:
+        # Uncompressed: deflate gains little on floats and costs more than all else together.
+        image.save(buffer, "TIFF")
+    else:
+        image.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()

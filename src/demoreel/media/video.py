@@ -1,0 +1,109 @@
+"""Encoding frames to packets, and joining packets into an mp4 file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import av
+from av.codec.context import Flags
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange
+
+from demoreel.media.codecs import CODECS, KEYFRAME_INTERVAL, VideoSettings
+from demoreel.media.frames import video_frames
+from demoreel.model.column import Column
+from demoreel.model.errors import UsageError
+
+# FFmpeg's AVColorSpace values.
+_MATRIX_RGB = 0
+_MATRIX_BT601 = 6
+
+
+class Packet(NamedTuple):
+    """One encoded frame. Packets are in display order."""
+
+    data: bytes
+    keyframe: bool
+
+
+def check_encoder(settings: VideoSettings) -> None:
+    """Raise, before any work, if these settings cannot be encoded here."""
+    if settings.encoder not in av.codecs_available:
+        others = [
+            codec
+            for codec in CODECS
+            if VideoSettings(codec, "normal", 2, 2, 1).encoder in av.codecs_available
+        ]
+        choices = [*(f"--codec {codec}" for codec in others if codec != settings.codec), "--images"]
+        raise UsageError(
+            f"This build of PyAV has no {settings.encoder} encoder. Use {' or '.join(choices)}."
+        )
+    try:
+        _open_encoder(settings)
+    except av.FFmpegError as error:
+        other = "" if settings.codec == "h264" else "--codec h264 or "
+        raise UsageError(
+            f"{settings.encoder} cannot encode {settings.height}x{settings.width} frames at "
+            f"{settings.fps:g} fps and {settings.quality} quality. Use {other}--images."
+        ) from error
+
+
+def encode(column: Column, settings: VideoSettings) -> Iterator[Packet]:
+    """One packet a step, starting with a keyframe, independent of any other episode."""
+    encoder = _open_encoder(settings)
+    for step, frame in enumerate(video_frames(column, settings.pixel_format)):
+        frame.pts = step
+        frame.time_base = 1 / settings.rate
+        # A decoded image is marked as a keyframe, and the encoder would obey.
+        frame.pict_type = PictureType.NONE
+        for packet in encoder.encode(frame):
+            yield Packet(bytes(packet), packet.is_keyframe)
+    for packet in encoder.encode(None):
+        yield Packet(bytes(packet), packet.is_keyframe)
+
+
+def write_mp4(path: Path, packets: Iterable[Packet], settings: VideoSettings) -> None:
+    """Write packets from `encode`, with frame k shown at exactly k / fps."""
+    frame_time = 1 / settings.rate
+    with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
+        # The stream's encoder sees no frame. Opened with equal settings, it supplies the header.
+        stream = cast(av.VideoStream, container.add_stream(settings.encoder, rate=settings.rate))
+        _configure(stream.codec_context, settings)
+        if settings.codec == "hevc":
+            stream.codec_context.codec_tag = "hvc1"
+        for index, (data, keyframe) in enumerate(packets):
+            packet = av.Packet(data)
+            packet.stream = stream
+            packet.time_base = frame_time
+            packet.pts = packet.dts = index
+            packet.duration = 1
+            packet.is_keyframe = keyframe
+            container.mux_one(packet)
+
+
+def _open_encoder(settings: VideoSettings) -> VideoCodecContext:
+    encoder = cast(VideoCodecContext, av.CodecContext.create(settings.encoder, "w"))
+    _configure(encoder, settings)
+    encoder.open()
+    return encoder
+
+
+def _configure(encoder: VideoCodecContext, settings: VideoSettings) -> None:
+    if settings.codec == "av1":
+        # SVT-AV1 prints its banner for every encoder and listens only to the environment.
+        os.environ.setdefault("SVT_LOG", "0")
+    encoder.width, encoder.height = settings.width, settings.height
+    encoder.pix_fmt = settings.pixel_format
+    encoder.framerate = settings.rate
+    encoder.time_base = 1 / settings.rate
+    encoder.gop_size = KEYFRAME_INTERVAL
+    encoder.max_b_frames = 0
+    encoder.thread_count = 1
+    encoder.color_range = ColorRange.JPEG if settings.keeps_rgb else ColorRange.MPEG
+    encoder.colorspace = _MATRIX_RGB if settings.keeps_rgb else _MATRIX_BT601
+    encoder.flags |= Flags.global_header
+    encoder.options = settings.options

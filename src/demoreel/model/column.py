@@ -1,0 +1,150 @@
+"""Lazy, time-first access to one field of one episode."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demoreel.model.errors import Place
+from demoreel.model.field import Field
+
+BLOCK_BYTES = 4 << 20
+"""How much of a column is in memory at once when it is streamed."""
+
+_ONE_READ_BYTES = 1 << 16
+
+Array = NDArray[Any]
+Values = Array | list[Any]
+"""Several steps: an array, or a list where the field's shape varies."""
+
+
+@dataclass(frozen=True)
+class EncodedImages:
+    """A column's stored form: one image file (JPEG, PNG) a step, read on demand.
+
+    A standard decoder gets the column's own pixels from them.
+    """
+
+    files: Sequence[bytes]
+
+
+class Column(ABC):
+    """The values of one field over an episode's steps.
+
+    Indexing by int, slice or array reads just those steps and gives NumPy. Cameras read as uint8
+    RGB, height x width x channel. A subclass supplies `read_range`.
+    """
+
+    def __init__(self, field: Field, length: int, place: Place) -> None:
+        self.field = field
+        self.place = place
+        self._length = length
+
+    @abstractmethod
+    def read_range(self, start: int, stop: int) -> Values:
+        """Steps `start` to `stop`, which lie inside the column, as values the caller may keep."""
+
+    def stored(self) -> EncodedImages | None:
+        """The stored form, if a writer could use it more cheaply than the pixels."""
+        return None
+
+    @property
+    def step_bytes(self) -> int:
+        """Roughly how much memory one step takes."""
+        return max(1, self.field.size * self.field.dtype.itemsize)
+
+    def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        """The given steps, in the given order, written into `out` if there is one."""
+        wanted = self._positions(steps)
+        if self.field.varies:
+            if out is not None:
+                raise ValueError(f"{self.field.name} varies in shape, so it cannot fill a buffer")
+            return [self.read_range(step, step + 1)[0] for step in wanted.ravel().tolist()]
+        shape = (*wanted.shape, *self.field.known_shape)
+        if out is None:
+            out = np.empty(shape, self.field.dtype)
+        elif out.shape != shape:
+            raise ValueError(f"{self.field.name} needs a buffer of shape {shape}, not {out.shape}")
+        for start, stop in self._spans(np.unique(wanted)):
+            inside = (wanted >= start) & (wanted < stop)
+            out[inside] = np.asarray(self.read_range(start, stop))[wanted[inside] - start]
+        return out
+
+    def blocks(self) -> Iterator[Values]:
+        """The whole column, a bounded number of bytes at a time."""
+        for start, stop in block_ranges(len(self), self.step_bytes):
+            yield self.read_range(start, stop)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple):
+            steps, *inner = key
+            selected = np.asarray(self[steps])
+            step_axes = 1 if isinstance(steps, slice) else np.ndim(steps)
+            return selected[(*[slice(None)] * step_axes, *inner)]
+        if isinstance(key, slice):
+            span = range(len(self))[key]
+            contiguous = span.step == 1 and len(span) > 0
+            return self.read_range(span.start, span.stop) if contiguous else self.read(span)
+        if np.ndim(key) == 0:
+            step = int(self._positions([operator.index(key)])[0])
+            return self.read_range(step, step + 1)[0]
+        return self.read(key)
+
+    def __iter__(self) -> Iterator[Any]:
+        for block in self.blocks():
+            yield from block
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Column {self.field.name}: {(len(self), *self.field.shape)} {self.field.dtype_name}>"
+        )
+
+    def _positions(self, steps: Sequence[int] | Array) -> Array:
+        given = np.asarray(steps)
+        if given.dtype == bool and given.shape == (len(self),):
+            return np.flatnonzero(given)
+        if given.size and given.dtype.kind not in "iu":
+            raise IndexError("steps must be integers, or a mask with one value a step")
+        outside = given[(given >= len(self)) | (given < -len(self))]
+        if outside.size:
+            raise IndexError(f"step {outside[0]} is outside an episode of {len(self)} steps")
+        given = given.astype(np.int64)
+        return np.where(given < 0, given + len(self), given)
+
+    def _spans(self, steps: Array) -> list[tuple[int, int]]:
+        """Ranges that cover the sorted `steps`, bridging a gap only where that is cheap."""
+        if not steps.size:
+            return []
+        bridged = 1 if self.field.encoded else max(1, _ONE_READ_BYTES // self.step_bytes)
+        runs = np.split(steps, np.flatnonzero(np.diff(steps) > bridged) + 1)
+        return [(int(run[0]), int(run[-1]) + 1) for run in runs]
+
+
+def block_ranges(length: int, step_bytes: int) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges of steps, each of about `BLOCK_BYTES` and at least one step."""
+    size = max(1, BLOCK_BYTES // max(1, step_bytes))
+    for start in range(0, length, size):
+        yield start, min(start + size, length)
+
+
+class ArrayColumn(Column):
+    """A column whose values are already in memory."""
+
+    def __init__(self, field: Field, values: Array, place: Place) -> None:
+        super().__init__(field, len(values), place)
+        self._values = values
+
+    def read_range(self, start: int, stop: int) -> Values:
+        return self._values[start:stop].copy()

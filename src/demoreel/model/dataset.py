@@ -1,0 +1,96 @@
+"""A sequence of episodes, and what a format supplies to make one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol, overload
+
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema
+
+
+class EpisodeSource(Protocol):
+    """The episodes behind a dataset, addressed by their number in the source.
+
+    A source pickles small and holds no open file. Only `episode` may read an episode's data
+    without limit.
+    """
+
+    def episode(self, number: int) -> Episode: ...
+
+    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
+        """Each episode's approximate size on disk: the measure of work when planning."""
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
+        """Each episode's steps, or None if counting would read more than `most_bytes`."""
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        """The damage that shows without reading episodes, such as a missing or short file."""
+
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        """Text that changes whenever these episodes would read differently."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset(Sequence[Episode]):
+    """Episodes in stored order, as `demoreel.open` returns them. Immutable; pickles small."""
+
+    source: EpisodeSource
+    numbers: Sequence[int]
+    """Each episode's number in the source."""
+    schema: Schema
+    name: str
+    format: str
+    path: Path
+    fps: float | None = None
+    robot: str | None = None
+    splits: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """Positions in this dataset, by split name. Splits may overlap."""
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """The format's own metadata, as JSON values."""
+    side_files: Mapping[str, Path] = field(default_factory=dict)
+    """Files that belong to the dataset but hold no episodes, by relative name."""
+    notes: tuple[Note, ...] = ()
+    edits: tuple[Mapping[str, Any], ...] = ()
+    """What was applied since opening, in order, as JSON values."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @overload
+    def __getitem__(self, key: int) -> Episode: ...
+    @overload
+    def __getitem__(self, key: slice) -> Dataset: ...
+    def __getitem__(self, key: int | slice) -> Episode | Dataset:
+        if isinstance(key, slice):
+            edit = {"edit": "slice", "start": key.start, "stop": key.stop, "step": key.step}
+            return self.subset(range(len(self))[key], edit)
+        position = operator.index(key)
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"episode {position} is outside a dataset of {len(self)} episodes")
+        return self.source.episode(self.numbers[position])
+
+    def __iter__(self) -> Iterator[Episode]:
+        return map(self.source.episode, self.numbers)
+
+    def subset(self, positions: Sequence[int], edit: Mapping[str, Any]) -> Dataset:
+        """The episodes at these distinct positions. A split that is left empty is dropped."""
+        moved = {old: new for new, old in enumerate(positions)}
+        splits = {
+            name: tuple(sorted(moved[old] for old in members if old in moved))
+            for name, members in self.splits.items()
+        }
+        return replace(
+            self,
+            numbers=tuple(self.numbers[position] for position in positions),
+            splits={name: members for name, members in splits.items() if members},
+            edits=(*self.edits, edit),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name} ({self.format}): {len(self)} episodes, fps {self.fps}>"

@@ -1,0 +1,58 @@
+"""The errors that demoreel raises on purpose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+REPLACE_OR_SKIP = "Restore the file from a good copy, or convert with --skip-bad to leave it out."
+
+
+class DemoreelError(Exception):
+    """Base of every error that demoreel raises. The message names the cause and the remedy."""
+
+
+class UsageError(DemoreelError):
+    """The request cannot be met as given: an option is wrong or missing."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a source something lies, as precisely as is known."""
+
+    file: Path | None = None
+    episode: int | None = None
+    field: str | None = None
+    step: int | None = None
+
+    def within(self, field: str) -> Place:
+        return replace(self, field=field)
+
+    def at(self, step: int) -> Place:
+        return replace(self, step=step)
+
+    def relative_to(self, folder: Path) -> Place:
+        """For what gets stored, which must hold no absolute path."""
+        if self.file is None:
+            return self
+        inside = self.file.is_relative_to(folder)
+        return replace(self, file=self.file.relative_to(folder) if inside else Path(self.file.name))
+
+    def __str__(self) -> str:
+        labelled = {"episode": self.episode, "field": self.field, "step": self.step}
+        parts = [f"{label} {value}" for label, value in labelled.items() if value is not None]
+        return ", ".join([str(self.file), *parts] if self.file else parts)
+
+
+class DamagedDataError(DemoreelError):
+    """Part of a source is missing or cannot be read. The rest may be sound."""
+
+    def __init__(self, place: Place, problem: str, remedy: str = REPLACE_OR_SKIP) -> None:
+        super().__init__(f"{place}: {problem}. {remedy}")
+        self.place = place
+        self.problem = problem
+        self.remedy = remedy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.place, self.problem, self.remedy)

@@ -1,0 +1,62 @@
+"""The fields of a dataset, and which of them make up its action and its state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+
+
+@dataclass(frozen=True)
+class Vector:
+    """The fields that, flattened and joined in this order, give the action or the state."""
+
+    parts: tuple[str, ...]
+    chosen_by_user: bool = False
+
+
+class Schema(Mapping[str, Field]):
+    """Fields by name. `vectors` has an entry for `Role.ACTION` or `Role.STATE` where known."""
+
+    def __init__(
+        self, fields: Iterable[Field], vectors: Mapping[Role, Vector] | None = None
+    ) -> None:
+        self._fields = {field.name: field for field in fields}
+        self.vectors: Mapping[Role, Vector] = dict(vectors or {})
+
+    def __getitem__(self, name: str) -> Field:
+        return self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"Schema({list(self.values())!r}, {self.vectors!r})"
+
+    def with_role(self, role: Role) -> list[Field]:
+        return [field for field in self.values() if field.role is role]
+
+    def find(self, name: str, role: Role) -> Field:
+        """The field of that name, or the only one that ends in it: `image` for `obs/image`.
+
+        Among several endings, the fields with `role` come first.
+        """
+        if name in self:
+            return self[name]
+        endings = [f for f in self.values() if f.name.endswith((f"/{name}", f".{name}"))]
+        matches = [field for field in endings if field.role is role] or endings
+        if len(matches) == 1:
+            return matches[0]
+        choices = ", ".join(f.name for f in matches or self.with_role(role) or self.values())
+        problem = "names several fields" if matches else "is not a field"
+        raise UsageError(f"{name!r} {problem}. Choose from: {choices}.")
+
+
+def can_join(field: Field) -> bool:
+    """Whether a field can be part of a vector: numbers of one size, in every episode."""
+    return not (field.is_text or field.varies or field.optional or field.encoded) and field.size > 0

@@ -1,0 +1,1 @@
+"""Showing datasets and writes to people."""

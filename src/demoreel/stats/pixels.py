@@ -1,0 +1,49 @@
+"""Samples of a picture column's pixels, from which its statistics come."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from demoreel.model.column import Array, Column
+from demoreel.stats.summary import summarise_counts
+
+LEVELS = 256
+_MOST_FRAMES = 100
+_STEPS_PER_FRAME = 16
+_COLOUR_SIDE = 96
+_DEPTH_SIDE = 48
+
+
+def sampled_steps(length: int) -> list[int]:
+    """One step in 16 and at least three, each from the middle of an equal stretch."""
+    count = min(length, max(3, round(length / _STEPS_PER_FRAME)), _MOST_FRAMES)
+    return [(2 * index + 1) * length // (2 * count) for index in range(count)]
+
+
+def colour_histogram(column: Column) -> Array:
+    """Counts of each uint8 level, as channels x 256. Histograms add up exactly."""
+    channels = _sample(column, _COLOUR_SIDE).T
+    return np.array([np.bincount(channel, minlength=LEVELS) for channel in channels])
+
+
+def summarise_colours(histogram: Array) -> Array:
+    """On a scale of 0 to 1."""
+    return summarise_counts(np.arange(LEVELS) / (LEVELS - 1), histogram.reshape(-1, LEVELS))
+
+
+def depth_sample(column: Column) -> Array:
+    return _sample(column, _DEPTH_SIDE).ravel()
+
+
+def _sample(column: Column, side: int) -> Array:
+    """Pixels x channels. Taken on a grid, since averaging would shrink the spread."""
+    height, width = column.field.known_shape[:2]
+    stride = max(1, round(math.sqrt(height * width) / side))
+    grids = []
+    for step in sampled_steps(len(column)):
+        frame = column[step].reshape(height, width, -1)
+        grid = frame[min(stride // 2, height - 1) :: stride, min(stride // 2, width - 1) :: stride]
+        grids.append(grid.reshape(-1, frame.shape[2]))
+    return np.concatenate(grids)

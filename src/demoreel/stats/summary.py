@@ -1,0 +1,145 @@
+"""Minimum, maximum, mean, standard deviation and exact quantiles, per dimension.
+
+NaN and infinite values are left out. A dimension with nothing else gives NaN throughout.
+Quantiles interpolate linearly between neighbouring values, as `numpy.quantile` does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.stats.selection import Blocks, select_ranks
+
+QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
+STATISTICS = ("min", "max", "mean", "std", *QUANTILES)
+"""The rows of a summary, which is a float64 array of statistics x dimensions."""
+
+IN_MEMORY_VALUES = 1 << 20
+"""Up to this many values are sorted. More are selected in passes."""
+
+DIMENSIONS_PER_PASS = 64
+_CHUNK_VALUES = 1 << 17
+_FRACTIONS = np.array([0.0, 1.0, *QUANTILES.values()])
+
+
+def summarise(blocks: Blocks) -> Array:
+    """The summary of data of any size. `blocks` must give at least one array."""
+    held: list[Array] = []
+    size = 0
+    for block in blocks():
+        held.append(block)
+        size += block.size
+        if size > IN_MEMORY_VALUES:
+            break
+    else:
+        return summarise_array(np.concatenate(held))
+    dimensions, dtype = held[0].shape[1], held[0].dtype
+    held.clear()
+    groups = range(0, dimensions, DIMENSIONS_PER_PASS)
+    return np.hstack([_summarise_in_passes(_rechunked(blocks, first), dtype) for first in groups])
+
+
+def summarise_array(values: Array) -> Array:
+    """The summary of an array of rows x dimensions that fits in memory."""
+    if not len(values):
+        return np.full((len(STATISTICS), values.shape[1]), np.nan)
+    ordered = np.array(values.T, np.float64, order="C")
+    finite = np.isfinite(ordered)
+    ordered[~finite] = np.nan
+    ordered.sort(axis=1)
+    counts, mean, squares = _moments(ordered.T)
+    return _assemble(counts, mean, squares, lambda ranks: np.take_along_axis(ordered, ranks, 1))
+
+
+def summarise_counts(values: Array, counts: Array) -> Array:
+    """The summary of sorted `values` that occur `counts` (dimensions x values) times."""
+    values = values.astype(np.float64)
+    totals = counts.sum(axis=1)
+    mean = (counts * values).sum(axis=1) / np.maximum(totals, 1)
+    squares = (counts * (values - mean[:, np.newaxis]) ** 2).sum(axis=1)
+
+    def at_ranks(ranks: Array) -> Array:
+        pairs = zip(np.cumsum(counts, axis=1), ranks, strict=True)
+        found = [np.searchsorted(ends, wanted, side="right") for ends, wanted in pairs]
+        return values.take(found, mode="clip")
+
+    return _assemble(totals, mean, squares, at_ranks)
+
+
+def summarise_range(count: int) -> Array:
+    """The summary of the numbers 0 to `count` - 1."""
+    mean, squares = (count - 1) / 2, count * (count**2 - 1) / 12
+    return _assemble(np.array([count]), np.array([mean]), np.array([squares]), lambda ranks: ranks)
+
+
+def _summarise_in_passes(blocks: Blocks, dtype: np.dtype[Any]) -> Array:
+    counts: Any = 0
+    mean: Any = 0.0
+    squares: Any = 0.0
+    for block in blocks():
+        # Chan's pairwise update, which stays accurate when the mean dwarfs the spread.
+        added, added_mean, added_squares = _moments(block.astype(np.float64))
+        share = added / np.maximum(counts + added, 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gap = added_mean - mean
+            squares = squares + added_squares + gap * (gap * counts * share)
+            mean = mean + gap * share
+        counts = counts + added
+    return _assemble(counts, mean, squares, lambda ranks: select_ranks(blocks, ranks, dtype))
+
+
+def _moments(values: Array) -> tuple[Array, Array, Array]:
+    """Per dimension: the count, the mean, and the sum of squared distances from it."""
+    finite = np.isfinite(values)
+    counts = finite.sum(axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = np.where(finite, values, 0).sum(axis=0) / np.maximum(counts, 1)
+        squares = (np.where(finite, values - mean, 0) ** 2).sum(axis=0)
+    return counts, mean, squares
+
+
+def _assemble(
+    counts: Array, mean: Array, squares: Array, at_ranks: Callable[[Array], Array]
+) -> Array:
+    last = np.maximum(counts - 1, 0)[:, np.newaxis]
+    positions = last * _FRACTIONS
+    below = np.floor(positions).astype(np.int64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        neighbours = at_ranks(np.hstack([below, np.minimum(below + 1, last)])).astype(np.float64)
+        low, high = neighbours[:, : len(_FRACTIONS)], neighbours[:, len(_FRACTIONS) :]
+        weight = positions - below
+        points = np.where(weight > 0, low + (high - low) * weight, low).T
+    std = np.sqrt(squares / np.maximum(counts, 1))
+    summary = np.vstack([points[:2], mean, std, points[2:]])
+    summary[:, counts == 0] = np.nan
+    return summary
+
+
+def _rechunked(blocks: Blocks, first_dimension: int) -> Blocks:
+    """One group of dimensions, in chunks neither tiny (slow) nor huge (memory)."""
+
+    def chunks() -> Iterator[Array]:
+        pending: list[Array] = []
+        size = 0
+        for piece in _pieces(blocks(), first_dimension):
+            pending.append(piece)
+            size += piece.size
+            if size >= _CHUNK_VALUES:
+                yield np.concatenate(pending)
+                pending, size = [], 0
+        if pending:
+            yield np.concatenate(pending)
+
+    return chunks
+
+
+def _pieces(blocks: Iterable[Array], first_dimension: int) -> Iterator[Array]:
+    for block in blocks:
+        group = block[:, first_dimension : first_dimension + DIMENSIONS_PER_PASS]
+        rows = _CHUNK_VALUES // group.shape[1]
+        for start in range(0, len(group), rows):
+            yield np.ascontiguousarray(group[start : start + rows])

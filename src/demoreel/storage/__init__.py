@@ -1,0 +1,1 @@
+"""Files: reading sources, the index cache, and staging an output."""

@@ -1,0 +1,50 @@
+"""Writing files so that a crash leaves them whole or absent."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def unique_sibling(path: Path) -> Path:
+    return path.with_name(f"{path.name}.{uuid.uuid4().hex[:12]}.tmp")
+
+
+def replace_json(path: Path, content: Any, *, durable: bool = True) -> None:
+    """Write JSON under another name, then rename it into place."""
+    draft = unique_sibling(path)
+    try:
+        draft.write_text(json.dumps(content, separators=(",", ":")), encoding="ascii")
+        if durable:
+            sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_own_json(path: Path) -> Any:
+    """What `replace_json` wrote, or None if it is absent or not whole."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+def write_readable_json(path: Path, content: Any) -> None:
+    """Indented UTF-8, for metadata that people open."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = json.dumps(content, indent=2, ensure_ascii=False)
+    # A lone surrogate becomes the JSON escape for itself.
+    path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

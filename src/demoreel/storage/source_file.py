@@ -1,0 +1,94 @@
+"""Positioned reads from a source's files, safe across threads and fork."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from demoreel.model.errors import DemoreelError
+
+MAX_OPEN_FILES = 64
+MAX_JSON_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file as it was when it was looked at. A changed file is another `SourceFile`."""
+
+    path: Path
+    size: int
+    modified_ns: int
+    inode: int
+
+    @classmethod
+    def find(cls, path: Path) -> SourceFile | None:
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise unreadable(path, error) from error
+        return cls(path, status.st_size, status.st_mtime_ns, status.st_ino)
+
+    @property
+    def stamp(self) -> str:
+        """The same on every machine that mounts the file, until the file changes."""
+        return f"{self.path.name}:{self.size}:{self.modified_ns}"
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Exactly `size` bytes, which the caller knows to lie inside the file."""
+        try:
+            handle = _handle(self)
+            data = os.pread(handle.descriptor, size, offset)
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+        if len(data) != size:
+            raise DemoreelError(f"{self.path} shrank while it was being read. Try again.")
+        return data
+
+
+class _Handle:
+    """Closed when its last user lets go, so leaving the cache never disturbs a read."""
+
+    descriptor = -1
+
+    def __init__(self, path: Path) -> None:
+        self.descriptor = os.open(path, os.O_RDONLY)
+
+    def __del__(self, close: Any = os.close) -> None:
+        if self.descriptor >= 0:
+            close(self.descriptor)
+
+
+@lru_cache(maxsize=MAX_OPEN_FILES)
+def _handle(file: SourceFile) -> _Handle:
+    return _Handle(file.path)
+
+
+def unreadable(path: Path, error: OSError) -> DemoreelError:
+    return DemoreelError(
+        f"{path} cannot be read ({error.strerror}). Check the path, its permissions and its disk."
+    )
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """A JSON object in any Unicode encoding, with or without a byte order mark."""
+    remedy = "Restore it from a good copy of the dataset."
+    file = SourceFile.find(path)
+    if file is None:
+        raise DemoreelError(f"{path} is missing. {remedy}")
+    if file.size > MAX_JSON_BYTES:
+        raise DemoreelError(f"{path} is past the limit of {MAX_JSON_BYTES >> 20} MiB. {remedy}")
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except (ValueError, RecursionError) as error:
+        raise DemoreelError(f"{path} is not valid JSON ({error}). {remedy}") from error
+    if not isinstance(content, dict):
+        raise DemoreelError(f"{path} does not hold a JSON object. {remedy}")
+    return content

@@ -1,0 +1,88 @@
+"""The folder beside a destination in which an output grows until it is whole."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from demoreel.model.errors import DemoreelError
+from demoreel.storage.durable import sync
+
+SUFFIX = ".demoreel-partial"
+_LOCK = "lock"
+
+
+class Staging:
+    """Every change to the destination is one rename, so a kill leaves it whole or absent."""
+
+    def __init__(self, destination: Path) -> None:
+        self.destination = destination
+        self.folder = destination.with_name(destination.name + SUFFIX)
+        self.output = self.folder / "output"
+        self._replaced = self.folder / "replaced"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folder and hold it. The system drops the lock however the process ends."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / _LOCK).open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise DemoreelError(
+                    f"Another demoreel process is writing {self.destination}. "
+                    "Wait for it, or stop it and run this command again."
+                ) from None
+            except OSError as error:
+                # Some cluster file systems have no locks. That should not stop the work.
+                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                    raise
+            yield
+
+    def publish(self) -> None:
+        """Move the output into place. What was there goes only now, and is deleted later."""
+        for folder, _, _ in os.walk(self.output):
+            sync(Path(folder))
+        if holds_anything(self.destination):
+            shutil.rmtree(self._replaced, ignore_errors=True)
+            self.destination.rename(self._replaced)
+        try:
+            self.output.rename(self.destination)
+        except BaseException:
+            self._restore_replaced()
+            raise
+        sync(self.destination.parent)
+
+    def clear(self, last: Path | None = None) -> None:
+        """Delete the work, and the file `last` once all else is gone."""
+        self._restore_replaced()
+        for entry in sorted(self.folder.iterdir(), key=lambda entry: entry == last):
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            elif entry.name != _LOCK:
+                entry.unlink()
+
+    def remove(self, last: Path | None = None) -> None:
+        self.clear(last)
+        (self.folder / _LOCK).unlink(missing_ok=True)
+        with suppress(OSError):
+            self.folder.rmdir()
+
+    def _restore_replaced(self) -> None:
+        if self._replaced.exists() and not self.destination.exists():
+            self._replaced.rename(self.destination)
+
+
+def holds_anything(path: Path) -> bool:
+    """False for a path that is absent or an empty folder."""
+    return any(path.iterdir()) if path.is_dir() else path.exists()
+
+
+def free_bytes(path: Path) -> int:
+    """On the disk that would hold `path`."""
+    return shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free

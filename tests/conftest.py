@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import demoreel
+from demoreel.jobs import plan
+from support.outputs import Output
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DEMOREEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def samples():
+    folder = os.environ.get("DEMOREEL_SAMPLES")
+    if not folder:
+        pytest.skip("DEMOREEL_SAMPLES does not name a folder of real datasets")
+    return Path(folder)
+
+
+@pytest.fixture
+def convert(tmp_path):
+    """Convert a folder or a dataset in this process. The output carries its report."""
+
+    def convert(source, fps=10, out="out", **options):
+        dataset = source if isinstance(source, demoreel.Dataset) else demoreel.open(source, fps=fps)
+        report = demoreel.write(dataset, tmp_path / out, **({"workers": 1} | options))
+        output = Output(tmp_path / out)
+        output.report = report
+        return output
+
+    return convert
+
+
+@pytest.fixture
+def part_per_episode(monkeypatch):
+    monkeypatch.setattr(plan, "_MOST_EPISODES", 1)

@@ -1,0 +1,71 @@
+"""Virtual environments for the real tools, built on first use and kept outside the checkout."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+REQUIREMENTS = Path(__file__).parent / "requirements"
+PYTHON_VERSION = "3.12"
+CACHE = Path(
+    os.environ.get("DEMOREEL_ORACLES")
+    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "demoreel-oracles"
+)
+
+# The tools probe cloud services unless told not to.
+OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "NO_GCE_CHECK": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "CUDA_VISIBLE_DEVICES": "",
+}
+
+
+def python_with(*tools):
+    """The interpreter of an environment that holds the named requirement files."""
+    files = [REQUIREMENTS / f"{tool}.txt" for tool in tools]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+    folder = CACHE / f"{'-'.join(tools)}-{digest}"
+    python = folder / "bin" / "python"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not ((folder / "complete").exists() and python.exists()):
+            print(f"Building {folder}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            uv = [sys.executable, "-m", "uv", "--quiet"]
+            subprocess.run([*uv, "venv", "--python", _base_python(), folder], check=True)
+            wanted = [f"--requirement={file}" for file in files]
+            subprocess.run(
+                [*uv, "pip", "install", "--compile-bytecode", "--python", python, *wanted],
+                check=True,
+            )
+            (folder / "complete").touch()
+    return python
+
+
+def _base_python():
+    """A pyenv interpreter if there is one (uv cannot see through its shims), else uv's choice."""
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    installed = sorted(pyenv.glob(f"versions/{PYTHON_VERSION}.*/bin/python"))
+    return installed[-1] if installed else PYTHON_VERSION
+
+
+def without_network():
+    """A command prefix that leaves only loopback, where the system allows it."""
+    prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up 2>/dev/null; exec "$@"', "sh"]
+    allowed = shutil.which("unshare") and not (
+        subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode
+    )
+    return prefix if allowed else []
+
+
+if __name__ == "__main__":
+    for requirements in sorted(REQUIREMENTS.glob("*.txt")):
+        print(python_with(requirements.stem))
