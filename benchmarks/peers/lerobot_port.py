@@ -37,12 +37,16 @@ def convert(source, destination, codec, fps):
     )
     # One shard at a time gives the stored order, so that frames can be paired for PSNR.
     in_order = tfds.ReadConfig(interleave_cycle_length=1)
-    for episode in tfds.as_numpy(builder.as_dataset(split="train", read_config=in_order)):
-        for step in episode["steps"]:
-            frame = {f"observation.images.{name}": step["observation"][name] for name in CAMERAS}
-            frame["observation.state"] = step["observation"]["state"]
-            frame["action"] = step["action"]
-            frame["task"] = step["language_instruction"].decode()
+    episodes = builder.as_dataset(split="train", read_config=in_order)
+    # Whole episodes, read ahead: much quicker than stepping through TensorFlow's iterator.
+    whole = episodes.map(lambda episode: episode["steps"].batch(1000).get_single_element())
+    for steps in whole.prefetch(2).as_numpy_iterator():
+        seen = steps["observation"]
+        for step, task in enumerate(steps["language_instruction"]):
+            frame = {f"observation.images.{name}": seen[name][step] for name in CAMERAS}
+            frame["observation.state"] = seen["state"][step]
+            frame["action"] = steps["action"][step]
+            frame["task"] = task.decode()
             dataset.add_frame(frame)
         dataset.save_episode()
     dataset.finalize()

@@ -25,7 +25,10 @@ def outputs(samples, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
     for name in SAMPLES:
         succeeds("convert", samples / "rlds" / name, folder / name)
-    return {name: folder / name for name in SAMPLES}
+    succeeds(
+        "convert", samples / "rlds/octo_bridge_debug", folder / "lossless", "--quality=lossless"
+    )
+    return {name: folder / name for name in [*SAMPLES, "lossless"]}
 
 
 @pytest.fixture(scope="module")
@@ -37,14 +40,23 @@ def steps_of(episodes):
     return [step for episode in episodes for step in episode["steps"]]
 
 
-def assert_each_frame_is_its_own(frames, sources):
-    """Each must be close to its source, and no closer to any other step's."""
-    found, wanted = (np.reshape(side, (len(side), -1)).astype(float) for side in (frames, sources))
-    errors = ((found**2).sum(1)[:, None] + (wanted**2).sum(1) - 2 * found @ wanted.T) / found.shape[
-        1
-    ]
-    np.testing.assert_allclose(errors.diagonal(), errors.min(axis=1), atol=1e-6)
-    assert min(map(psnr, frames, sources)) > 27
+def mean_squared_errors(first, second):
+    """Between every frame of one list and every frame of the other."""
+    a, b = (np.reshape(frames, (len(frames), -1)).astype(float) for frames in (first, second))
+    return ((a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T) / a.shape[1]
+
+
+def assert_each_frame_is_its_own(frames, sources, exact=False):
+    """Each is close to its source, and no closer to another step's.
+
+    Bridge's first two frames differ by less than the codec loses, so only a lossless output can
+    tell such pairs apart.
+    """
+    errors = mean_squared_errors(frames, sources)
+    own = errors.diagonal()[:, None]
+    told_apart = mean_squared_errors(sources, sources) > (1e-6 if exact else own)
+    assert not (told_apart & (errors < own)).any()
+    assert min(map(psnr, frames, sources)) > (38 if exact else 30)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -53,8 +65,9 @@ def test_reads_what_tfds_reads(name, samples, tfds_saw):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_octo_bridge(backend, tfds_saw, lerobot_saw):
-    seen, steps = lerobot_saw("octo_bridge_debug"), steps_of(tfds_saw("octo_bridge_debug"))
+@pytest.mark.parametrize("output", ["octo_bridge_debug", "lossless"])
+def test_octo_bridge(output, backend, tfds_saw, lerobot_saw):
+    seen, steps = lerobot_saw(output), steps_of(tfds_saw("octo_bridge_debug"))
     assert (seen["meta"]["episodes"], seen["meta"]["fps"], len(steps)) == (50, 5, 500)
     renamed = {
         "observation.state": "observation/state",
@@ -70,6 +83,7 @@ def test_octo_bridge(backend, tfds_saw, lerobot_saw):
         assert_each_frame_is_its_own(
             [row[f"observation.images.image_{camera}"] for row in seen[backend]],
             [step[f"observation/image_{camera}"] for step in steps],
+            exact=output == "lossless",
         )
     actions = np.array([step["action"] for step in steps], np.float64)
     stats = seen["meta"]["stats"]["action"]
@@ -116,6 +130,7 @@ def test_act_takes_a_training_step(name, outputs, run_tool, tmp_path):
         "batch_size": 2,
         "num_workers": 0,
         "save_checkpoint": "false",
+        "trackio.enable": "false",
     }
     flags = [f"--{key}={value}" for key, value in settings.items()]
     result = run_tool("lerobot", "-m", "lerobot.scripts.lerobot_train", *flags)

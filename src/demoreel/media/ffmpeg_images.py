@@ -34,8 +34,11 @@ class FrameDecoder:
                 "max_pixels": str(MAX_PIXELS),
             }
             self._contexts[name] = context
+        packet = av.Packet(data)
+        # Otherwise FFmpeg takes a PNG for a difference from the one before.
+        packet.is_keyframe = True
         try:
-            frames = self._contexts[name].decode(av.Packet(data))
+            frames = self._contexts[name].decode(packet)
         except av.FFmpegError:
             frames = []
         if len(frames) != 1:

@@ -17,6 +17,7 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _JPEG_COLOURS = {1: "GRAY", 3: "RGB", 4: "RGBA"}
 _DEEP_FORMATS = {1: "gray16be", 3: "rgb48be", 4: "rgba64be"}
+_JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _EXIF_ORIENTATION = 0x0112
 
 
@@ -51,17 +52,16 @@ def _check_size(height: int, width: int, shape: Shape) -> None:
 
 
 def _decode_jpeg(data: bytes, shape: Shape) -> Array:
-    height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
-    _check_size(height, width, shape)
-    colours = _JPEG_COLOURS[shape[2] or 3]
     try:
-        return np.asarray(simplejpeg.decode_jpeg(data, colours))
-    except ValueError:
-        # libjpeg warns alike of lost pixels and of the stray bytes that webcams leave.
-        # FFmpeg can tell them apart.
+        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+        _check_size(height, width, shape)
+        return np.asarray(simplejpeg.decode_jpeg(data, _JPEG_COLOURS[shape[2] or 3]))
+    except (ValueError, KeyError) as error:
+        # libjpeg complains alike of lost pixels and of the stray bytes that webcams leave.
+        # FFmpeg can tell them apart, and Pillow overlooks both.
         if FrameDecoder().decode(data) is None:
-            raise
-        return np.asarray(simplejpeg.decode_jpeg(data, colours, strict=False))
+            raise ValueError(error if isinstance(error, ValueError) else "bad header") from error
+        return _decode_with_pillow(data + _JPEG_END, shape)
 
 
 def _decode_with_pillow(data: bytes, shape: Shape) -> Array:
@@ -90,6 +90,8 @@ def _decode_deep(data: bytes, shape: Shape) -> Array:
 
 def opens_as(data: bytes, pixels: Array) -> bool:
     """Whether a plain reader gets this layout from the file, with no conversion or rotation."""
+    if data.startswith(JPEG_MAGIC) and data.rfind(_JPEG_END) < data.rfind(_JPEG_SCAN):
+        return False
     modes = ("I;16", "I;16B") if pixels.dtype == np.uint16 else (_MODES[pixels.shape[2]],)
     with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
         upright = "exif" not in image.info or image.getexif().get(_EXIF_ORIENTATION, 1) == 1
