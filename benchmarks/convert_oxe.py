@@ -1,6 +1,7 @@
 """RLDS to LeRobot v3: demoreel beside lerobot and the floor, in one run. See docs/benchmarks.md."""
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -129,6 +130,8 @@ def main():
         "ten times the episodes": workloads.ten_times(work, source),
         "one 500 MB record": workloads.one_large_record(work, source),
     }
+    # As installing does. A checkout may otherwise be compiled again at every start.
+    compileall.compile_dir(HERE.parent / "src", quiet=1)
     os.sync()
     print_results(compare(source, scratch, peer_command, arguments.rounds))
     for label, folder in larger.items():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from demoreel.api.paths import PathLike, local_path
 from demoreel.contract.options import WriteOptions
-from demoreel.jobs.local import usable_cpus
+from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.report import Report
 from demoreel.jobs.write import Request, run_write
 from demoreel.model.dataset import Dataset

@@ -40,7 +40,8 @@ def _root(
 
 
 def main() -> None:
-    # NumPy would otherwise start a thread per core that nothing here uses.
+    # NumPy and pyarrow would start threads that nothing here uses, and that rule out forking.
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -40,7 +40,6 @@ class Steps:
         if self._journal.forget_finishing_if_unable(unfinished):
             return self.run(parts, options, planned)
         self._finish(unfinished, len(tasks))
-        self._executor.stop()
 
         finished = {task.name: self._journal.finish_receipt(task) for task in tasks}
         results = {name: receipt["result"] for name, receipt in finished.items()}
@@ -66,7 +65,7 @@ class Steps:
         total = sum(part.stored_bytes for part in parts)
         self._observer.begin("converting", total, total - sum(p.stored_bytes for p in missing))
         tasks = [WritePart(part, self._journal.part_folder(part)) for part in missing]
-        for _ in self._executor.run(self._job, tasks, self._observer.advance):
+        for _ in self._executor.run(tasks, self._observer.advance):
             pass
         return len(parts) - len(missing)
 
@@ -101,7 +100,7 @@ class Steps:
         wrapped = [
             Finish(task, self._root, self._journal.finish_receipt_path(task)) for task in tasks
         ]
-        for done in self._executor.run(self._job, wrapped, self._observer.advance):
+        for done in self._executor.run(wrapped, self._observer.advance):
             for path in done.task.reads:
                 readers[path] -= 1
                 if not readers[path]:

@@ -13,12 +13,9 @@ from demoreel.model.errors import DemoreelError
 _SECONDS_PER_TICK = 0.2
 
 
-def serve(descriptor: int) -> None:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+def serve(descriptor: int, lifeline: int) -> None:
+    threading.Thread(target=_die_with_parent, args=[lifeline], daemon=True).start()
     channel = Connection(descriptor)
-    # Importing the heavy libraries now overlaps with the parent's planning.
-    import demoreel.jobs.tasks  # noqa: F401
-
     try:
         job = channel.recv()
         while True:
@@ -34,9 +31,9 @@ def serve(descriptor: int) -> None:
         os._exit(1)
 
 
-def _die_with_parent() -> None:
-    """Standard input is a pipe that closes when the parent ends, even by `kill -9`."""
-    os.read(0, 1)
+def _die_with_parent(lifeline: int) -> None:
+    """Nothing is ever written to this pipe. It closes when the parent ends, even by `kill -9`."""
+    os.read(lifeline, 1)
     os._exit(1)
 
 

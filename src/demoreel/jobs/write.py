@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -50,20 +51,21 @@ def run_write(request: Request, observer: Observer) -> Report:
         if request.dry_run or not staging.folder.exists():
             check_replaceable(request.destination, request.overwrite)
         parts = cut_parts(dataset)
-        with LocalExecutor() as executor:
-            if not request.dry_run and min(request.workers, len(parts)) > 1:
-                executor.start(min(request.workers, len(parts)))
-            job = Job(dataset, make_writer(dataset, request.options), request.skip_bad)
-            plan = fingerprint(dataset, request.format, request.options, job.writer.versions)
-            journal = Journal(staging, plan, parts)
-            planned = _plan(request, job, parts)
-            observer.announce([*planned.notes, *_check_space(planned, journal)])
-            if request.dry_run:
-                journal.check_resumable(request.overwrite)
-                return planned
-            with staging.locked():
-                steps = Steps(job, journal, executor, observer)
-                report = _write(request, journal, executor, steps, parts, planned)
+        job = Job(dataset, make_writer(dataset, request.options), request.skip_bad)
+        plan = fingerprint(dataset, request.format, request.options, job.writer.versions)
+        journal = Journal(staging, plan, parts)
+        planned = _plan(request, job, parts)
+        observer.announce([*planned.notes, *_check_space(planned, journal)])
+        if request.dry_run:
+            journal.check_resumable(request.overwrite)
+            return planned
+
+        def build() -> Report:
+            with LocalExecutor(job, min(request.workers, len(parts))) as executor:
+                return Steps(job, journal, executor, observer).run(parts, request.options, planned)
+
+        with staging.locked():
+            report = _build_and_publish(build, journal, request.overwrite)
     except OSError as error:
         raise _write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
@@ -110,29 +112,21 @@ def _check_space(planned: Report, journal: Journal) -> list[Note]:
     return [Note("warning", text)]
 
 
-def _write(
-    request: Request,
-    journal: Journal,
-    executor: LocalExecutor,
-    steps: Steps,
-    parts: list[Part],
-    planned: Report,
-) -> Report:
+def _build_and_publish(build: Callable[[], Report], journal: Journal, overwrite: bool) -> Report:
     if report := journal.published_report():
         journal.remove()
         return replace(report, parts_reused=report.parts)
     adopted = False
     try:
-        check_replaceable(request.destination, request.overwrite)
-        journal.check_resumable(request.overwrite)
+        check_replaceable(journal.staging.destination, overwrite)
+        journal.check_resumable(overwrite)
         journal.adopt()
         adopted = True
-        report = steps.run(parts, request.options, planned)
+        report = build()
         # Hours may have passed since the first look.
-        check_replaceable(request.destination, request.overwrite)
+        check_replaceable(journal.staging.destination, overwrite)
         journal.publish(report)
     except BaseException as error:
-        executor.stop()
         if not journal.has_progress:
             journal.remove()
         elif adopted and isinstance(error, DemoreelError):

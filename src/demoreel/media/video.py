@@ -54,10 +54,10 @@ def check_encoder(settings: VideoSettings) -> None:
 
 def encode(column: Column, settings: VideoSettings) -> Iterator[Packet]:
     """One packet a step, starting with a keyframe, independent of any other episode."""
-    encoder = _open_encoder(settings)
+    encoder, frame_time = _open_encoder(settings), 1 / settings.rate
     for step, frame in enumerate(video_frames(column, settings.pixel_format)):
         frame.pts = step
-        frame.time_base = 1 / settings.rate
+        frame.time_base = frame_time
         # A decoded image is marked as a keyframe, and the encoder would obey.
         frame.pict_type = PictureType.NONE
         for packet in encoder.encode(frame):

@@ -24,6 +24,7 @@ class StderrProgress:
         self._quiet = quiet
         self._announced: set[Note] = set()
         self._bar: Progress | None = None
+        self._logged_at = 0.0
         self._reset("", 1, 0)
 
     def announce(self, notes: Sequence[Note]) -> None:
@@ -61,7 +62,7 @@ class StderrProgress:
         self._stage, self._total, self._done_before = stage, total, done
         self._work = self._steps = 0.0
         self._started_at = time.monotonic()
-        self._logged_at: float = self._started_at
+        self._logged_at = self._started_at
 
     def _pace(self) -> str:
         """From this run's work alone, so that resuming does not flatter the rate."""

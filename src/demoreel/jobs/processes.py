@@ -1,0 +1,119 @@
+"""Starting and stopping worker processes.
+
+`multiprocessing` does not fit: its spawned children run the caller's script again, and none of
+its children stop when the parent is killed.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+from demoreel.jobs.worker import serve
+from demoreel.model.errors import DemoreelError
+
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    "from demoreel.jobs.worker import serve; serve(*map(int, sys.argv[1:3]))"
+)
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+
+def usable_cpus() -> int:
+    """The CPUs this process may use, within a container's quota."""
+    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_bytes().split())
+    except (OSError, ValueError):
+        return cpus
+    return max(1, min(cpus, -(-quota // period)))
+
+
+class Workers:
+    """Processes that each `serve` one channel, and end when this process does."""
+
+    def __init__(self) -> None:
+        self._pids: dict[Connection, int] = {}
+        self._lifeline: Connection | None = None
+
+    @property
+    def channels(self) -> list[Connection]:
+        return list(self._pids)
+
+    def start(self, count: int) -> None:
+        # Forking saves every worker its imports, but is safe only with no other thread.
+        launch = self._fork if _is_single_threaded() else _spawn
+        watched, self._lifeline = Pipe(duplex=False)
+        # Workers inherit the mask, so Ctrl-C reaches only this process, which then stops them.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            for _ in range(count):
+                ours, theirs = Pipe()
+                with theirs:
+                    self._pids[ours] = launch(theirs.fileno(), watched.fileno())
+        except OSError as error:
+            raise DemoreelError(
+                f"{count} worker processes cannot be started ({error.strerror}). "
+                "Use fewer --workers."
+            ) from error
+        finally:
+            watched.close()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def stop(self) -> None:
+        for pid in self._pids.values():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for channel in self.channels:
+            self._reap(channel)
+        if self._lifeline:
+            self._lifeline.close()
+
+    @contextmanager
+    def talking_to(self, channel: Connection) -> Iterator[None]:
+        """A channel that breaks means that its worker has died."""
+        try:
+            yield
+        except (EOFError, ConnectionError):
+            status = self._reap(channel)
+            cause = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            raise DemoreelError(
+                f"A worker process {cause}. If memory ran out, use fewer --workers."
+            ) from None
+
+    def _reap(self, channel: Connection) -> int:
+        channel.close()
+        try:
+            return os.waitstatus_to_exitcode(os.waitpid(self._pids.pop(channel), 0)[1])
+        except ChildProcessError:  # The caller's program ignores SIGCHLD.
+            return 1
+
+    def _fork(self, channel: int, lifeline: int) -> int:
+        if pid := os.fork():
+            return pid
+        try:
+            for parents_end in filter(None, [self._lifeline, *self._pids]):
+                parents_end.close()
+            serve(channel, lifeline)
+        finally:
+            os._exit(1)
+
+
+def _spawn(channel: int, lifeline: int) -> int:
+    for descriptor in (channel, lifeline):
+        os.set_inheritable(descriptor, True)
+    command = [sys.executable, "-c", _BOOTSTRAP, str(channel), str(lifeline), *map(str, sys.path)]
+    return os.posix_spawn(sys.executable, command, os.environ | _ONE_THREAD)
+
+
+def _is_single_threaded() -> bool:
+    """Counting libraries' native threads, which only Linux shows."""
+    try:
+        return len(list(Path("/proc/self/task").iterdir())) == 1
+    except OSError:
+        return False
