@@ -133,6 +133,19 @@ def test_statistics_are_exact(tmp_path, convert, monkeypatch, part_per_episode, 
             check(lambda name, row=row, key=key: row[f"stats/{key}/{name}"], rows)
 
 
+def test_statistics_of_a_large_wide_feature_and_of_a_matrix(tmp_path, convert):
+    rng = np.random.default_rng(0)
+    wide, matrix = rng.random((3, 2400, 150), np.float32), rng.random((3, 2400, 2, 3), np.float32)
+    features = {"wide": rlds.tensor("float32", 150), "matrix": rlds.tensor("float32", 2, 3)}
+    episodes = [{"wide": wide[number], "matrix": matrix[number]} for number in range(3)]
+    stats = convert(sources.custom(tmp_path, features, *episodes)).stats
+    for key, values in (("wide", wide), ("matrix", matrix)):
+        values = values.reshape(-1, values.shape[-1]).astype(np.float64)
+        np.testing.assert_allclose(stats[key]["q01"], np.quantile(values, 0.01, 0), rtol=1e-12)
+        np.testing.assert_allclose(stats[key]["std"], values.std(axis=0), rtol=1e-12)
+        assert stats[key]["count"] == [7200]
+
+
 def test_nans_are_kept_left_out_of_statistics_and_reported(tmp_path, convert):
     rows = [[[1, np.nan], [3, np.nan]], [[np.nan, np.nan], [np.inf, np.nan], [8, np.nan]]]
     episodes = [{"action": np.array(episode)} for episode in rows]

@@ -55,12 +55,13 @@ def _digits(dtype: np.dtype[Any]) -> Iterable[tuple[int, int]]:
 
 def _count_digit(counts: Array, block: Array, routes: list[tuple[int, Array]], shift: int) -> None:
     keys = _keys_from_values(block).ravel()
-    groups: Array = np.tile(np.arange(block.shape[1], dtype=np.int32), len(block))
+    groups: Array = np.empty(keys.shape, np.int32)
+    groups.reshape(block.shape)[:] = np.arange(block.shape[1], dtype=np.int32)
     if block.dtype.kind == "f" and not (finite := np.isfinite(block).ravel()).all():
         keys, groups = keys[finite], groups[finite]
     for earlier_shift, route in routes:
-        groups = route.ravel()[_cells(keys, groups, earlier_shift, route.shape[1])]
-        wanted = groups >= 0
+        groups = route.take(_cells(keys, groups, earlier_shift, route.shape[1]))
+        wanted = np.flatnonzero(groups >= 0)
         keys, groups = keys[wanted], groups[wanted]
     np.add.at(counts.ravel(), _cells(keys, groups, shift, counts.shape[1]), 1)
 
@@ -75,7 +76,9 @@ def _keys_from_values(values: Array) -> Array:
     bits = np.ascontiguousarray(values).view(f"u{values.itemsize}")
     sign = bits.dtype.type(1 << (8 * values.itemsize - 1))
     if values.dtype.kind == "f":
-        return np.where(bits & sign, ~bits, bits | sign)
+        # A negative value has all its bits flipped, and any other just its sign.
+        negative = bits.view(f"i{values.itemsize}") >> (8 * values.itemsize - 1)
+        return np.asarray(bits ^ (negative.view(bits.dtype) | sign))
     return bits ^ sign if values.dtype.kind == "i" else bits
 
 

@@ -47,11 +47,10 @@ def summarise_array(values: Array) -> Array:
     """The summary of an array of rows x dimensions that fits in memory."""
     if not len(values):
         return np.full((len(STATISTICS), values.shape[1]), np.nan)
-    ordered = np.array(values.T, np.float64, order="C")
-    finite = np.isfinite(ordered)
-    ordered[~finite] = np.nan
+    ordered = _by_dimension(values)
+    ordered[~np.isfinite(ordered)] = np.nan
     ordered.sort(axis=1)
-    counts, mean, squares = _moments(ordered.T)
+    counts, mean, squares = _moments(ordered)
     return _assemble(counts, mean, squares, lambda ranks: np.take_along_axis(ordered, ranks, 1))
 
 
@@ -82,7 +81,7 @@ def _summarise_in_passes(blocks: Blocks, dtype: np.dtype[Any]) -> Array:
     squares: Any = 0.0
     for block in blocks():
         # Chan's pairwise update, which stays accurate when the mean dwarfs the spread.
-        added, added_mean, added_squares = _moments(block.astype(np.float64))
+        added, added_mean, added_squares = _moments(_by_dimension(block))
         share = added / np.maximum(counts + added, 1)
         with np.errstate(over="ignore", invalid="ignore"):
             gap = added_mean - mean
@@ -92,13 +91,19 @@ def _summarise_in_passes(blocks: Blocks, dtype: np.dtype[Any]) -> Array:
     return _assemble(counts, mean, squares, lambda ranks: select_ranks(blocks, ranks, dtype))
 
 
+def _by_dimension(values: Array) -> Array:
+    """A float64 copy of dimensions x rows, along which NumPy sorts and sums fastest."""
+    return np.array(values.T, np.float64, order="C")
+
+
 def _moments(values: Array) -> tuple[Array, Array, Array]:
-    """Per dimension: the count, the mean, and the sum of squared distances from it."""
+    """For dimensions x rows: the count, the mean, and the sum of squared distances from it."""
     finite = np.isfinite(values)
-    counts = finite.sum(axis=0)
+    counts = np.count_nonzero(finite, axis=1)
+    counted = True if finite.all() else finite
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = np.where(finite, values, 0).sum(axis=0) / np.maximum(counts, 1)
-        squares = (np.where(finite, values - mean, 0) ** 2).sum(axis=0)
+        mean = values.sum(axis=1, where=counted) / np.maximum(counts, 1)
+        squares = np.square(values - mean[:, np.newaxis]).sum(axis=1, where=counted)
     return counts, mean, squares
 
 

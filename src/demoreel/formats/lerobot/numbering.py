@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,12 @@ from demoreel.formats.lerobot.metadata import dataset_info, split_ranges, write_
 from demoreel.formats.lerobot.part import sampled_features
 from demoreel.formats.lerobot.rows import RowFormat
 from demoreel.formats.lerobot.spools import SpooledEpisode
-from demoreel.formats.lerobot.statistics import FeatureStatistics, as_json
+from demoreel.formats.lerobot.statistics import (
+    FeatureStatistics,
+    as_json,
+    dimension_shares,
+    sampled_frames,
+)
 from demoreel.formats.lerobot.video_file import VideoFile
 from demoreel.media.codecs import VideoSettings
 from demoreel.model.notes import Note
@@ -73,9 +78,10 @@ class LeRobotNumbering:
         placed = [(position, feature) for position, feature in columns if not feature.is_picture]
         placed += enumerate(sampled_features(self._layout))
         return [
-            FeatureStatistics(feature, position, self._episodes)
+            FeatureStatistics(feature, position, dimensions, self._episodes)
             for position, feature in placed
             if feature.has_statistics
+            for dimensions in dimension_shares(feature, sum(self._lengths))
         ]
 
     def _file_tasks(self) -> Iterator[tuple[int, FinishTask]]:
@@ -105,8 +111,8 @@ class LeRobotNumbering:
     def commit(
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
     ) -> list[Note]:
-        stats = {task.feature.key: results[task.name] for task in self._statistics}
-        write_readable_json(root / paths.STATS, stats | self._counter_statistics())
+        stats = self._feature_statistics(results) | self._counter_statistics()
+        write_readable_json(root / paths.STATS, stats)
         write_tasks(root / paths.TASKS, self._task_steps)
         ranges = split_ranges(splits or {"train": range(len(self._episodes))})
         info = dataset_info(
@@ -133,6 +139,15 @@ class LeRobotNumbering:
                 Note("warning", f"{text}; open the output with tolerance_s={2 * error:.1g}")
             )
         return notes
+
+    def _feature_statistics(self, results: Mapping[str, Any]) -> dict[str, Any]:
+        steps, frames = sum(self._lengths), sum(map(sampled_frames, self._episodes))
+        stats = {}
+        for feature, tasks in groupby(self._statistics, key=lambda task: task.feature):
+            summary = np.hstack([results[task.name] for task in tasks])
+            count = frames if feature.is_picture else steps
+            stats[feature.key] = as_json(summary, count, feature.is_picture)
+        return stats
 
     def _counter_statistics(self) -> dict[str, Any]:
         """Of LeRobot's own five columns, whose values follow from the lengths."""

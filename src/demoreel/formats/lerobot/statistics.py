@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,16 +22,21 @@ from demoreel.formats.lerobot.spools import (
 )
 from demoreel.model.column import Array
 from demoreel.stats.pixels import sampled_steps, summarise_colours
-from demoreel.stats.summary import STATISTICS, summarise
+from demoreel.stats.summary import DIMENSIONS_PER_PASS, IN_MEMORY_VALUES, STATISTICS, summarise
 from demoreel.storage.parquet import flat_values
 
+_ALL = slice(None)
+_MOST_TASKS_A_FEATURE = 16
 
-def summarise_column(episodes: Sequence[SpooledEpisode], feature: Feature, position: int) -> Array:
+
+def summarise_column(
+    episodes: Sequence[SpooledEpisode], feature: Feature, position: int, dimensions: slice = _ALL
+) -> Array:
     """Per entry of the last dimension, as lerobot does, so that the result broadcasts."""
 
     def blocks() -> Iterator[Array]:
         for array in row_batches(episodes, position):
-            yield flat_values(array).reshape(-1, feature.shape[-1])
+            yield flat_values(array).reshape(-1, feature.shape[-1])[:, dimensions]
 
     return summarise(blocks)
 
@@ -51,18 +57,28 @@ def as_json(summary: Array, count: int, is_picture: bool = False) -> dict[str, A
     return {**dict(zip(STATISTICS, shaped.tolist(), strict=True)), "count": [count]}
 
 
+def dimension_shares(feature: Feature, steps: int) -> list[slice]:
+    """A large, wide feature, such as an embedding, is shared among several tasks."""
+    if feature.is_picture or steps * math.prod(feature.shape) <= IN_MEMORY_VALUES:
+        return [_ALL]
+    width = feature.shape[-1]
+    share = max(DIMENSIONS_PER_PASS, math.ceil(width / _MOST_TASKS_A_FEATURE))
+    return [slice(first, first + share) for first in range(0, width, share)]
+
+
 @dataclass(frozen=True)
 class FeatureStatistics:
-    """The finish task that gives one feature's entry in stats.json."""
+    """The finish task that summarises a feature, or some of its dimensions, over all episodes."""
 
     feature: Feature
     position: int
     """Of its column in the pixel spool for a picture, or else in the row spool."""
+    dimensions: slice
     episodes: Sequence[SpooledEpisode]
 
     @property
     def name(self) -> str:
-        return f"statistics {self.feature.key}"
+        return f"statistics {self.dimensions.start} {self.feature.key}"
 
     @property
     def reads(self) -> set[Path]:
@@ -70,14 +86,12 @@ class FeatureStatistics:
 
     def run(self, root: Path) -> Finished:
         if not self.feature.is_picture:
-            summary = summarise_column(self.episodes, self.feature, self.position)
-            return Finished([], as_json(summary, sum(episode.length for episode in self.episodes)))
-        if self.feature.kind is Kind.DEPTH:
+            summary = summarise_column(self.episodes, self.feature, self.position, self.dimensions)
+        elif self.feature.kind is Kind.DEPTH:
             summary = summarise(lambda: (sample.reshape(-1, 1) for sample in self._samples()))
         else:
             summary = summarise_colours(np.asarray(sum(self._samples())))
-        count = sum(map(sampled_frames, self.episodes))
-        return Finished([], as_json(summary, count, is_picture=True))
+        return Finished([], summary.tolist())
 
     def _samples(self) -> Iterator[Array]:
         for reader, episode in with_readers(self.episodes, PIXELS, [self.position]):
