@@ -76,3 +76,14 @@ def test_counted_values_equal_the_repeated_ones(counts):
 @pytest.mark.parametrize("count", [1, 2, 1001])
 def test_a_range_needs_no_array(count):
     np.testing.assert_allclose(summarise_range(count), by_numpy(np.arange(count)[:, None]))
+
+
+def test_wide_data_is_read_no_more_often_than_narrow_data():
+    values, passes = np.random.default_rng(0).random((41, 30_001), np.float32), []
+
+    def blocks():
+        passes.append(None)
+        return np.array_split(values, 5)
+
+    np.testing.assert_array_equal(summarise(blocks)[6], np.median(values, axis=0))
+    assert len(passes) == 2

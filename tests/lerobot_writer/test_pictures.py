@@ -6,11 +6,11 @@ import pytest
 
 import demoreel
 import rlds_by_hand as rlds
-from demoreel import UsageError
+from demoreel import DamagedDataError, UsageError
 from demoreel.formats.lerobot import paths
 from support import sources
 from support.outputs import expected_paint, notes_of
-from support.painted import encode, psnr
+from support.painted import encode, paint, psnr
 
 LENGTHS = [5, 1, 1, 4, 2]
 SHARDS = {"train": [LENGTHS]}
@@ -167,8 +167,33 @@ def test_an_absent_encoder_is_found_before_any_work(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["toy"]
 
 
-def test_frames_too_small_for_a_codec_are_refused_with_a_remedy(tmp_path, convert):
-    folder = one_camera(tmp_path, np.zeros((2, 2, 2, 3), np.uint8))
-    with pytest.raises(UsageError, match=r"2x2 frames .* --codec h264"):
-        convert(folder, codec="hevc")
+@pytest.mark.parametrize("codec", ["hevc", "av1"])
+def test_frames_too_small_for_a_codec_are_refused_with_a_remedy(tmp_path, convert, codec):
+    folder = one_camera(tmp_path, np.zeros((2, 8, 8, 3), np.uint8))
+    with pytest.raises(UsageError, match=r"8x8 frames .* --codec h264"):
+        convert(folder, codec=codec)
     assert len(convert(folder).frames(JPEG)) == 2
+
+
+def undeclared_size(folder, sides):
+    camera = {"observation/image": rlds.image(None, None, 3)}
+    episodes = [
+        {"observation/image": [encode(paint(e, s, 0, side, 48)) for s, side in enumerate(episode)]}
+        for e, episode in enumerate(sides)
+    ]
+    return sources.custom(folder, camera, *episodes)
+
+
+def test_a_camera_without_a_declared_size_gets_that_of_its_frames(tmp_path, convert):
+    folder = undeclared_size(tmp_path, [[40] * 3, [40, 50, 40, 40, 40], [40]])
+    with pytest.raises(DamagedDataError, match=r"episode 1, .* step 1: the frame is 50x48x3"):
+        convert(folder)
+    output = convert(folder, skip_bad=True)
+    assert output.painted(JPEG) == expected_paint({0: 3, 2: 1})
+    assert "is 40x48x3 in the frames tried" in notes_of(output.report, "assumption")
+
+
+def test_a_camera_whose_size_really_varies_is_kept_beside_the_data(tmp_path, convert):
+    output = convert(undeclared_size(tmp_path, [[40], [50]]))
+    assert output.beside()["observation/image"][1].as_py() == encode(paint(1, 0, 0, 50, 48))
+    assert "cannot hold observation/image" in notes_of(output.report, "warning")

@@ -1,8 +1,6 @@
 """Rows, names, statistics and the sidecar."""
 
-import base64
 import json
-import zlib
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -155,6 +153,7 @@ def test_nans_are_kept_left_out_of_statistics_and_reported(tmp_path, convert):
     assert [stats[name][0] for name in ("min", "max", "mean", "q50")] == [1, 8, 4, 3]
     assert np.isnan(stats["mean"][1])
     assert output.episodes[1]["stats/action/mean"][0] == 8
+    assert "a dimension of action has no finite value" in notes_of(output.report, "warning")
     assert "action has NaN" in notes_of(output.report, "warning")
     assert "in 2 episodes of the source: 0-1" in notes_of(output.report, "warning")
 
@@ -257,8 +256,57 @@ def test_array_attributes_are_exact(tmp_path, convert):
     values, types = json.loads(row["attrs"]), json.loads(row["attr_types"])
     assert (values["n"], types["n"]) == (-4, {"dtype": "int32", "shape": []})
     assert values["pose"] == [float(np.float32(0.1)), 2]
-    assert types["cloud"] == {"dtype": "float32", "shape": [500, 3], "encoding": "zlib+base64"}
-    assert zlib.decompress(base64.b64decode(values["cloud"])) == cloud.tobytes()
+    assert types["cloud"] == {"bulk": "array", "dtype": "float32", "shape": [500, 3]}
+    assert values["cloud"] == {"offset": 0, "sizes": [6000]}
+    assert (tmp_path / "out/sidecar/attributes.bin").read_bytes() == cloud.tobytes()
+
+
+def test_an_episodes_video_and_long_sequences_stay_lazy_and_are_kept(
+    tmp_path, convert, monkeypatch
+):
+    monkeypatch.setattr("demoreel.formats.rlds.episodes.BLOCK_BYTES", 10)
+    attributes = {
+        "demo": rlds.sequence(rlds.image(40, 40, 3)),
+        "force": rlds.sequence(rlds.tensor("float32")),
+    }
+    videos = [sources.record(number, 3)["steps/observation/image"] for number in range(3)]
+    episodes = [
+        {"reward": np.ones(1), "demo": video, "force": np.arange(9.0) * number}
+        for number, video in enumerate(videos)
+    ]
+    episodes[1]["reward"] = np.ones(1, int)
+    features = {"is_first": rlds.tensor("bool"), "reward": rlds.tensor("float32")}
+    episodes = [episode | {"is_first": np.array([True])} for episode in episodes]
+    folder = sources.custom(tmp_path, features, *episodes, attributes=attributes)
+    assert all(isinstance(v, demoreel.Column) for v in demoreel.open(folder)[0].attrs.values())
+    output = convert(folder, skip_bad=True)
+    row = output.sidecar_episodes()[1]
+    values = json.loads(row["attrs"])
+    with (output.root / "sidecar/attributes.bin").open("rb") as bulk:
+        bulk.seek(row["attr_offset"] + values["demo"]["offset"])
+        assert [bulk.read(size) for size in values["demo"]["sizes"]] == videos[2]
+        bulk.seek(row["attr_offset"] + values["force"]["offset"])
+        assert np.frombuffer(bulk.read(), "<f4").tolist() == list(range(0, 18, 2))
+
+
+def test_side_files_are_named_and_large_ones_left_out(tmp_path, convert):
+    folder = sources.toy(tmp_path)
+    (folder / "notes.txt").write_bytes(bytes(500_000))
+    with (folder / "backup.tar").open("wb") as file:
+        file.truncate(65 << 20)
+    plan = demoreel.write(demoreel.open(folder, fps=10), tmp_path / "out", dry_run=True)
+    assert 500_000 < plan.bytes < 600_000
+    output = convert(folder)
+    assert "notes.txt is copied" in notes_of(output.report)
+    assert "backup.tar" in notes_of(output.report, "warning")
+    assert [path.name for path in (output.root / "sidecar/source").iterdir()] == ["notes.txt"]
+
+
+def test_a_number_is_never_named_like_a_camera(tmp_path, convert):
+    output = convert(
+        sources.custom(tmp_path, {"image_time": rlds.tensor("float32")}, {"image_time": np.ones(1)})
+    )
+    assert output.stats["img_time"]["mean"] == [1]
 
 
 def test_a_rate_is_never_guessed(tmp_path):

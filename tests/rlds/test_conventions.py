@@ -153,3 +153,41 @@ def test_bgr_can_be_overridden_and_a_preprocessed_copy_is_left_alone(tmp_path):
 )
 def test_roles(tmp_path, name, feature, role):
     assert demoreel.open(sources.custom(tmp_path, {name: feature})).schema[name].role is role
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "fps"),
+    [
+        ("r2d2_faceblur", "mine", 15),
+        ("liber_o10", "mine", 20),
+        ("odd", "viola", 20),
+        ("kuka", "toto", 10),
+    ],
+)
+def test_a_set_is_known_by_its_own_name_an_alias_or_its_folder(tmp_path, name, folder, fps):
+    sources.toy(tmp_path, name=name).parent.rename(tmp_path / folder)
+    assert demoreel.open(tmp_path / folder).fps == fps
+
+
+def test_an_only_candidate_is_taken_aloud_and_never_from_among_others(tmp_path):
+    features = {
+        "observation/joints": rlds.tensor("float32", 7),
+        "action/gripper": rlds.tensor("float32"),
+        "action/pose": rlds.tensor("float32", 6, optional=True),
+    }
+    data = demoreel.open(sources.custom(tmp_path, features))
+    described = demoreel.info(data)
+    assert (described["state"], described["action"]) == (["observation/joints"], None)
+    assert "observation/joints, the only candidate (override: --state" in notes_of(data)
+
+
+def test_episodes_marked_invalid_are_pointed_out(tmp_path, convert):
+    episodes = [{"reward": np.ones(1), "invalid": np.array(flag)} for flag in (False, True)]
+    folder = sources.custom(
+        tmp_path,
+        {"reward": rlds.tensor("float32")},
+        *episodes,
+        attributes={"invalid": rlds.tensor("bool")},
+    )
+    warnings = notes_of(convert(folder).report, "warning")
+    assert "`invalid` is kept like any other (in 1 episode of the source: 1)" in warnings

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.model.episode import Origin
+from demoreel.model.errors import Place
 from demoreel.model.notes import Note
 
 
@@ -33,6 +34,9 @@ class SkippedEpisode:
     problem: str
     damaged: bool
     """False for a sound episode that the target cannot hold, such as one with no steps."""
+
+    def place(self, source: Path) -> Place:
+        return Place(source / (self.file or ""), self.episode, self.field, self.step)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from demoreel.contract.attributes import encode_attributes
+from demoreel.contract.attributes import SPOOL_FILES, collect_attributes
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt, SkippedEpisode
+from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
 from demoreel.contract.writer import Finished, FinishTask, Placement
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
@@ -28,7 +27,6 @@ SIDECAR_VERSION = 1
 SIDECAR_FILE = "demoreel.json"
 SIDECAR_FOLDER = "sidecar"
 CHECKSUM_TABLE = f"{SIDECAR_FOLDER}/files.parquet"
-ATTRIBUTE_SPOOL = "attributes.jsonl"
 
 _FILES_SCHEMA = pa.schema([("path", pa.string()), ("bytes", pa.int64()), ("sha256", pa.string())])
 _EPISODES_SCHEMA = pa.schema(
@@ -40,15 +38,11 @@ _EPISODES_SCHEMA = pa.schema(
         ("source_record", pa.int64()),
         ("attrs", pa.string()),
         ("attr_types", pa.string()),
+        ("attr_offset", pa.int64()),
     ]
 )
 _ROW_GROUP_BYTES = 4 << 20
-
-
-def spool_attributes(spool: TextIO, attrs: Mapping[str, Any]) -> None:
-    """One line an episode. JSON escapes tabs, so one can divide values from types."""
-    values, types = encode_attributes(attrs)
-    spool.write(f"{json.dumps(values)}\t{json.dumps(types)}\n")
+_ROW_BYTES = 256
 
 
 def sidecar_tasks(dataset: Dataset, receipts: Sequence[Receipt]) -> list[FinishTask]:
@@ -62,29 +56,31 @@ class _EpisodeTable:
 
     @property
     def reads(self) -> list[Path]:
-        return [receipt.folder / ATTRIBUTE_SPOOL for receipt in self.receipts]
+        return [receipt.folder / name for receipt in self.receipts for name in SPOOL_FILES]
 
     def run(self, root: Path) -> Finished:
-        name = f"{SIDECAR_FOLDER}/episodes.parquet"
-        with ParquetFile(root / name, _EPISODES_SCHEMA) as table:
+        names = [f"{SIDECAR_FOLDER}/episodes.parquet", f"{SIDECAR_FOLDER}/attributes.bin"]
+        with (
+            ParquetFile(root / names[0], _EPISODES_SCHEMA) as table,
+            (root / names[1]).open("wb") as bulk,
+        ):
             rows, size = [], 0
-            for index, row in enumerate(self._rows()):
-                rows.append((index, *row))
-                size += len(row[-2]) + len(row[-1]) + 256
+            for index, (episode, (values, types, offset)) in enumerate(self._attributes(bulk)):
+                origin = episode.origin
+                source = (origin.episode, storable_text(origin.file), origin.record)
+                rows.append((index, episode.length, *source, values, types, offset))
+                size += len(values) + len(types) + _ROW_BYTES
                 if size > _ROW_GROUP_BYTES:
                     table.write_rows(rows)
                     rows, size = [], 0
             table.write_rows(rows)
-        return Finished([name])
+            if not bulk.tell():
+                (root / names.pop()).unlink()
+        return Finished(names)
 
-    def _rows(self) -> Iterator[tuple[int, int, str, int | None, str, str]]:
+    def _attributes(self, bulk: BinaryIO) -> Iterator[tuple[WrittenEpisode, tuple[str, str, int]]]:
         for receipt in self.receipts:
-            with (receipt.folder / ATTRIBUTE_SPOOL).open(encoding="ascii") as spool:
-                for episode, line in zip(receipt.episodes, spool, strict=True):
-                    origin = episode.origin
-                    values, types = line.rstrip("\n").split("\t")
-                    file = storable_text(origin.file)
-                    yield episode.length, origin.episode, file, origin.record, values, types
+            yield from zip(receipt.episodes, collect_attributes(receipt.folder, bulk), strict=True)
 
 
 @dataclass(frozen=True)

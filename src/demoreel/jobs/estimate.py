@@ -23,10 +23,10 @@ def estimate_output(
 ) -> Estimate | None:
     """None if no trial episode is usable. A small job gets one trial unless `thorough`."""
     sizes = dataset.source.stored_bytes(dataset.numbers)
-    count = min(len(dataset), _TRIAL_EPISODES if thorough or sum(sizes) > _CHEAP_BYTES else 1)
+    trials = _TRIAL_EPISODES if thorough or sum(sizes) > _CHEAP_BYTES else 1
     tried_bytes = tried_steps = 0
     output_bytes = 0.0
-    for position in (index * len(dataset) // count for index in range(count)):
+    for position in dataset.spread(trials):
         try:
             episode = dataset[position]
             if episode.length:
@@ -46,4 +46,5 @@ def estimate_output(
     except DamagedDataError:
         if not skip_bad:
             raise
-    return Estimate(steps, round(output_bytes * steps / tried_steps))
+    side_bytes = sum(path.stat().st_size for path in dataset.side_files.values())
+    return Estimate(steps, round(output_bytes * steps / tried_steps) + side_bytes)

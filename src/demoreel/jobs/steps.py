@@ -17,7 +17,7 @@ from demoreel.jobs.observer import Observer
 from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report, episode_notes
 from demoreel.jobs.tasks import Finish, Job, WritePart, seal
-from demoreel.model.errors import DamagedDataError, DemoreelError, Place
+from demoreel.model.errors import DamagedDataError, DemoreelError
 
 
 class Steps:
@@ -80,15 +80,12 @@ class Steps:
         for episode in skipped:
             # An earlier run with --skip-bad may have passed over what this one must not.
             if episode.damaged and not self._job.skip_bad:
-                file = source / episode.file if episode.file else source
-                place = Place(file, episode.episode, episode.field, episode.step)
-                raise DamagedDataError(place, episode.problem)
+                raise DamagedDataError(episode.place(source), episode.problem)
         if not any(receipt.episodes for receipt in receipts):
             self._journal.staging.clear()
             raise DemoreelError(
-                f"{source}: no episode is usable, so nothing was written. Episode "
-                f"{skipped[0].episode}, for one: {skipped[0].problem}. Restore the dataset from a "
-                "good copy."
+                f"{skipped[0].place(source)}: {skipped[0].problem}. In all, no episode is usable, "
+                "so nothing was written. Restore the dataset from a good copy."
             )
         return receipts
 

@@ -6,10 +6,9 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
+from demoreel.contract.attributes import AttributeSpool, open_attribute_spool
 from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
-from demoreel.contract.sidecar import ATTRIBUTE_SPOOL, spool_attributes
 from demoreel.contract.writer import FinishTask, PartWriter, Writer
 from demoreel.jobs.plan import Part
 from demoreel.model.dataset import Dataset
@@ -41,7 +40,7 @@ class WritePart:
         draft.mkdir()
         with (
             job.writer.open_part(draft) as writer,
-            (draft / ATTRIBUTE_SPOOL).open("w", encoding="ascii") as attributes,
+            open_attribute_spool(draft) as attributes,
         ):
             positions = range(self.part.start, self.part.stop)
             outcomes = [
@@ -49,8 +48,9 @@ class WritePart:
             ]
         sizes = {}
         for path in sorted(draft.iterdir()):
-            sync(path)
             sizes[path.name] = path.stat().st_size
+            if sizes[path.name]:
+                sync(path)
         written = [outcome for outcome in outcomes if isinstance(outcome, WrittenEpisode)]
         skipped = [outcome for outcome in outcomes if isinstance(outcome, SkippedEpisode)]
         receipt = Receipt(self.folder, written, skipped, sizes)
@@ -59,7 +59,7 @@ class WritePart:
         draft.rename(self.folder)
 
     def _add(
-        self, job: Job, position: int, writer: PartWriter, attributes: TextIO, tick: Tick
+        self, job: Job, position: int, writer: PartWriter, attributes: AttributeSpool, tick: Tick
     ) -> WrittenEpisode | SkippedEpisode:
         number = job.dataset.numbers[position]
         work = self.part.stored_bytes / (self.part.stop - self.part.start)
@@ -76,7 +76,7 @@ class WritePart:
                 return SkippedEpisode(
                     number, episode.origin.file, None, None, "it has no steps", False
                 )
-            attrs = episode.attrs
+            attrs = attributes.encode(episode.attrs)
             detail, notes = writer.add(episode, advance)
         except DamagedDataError as damage:
             if not job.skip_bad:
@@ -86,7 +86,7 @@ class WritePart:
             return SkippedEpisode(number, file, place.field, place.step, damage.problem, True)
         finally:
             tick(left * work, 0)
-        spool_attributes(attributes, attrs)
+        attributes.keep(attrs)
         return WrittenEpisode(
             position, episode.origin, episode.length, (*episode.notes, *notes), detail
         )

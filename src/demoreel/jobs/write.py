@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
+from demoreel.edit.picture_sizes import settle_picture_sizes
 from demoreel.formats.registry import find_writer
 from demoreel.jobs.destination import check_location, check_replaceable
 from demoreel.jobs.estimate import estimate_output
@@ -50,6 +51,7 @@ def run_write(request: Request, observer: Observer) -> Report:
         check_location(request.destination, dataset.path)
         if request.dry_run or not staging.folder.exists():
             check_replaceable(request.destination, request.overwrite)
+        dataset = settle_picture_sizes(dataset)
         parts = cut_parts(dataset)
         job = Job(dataset, make_writer(dataset, request.options), request.skip_bad)
         plan = fingerprint(dataset, request.format, request.options, job.writer.versions)
@@ -85,6 +87,9 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
         for found in damage
         if request.dry_run or found.place.episode is None
     ]
+    if request.dry_run and damage:
+        warnings.append(Note("warning", "the counts include episodes that will be skipped"))
+    side_files = [Note("note", f"{name} is copied into the sidecar") for name in dataset.side_files]
     estimate = estimate_output(dataset, job.writer, thorough=request.dry_run, skip_bad=job.skip_bad)
     return Report(
         destination=request.destination,
@@ -94,7 +99,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
         bytes=estimate.bytes if estimate else None,
         splits={name: len(members) for name, members in dataset.splits.items()},
         fields=job.writer.placements,
-        notes=[*job.writer.notes, *warnings],
+        notes=[*job.writer.notes, *side_files, *warnings],
         parts=len(parts),
         dry_run=request.dry_run,
     )

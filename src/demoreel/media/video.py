@@ -22,6 +22,9 @@ from demoreel.model.errors import UsageError
 _MATRIX_RGB = 0
 _MATRIX_BT601 = 6
 
+# SVT-AV1 accepts smaller frames, and then corrupts its memory.
+_SMALLEST_AV1_SIDE = 16
+
 
 class Packet(NamedTuple):
     """One encoded frame. Packets are in display order."""
@@ -42,14 +45,22 @@ def check_encoder(settings: VideoSettings) -> None:
         raise UsageError(
             f"This build of PyAV has no {settings.encoder} encoder. Use {' or '.join(choices)}."
         )
-    try:
-        _open_encoder(settings)
-    except av.FFmpegError as error:
+    if not _accepts(settings):
         other = "" if settings.codec == "h264" else "--codec h264 or "
         raise UsageError(
             f"{settings.encoder} cannot encode {settings.height}x{settings.width} frames at "
             f"{settings.fps:g} fps and {settings.quality} quality. Use {other}--images."
-        ) from error
+        )
+
+
+def _accepts(settings: VideoSettings) -> bool:
+    if settings.codec == "av1" and min(settings.height, settings.width) < _SMALLEST_AV1_SIDE:
+        return False
+    try:
+        _open_encoder(settings)
+    except av.FFmpegError:
+        return False
+    return True
 
 
 def encode(column: Column, settings: VideoSettings) -> Iterator[Packet]:

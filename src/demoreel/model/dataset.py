@@ -78,6 +78,11 @@ class Dataset(Sequence[Episode]):
     def __iter__(self) -> Iterator[Episode]:
         return map(self.source.episode, self.numbers)
 
+    def spread(self, most: int) -> list[int]:
+        """Up to `most` positions, evenly spaced from the first, for trying a few episodes."""
+        count = min(most, len(self))
+        return [index * len(self) // count for index in range(count)]
+
     def subset(self, positions: Sequence[int], edit: Mapping[str, Any]) -> Dataset:
         """The episodes at these distinct positions. A split that is left empty is dropped."""
         moved = {old: new for new, old in enumerate(positions)}

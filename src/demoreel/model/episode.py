@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from demoreel.model.column import Column
@@ -46,8 +46,14 @@ class Episode(Mapping[str, Column]):
 
     @cached_property
     def attrs(self) -> Mapping[str, Any]:
-        """What the source says of the episode as a whole. Values may be arrays."""
+        """What the source says of the episode as a whole. Values may be arrays, or columns."""
         return self._read_attrs()
+
+    def with_columns(self, columns: Mapping[str, Column]) -> Episode:
+        """The same episode, with these columns added or replaced."""
+        names = dict.fromkeys([*self, *columns])
+        openers = {n: partial((columns if n in columns else self).__getitem__, n) for n in names}
+        return Episode(self.length, openers, self._read_attrs, self.origin, self.final, self.notes)
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._open:

@@ -7,17 +7,15 @@ takes three passes for float32 and six for 64-bit values, whatever the number of
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from demoreel.model.column import Array
+from demoreel.stats.blocks import Blocks
 
 _DIGIT_BITS = 11
-
-Blocks = Callable[[], Iterable[Array]]
-"""Starts a pass over the data, which comes as arrays of rows x dimensions."""
 
 
 def select_ranks(blocks: Blocks, ranks: Array, dtype: np.dtype[Any]) -> Array:

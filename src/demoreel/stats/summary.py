@@ -6,13 +6,15 @@ Quantiles interpolate linearly between neighbouring values, as `numpy.quantile` 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from demoreel.model.column import Array
-from demoreel.stats.selection import Blocks, select_ranks
+from demoreel.stats.blocks import Blocks, narrow_groups, rechunked
+from demoreel.stats.selection import select_ranks
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 STATISTICS = ("min", "max", "mean", "std", *QUANTILES)
@@ -23,11 +25,15 @@ IN_MEMORY_VALUES = 1 << 20
 
 DIMENSIONS_PER_PASS = 64
 _CHUNK_VALUES = 1 << 17
+_REGROUPED_VALUES = 1 << 20
 _FRACTIONS = np.array([0.0, 1.0, *QUANTILES.values()])
 
 
-def summarise(blocks: Blocks) -> Array:
-    """The summary of data of any size. `blocks` must give at least one array."""
+def summarise(blocks: Blocks, scratch: Path | None = None) -> Array:
+    """The summary of data of any size. `blocks` must give at least one array.
+
+    Large data with many dimensions passes through a temporary file in the folder `scratch`.
+    """
     held: list[Array] = []
     size = 0
     for block in blocks():
@@ -39,8 +45,10 @@ def summarise(blocks: Blocks) -> Array:
         return summarise_array(np.concatenate(held))
     dimensions, dtype = held[0].shape[1], held[0].dtype
     held.clear()
-    groups = range(0, dimensions, DIMENSIONS_PER_PASS)
-    return np.hstack([_summarise_in_passes(_rechunked(blocks, first), dtype) for first in groups])
+    if dimensions <= DIMENSIONS_PER_PASS:
+        return _summarise_in_passes(lambda: rechunked(blocks(), _CHUNK_VALUES), dtype)
+    chunks = rechunked(blocks(), _REGROUPED_VALUES)
+    return np.hstack(list(map(summarise, narrow_groups(chunks, DIMENSIONS_PER_PASS, scratch))))
 
 
 def summarise_array(values: Array) -> Array:
@@ -122,29 +130,3 @@ def _assemble(
     summary = np.vstack([points[:2], mean, std, points[2:]])
     summary[:, counts == 0] = np.nan
     return summary
-
-
-def _rechunked(blocks: Blocks, first_dimension: int) -> Blocks:
-    """One group of dimensions, in chunks neither tiny (slow) nor huge (memory)."""
-
-    def chunks() -> Iterator[Array]:
-        pending: list[Array] = []
-        size = 0
-        for piece in _pieces(blocks(), first_dimension):
-            pending.append(piece)
-            size += piece.size
-            if size >= _CHUNK_VALUES:
-                yield np.concatenate(pending)
-                pending, size = [], 0
-        if pending:
-            yield np.concatenate(pending)
-
-    return chunks
-
-
-def _pieces(blocks: Iterable[Array], first_dimension: int) -> Iterator[Array]:
-    for block in blocks:
-        group = block[:, first_dimension : first_dimension + DIMENSIONS_PER_PASS]
-        rows = _CHUNK_VALUES // group.shape[1]
-        for start in range(0, len(group), rows):
-            yield np.ascontiguousarray(group[start : start + rows])

@@ -24,7 +24,7 @@ def value(feature, rng, episode, step):
         return [value(feature.feature, rng, episode, step) for _ in range(step + 1)]
     if isinstance(feature, kinds.FeaturesDict):
         return {name: value(child, rng, episode, step) for name, child in sorted(feature.items())}
-    shape = tuple(40 + step if size is None else size for size in feature.shape)
+    shape = tuple(40 if size is None else size for size in feature.shape)
     dtype = np.dtype(feature.np_dtype)
     if dtype.kind in "OSU":
         return f"text {rng.integers(1000)} of step {step}"

@@ -17,7 +17,7 @@ from demoreel.contract.writer import Finished
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import timestamps
 from demoreel.formats.lerobot.episode_table import EpisodeTable, NumberedEpisode
-from demoreel.formats.lerobot.layout import Kind, Layout
+from demoreel.formats.lerobot.layout import Feature, Kind, Layout
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part import sampled_features
 from demoreel.formats.lerobot.rows import RowFormat, column_type
@@ -130,8 +130,19 @@ class DataFile:
         return pa.schema(columns)
 
 
+def _data_field(feature: Feature) -> pa.Field:
+    """Matrices are tagged as `datasets` tags them, which lerobot's editing tools rely on."""
+    tags = None
+    if feature.kind is Kind.NUMBERS and (rank := len(feature.shape)) > 1:
+        tags = {
+            "ARROW:extension:name": f"datasets.features.features.Array{rank}DExtensionType",
+            "ARROW:extension:metadata": json.dumps([feature.shape, feature.dtype.name]),
+        }
+    return pa.field(feature.key, column_type(feature), metadata=tags)
+
+
 def _data_schema(format: RowFormat) -> pa.Schema:
-    schema = pa.schema([*((f.key, column_type(f)) for f in format.columns), *_INDEX_FIELDS])
+    schema = pa.schema([*map(_data_field, format.columns), *_INDEX_FIELDS])
     # Without this, readers that go by the file alone see structs instead of images.
     images = {feature.key: {"_type": "Image"} for feature in format.columns if feature.is_picture}
     metadata = {"huggingface": json.dumps({"info": {"features": images}})}

@@ -64,6 +64,12 @@ def _video_notes(videos: Mapping[str, VideoSettings], options: WriteOptions) -> 
         else:
             loss = f"cameras are re-encoded with loss ({options.codec}, {options.quality} quality)"
         yield Note("note", f"{loss}; --images keeps the source's image files instead")
+    if any(settings.encoder == "libx264rgb" for settings in videos.values()):
+        yield Note(
+            "note",
+            "lerobot trains on lossless H.264, but its own tools cannot delete or split episodes "
+            "in it; they can with --codec hevc",
+        )
     for key, settings in videos.items():
         if settings.pixel_format == "yuv444p":
             yield Note(
@@ -75,7 +81,9 @@ def _video_notes(videos: Mapping[str, VideoSettings], options: WriteOptions) -> 
 
 def _field_notes(layout: Layout) -> Iterator[Note]:
     if layout.task is None:
-        yield Note("note", "the source has no instruction, so every step's task is the empty text")
+        texts = ", ".join(feature.key for feature in layout.of_kind(Kind.TEXT))
+        kept = f"; its text is kept in {texts}" if texts else ""
+        yield Note("note", f"no field is known as an instruction, so every task is empty{kept}")
     for field in layout.beside:
         yield Note(
             "warning",
@@ -88,11 +96,6 @@ def _field_notes(layout: Layout) -> Iterator[Note]:
                 "note",
                 f"{feature.key} is {feature.dtype.name}, as trainers need; the exact values of "
                 f"{', '.join(rounded)} are kept in columns of their own",
-            )
-        if not feature.has_statistics:
-            yield Note(
-                "note",
-                f"{feature.key} gets no statistics, since lerobot would take them for a camera's",
             )
     if unknown := [f.key for f in layout.of_kind(Kind.DEPTH) if f.field.unit not in ("m", "mm")]:
         yield Note(

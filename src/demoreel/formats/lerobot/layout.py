@@ -56,10 +56,7 @@ class Feature:
 
     @property
     def has_statistics(self) -> bool:
-        # lerobot cannot merge datasets where such a name has other than a camera's statistics.
-        if self.is_picture:
-            return self.shape[2] in (1, 3)
-        return self.kind is Kind.NUMBERS and "image" not in self.key
+        return self.kind is not Kind.TEXT
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Namer:
 
     def own_name(self, field: Field, is_picture: bool) -> str:
         """The name of a field that is written as it is."""
-        name = _dotted(field.name)
+        name = _dotted(field, is_picture)
         key = _OBSERVATION.sub("", name)
         if self._naming == "source":
             return self._unless_taken(name)
@@ -48,19 +48,19 @@ class Namer:
             return self.claim(f"observation.images.{_PICTURES.sub('', key)}")
         if self._naming == "openx" and key != name and not (field.is_text or is_picture):
             return self.claim(f"{STATE}.{key}")
-        return (
-            self.extra_name(field)
-            if name.startswith(_POLICY_PREFIXES)
-            else self._unless_taken(name)
-        )
+        if name.startswith(_POLICY_PREFIXES):
+            return self.claim(EXTRA + name)
+        return self._unless_taken(name)
 
     def extra_name(self, field: Field) -> str:
         """A name that LeRobot's policies take neither as an input nor as an output."""
-        return self.claim(EXTRA + _dotted(field.name))
+        return self.claim(EXTRA + _dotted(field, is_picture=False))
 
     def _unless_taken(self, name: str) -> str:
         return self.claim(EXTRA + name if name.casefold() in self._taken else name)
 
 
-def _dotted(name: str) -> str:
-    return _UNSAFE.sub("_", name.replace("/", "."))
+def _dotted(field: Field, is_picture: bool) -> str:
+    name = _UNSAFE.sub("_", field.name.replace("/", "."))
+    # lerobot takes the statistics of any name with "image" in it for a camera's, and fails.
+    return name if is_picture or field.is_text else name.replace("image", "img")

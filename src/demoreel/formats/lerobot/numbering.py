@@ -132,6 +132,11 @@ class LeRobotNumbering:
             for name in splits
             if name not in ranges
         ]
+        notes += [
+            Note("warning", f"a dimension of {key} has no finite value, so its statistics are NaN")
+            for key, entry in stats.items()
+            if np.isnan(entry["min"]).any()
+        ]
         error = timestamp_error(max(self._lengths), self._fps)
         if self._videos and error > TOLERANCE_SECONDS:
             text = "an episode is too long for LeRobot's float32 timestamps"

@@ -38,7 +38,7 @@ def summarise_column(
         for array in row_batches(episodes, position):
             yield flat_values(array).reshape(-1, feature.shape[-1])[:, dimensions]
 
-    return summarise(blocks)
+    return summarise(blocks, scratch=episodes[0].folder)
 
 
 def summarise_sample(feature: Feature, sample: Array) -> Array:

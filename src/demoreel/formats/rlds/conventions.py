@@ -27,8 +27,9 @@ class Conventions:
     notes: tuple[Note, ...]
 
 
-def apply_conventions(name: str, pairs: Sequence[tuple[Leaf, Field]]) -> Conventions:
-    known = look_up(name)
+def apply_conventions(names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]]) -> Conventions:
+    """`names` are what the dataset may be known by, the likeliest first."""
+    name, known = look_up(names)
     fields = Schema(field for _, field in pairs)
     notes: list[Note] = []
 
@@ -51,7 +52,10 @@ def apply_conventions(name: str, pairs: Sequence[tuple[Leaf, Field]]) -> Convent
             assume(role.value, f"the {role} is {' + '.join(parts)}", f"--{role} A,B,C")
             vectors[role] = Vector(parts)
         elif evident := _evident_vector(fields, role):
-            vectors[role] = evident
+            vectors[role] = Vector((evident,))
+            if evident not in _USUAL_NAMES[role]:
+                text = f"the {role} is {evident}, the only candidate (override: --{role} A,B,C)"
+                notes.append(Note("assumption", text, role.value))
 
     bgr, corrected = _bgr_cameras(known, pairs)
     if bgr:
@@ -64,11 +68,12 @@ def apply_conventions(name: str, pairs: Sequence[tuple[Leaf, Field]]) -> Convent
     return Conventions(schema, known.fps, known.robot, frozenset(bgr), tuple(notes))
 
 
-def _evident_vector(fields: Schema, role: Role) -> Vector | None:
+def _evident_vector(fields: Schema, role: Role) -> str | None:
     """The field that has the usual name, or the only candidate. Anything else is ambiguous."""
-    candidates = [field.name for field in fields.with_role(role) if can_join(field)]
-    chosen = [name for name in _USUAL_NAMES[role] if name in candidates][:1] or candidates
-    return Vector(tuple(chosen)) if len(chosen) == 1 else None
+    candidates = fields.with_role(role)
+    usual = [fields[name] for name in _USUAL_NAMES[role] if name in fields]
+    sole = candidates if len(candidates) == 1 and len(candidates[0].shape) <= 1 else []
+    return next((field.name for field in [*usual, *sole] if can_join(field)), None)
 
 
 def _bgr_cameras(

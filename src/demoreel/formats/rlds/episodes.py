@@ -16,11 +16,13 @@ from demoreel.formats.rlds.roles import STEPS, holds_character_codes, is_per_ste
 from demoreel.formats.rlds.shard import Shard
 from demoreel.formats.rlds.wire import MalformedError
 from demoreel.media.image_column import SwappedColumn
-from demoreel.model.column import ArrayColumn, Column
+from demoreel.model.column import BLOCK_BYTES, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
+
+_INVALID = ("invalid", "episode_metadata/invalid")
 
 
 class EpisodeReader:
@@ -52,7 +54,7 @@ class EpisodeReader:
             columns,
             attrs=partial(self._attrs, example, place),
             origin=Origin(number, shard.name, number - shard.first_episode),
-            notes=self._undeclared(example),
+            notes=[*self._undeclared(example), *self._invalidity(example, place)],
         )
 
     def _count_steps(self, example: Example) -> int:
@@ -84,6 +86,14 @@ class EpisodeReader:
             if not _is_left_out(example, leaf)
         }
 
+    def _invalidity(self, example: Example, place: Place) -> list[Note]:
+        marks = [leaf for leaf in self._attr_leaves if leaf.key in _INVALID and leaf.dtype == bool]
+        return [
+            Note("warning", f"an episode marked `{leaf.key}` is kept like any other")
+            for leaf in marks
+            if not _is_left_out(example, leaf) and np.any(_attr(example, leaf, place))
+        ]
+
     def _undeclared(self, example: Example) -> list[Note]:
         keys = sorted(example.keys - self._declared)
         return [
@@ -98,7 +108,7 @@ def _is_left_out(example: Example, leaf: Leaf) -> bool:
 
 
 def _attr(example: Example, leaf: Leaf, place: Place) -> Any:
-    """An episode-level value. A sequence of images stays encoded, since it can be a whole video."""
+    """An episode-level value. A long sequence, or one of images, stays a lazy column."""
     with _as_damage(place):
         if not leaf.sequences:
             return open_column(example, leaf, item_field(leaf), 1, place)[0]
@@ -106,8 +116,8 @@ def _attr(example: Example, leaf: Leaf, place: Place) -> Any:
         column = open_column(
             example, leaf, item_field(leaf), 1 if length is None else length, place
         )
-    stored = column.stored()
-    return column[:] if stored is None else list(stored.files)
+    lazy = column.field.encoded or len(column) * column.step_bytes > BLOCK_BYTES
+    return column if lazy else column[:]
 
 
 @contextmanager

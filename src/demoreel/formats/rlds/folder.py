@@ -11,12 +11,19 @@ from demoreel.model.notes import Note
 INFO_FILE = "dataset_info.json"
 FEATURES_FILE = "features.json"
 
+MAX_SIDE_FILE_BYTES = 64 << 20
+
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 _SHARD = re.compile(r"\.(tfrecord|array_record|riegeli|parquet)(-\d+(-of-\d+)?)?$")
 
 
 def is_version_folder(path: Path) -> bool:
     return (path / INFO_FILE).is_file()
+
+
+def dataset_folder_name(folder: Path) -> str:
+    """That of the folder above a version folder, or of the folder itself if it was renamed."""
+    return (folder.parent if _VERSION.fullmatch(folder.name) else folder).name
 
 
 def version_folders(path: Path) -> list[Path]:
@@ -50,14 +57,15 @@ def choose_version(path: Path) -> tuple[Path, list[Note]]:
 
 
 def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], list[str]]:
-    """The side files, and the names of shards and folders that the metadata does not list."""
+    """The side files, and the names of the unlisted shards, folders and large files."""
     side_files, unlisted = {}, []
     for path in sorted(folder.iterdir()):
         if path.name in shard_names or path.name in (INFO_FILE, FEATURES_FILE):
             continue
         if path.name.startswith("."):
             continue
-        if not path.is_file() or ".tfrecord" in path.name or _SHARD.search(path.name):
+        is_shard = ".tfrecord" in path.name or _SHARD.search(path.name)
+        if is_shard or not path.is_file() or path.stat().st_size > MAX_SIDE_FILE_BYTES:
             unlisted.append(path.name)
         else:
             side_files[path.name] = path

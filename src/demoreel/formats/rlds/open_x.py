@@ -7,6 +7,7 @@ table never rescales an action or inverts a gripper.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _SUFFIX = "_converted_externally_to_rlds"
@@ -30,13 +31,6 @@ _MOTION = ("world_vector", "rotation_delta")
 _CLOSING = (*_MOTION, "gripper_closedness_action")
 _OPENING = (*_MOTION, "open_gripper")
 _TWO_CAMERAS = ("image", "wrist_image")
-_FMB = KnownSet(
-    10,
-    "Franka",
-    state=("eef_pose", "state_gripper_pose"),
-    bgr=("image_side_1", "image_side_2", "image_wrist_1", "image_wrist_2"),
-    corrected_in_copies=False,
-)
 
 _KNOWN = {
     "aloha_mobile": KnownSet(50, None),
@@ -69,10 +63,14 @@ _KNOWN = {
     "dlr_sara_pour": KnownSet(10, "DLR SARA"),
     "dobbe": KnownSet(3.75, "Hello Stretch", rate_caveat=", though RDT lists it at 30"),
     "droid": KnownSet(15, "Franka", state=("cartesian_position", "gripper_position")),
-    "droid_100": KnownSet(15, "Franka", state=("cartesian_position", "gripper_position")),
     "eth_agent_affordances": KnownSet(66.6, None),
-    "fmb": _FMB,
-    "fmb_dataset": _FMB,
+    "fmb": KnownSet(
+        10,
+        "Franka",
+        state=("eef_pose", "state_gripper_pose"),
+        bgr=("image_side_1", "image_side_2", "image_wrist_1", "image_wrist_2"),
+        corrected_in_copies=False,
+    ),
     "fractal20220817_data": KnownSet(
         3, "Google Robot", _CLOSING, ("base_pose_tool_reached", "gripper_closed")
     ),
@@ -98,7 +96,6 @@ _KNOWN = {
     "qut_dexterous_manpulation": KnownSet(30, None),
     "rh20t": KnownSet(10, "Flexiv", ("tcp_base", "gripper"), ("tcp_base", "gripper_width")),
     "robo_net": KnownSet(1, None),
-    "robo_set": KnownSet(5, "Franka"),
     "roboset": KnownSet(5, "Franka"),
     "roboturk": KnownSet(10, "Sawyer", _CLOSING),
     "stanford_hydra_dataset": KnownSet(10, "Franka", bgr=_TWO_CAMERAS),
@@ -122,6 +119,24 @@ _KNOWN = {
 }
 
 
-def look_up(name: str) -> KnownSet:
-    """The entry for a dataset's name, or one that knows nothing."""
-    return _KNOWN.get(name.removesuffix(_SUFFIX), KnownSet(None, None))
+# Some published sets name themselves, and their shards, otherwise than they are known.
+_ALIASES = {
+    "droid_100": "droid",
+    "droid_101": "droid",
+    "r2d2_faceblur": "droid",
+    "liber_o10": "libero_10_no_noops",
+    "libero_goal": "libero_goal_no_noops",
+    "libero_object": "libero_object_no_noops",
+    "libero_spatial": "libero_spatial_no_noops",
+    "fmb_dataset": "fmb",
+    "robo_set": "roboset",
+}
+
+
+def look_up(names: Sequence[str]) -> tuple[str, KnownSet]:
+    """The name and entry of the first that is known, or an entry that knows nothing."""
+    for name in names:
+        key = _ALIASES.get(name, name.removesuffix(_SUFFIX))
+        if key in _KNOWN:
+            return key, _KNOWN[key]
+    return names[0], KnownSet(None, None)

@@ -9,7 +9,13 @@ from demoreel.formats.rlds.conventions import apply_conventions
 from demoreel.formats.rlds.dataset_info import read_dataset_info
 from demoreel.formats.rlds.episodes import EpisodeReader
 from demoreel.formats.rlds.features import Features, read_features
-from demoreel.formats.rlds.folder import FEATURES_FILE, INFO_FILE, choose_version, other_files
+from demoreel.formats.rlds.folder import (
+    FEATURES_FILE,
+    INFO_FILE,
+    choose_version,
+    dataset_folder_name,
+    other_files,
+)
 from demoreel.formats.rlds.roles import fields_of, holds_character_codes, is_per_step
 from demoreel.formats.rlds.source import RldsSource
 from demoreel.model.dataset import Dataset
@@ -27,7 +33,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
             "but not an RLDS one. Open a dataset, or a config of this one, that holds episodes."
         )
     pairs = fields_of(features.leaves)
-    assumed = apply_conventions(info.name, pairs)
+    assumed = apply_conventions([info.name, dataset_folder_name(folder)], pairs)
     bgr = options.bgr_cameras(assumed.schema)
     notes += assumed.notes if bgr is None else without_topic(assumed.notes, "bgr")
     notes += _feature_notes(features)
@@ -36,7 +42,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     side_files, unlisted = other_files(folder, shard_names)
     if unlisted:
         shown = ", ".join(unlisted[:5]) + (f" and {len(unlisted) - 5} more" if unlisted[5:] else "")
-        notes.append(Note("warning", f"not read, as {INFO_FILE} does not list them: {shown}"))
+        notes.append(Note("warning", f"left out, as {INFO_FILE} does not list them: {shown}"))
 
     reader = EpisodeReader(features, pairs, assumed.bgr if bgr is None else bgr)
     source = RldsSource(folder, info, reader)

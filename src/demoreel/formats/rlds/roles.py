@@ -17,6 +17,8 @@ _INSTRUCTION_NAMES = (
     "natural_language_instruction",
     "instruction",
     "episode_language_instruction",
+    "task_description",
+    "language",
     "task",
     "prompt",
 )
