@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +62,14 @@ def compare(source, scratch, peer_command, rounds):
         script = workloads.PEERS / "lerobot_port.py"
         return timed([*peer_command, script, source, output, codec, FPS], OFFLINE, True)
 
+    def score(route, output):
+        # TFDS decodes JPEG coarsely, and that loss is not the fault of lerobot's encoder.
+        if route != "lerobot":
+            return psnr(source, output)
+        command = [*peer_command, workloads.PEERS / "psnr_against_tfds.py", source, output]
+        found = subprocess.run(command, env=os.environ | OFFLINE, capture_output=True, check=True)
+        return float(found.stdout)
+
     routes = {"demoreel": ours, "floor": floor, "lerobot": peer}
     # The quick routes take turns before and after the slow ones, since machines drift.
     quick = [(route, codec) for codec in ("h264", "av1") for route in ("demoreel", "floor")]
@@ -78,7 +87,7 @@ def compare(source, scratch, peer_command, rounds):
             f"{min(times):.1f}-{max(times):.1f}" if times[1:] else "one run",
             max(run.peak_bytes for run in found) / 1e6,
             folder_bytes(output) / 1e6,
-            psnr(source, output),
+            score(route, output),
         )
     return results
 

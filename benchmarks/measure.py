@@ -48,12 +48,12 @@ def folder_bytes(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def psnr(source, output):
-    """Over every frame, in RGB, against the source's JPEG files as libjpeg decodes them."""
+def psnr(source, output, decode=lambda data: Image.open(io.BytesIO(data))):
+    """Over every frame, in RGB, against the source's JPEG files, by default libjpeg's pixels."""
     shards = sorted(source.glob("*.tfrecord-*"))
     files = (data for camera in CAMERAS for shard in shards for data in jpegs(shard, camera))
     errors = [
-        np.mean((np.asarray(Image.open(io.BytesIO(data)), np.float32) - frame) ** 2)
+        np.mean((np.asarray(decode(data), np.float32) - frame) ** 2)
         for data, frame in zip(files, _frames(output), strict=True)
     ]
     return float(10 * np.log10(255**2 / np.mean(errors)))

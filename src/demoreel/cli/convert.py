@@ -2,105 +2,77 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import demoreel
-from demoreel.cli import options, porting_script
-from demoreel.cli.failures import reported
-from demoreel.cli.options import OUTPUT, RUNNING, option
+from demoreel.cli import porting_script
+from demoreel.cli.command import Command, flag, option_group, value
+from demoreel.cli.source import open_source, source_options
 from demoreel.model.errors import UsageError
 
-_SCRIPT = "In place of SRC and DST, as in LeRobot's Open X script"
-_INTERRUPTED = "Interrupted, so the output is not there yet. Run the same command to carry on."
+_WRITING = {
+    "codec": value("CODEC", "h264 (the default), av1 or hevc.", default="h264"),
+    "quality": value("LEVEL", "low, normal (the default), high or lossless.", default="normal"),
+    "images": flag("Keep the source's image files, in columns."),
+    "names": value("STYLE", "standard (the default), openx or source."),
+}
+_RUNNING = {
+    "workers": value("N", "Processes. One for each CPU by default.", type=int),
+    "overwrite": flag("Replace the dataset at DST once the new one is whole."),
+    "skip_bad": flag("Leave out damaged episodes and list them."),
+    "dry_run": flag("Show the plan and write nothing."),
+    "quiet": flag("Print only notes and errors."),
+}
 
 
+@click.command(
+    cls=Command,
+    interrupted="Interrupted, so the output is not there yet. Run the same command to carry on.",
+)
+@click.argument("source", metavar="SRC", required=False)
+@click.argument("destination", metavar="DST", required=False)
+@option_group(
+    "Output", to=value("FORMAT", "lerobot, which means v3.0.", default="lerobot"), **_WRITING
+)
+@source_options
+@option_group("Running", **_RUNNING)
+@option_group(
+    "In place of SRC and DST, as in LeRobot's Open X script",
+    raw_dir=value("DIR", "The RLDS dataset."),
+    repo_id=value("USER/NAME", "Write under $HF_LEROBOT_HOME."),
+    push_to_hub=value("0|1", "Only 0 is supported.", default="0"),
+)
 def convert(
-    source: Annotated[
-        str | None, typer.Argument(metavar="SRC", help="The dataset to read.")
-    ] = None,
-    destination: Annotated[
-        str | None, typer.Argument(metavar="DST", help="The folder to create.")
-    ] = None,
-    to: Annotated[
-        str, option(OUTPUT, "--to", "The format; lerobot means v3.0.", "FORMAT")
-    ] = "lerobot",
-    codec: Annotated[str, option(OUTPUT, "--codec", "h264, av1 or hevc.", "CODEC")] = "h264",
-    quality: Annotated[
-        str, option(OUTPUT, "--quality", "low, normal, high or lossless.", "LEVEL")
-    ] = "normal",
-    images: Annotated[
-        bool, option(OUTPUT, "--images", "Keep the source's image files, in columns.")
-    ] = False,
-    names: Annotated[
-        str | None, option(OUTPUT, "--names", "standard (the default), openx or source.", "STYLE")
-    ] = None,
-    split: options.Split = None,
-    episodes: options.Episodes = None,
-    fps: options.Fps = None,
-    robot: options.Robot = None,
-    action: options.Action = None,
-    state: options.State = None,
-    bgr: options.Bgr = None,
-    workers: Annotated[
-        int | None, option(RUNNING, "--workers", "Processes; one per CPU by default.", "N")
-    ] = None,
-    overwrite: Annotated[
-        bool, option(RUNNING, "--overwrite", "Replace the dataset at DST, once done.")
-    ] = False,
-    skip_bad: Annotated[
-        bool, option(RUNNING, "--skip-bad", "Leave out and list damaged episodes.")
-    ] = False,
-    dry_run: Annotated[
-        bool, option(RUNNING, "--dry-run", "Show the plan and write nothing.")
-    ] = False,
-    quiet: Annotated[bool, option(RUNNING, "--quiet", "Print only notes and errors.")] = False,
-    raw_dir: Annotated[str | None, option(_SCRIPT, "--raw-dir", "The RLDS dataset.", "DIR")] = None,
-    repo_id: Annotated[
-        str | None, option(_SCRIPT, "--repo-id", "Write under $HF_LEROBOT_HOME.", "USER/NAME")
-    ] = None,
-    push_to_hub: Annotated[
-        str, option(_SCRIPT, "--push-to-hub", "Only 0 is supported.", "0|1")
-    ] = "0",
-    debug: options.Debug = False,
+    source: str | None,
+    destination: str | None,
+    to: str,
+    raw_dir: str | None,
+    repo_id: str | None,
+    push_to_hub: str,
+    **reading: Any,
 ) -> None:
-    """Convert a dataset. After an interruption, the same command carries on."""
-    with reported(debug, _INTERRUPTED):
-        porting_script.check_push(push_to_hub)
-        as_script = raw_dir is not None or repo_id is not None
-        if raw_dir and repo_id and source is None:
-            source, destination = raw_dir, porting_script.repo_folder(repo_id)
-        elif as_script or source is None or destination is None:
-            raise UsageError("Give either SRC and DST, or --raw-dir DIR and --repo-id USER/NAME.")
-        dataset = options.open_source(
-            source,
-            fps=fps,
-            robot=robot,
-            bgr=bgr,
-            split=split,
-            episodes=episodes,
-            action=action,
-            state=state,
-        )
-        report = demoreel.write(
-            porting_script.with_fallback_rate(dataset) if as_script else dataset,
-            destination,
-            to,
-            codec=codec,
-            quality=quality,
-            images=images,
-            names=names or ("openx" if as_script else "standard"),
-            workers=workers,
-            overwrite=overwrite,
-            skip_bad=skip_bad,
-            dry_run=dry_run,
-            quiet=quiet,
-        )
-    if dry_run or not quiet:
-        from demoreel.review.report_text import report_text
+    """Convert the dataset SRC into the new folder DST.
 
-        print(report_text(report, with_notes=not _notes_already_on_stdout()))
+    After an interruption, the same command carries on.
+    """
+    from demoreel.review.report_text import report_text
+
+    writing = {name: reading.pop(name) for name in (*_WRITING, *_RUNNING)}
+    porting_script.check_push(push_to_hub)
+    as_script = raw_dir is not None or repo_id is not None
+    if raw_dir and repo_id and source is None:
+        source, destination = raw_dir, porting_script.repo_folder(repo_id)
+    elif as_script or source is None or destination is None:
+        raise UsageError("Give either SRC and DST, or --raw-dir DIR and --repo-id USER/NAME.")
+    dataset = open_source(source, **reading)
+    if as_script:
+        dataset = porting_script.with_fallback_rate(dataset)
+    writing["names"] = writing["names"] or ("openx" if as_script else "standard")
+    report = demoreel.write(dataset, destination, to, **writing)
+    if report.dry_run or not writing["quiet"]:
+        print(report_text(report, with_notes=not _notes_already_on_stdout()), flush=True)
 
 
 def _notes_already_on_stdout() -> bool:

@@ -1,43 +1,25 @@
 """`demoreel info`."""
 
-import json
-from typing import Annotated
+from json import dumps
+from typing import Any
 
-import typer
+import click
 
 import demoreel
-from demoreel.cli import options
-from demoreel.cli.failures import reported
+from demoreel.cli.command import Command, flag, option_group
+from demoreel.cli.source import open_source, source_options
 
 
-def info(
-    source: Annotated[str, typer.Argument(metavar="SRC", help="The dataset's folder.")],
-    as_json: Annotated[bool, options.option(None, "--json", "Print JSON.")] = False,
-    split: options.Split = None,
-    episodes: options.Episodes = None,
-    fps: options.Fps = None,
-    robot: options.Robot = None,
-    action: options.Action = None,
-    state: options.State = None,
-    bgr: options.Bgr = None,
-    debug: options.Debug = False,
-) -> None:
+@click.command(cls=Command)
+@click.argument("source", metavar="SRC")
+@option_group("Output", json=flag("Print JSON."))
+@source_options
+def info(source: str, json: bool, **reading: Any) -> None:
     """Show a dataset's episodes, splits, fields and assumptions."""
-    with reported(debug):
-        from demoreel.review.info import info_text
+    from demoreel.review.info import info_text
 
-        dataset = options.open_source(
-            source,
-            fps=fps,
-            robot=robot,
-            bgr=bgr,
-            split=split,
-            episodes=episodes,
-            action=action,
-            state=state,
-        )
-        described = demoreel.info(dataset)
-        print(json.dumps(described, indent=2) if as_json else info_text(described), flush=True)
-        if damage := described["damage"]:
-            more = f" Other files with damage: {len(damage) - 1:,}." if damage[1:] else ""
-            raise demoreel.DemoreelError(damage[0] + more)
+    described = demoreel.info(open_source(source, **reading))
+    print(dumps(described, indent=2) if json else info_text(described), flush=True)
+    if damage := described["damage"]:
+        more = f" Other files with damage: {len(damage) - 1:,}." if damage[1:] else ""
+        raise demoreel.DemoreelError(damage[0] + more)

@@ -3,39 +3,17 @@
 import io
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from demoreel.cli.convert import convert
 from demoreel.cli.info import info
 from demoreel.version import __version__
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(info)
-app.command()(convert)
 
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"demoreel {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", callback=_print_version, is_eager=True
-        ),
-    ] = False,
-) -> None:
+@click.group(commands=[info, convert], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="demoreel %(version)s")
+def commands() -> None:
     """Convert robot demonstration datasets, with nothing invented or silently lost."""
 
 
@@ -45,4 +23,4 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="demoreel")
+    commands(prog_name="demoreel")

@@ -19,7 +19,7 @@ class Estimate:
 
 
 def estimate_output(
-    dataset: Dataset, writer: Writer, *, thorough: bool, skip_bad: bool
+    dataset: Dataset, writer: Writer, thorough: bool, skip_bad: bool
 ) -> Estimate | None:
     """None if no trial episode is usable. A small job gets one trial unless `thorough`."""
     sizes = dataset.source.stored_bytes(dataset.numbers)

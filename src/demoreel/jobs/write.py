@@ -27,6 +27,8 @@ from demoreel.model.wording import byte_size
 from demoreel.storage.staging import Staging, free_bytes
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_AMPLE_SPACE = 100
+"""With this many times the source's size free, the output's is not worth estimating."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,10 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
     if request.dry_run and damage:
         warnings.append(Note("warning", "the counts include episodes that will be skipped"))
     side_files = [Note("note", f"{name} is copied into the sidecar") for name in dataset.side_files]
-    estimate = estimate_output(dataset, job.writer, thorough=request.dry_run, skip_bad=job.skip_bad)
+    stored_bytes = sum(part.stored_bytes for part in parts)
+    estimate = None
+    if request.dry_run or free_bytes(request.destination) < stored_bytes * _AMPLE_SPACE:
+        estimate = estimate_output(dataset, job.writer, request.dry_run, job.skip_bad)
     return Report(
         destination=request.destination,
         format=request.format,

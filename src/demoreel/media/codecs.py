@@ -12,7 +12,7 @@ KEYFRAME_INTERVAL = 2
 _LEVELS = {
     "h264": {"low": 31, "normal": 25, "high": 19},
     "hevc": {"low": 31, "normal": 25, "high": 19},
-    "av1": {"low": 42, "normal": 30, "high": 16},
+    "av1": {"low": 47, "normal": 36, "high": 22},
 }
 CODECS = tuple(_LEVELS)
 QUALITIES = ("low", "normal", "high", "lossless")
@@ -62,11 +62,12 @@ class VideoSettings:
         """Single-threaded and without reordering: one encoder runs per core."""
         level = _LEVELS[self.codec].get(self.quality)
         if self.codec == "h264":
+            # Without CABAC, files are a twentieth larger and decode a third faster.
             return {
                 "preset": "superfast",
                 "tune": "psnr",
                 "qp": str(level or 0),
-                "x264-params": "scenecut=0:weightp=0",
+                "x264-params": "scenecut=0:weightp=0:cabac=0",
             }
         if self.codec == "hevc":
             fixed = "pools=none:frame-threads=1:open-gop=0:scenecut=0:rc-lookahead=0:bframes=0"
@@ -76,5 +77,6 @@ class VideoSettings:
                 "tune": "psnr",
                 "x265-params": f"{control}:{fixed}:log-level=none:info=0",
             }
-        control = f"crf={level}" if level else "lossless=1"
-        return {"preset": "12", "svtav1-params": f"{control}:lp=1"}
+        # Two frames to a keyframe leave nothing to look ahead for, so real-time mode loses little.
+        control = f"crf={level}:pred-struct=1:rtc=1" if level else "lossless=1"
+        return {"preset": "11", "svtav1-params": f"{control}:lp=1"}

@@ -30,6 +30,10 @@ class SourceFile:
             status = path.stat()
         except FileNotFoundError:
             return None
+        except UnicodeError as error:
+            raise DemoreelError(
+                f"{path} cannot be named in this locale. Set LC_ALL=C.UTF-8."
+            ) from error
         except OSError as error:
             raise unreadable(path, error) from error
         return cls(path, status.st_size, status.st_mtime_ns, status.st_ino)

@@ -70,7 +70,7 @@ class LeRobotNumbering:
             self._task_steps.update(dict(episode.task_steps))
         self._statistics = self._statistics_tasks()
         # Statistics read every part, so they go first. Files then free parts from the start on.
-        files = sorted(self._file_tasks(), key=lambda entry: entry[0])
+        files = sorted(self._file_tasks(), key=lambda e: (e[0], isinstance(e[1], VideoFile)))
         self.tasks: list[FinishTask] = [*self._statistics, *(task for _, task in files)]
 
     def _statistics_tasks(self) -> list[FeatureStatistics]:

@@ -33,9 +33,9 @@ class DatasetInfo:
 def read_dataset_info(path: Path) -> DatasetInfo:
     content = read_json_object(path)
     info = snake_case(content)
-    file_format = info.get("file_format") or "tfrecord"
+    file_format = str(info.get("file_format") or "tfrecord").lower()
     if file_format != "tfrecord":
-        kind = "ArrayRecord" if file_format == "array_record" else file_format
+        kind = "ArrayRecord" if file_format == "array_record" else repr(file_format)
         raise DemoreelError(
             f"{path} describes {kind} shards, and demoreel reads TFRecord only. Get the TFRecord "
             "copy, or make one with `tfds convert_format --out_file_format=tfrecord`."
