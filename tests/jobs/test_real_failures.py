@@ -21,12 +21,13 @@ from support.outputs import digests
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes in /proc")
 
+PARTS = 10
 OPTIONS = ["--fps", "10", "--workers", "2"]
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    """Twelve parts. The padding makes each episode heavy enough to be a part of its own."""
+    """The padding makes the episodes heavy enough to be cut into `PARTS` parts."""
 
     def pad(_, record):
         record["steps/observation/image"][0] += bytes(2_200_000)
@@ -85,7 +86,7 @@ def workers_of(process):
 @pytest.mark.parametrize("seed", range(3))
 def test_kill_9_at_random_moments(source, undisturbed, tmp_path, seed):
     rng, out, finished = random.Random(seed), tmp_path / "out", {}
-    for count in [*sorted(rng.sample(range(10), 3)), 12]:
+    for count in [*sorted(rng.sample(range(PARTS), 3)), PARTS]:
         process = start(source, out)
         wait_for_parts(process, out, count)
         time.sleep(rng.uniform(0, 0.06))
@@ -98,7 +99,7 @@ def test_kill_9_at_random_moments(source, undisturbed, tmp_path, seed):
         finished = receipts(out)
     if not out.exists():
         assert (
-            f"resumed with {len(finished)} of 12 parts"
+            f"resumed with {len(finished)} of {PARTS} parts"
             in succeeds("convert", source, out, *OPTIONS).stdout
         )
     assert digests(out) == undisturbed
@@ -122,7 +123,7 @@ def test_a_worker_that_dies(source, tmp_path):
     assert_no_dataset(tmp_path / "out")
 
 
-@pytest.mark.parametrize("limit", [3_000, 60_000], ids=["in a part", "in a finished file"])
+@pytest.mark.parametrize("limit", [3_000, 95_000], ids=["in a part", "in a finished file"])
 def test_a_write_that_the_system_refuses(source, undisturbed, tmp_path, limit):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
@@ -131,7 +132,7 @@ def test_a_write_that_the_system_refuses(source, undisturbed, tmp_path, limit):
     assert "no room on the disk" in only_error(result)
     assert_no_dataset(tmp_path / "out")
     assert (
-        "resumed with 12" in succeeds("convert", source, tmp_path / "out", *OPTIONS).stdout
+        f"resumed with {PARTS}" in succeeds("convert", source, tmp_path / "out", *OPTIONS).stdout
     ) == (limit > 3_000)
     assert digests(tmp_path / "out") == undisturbed
 
@@ -139,7 +140,7 @@ def test_a_write_that_the_system_refuses(source, undisturbed, tmp_path, limit):
 def test_a_disk_that_fills(source, undisturbed, tmp_path):
     (tmp_path / "disk").mkdir()
     in_namespace = ["unshare", "--mount", "sh", "-ec"]
-    mount = "mount -t tmpfs -o size=400k none disk"
+    mount = "mount -t tmpfs -o size=300k none disk"
     if subprocess.run(
         [*in_namespace, mount], cwd=tmp_path, capture_output=True, check=False
     ).returncode:

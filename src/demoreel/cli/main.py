@@ -1,5 +1,6 @@
 """The `demoreel` command."""
 
+import gc
 import io
 import os
 import sys
@@ -23,4 +24,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    commands(prog_name="demoreel")
+    try:
+        commands(prog_name="demoreel")
+    finally:
+        # Collecting every library's objects on the way out takes a tenth of a second.
+        gc.freeze()

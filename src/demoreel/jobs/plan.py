@@ -12,8 +12,10 @@ from demoreel.version import __version__
 
 # Enough parts to keep many cores busy, each small enough that a crash loses only seconds.
 _WANTED_PARTS = 1024
-_SMALLEST_PART_BYTES = 2 << 20
-_LARGEST_PART_BYTES = 128 << 20
+_USUAL_PART_BYTES = (8 << 20, 128 << 20)
+# The last parts shrink, so that workers end together.
+_TAPER = 8
+_SMALLEST_PART_BYTES = 1 << 20
 _MOST_EPISODES = 128
 
 
@@ -30,15 +32,17 @@ class Part:
 
 def cut_parts(dataset: Dataset) -> list[Part]:
     sizes = dataset.source.stored_bytes(dataset.numbers)
-    target = min(max(sum(sizes) // _WANTED_PARTS, _SMALLEST_PART_BYTES), _LARGEST_PART_BYTES)
+    remaining = sum(sizes)
+    usual = min(max(remaining // _WANTED_PARTS, _USUAL_PART_BYTES[0]), _USUAL_PART_BYTES[1])
     parts = []
     start = size = 0
     for stop, added in enumerate(sizes, 1):
         size += max(added, 1)
+        target = max(min(usual, remaining // _TAPER), _SMALLEST_PART_BYTES)
         if size >= target or stop - start == _MOST_EPISODES or stop == len(sizes):
             source = dataset.source.fingerprint(dataset.numbers[start:stop])
             parts.append(Part(start, stop, size, f"{start:08d}-{_digest([stop, source])[:16]}"))
-            start, size = stop, 0
+            start, size, remaining = stop, 0, remaining - size
     return parts
 
 

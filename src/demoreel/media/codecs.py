@@ -67,7 +67,7 @@ class VideoSettings:
                 "preset": "superfast",
                 "tune": "psnr",
                 "qp": str(level or 0),
-                "x264-params": "scenecut=0:weightp=0:cabac=0",
+                "x264-params": "scenecut=0:weightp=0:cabac=0:force-cfr=1",
             }
         if self.codec == "hevc":
             fixed = "pools=none:frame-threads=1:open-gop=0:scenecut=0:rc-lookahead=0:bframes=0"

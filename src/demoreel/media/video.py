@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from demoreel.media.codecs import CODECS, KEYFRAME_INTERVAL, VideoSettings
-from demoreel.media.frames import video_frames
+from demoreel.media.frames import FrameConverter
 from demoreel.model.column import Column
 from demoreel.model.errors import UsageError
 
@@ -63,22 +64,42 @@ def _accepts(settings: VideoSettings) -> bool:
     return True
 
 
-def encode(column: Column, settings: VideoSettings) -> Iterator[Packet]:
-    """One packet a step, starting with a keyframe, independent of any other episode."""
-    encoder, frame_time = _open_encoder(settings), 1 / settings.rate
-    for step, frame in enumerate(video_frames(column, settings.pixel_format)):
-        frame.pts = step
-        frame.time_base = frame_time
-        # A decoded image is marked as a keyframe, and the encoder would obey.
-        frame.pict_type = PictureType.NONE
-        for packet in encoder.encode(frame):
-            yield Packet(bytes(packet), packet.is_keyframe)
-    for packet in encoder.encode(None):
-        yield Packet(bytes(packet), packet.is_keyframe)
+class EpisodeEncoder:
+    """Encodes columns one after another, each decodable without the others.
+
+    Opening an encoder can cost more than a short episode does, so one that holds no frame back
+    is kept for the next.
+    """
+
+    def __init__(self, settings: VideoSettings) -> None:
+        self.settings = settings
+        self._frames = FrameConverter(settings.pixel_format)
+        self._idle: VideoCodecContext | None = None
+        self._clock = itertools.count()
+
+    def encode(self, column: Column) -> Iterator[Packet]:
+        """One packet a step, starting with a keyframe."""
+        encoder, self._idle = self._idle or _open_encoder(self.settings), None
+        frame_time = 1 / self.settings.rate
+        held_back = 0
+        for step, frame in enumerate(self._frames.convert(column)):
+            frame.pts, frame.time_base = next(self._clock), frame_time
+            # A decoded image is marked as a keyframe, and the encoder would obey.
+            frame.pict_type = PictureType.NONE if step else PictureType.I
+            packets = encoder.encode(frame)
+            held_back += 1 - len(packets)
+            for packet in packets:
+                yield Packet(bytes(packet), packet.is_keyframe)
+        # SVT-AV1 answers from other threads, so what it holds back differs from run to run.
+        if held_back or self.settings.codec == "av1":
+            for packet in encoder.encode(None):
+                yield Packet(bytes(packet), packet.is_keyframe)
+        else:
+            self._idle = encoder
 
 
 def write_mp4(path: Path, packets: Iterable[Packet], settings: VideoSettings) -> None:
-    """Write packets from `encode`, with frame k shown at exactly k / fps."""
+    """Write packets from an `EpisodeEncoder`, with frame k shown at exactly k / fps."""
     frame_time = 1 / settings.rate
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
         # The stream's encoder sees no frame. Opened with equal settings, it supplies the header.

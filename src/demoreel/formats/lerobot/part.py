@@ -15,7 +15,7 @@ from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
 from demoreel.formats.lerobot.spools import PACKETS, PIXELS, ROWS, BatchSpool
 from demoreel.media.codecs import VideoSettings
 from demoreel.media.packet_spool import append_packet
-from demoreel.media.video import encode
+from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import Column
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError
@@ -62,6 +62,7 @@ class LeRobotPart:
     ) -> None:
         self._format = format
         self._videos = videos
+        self._encoders = {settings: EpisodeEncoder(settings) for settings in videos.values()}
         self._rows = rows
         self._pixels = pixels
         self._packets = packets
@@ -107,7 +108,7 @@ class LeRobotPart:
         self, column: Column, settings: VideoSettings, advance: Advance, share: float
     ) -> tuple[int, int]:
         offset, count = self._packets.tell(), 0
-        for count, packet in enumerate(encode(column, settings), 1):
+        for count, packet in enumerate(self._encoders[settings].encode(column), 1):
             append_packet(self._packets, packet)
             if count % _STEPS_PER_REPORT == 0:
                 advance(share * _STEPS_PER_REPORT)

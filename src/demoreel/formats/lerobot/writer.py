@@ -18,7 +18,7 @@ from demoreel.formats.lerobot.numbering import LeRobotNumbering
 from demoreel.formats.lerobot.part import open_part
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
 from demoreel.media.codecs import VideoSettings
-from demoreel.media.video import check_encoder, encode
+from demoreel.media.video import EpisodeEncoder, check_encoder
 from demoreel.model.column import ArrayColumn
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -65,7 +65,7 @@ class LeRobotWriter:
         for feature in self._layout.of_kind(Kind.VIDEO):
             column = episode[feature.field.name]
             trial = ArrayColumn(column.field, column[:_TRIAL_STEPS], column.place)
-            packets = encode(trial, self._videos[feature.key])
+            packets = EpisodeEncoder(self._videos[feature.key]).encode(trial)
             size += sum(len(packet.data) + _MP4_INDEX_BYTES for packet in packets) / len(trial)
         return size
 
