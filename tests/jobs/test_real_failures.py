@@ -38,10 +38,15 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(source, tmp_path_factory):
+def reference(source, tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed") / "out"
     succeeds("convert", source, out, *OPTIONS)
-    return digests(out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def undisturbed(reference):
+    return digests(reference)
 
 
 def start(source, out):
@@ -123,17 +128,19 @@ def test_a_worker_that_dies(source, tmp_path):
     assert_no_dataset(tmp_path / "out")
 
 
-@pytest.mark.parametrize("limit", [3_000, 95_000], ids=["in a part", "in a finished file"])
-def test_a_write_that_the_system_refuses(source, undisturbed, tmp_path, limit):
+@pytest.mark.parametrize("while_finishing", [False, True])
+def test_a_write_that_the_system_refuses(source, reference, undisturbed, tmp_path, while_finishing):
+    largest = max(video.stat().st_size for video in reference.rglob("*.mp4"))
+    limit = largest - 1 if while_finishing else 3_000
+
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
     result = run("convert", source, tmp_path / "out", *OPTIONS, preexec_fn=limit_files)
     assert "no room on the disk" in only_error(result)
     assert_no_dataset(tmp_path / "out")
-    assert (
-        f"resumed with {PARTS}" in succeeds("convert", source, tmp_path / "out", *OPTIONS).stdout
-    ) == (limit > 3_000)
+    report = succeeds("convert", source, tmp_path / "out", *OPTIONS).stdout
+    assert (f"resumed with {PARTS} of" in report) == while_finishing
     assert digests(tmp_path / "out") == undisturbed
 
 
