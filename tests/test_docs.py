@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from make_example import make_example
 
 import demoreel
+from make_example import make_example
 from support import sources
 from support.commands import succeeds
 
@@ -18,7 +18,7 @@ WITH_PYTHON = [page for page in PAGES if "```python" in page.read_text()]
 @pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    make_example("reach")
+    make_example("build/demo/rlds")
     demoreel.write(demoreel.open(sources.toy(tmp_path), fps=10), "out")
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, {})
