@@ -21,7 +21,7 @@ from support.outputs import digests
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes in /proc")
 
-PARTS = 10
+PARTS = 9
 OPTIONS = ["--fps", "10", "--workers", "2"]
 
 
@@ -91,7 +91,7 @@ def workers_of(process):
 @pytest.mark.parametrize("seed", range(3))
 def test_kill_9_at_random_moments(source, undisturbed, tmp_path, seed):
     rng, out, finished = random.Random(seed), tmp_path / "out", {}
-    for count in [*sorted(rng.sample(range(PARTS), 3)), PARTS]:
+    for count in [*sorted(rng.sample(range(PARTS - 3), 3)), PARTS]:
         process = start(source, out)
         wait_for_parts(process, out, count)
         time.sleep(rng.uniform(0, 0.06))
@@ -102,6 +102,7 @@ def test_kill_9_at_random_moments(source, undisturbed, tmp_path, seed):
             break
         assert finished.items() <= receipts(out).items()
         finished = receipts(out)
+    assert finished, "no kill came while there was work to resume"
     if not out.exists():
         assert (
             f"resumed with {len(finished)} of {PARTS} parts"
