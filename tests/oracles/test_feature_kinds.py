@@ -58,7 +58,7 @@ def reports(inputs, folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(paths, "FILES_PER_CHUNK", 2)
         patch.setattr(paths, "DATA_FILE_EPISODES", 2)
-        patch.setattr(paths, "VIDEO_FILE_MB", 0.004)
+        patch.setattr(paths, "VIDEO_FILE_MB", 0.002)
         for fps in RATES:
             toy = demoreel.open(inputs["toy"], fps=fps)
             made[fps] = demoreel.write(toy, folder / f"at-{fps}", workers=1)
