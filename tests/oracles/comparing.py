@@ -40,8 +40,8 @@ def assert_reads_as_tfds(dataset, episodes):
         assert ours.length == len(theirs["steps"])
         assert set(ours) == set(theirs["steps"][0])
         for name, column in ours.items():
-            stored = column.stored()
-            is_jpeg = stored is not None and stored.files[0].startswith(b"\xff\xd8")
+            stored = column.image_files()
+            is_jpeg = stored is not None and stored[0].startswith(b"\xff\xd8")
             for step, (value, expected) in enumerate(zip(column[:], theirs["steps"], strict=True)):
                 assert_same(value, expected[name], f"{number} {name} {step}", is_jpeg)
         assert set(ours.attrs) == set(theirs["attrs"])

@@ -18,6 +18,8 @@ def run_tool(tmp_path_factory):
         os.environ | OFFLINE | {"HF_HOME": str(home), "PYTHONPATH": str(SCRIPTS.parents[1])}
     )
     environment.pop("LEROBOT_HOME", None)
+    # The tools are not compiled when installed, since few of their modules are ever imported.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def run_tool(tool, *arguments):
         command = [*without_network(), python_with(tool), *map(str, arguments)]

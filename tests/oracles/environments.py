@@ -34,7 +34,7 @@ def python_with(*tools):
     folder = CACHE / f"{'-'.join(tools)}-{digest}"
     python = folder / "bin" / "python"
     CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "lock").open("w") as lock:
+    with (CACHE / f"{folder.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not ((folder / "complete").exists() and python.exists()):
             print(f"Building {folder}", file=sys.stderr)
@@ -43,7 +43,7 @@ def python_with(*tools):
             subprocess.run([*uv, "venv", "--python", _base_python(), folder], check=True)
             wanted = [f"--requirement={file}" for file in files]
             subprocess.run(
-                [*uv, "pip", "install", "--compile-bytecode", "--python", python, *wanted],
+                [*uv, "pip", "install", "--python", python, *wanted],
                 check=True,
             )
             (folder / "complete").touch()

@@ -4,15 +4,34 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import click
 
-from demoreel.cli.convert import convert
-from demoreel.cli.info import info
 from demoreel.version import __version__
 
+COMMANDS: tuple[str, ...] = (
+    *("info", "convert", "edit", "merge", "mirror", "diff"),
+    *("check", "repair", "render", "view", "cache", "push"),
+)
+COMMANDS = tuple(c for c in COMMANDS if Path(__file__).with_name(f"{c}.py").exists())  # TEMPORARY
 
-@click.group(commands=[info, convert], context_settings={"help_option_names": ["-h", "--help"]})
+
+class _Commands(click.Group):
+    """Each command is the function of that name, in the module of that name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"demoreel.cli.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="demoreel %(version)s")
 def commands() -> None:
     """Convert robot demonstration datasets, with nothing invented or silently lost."""

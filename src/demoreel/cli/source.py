@@ -2,50 +2,37 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import demoreel
-from demoreel.cli.command import Function, option_group, value
+from demoreel.cli.command import Function, flag, option_group, value
+from demoreel.cli.edit_options import apply_edits, edit_options
 
 if TYPE_CHECKING:
     from demoreel.model.dataset import Dataset
 
-_choosing = option_group(
-    "Choosing episodes",
-    split=value("NAME", "Only this split."),
-    episodes=value("0-9,15", "Only these source numbers, inclusive."),
-)
-_declaring = option_group(
-    "What the source does not say",
-    fps=value("HZ", "The recording's rate. Changes no row.", type=float),
-    robot=value("NAME", "The robot's name."),
-    action=value("A,B,C", "Fields to join into the action, in order."),
-    state=value("A,B,C", "Fields to join into the state, in order."),
-    bgr=value("CAMERAS", "Cameras stored as BGR, or all, or none."),
-)
+_READING = {
+    "fps": value("HZ", "The recording's rate. Changes no row.", type=float),
+    "robot": value("NAME", "The robot's name."),
+    "bgr": value("CAMERAS", "Cameras stored as BGR, or all, or none."),
+    "topics": value("FILE", "For ROS logs: the topic map."),
+    "follow_links": flag("Let HDF5 links lead outside the dataset."),
+}
+
+reading_options = option_group("What the source does not say", **_READING)
 
 
 def source_options(function: Function) -> Function:
-    """The command passes these on to `open_source`."""
-    return _choosing(_declaring(function))
+    """The reading and the edit options. The command passes them on to `open_source`."""
+    return reading_options(edit_options(function))
 
 
-def open_source(
-    source: str,
-    *,
-    split: str | None,
-    episodes: str | None,
-    fps: float | None,
-    robot: str | None,
-    action: str | None,
-    state: str | None,
-    bgr: str | None,
-) -> Dataset:
-    """Open it, and apply the edit options in their fixed order."""
-    dataset = demoreel.open(source, fps=fps, robot=robot, bgr=bgr)
-    dataset = demoreel.edit.select(dataset, split=split, episodes=episodes)
-    if action is not None:
-        dataset = demoreel.edit.set_action(dataset, action)
-    if state is not None:
-        dataset = demoreel.edit.set_state(dataset, state)
-    return dataset
+def open_unedited(source: str | Sequence[str], skip_bad: bool = False, **options: Any) -> Dataset:
+    reading = {name: options[name] for name in _READING}
+    return demoreel.open(source, log_rate=options.get("resample"), skip_bad=skip_bad, **reading)
+
+
+def open_source(source: str | Sequence[str], skip_bad: bool = False, **options: Any) -> Dataset:
+    dataset = open_unedited(source, skip_bad, **options)
+    return apply_edits(dataset, **{k: v for k, v in options.items() if k not in _READING})

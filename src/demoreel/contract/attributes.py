@@ -49,8 +49,8 @@ class AttributeSpool:
     def _encode(self, value: Any) -> tuple[Any, Any]:
         if isinstance(value, Column):
             field = value.field
-            if stored := value.stored():
-                return self._append(stored.files), {"bulk": "files"}
+            if files := value.image_files():
+                return self._append(files), {"bulk": "files"}
             if not (field.varies or field.is_text):
                 shape = [len(value), *field.known_shape]
                 return self._append_numbers(value.blocks(), field.dtype, shape)

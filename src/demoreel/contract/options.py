@@ -8,18 +8,42 @@ from demoreel.media.codecs import CODECS, QUALITIES
 from demoreel.model.errors import UsageError
 
 NAMINGS = ("standard", "openx", "source")
+_JPEG_QUALITIES = {"low": 50, "normal": 90, "high": 97}
 
 
 @dataclass(frozen=True)
 class WriteOptions:
-    codec: str = "h264"
-    quality: str = "normal"
+    """None leaves a choice open, so that packets and image files may be copied as they are."""
+
+    codec: str | None = None
+    quality: str | None = None
     images: bool = False
     names: str = "standard"
+    jpeg_quality: int | None = None
+    name: str = ""
+    """The destination's last path level, for a format that stores its own name."""
+    parent_name: str = ""
+    """The level above that."""
+    single_file: bool = False
+    """Whether the destination is a file. The writer then writes one file, called `name`."""
+    native: bool = False
+    """Whether the dataset is of the target's own kind, so that its names and layout are kept."""
 
     def __post_init__(self) -> None:
         for option, allowed in (("codec", CODECS), ("quality", QUALITIES), ("names", NAMINGS)):
-            if (value := getattr(self, option)) not in allowed:
+            value = getattr(self, option)
+            if value not in allowed and (value is not None or option == "names"):
                 raise UsageError(
                     f"--{option} cannot be {value!r}. Use one of: {', '.join(allowed)}."
                 )
+        if self.jpeg_quality is not None and not 1 <= self.jpeg_quality <= 100:
+            raise UsageError(f"--jpeg-quality cannot be {self.jpeg_quality}. Give 1 to 100.")
+
+    @property
+    def lossless(self) -> bool:
+        return self.quality == "lossless"
+
+    @property
+    def jpeg_level(self) -> int:
+        """For the frames that have to be encoded as JPEG."""
+        return self.jpeg_quality or _JPEG_QUALITIES.get(self.quality or "normal", 100)

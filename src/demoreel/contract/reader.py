@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
@@ -14,6 +15,14 @@ from demoreel.model.schema import Schema
 class ReadOptions:
     bgr: Sequence[str] | None = None
     """The cameras stored as BGR, or `all`, or `none`. None leaves it to the format."""
+    follow_links: bool = False
+    """Whether a link inside a file, such as HDF5's external ones, may lead out of the dataset."""
+    topics: Path | None = None
+    """A log's topic map."""
+    log_rate: float | None = None
+    """The fixed rate onto which a log's topics are aligned."""
+    skip_bad: bool = False
+    """Whether a log that was cut short gives what can be read."""
 
     def bgr_cameras(self, schema: Schema) -> frozenset[str] | None:
         if self.bgr is None:

@@ -13,10 +13,11 @@ import pyarrow as pa
 from demoreel.contract.attributes import SPOOL_FILES, collect_attributes
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
-from demoreel.contract.writer import Finished, FinishTask, Placement
+from demoreel.contract.writer import Finished, FinishTask
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
+from demoreel.model.provenance import Placement
 from demoreel.model.wording import number_ranges
 from demoreel.storage.durable import write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
@@ -41,6 +42,7 @@ _EPISODES_SCHEMA = pa.schema(
         ("attr_offset", pa.int64()),
     ]
 )
+_USERS_OPTIONS = ("codec", "quality", "jpeg_quality", "images", "names")
 _ROW_GROUP_BYTES = 4 << 20
 _ROW_BYTES = 256
 
@@ -120,7 +122,7 @@ def write_sidecar(
         "version": SIDECAR_VERSION,
         "written_by": f"demoreel {__version__}",
         "format": format,
-        "options": asdict(options),
+        "options": {name: getattr(options, name) for name in _USERS_OPTIONS},
         "fps": dataset.fps,
         "robot": dataset.robot,
         "splits": {name: number_ranges(members) for name, members in splits.items()},

@@ -10,30 +10,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from demoreel.contract.receipt import Receipt
 from demoreel.model.episode import Episode
 from demoreel.model.notes import Note
+from demoreel.model.provenance import Placement
 
 Advance = Callable[[float], None]
 """Reports that a further fraction of the episode in hand is done."""
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where a source field goes in the output. A field may have several."""
-
-    field: str
-    target: str
-    kind: str
-    """`column`, `video`, `images`, `task` or `sidecar`."""
-    form: str
-    """How it is stored, in words."""
-    span: tuple[int, int] | None = None
-    """The dimensions it fills, where the target joins several fields."""
 
 
 class Added(NamedTuple):
@@ -82,7 +68,12 @@ class Numbering(Protocol):
 
 class Writer(Protocol):
     @property
-    def placements(self) -> Sequence[Placement]: ...
+    def placements(self) -> Sequence[Placement]:
+        """At least one for every field, and one that holds it exactly unless it is a camera.
+
+        Fields of the kind `sidecar`, episode attributes and final observations are stored in the
+        sidecar for every writer, and are back in the episodes when the output is opened.
+        """
 
     @property
     def notes(self) -> Sequence[Note]:

@@ -10,13 +10,14 @@ from functools import partial
 import numpy as np
 
 from demoreel.edit.mapped import map_episodes
-from demoreel.model.column import Column, EncodedImages, Values
+from demoreel.model.column import Column, Values
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
+from demoreel.model.stored import Stored
 
 _EPISODES_TRIED = 16
 
@@ -67,7 +68,7 @@ class _SizedColumn(Column):
         super().__init__(field, len(inner), inner.place)
         self._inner = inner
 
-    def stored(self) -> EncodedImages | None:
+    def stored(self) -> Stored | None:
         return self._inner.stored()
 
     def read_range(self, start: int, stop: int) -> Values:

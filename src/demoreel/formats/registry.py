@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -16,47 +16,110 @@ from demoreel.model.errors import DemoreelError, UsageError
 
 
 @dataclass(frozen=True)
-class Format:
-    """A format's package has a `detect` module, and `reader` and `writer` ones as stated."""
+class Package:
+    """A reader of one or more formats: a package with `detect` and `reader` modules."""
 
     name: str
-    package: str
-    readable: bool
-    writable: bool
+    title: str
+    joins_files: bool = False
+    """Whether `reader.open_files` makes one dataset of the files that a glob or list names."""
 
     def module(self, name: str) -> Any:
-        return import_module(f"demoreel.formats.{self.package}.{name}")
+        return import_module(f"demoreel.formats.{self.name}.{name}")
 
 
-FORMATS = (
-    Format("lerobot", "lerobot", readable=False, writable=True),
-    Format("rlds", "rlds", readable=True, writable=False),
+@dataclass(frozen=True)
+class Target:
+    """A format that can be written."""
+
+    name: str
+    module: str
+    """Below `demoreel.formats`. It has `make_writer`."""
+    native: tuple[str, ...]
+    """The values of `Dataset.format` whose names, attributes and layout are this format's own."""
+    file_suffixes: tuple[str, ...] = ()
+    """A destination with one of these is a single file rather than a folder."""
+    public: bool = True
+
+
+_LEROBOT = ("lerobot", "lerobot-v2.1", "lerobot-v2.0")
+_ROBOMIMIC = ("robomimic", "libero", "mimicgen", "robosuite", "isaac-lab")
+
+# In the order of detection: formats with a file that marks them come first.
+PACKAGES: tuple[Package, ...] = (
+    Package("cache", "demoreel's cache"),
+    Package("lerobot", "LeRobot"),
+    Package("zarr", "Zarr"),
+    Package("torchrl", "TorchRL"),
+    Package("rlds", "RLDS"),
+    Package("hdf5", "HDF5", joins_files=True),
+    Package("ros", "ROS logs", joins_files=True),
+)
+PACKAGES = tuple(  # TEMPORARY
+    p
+    for p in PACKAGES
+    if all((Path(__file__).parent / p.name / f"{m}.py").exists() for m in ("detect",))
+)
+TARGETS = (
+    Target("lerobot", "lerobot.writer", _LEROBOT),
+    Target("lerobot-v2.1", "lerobot.v2_writer", _LEROBOT),
+    Target("rlds", "rlds.writer", ("rlds",)),
+    Target("aloha", "hdf5.aloha_writer", ("aloha", "agilex", "rdt")),
+    Target("robomimic", "hdf5.robomimic_writer", _ROBOMIMIC, (".hdf5", ".h5")),
+    Target("zarr", "zarr.writer", ("zarr",), (".zip",)),
+    Target("cache", "cache.writer", ("cache",), public=False),
 )
 
 
-def open_path(path: Path, options: ReadOptions) -> Dataset:
-    readable = ", ".join(format.name for format in FORMATS if format.readable)
-    for format in FORMATS:
-        if format.module("detect").holds_dataset(path):
-            if not format.readable:
-                raise DemoreelError(
-                    f"{path} is a {format.name} dataset, which this version writes but does not "
-                    f"read. It reads: {readable}."
-                )
-            return cast(Dataset, format.module("reader").open_dataset(path, options))
+def find_package(path: Path) -> Package:
+    for package in PACKAGES:
+        if package.module("detect").holds_dataset(path):
+            return package
+    known = ", ".join(package.title for package in PACKAGES)
     raise DemoreelError(
-        f"{path} holds no dataset that demoreel reads ({readable}). "
-        "For RLDS, name the folder that holds dataset_info.json, or the one above it."
+        f"{path} holds no dataset that demoreel reads ({known}). Name the dataset's own folder or "
+        "file: the one with meta/info.json, dataset_info.json or .zgroup, or with the episodes."
     )
+
+
+def open_path(path: Path, options: ReadOptions) -> Dataset:
+    return cast(Dataset, find_package(path).module("reader").open_dataset(path, options))
+
+
+def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
+    """One dataset, if the paths are all episode files of one format."""
+    package, *others = {find_package(path) for path in paths}
+    if others or not package.joins_files:
+        return None
+    return cast("Dataset | None", package.module("reader").open_files(paths, options))
 
 
 def is_dataset_root(path: Path) -> bool:
     """Whether `path` is itself one dataset, rather than a folder with datasets in it."""
-    return any(format.module("detect").is_dataset_root(path) for format in FORMATS)
+    return any(package.module("detect").is_dataset_root(path) for package in PACKAGES)
+
+
+def find_target(name: str) -> Target:
+    for target in TARGETS:
+        if target.name == name:
+            return target
+    choices = ", ".join(target.name for target in TARGETS if target.public)
+    raise UsageError(f"demoreel cannot write {name!r}. Use --to with one of: {choices}.")
+
+
+def own_target(dataset: Dataset) -> str:
+    """The format in which `edit`, `mirror`, `merge` and `repair` write a dataset by default."""
+    if dataset.format == "lerobot-v2.0":
+        return "lerobot-v2.1"
+    for target in sorted(TARGETS, key=lambda target: target.name != dataset.format):
+        if target.public and dataset.format in target.native:
+            return target.name
+    raise UsageError(
+        f"{dataset.path} is {dataset.format} data, which demoreel reads but does not write. "
+        "Choose the output's format with --to."
+    )
 
 
 def find_writer(name: str) -> Callable[[Dataset, WriteOptions], Writer]:
-    writable = {format.name: format for format in FORMATS if format.writable}
-    if name not in writable:
-        raise UsageError(f"demoreel cannot write {name!r}. Use --to {' or '.join(writable)}.")
-    return lambda dataset, options: writable[name].module("writer").make_writer(dataset, options)
+    module = import_module(f"demoreel.formats.{find_target(name).module}")
+    return cast(Callable[[Dataset, WriteOptions], Writer], module.make_writer)

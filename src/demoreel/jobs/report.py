@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.contract.receipt import Receipt, SkippedEpisode
-from demoreel.contract.writer import Placement
 from demoreel.model.notes import Note
+from demoreel.model.provenance import Placement
 from demoreel.model.wording import counted, number_ranges
 
 _RANGES_SHOWN = 8

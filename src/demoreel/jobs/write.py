@@ -10,7 +10,7 @@ from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
 from demoreel.edit.picture_sizes import settle_picture_sizes
-from demoreel.formats.registry import find_writer
+from demoreel.formats.registry import find_target, find_writer
 from demoreel.jobs.destination import check_location, check_replaceable
 from demoreel.jobs.estimate import estimate_output
 from demoreel.jobs.journal import Journal
@@ -47,6 +47,15 @@ def run_write(request: Request, observer: Observer) -> Report:
     started = time.monotonic()
     dataset, staging = request.dataset, Staging(request.destination)
     make_writer = find_writer(request.format)
+    target = find_target(request.format)
+    options = replace(
+        request.options,
+        name=request.destination.name,
+        parent_name=request.destination.parent.name,
+        single_file=request.destination.suffix.lower() in target.file_suffixes,
+        native=dataset.format in target.native,
+    )
+    request = replace(request, options=options)
     if not dataset:
         raise UsageError(f"{dataset.path}: there are no episodes to write.")
     try:

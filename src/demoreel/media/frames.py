@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from demoreel.media.ffmpeg_images import FrameDecoder
-from demoreel.model.column import Column, EncodedImages
+from demoreel.model.column import Column
 
 _USUAL_FORMATS = ("yuvj420p", "yuvj422p", "yuvj444p", "yuvj440p", "rgb24")
 _RGB_FORMATS = ("rgb24", "gbrp")
@@ -29,8 +29,8 @@ class FrameConverter:
 
     def convert(self, column: Column) -> Iterator[av.VideoFrame]:
         """Each step. YUV is limited-range BT.601; RGB equals the column's pixels."""
-        stored = None if self._to_rgb else column.stored()
-        frames = self._decoded(column, stored) if stored else map(_frame_from_array, column)
+        files = None if self._to_rgb else column.image_files()
+        frames = self._decoded(column, files) if files else map(_frame_from_array, column)
         for frame in frames:
             yield self._scaler.reformat(
                 frame,
@@ -41,10 +41,10 @@ class FrameConverter:
                 **_ONE_THREAD,
             )
 
-    def _decoded(self, column: Column, stored: EncodedImages) -> Iterator[av.VideoFrame]:
+    def _decoded(self, column: Column, files: Sequence[bytes]) -> Iterator[av.VideoFrame]:
         """JPEGs stay in YUV. Anything unusual goes through the column, which names any damage."""
         size = column.field.shape[:2]
-        for step, data in enumerate(stored.files):
+        for step, data in enumerate(files):
             frame = self._decoder.decode(data)
             if (
                 frame

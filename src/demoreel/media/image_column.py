@@ -6,23 +6,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from demoreel.media.images import ImageError, decode_image
-from demoreel.model.column import Array, Column, EncodedImages, Values
+from demoreel.media.images import ImageError, decode_image, swap_channels
+from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
+from demoreel.model.stored import EncodedImages, Stored
 
 _UNKNOWN_IMAGE_BYTES = 4 << 20
 
 
 class ImageColumn(Column):
-    """One image file a step, decoded on demand."""
+    """One image file a step, decoded on demand. `swapped` files have red and blue exchanged."""
 
-    def __init__(self, field: Field, files: Sequence[bytes], place: Place) -> None:
+    def __init__(
+        self, field: Field, files: Sequence[bytes], place: Place, swapped: bool = False
+    ) -> None:
         super().__init__(field, len(files), place)
         self._files = files
+        self._swapped = swapped
 
-    def stored(self) -> EncodedImages | None:
-        return EncodedImages(self._files)
+    def stored(self) -> Stored | None:
+        return EncodedImages(self._files, self._swapped)
 
     @property
     def step_bytes(self) -> int:
@@ -39,7 +43,7 @@ class ImageColumn(Column):
         return frames
 
     def decode(self, data: bytes) -> Array:
-        return decode_image(data, self.field.shape, self.field.dtype)
+        return decode_image(data, self.field.shape, self.field.dtype, self._swapped)
 
     def _pixels(self, step: int) -> Array:
         try:
@@ -49,11 +53,17 @@ class ImageColumn(Column):
 
 
 class SwappedColumn(Column):
-    """Another camera column with red and blue exchanged. Its stored form no longer applies."""
+    """Another camera column with red and blue exchanged."""
 
     def __init__(self, inner: Column) -> None:
         super().__init__(inner.field, len(inner), inner.place)
         self._inner = inner
+
+    def stored(self) -> Stored | None:
+        stored = self._inner.stored()
+        if isinstance(stored, EncodedImages):
+            return EncodedImages(stored.files, not stored.swapped)
+        return None
 
     @property
     def step_bytes(self) -> int:
@@ -61,11 +71,6 @@ class SwappedColumn(Column):
 
     def read_range(self, start: int, stop: int) -> Values:
         frames = self._inner.read_range(start, stop)
-        return list(map(_swap, frames)) if isinstance(frames, list) else _swap(frames)
-
-
-def _swap(pixels: Array) -> Array:
-    # Two strided copies are several times faster than copying a reversed view.
-    swapped = pixels.copy()
-    swapped[..., 0], swapped[..., 2] = pixels[..., 2], pixels[..., 0]
-    return swapped
+        return (
+            list(map(swap_channels, frames)) if isinstance(frames, list) else swap_channels(frames)
+        )

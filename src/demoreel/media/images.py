@@ -1,4 +1,4 @@
-"""Single images: decoding to a field's shape, and lossless encoding."""
+"""Single images: decoding to a field's shape, and encoding."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS, PNG_MAGIC, Fram
 from demoreel.model.column import Array
 from demoreel.model.field import Shape, shape_text
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
+_TIFF_MAGIC = (b"II*\0", b"MM\0*")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _JPEG_COLOURS = {1: "GRAY", 3: "RGB", 4: "RGBA"}
 _DEEP_FORMATS = {1: "gray16be", 3: "rgb48be", 4: "rgba64be"}
@@ -25,23 +26,48 @@ class ImageError(Exception):
     """An image file does not give the pixels that its field declares."""
 
 
-def decode_image(data: bytes, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Pixels as height x width x channel, uint8 or uint16. The file's kind is sniffed.
+def decode_image(data: bytes, shape: Shape, dtype: np.dtype[Any], swapped: bool = False) -> Array:
+    """Pixels as height x width x channel. The file's kind is sniffed.
 
     Grey, palette and alpha are converted to the declared channels, as TensorFlow does.
     """
     try:
-        if dtype == np.uint16:
+        if dtype != np.uint8 and data.startswith(_TIFF_MAGIC):
+            pixels = _decode_tiff(data, shape, dtype)
+        elif dtype == np.uint16:
             pixels = _decode_deep(data, shape)
         elif data.startswith(JPEG_MAGIC) and shape[2] in _JPEG_COLOURS:
-            pixels = _decode_jpeg(data, shape)
+            return _decode_jpeg(data, shape, swapped)
         else:
             pixels = _decode_with_pillow(data, shape)
     except (ValueError, OSError, SyntaxError, Image.DecompressionBombError) as error:
         unknown = isinstance(error, UnidentifiedImageError)
         reason = "it is not an image file" if unknown else error
         raise ImageError(f"the image cannot be decoded ({reason})") from error
-    return pixels.reshape(*pixels.shape[:2], -1)
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
+    return swap_channels(pixels) if swapped else pixels
+
+
+def swap_channels(pixels: Array) -> Array:
+    """A copy with red and blue exchanged."""
+    # Two strided copies are several times faster than copying a reversed view.
+    swapped = pixels.copy()
+    swapped[..., 0], swapped[..., 2] = pixels[..., 2], pixels[..., 0]
+    return swapped
+
+
+def describe_image(data: bytes) -> tuple[tuple[int, int, int], np.dtype[Any]]:
+    """The shape and dtype of a file's pixels, from its header."""
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            _check_size(image.height, image.width, (None, None))
+            channels = 3 if image.mode in ("P", "CMYK") else len(image.getbands())
+            dtype = "float32" if image.mode == "F" else "uint8"
+            if image.mode.startswith("I"):
+                dtype = "int32" if (image.mode, image.format) == ("I", "TIFF") else "uint16"
+            return (image.height, image.width, channels), np.dtype(dtype)
+    except (ValueError, OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ImageError("the image cannot be decoded (it is not an image file)") from error
 
 
 def _check_size(height: int, width: int, shape: Shape) -> None:
@@ -51,17 +77,30 @@ def _check_size(height: int, width: int, shape: Shape) -> None:
         raise ImageError(f"the image is {height}x{width}, not {shape_text(shape[:2])} as declared")
 
 
-def _decode_jpeg(data: bytes, shape: Shape) -> Array:
+def _decode_jpeg(data: bytes, shape: Shape, swapped: bool) -> Array:
     try:
         height, width, *_ = simplejpeg.decode_jpeg_header(data)
         _check_size(height, width, shape)
-        return np.asarray(simplejpeg.decode_jpeg(data, _JPEG_COLOURS[shape[2] or 3]))
+        return np.asarray(
+            simplejpeg.decode_jpeg(data, "BGR" if swapped else _JPEG_COLOURS[shape[2] or 3])
+        )
     except (ValueError, KeyError) as error:
         # libjpeg complains alike of lost pixels and of the stray bytes that webcams leave.
         # FFmpeg can tell them apart, and Pillow overlooks both.
         if FrameDecoder().decode(data) is None:
             raise ValueError(error if isinstance(error, ValueError) else "bad header") from error
-        return _decode_with_pillow(data + _JPEG_END, shape)
+        pixels = _decode_with_pillow(data + _JPEG_END, shape)
+        return swap_channels(pixels) if swapped else pixels.reshape(*pixels.shape[:2], -1)
+
+
+def _decode_tiff(data: bytes, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Depth, in one channel."""
+    with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
+        _check_size(image.height, image.width, shape)
+        pixels = np.array(image)
+    if pixels.ndim != 2 or not np.can_cast(pixels.dtype, dtype):
+        raise ImageError(f"the image holds {pixels.dtype} values, not {dtype} as declared")
+    return pixels.astype(dtype, copy=False)
 
 
 def _decode_with_pillow(data: bytes, shape: Shape) -> Array:
@@ -96,6 +135,12 @@ def opens_as(data: bytes, pixels: Array) -> bool:
     with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
         upright = "exif" not in image.info or image.getexif().get(_EXIF_ORIENTATION, 1) == 1
         return upright and image.format in ("JPEG", "PNG") and image.mode in modes
+
+
+def encode_jpeg(pixels: Array, quality: int, swapped: bool = False) -> bytes:
+    """Of uint8 RGB, with 4:2:0 colour as OpenCV and TensorFlow write it."""
+    order = "BGR" if swapped else "RGB"
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, order, "420"))
 
 
 def encode_lossless(pixels: Array) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from demoreel.media.video import Packet
+from demoreel.model.stored import Packet
 
 _HEADER = struct.Struct("<I?")
 

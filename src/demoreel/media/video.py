@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import cast
 
 import av
 from av.codec.context import Flags
@@ -18,6 +18,7 @@ from demoreel.media.codecs import CODECS, KEYFRAME_INTERVAL, VideoSettings
 from demoreel.media.frames import FrameConverter
 from demoreel.model.column import Column
 from demoreel.model.errors import UsageError
+from demoreel.model.stored import Packet
 
 # FFmpeg's AVColorSpace values.
 _MATRIX_RGB = 0
@@ -25,13 +26,6 @@ _MATRIX_BT601 = 6
 
 # SVT-AV1 accepts smaller frames, and then corrupts its memory.
 _SMALLEST_AV1_SIDE = 16
-
-
-class Packet(NamedTuple):
-    """One encoded frame. Packets are in display order."""
-
-    data: bytes
-    keyframe: bool
 
 
 def check_encoder(settings: VideoSettings) -> None:
@@ -107,7 +101,7 @@ def write_mp4(path: Path, packets: Iterable[Packet], settings: VideoSettings) ->
         _configure(stream.codec_context, settings)
         if settings.codec == "hevc":
             stream.codec_context.codec_tag = "hvc1"
-        for index, (data, keyframe) in enumerate(packets):
+        for index, (data, keyframe, _) in enumerate(packets):
             packet = av.Packet(data)
             packet.stream = stream
             packet.time_base = frame_time

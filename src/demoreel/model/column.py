@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from demoreel.model.errors import Place
 from demoreel.model.field import Field
+from demoreel.model.stored import EncodedImages, Stored
 
 BLOCK_BYTES = 4 << 20
 """How much of a column is in memory at once when it is streamed."""
@@ -22,16 +22,6 @@ _ONE_READ_BYTES = 1 << 16
 Array = NDArray[Any]
 Values = Array | list[Any]
 """Several steps: an array, or a list where the field's shape varies."""
-
-
-@dataclass(frozen=True)
-class EncodedImages:
-    """A column's stored form: one image file (JPEG, PNG) a step, read on demand.
-
-    A standard decoder gets the column's own pixels from them.
-    """
-
-    files: Sequence[bytes]
 
 
 class Column(ABC):
@@ -50,8 +40,19 @@ class Column(ABC):
     def read_range(self, start: int, stop: int) -> Values:
         """Steps `start` to `stop`, which lie inside the column, as values the caller may keep."""
 
-    def stored(self) -> EncodedImages | None:
+    def stored(self) -> Stored | None:
         """The stored form, if a writer could use it more cheaply than the pixels."""
+        return None
+
+    def image_files(self, swapped: bool = False) -> Sequence[bytes] | None:
+        """The stored image files, if there are any and their channel order is as asked."""
+        stored = self.stored()
+        if isinstance(stored, EncodedImages) and stored.swapped == swapped:
+            return stored.files
+        return None
+
+    def view(self) -> Array | None:
+        """All steps as an array that costs no read, such as a memory map. Never write to it."""
         return None
 
     @property
@@ -127,7 +128,8 @@ class Column(ABC):
         """Ranges that cover the sorted `steps`, bridging a gap only where that is cheap."""
         if not steps.size:
             return []
-        bridged = 1 if self.field.encoded else max(1, _ONE_READ_BYTES // self.step_bytes)
+        decoded = self.field.encoded or self.field.video
+        bridged = 1 if decoded else max(1, _ONE_READ_BYTES // self.step_bytes)
         runs = np.split(steps, np.flatnonzero(np.diff(steps) > bridged) + 1)
         return [(int(run[0]), int(run[-1]) + 1) for run in runs]
 
@@ -145,6 +147,9 @@ class ArrayColumn(Column):
     def __init__(self, field: Field, values: Array, place: Place) -> None:
         super().__init__(field, len(values), place)
         self._values = values
+
+    def view(self) -> Array:
+        return self._values
 
     def read_range(self, start: int, stop: int) -> Values:
         return self._values[start:stop].copy()

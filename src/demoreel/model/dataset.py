@@ -11,6 +11,7 @@ from typing import Any, Protocol, overload
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.notes import Note
+from demoreel.model.provenance import Provenance
 from demoreel.model.schema import Schema
 
 
@@ -58,6 +59,15 @@ class Dataset(Sequence[Episode]):
     notes: tuple[Note, ...] = ()
     edits: tuple[Mapping[str, Any], ...] = ()
     """What was applied since opening, in order, as JSON values."""
+    inputs: tuple[Path, ...] = ()
+    """The files and folders that are read, where `path` is only the folder that they share."""
+    provenance: Provenance | None = None
+    """What the dataset was converted from, where a sound sidecar says so."""
+
+    @property
+    def folder(self) -> Path:
+        """What an episode's `origin.file` is relative to."""
+        return self.path.parent if self.path.is_file() else self.path
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -21,6 +21,12 @@ class Origin:
     """Relative to the source's folder."""
     record: int | None = None
     """Its position in that file, where a file holds several."""
+    dataset: str | None = None
+    """Which source, where several were merged."""
+    first_step: int = 0
+    stride: float = 1
+    """Step k here is the source's step `first_step + floor(k * stride)`."""
+    mirrored: bool = False
 
 
 class Episode(Mapping[str, Column]):
@@ -32,16 +38,15 @@ class Episode(Mapping[str, Column]):
         columns: Mapping[str, Callable[[], Column]],
         attrs: Callable[[], Mapping[str, Any]],
         origin: Origin,
-        final: Mapping[str, Any] | None = None,
+        final: Callable[[], Mapping[str, Any]] = dict,
         notes: Iterable[Note] = (),
     ) -> None:
         self.length = length
         self.origin = origin
-        self.final: Mapping[str, Any] = final or {}
-        """The observation after the last action, by field, where the source has one."""
         self.notes = tuple(notes)
         self._openers = columns
         self._read_attrs = attrs
+        self._read_final = final
         self._open: dict[str, Column] = {}
 
     @cached_property
@@ -49,11 +54,41 @@ class Episode(Mapping[str, Column]):
         """What the source says of the episode as a whole. Values may be arrays, or columns."""
         return self._read_attrs()
 
+    @cached_property
+    def final(self) -> Mapping[str, Any]:
+        """The observation after the last action, by field, where the source has one."""
+        return self._read_final()
+
     def with_columns(self, columns: Mapping[str, Column]) -> Episode:
         """The same episode, with these columns added or replaced."""
         names = dict.fromkeys([*self, *columns])
         openers = {n: partial((columns if n in columns else self).__getitem__, n) for n in names}
-        return Episode(self.length, openers, self._read_attrs, self.origin, self.final, self.notes)
+        return self.changed(columns=openers)
+
+    def changed(
+        self,
+        *,
+        length: int | None = None,
+        columns: Mapping[str, Callable[[], Column]] | None = None,
+        attrs: Callable[[], Mapping[str, Any]] | None = None,
+        origin: Origin | None = None,
+        final: Callable[[], Mapping[str, Any]] | None = None,
+        notes: Iterable[Note] = (),
+    ) -> Episode:
+        """A copy with these parts replaced and these notes added. Nothing is opened or read."""
+        return Episode(
+            self.length if length is None else length,
+            self.openers if columns is None else columns,
+            attrs or self._read_attrs,
+            origin or self.origin,
+            final or self._read_final,
+            (*self.notes, *notes),
+        )
+
+    @property
+    def openers(self) -> dict[str, Callable[[], Column]]:
+        """Each column as a function that opens it, to build `changed` columns from."""
+        return {name: partial(self.__getitem__, name) for name in self}
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._open:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -49,6 +50,8 @@ class Field:
     """Whether an episode may lack this field."""
     encoded: bool = False
     """Whether each step is stored as an image file."""
+    video: bool = False
+    """Whether the steps are stored as frames of a video."""
 
     @property
     def is_text(self) -> bool:
@@ -86,6 +89,25 @@ class Field:
             "optional": self.optional or None,
         }
         return {key: value for key, value in described.items() if value is not None}
+
+    @classmethod
+    def from_json(cls, name: str, described: Mapping[str, Any]) -> Field:
+        names = described.get("dimension_names")
+        dtype = TEXT if described["dtype"] == "string" else np.dtype(str(described["dtype"]))
+        if dtype.kind not in "biufO":
+            raise ValueError(f"{name} has the unsupported dtype {dtype}")
+        return cls(
+            name,
+            dtype,
+            tuple(None if size is None else int(size) for size in described["shape"]),
+            Role(described["role"]),
+            tuple(map(str, names)) if names else None,
+            description=described.get("description"),
+            unit=described.get("unit"),
+            frame=described.get("frame"),
+            delta=described.get("delta"),
+            optional=bool(described.get("optional")),
+        )
 
 
 def shape_text(shape: Shape) -> str:

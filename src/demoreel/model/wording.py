@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 
@@ -36,3 +37,9 @@ def listed_names(names: str | Iterable[str]) -> list[str]:
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
     return list(names)
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts `demo_2` before `demo_10`."""
+    pieces = re.split(r"([0-9]{1,18})", name)
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]

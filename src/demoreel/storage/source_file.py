@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from demoreel.model.errors import DemoreelError
 
@@ -53,6 +55,24 @@ class SourceFile:
         if len(data) != size:
             raise DemoreelError(f"{self.path} shrank while it was being read. Try again.")
         return data
+
+    @property
+    def local_path(self) -> Path | None:
+        """For a library that is faster given a name, or for a memory map. None if remote."""
+        return self.path
+
+    def open(self) -> BinaryIO:
+        """A seekable file of the caller's own, for a library that reads from one."""
+        try:
+            return self.path.open("rb")
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+
+
+def stamp_files(paths: Iterable[Path], *settings: object) -> str:
+    """A source's fingerprint: it changes when one of these files does, or the `settings`."""
+    stamps = [file.stamp if file else None for file in map(SourceFile.find, paths)]
+    return hashlib.sha256(repr([stamps, settings]).encode()).hexdigest()
 
 
 class _Handle:

@@ -8,13 +8,13 @@ import numpy as np
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.sidecar import SIDECAR_FOLDER
-from demoreel.contract.writer import Placement
 from demoreel.formats.lerobot.layout import Feature, Kind, Layout, joins_vector, why_not_held
 from demoreel.formats.lerobot.names import ACTION, EXTRA, STATE, TASK
 from demoreel.media.codecs import VideoSettings
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Role, shape_text
 from demoreel.model.notes import Note, without_topic
+from demoreel.model.provenance import Placement
 from demoreel.model.schema import can_join
 
 _VECTOR_KEYS = {Role.ACTION: ACTION, Role.STATE: STATE}
@@ -59,10 +59,11 @@ def plan_notes(
 
 def _video_notes(videos: Mapping[str, VideoSettings], options: WriteOptions) -> Iterator[Note]:
     if any(not settings.keeps_rgb for settings in videos.values()):
+        used = next(iter(videos.values()))
         if options.quality == "lossless":
             loss = "AV1 is lossless only after colour is reduced to 4:2:0; --codec h264 is exact"
         else:
-            loss = f"cameras are re-encoded with loss ({options.codec}, {options.quality} quality)"
+            loss = f"cameras are re-encoded with loss ({used.codec}, {used.quality} quality)"
         yield Note("note", f"{loss}; --images keeps the source's image files instead")
     if any(settings.encoder == "libx264rgb" for settings in videos.values()):
         yield Note(

@@ -126,11 +126,11 @@ class EpisodeRows:
     def _image_files(self, feature: Feature, steps: slice) -> list[bytes]:
         """The source's files where lerobot would read them rightly. All are decoded, as a check."""
         column = self._episode[feature.field.name]
-        stored = column.stored() if column.field.dtype == feature.dtype else None
+        stored = column.image_files() if column.field.dtype == feature.dtype else None
         files = []
         for step, frame in enumerate(self._checked(feature.field, column[steps]), steps.start):
             pixels = frame.reshape(feature.shape).astype(feature.dtype, copy=False)
-            data = stored.files[step] if stored else None
+            data = stored[step] if stored else None
             if data is None or not opens_as(data, pixels):
                 data = encode_lossless(pixels)
                 if feature.kind is Kind.IMAGE and feature.field.encoded:
@@ -192,8 +192,8 @@ def _side_holds_files(field: Field) -> bool:
 
 
 def _side_files(column: Column, frames: Any, steps: slice) -> list[bytes]:
-    stored = column.stored()
-    return list(stored.files[steps]) if stored else [encode_lossless(frame) for frame in frames]
+    stored = column.image_files()
+    return list(stored[steps]) if stored else [encode_lossless(frame) for frame in frames]
 
 
 def _side_dtype(field: Field) -> np.dtype[Any]:

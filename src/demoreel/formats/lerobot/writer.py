@@ -46,7 +46,11 @@ class LeRobotWriter:
         self._layout = plan_layout(dataset.schema, options)
         self._videos = {
             video.key: VideoSettings(
-                options.codec, options.quality, video.shape[0], video.shape[1], fps
+                options.codec or "h264",
+                options.quality or "normal",
+                video.shape[0],
+                video.shape[1],
+                fps,
             )
             for video in self._layout.of_kind(Kind.VIDEO)
         }

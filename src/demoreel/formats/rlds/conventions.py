@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from demoreel.contract.roles import evident_vector
 from demoreel.formats.rlds.features import Leaf
 from demoreel.formats.rlds.open_x import KnownSet, look_up
 from demoreel.model.field import Field, Role
@@ -51,11 +52,10 @@ def apply_conventions(names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]])
         if parts and all(part in fields and can_join(fields[part]) for part in parts):
             assume(role.value, f"the {role} is {' + '.join(parts)}", f"--{role} A,B,C")
             vectors[role] = Vector(parts)
-        elif evident := _evident_vector(fields, role):
-            vectors[role] = Vector((evident,))
-            if evident not in _USUAL_NAMES[role]:
-                text = f"the {role} is {evident}, the only candidate (override: --{role} A,B,C)"
-                notes.append(Note("assumption", text, role.value))
+        else:
+            vector, assumed = evident_vector(fields, role, _USUAL_NAMES[role])
+            vectors |= {role: vector} if vector else {}
+            notes += assumed
 
     bgr, corrected = _bgr_cameras(known, pairs)
     if bgr:
@@ -66,14 +66,6 @@ def apply_conventions(names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]])
         assume("bgr", claim, f"--bgr {','.join(corrected)}")
     schema = Schema(fields.values(), vectors)
     return Conventions(schema, known.fps, known.robot, frozenset(bgr), tuple(notes))
-
-
-def _evident_vector(fields: Schema, role: Role) -> str | None:
-    """The field that has the usual name, or the only candidate. Anything else is ambiguous."""
-    candidates = fields.with_role(role)
-    usual = [fields[name] for name in _USUAL_NAMES[role] if name in fields]
-    sole = candidates if len(candidates) == 1 and len(candidates[0].shape) <= 1 else []
-    return next((field.name for field in [*usual, *sole] if can_join(field)), None)
 
 
 def _bgr_cameras(

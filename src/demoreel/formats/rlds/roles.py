@@ -5,25 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from demoreel.contract.roles import is_camera, is_depth, likeliest_instruction
 from demoreel.formats.rlds.features import Leaf
 from demoreel.model.field import TEXT, Field, Role
 
 STEPS = "steps/"
-
-_INSTRUCTION_NAMES = (
-    "language_instruction",
-    "natural_language_instruction",
-    "instruction",
-    "episode_language_instruction",
-    "task_description",
-    "language",
-    "task",
-    "prompt",
-)
-_SMALLEST_PICTURE = 16
-_LARGEST_MATRIX = 4
 
 
 def is_per_step(leaf: Leaf) -> bool:
@@ -63,12 +49,8 @@ def fields_of(leaves: Sequence[Leaf]) -> list[tuple[Leaf, Field]]:
 
 
 def _instruction(pairs: list[tuple[Leaf, Field]]) -> tuple[Leaf, Field] | None:
-    texts = [pair for pair in pairs if pair[1].is_text and pair[1].shape in ((), (1,))]
-    for name in _INSTRUCTION_NAMES:
-        for leaf, field in texts:
-            if field.name.rpartition("/")[2] == name:
-                return leaf, field
-    return None
+    chosen = likeliest_instruction(field for _, field in pairs)
+    return next((pair for pair in pairs if pair[1] is chosen), None)
 
 
 def _step_field(leaf: Leaf) -> Field:
@@ -82,9 +64,9 @@ def _role(field: Field) -> Role:
     top = field.name.partition("/")[0]
     if field.is_text:
         return Role.OTHER
-    if _is_depth(field):
+    if is_depth(field):
         return Role.DEPTH
-    if _is_camera(field):
+    if is_camera(field):
         return Role.CAMERA
     if field.encoded:
         return Role.OTHER
@@ -95,28 +77,3 @@ def _role(field: Field) -> Role:
     if field.shape in ((), (1,)):
         return {"reward": Role.REWARD, "is_last": Role.DONE}.get(field.name, Role.OTHER)
     return Role.OTHER
-
-
-def _is_depth(field: Field) -> bool:
-    if len(field.shape) < 2 or field.shape[2:] not in ((), (1,)) or field.dtype == bool:
-        return False
-    named = "depth" in field.name.lower()
-    if field.encoded:
-        return named or (field.dtype != np.uint8 and not _is_labels(field))
-    # `depth_camera_extrinsics` is a matrix, not a picture.
-    return named and all(size is None or size > _LARGEST_MATRIX for size in field.shape[:2])
-
-
-def _is_camera(field: Field) -> bool:
-    if field.dtype != np.uint8 or field.shape[2:] != (3,):
-        return False
-    if "depth" in field.name.lower().rpartition("/")[2] or _is_labels(field):
-        return False
-    large = all(size is None or size >= _SMALLEST_PICTURE for size in field.shape[:2])
-    return field.encoded or large
-
-
-def _is_labels(field: Field) -> bool:
-    """Lossy video would turn such an image's values into other labels."""
-    words = field.name.lower().replace("/", "_").split("_")
-    return any(word in ("mask", "masks", "seg", "segmentation") for word in words)

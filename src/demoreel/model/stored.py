@@ -1,0 +1,89 @@
+"""The forms in which a picture column is stored. A writer takes the cheapest that it can use."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, overload
+
+
+class LazyFiles(Sequence[bytes]):
+    """Image files that are read, or made, when they are asked for."""
+
+    def __init__(self, count: int, read: Callable[[int], bytes]) -> None:
+        self._count = count
+        self._read = read
+
+    def __len__(self) -> int:
+        return self._count
+
+    @overload
+    def __getitem__(self, key: int) -> bytes: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[bytes]: ...
+    def __getitem__(self, key: int | slice) -> bytes | list[bytes]:
+        steps = range(self._count)[key]
+        return self._read(steps) if isinstance(steps, int) else list(map(self._read, steps))
+
+
+@dataclass(frozen=True)
+class EncodedImages:
+    """One image file (JPEG, PNG) a step, read on demand and not yet checked for damage."""
+
+    files: Sequence[bytes]
+    swapped: bool = False
+    """Whether a standard decoder gets the column's pixels with red and blue exchanged."""
+
+    def take(self, steps: Sequence[int]) -> EncodedImages:
+        files = LazyFiles(len(steps), lambda index: self.files[int(steps[index])])
+        return EncodedImages(files, self.swapped)
+
+
+class Packet(NamedTuple):
+    """One encoded video frame. Packets come in decoding order."""
+
+    data: bytes
+    keyframe: bool
+    lead: int = 0
+    """Its place in display order less its place in decoding order: 0 without B-frames."""
+
+
+@dataclass(frozen=True)
+class VideoStream:
+    """What a decoder must know. Packets of equal streams can share a file."""
+
+    codec: str
+    """FFmpeg's name for it: `h264`, `hevc`, `av1`."""
+    height: int
+    width: int
+    header: bytes
+    """The codec's configuration record."""
+
+
+@dataclass(frozen=True)
+class CopyablePackets:
+    """Packets that hold exactly a column's frames, and need no others to be decoded."""
+
+    stream: VideoStream
+    read: Callable[[], Iterator[Packet]]
+    template: Callable[[], bytes]
+    """A small mp4 file of this stream, from which a muxer copies its parameters."""
+
+
+class VideoClip(ABC):
+    """Some frames of a video, one a step."""
+
+    @abstractmethod
+    def frames(self) -> Iterator[Any]:
+        """Each step as an `av.VideoFrame`, in its stored pixel format."""
+
+    @abstractmethod
+    def take(self, steps: Sequence[int]) -> VideoClip: ...
+
+    def packets(self) -> CopyablePackets | None:
+        """None where a copy would not do, as when the clip does not start at a keyframe."""
+        return None
+
+
+Stored = EncodedImages | VideoClip
