@@ -1,52 +1,100 @@
 """The benchmarks' inputs, built once and kept outside the checkout."""
 
+import fcntl
 import json
 import shutil
-import subprocess
 from itertools import cycle, islice
-from pathlib import Path
 
 import numpy as np
 
+import harness
+import hdf5_workloads
 import rlds_by_hand as rlds
 from floor import CAMERAS, jpegs
 
-PEERS = Path(__file__).parent / "peers"
+OXE_FPS, ALOHA_FPS = 10, 50
+PEER_TOOLS = ("lerobot", "tfds")
 
 
-def _once(folder, build):
-    if not (folder / "dataset_info.json").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        print(f"Building {folder}", flush=True)
-        build(folder)
+def _once(work, name, build):
+    """`work / name`. A second caller waits for the first."""
+    folder, marks = work / name, work / "built"
+    marks.mkdir(parents=True, exist_ok=True)
+    mark = marks / name.replace("/", "-")
+    with mark.with_name(f"{mark.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (mark.exists() and folder.exists()):
+            mark.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            print(f"Building {folder}", flush=True)
+            build(folder)
+            mark.touch()
     return folder
 
 
-def oxe(work, samples, peer_command, environment):
+def oxe(work, samples):
     """80 episodes of 50 steps, two 256x256 JPEG cameras, 8 shards, written by TFDS."""
-
-    def build(_):
-        command = [*peer_command, PEERS / "write_oxe.py", samples, work]
-        subprocess.run(command, env=environment, check=True, capture_output=True)
-
-    return _once(work / "oxe/1.0.0", build)
+    return _once(
+        work, "oxe/1.0.0", lambda _: harness.ask_peer(PEER_TOOLS, "write_oxe.py", samples, work)
+    )
 
 
-def ten_times(work, source):
-    """The same shards, ten times over."""
+def aloha(work, samples):
+    """A folder of 4 episodes of 400 steps, three 640x480 cameras as padded JPEG of quality 50."""
+    return _once(work, "aloha", lambda folder: hdf5_workloads.write_aloha(folder, samples))
+
+
+def robomimic(work, samples):
+    """A file of 200 demos of 100 steps, with two raw 84x84 cameras."""
+    folder = _once(work, "robomimic", lambda new: hdf5_workloads.write_robomimic(new, samples))
+    return folder / "image.hdf5"
+
+
+def aloha_by_lerobot(work, samples):
+    """`aloha` as LeRobot v3.0, written by lerobot's streaming AV1 encoder."""
+    source = aloha(work, samples)
+
+    def build(folder):
+        harness.ask_peer(PEER_TOOLS, "lerobot_port_aloha.py", source, folder, "av1", ALOHA_FPS)
+
+    return _once(work, "aloha-by-lerobot", build)
+
+
+def oxe_by_lerobot(work, samples):
+    """`oxe` as LeRobot v3.0, written by lerobot's streaming AV1 encoder."""
+    source = oxe(work, samples)
+
+    def build(folder):
+        harness.ask_peer(PEER_TOOLS, "lerobot_port.py", source, folder, "av1", OXE_FPS)
+
+    return _once(work, "oxe-by-lerobot", build)
+
+
+def aloha_recut(work, source, episodes, steps):
+    """The first episodes of `aloha`, each cut short or repeated to this many steps."""
+
+    def build(folder):
+        hdf5_workloads.recut_aloha(source, folder, episodes, steps)
+
+    return _once(work, f"aloha-{episodes}x{steps}", build)
+
+
+def some_shards(work, source, count):
+    """The shards of `oxe`, cut short or repeated to this many."""
 
     def build(folder):
         folder.mkdir()
-        shards = sorted(source.glob("*.tfrecord-*")) * 10
+        shards = list(islice(cycle(sorted(source.glob("*.tfrecord-*"))), count))
         for index, shard in enumerate(shards):
-            (folder / f"oxe-train.tfrecord-{index:05}-of-{len(shards):05}").hardlink_to(shard)
+            (folder / f"oxe-train.tfrecord-{index:05}-of-{count:05}").hardlink_to(shard)
         shutil.copy(source / "features.json", folder)
         info = json.loads((source / "dataset_info.json").read_text())
         (split,) = info["splits"]
-        split.update(shardLengths=split["shardLengths"] * 10, numBytes=int(split["numBytes"]) * 10)
+        split["shardLengths"] = list(islice(cycle(split["shardLengths"]), count))
+        split["numBytes"] = sum(shard.stat().st_size for shard in shards)
         (folder / "dataset_info.json").write_text(json.dumps(info))
 
-    return _once(work / "oxe-ten-times", build)
+    return _once(work, f"oxe-{count}-shards", build)
 
 
 def one_large_record(work, source, size=500e6):
@@ -74,4 +122,10 @@ def one_large_record(work, source, size=500e6):
         rlds.write_dataset(folder, "oxe", features, {"train": [[record]]})
         assert next(folder.glob("*.tfrecord-*")).stat().st_size >= size
 
-    return _once(work / "oxe-one-record", build)
+    return _once(work, "oxe-one-record", build)
+
+
+if __name__ == "__main__":
+    arguments = harness.parse_arguments("Build the workloads that the benchmarks share.")
+    for workload in (aloha, robomimic, oxe, aloha_by_lerobot, oxe_by_lerobot):
+        print(workload(arguments.work, arguments.samples))
