@@ -1,0 +1,107 @@
+"""Putting several pictures in one video frame, without leaving YUV."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from demoreel.media.h264_file import PIXEL_FORMAT
+from demoreel.model.column import Array
+
+_BLACK = (16, 128, 128)
+_ONE_THREAD = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+
+
+class Box(NamedTuple):
+    """In pixels. All four are even, because colour has half the resolution."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def fitted(self, width: int, height: int) -> Box:
+        """The largest box of that shape in the middle of this one."""
+        scale = min(self.width / width, self.height / height)
+        width, height = even(width * scale), even(height * scale)
+        left, top = (self.width - width) // 4 * 2, (self.height - height) // 4 * 2
+        return Box(self.left + left, self.top + top, width, height)
+
+
+def even(size: float) -> int:
+    return max(2, (round(size) + 1) // 2 * 2)
+
+
+def frame_from_rgb(pixels: Array) -> av.VideoFrame:
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+    return VideoReformatter().reformat(
+        frame,
+        format=PIXEL_FORMAT,
+        src_color_range=ColorRange.JPEG,
+        dst_color_range=ColorRange.MPEG,
+        **_ONE_THREAD,
+    )
+
+
+class Canvas:
+    """One frame that is painted over and over. x264 copies it, so it may change once encoded."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self.frame = av.VideoFrame(width, height, PIXEL_FORMAT)
+        self.box = Box(0, 0, width, height)
+        self._planes = _planes(self.frame)
+        self._scalers: dict[Box, VideoReformatter] = defaultdict(VideoReformatter)
+        self.fill(self.box, _BLACK)
+
+    def fill(self, box: Box, yuv: tuple[int, int, int]) -> None:
+        for area, level in zip(_areas(self._planes, box), yuv, strict=True):
+            area[...] = level
+
+    def restore(self, box: Box, background: av.VideoFrame) -> None:
+        """Copy `box` from a frame of the canvas's own size."""
+        sources = _areas(_planes(background), box)
+        for area, source in zip(_areas(self._planes, box), sources, strict=True):
+            area[...] = source
+
+    def luma(self, box: Box) -> Array:
+        """The brightness inside `box`, to write to."""
+        return _areas(self._planes, box)[0]
+
+    def paste(self, frame: av.VideoFrame, box: Box) -> None:
+        """Show all of `frame`, as large as `box` allows, in its own shape."""
+        if (even(frame.width), even(frame.height)) != (box.width, box.height):
+            inner = box.fitted(frame.width, frame.height)
+            if box.width - inner.width > 2 or box.height - inner.height > 2:
+                self.fill(box, _BLACK)
+                box = inner
+            method = Interpolation.AREA if box.width < frame.width else Interpolation.BILINEAR
+            frame = self._scalers[box].reformat(
+                frame, box.width, box.height, interpolation=method, **_ONE_THREAD
+            )
+        for area, source in zip(_areas(self._planes, box), _planes(frame), strict=True):
+            rows, columns = source.shape
+            area[:rows, :columns] = source
+            # An odd size is made even by repeating the last row or column.
+            area[rows:, :columns] = source[-1:]
+            area[:, columns:] = area[:, columns - 1 : columns]
+
+
+def _planes(frame: av.VideoFrame) -> list[Array]:
+    return [
+        np.ndarray(
+            (plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1)
+        )
+        for plane in frame.planes
+    ]
+
+
+def _areas(planes: list[Array], box: Box) -> list[Array]:
+    left, top, width, height = box
+    return [
+        plane[top // step : (top + height) // step, left // step : (left + width) // step]
+        for plane, step in zip(planes, (1, 2, 2), strict=True)
+    ]

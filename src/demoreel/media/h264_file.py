@@ -1,0 +1,53 @@
+"""Video to watch and share: an H.264 mp4 that every browser and player takes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange
+
+from demoreel.model.stored import VideoStream
+
+PIXEL_FORMAT = "yuv420p"
+
+_MATRIX_BT601 = 6
+_FRAMES_PER_KEYFRAME = 100
+# Baseline, Main and High: the profiles that hold only 8 bits and subsampled colour.
+_BROWSER_PROFILES = (66, 77, 100)
+# A constant quantiser, because CRF would depend on the frame rate.
+_OPTIONS = {"preset": "ultrafast", "qp": "26", "x264-params": "deblock=0,0"}
+
+
+def plays_in_browsers(stream: VideoStream) -> bool:
+    if stream.codec != "h264":
+        return False
+    # The header is an `avcC` record, or a bare parameter set after a start code.
+    record = stream.header.lstrip(b"\0")
+    at = 1 if record == stream.header else 2
+    return len(record) > at and record[at] in _BROWSER_PROFILES
+
+
+def write_h264(path: Path, frames: Iterable[av.VideoFrame], fps: float) -> None:
+    """Encode one or more limited-range BT.601 frames, all of one even size, on this thread."""
+    rate = Fraction(fps).limit_denominator(10_000)
+    frame_time = 1 / rate
+    remaining = iter(frames)
+    first = next(remaining)
+    with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
+        stream = container.add_stream("libx264", rate=rate, options=_OPTIONS)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = first.width, first.height, PIXEL_FORMAT
+        encoder.time_base = frame_time
+        encoder.color_range, encoder.colorspace = ColorRange.MPEG, _MATRIX_BT601
+        encoder.gop_size = _FRAMES_PER_KEYFRAME
+        encoder.thread_count = 1
+        for index, frame in enumerate(itertools.chain([first], remaining)):
+            # A decoded image is marked as a keyframe, and the encoder would obey.
+            frame.pts, frame.time_base, frame.pict_type = index, frame_time, PictureType.NONE
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))

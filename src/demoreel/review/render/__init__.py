@@ -1,0 +1,1 @@
+"""Episodes as video files, plots and a gallery page."""

@@ -1,0 +1,77 @@
+"""The pictures of an episode: which there are, what they are called, and their frames."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import av
+import numpy as np
+from PIL import Image
+
+from demoreel.media.depth_colours import ColouredDepth
+from demoreel.media.frames import FrameConverter
+from demoreel.media.h264_file import PIXEL_FORMAT
+from demoreel.media.images import encode_jpeg
+from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.model.episode import Episode
+from demoreel.model.field import Role
+from demoreel.model.schema import Schema
+
+_LONGEST_LABEL_BYTES = 120
+_THUMBNAIL_QUALITY = 85
+
+
+def camera_labels(schema: Schema) -> dict[str, str]:
+    """Each camera, then each depth image, with a distinct label that is safe in a file name.
+
+    A label is the last part of the field's name, lengthened where two collide.
+    """
+    fields = [*schema.with_role(Role.CAMERA), *schema.with_role(Role.DEPTH)]
+    parts = {field.name: re.findall(r"[^/.]+", field.name) or ["camera"] for field in fields}
+    kept = dict.fromkeys(parts, 1)
+    while True:
+        labels = {name: _file_safe("_".join(parts[name][-kept[name] :])) for name in parts}
+        # Some file systems do not tell upper case from lower.
+        uses = Counter(label.casefold() for label in labels.values())
+        colliding = [name for name, label in labels.items() if uses[label.casefold()] > 1]
+        growing = [name for name in colliding if kept[name] < len(parts[name])]
+        if not growing:
+            break
+        kept.update({name: kept[name] + 1 for name in growing})
+    for name in colliding:
+        free = (f"{labels[name]}_{count}" for count in range(1, 2 * len(labels) + 1))
+        labels[name] = next(label for label in free if label.casefold() not in uses)
+        uses[labels[name].casefold()] = 1
+    return labels
+
+
+def _file_safe(text: str) -> str:
+    return re.sub(r"[^\w-]", "_", text).encode()[:_LONGEST_LABEL_BYTES].decode(errors="ignore")
+
+
+def picture_column(episode: Episode, name: str) -> Column:
+    """A camera as it is, or depth in colour."""
+    column = episode[name]
+    return ColouredDepth(column) if column.field.role is Role.DEPTH else column
+
+
+def picture_frames(episode: Episode, name: str, with_final: bool) -> Iterator[av.VideoFrame]:
+    column = picture_column(episode, name)
+    yield from FrameConverter(PIXEL_FORMAT).convert(column)
+    if with_final:
+        pixels = np.asarray(episode.final[name])
+        if isinstance(column, ColouredDepth):
+            pixels = column.colour(pixels)
+        field = replace(column.field, shape=pixels.shape, encoded=False, video=False)
+        final = ArrayColumn(field, pixels[np.newaxis], column.place)
+        yield from FrameConverter(PIXEL_FORMAT).convert(final)
+
+
+def thumbnail(pixels: Array, longest_side: int) -> bytes:
+    """A JPEG file."""
+    image = Image.fromarray(pixels)
+    image.thumbnail((longest_side, longest_side), Image.Resampling.BILINEAR)
+    return encode_jpeg(np.asarray(image), _THUMBNAIL_QUALITY)
