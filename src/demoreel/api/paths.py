@@ -6,14 +6,17 @@ import glob
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.wording import natural_order
+from demoreel.storage.source_file import is_remote
 
 PathLike = str | os.PathLike[str]
 
-_URL = re.compile(r"([a-z][a-z0-9+]+):/")
+# `Path` turns the two slashes into one.
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://?(.*)", re.DOTALL)
 
 
 def local_path(path: PathLike) -> Path:
@@ -22,8 +25,11 @@ def local_path(path: PathLike) -> Path:
     if not text:
         raise UsageError("A path is empty. Name a folder.")
     # Only the scheme is repeated: the rest of a URL may hold credentials.
-    if (url := _URL.match(text)) and not os.path.lexists(f"{url[1]}:"):
-        raise UsageError(f"{url[1]}:// addresses are not supported. Use a local or mounted folder.")
+    if url := _as_url(text):
+        raise UsageError(
+            f"{url[1]}:// addresses are not supported here: only a source can be remote. "
+            "Use a local or mounted folder."
+        )
     return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111  (Path's raises on "~odd")
 
 
@@ -32,14 +38,49 @@ def source_paths(sources: Sequence[PathLike]) -> list[Path]:
     if not sources:
         raise UsageError("No source is given. Name a dataset.")
     paths: list[Path] = []
-    for path in map(local_path, sources):
-        is_glob = not path.exists() and glob.has_magic(str(path))
-        matches = glob.glob(str(path), recursive=True) if is_glob else []  # noqa: PTH207
-        if not matches and not path.exists():
+    for path in _located(sources):
+        if _exists(path):
+            paths.append(path)
+            continue
+        is_glob = glob.has_magic(str(path))
+        if not (matches := _matches(path) if is_glob else []):
             problem = "matches nothing" if is_glob else "does not exist"
             raise DemoreelError(f"{path} {problem}. Check the path.")
-        paths += map(Path, sorted(matches, key=natural_order)) if is_glob else [path]
+        paths += sorted(matches, key=lambda match: natural_order(str(match)))
     # A link to a file keeps its own name and neighbours, as the Hub's cache needs.
     return [
         path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in paths
     ]
+
+
+def _as_url(text: str) -> re.Match[str] | None:
+    url = _URL.match(text)
+    return url if url and not os.path.lexists(f"{url[1]}:") else None
+
+
+def _located(sources: Sequence[PathLike]) -> list[Path]:
+    urls = [_as_url(os.fspath(source)) for source in sources]
+    if not any(urls):
+        return list(map(local_path, sources))
+    from demoreel.storage.remote.address import Addresses  # Local data is spared the imports.
+
+    addresses = Addresses()
+    return [
+        addresses.locate(url[1].lower(), url[2]) if url else local_path(source)
+        for source, url in zip(sources, urls, strict=True)
+    ]
+
+
+def _exists(path: Path) -> bool:
+    if is_remote(path):
+        # Look inside before looking at the parent, which may be vast or out of bounds.
+        with suppress(OSError):
+            path.iterdir()
+    return path.exists()
+
+
+def _matches(pattern: Path) -> list[Path]:
+    if not is_remote(pattern):
+        return list(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    fixed = next(place for place in pattern.parents if not glob.has_magic(str(place)))
+    return list(fixed.glob(str(pattern.relative_to(fixed))))

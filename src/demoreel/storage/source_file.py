@@ -6,12 +6,14 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from demoreel.model.errors import DemoreelError
+from demoreel.storage.remote.pages import RemoteObject
+from demoreel.storage.remote.path import RemotePath
 
 MAX_OPEN_FILES = 64
 MAX_JSON_BYTES = 64 << 20
@@ -30,6 +32,11 @@ class SourceFile:
     def find(cls, path: Path) -> SourceFile | None:
         try:
             status = path.stat()
+            if is_remote(path) and path.is_file():
+                content = cast(RemotePath, path).content()
+                return _RemoteFile(
+                    path, content.size, status.st_mtime_ns, 0, content.version, content
+                )
         except FileNotFoundError:
             return None
         except UnicodeError as error:
@@ -56,6 +63,9 @@ class SourceFile:
             raise DemoreelError(f"{self.path} shrank while it was being read. Try again.")
         return data
 
+    def prefetch(self, offset: int, size: int) -> None:
+        """Say that this span is about to be read in pieces. A remote file fetches it at once."""
+
     @property
     def local_path(self) -> Path | None:
         """For a library that is faster given a name, or for a memory map. None if remote."""
@@ -67,6 +77,36 @@ class SourceFile:
             return self.path.open("rb")
         except OSError as error:
             raise unreadable(self.path, error) from error
+
+
+@dataclass(frozen=True)
+class _RemoteFile(SourceFile):
+    version: str
+    content: RemoteObject = field(compare=False, repr=False)
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.path.name}:{self.size}:{self.version or self.modified_ns}"
+
+    def read(self, offset: int, size: int) -> bytes:
+        data = self.content.read(offset, size)
+        if len(data) != size:
+            raise DemoreelError(f"{self.path} ends before byte {offset + size:,}. Restore it.")
+        return data
+
+    def prefetch(self, offset: int, size: int) -> None:
+        self.content.prefetch(offset, size)
+
+    @property
+    def local_path(self) -> Path | None:
+        return self.content.local_copy()
+
+    def open(self) -> BinaryIO:
+        return self.content.open()
+
+
+def is_remote(path: object) -> bool:
+    return isinstance(path, RemotePath)
 
 
 def stamp_files(paths: Iterable[Path], *settings: object) -> str:

@@ -1,0 +1,75 @@
+"""From a URL as the user typed it to a path."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import cast
+from urllib.parse import unquote
+
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.storage.remote import hub
+from demoreel.storage.remote.buckets import GoogleBucket, S3Bucket
+from demoreel.storage.remote.path import RemotePath
+from demoreel.storage.remote.service import Service
+from demoreel.storage.remote.store import Store
+
+_BUCKETS: dict[str, Callable[[str], Service]] = {
+    "s3": S3Bucket,
+    "s3a": S3Bucket,
+    "gs": GoogleBucket,
+    "gcs": GoogleBucket,
+}
+_BUCKET_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_QUERY = re.compile(r"\?[\w.-]+=")
+_HUB_PATH = re.compile(
+    r"datasets/(?P<repo_id>[^/@]+/[^/@]+)(@(?P<revision>refs/(pr|convert)/\w+|[^/]+))?(?P<key>/.*)?"
+)
+
+
+class Addresses:
+    """URLs of one bucket or repository get one view of it."""
+
+    def __init__(self) -> None:
+        self._roots: dict[object, Path] = {}
+
+    def locate(self, scheme: str, rest: str) -> Path:
+        """No error repeats the URL before it is known to hold no credentials."""
+        if scheme != "hf" and scheme not in _BUCKETS:
+            raise UsageError(
+                f"{scheme}:// addresses are not supported. Use a folder, s3://BUCKET/PATH, "
+                "gs://BUCKET/PATH or hf://datasets/USER/NAME."
+            )
+        bucket, _, key = rest.partition("/")
+        if not _BUCKET_NAME.fullmatch(bucket) or _QUERY.search(rest):
+            raise UsageError(
+                f"This {scheme}:// address must be a plain name and path, with no user, password, "
+                "port or query. Credentials and endpoints come from the service's usual "
+                "environment variables."
+            )
+        if scheme == "hf":
+            return self._on_hub(rest)
+        service = _BUCKETS[scheme](bucket)
+        root = self._roots.setdefault(service.url, cast(Path, RemotePath(Store.open(service))))
+        return root / key.lstrip("/")
+
+    def _on_hub(self, rest: str) -> Path:
+        match = _HUB_PATH.fullmatch(rest)
+        if match is None:
+            raise UsageError("Give a dataset on the Hub as hf://datasets/USER/NAME[@REVISION].")
+        hub.check_repo_id(match["repo_id"])
+        wanted = match["repo_id"], match["revision"] and unquote(match["revision"])
+        if wanted not in self._roots:
+            self._roots[wanted] = _hub_root(*wanted)
+        return self._roots[wanted] / (match["key"] or "").lstrip("/")
+
+
+def _hub_root(repo_id: str, revision: str | None) -> Path:
+    if not hub.is_offline():
+        return cast(Path, RemotePath(Store.open(hub.HubRepository.pin(repo_id, revision))))
+    if snapshot := hub.cached_snapshot(repo_id, revision):
+        return snapshot
+    raise DemoreelError(
+        f"hf://datasets/{repo_id} has not been downloaded, and HF_HUB_OFFLINE is set. Unset it."
+    )
