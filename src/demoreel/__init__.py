@@ -43,6 +43,7 @@ _HOMES = {
     "check": "api.checking",
     "create": "api.recording",
     "diff": "api.comparing",
+    "mirror_files": "api.mirroring",
     "push": "api.publishing",
     "render": "api.showing",
     "repair": "api.checking",

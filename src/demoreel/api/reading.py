@@ -11,6 +11,7 @@ from typing import Any
 from demoreel import edit
 from demoreel.api.paths import PathLike, local_path, source_paths
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.sidecar_source import with_sidecar
 from demoreel.formats.registry import open_files, open_path
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
@@ -63,7 +64,10 @@ def open(
     try:
         paths = source_paths(given)
         joined = open_files(paths, options) if paths[1:] else None
-        datasets = [joined] if joined is not None else [_open_one(path, options) for path in paths]
+        if joined is None:
+            datasets = [with_sidecar(open_path(path, options)) for path in paths]
+        else:
+            datasets = [joined]
     except OSError as error:
         raise unreadable(Path(error.filename or given[0]), error) from error
     datasets = [_declare(dataset, fps, robot) for dataset in datasets]
@@ -77,10 +81,6 @@ def info(source: Dataset | PathLike) -> dict[str, Any]:
 
 def as_dataset(source: Dataset | PathLike) -> Dataset:
     return source if isinstance(source, Dataset) else open(source)
-
-
-def _open_one(path: Path, options: ReadOptions) -> Dataset:
-    return open_path(path, options)
 
 
 def _declare(dataset: Dataset, fps: float | None, robot: str | None) -> Dataset:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from pathlib import Path
 
 from demoreel.api.paths import PathLike, local_path
 from demoreel.contract.options import WriteOptions
+from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.report import Report
 from demoreel.jobs.write import Request, run_write
@@ -29,23 +31,27 @@ def write(
     workers: int | None = None,
     overwrite: bool = False,
     skip_bad: bool = False,
+    verify: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Report:
-    """Write `dataset` to the folder `destination`, which appears only once it is whole.
+    """Write `dataset` to `destination`, which appears only once it is whole.
 
     After an interruption the same call carries on from the finished parts. Assumptions and
     warnings go to stderr, and are in the report.
 
     Args:
-        format: `"lerobot"`, which means LeRobot v3.0.
-        codec: `"h264"`, `"av1"` or `"hevc"`.
+        format: `"lerobot"` (v3.0), `"lerobot-v2.1"`, `"rlds"`, `"aloha"`, `"robomimic"` or
+            `"zarr"`.
+        codec: `"h264"`, `"av1"` or `"hevc"`. By default video is copied, or else H.264.
         quality: `"low"`, `"normal"`, `"high"` or `"lossless"`.
+        jpeg_quality: 1 to 100, for frames that have to become JPEG.
         images: Store cameras as image columns that keep the source's bytes, not as video.
         names: `"standard"`, `"openx"` or `"source"`.
         workers: Processes to use. By default, one for each CPU that this process may use.
         overwrite: Replace a dataset at `destination`, or another plan's unfinished work.
         skip_bad: Leave out damaged episodes and list them, instead of stopping.
+        verify: Read the output back and compare it with `dataset` before it appears.
         dry_run: Check and plan, but write nothing.
         quiet: Show no progress.
     """
@@ -53,17 +59,27 @@ def write(
         raise UsageError("demoreel.write takes a Dataset first. Make one with demoreel.open(path).")
     if workers is not None and workers < 1:
         raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    path = Path(os.path.realpath(local_path(destination)))
+    options = WriteOptions(codec, quality, images, names, jpeg_quality)
+    dataset = prepare_dataset(dataset, format)
     request = Request(
         dataset=dataset,
-        destination=Path(os.path.realpath(local_path(destination))),
+        destination=path,
         format=format,
-        options=WriteOptions(codec, quality, images, names, jpeg_quality),
+        options=prepare_options(options, dataset, format, path),
         workers=workers or usable_cpus(),
         overwrite=overwrite,
         skip_bad=skip_bad,
         dry_run=dry_run,
+        verify=partial(_verify, dataset) if verify else None,
     )
     with StderrProgress(quiet) as progress:
         report = run_write(request, progress)
         progress.announce([*report.notes, *skipped_notes(report.skipped)])
     return report
+
+
+def _verify(dataset: Dataset, report: Report) -> None:
+    from demoreel.api.comparing import verify
+
+    verify(dataset, report)

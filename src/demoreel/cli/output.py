@@ -27,6 +27,7 @@ _RUNNING = {
     "workers": value("N", "Processes. One for each CPU by default.", type=int),
     "overwrite": flag("Replace the dataset at DST once the new one is whole."),
     "skip_bad": flag("Leave out damaged episodes and list them."),
+    "verify": flag("Compare the output with the source before it appears."),
     "dry_run": flag("Show the plan and write nothing."),
     "quiet": flag("Print only notes and errors."),
 }

@@ -1,59 +1,55 @@
-"""Episode attributes on their way to the sidecar, exactly. docs/sidecar.md has the encoding."""
+"""Named values as JSON plus a bulk file, exactly, and back. docs/sidecar.md has the encoding."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from demoreel.model.column import Column
+from demoreel.media.image_column import ImageColumn
+from demoreel.model.column import BLOCK_BYTES, Column, Values
+from demoreel.model.errors import Place
+from demoreel.model.field import TEXT, Field
+from demoreel.model.stored import LazyFiles
 
-_LINES, _BULK = SPOOL_FILES = ("attributes.jsonl", "attributes.bin")
 _LARGEST_LISTED = 1024
-_COPIED_AT_ONCE = 1 << 20
+
+ReadBytes = Callable[[int, int], bytes]
+"""Given an offset and a size."""
 
 
-class SpooledAttributes(NamedTuple):
-    values: str
-    """Plain JSON."""
-    types: str
-    """What JSON forgets, as JSON: dtypes, shapes, and which values lie in the bulk file."""
-    bulk_start: int
-    bulk_stop: int
+class AttributeEncoder:
+    """Offsets count from where `bulk` stands when the encoder is made."""
 
-
-class AttributeSpool:
-    """`encode` may fail or be in vain. Only what is then passed to `keep` counts."""
-
-    def __init__(self, lines: TextIO, bulk: BinaryIO) -> None:
-        self._lines = lines
+    def __init__(self, bulk: BinaryIO) -> None:
         self._bulk = bulk
-        self._start = 0
+        self._start = bulk.tell()
 
-    def encode(self, attrs: Mapping[str, Any]) -> SpooledAttributes:
-        self._start = self._bulk.tell()
-        pairs = {name: self._encode(value) for name, value in attrs.items()}
+    def encode(self, named: Mapping[str, Any]) -> tuple[str, str]:
+        """Plain JSON, and as JSON what that forgets: dtypes, shapes and what is in the bulk."""
+        values, types = self._encode_all(named)
+        return json.dumps(values), json.dumps(types)
+
+    def _encode_all(self, named: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        pairs = {name: self._encode(value) for name, value in named.items()}
         values = {name: value for name, (value, _) in pairs.items()}
-        types = {name: kind for name, (_, kind) in pairs.items() if kind is not None}
-        return SpooledAttributes(
-            json.dumps(values), json.dumps(types), self._start, self._bulk.tell()
-        )
-
-    def keep(self, attributes: SpooledAttributes) -> None:
-        self._lines.write(json.dumps(attributes) + "\n")
+        return values, {name: kind for name, (_, kind) in pairs.items() if kind is not None}
 
     def _encode(self, value: Any) -> tuple[Any, Any]:
         if isinstance(value, Column):
             field = value.field
             if files := value.image_files():
-                return self._append(files), {"bulk": "files"}
+                return self._append(files), {"bulk": "files", "field": field.to_json()}
             if not (field.varies or field.is_text):
                 shape = [len(value), *field.known_shape]
                 return self._append_numbers(value.blocks(), field.dtype, shape)
+        if isinstance(value, Mapping):
+            values, types = self._encode_all(value)
+            return values, {"entries": types}
         if isinstance(value, Column | list | tuple):
             pairs = [self._encode(item) for item in value]
             return [item for item, _ in pairs], {"items": [kind for _, kind in pairs]}
@@ -62,8 +58,10 @@ class AttributeSpool:
         if not isinstance(value, np.ndarray | np.generic):
             return value, None
         numeric = value.dtype.kind in "biuf"
-        if numeric and value.size > _LARGEST_LISTED:
+        if value.dtype.kind in "Sc" or (numeric and value.size > _LARGEST_LISTED):
             return self._append_numbers([value], value.dtype, list(value.shape))
+        if not numeric and not all(isinstance(item, str) for item in value.ravel().tolist()):
+            return self._encode(value.tolist())
         dtype = value.dtype.name if numeric else "string"
         return value.tolist(), {"dtype": dtype, "shape": list(value.shape)}
 
@@ -74,29 +72,58 @@ class AttributeSpool:
             np.asarray(block, dtype.newbyteorder("<")).tobytes() for block in blocks
         )
         place["sizes"] = [sum(place["sizes"])]
-        return place, {"bulk": "array", "dtype": dtype.name, "shape": shape}
+        name = dtype.str if dtype.kind == "S" else dtype.name
+        return place, {"bulk": "array", "dtype": name, "shape": shape}
 
     def _append(self, pieces: Iterable[bytes]) -> dict[str, Any]:
         offset = self._bulk.tell() - self._start
         return {"offset": offset, "sizes": [self._bulk.write(piece) for piece in pieces]}
 
 
-@contextmanager
-def open_attribute_spool(folder: Path) -> Iterator[AttributeSpool]:
-    with (
-        (folder / _LINES).open("w", encoding="ascii") as lines,
-        (folder / _BULK).open("wb") as bulk,
-    ):
-        yield AttributeSpool(lines, bulk)
+def decode_attributes(values: str, types: str, read: ReadBytes, place: Place) -> dict[str, Any]:
+    """Raises `ValueError`, `TypeError` or `KeyError` if the texts are not an encoder's."""
+    return dict(_decode(json.loads(values), {"entries": json.loads(types)}, read, place))
 
 
-def collect_attributes(folder: Path, bulk_out: BinaryIO) -> Iterator[tuple[str, str, int]]:
-    """Each kept episode's values and types, and where in `bulk_out` its bulk has been copied."""
-    with (folder / _LINES).open(encoding="ascii") as lines, (folder / _BULK).open("rb") as bulk:
-        for line in lines:
-            values, types, start, stop = json.loads(line)
-            offset = bulk_out.tell()
-            bulk.seek(start)
-            for position in range(start, stop, _COPIED_AT_ONCE):
-                bulk_out.write(bulk.read(min(_COPIED_AT_ONCE, stop - position)))
-            yield values, types, offset
+def _decode(value: Any, kind: Any, read: ReadBytes, place: Place) -> Any:
+    if kind is None:
+        return value
+    if "entries" in kind:
+        return {
+            name: _decode(item, kind["entries"].get(name), read, place.within(name))
+            for name, item in value.items()
+        }
+    if "items" in kind:
+        return [_decode(*pair, read, place) for pair in zip(value, kind["items"], strict=True)]
+    if "bulk" not in kind:
+        return np.array(value, _dtype(kind["dtype"])).reshape(kind["shape"])[()]
+    offset, sizes = value["offset"], value["sizes"]
+    if kind["bulk"] == "bytes":
+        return read(offset, sizes[0])
+    if kind["bulk"] == "files":
+        starts = list(accumulate(sizes, initial=offset))
+        files = LazyFiles(len(sizes), lambda index: read(starts[index], sizes[index]))
+        field = replace(Field.from_json(place.field or "", kind["field"]), encoded=True)
+        return ImageColumn(field, files, place)
+    dtype, shape = _dtype(kind["dtype"]).newbyteorder("<"), kind["shape"]
+    if sizes[0] > BLOCK_BYTES and len(shape) > 1:
+        field = Field(place.field or "", dtype, tuple(shape[1:]))
+        return _BulkColumn(field, shape[0], lambda start, size: read(offset + start, size), place)
+    return np.frombuffer(read(offset, sizes[0]), dtype).reshape(shape).copy()[()]
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    dtype = TEXT if name == "string" else np.dtype(str(name))
+    if dtype.kind not in "biufcSO" or dtype.itemsize > BLOCK_BYTES:
+        raise ValueError(f"an attribute has the unsupported dtype {name}")
+    return dtype
+
+
+class _BulkColumn(Column):
+    def __init__(self, field: Field, length: int, read: ReadBytes, place: Place) -> None:
+        super().__init__(field, length, place)
+        self._read = read
+
+    def read_range(self, start: int, stop: int) -> Values:
+        data = self._read(start * self.step_bytes, (stop - start) * self.step_bytes)
+        return np.frombuffer(data, self.field.dtype).reshape(-1, *self.field.known_shape).copy()

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
-from demoreel.contract.attributes import SPOOL_FILES, collect_attributes
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
-from demoreel.contract.writer import Finished, FinishTask
+from demoreel.contract.receipt import SkippedEpisode
+from demoreel.contract.writer import Finished
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
-from demoreel.model.provenance import Placement
+from demoreel.model.provenance import Placement, Provenance
 from demoreel.model.wording import number_ranges
 from demoreel.storage.durable import write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
@@ -28,71 +27,24 @@ SIDECAR_VERSION = 1
 SIDECAR_FILE = "demoreel.json"
 SIDECAR_FOLDER = "sidecar"
 CHECKSUM_TABLE = f"{SIDECAR_FOLDER}/files.parquet"
+EPISODE_TABLE = f"{SIDECAR_FOLDER}/episodes.parquet"
+ATTRIBUTE_FILE = f"{SIDECAR_FOLDER}/attributes.bin"
+SIDE_FILES = f"{SIDECAR_FOLDER}/source/"
 
 _FILES_SCHEMA = pa.schema([("path", pa.string()), ("bytes", pa.int64()), ("sha256", pa.string())])
-_EPISODES_SCHEMA = pa.schema(
-    [
-        ("episode_index", pa.int64()),
-        ("length", pa.int64()),
-        ("source_episode", pa.int64()),
-        ("source_file", pa.string()),
-        ("source_record", pa.int64()),
-        ("attrs", pa.string()),
-        ("attr_types", pa.string()),
-        ("attr_offset", pa.int64()),
-    ]
-)
 _USERS_OPTIONS = ("codec", "quality", "jpeg_quality", "images", "names")
-_ROW_GROUP_BYTES = 4 << 20
-_ROW_BYTES = 256
-
-
-def sidecar_tasks(dataset: Dataset, receipts: Sequence[Receipt]) -> list[FinishTask]:
-    return [_EpisodeTable(receipts), _SideFiles(dataset.side_files)]
 
 
 @dataclass(frozen=True)
-class _EpisodeTable:
-    receipts: Sequence[Receipt]
-    name = "sidecar episodes"
+class SideFiles:
+    """The finish task that copies a source's side files."""
 
-    @property
-    def reads(self) -> list[Path]:
-        return [receipt.folder / name for receipt in self.receipts for name in SPOOL_FILES]
-
-    def run(self, root: Path) -> Finished:
-        names = [f"{SIDECAR_FOLDER}/episodes.parquet", f"{SIDECAR_FOLDER}/attributes.bin"]
-        with (
-            ParquetFile(root / names[0], _EPISODES_SCHEMA) as table,
-            (root / names[1]).open("wb") as bulk,
-        ):
-            rows, size = [], 0
-            for index, (episode, (values, types, offset)) in enumerate(self._attributes(bulk)):
-                origin = episode.origin
-                source = (origin.episode, storable_text(origin.file), origin.record)
-                rows.append((index, episode.length, *source, values, types, offset))
-                size += len(values) + len(types) + _ROW_BYTES
-                if size > _ROW_GROUP_BYTES:
-                    table.write_rows(rows)
-                    rows, size = [], 0
-            table.write_rows(rows)
-            if not bulk.tell():
-                (root / names.pop()).unlink()
-        return Finished(names)
-
-    def _attributes(self, bulk: BinaryIO) -> Iterator[tuple[WrittenEpisode, tuple[str, str, int]]]:
-        for receipt in self.receipts:
-            yield from zip(receipt.episodes, collect_attributes(receipt.folder, bulk), strict=True)
-
-
-@dataclass(frozen=True)
-class _SideFiles:
     files: Mapping[str, Path]
     name = "sidecar side files"
     reads = ()
 
     def run(self, root: Path) -> Finished:
-        names = [f"{SIDECAR_FOLDER}/source/{name}" for name in self.files]
+        names = [SIDE_FILES + name for name in self.files]
         for name, source in zip(names, self.files.values(), strict=True):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -118,6 +70,10 @@ def write_sidecar(
 ) -> None:
     with ParquetFile(root / CHECKSUM_TABLE, _FILES_SCHEMA) as table:
         table.write_rows([(storable_text(name), *checksums[name]) for name in sorted(checksums)])
+    source = Provenance(
+        dataset.name, dataset.format, dataset.schema, dataset.attrs, tuple(placements)
+    )
+    earlier = dataset.provenance if options.native else None
     content = {
         "version": SIDECAR_VERSION,
         "written_by": f"demoreel {__version__}",
@@ -126,13 +82,21 @@ def write_sidecar(
         "fps": dataset.fps,
         "robot": dataset.robot,
         "splits": {name: number_ranges(members) for name, members in splits.items()},
-        "fields": [_describe(field, placements) for field in dataset.schema.values()],
+        **_describe_source(source),
+        "earlier": earlier and {**_describe_source(earlier), "added": sorted(earlier.added)},
         "edits": list(dataset.edits),
-        "notes": [{"kind": note.kind, "text": note.text} for note in notes],
+        "notes": [asdict(note) for note in notes],
         "skipped": [asdict(episode) for episode in skipped],
-        "source": {"name": dataset.name, "format": dataset.format, "attrs": dict(dataset.attrs)},
     }
     write_readable_json(root / SIDECAR_FILE, content)
+
+
+def _describe_source(source: Provenance) -> dict[str, Any]:
+    return {
+        "fields": [_describe(field, source.placements) for field in source.schema.values()],
+        "vectors": {role.value: vector.parts for role, vector in source.schema.vectors.items()},
+        "source": {"name": source.name, "format": source.format, "attrs": dict(source.attrs)},
+    }
 
 
 def _describe(field: Field, placements: Sequence[Placement]) -> dict[str, Any]:
@@ -141,4 +105,4 @@ def _describe(field: Field, placements: Sequence[Placement]) -> dict[str, Any]:
         for placement in placements
         if placement.field == field.name
     ]
-    return {"name": field.name, **field.to_json(), "stored": stored}
+    return {"name": field.name, **field.to_json(), "encoded": field.encoded, "stored": stored}

@@ -120,6 +120,13 @@ def own_target(dataset: Dataset) -> str:
     )
 
 
+def episode_order(dataset: Dataset, name: str) -> list[int]:
+    """Positions in the order that the target's reader would give them, as RLDS does by split."""
+    module = import_module(f"demoreel.formats.{find_target(name).module}")
+    order = getattr(module, "episode_order", None)
+    return list(order(dataset) if order else range(len(dataset)))
+
+
 def find_writer(name: str) -> Callable[[Dataset, WriteOptions], Writer]:
     module = import_module(f"demoreel.formats.{find_target(name).module}")
     return cast(Callable[[Dataset, WriteOptions], Writer], module.make_writer)

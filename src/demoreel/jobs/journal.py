@@ -116,8 +116,7 @@ class Journal:
     def published_report(self) -> Report | None:
         """Of a run of this plan that was killed while it cleaned up."""
         content = read_own_json(self._report_file)
-        moved = self.staging.destination.exists() and not self.staging.output.exists()
-        if content is None or content["plan"] != self._plan or not moved:
+        if content is None or content["plan"] != self._plan or not self.staging.was_published():
             return None
         return Report.from_json(content["report"])
 

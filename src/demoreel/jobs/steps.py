@@ -9,7 +9,8 @@ from typing import Any
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.sidecar import CHECKSUM_TABLE, SIDECAR_FILE, sidecar_tasks, write_sidecar
+from demoreel.contract.sidecar import CHECKSUM_TABLE, SIDECAR_FILE, SideFiles, write_sidecar
+from demoreel.contract.sidecar_spool import SidecarTables
 from demoreel.contract.writer import FinishTask
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.local import LocalExecutor
@@ -35,7 +36,11 @@ class Steps:
         reused = self._write_parts(parts)
         receipts = self._receipts(parts)
         numbering = self._job.writer.number(receipts)
-        tasks = [*numbering.tasks, *sidecar_tasks(self._job.dataset, receipts)]
+        tasks: list[FinishTask] = [
+            *numbering.tasks,
+            SidecarTables(receipts, self._job.side_steps),
+            SideFiles(self._job.dataset.side_files),
+        ]
         unfinished = [task for task in tasks if self._journal.finish_receipt(task) is None]
         if self._journal.forget_finishing_if_unable(unfinished):
             return self.run(parts, options, planned)
@@ -75,7 +80,7 @@ class Steps:
             raise DemoreelError(
                 f"Something else removed files from {self._journal.staging.folder}."
             )
-        source = self._job.dataset.path
+        source = self._job.dataset.folder
         skipped = [episode for receipt in receipts for episode in receipt.skipped]
         for episode in skipped:
             # An earlier run with --skip-bad may have passed over what this one must not.

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from demoreel.contract.attributes import AttributeSpool, open_attribute_spool
 from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
+from demoreel.contract.side_steps import SideSteps
+from demoreel.contract.sidecar_spool import SidecarSpool, open_sidecar_spool
 from demoreel.contract.writer import FinishTask, PartWriter, Writer
 from demoreel.jobs.plan import Part
 from demoreel.model.dataset import Dataset
@@ -29,6 +30,10 @@ class Job:
     writer: Writer
     skip_bad: bool
 
+    @property
+    def side_steps(self) -> SideSteps:
+        return SideSteps(self.dataset.schema, self.writer.placements)
+
 
 @dataclass(frozen=True)
 class WritePart:
@@ -40,12 +45,10 @@ class WritePart:
         draft.mkdir()
         with (
             job.writer.open_part(draft) as writer,
-            open_attribute_spool(draft) as attributes,
+            open_sidecar_spool(draft, job.side_steps) as sidecar,
         ):
             positions = range(self.part.start, self.part.stop)
-            outcomes = [
-                self._add(job, position, writer, attributes, tick) for position in positions
-            ]
+            outcomes = [self._add(job, position, writer, sidecar, tick) for position in positions]
         sizes = {}
         for path in sorted(draft.iterdir()):
             sizes[path.name] = path.stat().st_size
@@ -59,7 +62,7 @@ class WritePart:
         draft.rename(self.folder)
 
     def _add(
-        self, job: Job, position: int, writer: PartWriter, attributes: AttributeSpool, tick: Tick
+        self, job: Job, position: int, writer: PartWriter, sidecar: SidecarSpool, tick: Tick
     ) -> WrittenEpisode | SkippedEpisode:
         number = job.dataset.numbers[position]
         work = self.part.stored_bytes / (self.part.stop - self.part.start)
@@ -76,17 +79,17 @@ class WritePart:
                 return SkippedEpisode(
                     number, episode.origin.file, None, None, "it has no steps", False
                 )
-            attrs = attributes.encode(episode.attrs)
+            set_aside = sidecar.encode(episode)
             detail, notes = writer.add(episode, advance)
         except DamagedDataError as damage:
             if not job.skip_bad:
                 raise
-            place = damage.place.relative_to(job.dataset.path)
+            place = damage.place.relative_to(job.dataset.folder)
             file = str(place.file) if place.file else None
             return SkippedEpisode(number, file, place.field, place.step, damage.problem, True)
         finally:
             tick(left * work, 0)
-        attributes.keep(attrs)
+        sidecar.keep(set_aside)
         return WrittenEpisode(
             position, episode.origin, episode.length, (*episode.notes, *notes), detail
         )

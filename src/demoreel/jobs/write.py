@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
-from demoreel.edit.picture_sizes import settle_picture_sizes
-from demoreel.formats.registry import find_target, find_writer
+from demoreel.formats.registry import find_writer
 from demoreel.jobs.destination import check_location, check_replaceable
 from demoreel.jobs.estimate import estimate_output
 from demoreel.jobs.journal import Journal
@@ -33,6 +32,8 @@ _AMPLE_SPACE = 100
 
 @dataclass(frozen=True)
 class Request:
+    """The dataset and the options have been through `jobs.preparing`."""
+
     dataset: Dataset
     destination: Path
     format: str
@@ -41,28 +42,22 @@ class Request:
     overwrite: bool
     skip_bad: bool
     dry_run: bool
+    verify: Callable[[Report], None] | None = None
+    """Given the finished output before it is published. What it raises discards the output."""
 
 
 def run_write(request: Request, observer: Observer) -> Report:
     started = time.monotonic()
-    dataset, staging = request.dataset, Staging(request.destination)
+    dataset = request.dataset
+    staging = Staging(request.destination, request.options.single_file)
     make_writer = find_writer(request.format)
-    target = find_target(request.format)
-    options = replace(
-        request.options,
-        name=request.destination.name,
-        parent_name=request.destination.parent.name,
-        single_file=request.destination.suffix.lower() in target.file_suffixes,
-        native=dataset.format in target.native,
-    )
-    request = replace(request, options=options)
     if not dataset:
         raise UsageError(f"{dataset.path}: there are no episodes to write.")
     try:
-        check_location(request.destination, dataset.path)
+        for source in dataset.inputs or [dataset.path]:
+            check_location(request.destination, source)
         if request.dry_run or not staging.folder.exists():
             check_replaceable(request.destination, request.overwrite)
-        dataset = settle_picture_sizes(dataset)
         parts = cut_parts(dataset)
         job = Job(dataset, make_writer(dataset, request.options), request.skip_bad)
         plan = fingerprint(dataset, request.format, request.options, job.writer.versions)
@@ -75,13 +70,24 @@ def run_write(request: Request, observer: Observer) -> Report:
 
         def build() -> Report:
             with LocalExecutor(job, min(request.workers, len(parts))) as executor:
-                return Steps(job, journal, executor, observer).run(parts, request.options, planned)
+                built = Steps(job, journal, executor, observer).run(parts, request.options, planned)
+            if request.verify:
+                _verify(request.verify, built, staging)
+            return built
 
         with staging.locked():
             report = _build_and_publish(build, journal, request.overwrite)
     except OSError as error:
         raise _write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
+
+
+def _verify(verify: Callable[[Report], None], built: Report, staging: Staging) -> None:
+    try:
+        verify(replace(built, destination=staging.staged_dataset))
+    except DemoreelError:
+        staging.clear()
+        raise
 
 
 def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
@@ -94,7 +100,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
         raise DamagedDataError(first.place, first.problem + more, first.remedy)
     # Damage inside episodes is listed with them, once they have been skipped.
     warnings = [
-        Note("warning", f"{found.place.relative_to(dataset.path)}: {found.problem}")
+        Note("warning", f"{found.place.relative_to(dataset.folder)}: {found.problem}")
         for found in damage
         if request.dry_run or found.place.episode is None
     ]

@@ -31,5 +31,6 @@ class Provenance:
     schema: Schema
     attrs: Mapping[str, Any]
     placements: tuple[Placement, ...]
-    added: frozenset[str]
+    added: frozenset[str] = frozenset()
     """The fields that the writer supplied, such as RLDS's `is_first`."""
+    added_splits: frozenset[str] = frozenset()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, overload
 
 
@@ -34,10 +34,12 @@ class EncodedImages:
     files: Sequence[bytes]
     swapped: bool = False
     """Whether a standard decoder gets the column's pixels with red and blue exchanged."""
+    remade: bool = False
+    """Whether each file is encoded when it is asked for, so that the pixels are cheaper."""
 
     def take(self, steps: Sequence[int]) -> EncodedImages:
         files = LazyFiles(len(steps), lambda index: self.files[int(steps[index])])
-        return EncodedImages(files, self.swapped)
+        return replace(self, files=files)
 
 
 class Packet(NamedTuple):

@@ -20,11 +20,15 @@ _LOCK = "lock"
 class Staging:
     """Every change to the destination is one rename, so a kill leaves it whole or absent."""
 
-    def __init__(self, destination: Path) -> None:
+    def __init__(self, destination: Path, single_file: bool = False) -> None:
+        """A single file is staged in `output` under its own name. All else there goes beside it."""
         self.destination = destination
         self.folder = destination.with_name(destination.name + SUFFIX)
         self.output = self.folder / "output"
+        self.staged_dataset = self.output / destination.name if single_file else self.output
         self._replaced = self.folder / "replaced"
+        self._single_file = single_file
+        self._home = beside_file(destination) if single_file else destination
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -48,15 +52,26 @@ class Staging:
         """Move the output into place. What was there goes only now, and is deleted later."""
         for folder, _, _ in os.walk(self.output):
             sync(Path(folder))
-        if holds_anything(self.destination):
+        if holds_anything(self._home):
             shutil.rmtree(self._replaced, ignore_errors=True)
-            self.destination.rename(self._replaced)
+            self._home.rename(self._replaced)
         try:
-            self.output.rename(self.destination)
+            if self._single_file:
+                self.staged_dataset.replace(self.destination)
+            self.output.rename(self._home)
         except BaseException:
             self._restore_replaced()
             raise
         sync(self.destination.parent)
+
+    def was_published(self) -> bool:
+        """Asked of a complete output. Moves what a kill has left behind a single file."""
+        if self.staged_dataset.exists() or not self.destination.exists():
+            return False
+        if self.output.exists():
+            shutil.rmtree(self._home, ignore_errors=True)
+            self.output.rename(self._home)
+        return True
 
     def clear(self, last: Path | None = None) -> None:
         """Delete the work, and the file `last` once all else is gone."""
@@ -74,8 +89,13 @@ class Staging:
             self.folder.rmdir()
 
     def _restore_replaced(self) -> None:
-        if self._replaced.exists() and not self.destination.exists():
-            self._replaced.rename(self.destination)
+        if self._replaced.exists() and not self._home.exists():
+            self._replaced.rename(self._home)
+
+
+def beside_file(dataset: Path) -> Path:
+    """The folder for all that accompanies a dataset which is a single file."""
+    return dataset.with_name(f"{dataset.name}.demoreel")
 
 
 def holds_anything(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The finish task that writes one data file, with its episode table and its sidecar table."""
+"""The finish task that writes one data file, with its episode table."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demoreel.contract.sidecar import SIDECAR_FOLDER
 from demoreel.contract.writer import Finished
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import timestamps
@@ -24,9 +23,8 @@ from demoreel.formats.lerobot.rows import RowFormat, column_type
 from demoreel.formats.lerobot.spools import PIXELS, ROWS, files_of, with_readers
 from demoreel.formats.lerobot.statistics import summarise_column, summarise_sample
 from demoreel.model.column import Array
-from demoreel.model.field import Field
 from demoreel.stats.summary import IN_MEMORY_VALUES, summarise_array
-from demoreel.storage.parquet import ParquetFile, flat_values, storable_text
+from demoreel.storage.parquet import ParquetFile, flat_values
 
 _ROW_GROUP_BYTES = 8 << 20
 _INDEX_FIELDS = [(key, pa.float32() if key == "timestamp" else pa.int64()) for key in INDEX_COLUMNS]
@@ -39,7 +37,6 @@ class DataFile:
     fps: float
     episodes: Sequence[NumberedEpisode]
     task_numbers: Mapping[str, int]
-    side_fields: Sequence[Field]
 
     @property
     def name(self) -> str:
@@ -59,13 +56,9 @@ class DataFile:
             )
             table = EpisodeTable(root / names[1], self.number, self.layout, self.fps)
             stack.enter_context(table)
-            side = None
-            if self.side_fields:
-                names.append(f"{SIDECAR_FOLDER}/{paths.numbered(paths.SIDECAR_STEPS, self.number)}")
-                side = stack.enter_context(ParquetFile(root / names[2], self._side_schema(format)))
             readers = zip(with_readers(spooled, ROWS), with_readers(spooled, PIXELS), strict=True)
             for episode, ((rows, _), (pixels, _)) in zip(self.episodes, readers, strict=True):
-                summaries = self._write_episode(format, episode, rows, data, side)
+                summaries = self._write_episode(format, episode, rows, data)
                 table.add(episode, summaries | self._picture_summaries(episode, pixels))
             table.flush()
         return Finished(names)
@@ -76,14 +69,12 @@ class DataFile:
         episode: NumberedEpisode,
         reader: Any,
         data: ParquetFile,
-        side: ParquetFile | None,
     ) -> dict[str, Array]:
         """Write its rows and return the summaries of its numbers."""
-        side_positions = [format.side_position(field) for field in self.side_fields]
         counters = []
         step = 0
         for group in _row_groups(reader, range(*episode.spooled.batches)):
-            data_batches, side_batches = [], []
+            data_batches = []
             for batch in group:
                 tasks = batch.column(format.task_position).to_pylist()
                 counters.append(self._counters(episode, step, tasks))
@@ -91,13 +82,7 @@ class DataFile:
                 indices = {key: pa.array(values) for key, values in counters[-1].items()}
                 columns = [*batch.columns[: format.task_position], *indices.values()]
                 data_batches.append(pa.record_batch(columns, schema=data.schema))
-                if side:
-                    columns = [indices["episode_index"], indices["frame_index"]]
-                    columns += [batch.column(position) for position in side_positions]
-                    side_batches.append(pa.record_batch(columns, schema=side.schema))
             data.write_batches(data_batches)
-            if side:
-                side.write_batches(side_batches)
         joined = {key: np.concatenate([part[key] for part in counters]) for key in INDEX_COLUMNS}
         only_batch = batch if len(counters) == 1 else None
         return _number_summaries(format, episode, joined, only_batch)
@@ -120,14 +105,6 @@ class DataFile:
             feature.key: summarise_sample(feature, flat_values(sample))
             for feature, sample in zip(features, samples, strict=True)
         }
-
-    def _side_schema(self, format: RowFormat) -> pa.Schema:
-        columns = [("episode_index", pa.int64()), ("frame_index", pa.int64())]
-        for field in self.side_fields:
-            name = storable_text(field.name)
-            name = f"source/{name}" if name in ("episode_index", "frame_index") else name
-            columns.append((name, format.schema.field(format.side_position(field)).type))
-        return pa.schema(columns)
 
 
 def _data_field(feature: Feature) -> pa.Field:

@@ -99,14 +99,12 @@ class LeRobotNumbering:
                 yield run.start, VideoFile(name, camera, settings, episodes[run.start : run.stop])
 
         task_numbers = {task: number for number, task in enumerate(self._task_steps)}
-        binary = {name for episode in episodes for name in episode.binary_texts}
-        side_fields = [*self._layout.beside, *(f for f in self._layout.texts if f.name in binary)]
         costs = [(episode.table_bytes, 1) for episode in episodes]
         limits = (paths.DATA_FILE_MB * 2**20, paths.DATA_FILE_EPISODES)
         for number, run in enumerate(roll_over(costs, limits)):
             members = [NumberedEpisode(i, first_rows[i], places[i], episodes[i]) for i in run]
             tasks = {task: task_numbers[task] for i in run for task, _ in episodes[i].task_steps}
-            yield run.start, DataFile(number, self._layout, self._fps, members, tasks, side_fields)
+            yield run.start, DataFile(number, self._layout, self._fps, members, tasks)
 
     def commit(
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]

@@ -19,7 +19,6 @@ from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import Column
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError
-from demoreel.model.notes import Note
 from demoreel.stats.pixels import colour_histogram, depth_sample
 from demoreel.storage.parquet import as_lists
 
@@ -95,14 +94,8 @@ class LeRobotPart:
             "table_bytes": self._rows.size - first_byte,
             "videos": videos,
             "task_steps": list(rows.task_steps.items()),
-            "binary_texts": sorted(rows.binary_texts),
         }
-        notes = list(rows.notes)
-        if episode.final:
-            notes.append(
-                Note("warning", "LeRobot has no row for the observation after the last step")
-            )
-        return Added(detail, notes)
+        return Added(detail, list(rows.notes))
 
     def _encode(
         self, column: Column, settings: VideoSettings, advance: Advance, share: float

@@ -9,7 +9,6 @@ _NUMBERED = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 DATA = f"data/{_NUMBERED}.parquet"
 EPISODES = f"meta/episodes/{_NUMBERED}.parquet"
 VIDEO = f"videos/{{video_key}}/{_NUMBERED}.mp4"
-SIDECAR_STEPS = f"steps/{_NUMBERED}.parquet"
 
 FILES_PER_CHUNK = 1000
 DATA_FILE_MB = 100

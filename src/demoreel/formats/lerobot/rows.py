@@ -1,14 +1,12 @@
 """An episode's steps as Arrow batches, before any global number is known.
 
-A batch has the data file's own columns, then the task as text, then the columns for the
-sidecar's step table. Their names are positional, since field names may collide with each other.
+A batch has the data file's own columns, then the task as text. Their names are positional.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +15,9 @@ from demoreel.contract.sidecar import SIDECAR_FOLDER
 from demoreel.formats.lerobot.layout import Feature, Kind, Layout
 from demoreel.formats.lerobot.names import TASK
 from demoreel.media.images import encode_lossless, opens_as
-from demoreel.model.column import Array, Column, block_ranges
+from demoreel.model.column import Array, block_ranges
 from demoreel.model.episode import Episode
-from demoreel.model.field import Field, bytes_from_text
+from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.storage.parquet import as_lists, list_type, storable_text
 
@@ -33,18 +31,8 @@ class RowFormat:
         self.layout = layout
         self.columns = [feature for feature in layout.features if feature.kind is not Kind.VIDEO]
         self.task_position = len(self.columns)
-        self.exact_texts = [field for field in layout.texts if field not in layout.beside]
-        self.side_fields = [*layout.beside, *self.exact_texts]
-        types = [
-            *map(column_type, self.columns),
-            pa.string(),
-            *map(_side_type, layout.beside),
-            *[pa.binary()] * len(self.exact_texts),
-        ]
+        types = [*map(column_type, self.columns), pa.string()]
         self.schema = pa.schema([(str(position), kind) for position, kind in enumerate(types)])
-
-    def side_position(self, field: Field) -> int:
-        return self.task_position + 1 + self.side_fields.index(field)
 
 
 class EpisodeRows:
@@ -55,11 +43,10 @@ class EpisodeRows:
         self._episode = episode
         self.notes: dict[Note, None] = {}
         self.task_steps: dict[str, int] = {}
-        self.binary_texts: set[str] = set()
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         episode, format = self._episode, self._format
-        fields = chain(format.side_fields, *(feature.parts for feature in format.columns))
+        fields = chain(format.layout.texts, *(feature.parts for feature in format.columns))
         step_bytes = sum(
             episode[field.name].step_bytes for field in fields if field.name in episode
         )
@@ -74,14 +61,16 @@ class EpisodeRows:
             ]
             task = format.layout.task
             arrays.append(self._tasks(texts[task] if task else [""] * (stop - start)))
-            arrays += [self._side_column(field, steps) for field in format.layout.beside]
-            arrays += [self._exact_text(field, texts[field]) for field in format.exact_texts]
             yield pa.record_batch(arrays, schema=format.schema)
 
     def _read_text(self, field: Field, steps: slice) -> list[str]:
         if field.name not in self._episode:
             return [""] * (steps.stop - steps.start)
-        return list(self._episode[field.name][steps].ravel())
+        texts = list(self._episode[field.name][steps].ravel())
+        if any(storable_text(text) != text for text in set(texts)):
+            problem = f"{field.name} holds bytes that are not UTF-8; they are written as \\xNN"
+            self._note(Note("warning", f"{problem}, and exactly in {SIDECAR_FOLDER}/steps"))
+        return texts
 
     def _tasks(self, texts: list[str]) -> pa.Array:
         tasks = [storable_text(text) for text in texts]
@@ -90,20 +79,6 @@ class EpisodeRows:
         if self._format.layout.task and "" in self.task_steps:
             self._note(Note("warning", f"the instruction is empty, and so is the {TASK}"))
         return pa.array(tasks, pa.string())
-
-    def _exact_text(self, field: Field, texts: list[str]) -> pa.Array:
-        """Null, except where a value is not UTF-8 and its column had to spell it out."""
-        exact = [None if storable_text(text) == text else bytes_from_text(text) for text in texts]
-        if any(exact):
-            self.binary_texts.add(field.name)
-            self._note(
-                Note(
-                    "warning",
-                    f"{field.name} holds bytes that are not UTF-8; they are written as \\xNN, and "
-                    f"exactly in {SIDECAR_FOLDER}/steps",
-                )
-            )
-        return pa.array(exact, pa.binary())
 
     def _column(self, feature: Feature, steps: slice) -> pa.Array:
         if feature.is_picture:
@@ -139,31 +114,6 @@ class EpisodeRows:
             files.append(data)
         return files
 
-    def _side_column(self, field: Field, steps: slice) -> pa.Array:
-        if field.name not in self._episode:
-            return pa.nulls(steps.stop - steps.start, _side_type(field))
-        column = self._episode[field.name]
-        values = column[steps]
-        if _side_holds_files(field):
-            return pa.array(_side_files(column, values, steps), pa.binary())
-        return self._nested(field, values, len(field.shape))
-
-    def _nested(self, field: Field, items: Any, depth: int) -> pa.Array:
-        """`items`, each nested `depth` deep, whether they are an array or lists of arrays."""
-        if isinstance(items, np.ndarray) and not field.is_text:
-            return as_lists(self._checked(field, items).astype(_side_dtype(field), copy=False))
-        if depth == 0:
-            if field.is_text:
-                return pa.array([bytes_from_text(text) for text in items], pa.binary())
-            return pa.array([], pa.from_numpy_dtype(_side_dtype(field)))
-        offsets = pa.array(np.cumsum([0, *map(len, items)]), pa.int32())
-        arrays = all(isinstance(item, np.ndarray) for item in items)
-        if arrays and len({item.shape[1:] for item in items}) == 1:
-            children = np.concatenate(list(items))
-        else:
-            children = [child for item in items for child in item]  # type: ignore[assignment]
-        return pa.ListArray.from_arrays(offsets, self._nested(field, children, depth - 1))
-
     def _checked(self, field: Field, values: Array) -> Array:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             text = f"{field.name} has NaN or infinite values; they are kept, and left out of the"
@@ -185,23 +135,3 @@ def column_type(feature: Feature) -> pa.DataType:
     if len(feature.shape) == 1:
         return pa.list_(item, feature.shape[0])
     return list_type(item, len(feature.shape))
-
-
-def _side_holds_files(field: Field) -> bool:
-    return field.encoded and field.dtype.kind == "u"
-
-
-def _side_files(column: Column, frames: Any, steps: slice) -> list[bytes]:
-    stored = column.image_files()
-    return list(stored[steps]) if stored else [encode_lossless(frame) for frame in frames]
-
-
-def _side_dtype(field: Field) -> np.dtype[Any]:
-    return np.dtype(np.float32) if field.dtype == np.float16 else field.dtype
-
-
-def _side_type(field: Field) -> pa.DataType:
-    if _side_holds_files(field):
-        return pa.binary()
-    item = pa.binary() if field.is_text else pa.from_numpy_dtype(_side_dtype(field))
-    return list_type(item, len(field.shape))

@@ -30,7 +30,6 @@ class SpooledEpisode:
     videos: Sequence[tuple[int, int]]
     """Offset and size in `PACKETS`, for each video feature."""
     task_steps: Sequence[tuple[str, int]]
-    binary_texts: Sequence[str]
 
 
 class BatchSpool:

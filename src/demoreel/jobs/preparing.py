@@ -1,0 +1,43 @@
+"""Fitting a dataset and the options to a target, before anything is planned."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from demoreel.contract.options import WriteOptions
+from demoreel.edit.picture_sizes import settle_picture_sizes
+from demoreel.formats.registry import TARGETS, episode_order, find_target
+from demoreel.jobs.restoring import restore
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+
+
+def prepare_dataset(dataset: Dataset, format: str) -> Dataset:
+    """On the way back to the format that it came from, a dataset gets its names back."""
+    native = find_target(format).native
+    if dataset.provenance and dataset.format not in native and dataset.provenance.format in native:
+        dataset = restore(dataset, dataset.provenance)
+    order = episode_order(dataset, format)
+    if order != list(range(len(dataset))):
+        dataset = dataset.subset(order, {"edit": "order", "for": format})
+    return settle_picture_sizes(dataset)
+
+
+def prepare_options(
+    options: WriteOptions, dataset: Dataset, format: str, destination: Path
+) -> WriteOptions:
+    target, suffix = find_target(format), destination.suffix.lower()
+    for other in TARGETS:
+        if suffix in other.file_suffixes and other is not target:
+            raise UsageError(
+                f"{destination} names a {suffix} file, and {format} is written as a folder. "
+                f"Name a folder, or use --to {other.name}."
+            )
+    return replace(
+        options,
+        name=destination.name,
+        parent_name=destination.parent.name,
+        single_file=suffix in target.file_suffixes,
+        native=dataset.format in target.native,
+    )

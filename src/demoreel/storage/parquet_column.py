@@ -1,0 +1,134 @@
+"""A Parquet column's rows as a model column."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from demoreel.model.column import BLOCK_BYTES, Array, Column, Values
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import TEXT, Field, Shape, shape_text, text_from_bytes
+from demoreel.model.stored import LazyFiles
+from demoreel.storage.parquet_rows import ParquetRows
+
+_UNKNOWN_STEP_BYTES = 1 << 16
+
+
+class ParquetColumn(Column):
+    """Numbers or text, plain or in nested lists. Text that is stored as structs reads as JSON."""
+
+    def __init__(self, field: Field, rows: ParquetRows, name: str, place: Place) -> None:
+        super().__init__(field, rows.count, place)
+        self._rows = rows
+        self._name = name
+
+    @property
+    def step_bytes(self) -> int:
+        return _UNKNOWN_STEP_BYTES if self.field.varies else super().step_bytes
+
+    def view(self) -> Array | None:
+        return self._whole
+
+    def read_range(self, start: int, stop: int) -> Values:
+        if self._whole is not None:
+            return self._whole[start:stop].copy()
+        values = self._decode(start, stop)
+        return values if isinstance(values, list) or values.flags.writeable else values.copy()
+
+    @cached_property
+    def _whole(self) -> Array | None:
+        if self.field.varies or not 0 < len(self) * self.step_bytes <= BLOCK_BYTES:
+            return None
+        return np.asarray(self._decode(0, len(self)))
+
+    def _decode(self, start: int, stop: int) -> Values:
+        field = self.field
+        if start == stop:
+            return [] if field.varies else np.empty((0, *field.known_shape), field.dtype)
+        array = self._rows.read(self._name, start, stop)
+        try:
+            if field.varies:
+                return [_irregular(item, field.dtype, field.shape) for item in array.to_pylist()]
+            flat = _texts(array, field) if field.is_text else _numbers(array, field)
+            return flat.reshape(stop - start, *field.known_shape)
+        except (ValueError, TypeError, pa.ArrowException) as error:
+            declared = f"{field.dtype_name} of shape {shape_text(field.shape)}"
+            raise DamagedDataError(
+                self.place, f"the values are not {declared}, as declared ({error})"
+            ) from error
+
+
+def image_files(rows: ParquetRows, name: str, place: Place) -> LazyFiles:
+    """Of a binary column, or of the `bytes` in a column of structs."""
+
+    def read(step: int) -> bytes:
+        cell = rows.read(name, step, step + 1)[0].as_py()
+        data = cell.get("bytes") if isinstance(cell, dict) else cell
+        if not isinstance(data, bytes):
+            raise DamagedDataError(place.at(step), "the table holds no image file")
+        return data
+
+    return LazyFiles(rows.count, read)
+
+
+def _is_list(array: pa.Array) -> bool:
+    return isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+
+
+def _flatten(array: pa.Array) -> pa.Array:
+    while _is_list(array):
+        if array.null_count:
+            raise ValueError("some are missing")
+        if not isinstance(array, pa.FixedSizeListArray):
+            sizes = np.diff(array.offsets.to_numpy())
+            if sizes.size and sizes.min() != sizes.max():
+                raise ValueError("the rows differ in size")
+        array = array.flatten()
+    return array
+
+
+def _numbers(array: pa.Array, field: Field) -> Array:
+    flat = _flatten(array)
+    if flat.null_count:
+        raise ValueError("some are missing")
+    values = np.asarray(flat.to_numpy(zero_copy_only=False))
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"they are {flat.type}")
+    if values.dtype == field.dtype:
+        return values
+    with np.errstate(all="ignore"):
+        cast = values.astype(field.dtype)
+        if not np.array_equal(cast.astype(values.dtype), values, equal_nan=True):
+            raise ValueError(f"they are {values.dtype}, and would change")
+    return cast
+
+
+def _texts(array: pa.Array, field: Field) -> Array:
+    if _is_list(array) and pa.types.is_struct(array.type.value_type):
+        return np.array([json.dumps(cell, ensure_ascii=False) for cell in array.to_pylist()], TEXT)
+    return np.array(list(map(_text, _flatten(array).to_pylist())), TEXT)
+
+
+def _text(cell: Any) -> str:
+    if not isinstance(cell, str | bytes | None):
+        raise ValueError("they are not text")
+    return text_from_bytes(cell) if isinstance(cell, bytes) else cell or ""
+
+
+def _irregular(cell: Any, dtype: np.dtype[Any], shape: Shape) -> Any:
+    """An array where the items agree in shape, and otherwise a list of them."""
+    if not shape:
+        return _text(cell) if dtype == TEXT else cell
+    if cell is None:
+        raise ValueError("some are missing")
+    if not cell:
+        return np.empty((0, *(size or 0 for size in shape[1:])), dtype)
+    if None not in shape[1:] and dtype != TEXT:
+        return np.array(cell, dtype)
+    items = [_irregular(item, dtype, shape[1:]) for item in cell]
+    alike = not any(isinstance(i, list) for i in items) and len(set(map(np.shape, items))) == 1
+    return np.array(items, dtype) if alike else items

@@ -1,0 +1,194 @@
+"""Reading some rows of one Parquet column, in bounded memory. Safe across threads and fork."""
+
+from __future__ import annotations
+
+import os
+import threading
+from bisect import bisect_right
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.storage.source_file import SourceFile
+
+MAX_CELL_BYTES = 256 << 20
+_CACHED_BYTES = 48 << 20
+_WHOLE_CHUNK_BYTES = 16 << 20
+_PIECE_BYTES = 4 << 20
+_CACHED_FOOTERS = 32
+
+
+@contextmanager
+def parquet_errors(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise DamagedDataError(place, f"the file is not sound Parquet ({reason})") from error
+
+
+def read_table(file: SourceFile, columns: Sequence[str] | None = None) -> pa.Table:
+    """All rows of a small table. Of `columns`, those that it has."""
+    with parquet_errors(Place(file.path)), file.open() as stream:
+        reader = pq.ParquetFile(stream)
+        names = None if columns is None else [n for n in reader.schema_arrow.names if n in columns]
+        return reader.read(names, use_threads=False)
+
+
+class Footer:
+    """A file's layout."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        with parquet_errors(Place(file.path)), file.open() as stream:
+            reader = pq.ParquetFile(stream)
+            self.metadata = reader.metadata
+            self.schema = reader.schema_arrow
+        counts = (self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups))
+        self.starts = list(accumulate(counts, initial=0))
+        self.names = frozenset(self.schema.names)
+
+    @property
+    def rows(self) -> int:
+        return int(self.starts[-1])
+
+    def chunk_bytes(self, group: int, name: str) -> int:
+        chunks = self.metadata.row_group(group)
+        return sum(chunks.column(leaf).total_uncompressed_size for leaf in self.leaves[name])
+
+    @cached_property
+    def leaves(self) -> dict[str, range]:
+        """By position, since Parquet's dotted paths cannot tell `a.b` from a child of `a`."""
+        ends = list(accumulate((_count_leaves(field.type) for field in self.schema), initial=0))
+        return {name: range(ends[i], ends[i + 1]) for i, name in enumerate(self.schema.names)}
+
+    def reader(self, stream: Any) -> Any:
+        return pq.ParquetFile(stream, metadata=self.metadata, buffer_size=_PIECE_BYTES).reader
+
+
+@lru_cache(maxsize=_CACHED_FOOTERS)
+def footer_of(file: SourceFile) -> Footer:
+    return Footer(file)
+
+
+class ParquetRows:
+    """A run of rows in one file."""
+
+    def __init__(self, file: SourceFile, start: int, count: int, place: Place) -> None:
+        self.footer = footer_of(file)
+        self.count = count
+        self._start = start
+        self._place = place
+        self._cursors: dict[tuple[str, int, int], _Cursor] = {}
+
+    def read(self, name: str, start: int, stop: int) -> pa.Array:
+        """Rows counted from the run's first. There must be at least one."""
+        start, stop = start + self._start, stop + self._start
+        pieces = []
+        with parquet_errors(self._place.within(name)):
+            if name not in self.footer.names or not 0 <= start < stop <= self.footer.rows:
+                raise DamagedDataError(self._place.within(name), "the file lacks these values")
+            while start < stop:
+                first, piece = self._piece(name, start)
+                pieces.append(piece.slice(start - first, stop - start))
+                start = first + len(piece)
+            return pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
+
+    def _piece(self, name: str, row: int) -> tuple[int, pa.Array]:
+        footer = self.footer
+        group = bisect_right(footer.starts, row) - 1
+        first, rows = footer.starts[group], footer.starts[group + 1] - footer.starts[group]
+        key = (footer.file, name, group)
+        if (whole := _CACHE.get(key)) is not None:
+            return first, whole
+        size = footer.chunk_bytes(group, name)
+        if size > MAX_CELL_BYTES * rows:
+            raise pa.ArrowInvalid(f"a value is past the limit of {MAX_CELL_BYTES >> 20} MiB")
+        if size <= _WHOLE_CHUNK_BYTES:
+            with footer.file.open() as stream:
+                leaves = list(footer.leaves[name])
+                table = footer.reader(stream).read_row_group(group, leaves, use_threads=False)
+            whole = _plain(table.column(0).combine_chunks(), rows)
+            _CACHE.put(key, whole)
+            return first, whole
+        owner = (name, os.getpid(), threading.get_ident())
+        cursor = self._cursors.get(owner)
+        if cursor is None or cursor.group != group or row < cursor.first:
+            batch = max(1, rows * _PIECE_BYTES // size)
+            cursor = self._cursors[owner] = _Cursor(footer, name, group, batch)
+        return cursor.piece_with(row)
+
+
+class _Cursor:
+    """Steps through a column chunk that is too large to hold, as one of images may be."""
+
+    def __init__(self, footer: Footer, name: str, group: int, batch: int) -> None:
+        self.group = group
+        self.first = footer.starts[group]
+        self._piece: Any = ()
+        self._stream = footer.file.open()
+        self._reader = footer.reader(self._stream)
+        leaves = list(footer.leaves[name])
+        self._batches = self._reader.iter_batches(batch, [group], leaves, use_threads=False)
+
+    def piece_with(self, row: int) -> tuple[int, pa.Array]:
+        while row >= self.first + len(self._piece):
+            self.first += len(self._piece)
+            if (batch := next(self._batches, None)) is None:
+                raise pa.ArrowInvalid("a column ends early")
+            self._piece = _plain(batch.column(0), len(batch))
+        return self.first, self._piece
+
+    def __del__(self) -> None:
+        if stream := getattr(self, "_stream", None):
+            stream.close()
+
+
+class _ChunkCache:
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._chunks: OrderedDict[object, tuple[pa.Array, int]] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: object) -> pa.Array | None:
+        with self._lock:
+            if key not in self._chunks:
+                return None
+            self._chunks.move_to_end(key)
+            return self._chunks[key][0]
+
+    def put(self, key: object, chunk: pa.Array) -> None:
+        size = chunk.get_total_buffer_size() + 1024
+        with self._lock:
+            if key not in self._chunks:
+                self._chunks[key] = chunk, size
+                self._bytes += size
+            while self._bytes > _CACHED_BYTES and len(self._chunks) > 1:
+                self._bytes -= self._chunks.popitem(last=False)[1][1]
+
+
+_CACHE = _ChunkCache()
+
+
+def _plain(array: pa.Array, rows: int) -> pa.Array:
+    if len(array) != rows:
+        raise pa.ArrowInvalid("a column has another length than its table")
+    if isinstance(array, pa.ExtensionArray):
+        return array.storage
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def _count_leaves(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_count_leaves(kind.field(i).type) for i in range(kind.num_fields)) or 1
