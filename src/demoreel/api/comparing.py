@@ -1,0 +1,84 @@
+"""`demoreel.diff`, and the check behind `--verify`."""
+
+from __future__ import annotations
+
+import math
+
+from demoreel.api.paths import PathLike
+from demoreel.api.reading import as_dataset
+from demoreel.jobs.preparing import prepare_dataset
+from demoreel.jobs.processes import usable_cpus
+from demoreel.jobs.report import Report
+from demoreel.media.ffmpeg_images import PNG_MAGIC
+from demoreel.model.column import Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.review.diff.datasets import Match, compare
+from demoreel.review.diff.fields import pair_as_placed, pair_fields
+from demoreel.review.diff.order import pair_episodes
+from demoreel.review.diff.result import Comparison
+from demoreel.review.progress import StderrProgress
+
+
+def diff(
+    a: Dataset | PathLike,
+    b: Dataset | PathLike,
+    *,
+    min_psnr: float = 0,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> Comparison:
+    """Compare two datasets of any formats: numbers and text exactly, frames up to codec loss.
+
+    `diff(a, b).same` is the verdict, and `.first` the first difference.
+
+    Args:
+        min_psnr: In dB. A frame below it differs, even by codec loss. `math.inf` allows none.
+        workers: Threads to use. By default, one for each CPU that this process may use.
+        quiet: Show no progress.
+    """
+    if not min_psnr >= 0:
+        raise UsageError(f"--min-psnr cannot be {min_psnr:g}. Give decibels, such as 35, or inf.")
+    threads = _threads(workers)
+    a, b = as_dataset(a), as_dataset(b)
+    fields = pair_fields(a, b)
+    match = Match(a, b, fields, pair_episodes(a, b, fields), lambda _: min_psnr)
+    with StderrProgress(quiet) as progress:
+        return compare(match, threads, progress)
+
+
+def verify(
+    dataset: Dataset, report: Report, *, workers: int | None = None, quiet: bool = False
+) -> Comparison:
+    """Read back what `report` says was written from `dataset`, and raise if anything differs."""
+    skipped = {episode.episode for episode in report.skipped}
+    source = prepare_dataset(dataset, report.format)
+    if skipped:
+        kept = [position for position, n in enumerate(source.numbers) if n not in skipped]
+        source = source.subset(kept, {"edit": "skip"})
+    output = as_dataset(report.destination)
+    episodes = [(position, position) for position in range(min(len(source), len(output)))]
+    match = Match(source, output, pair_as_placed(source, output, report.fields), episodes, _floor)
+    with StderrProgress(quiet) as progress:
+        comparison = compare(match, _threads(workers), progress, first_only=True)
+    if comparison.first:
+        raise DemoreelError(
+            f"The output (B) does not match {dataset.path} (A): {comparison.first}. Unless the "
+            "source changed meanwhile or the disk is failing, this is a fault in demoreel; "
+            "please report it."
+        )
+    return comparison
+
+
+def _threads(workers: int | None) -> int:
+    if workers is not None and workers < 1:
+        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    return workers or usable_cpus()
+
+
+def _floor(written: Column) -> float:
+    """Frames that were stored as arrays or as PNG have no codec loss to plead."""
+    if files := written.image_files():
+        return math.inf if files[0].startswith(PNG_MAGIC) else 0
+    compressed = written.field.encoded or written.field.video or written.stored() is not None
+    return 0 if compressed else math.inf

@@ -1,0 +1,42 @@
+"""`demoreel diff`."""
+
+import sys
+from json import dumps
+from typing import Any
+
+import click
+
+import demoreel
+from demoreel.cli.command import BAD_DATA, Command, flag, option_group, value
+from demoreel.cli.source import open_source, source_options
+
+
+@click.command(cls=Command)
+@click.argument("a")
+@click.argument("b")
+@option_group(
+    "Comparing",
+    json=flag("Print JSON."),
+    min_psnr=value("DB", "Frames below this differ. inf allows no loss.", type=float, default=0),
+    workers=value("N", "Threads. One for each CPU by default.", type=int),
+    quiet=flag("Show no progress."),
+)
+@source_options
+def diff(
+    a: str, b: str, json: bool, min_psnr: float, workers: int | None, quiet: bool, **reading: Any
+) -> None:
+    """Compare the datasets A and B, of any formats. Exits with 1 if they differ.
+
+    Numbers and text must be equal, and frames equal up to codec loss. Reading and edit options
+    apply to A, so give those that B was converted with.
+    """
+    comparison = demoreel.diff(
+        open_source(a, **reading),
+        demoreel.open(b, follow_links=reading["follow_links"]),
+        min_psnr=min_psnr,
+        workers=workers,
+        quiet=quiet,
+    )
+    print(dumps(comparison.to_json(), indent=2) if json else comparison, flush=True)
+    if not comparison.same:
+        sys.exit(BAD_DATA)

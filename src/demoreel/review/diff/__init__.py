@@ -1,0 +1,1 @@
+"""Comparing two datasets, whatever their formats. See docs/comparing.md."""
