@@ -1,0 +1,1 @@
+"""Zarr replay buffers: Diffusion Policy, UMI and unified-world-model."""

@@ -1,0 +1,127 @@
+"""Where the entries of a zip file lie.
+
+A UMI archive has an entry for every frame. `zipfile` would take 500 MB to list the larger ones,
+and its one file position cannot be shared among threads or forked processes.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from demoreel.model.errors import DemoreelError
+from demoreel.storage.source_file import SourceFile
+
+MAX_DIRECTORY_BYTES = 1 << 30
+
+_END = struct.Struct("<4s8xLL2x")
+_END_64_LOCATOR = struct.Struct("<4s4xQ4x")
+_END_64 = struct.Struct("<4s36xQQ")
+_LISTED = struct.Struct("<4s4xHH4xLLLHHH8xL")
+_LOCAL = struct.Struct("<4s22xHH")
+_EXTRA = struct.Struct("<HH")
+_LONGEST_COMMENT = 0xFFFF
+_SEE_ZIP64 = 0xFFFFFFFF
+_READ_AT_ONCE = 4 << 20
+_LONGEST_LISTING = _LISTED.size + 3 * 0xFFFF
+ENCRYPTED = -1
+
+
+class Member(NamedTuple):
+    size: int
+    packed_size: int
+    header_offset: int
+    method: int
+    crc: int
+
+
+class Archive:
+    """A name that occurs twice, as after an append, means its last entry."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self.file = file
+        self.folders: dict[str, dict[str, int]] = {}
+        self._members = array("q")
+        for name, member in _list_members(file):
+            folder, _, leaf = name.replace("\\", "/").removeprefix("./").rpartition("/")
+            if leaf:
+                self.folders.setdefault(folder, {})[leaf] = len(self._members)
+                self._members.extend(member)
+
+    def member(self, name: str) -> Member | None:
+        folder, _, leaf = name.rpartition("/")
+        start = self.folders.get(folder, {}).get(leaf)
+        return None if start is None else Member(*self._members[start : start + 5])
+
+    def content_offset(self, member: Member) -> int | None:
+        """None if the entry is not where the directory says."""
+        if not 0 <= member.header_offset <= self.file.size - _LOCAL.size:
+            return None
+        magic, *sizes = _LOCAL.unpack(self.file.read(member.header_offset, _LOCAL.size))
+        offset: int = member.header_offset + _LOCAL.size + sum(sizes)
+        fits = 0 <= member.packed_size <= self.file.size - offset
+        return offset if magic == b"PK\3\4" and fits else None
+
+
+@lru_cache(maxsize=32)
+def open_archive(file: SourceFile) -> Archive:
+    try:
+        return Archive(file)
+    except (ValueError, OverflowError, struct.error) as error:
+        lfs = file.read(0, min(8, file.size)) == b"version "
+        reason = "it is a Git LFS pointer; `git lfs pull` fetches the data" if lfs else error
+        raise DemoreelError(
+            f"{file.path} is not a whole zip file ({reason}). Download or copy it again."
+        ) from error
+
+
+def _locate_directory(file: SourceFile) -> tuple[int, int]:
+    size = min(file.size, _END_64_LOCATOR.size + _END.size + _LONGEST_COMMENT)
+    tail = file.read(file.size - size, size)
+    end = tail.rfind(b"PK\5\6")
+    if end < 0:
+        raise ValueError("the list of its entries, which comes last, is missing")
+    _, size, offset = _END.unpack_from(tail, end)
+    if end >= _END_64_LOCATOR.size:
+        magic, position = _END_64_LOCATOR.unpack_from(tail, end - _END_64_LOCATOR.size)
+        if magic == b"PK\6\7" and position + _END_64.size <= file.size:
+            _, size, offset = _END_64.unpack(file.read(position, _END_64.size))
+    if offset + size > file.size:
+        raise ValueError("the list of its entries overruns it")
+    if size > MAX_DIRECTORY_BYTES:
+        raise ValueError(
+            f"the list of its entries is past the limit of {MAX_DIRECTORY_BYTES:,} bytes"
+        )
+    return offset, offset + size
+
+
+def _list_members(file: SourceFile) -> Iterator[tuple[str, tuple[int, ...]]]:
+    start, stop = _locate_directory(file)
+    while start < stop:
+        data, at = file.read(start, min(_READ_AT_ONCE, stop - start)), 0
+        usable = len(data) if start + len(data) == stop else len(data) - _LONGEST_LISTING
+        while at < usable:
+            magic, flags, method, crc, packed, size, named, extra, comment, offset = (
+                _LISTED.unpack_from(data, at)
+            )
+            if magic != b"PK\1\2":
+                raise ValueError("the list of its entries is damaged")
+            at += _LISTED.size + named
+            sizes: tuple[int, ...] = (size, packed, offset)
+            if _SEE_ZIP64 in sizes:
+                sizes = _widened(sizes, data[at : at + extra])
+            name = data[at - named : at].decode("utf-8", "surrogateescape")
+            yield name, (*sizes, ENCRYPTED if flags & 1 else method, crc)
+            at += extra + comment
+        start += at
+
+
+def _widened(sizes: tuple[int, ...], extra: bytes) -> tuple[int, ...]:
+    at = 0
+    while (header := _EXTRA.unpack_from(extra, at))[0] != 1:
+        at += _EXTRA.size + header[1]
+    wide = iter(struct.unpack_from(f"<{sizes.count(_SEE_ZIP64)}Q", extra, at + _EXTRA.size))
+    return tuple(next(wide) if size == _SEE_ZIP64 else size for size in sizes)

@@ -1,0 +1,208 @@
+"""Rows of one Zarr array, and the columns over them."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from demoreel.formats.zarr import blosc
+from demoreel.formats.zarr.codecs import IMAGE_CODECS, decode_chunk, size_limit, why_undecodable
+from demoreel.formats.zarr.metadata import ArrayMetadata, Codec
+from demoreel.formats.zarr.store import ChunkError, Entry, Store
+from demoreel.model.column import Array, Column, Values
+from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, DemoreelError, Place
+from demoreel.model.field import TEXT, Field
+from demoreel.model.stored import LazyFiles, Stored, VideoClip
+
+_CACHE_BYTES = 64 << 20
+_CACHED_CHUNKS = 4096
+_LARGE_ROW_BYTES = 4 << 10
+_LARGE_CHUNK_BYTES = 8 << 20
+_IF_LEFT_OUT = "If its writer left it out on purpose, save the array with write_empty_chunks=True."
+
+
+class _RecentChunks:
+    """Decoded chunks. It has no lock, which a fork could copy while held."""
+
+    def __init__(self) -> None:
+        self._chunks: OrderedDict[object, Array] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, key: object) -> Array | None:
+        with suppress(KeyError):
+            self._chunks.move_to_end(key)
+        return self._chunks.get(key)
+
+    def put(self, key: object, chunk: Array) -> None:
+        # The newest stays whatever its size, or a large chunk would be decoded for every block.
+        with suppress(KeyError):
+            while self._bytes > _CACHE_BYTES or len(self._chunks) >= _CACHED_CHUNKS:
+                self._bytes -= self._chunks.popitem(last=False)[1].nbytes
+        if not self._chunks:
+            self._bytes = 0
+        if self._chunks.setdefault(key, chunk) is chunk:
+            self._bytes += chunk.nbytes
+
+
+_recent = _RecentChunks()
+
+
+class ZarrArray:
+    def __init__(self, store: Store, metadata: ArrayMetadata, fills_gaps: bool) -> None:
+        """With `fills_gaps` an absent chunk reads as the fill value. Otherwise it is damage."""
+        self.store = store
+        self.metadata = metadata
+        self.fills_gaps = fills_gaps
+        self.obstacle = why_undecodable(metadata)
+        self._token = object()
+        names = [codec["id"] for codec in metadata.codecs]
+        whole_rows = metadata.chunks[1:] == metadata.shape[1:] and metadata.axes is None
+        large = metadata.row_bytes >= _LARGE_ROW_BYTES or metadata.chunk_bytes > _LARGE_CHUNK_BYTES
+        one_row = whole_rows and metadata.chunks[0] == 1
+        self._reads_parts = (
+            whole_rows
+            and large
+            and not one_row
+            and names in ([], ["blosc"])
+            and metadata.dtype != TEXT
+        )
+        self._caches = not one_row
+        self.frame_codec: Codec | None = None
+        """Set where each chunk is the image file of one row."""
+        if one_row and len(names) == 1 and names[0] in IMAGE_CODECS:
+            self.frame_codec = metadata.codecs[0]
+
+    def read(self, start: int, stop: int, place: Place, first_row: int = 0) -> Array:
+        """`first_row` is the episode's, from which an error counts its step."""
+        array = self.metadata
+        if self.obstacle:
+            raise DemoreelError(
+                f"{self.store.path / array.key} cannot be read, as {self.obstacle}. Save it again "
+                "with Blosc and no shards, or leave it out with --drop."
+            )
+        values = np.empty((stop - start, *array.shape[1:]), array.dtype)
+        for index in array.chunk_indices(start, stop):
+            top = index[0] * array.chunks[0]
+            low, high = max(start, top), min(stop, top + array.chunks[0])
+            inner = zip(index[1:], array.chunks[1:], strict=True)
+            target = values[
+                (slice(low - start, high - start), *(slice(i * n, (i + 1) * n) for i, n in inner))
+            ]
+            try:
+                rows = self._rows(index, low - top, high - top)
+            except ChunkError as error:
+                raise self.damage(index, error, place.at(low - first_row)) from error
+            target[...] = rows[tuple(map(slice, target.shape))] if rows.ndim else rows
+        return values
+
+    def frame_file(self, row: int, place: Place) -> bytes:
+        index = (row, *[0] * (len(self.metadata.shape) - 1))
+        try:
+            entry = self.store.find(self.metadata.chunk_key(index))
+            if entry is None:
+                raise ChunkError("is missing")
+            return entry.read(size_limit(self.metadata))
+        except ChunkError as error:
+            raise self.damage(index, error, place) from error
+
+    def absent_chunks(
+        self, spans: Sequence[tuple[int, int]]
+    ) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Each with the position of the span of rows that needs it."""
+        listings: dict[str, set[str]] = {}
+        for position, (start, stop) in enumerate(spans):
+            for index in self.metadata.chunk_indices(start, min(stop, self.metadata.shape[0])):
+                folder, _, name = self.metadata.chunk_key(index).rpartition("/")
+                if folder not in listings:
+                    listings = {folder: self.store.names(folder)}
+                if name not in listings[folder]:
+                    yield position, index
+
+    def damage(self, index: tuple[int, ...], error: object, place: Place) -> DamagedDataError:
+        remedy = (
+            f"{REPLACE_OR_SKIP} {_IF_LEFT_OUT}" if str(error) == "is missing" else REPLACE_OR_SKIP
+        )
+        return DamagedDataError(
+            place, f"the chunk {self.metadata.chunk_key(index)} {error}", remedy
+        )
+
+    def _rows(self, index: tuple[int, ...], start: int, stop: int) -> Array:
+        """Some rows of one chunk, or the one value that fills them."""
+        chunk = _recent.get((self._token, index)) if self._caches else None
+        if chunk is None:
+            entry = self.store.find(self.metadata.chunk_key(index))
+            if entry is None:
+                return self._fill_value()
+            if self._reads_parts and not entry.deflated_size:
+                return self._part(entry, start, stop)
+            chunk = decode_chunk(self.metadata, entry)
+            if self._caches:
+                _recent.put((self._token, index), chunk)
+        return chunk[start:stop]
+
+    def _part(self, entry: Entry, start: int, stop: int) -> Array:
+        array = self.metadata
+        low, high = start * array.row_bytes, stop * array.row_bytes
+        if array.codecs:
+            data = blosc.decompress_part(entry, array.chunk_bytes, low, high)
+        elif entry.size == array.chunk_bytes:
+            data = memoryview(entry.read_part(low, high - low))
+        else:
+            raise ChunkError(f"holds {entry.size:,} bytes, not {array.chunk_bytes:,}")
+        return np.frombuffer(data, array.stored_dtype).reshape(-1, *array.shape[1:])
+
+    def _fill_value(self) -> Array:
+        stated, dtype = self.metadata.fill_value, self.metadata.dtype
+        with suppress(TypeError, ValueError, OverflowError):
+            if self.fills_gaps and not isinstance(stated, list | dict):
+                return np.array(str(stated or "") if dtype == TEXT else stated or 0, dtype)
+        raise ChunkError("is missing")
+
+
+class RowsColumn(Column):
+    """One episode's rows of an array."""
+
+    def __init__(self, field: Field, array: ZarrArray, rows: range, place: Place) -> None:
+        super().__init__(field, len(rows), place)
+        self._array = array
+        self._first = rows.start
+
+    def read_range(self, start: int, stop: int) -> Values:
+        return self._array.read(self._first + start, self._first + stop, self.place, self._first)
+
+    def files(self) -> LazyFiles:
+        """Of an array with a `frame_codec`."""
+        return LazyFiles(
+            len(self), lambda step: self._array.frame_file(self._first + step, self.place.at(step))
+        )
+
+    def stored(self) -> Stored | None:
+        codec = self._array.frame_codec
+        is_colour = self.field.dtype == np.uint8 and self.field.shape[2:] == (3,)
+        return FrameChunks(codec, self, range(len(self))) if codec and is_colour else None
+
+
+@dataclass(frozen=True)
+class FrameChunks(VideoClip):
+    """Frames in a codec that only Zarr's writer can copy. To the others they are plain frames."""
+
+    codec: Codec
+    column: RowsColumn
+    steps: Sequence[int]
+
+    def frames(self) -> Iterator[Any]:
+        import av
+
+        return (av.VideoFrame.from_ndarray(self.column[int(n)], format="rgb24") for n in self.steps)
+
+    def take(self, steps: Sequence[int]) -> FrameChunks:
+        return FrameChunks(self.codec, self.column, [self.steps[step] for step in steps])
+
+    def files(self) -> LazyFiles:
+        files = self.column.files()
+        return LazyFiles(len(self.steps), lambda index: files[int(self.steps[index])])

@@ -1,0 +1,66 @@
+"""Roles, vectors and rates for the arrays of a replay buffer, which states none of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema, Vector, can_join
+
+_USUAL_NAMES = {
+    Role.ACTION: ("action", "actions"),
+    Role.STATE: ("state", "agent_pos", "obs.state", "obs", "qpos", "robot_eef_pose"),
+}
+_ROBOT_STATE = re.compile(r"robot\d*_(?!demo_)\w+")
+_UMI_PARTS = {"eef_pos": "m", "eef_rot_axis_angle": "rad", "gripper_width": "m"}
+_PUSH_T = {"img": (96, 96, 3), "state": (5,), "action": (2,), "keypoint": (9, 2)}
+_PUSH_T_FPS = 10.0
+
+
+def describe_fields(fields: Iterable[Field]) -> tuple[Schema, list[Note]]:
+    named = {field.name: _with_role(field) for field in with_guessed_roles(fields)}
+    umi = _umi_state(named)
+    named |= {name: replace(named[name], unit=unit) for name, unit in umi.items()}
+    schema, notes = Schema(named.values()), []
+    vectors: dict[Role, Vector] = {}
+    for role, usual in _USUAL_NAMES.items():
+        vector, assumed = evident_vector(schema, role, usual)
+        if vector is None and umi and role is Role.STATE:
+            text = f"the state is {' + '.join(umi)}, as in UMI (override: --state A,B,C)"
+            vector, assumed = Vector(tuple(umi)), [Note("assumption", text, "state")]
+        vectors |= {role: vector} if vector else {}
+        notes += assumed
+    if umi and not schema.with_role(Role.ACTION):
+        text = f"UMI stores no action; its trainer uses the pose, as --action {','.join(umi)} does"
+        notes.append(Note("note", text, "action"))
+    return Schema(named.values(), vectors), notes
+
+
+def find_rate(schema: Schema, attributes: Mapping[str, Any]) -> tuple[float | None, list[Note]]:
+    stated = attributes.get("fps")
+    if type(stated) in (int, float) and 0 < attributes["fps"] < 1e6:
+        return float(attributes["fps"]), []
+    if all(name in schema and schema[name].shape == shape for name, shape in _PUSH_T.items()):
+        text = f"the rate is {_PUSH_T_FPS:g} Hz, as the arrays are Push-T's (override: --fps N)"
+        return _PUSH_T_FPS, [Note("assumption", text, "fps")]
+    return None, []
+
+
+def _with_role(field: Field) -> Field:
+    is_state = field.role is Role.OTHER and can_join(field) and _ROBOT_STATE.fullmatch(field.name)
+    return replace(field, role=Role.STATE) if is_state else field
+
+
+def _umi_state(fields: Mapping[str, Field]) -> dict[str, str]:
+    """Each robot's pose and gripper, with their units."""
+    parts: dict[str, str] = {}
+    while True:
+        robot = {f"robot{len(parts) // 3}_{part}": unit for part, unit in _UMI_PARTS.items()}
+        if not all(name in fields and can_join(fields[name]) for name in robot):
+            return parts
+        parts |= robot

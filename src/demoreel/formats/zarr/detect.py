@@ -1,0 +1,73 @@
+"""Recognising a Zarr replay buffer, without importing its reader."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from demoreel.formats.zarr.archive import open_archive
+from demoreel.model.errors import DemoreelError
+from demoreel.storage.source_file import SourceFile
+
+ENDS = "meta/episode_ends"
+RECORDING = "replay_buffer.zarr"
+"""What Diffusion Policy's real-robot recorder calls its buffer."""
+VIDEOS = "videos"
+GROUP_FILES = (".zgroup", "zarr.json")
+
+
+def holds_dataset(path: Path) -> bool:
+    return bool(find_stores(path))
+
+
+def is_dataset_root(path: Path) -> bool:
+    if _is_archive(path):
+        return _holds_buffer(path) and buffers_in_archive(path) == [""]
+    return any((path / ENDS / name).is_file() for name in (".zarray", "zarr.json"))
+
+
+def find_stores(path: Path) -> list[Path]:
+    """The store at `path`, or those directly inside it."""
+    if _is_archive(path):
+        return [path] if ".zarr" in path.name.lower() or _holds_buffer(path) else []
+    if not path.is_dir():
+        return []
+    if _is_group(path):
+        return [path]
+    if _is_group(path / RECORDING):
+        return [path / RECORDING]
+    children = sorted(child for child in path.iterdir() if not child.name.startswith("."))
+    # Diffusion Policy leaves a Zarr cache beside the HDF5 file that it trains on.
+    if any(child.suffix in (".hdf5", ".h5") for child in children):
+        return []
+    return [
+        child
+        for child in children
+        if child.name.endswith(".zarr.zip") or (child.suffix == ".zarr" and _is_group(child))
+    ]
+
+
+def buffers_in_archive(path: Path) -> list[str]:
+    """The prefix of each: nothing as Zarr writes a zip, and a folder as people make one."""
+    file = SourceFile.find(path)
+    folders = open_archive(file).folders if file else {}
+    return sorted(
+        folder.removesuffix(ENDS)
+        for folder, names in folders.items()
+        if f"/{folder}".endswith(f"/{ENDS}") and (".zarray" in names or "zarr.json" in names)
+    )
+
+
+def _holds_buffer(path: Path) -> bool:
+    try:
+        return bool(buffers_in_archive(path))
+    except DemoreelError:
+        return False
+
+
+def _is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def _is_group(path: Path) -> bool:
+    """Copying with `cp *` leaves the hidden file at the top behind."""
+    return any((path / name).is_file() for name in (*GROUP_FILES, f"{ENDS}/.zarray"))

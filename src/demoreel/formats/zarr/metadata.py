@@ -1,0 +1,184 @@
+"""An array's description, from format 2's `.zarray` or format 3's `zarr.json`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from demoreel.formats.zarr.store import RESTORE, Store, read_json
+from demoreel.model.errors import DemoreelError
+from demoreel.model.field import TEXT
+
+MAX_ROW_BYTES = 256 << 20
+MAX_CHUNKS_A_ROW = 1 << 16
+
+Codec = dict[str, Any]
+"""A numcodecs configuration: `id` and the codec's own keys."""
+TEXT_CODECS = ("vlen-utf8", "vlen-bytes")
+
+
+class UnsupportedError(Exception):
+    """An array's values are of a kind that the model has no place for."""
+
+
+@dataclass(frozen=True)
+class ArrayMetadata:
+    key: str
+    shape: tuple[int, ...]
+    """A 0-dimensional array has one row here."""
+    chunks: tuple[int, ...]
+    stored_dtype: np.dtype[Any]
+    codecs: tuple[Codec, ...]
+    """In the order of encoding."""
+    axes: tuple[int, ...] | None
+    """The axes in their stored order, unless that is C's."""
+    fill_value: Any
+    chunk_prefix: str
+    separator: str
+    skips_empty_chunks: bool
+    """Whether its writer, zarr-python 3, leaves out a chunk that holds only the fill value."""
+    is_scalar: bool
+    attributes: dict[str, Any]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return TEXT if self.stored_dtype.kind in "OSU" else np.dtype(self.stored_dtype.name)
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.stored_dtype.itemsize
+
+    @property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.chunks) * self.stored_dtype.itemsize
+
+    def chunk_indices(self, start: int, stop: int) -> Iterator[tuple[int, ...]]:
+        """Of the chunks that hold these rows."""
+        rows = range(start // self.chunks[0], -(-stop // self.chunks[0]) if start < stop else 0)
+        sizes = zip(self.shape[1:], self.chunks[1:], strict=True)
+        across = list(product(*(range(-(-size // chunk)) for size, chunk in sizes)))
+        return ((row, *rest) for row in (rows if across else ()) for rest in across)
+
+    def chunk_key(self, index: tuple[int, ...]) -> str:
+        if self.is_scalar:
+            return f"{self.key}/{self.chunk_prefix[:1] or 0}"
+        return f"{self.key}/{self.chunk_prefix}{self.separator.join(map(str, index))}"
+
+
+def read_attributes(store: Store, folder: str) -> dict[str, Any]:
+    prefix = f"{folder}/" if folder else ""
+    attributes = read_json(store, f"{prefix}.zattrs")
+    if attributes is None:
+        attributes = (read_json(store, f"{prefix}zarr.json") or {}).get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def read_array(store: Store, key: str) -> ArrayMetadata | None:
+    """None if there is no array at `key`."""
+    for name, parse in ((".zarray", _from_format_2), ("zarr.json", _from_format_3)):
+        content = read_json(store, f"{key}/{name}")
+        if content is None or content.get("node_type") == "group":
+            continue
+        try:
+            return _checked(key, read_attributes(store, key), **parse(content))
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            reason = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise DemoreelError(
+                f"{store.path / key / name} does not describe an array that can be read "
+                f"({reason}). {RESTORE}"
+            ) from error
+    return None
+
+
+def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(content["dtype"], str):
+        raise UnsupportedError("its dtype is structured")
+    rank = len(content["shape"])
+    codecs = [*(content.get("filters") or ()), content.get("compressor")]
+    return {
+        "shape": content["shape"],
+        "chunks": content["chunks"],
+        "stored_dtype": np.dtype(content["dtype"]),
+        "codecs": [codec for codec in codecs if codec],
+        "axes": range(rank)[:: {"C": 1, "F": -1}[content.get("order", "C")]],
+        "fill_value": content.get("fill_value"),
+        "chunk_prefix": "",
+        "separator": content.get("dimension_separator") or ".",
+        # zarr-python 2 sorts the keys, and 3 starts with the shape.
+        "skips_empty_chunks": next(iter(content)) == "shape",
+    }
+
+
+def _from_format_3(content: dict[str, Any]) -> dict[str, Any]:
+    axes, order, codecs = list(range(len(content["shape"]))), "<", []
+    for codec in content["codecs"]:
+        name, configuration = _named(codec)
+        if name == "transpose":
+            axes = [axes[axis] for axis in configuration["order"]]
+        elif name == "bytes":
+            order = ">" if configuration.get("endian") == "big" else "<"
+        else:
+            codecs.append(configuration | {"id": name.removeprefix("numcodecs.")})
+    kind, sizes = _named(content["data_type"])
+    texts = {
+        "string": "O",
+        "variable_length_bytes": "O",
+        "fixed_length_utf32": f"U{sizes.get('length_bytes', 0) // 4}",
+        "null_terminated_bytes": f"S{sizes.get('length_bytes', 0)}",
+    }
+    if kind not in texts and not kind.startswith(("bool", "int", "uint", "float")):
+        raise UnsupportedError(f"its dtype is {kind}")
+    encoding, keys = _named(content["chunk_key_encoding"])
+    separator = keys.get("separator", {"default": "/", "v2": "."}[encoding])
+    return {
+        "shape": content["shape"],
+        "chunks": content["chunk_grid"]["configuration"]["chunk_shape"],
+        "stored_dtype": np.dtype(texts.get(kind, kind)).newbyteorder(order),  # type: ignore[arg-type]
+        "codecs": codecs,
+        "axes": axes,
+        "fill_value": content.get("fill_value"),
+        "chunk_prefix": f"c{separator}" if encoding == "default" else "",
+        "separator": separator,
+        "skips_empty_chunks": True,
+    }
+
+
+def _named(node: Any) -> tuple[str, dict[str, Any]]:
+    return (node, {}) if isinstance(node, str) else (node["name"], node.get("configuration") or {})
+
+
+def _checked(key: str, attributes: dict[str, Any], **stated: Any) -> ArrayMetadata:
+    shape, chunks, axes = (tuple(stated[name]) for name in ("shape", "chunks", "axes"))
+    sizes_are_sound = all(type(size) is int and 0 <= size < 1 << 62 for size in shape + chunks)
+    if not sizes_are_sound or len(shape) != len(chunks) or (0 in chunks and 0 not in shape):
+        raise ValueError(f"the shape is {list(shape)} and the chunks are {list(chunks)}")
+    if sorted(axes) != list(range(len(shape))) or stated["separator"] not in (".", "/"):
+        raise ValueError("its order of axes or its separator is not one that Zarr has")
+    codecs = tuple({**codec, "id": str(codec["id"])} for codec in stated["codecs"])
+    dtype, names = stated["stored_dtype"], [codec["id"] for codec in codecs]
+    if "pickle" in names:
+        raise UnsupportedError("it is pickled, and unpickling would run its author's code")
+    if dtype.kind not in "biufOSU" or not 0 < dtype.itemsize <= (
+        8 if dtype.kind == "f" else 1 << 24
+    ):
+        raise UnsupportedError(f"its dtype is {dtype}")
+    if (dtype.kind == "O") != any(name in TEXT_CODECS for name in names[:1]):
+        raise UnsupportedError("it holds Python objects other than text")
+    stated |= {
+        "shape": shape or (1,),
+        "chunks": tuple(max(size, 1) for size in chunks) or (1,),
+        "codecs": codecs,
+        "axes": None if list(axes) == sorted(axes) else axes,
+    }
+    found = ArrayMetadata(key=key, is_scalar=not shape, attributes=attributes, **stated)
+    if found.row_bytes > MAX_ROW_BYTES:
+        raise ValueError(f"one row is past the limit of {MAX_ROW_BYTES >> 20} MiB")
+    pieces = zip(found.shape[1:], found.chunks[1:], strict=True)
+    if math.prod(-(-size // chunk) or 1 for size, chunk in pieces) > MAX_CHUNKS_A_ROW:
+        raise ValueError(f"one row is cut into more than the limit of {MAX_CHUNKS_A_ROW:,} chunks")
+    return found

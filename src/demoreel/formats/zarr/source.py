@@ -1,0 +1,132 @@
+"""The arrays of a replay buffer, cut into episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from demoreel.formats.zarr.array import RowsColumn, ZarrArray
+from demoreel.formats.zarr.store import ChunkError, FolderStore, Store
+from demoreel.media.image_column import ImageColumn, SwappedColumn
+from demoreel.media.pixel_layout import PixelColumn, PixelLayout
+from demoreel.model.column import Array, Column
+from demoreel.model.episode import Episode, Origin
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import Field
+from demoreel.storage.source_file import stamp_files
+
+_CHUNKS_MEASURED = 4
+
+
+@dataclass(frozen=True)
+class StepArray:
+    """An array with a row a step, and the field that it is read as."""
+
+    field: Field
+    array: ZarrArray
+    layout: PixelLayout | None = None
+
+    def shortfall(self, rows: range, place: Place) -> DamagedDataError | None:
+        held = self.array.metadata.shape[0]
+        problem = f"the array has {held:,} rows, and the episode ends at row {rows.stop:,}"
+        return DamagedDataError(place, problem) if rows.stop > held else None
+
+    def column(self, rows: range, place: Place) -> Column:
+        if damage := self.shortfall(rows, place):
+            raise damage
+        if self.layout:
+            stored = stored_field(self.field.name, self.array)
+            return PixelColumn(self.field, RowsColumn(stored, self.array, rows, place), self.layout)
+        column = RowsColumn(self.field, self.array, rows, place)
+        return ImageColumn(self.field, column.files(), place) if self.field.encoded else column
+
+
+def stored_field(name: str, array: ZarrArray) -> Field:
+    return Field(name, array.metadata.dtype, array.metadata.shape[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class ZarrSource:
+    store: Store
+    ends: Array
+    steps: Sequence[StepArray]
+    per_episode: Mapping[str, ZarrArray]
+    bgr: frozenset[str]
+    file: str
+    """The store, relative to the dataset's folder."""
+
+    def rows(self, number: int) -> range:
+        return range(int(self.ends[number - 1]) if number else 0, int(self.ends[number]))
+
+    def episode(self, number: int) -> Episode:
+        rows = self.rows(number)
+        columns = {
+            step.field.name: partial(self._column, step, rows, number) for step in self.steps
+        }
+        return Episode(
+            len(rows), columns, partial(self._attrs, number), Origin(number, self.file, number)
+        )
+
+    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
+        row_bytes = sum(self._stored_row_bytes(step.array) for step in self.steps)
+        return [round(len(self.rows(number)) * row_bytes) for number in numbers]
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int]:
+        return [len(self.rows(number)) for number in numbers]
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        """The first for each array."""
+        rows = [self.rows(number) for number in numbers]
+        found = []
+        for step in self.steps:
+            places = [Place(self.store.path, number, step.field.name) for number in numbers]
+            damage = next(filter(None, map(step.shortfall, rows, places)), None)
+            if not (damage or step.array.fills_gaps or step.array.obstacle):
+                absent = step.array.absent_chunks([(span.start, span.stop) for span in rows])
+                damage = next(
+                    (step.array.damage(i, "is missing", places[n]) for n, i in absent), None
+                )
+            found += [damage] if damage else []
+        return found
+
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        spans = [self.rows(number) for number in numbers]
+        arrays = [step.array for step in self.steps]
+        files: list[Path] = [self.store.path]
+        if isinstance(self.store, FolderStore):
+            needs = [(array.metadata, spans) for array in arrays]
+            own_rows = [range(number, number + 1) for number in numbers]
+            needs += [(array.metadata, own_rows) for array in self.per_episode.values()]
+            keys = {
+                array.chunk_key(index): None
+                for array, wanted in needs
+                for rows in wanted
+                for index in array.chunk_indices(rows.start, min(rows.stop, array.shape[0]))
+            }
+            files = [self.store.path / key for key in keys]
+        return stamp_files(files, spans, sorted(self.bgr), [array.metadata for array in arrays])
+
+    def _column(self, step: StepArray, rows: range, number: int) -> Column:
+        column = step.column(rows, Place(self.store.path, number, step.field.name))
+        return SwappedColumn(column) if step.field.name in self.bgr else column
+
+    def _attrs(self, number: int) -> dict[str, Any]:
+        return {
+            name: array.read(number, number + 1, Place(self.store.path, number, name), number)[0]
+            for name, array in self.per_episode.items()
+        }
+
+    def _stored_row_bytes(self, array: ZarrArray) -> float:
+        """From a few chunks."""
+        described, total = array.metadata, int(self.ends[-1]) if len(self.ends) else 0
+        sizes = []
+        for row in {total * n // _CHUNKS_MEASURED for n in range(_CHUNKS_MEASURED)}:
+            indices = list(described.chunk_indices(row, row + 1))
+            with suppress(ChunkError):
+                if indices and (entry := self.store.find(described.chunk_key(indices[0]))):
+                    sizes.append((entry.deflated_size or entry.size) * len(indices))
+        return sum(sizes) / max(len(sizes), 1) / max(min(described.chunks[0], total), 1)
