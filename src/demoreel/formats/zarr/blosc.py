@@ -33,6 +33,12 @@ def _one_thread() -> Iterator[None]:
         blosc.use_threads = before
 
 
+def can_compress(codec: Codec) -> bool:
+    levels = (codec["clevel"], codec["shuffle"] + 1)
+    in_range = all(type(n) is int for n in levels) and 0 <= levels[0] <= 9 and 0 <= levels[1] <= 3
+    return in_range and codec["cname"] in blosc.list_compressors()
+
+
 def compress(data: Any, codec: Codec) -> bytes:
     with _one_thread():
         return bytes(

@@ -137,6 +137,14 @@ def _decode_image(codec: Codec, data: bytes, shape: tuple[int, ...], dtype: Any)
     return pixels
 
 
+def encode_frame(codec: Codec, pixels: Array) -> bytes:
+    """Without loss, for a frame that joins others which are copied."""
+    kind = codec["id"].partition("_")[2]
+    exact = {"jpeg2k": {"reversible": True}, "png": {}}.get(kind, {"lossless": True})
+    encode = getattr(import_image_codecs(codec), f"{kind}_encode")
+    return bytes(encode(np.ascontiguousarray(pixels), **exact))
+
+
 def decode_texts(data: bytes, count: int) -> Array:
     """A count, then each text after its size. Bytes that are not UTF-8 survive."""
     if data[: _COUNT.size] != _COUNT.pack(count):

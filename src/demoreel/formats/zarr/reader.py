@@ -147,7 +147,7 @@ class _Buffer:
         if array is None:
             raise DemoreelError(
                 f"{path} is a Zarr store with no array {ENDS}, so it is not a replay buffer, or "
-                "not a whole one. Name the folder that holds data/ and meta/, hidden files included."
+                "not a whole one. Name the folder with data/ and meta/, hidden files included."
             )
         described = array.metadata
         if len(described.shape) != 1 or described.dtype.kind not in "iuf":

@@ -1,0 +1,231 @@
+"""Which array each source field becomes, and how that array is chunked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import Output, UniqueNames, safe_level, short_name
+from demoreel.formats.zarr import blosc
+from demoreel.formats.zarr.array import FrameChunks
+from demoreel.formats.zarr.codecs import encode_texts
+from demoreel.formats.zarr.detect import ENDS
+from demoreel.formats.zarr.metadata import Codec
+from demoreel.media.pixel_layout import PixelLayout
+from demoreel.model.column import Array
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import TEXT, Field, Role
+
+QUICK_BLOSC: Codec = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 0, "blocksize": 0}
+"""Diffusion Policy's default."""
+_CHUNK_BYTES = 1 << 20
+_OWN_CHUNK_BYTES = 128 << 10
+"""A row of this size, such as a 224 x 224 frame, is a chunk by itself."""
+_LARGEST_KEPT_CHUNK = 32 << 20
+_TEXT_CHUNK_ROWS = 4096
+_VECTOR_KEYS = {Role.ACTION: "action", Role.STATE: "state"}
+
+
+@dataclass(frozen=True)
+class ArrayPlan:
+    key: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """This and `dtype` are of one row as it is read, before `pixels` is applied."""
+    chunk_rows: int
+    codec: Codec = field(default_factory=QUICK_BLOSC.copy)
+    pixels: PixelLayout | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return self.pixels.stored_shape(self.shape) if self.pixels else self.shape
+
+    @property
+    def stored_dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.pixels.dtype if self.pixels else self.dtype).newbyteorder("<")
+
+    @property
+    def row_bytes(self) -> int:
+        return max(1, math.prod(self.shape) * self.stored_dtype.itemsize)
+
+    def chunk_key(self, index: int) -> str:
+        return f"{self.key}/{index}{'.0' * len(self.shape)}"
+
+    def encode(self, rows: Array) -> bytes:
+        """A full chunk's rows, with Blosc."""
+        if self.dtype == TEXT:
+            return blosc.compress(encode_texts(rows.ravel()), self.codec)
+        stored = self.pixels.from_pixels(rows) if self.pixels else rows
+        return blosc.compress(np.ascontiguousarray(stored, self.stored_dtype), self.codec)
+
+    def describe(self, rows: int) -> dict[str, Any]:
+        """`.zarray`."""
+        is_text = self.dtype == TEXT
+        return {
+            "zarr_format": 2,
+            "shape": [rows, *self.stored_shape],
+            "chunks": [self.chunk_rows, *self.stored_shape],
+            "dtype": self.stored_dtype.str,
+            "compressor": self.codec,
+            "filters": [{"id": "vlen-utf8"}] if is_text else None,
+            "fill_value": None if is_text else self.stored_dtype.type(0).item(),
+            "order": "C",
+        }
+
+
+@dataclass(frozen=True)
+class Layout:
+    steps: tuple[tuple[Output, ArrayPlan], ...]
+    per_episode: tuple[ArrayPlan, ...]
+    constants: tuple[tuple[ArrayPlan, Array], ...]
+    """The source's other arrays in `meta`."""
+    groups: Mapping[str, Mapping[str, Any]]
+    """Attributes, by group."""
+
+    @property
+    def spooled(self) -> list[ArrayPlan]:
+        return [*(plan for _, plan in self.steps), *self.per_episode]
+
+
+def why_not_held(source: Field) -> str | None:
+    if source.varies:
+        return "its shape varies"
+    if source.optional:
+        return "episodes may lack it"
+    return None if source.size else "it is empty"
+
+
+def plan_layout(dataset: Dataset, options: WriteOptions) -> Layout:
+    native = dataset.attrs if options.native else {}
+    known = {key: _mapping(entry) for key, entry in _mapping(native.get("arrays")).items()}
+    known = {key: entry for key, entry in known.items() if _is_safe(key)}
+    steps = [
+        (output, _plan(output, known, dataset)) for output in _outputs(dataset, options, known)
+    ]
+    per_episode, constants = [], []
+    for key, entry in known.items():
+        with suppress(LookupError, TypeError, ValueError, OverflowError):
+            if key.startswith("meta/") and key != ENDS:
+                dtype = (
+                    TEXT
+                    if np.dtype(entry["dtype"]).kind not in "biuf"
+                    else np.dtype(entry["dtype"])
+                )
+                if "values" in entry:
+                    values = np.array(entry["values"], dtype)
+                    constants += [(whole_array(key, values, entry), values)] if values.size else []
+                elif all(size > 0 for size in entry["shape"]):
+                    per_episode.append(_chunked(key, dtype, tuple(map(int, entry["shape"])), entry))
+    groups = {key: dict(_mapping(found)) for key, found in _mapping(native.get("groups")).items()}
+    declared = {"fps": dataset.fps, "robot": dataset.robot}
+    groups[""] = groups.get("", {}) | {key: value for key, value in declared.items() if value}
+    return Layout(tuple(steps), tuple(per_episode), tuple(constants), groups)
+
+
+def whole_array(key: str, values: Array, known: Mapping[str, Any]) -> ArrayPlan:
+    rows = len(np.atleast_1d(values))
+    return ArrayPlan(
+        key, values.dtype, values.shape[1:], rows, attributes=_mapping(known.get("attributes"))
+    )
+
+
+def joins_vector(dataset: Dataset, role: Role, options: WriteOptions) -> bool:
+    vector = dataset.schema.vectors.get(role)
+    keeps_names = options.native or options.names == "source"
+    return vector is not None and (vector.chosen_by_user or not keeps_names)
+
+
+def _outputs(dataset: Dataset, options: WriteOptions, known: Mapping[str, Any]) -> Iterator[Output]:
+    names, schema = UniqueNames(["zarr.json"]), dataset.schema
+    keeps_names = options.native or options.names == "source"
+    placed = set()
+    for role, key in _VECTOR_KEYS.items():
+        if joins_vector(dataset, role, options):
+            parts = [schema[name] for name in schema.vectors[role].parts]
+            vector = Output.joined(names.claim(key), parts, np.float32)
+            own_name = parts[0].name if keeps_names else short_name(parts[0]).removesuffix("s")
+            if len(parts) == 1 and not vector.rounded and own_name == key:
+                placed.add(parts[0].name)
+            yield vector
+    for source in schema.values():
+        if source.name in placed or why_not_held(source):
+            continue
+        name = safe_level(source.name.replace("/", ".")) if keeps_names else short_name(source)
+        name = source.name if f"data/{source.name}" in known else name
+        is_twin = name in names and name in _VECTOR_KEYS.values()
+        yield Output.renamed(names.claim(f"{name}_exact" if is_twin else name), source)
+
+
+def _plan(output: Output, known: Mapping[str, Mapping[str, Any]], dataset: Dataset) -> ArrayPlan:
+    target = output.field
+    # The trainers slice every array in `data` and make tensors of it, which text would break.
+    in_data = not target.is_text or f"data/{target.name}" in known
+    key = f"{'data' if in_data else 'text'}/{target.name}"
+    entry = known.get(key, {})
+    is_colour = target.dtype == np.uint8 and target.shape[2:] == (3,)
+    if is_colour and (codec := _copyable_codec(output, dataset)):
+        return replace(
+            _chunked(key, target.dtype, target.known_shape, entry), chunk_rows=1, codec=codec
+        )
+    pixels = (
+        PixelLayout.from_json(entry["pixels"])
+        if is_colour and _mapping(entry.get("pixels"))
+        else None
+    )
+    return _chunked(key, target.dtype, target.known_shape, entry, pixels)
+
+
+def _chunked(
+    key: str,
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    known: Mapping[str, Any],
+    pixels: PixelLayout | None = None,
+) -> ArrayPlan:
+    """As in the source where that was Zarr, and otherwise as the trainers would do it."""
+    plan = ArrayPlan(
+        key, dtype, shape, 1, pixels=pixels, attributes=_mapping(known.get("attributes"))
+    )
+    rows = 1 if plan.row_bytes >= _OWN_CHUNK_BYTES else _CHUNK_BYTES // plan.row_bytes
+    plan = replace(plan, chunk_rows=min(rows, _TEXT_CHUNK_ROWS) if dtype == TEXT else rows)
+    with suppress(LookupError, TypeError, ValueError):
+        if 0 < int(known["chunks"][0]) * plan.row_bytes <= _LARGEST_KEPT_CHUNK:
+            plan = replace(plan, chunk_rows=int(known["chunks"][0]))
+        codec = known["codecs"][-1]
+        if codec["id"] == "blosc" and blosc.can_compress(codec):
+            plan = replace(
+                plan, codec=QUICK_BLOSC | {k: codec[k] for k in ("cname", "clevel", "shuffle")}
+            )
+    return plan
+
+
+def _copyable_codec(output: Output, dataset: Dataset) -> Codec | None:
+    """That of the source's own frames, such as UMI's JPEG XL, if no edit has touched them."""
+    if dataset.format != "zarr" or output.field.video or output.field.encoded:
+        return None
+    for position in dataset.spread(4):
+        with suppress(DamagedDataError):
+            stored = output.column(dataset[position]).stored()
+            return stored.codec if isinstance(stored, FrameChunks) else None
+    return None
+
+
+def _is_safe(key: str) -> bool:
+    return all(level == safe_level(level) for level in key.split("/"))
+
+
+def _mapping(value: Any) -> Mapping[str, Any]:
+    """Attributes may have come through a sidecar, so nothing in them is taken on trust."""
+    return value if isinstance(value, Mapping) else {}

@@ -1,0 +1,127 @@
+"""The heavy step: each array's rows go into a spool file, as compressed blocks.
+
+Where a chunk is one row, a block is that chunk in its final form. Other chunks cross episodes and
+parts, so they are cut once the row numbers are known.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from demoreel.contract.writer import Added, Advance
+from demoreel.formats.zarr import blosc
+from demoreel.formats.zarr.array import FrameChunks
+from demoreel.formats.zarr.codecs import decode_texts, encode_frame, encode_texts
+from demoreel.formats.zarr.layout import QUICK_BLOSC, ArrayPlan, Layout
+from demoreel.model.column import Array, Column
+from demoreel.model.episode import Episode
+from demoreel.model.field import TEXT
+
+_BLOCK = struct.Struct("<QQ")
+"""Rows, then bytes."""
+_NO_LIMIT = 1 << 31
+
+
+def spool_name(position: int) -> str:
+    return f"array-{position}.bin"
+
+
+@contextmanager
+def open_part(folder: Path, layout: Layout) -> Iterator[ZarrPart]:
+    with ExitStack() as files:
+        names = map(spool_name, range(len(layout.spooled)))
+        yield ZarrPart(layout, [files.enter_context((folder / n).open("wb")) for n in names])
+
+
+class ZarrPart:
+    def __init__(self, layout: Layout, spools: list[BinaryIO]) -> None:
+        self._layout = layout
+        self._spools = spools
+        self._row_bytes = sum(plan.row_bytes for _, plan in layout.steps)
+
+    def add(self, episode: Episode, advance: Advance) -> Added:
+        """The detail lists the arrays of `meta` for which the episode has no fitting value."""
+        starts = [spool.tell() for spool in self._spools]
+        try:
+            return Added(self._add(episode, advance), ())
+        except BaseException:
+            for spool, start in zip(self._spools, starts, strict=True):
+                spool.seek(start)
+                spool.truncate()
+            raise
+
+    def _add(self, episode: Episode, advance: Advance) -> list[str]:
+        spools = iter(self._spools)
+        for (output, plan), spool in zip(self._layout.steps, spools, strict=False):
+            share = plan.row_bytes / self._row_bytes / episode.length
+            for rows, data in column_blocks(plan, output.column(episode)):
+                spool.write(_BLOCK.pack(rows, len(data)))
+                spool.write(data)
+                advance(share * rows)
+        unfit = []
+        for plan, spool in zip(self._layout.per_episode, spools, strict=True):
+            row = _fitting_row(plan, episode.attrs.get(plan.name))
+            if row is None:
+                unfit.append(plan.key)
+                continue
+            for rows, data in _blocks(plan, row):
+                spool.write(_BLOCK.pack(rows, len(data)) + data)
+        return unfit
+
+
+def column_blocks(plan: ArrayPlan, column: Column) -> Iterator[tuple[int, bytes]]:
+    if plan.codec["id"] == "blosc":
+        for values in column.blocks():
+            yield from _blocks(plan, np.asarray(values))
+        return
+    stored = column.stored()
+    if isinstance(stored, FrameChunks) and stored.codec["id"] == plan.codec["id"]:
+        yield from ((1, data) for data in stored.files())
+    else:
+        yield from ((1, encode_frame(plan.codec, frame)) for frame in column)
+
+
+def _blocks(plan: ArrayPlan, values: Array) -> Iterator[tuple[int, bytes]]:
+    if plan.chunk_rows == 1:
+        yield from ((1, plan.encode(values[row : row + 1])) for row in range(len(values)))
+    else:
+        is_text = plan.dtype == TEXT
+        content = (
+            encode_texts(values.ravel()) if is_text else np.ascontiguousarray(values, plan.dtype)
+        )
+        yield len(values), blosc.compress(content, QUICK_BLOSC)
+
+
+def _fitting_row(plan: ArrayPlan, value: Any) -> Array | None:
+    row = np.asarray(value)[np.newaxis]
+    kind_fits = row.dtype.kind in "OU" if plan.dtype == TEXT else np.can_cast(row.dtype, plan.dtype)
+    if not kind_fits or row.shape[1:] != plan.shape:
+        return None
+    row = row.astype(plan.dtype)
+    return row if plan.dtype != TEXT or all(isinstance(text, str) for text in row.flat) else None
+
+
+def read_blocks(spool: Path, first_row: int, wanted: range) -> Iterator[tuple[range, bytes]]:
+    """The blocks that hold wanted rows, of a spool that starts at `first_row`."""
+    with spool.open("rb") as file:
+        while first_row < wanted.stop and (header := file.read(_BLOCK.size)):
+            count, size = _BLOCK.unpack(header)
+            if first_row + count > wanted.start:
+                yield range(first_row, first_row + count), file.read(size)
+            else:
+                file.seek(size, 1)
+            first_row += count
+
+
+def block_values(plan: ArrayPlan, rows: int, data: bytes) -> Array:
+    content, shape = blosc.decompress(data, _NO_LIMIT), (rows, *plan.shape)
+    if plan.dtype == TEXT:
+        return decode_texts(content, math.prod(shape)).reshape(shape)
+    return np.frombuffer(content, plan.dtype).reshape(shape)

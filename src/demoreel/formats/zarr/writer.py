@@ -1,0 +1,107 @@
+"""The replay buffer writer: Zarr format 2, as zarr-python 2 and the three trainers read it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numcodecs
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import kept_beside
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.writer import Numbering, PartWriter, Writer
+from demoreel.formats.zarr.codecs import IMAGE_CODECS
+from demoreel.formats.zarr.layout import ArrayPlan, joins_vector, plan_layout, why_not_held
+from demoreel.formats.zarr.numbering import ZarrNumbering
+from demoreel.formats.zarr.part import column_blocks, open_part
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import UsageError
+from demoreel.model.field import TEXT, Role, shape_text
+from demoreel.model.notes import Note, without_topic
+from demoreel.model.schema import can_join
+from demoreel.model.views import TakenColumn
+
+_TRIAL_STEPS = 16
+
+
+def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    return ZarrWriter(dataset, options)
+
+
+class ZarrWriter:
+    def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
+        self._layout = plan_layout(dataset, options)
+        if not any(plan.key.startswith("data/") for _, plan in self._layout.steps):
+            raise UsageError(
+                f"{dataset.path}: a replay buffer needs a field that has one shape and is in every "
+                "episode, and there is none. Choose another format with --to."
+            )
+        self._archive = options.name if options.single_file else None
+        beside = [
+            kept_beside(field, "a replay buffer", reason)
+            for field in dataset.schema.values()
+            if (reason := why_not_held(field))
+        ]
+        self.placements = [
+            *(
+                p
+                for output, plan in self._layout.steps
+                for p in output.placements("column", _form(plan))
+            ),
+            *(placement for placement, _ in beside),
+        ]
+        unused = [
+            r.value for r in (Role.ACTION, Role.STATE) if not joins_vector(dataset, r, options)
+        ]
+        self.notes = [
+            *without_topic(dataset.notes, *unused),
+            *(note for _, note in beside),
+            *self._notes(dataset, options),
+        ]
+        self.versions = f"numcodecs {numcodecs.__version__}"
+
+    def estimate_step_bytes(self, episode: Episode) -> float:
+        steps = range(min(_TRIAL_STEPS, episode.length))
+        columns = ((plan, TakenColumn(o.column(episode), steps)) for o, plan in self._layout.steps)
+        return sum(len(data) for pair in columns for _, data in column_blocks(*pair)) / len(steps)
+
+    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
+        return open_part(folder, self._layout)
+
+    def number(self, receipts: Sequence[Receipt]) -> Numbering:
+        return ZarrNumbering(self._layout, self._archive, receipts)
+
+    def _notes(self, dataset: Dataset, options: WriteOptions) -> Iterator[Note]:
+        for output, plan in self._layout.steps:
+            if rounded := ", ".join(part.name for part in output.rounded):
+                text = f"{plan.key} is float32, as trainers need; the exact values of {rounded}"
+                yield Note("note", f"{text} are kept in arrays of their own")
+        if not (options.native or any(plan.key == "data/action" for _, plan in self._layout.steps)):
+            parts = ",".join(f.name for f in dataset.schema.with_role(Role.ACTION) if can_join(f))
+            remedy = f"build it with --action, from {parts}" if parts else "the source has none"
+            yield Note("warning", f"there is no `action`, which Diffusion Policy needs; {remedy}")
+        compressed = [f.name for f in dataset.schema.with_role(Role.CAMERA) if f.encoded or f.video]
+        if compressed:
+            text = "frames are stored as plain pixels, which may take ten times the space or more"
+            yield Note("note", f"{text}; --resize makes them smaller")
+        if options.codec or options.jpeg_quality or options.quality not in (None, "lossless"):
+            yield Note(
+                "warning", "a replay buffer's frames are lossless; codec and quality are unused"
+            )
+        if sum(1 for members in dataset.splits.values() if members) > 1:
+            yield Note(
+                "warning",
+                "a replay buffer has no splits, and its trainers draw their own from all episodes; "
+                "convert with --split NAME to keep one apart",
+            )
+
+
+def _form(plan: ArrayPlan) -> str:
+    if plan.dtype == TEXT:
+        return f"text in {plan.key}"
+    copied = IMAGE_CODECS.get(plan.codec["id"])
+    kind = f"{copied} frames, copied," if copied else plan.stored_dtype.name
+    return f"{kind} {shape_text(plan.stored_shape)}"
