@@ -1,27 +1,29 @@
-"""A dataset whose episodes pass through a function as they are read."""
+"""What edits are built from: sources that wrap another, and the record of what was done."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from demoreel.edit.side_files import without_statistics
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
+from demoreel.model.notes import Note
 
-
-def map_episodes(dataset: Dataset, change: Callable[[Episode], Episode]) -> Dataset:
-    """`change` must pickle and keep the length. The caller updates the schema to match."""
-    return replace(dataset, source=_MappedSource(dataset.source, change))
+ANY_BYTES = 1 << 62
+"""For `EpisodeSource.lengths`: count whatever it costs."""
 
 
 @dataclass(frozen=True)
-class _MappedSource:
+class WrappedSource:
+    """Passes everything on. An edit overrides what it changes."""
+
     inner: EpisodeSource
-    change: Callable[[Episode], Episode]
 
     def episode(self, number: int) -> Episode:
-        return self.change(self.inner.episode(number))
+        return self.inner.episode(number)
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
         return self.inner.stored_bytes(numbers)
@@ -34,3 +36,99 @@ class _MappedSource:
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         return self.inner.fingerprint(numbers)
+
+    def source_number(self, number: int) -> int:
+        return source_number(self.inner, number)
+
+
+def source_number(source: EpisodeSource, number: int) -> int:
+    """`number` itself, unless an edit made this episode as a further copy or piece of another."""
+    return source.source_number(number) if isinstance(source, WrappedSource) else number
+
+
+def source_numbers(dataset: Dataset) -> list[int]:
+    return [source_number(dataset.source, number) for number in dataset.numbers]
+
+
+def map_episodes(dataset: Dataset, change: Callable[[Episode], Episode]) -> Dataset:
+    """`change` must pickle and keep the length. The caller updates the schema to match."""
+    return replace(dataset, source=_MappedSource(dataset.source, change))
+
+
+@dataclass(frozen=True)
+class _MappedSource(WrappedSource):
+    change: Callable[[Episode], Episode]
+
+    def episode(self, number: int) -> Episode:
+        return self.change(self.inner.episode(number))
+
+
+def repeat_episodes(dataset: Dataset, positions: Sequence[int]) -> Dataset:
+    """The episodes at these positions, which may recur. A repeat gets a new number."""
+    originals: dict[int, int] = {}
+    numbers: list[int] = []
+    moved: dict[int, list[int]] = {}
+    unused = max(dataset.numbers, default=0) + 1
+    for position in positions:
+        number = dataset.numbers[position]
+        if position in moved:
+            originals[unused] = number
+            number, unused = unused, unused + 1
+        moved.setdefault(position, []).append(len(numbers))
+        numbers.append(number)
+    splits = {
+        name: tuple(sorted(new for old in members for new in moved.get(old, ())))
+        for name, members in dataset.splits.items()
+    }
+    return replace(
+        dataset,
+        source=_RepeatedSource(dataset.source, originals),
+        numbers=tuple(numbers),
+        splits={name: members for name, members in splits.items() if members},
+    )
+
+
+@dataclass(frozen=True)
+class _RepeatedSource(WrappedSource):
+    originals: Mapping[int, int]
+
+    def episode(self, number: int) -> Episode:
+        return self.inner.episode(self.originals.get(number, number))
+
+    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
+        return self.inner.stored_bytes(self._inner_numbers(numbers))
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
+        return self.inner.lengths(self._inner_numbers(numbers), most_bytes)
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        return self.inner.find_damage(list(dict.fromkeys(self._inner_numbers(numbers))))
+
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        return self.inner.fingerprint(self._inner_numbers(numbers))
+
+    def source_number(self, number: int) -> int:
+        return super().source_number(self.originals.get(number, number))
+
+    def _inner_numbers(self, numbers: Sequence[int]) -> list[int]:
+        return [self.originals.get(number, number) for number in numbers]
+
+
+def recorded(dataset: Dataset, edit: Mapping[str, Any], notes: Iterable[Note] = ()) -> Dataset:
+    """The last step of every edit that changes episodes. `edit` holds JSON values."""
+    added = [note for note in dict.fromkeys(notes) if note not in dataset.notes]
+    return without_statistics(
+        replace(dataset, edits=(*dataset.edits, edit), notes=(*dataset.notes, *added))
+    )
+
+
+def known_lengths(dataset: Dataset, numbers: Sequence[int]) -> list[int | None]:
+    """Each episode's steps, or None where it is damaged: reading it will say how."""
+    try:
+        counted = dataset.source.lengths(numbers, ANY_BYTES)
+        return [*(counted or (dataset.source.episode(number).length for number in numbers))]
+    except DamagedDataError:
+        if len(numbers) == 1:
+            return [None]
+    half = len(numbers) // 2
+    return known_lengths(dataset, numbers[:half]) + known_lengths(dataset, numbers[half:])

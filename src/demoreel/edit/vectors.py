@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from demoreel.edit.side_files import forget_layout
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
@@ -39,6 +40,10 @@ def _set_vector(dataset: Dataset, role: Role, parts: str | Sequence[str]) -> Dat
             )
     names = tuple(field.name for field in fields)
     vectors = {**dataset.schema.vectors, role: Vector(names, chosen_by_user=True)}
+    before = dataset.schema.vectors.get(role)
+    if before is not None and before.parts != names:
+        for part in before.parts:
+            dataset = forget_layout(dataset, part)
     return replace(
         dataset,
         schema=Schema(dataset.schema.values(), vectors),

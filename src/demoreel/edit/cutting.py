@@ -1,0 +1,102 @@
+"""Keeping a span of each episode's steps. Every edit that removes steps is built on this."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from demoreel.edit.mapped import WrappedSource
+from demoreel.edit.naming import last_level
+from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode, Origin
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.views import TakenColumn
+
+# RLDS's flags say where in its episode a step lies, so they move to the new ends.
+_BOUNDARIES = {"is_first": 0, "is_last": -1}
+
+
+def is_boundary(field: Field) -> bool:
+    return last_level(field) in _BOUNDARIES and field.size == 1 and field.dtype.kind in "biu"
+
+
+def take(episode: Episode, name: str, steps: range | Array) -> Column:
+    column = episode[name]
+    if not (is_boundary(column.field) and len(steps)):
+        return TakenColumn(column, steps)
+    end = _BOUNDARIES[last_level(column.field)]
+    flags = np.asarray(column.read(steps))
+    flags[end] = column[end]
+    return ArrayColumn(column.field, flags, column.place)
+
+
+def cut(episode: Episode, steps: range) -> Episode:
+    """Where the end goes, the first step that is cut off gives the final observation."""
+    if len(steps) == episode.length:
+        return episode
+    origin = episode.origin
+    return episode.changed(
+        length=len(steps),
+        columns={name: partial(take, episode, name, steps) for name in episode},
+        origin=replace(origin, first_step=_source_step(origin, steps.start)),
+        final=partial(_final, episode, steps.stop),
+    )
+
+
+def _final(episode: Episode, stop: int) -> Mapping[str, Any]:
+    if stop >= episode.length:
+        return episode.final
+    return {name: episode[name][stop] for name in episode.final if name in episode}
+
+
+def _source_step(origin: Origin, step: int) -> int:
+    return origin.first_step + math.floor(step * origin.stride)
+
+
+def cut_end_notes(dataset: Dataset) -> list[Note]:
+    ends = [f.name for f in dataset.schema.with_role(Role.DONE) if not is_boundary(f)]
+    text = (
+        f"{', '.join(ends)} stays as recorded, so an episode whose end is cut off may have no "
+        "step that is marked done"
+    )
+    return [Note("note", text)] if ends else []
+
+
+@dataclass(frozen=True)
+class ShortenedSource(WrappedSource, ABC):
+    """Episodes with fewer steps. Damage at a step that is gone no longer counts."""
+
+    @abstractmethod
+    def new_length(self, number: int, length: int) -> int: ...
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
+        before = self.inner.lengths(numbers, most_bytes)
+        return None if before is None else list(map(self.new_length, numbers, before))
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        found = self.inner.find_damage(numbers)
+        if all(damage.place.step is None for damage in found):
+            return found
+        if len(numbers) == 1:
+            return list(filter(self._reaches(numbers[0]), found))
+        # Halving finds whose damage it is, whatever numbering the edits below have made.
+        half = len(numbers) // 2
+        found = self.find_damage(numbers[:half]) + self.find_damage(numbers[half:])
+        return list({str(damage): damage for damage in found}.values())
+
+    def _reaches(self, number: int) -> Callable[[DamagedDataError], bool]:
+        try:
+            episode = self.episode(number)
+        except DamagedDataError:
+            return lambda damage: True
+        kept = range(episode.origin.first_step, _source_step(episode.origin, episode.length))
+        return lambda damage: damage.place.step is None or damage.place.step in kept

@@ -1,0 +1,134 @@
+"""Fields made from other fields, step by step. Final observations and damage follow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from demoreel.edit.mapped import WrappedSource
+from demoreel.model.column import Array, ArrayColumn, Column, Values
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import TEXT, Field
+from demoreel.model.schema import Schema, Vector
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`make(field, *columns)` gives the column. An episode that lacks an input lacks the field."""
+
+    field: Field
+    inputs: tuple[str, ...]
+    make: Callable[..., Column]
+
+    @classmethod
+    def by_step(cls, field: Field, inputs: Sequence[str], function: Callable[..., Any]) -> Rule:
+        """`function` takes a block of steps for each input, which it may overwrite."""
+        return cls(field, tuple(inputs), partial(_ComputedColumn, function))
+
+
+class _ComputedColumn(Column):
+    def __init__(self, function: Callable[..., Any], field: Field, *inputs: Column) -> None:
+        super().__init__(field, len(inputs[0]), inputs[0].place)
+        self._function = function
+        self._inputs = inputs
+
+    @property
+    def step_bytes(self) -> int:
+        return max(super().step_bytes, sum(column.step_bytes for column in self._inputs))
+
+    def read_range(self, start: int, stop: int) -> Values:
+        return self._compute([column.read_range(start, stop) for column in self._inputs])
+
+    def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        wanted = self._positions(steps)
+        shape = (*wanted.shape, *self.field.known_shape)
+        if self.field.varies or not wanted.size or (out is not None and out.shape != shape):
+            return super().read(wanted, out)
+        blocks = [column.read(wanted.ravel()) for column in self._inputs]
+        values = np.reshape(self._compute(blocks), shape)
+        if out is None:
+            return values
+        out[...] = values
+        return out
+
+    def _compute(self, blocks: list[Values]) -> Values:
+        values = self._function(*blocks)
+        return list(values) if self.field.varies else np.asarray(values, self.field.dtype)
+
+
+def derive(dataset: Dataset, rules: Sequence[Rule], dropped: Collection[str] = ()) -> Dataset:
+    """Add or replace the rules' fields, all from the fields as they were. Records nothing."""
+    by_name = {rule.field.name: rule for rule in rules}
+    # A field that takes over from a dropped one takes its place in the order too.
+    heirs = {rule.inputs[0]: name for name, rule in by_name.items() if rule.inputs[0] in dropped}
+    kept = [heirs.get(name) if name in dropped else name for name in dataset.schema]
+    order = tuple(name for name in dict.fromkeys([*kept, *by_name]) if name is not None)
+    fields = [by_name[name].field if name in by_name else dataset.schema[name] for name in order]
+    vectors = {
+        role: Vector(parts, vector.chosen_by_user)
+        for role, vector in dataset.schema.vectors.items()
+        if (parts := tuple(part for part in vector.parts if part in order))
+    }
+    return replace(
+        dataset,
+        source=_DerivedSource(dataset.source, by_name, frozenset(dropped), order),
+        schema=Schema(fields, vectors),
+    )
+
+
+@dataclass(frozen=True)
+class _DerivedSource(WrappedSource):
+    rules: Mapping[str, Rule]
+    dropped: frozenset[str]
+    order: tuple[str, ...]
+
+    def episode(self, number: int) -> Episode:
+        episode = self.inner.episode(number)
+        columns: dict[str, Callable[[], Column]] = {}
+        for name in self.order:
+            if rule := self.rules.get(name):
+                if all(used in episode for used in rule.inputs):
+                    columns[name] = partial(_made, rule, episode)
+            elif name in episode:
+                columns[name] = partial(episode.__getitem__, name)
+        return episode.changed(columns=columns, final=partial(self._final, episode))
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        found = []
+        for damage in self.inner.find_damage(numbers):
+            field = damage.place.field
+            users = [name for name, rule in self.rules.items() if field in rule.inputs]
+            if field is None or not (field in self.dropped or field in self.rules):
+                found.append(damage)
+            elif users:
+                place = damage.place.within(field if field in users else users[0])
+                found.append(DamagedDataError(place, damage.problem, damage.remedy))
+        return found
+
+    def _final(self, episode: Episode) -> dict[str, Any]:
+        before = episode.final
+        after = {
+            name: value
+            for name, value in before.items()
+            if name not in self.dropped and name not in self.rules
+        }
+        for name, rule in self.rules.items():
+            if all(used in before for used in rule.inputs):
+                steps = [_one_step(used, before[used]) for used in rule.inputs]
+                after[name] = rule.make(rule.field, *steps)[0]
+        return after
+
+
+def _made(rule: Rule, episode: Episode) -> Column:
+    return rule.make(rule.field, *(episode[name] for name in rule.inputs))
+
+
+def _one_step(name: str, value: Any) -> Column:
+    values = np.array([value], TEXT if isinstance(value, str) else None)
+    return ArrayColumn(Field(name, values.dtype, values.shape[1:]), values, Place(field=name))

@@ -1,0 +1,119 @@
+"""Dropping, renaming and joining fields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from demoreel.contract.outputs import holds_exactly
+from demoreel.edit.derived import Rule, derive
+from demoreel.edit.mapped import recorded
+from demoreel.edit.naming import Names, is_picture, listed
+from demoreel.edit.side_files import follow_names
+from demoreel.model.column import Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema, Vector
+from demoreel.model.views import JoinedColumn, RelabelledColumn
+
+
+def drop(dataset: Dataset, fields: Names) -> Dataset:
+    """Leave out fields, named whole, by an ending (`cam_low`) or by a pattern (`next_obs/*`)."""
+    names = list(
+        dict.fromkeys(n for item in listed(fields) for n in matching(dataset.schema, item))
+    )
+    if not names or len(names) == len(dataset.schema):
+        raise UsageError("--drop needs at least one field, and must leave at least one.")
+    notes = [
+        Note("warning", f"the {role} no longer includes {', '.join(lost)}")
+        for role, vector in dataset.schema.vectors.items()
+        if (lost := [part for part in vector.parts if part in names])
+    ]
+    dropped = follow_names(derive(dataset, [], names), dict.fromkeys(names))
+    return recorded(dropped, {"edit": "drop", "dropped": names}, notes)
+
+
+def matching(schema: Schema, item: str) -> list[str]:
+    patterned = [name for name in schema if item not in schema and fnmatchcase(name, item)]
+    return patterned or [schema.find(item, Role.OTHER).name]
+
+
+def rename(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
+    """Rename fields, all at once, so two may change places.
+
+    Where the old name is an ending, a new name of one level replaces just that ending:
+    `{"top": "front"}` turns `observation.images.top` into `observation.images.front`.
+    """
+    moves: dict[str, str] = {}
+    for old, new in names.items():
+        found = dataset.schema.find(old, Role.OTHER).name
+        if not new.strip() or not new.isprintable() or found in moves:
+            raise UsageError(f"--rename needs one new name for {found}, as in {old}=NEW.")
+        moves[found] = new if set(new) & set("./") else found.removesuffix(old) + new
+    after = [moves.get(name, name) for name in dataset.schema]
+    if taken := [name for name in moves.values() if after.count(name) > 1]:
+        raise UsageError(f"--rename would give two fields the name {taken[0]}. Drop or rename one.")
+    return recorded(renamed(dataset, moves), {"edit": "rename", "names": moves})
+
+
+def renamed(dataset: Dataset, moves: Mapping[str, str]) -> Dataset:
+    rules = [
+        Rule(replace(dataset.schema[old], name=new), (old,), RelabelledColumn)
+        for old, new in moves.items()
+    ]
+    moved = derive(dataset, rules, moves)
+    vectors = {
+        role: replace(vector, parts=tuple(moves.get(part, part) for part in vector.parts))
+        for role, vector in dataset.schema.vectors.items()
+    }
+    return follow_names(replace(moved, schema=Schema(moved.schema.values(), vectors)), moves)
+
+
+def join(dataset: Dataset, name: str, parts: Names) -> Dataset:
+    """Replace `parts` by one vector called `name`: flattened, and joined in this order."""
+    fields = [dataset.schema.find(part, Role.OTHER) for part in listed(parts)]
+    names = tuple(field.name for field in fields)
+    if not fields or (name in dataset.schema and name not in names):
+        raise UsageError(f"Joining needs at least one part, and a name that {name} does not have.")
+    dtype = np.result_type(*(field.dtype for field in fields))
+    for field in fields:
+        if field.is_text or field.varies or is_picture(field):
+            raise UsageError(f"{field.name} cannot be joined: parts are numbers of a fixed shape.")
+    notes = [
+        Note("warning", f"{field.name} is {dtype} in {name}, which may round it")
+        for field in fields
+        if not holds_exactly(dtype, field.dtype)
+    ]
+    labels = [label for field in fields for label in field.dimension_names or ()]
+    size = sum(field.size for field in fields)
+    shared = {
+        key: values.pop()
+        for key in ("role", "unit", "frame", "delta")
+        if len(values := {getattr(field, key) for field in fields}) == 1
+    }
+    joined = Field(
+        name,
+        dtype,
+        (size,),
+        dimension_names=tuple(labels) if len(labels) == size else None,
+        optional=any(field.optional for field in fields),
+        **shared,
+    )
+    result = derive(dataset, [Rule(joined, names, _joined)], names)
+    vectors = dict(result.schema.vectors)
+    for role, vector in dataset.schema.vectors.items():
+        if set(vector.parts) & set(names) and not joined.optional:
+            merged = dict.fromkeys(name if part in names else part for part in vector.parts)
+            vectors[role] = Vector(tuple(merged), vector.chosen_by_user)
+    result = replace(result, schema=Schema(result.schema.values(), vectors))
+    result = follow_names(result, dict.fromkeys(names))
+    return recorded(result, {"edit": "join", "fields": [name], "parts": list(names)}, notes)
+
+
+def _joined(field: Field, *columns: Column) -> Column:
+    return JoinedColumn(field, columns)

@@ -1,0 +1,117 @@
+"""Fields and their dimensions as users name them: `top`, `action[0:6]`, `qpos[6,13]`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.schema import Schema
+
+Names = str | Iterable[str]
+"""A list of names, or text with commas between them."""
+
+_ITEM = re.compile(r"(?:[^,\[]|\[[^\]]*\]?)+")
+_INDEXED = re.compile(r"(.+?)\s*\[([^\[\]]*)\]")
+_INDEX = re.compile(r"-?[0-9]{1,18}")
+_SLICE = re.compile(r"(-?[0-9]{1,18})?\s*:\s*(-?[0-9]{1,18})?")
+
+
+class Dimension(NamedTuple):
+    field: str
+    position: int
+    """In the field's flattened step."""
+
+
+def listed(names: Names) -> list[str]:
+    """Commas inside brackets do not separate."""
+    if not isinstance(names, str):
+        return list(names)
+    return [item.strip() for item in _ITEM.findall(names) if item.strip()]
+
+
+def last_level(field: Field) -> str:
+    return re.split(r"[/.]", field.name)[-1]
+
+
+def is_picture(field: Field) -> bool:
+    """Cameras, depth, and other images such as masks."""
+    return field.role in (Role.CAMERA, Role.DEPTH) or field.encoded or field.video
+
+
+def vector_parts(schema: Schema, role: Role) -> list[Field]:
+    vector = schema.vectors.get(role)
+    return [schema[name] for name in vector.parts] if vector else []
+
+
+def find_pictures(schema: Schema, cameras: Names | None, option: str) -> list[Field]:
+    pictures = [field for field in schema.values() if is_picture(field)]
+    if not pictures:
+        raise UsageError(f"{option} needs a camera, and this dataset has none.")
+    names = ["all"] if cameras is None else listed(cameras)
+    if names == ["all"]:
+        return pictures
+    if not names:
+        raise UsageError(f"{option} needs the names of cameras, or all.")
+    found = (Schema(pictures).find(name, Role.CAMERA) for name in names)
+    return list(dict.fromkeys(found))
+
+
+def find_dimensions(schema: Schema, names: Names, role: Role, option: str) -> list[Dimension]:
+    """In the order named. `action` and `state` also name the joined vectors."""
+    found = []
+    for item in listed(names):
+        match = _INDEXED.fullmatch(item)
+        name, indices = (match[1], match[2]) if match and item not in schema else (item, None)
+        fields = _fields_called(schema, name, role)
+        for field in fields:
+            if field.is_text or field.varies or is_picture(field):
+                raise UsageError(
+                    f"{option} cannot take {field.name}: it needs numbers of a fixed shape, "
+                    "and not a picture."
+                )
+        every = [Dimension(field.name, index) for field in fields for index in range(field.size)]
+        if indices is None:
+            found += every
+            continue
+        labels = [label for f in fields for label in f.dimension_names or [""] * f.size]
+        for text in indices.split(","):
+            found += [every[i] for i in _indices(text.strip(), len(every), labels, item, option)]
+    if not found:
+        raise UsageError(f"{option} needs a field, such as action or action[0:6].")
+    return list(dict.fromkeys(found))
+
+
+def by_field(dimensions: Iterable[Dimension]) -> dict[str, list[int]]:
+    grouped: dict[str, list[int]] = {}
+    for field, position in dimensions:
+        grouped.setdefault(field, []).append(position)
+    return grouped
+
+
+def parse_slice(text: str) -> slice | None:
+    match = _SLICE.fullmatch(text.strip())
+    return slice(*(int(end) if end else None for end in match.groups())) if match else None
+
+
+def _fields_called(schema: Schema, name: str, role: Role) -> list[Field]:
+    if name not in schema and name in ("action", "state") and Role(name) in schema.vectors:
+        return vector_parts(schema, Role(name))
+    return [schema.find(name, role)]
+
+
+def _indices(text: str, size: int, labels: list[str], item: str, option: str) -> Sequence[int]:
+    if text and text in labels[:size]:
+        return [labels.index(text)]
+    if _INDEX.fullmatch(text) and -size <= int(text) < size:
+        return [int(text) % size]
+    span = parse_slice(text)
+    if span and range(size)[span] and all(abs(end or 0) <= size for end in (span.start, span.stop)):
+        return range(size)[span]
+    named = f", or their names ({', '.join(filter(None, labels))})" if any(labels) else ""
+    raise UsageError(
+        f"{option} cannot read {text!r} in {item}. Give dimensions from 0 to {size - 1}, "
+        f"or slices such as 0:{size}{named}."
+    )

@@ -1,0 +1,140 @@
+"""Correcting and resizing pictures. None of this touches a state or an action: see `mirror`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from demoreel.edit.derived import Rule, derive
+from demoreel.edit.mapped import recorded
+from demoreel.edit.naming import Names, find_pictures
+from demoreel.media.changed_pictures import FlippedColumn, ResizedColumn, fits_lossless_file
+from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS
+from demoreel.media.image_column import SwappedColumn
+from demoreel.media.jpeg_flip import LARGEST_BLOCK, turbojpeg
+from demoreel.media.pixels import FITS, Flip, Resize
+from demoreel.model.column import Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note, without_topic
+from demoreel.model.schema import Schema
+from demoreel.model.stored import EncodedImages
+from demoreel.model.views import RelabelledColumn
+
+
+def flip_vertical(dataset: Dataset, cameras: Names = "all") -> Dataset:
+    """Exchange top and bottom. `all` takes in depth images and masks too."""
+    return _flip(dataset, cameras, Flip(vertical=True), "flip_vertical")
+
+
+def flip_horizontal(dataset: Dataset, cameras: Names = "all") -> Dataset:
+    """Exchange left and right, in the pictures only."""
+    return _flip(dataset, cameras, Flip(horizontal=True), "flip_horizontal")
+
+
+def rotate_180(dataset: Dataset, cameras: Names = "all") -> Dataset:
+    """Give the pictures a half turn."""
+    return _flip(dataset, cameras, Flip(horizontal=True, vertical=True), "rotate_180")
+
+
+def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str) -> Dataset:
+    fields = find_pictures(dataset.schema, cameras, f"--{name.replace('_', '-')}")
+    flipped = derive(dataset, [flip_rule(field, field.name, flip) for field in fields])
+    return recorded(
+        replace(flipped, notes=without_topic(dataset.notes, "orientation")),
+        {"edit": name, "cameras": [field.name for field in fields]},
+        reencoding_notes(dataset, fields, flip),
+    )
+
+
+def flip_rule(source: Field, name: str, flip: Flip) -> Rule:
+    field = replace(source, name=name, encoded=source.encoded and fits_lossless_file(source))
+    return Rule(field, (source.name,), partial(FlippedColumn, flip=flip))
+
+
+def reencoding_notes(dataset: Dataset, fields: Iterable[Field], flip: Flip) -> list[Note]:
+    """Looks at one frame of each camera whose size alone does not settle it."""
+    names = []
+    for field in fields:
+        sides = zip(field.shape[:2], (flip.vertical, flip.horizontal), strict=True)
+        whole = all(size and size % LARGEST_BLOCK == 0 for size, flipped in sides if flipped)
+        if not (dataset and field.encoded) or (whole and turbojpeg()):
+            continue
+        with suppress(DamagedDataError):
+            column = dataset[0].get(field.name)
+            stored = column.stored() if column else None
+            if column and isinstance(stored, EncodedImages):
+                data = stored.files[0]
+                lossless = FlippedColumn(field, column, flip).flips_losslessly(data)
+                names += [field.name] if data.startswith(JPEG_MAGIC) and not lossless else []
+    reason = "their size is not a whole number of blocks"
+    if not turbojpeg():
+        reason = "the turbojpeg package is not installed"
+    text = (
+        f"the JPEGs of {', '.join(names)} cannot be flipped losslessly, as {reason}; where the "
+        "output holds JPEGs, they are re-encoded with their own quality"
+    )
+    return [Note("note", text)] if names else []
+
+
+def swap_red_blue(dataset: Dataset, cameras: Names = "all") -> Dataset:
+    """Exchange red and blue."""
+    colour = Schema(dataset.schema.with_role(Role.CAMERA))
+    fields = find_pictures(colour, cameras, "--swap-red-blue")
+    rules = [Rule(replace(field, video=False), (field.name,), _swapped) for field in fields]
+    edit = {"edit": "swap_red_blue", "cameras": [field.name for field in fields]}
+    return recorded(derive(dataset, rules), edit)
+
+
+def _swapped(field: Field, column: Column) -> Column:
+    return RelabelledColumn(field, SwappedColumn(column))
+
+
+def resize(
+    dataset: Dataset, size: Sequence[int], fit: str = "stretch", cameras: Names | None = None
+) -> Dataset:
+    """Give pictures the `size` (height, width): colour with antialiasing, others by nearest value.
+
+    Args:
+        fit: `"stretch"`, `"crop"` to keep the middle, or `"pad"` to add bars of zeros.
+        cameras: By default every camera, depth image and mask.
+    """
+    if fit not in FITS:
+        raise UsageError(f"--fit cannot be {fit!r}. Use one of: {', '.join(FITS)}.")
+    height, width = map(operator.index, size)
+    if min(height, width) < 1 or height * width > MAX_PIXELS:
+        raise UsageError(
+            f"--resize cannot be {height}x{width}. Give height x width, such as 224x224, with at "
+            f"most {MAX_PIXELS:,} pixels."
+        )
+    rules = []
+    for source in find_pictures(dataset.schema, cameras, "--resize"):
+        if source.shape[:2] == (height, width):
+            continue
+        colour = source.role is Role.CAMERA and source.dtype == np.uint8
+        field = replace(
+            source,
+            shape=(height, width, *source.shape[2:]),
+            # Depth and masks stay lossless files. A camera's new form is the writer's choice.
+            encoded=source.encoded and not colour and fits_lossless_file(source),
+            video=False,
+        )
+        change = Resize(height, width, fit, nearest=not colour)
+        rules.append(Rule(field, (source.name,), partial(ResizedColumn, change=change)))
+    if not rules:
+        return dataset
+    names = [rule.field.name for rule in rules]
+    edit = {"edit": "resize", "size": [height, width], "fit": fit, "cameras": names}
+    return recorded(derive(dataset, rules), edit, calibration_notes(dataset.schema))
+
+
+def calibration_notes(schema: Schema) -> list[Note]:
+    names = [name for name in schema if "intrinsic" in name.lower()]
+    text = f"{', '.join(names)} still describes the pictures as they were recorded"
+    return [Note("warning", text)] if names else []

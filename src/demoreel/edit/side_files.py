@@ -1,0 +1,130 @@
+"""Keeping side files true. One that cannot be updated is set aside, and never just dropped."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
+from typing import Any, BinaryIO, cast
+
+from demoreel.model.dataset import Dataset
+from demoreel.model.notes import Note
+
+MODALITY = "meta/modality.json"
+"""GR00T's names for the cameras, and for slices of the state and the action."""
+ASIDE = "before_edit/"
+
+_STATISTICS = re.compile(r"(?<![a-z])(stats|statistics)(?![a-z])[^/]*\.(jsonl?|npz|pkl|pt)$")
+_PREFIXES = {"video": "observation.images.", "annotation": "annotation."}
+_DEFAULT_FIELDS = {"state": "observation.state", "action": "action"}
+
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _FileInMemory:
+    """As much of a `Path` as copying a side file needs."""
+
+    name: str
+    content: bytes
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        return io.BytesIO(self.content)
+
+    def read_bytes(self) -> bytes:
+        return self.content
+
+    def is_file(self) -> bool:
+        return True
+
+    def stat(self) -> SimpleNamespace:
+        return SimpleNamespace(st_size=len(self.content), st_mtime_ns=0)
+
+
+def set_aside(dataset: Dataset, name: str, reason: str) -> Dataset:
+    if name not in dataset.side_files:
+        return dataset
+    files = {ASIDE + key if key == name else key: path for key, path in dataset.side_files.items()}
+    note = Note("warning", f"{name} {reason}, so it is kept as {ASIDE}{name}")
+    return replace(dataset, side_files=files, notes=(*dataset.notes, note))
+
+
+def without_statistics(dataset: Dataset) -> Dataset:
+    """Set aside statistics that other tools computed. Writers compute their format's own."""
+    for name in dataset.side_files:
+        if not name.startswith(ASIDE) and _STATISTICS.search(name.lower()):
+            dataset = set_aside(dataset, name, "holds statistics from before the edits")
+    return dataset
+
+
+def follow_names(dataset: Dataset, names: Mapping[str, str | None]) -> Dataset:
+    """After fields were renamed, or dropped where the new name is None."""
+
+    def follow(field: str, entry: Entry) -> Entry | None:
+        if field not in names:
+            return entry
+        return None if names[field] is None else entry | {"original_key": names[field]}
+
+    return _revise_modality(dataset, follow)
+
+
+def follow_values(
+    dataset: Dataset, changed: Mapping[str, Collection[int]], **stated: Any
+) -> Dataset:
+    """After these dimensions got new values: their ranges no longer hold, and `stated` does."""
+
+    def follow(field: str, entry: Entry) -> Entry:
+        if field not in changed or "start" not in entry:
+            return entry
+        touched = [index for index in changed[field] if entry["start"] <= index < entry["end"]]
+        if not touched:
+            return entry
+        if stated and len(touched) < entry["end"] - entry["start"]:
+            raise ValueError("the change covers part of a slice")
+        return {key: value for key, value in entry.items() if key != "range"} | stated
+
+    return _revise_modality(dataset, follow)
+
+
+def forget_layout(dataset: Dataset, field: str) -> Dataset:
+    """After a field got other dimensions."""
+
+    def follow(used: str, entry: Entry) -> Entry:
+        if used == field:
+            raise ValueError("the slices are gone")
+        return entry
+
+    return _revise_modality(dataset, follow)
+
+
+def _revise_modality(dataset: Dataset, follow: Callable[[str, Entry], Entry | None]) -> Dataset:
+    if MODALITY not in dataset.side_files:
+        return dataset
+    try:
+        before = json.loads(dataset.side_files[MODALITY].read_bytes())
+        after = {kind: dict(_followed(kind, group, follow)) for kind, group in before.items()}
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return set_aside(dataset, MODALITY, "no longer describes the fields")
+    if after == before:
+        return dataset
+    file = _FileInMemory(PurePosixPath(MODALITY).name, json.dumps(after, indent=4).encode())
+    note = Note("note", f"{MODALITY} is updated to match the edits")
+    return replace(
+        dataset,
+        side_files={**dataset.side_files, MODALITY: cast(Path, file)},
+        notes=tuple(dict.fromkeys([*dataset.notes, note])),
+    )
+
+
+def _followed(
+    kind: str, group: Mapping[str, Entry], follow: Callable[[str, Entry], Entry | None]
+) -> Iterator[tuple[str, Entry]]:
+    for name, entry in group.items():
+        usual = _DEFAULT_FIELDS.get(kind) or _PREFIXES.get(kind, "") + name
+        followed = follow(entry.get("original_key") or usual, entry)
+        if followed is not None:
+            yield name, followed

@@ -1,0 +1,117 @@
+"""Flipped and resized picture columns, and the stored forms that they can still offer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import simplejpeg
+
+from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS
+from demoreel.media.images import encode_lossless, swap_channels
+from demoreel.media.jpeg_flip import encode_like, flip_losslessly
+from demoreel.media.pixels import Flip, Resize
+from demoreel.model.column import Array, Column, Values, block_ranges
+from demoreel.model.field import Field
+from demoreel.model.stored import EncodedImages, LazyFiles, Stored, VideoClip
+
+
+def fits_lossless_file(field: Field) -> bool:
+    """Whether `encode_lossless` can store this field's pictures."""
+    one_channel = field.shape[2:] == (1,) and field.dtype.name in ("uint16", "int32", "float32")
+    return one_channel or (field.dtype == np.uint8 and len(field.shape) == 3)
+
+
+class _ChangedPictures(Column):
+    def __init__(self, field: Field, inner: Column, change: Flip | Resize) -> None:
+        super().__init__(field, len(inner), inner.place)
+        self._inner = inner
+        self._change = change
+
+    @property
+    def step_bytes(self) -> int:
+        return max(super().step_bytes, self._inner.step_bytes)
+
+    def read_range(self, start: int, stop: int) -> Values:
+        return self.read(np.arange(start, stop))
+
+    def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        wanted = self._positions(steps)
+        if self.field.varies:
+            return [self._change.apply(frame) for frame in self._inner.read(wanted, out)]
+        out = self._buffer(wanted, out)
+        # Each frame once and in order, and few at a time: the source's may be far larger.
+        places: dict[int, list[tuple[int, ...]]] = {}
+        for place, step in np.ndenumerate(wanted):
+            places.setdefault(int(step), []).append(place)
+        distinct = sorted(places)
+        for start, stop in block_ranges(len(distinct), self._inner.step_bytes):
+            block = distinct[start:stop]
+            for step, frame in zip(block, self._inner.read(block), strict=True):
+                first, *repeats = places[step]
+                self._change.apply(frame, out[first])
+                for place in repeats:
+                    out[place] = out[first]
+        return out
+
+    def _lossless_files(self) -> EncodedImages:
+        files = LazyFiles(len(self), lambda step: encode_lossless(self[step]))
+        return EncodedImages(files, remade=True)
+
+
+class ResizedColumn(_ChangedPictures):
+    def stored(self) -> Stored | None:
+        return self._lossless_files() if self.field.encoded else None
+
+
+class FlippedColumn(_ChangedPictures):
+    """Reads as the exact flip of the pixels. A flipped JPEG decodes to within rounding of that."""
+
+    def __init__(self, field: Field, inner: Column, flip: Flip) -> None:
+        super().__init__(field, inner, flip)
+        self._flip = flip
+
+    def stored(self) -> Stored | None:
+        stored = self._inner.stored()
+        if isinstance(stored, VideoClip):
+            return _FlippedClip(stored, self._flip)
+        if stored is None or not len(self) or not self.field.encoded:
+            return None
+        first = stored.files[0]
+        if not first.startswith(JPEG_MAGIC):
+            return self._lossless_files()
+        flipped = replace(stored, files=LazyFiles(len(self), partial(self._flipped_file, stored)))
+        return flipped if self.flips_losslessly(first) else replace(flipped, remade=True)
+
+    def flips_losslessly(self, data: bytes) -> bool:
+        return self._rearranged(data) is not None
+
+    def _rearranged(self, data: bytes) -> bytes | None:
+        try:
+            height, width, *_ = simplejpeg.decode_jpeg_header(data)
+        except (ValueError, KeyError):
+            return None
+        return flip_losslessly(data, self._flip) if height * width <= MAX_PIXELS else None
+
+    def _flipped_file(self, stored: EncodedImages, step: int) -> bytes:
+        data = stored.files[step]
+        if flipped := self._rearranged(data):
+            return flipped
+        # Through the column, which names any damage.
+        pixels = swap_channels(self[step]) if stored.swapped else self[step]
+        return encode_like(data, pixels) if data.startswith(JPEG_MAGIC) else encode_lossless(pixels)
+
+
+class _FlippedClip(VideoClip):
+    def __init__(self, inner: VideoClip, flip: Flip) -> None:
+        self._inner = inner
+        self._flip = flip
+
+    def frames(self) -> Iterator[Any]:
+        return map(self._flip.apply_to_frame, self._inner.frames())
+
+    def take(self, steps: Sequence[int]) -> VideoClip:
+        return _FlippedClip(self._inner.take(steps), self._flip)

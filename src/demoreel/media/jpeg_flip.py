@@ -1,0 +1,52 @@
+"""Flipping a JPEG file: by rearranging its blocks where that is possible, which loses nothing."""
+
+from __future__ import annotations
+
+import io
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from demoreel.media.pixels import Flip
+from demoreel.model.column import Array
+
+LARGEST_BLOCK = 16
+"""Of the usual subsamplings. A side that is a multiple of this always flips losslessly."""
+
+
+@cache
+def turbojpeg() -> Any:
+    """The library, or None on the platforms for which it has no wheel."""
+    try:
+        import turbojpeg as library
+    except ImportError:
+        return None
+    # PyTurboJPEG installs a module of the same name.
+    return library if hasattr(library, "OP") else None
+
+
+def flip_losslessly(data: bytes, flip: Flip) -> bytes | None:
+    """None without the library, for a side with a partial block, and for a file with any flaw."""
+    library = turbojpeg()
+    if library is None:
+        return None
+    name = (
+        "ROT180" if flip.horizontal and flip.vertical else "HFLIP" if flip.horizontal else "VFLIP"
+    )
+    with suppress(RuntimeError, ValueError):
+        return bytes(library.transform(data, getattr(library.OP, name), perfect=True))
+    return None
+
+
+def encode_like(data: bytes, pixels: Array) -> bytes:
+    """`pixels` as a JPEG file with the quantisation tables and the subsampling of `data`."""
+    with JpegImagePlugin.JpegImageFile(io.BytesIO(data)) as original:
+        tables, subsampling = original.quantization, JpegImagePlugin.get_sampling(original)
+    channels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]
+    buffer = io.BytesIO()
+    image = Image.fromarray(np.ascontiguousarray(channels))
+    image.save(buffer, "JPEG", qtables=tables, subsampling=subsampling)
+    return buffer.getvalue()

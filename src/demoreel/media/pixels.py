@@ -1,0 +1,93 @@
+"""Flipping and resizing one picture, as an array or as a decoded video frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import av
+import numpy as np
+from PIL import Image
+
+from demoreel.model.column import Array
+
+FITS = ("stretch", "crop", "pad")
+
+_PLANAR_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p", "gbrp")
+
+
+@dataclass(frozen=True)
+class Flip:
+    """Both together are a half turn."""
+
+    horizontal: bool = False
+    vertical: bool = False
+
+    def apply(self, pixels: Array, out: Array | None = None) -> Array:
+        out = np.empty(pixels.shape, pixels.dtype) if out is None else out
+        flipped = pixels[:: -1 if self.vertical else 1, :: -1 if self.horizontal else 1]
+        if self.horizontal and pixels.ndim == 3:
+            # A strided copy a channel is three times as fast as one of whole pixels.
+            for channel in range(pixels.shape[2]):
+                out[..., channel] = flipped[..., channel]
+        else:
+            out[...] = flipped
+        return out
+
+    def apply_to_frame(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """Plane by plane, so that YUV stays YUV."""
+        even = frame.width % 2 == 0 and frame.height % 2 == 0
+        if not even or frame.format.name not in _PLANAR_FORMATS:
+            pixels = self.apply(frame.to_ndarray(format="rgb24"))
+            return av.VideoFrame.from_ndarray(pixels, format="rgb24")
+        flipped = av.VideoFrame(frame.width, frame.height, frame.format.name)
+        flipped.color_range, flipped.colorspace = frame.color_range, frame.colorspace
+        for source, target in zip(frame.planes, flipped.planes, strict=True):
+            self.apply(_plane_pixels(source), _plane_pixels(target))
+        return flipped
+
+
+def _plane_pixels(plane: av.video.plane.VideoPlane) -> Array:
+    rows = np.frombuffer(memoryview(plane), np.uint8)[: plane.height * plane.line_size]
+    return rows.reshape(plane.height, plane.line_size)[:, : plane.width]
+
+
+@dataclass(frozen=True)
+class Resize:
+    """`crop` keeps the middle. `pad` centres the picture between bars of zeros."""
+
+    height: int
+    width: int
+    fit: str = "stretch"
+    nearest: bool = False
+    """For depth and labels, where a blend of two values is a value that nothing had."""
+
+    def apply(self, pixels: Array, out: Array | None = None) -> Array:
+        shape = (self.height, self.width, *pixels.shape[2:])
+        out = np.empty(shape, pixels.dtype) if out is None else out
+        target = out
+        if self.fit == "crop":
+            pixels = _middle(pixels, self.height, self.width)
+        elif self.fit == "pad":
+            out[...] = 0
+            target = _middle(out, *pixels.shape[:2])
+        height, width = target.shape[:2]
+        if self.nearest:
+            rows, columns = _centres(pixels.shape[0], height), _centres(pixels.shape[1], width)
+            target[...] = pixels[rows][:, columns]
+        else:
+            image = Image.fromarray(np.ascontiguousarray(pixels))
+            target[...] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+        return out
+
+
+def _middle(pixels: Array, height: int, width: int) -> Array:
+    """The largest central part whose sides are as `height` to `width`."""
+    whole_height, whole_width = pixels.shape[:2]
+    scale = min(whole_height / height, whole_width / width)
+    rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
+    top, left = (whole_height - rows) // 2, (whole_width - columns) // 2
+    return pixels[top : top + rows, left : left + columns]
+
+
+def _centres(size: int, count: int) -> Array:
+    return (2 * np.arange(count) + 1) * size // (2 * count)
