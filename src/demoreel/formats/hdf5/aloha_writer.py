@@ -1,0 +1,315 @@
+"""The ALOHA writer: a file an episode, as ACT and ACT++ read them."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import Output
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter, Writer
+from demoreel.formats.hdf5.dialects import (
+    ALOHA_DEPTH,
+    ALOHA_IMAGES,
+    ALOHA_STATE,
+    RATE_NAMES,
+    aloha_kind,
+)
+from demoreel.formats.hdf5.output_file import (
+    VERSIONS,
+    Progress,
+    create_file,
+    write_column,
+    write_native,
+    write_padded,
+)
+from demoreel.formats.hdf5.output_plan import OutputPlan
+from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
+from demoreel.formats.hdf5.statements import rate_in
+from demoreel.formats.hdf5.steps import JPEG_SIZES
+from demoreel.media.images import encode_jpeg
+from demoreel.model.column import Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.notes import Note
+from demoreel.model.schema import can_join
+
+_VELOCITY = "observations/qvel"
+_KNOWN_VECTORS = {
+    _VELOCITY: ("qvel", "velocity", "joint_vel", "joint_velocity", "joint_velocities"),
+    "observations/effort": ("effort",),
+    "base_action": ("base_action",),
+}
+_HOMES = {Role.CAMERA: ALOHA_IMAGES, Role.DEPTH: ALOHA_DEPTH, Role.STATE: "observations"}
+_SPOOLED_IN_MEMORY = 32 << 20
+_TRIAL_STEPS = 4
+_JPEG_END = b"\xff\xd9"
+
+
+def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    return AlohaWriter(dataset, options)
+
+
+class AlohaWriter:
+    def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
+        if options.lossless and options.jpeg_quality:
+            raise UsageError("--quality lossless writes raw frames. Leave out --jpeg-quality.")
+        self._plan = _plan(dataset, options)
+        self._fps = dataset.fps
+        self._native = options.native
+        self._episode_arrays = dataset.attrs.get(EPISODE_ARRAYS, ()) if options.native else ()
+        self._level = options.jpeg_level
+        cameras = [o for o in self._plan.outputs if _is_camera(o)]
+        packed = any(camera.field.encoded or camera.field.video for camera in cameras)
+        # One attribute tells ACT++ to decode, so it is all of the cameras or none.
+        compress = bool(options.jpeg_quality) or (packed and not options.lossless)
+        self._jpegs = sorted(camera.field.name for camera in cameras if compress)
+        copied = _copied(dataset, cameras) if compress else set()
+        self.placements = self._plan.placements(lambda output: self._form(output, copied))
+        self.notes = [*dataset.notes, *self._plan.notes, *self._explain(dataset, cameras, copied)]
+        self.versions = f"{VERSIONS} simplejpeg {simplejpeg.__version__}"
+
+    def write_file(
+        self, episode: Episode, path: Path, advance: Advance = lambda fraction: None
+    ) -> None:
+        """One episode of the dataset as one file. A failure leaves a part of it behind."""
+        with create_file(path) as (file, check):
+            file.create_group(ALOHA_IMAGES)
+            sizes = {}
+            for output, progress in self._plan.each_in(episode, advance, check):
+                name, column = output.field.name, output.column(episode)
+                if name in self._jpegs:
+                    sizes[name] = self._write_jpegs(file, column, path.parent, progress, check)
+                else:
+                    write_column(file, name, column, progress)
+            if sizes:
+                # In the order in which h5py lists the cameras.
+                table = np.array([sizes[name] for name in sorted(sizes)], np.float32)
+                file.create_dataset(JPEG_SIZES, data=table, track_times=False)
+            write_native(file, self._attributes(episode, bool(sizes)), self._episode_arrays)
+
+    def estimate_step_bytes(self, episode: Episode) -> float:
+        size = self._plan.step_bytes(lambda output: output.field.name in self._jpegs)
+        for output in self._plan.outputs:
+            if output.field.name in self._jpegs and output.is_in(episode):
+                files = _jpeg_files(output.column(episode), self._level)
+                size += max(map(len, islice(files, _TRIAL_STEPS)))
+        return size
+
+    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
+        return nullcontext(_Part(self, folder))
+
+    def number(self, receipts: Sequence[Receipt]) -> Numbering:
+        return _Numbering(receipts)
+
+    def _write_jpegs(
+        self, file: Any, column: Column, folder: Path, progress: Progress, check: Callable[[], None]
+    ) -> list[int]:
+        """The rows are as wide as the longest file, so all must be made before any is placed."""
+        sizes = []
+        with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY, dir=str(folder)) as spool:
+            for data in _jpeg_files(column, self._level):
+                sizes.append(spool.write(data))
+                progress(1)
+            write_padded(file, column.field.name, spool, sizes, check)
+        return sizes
+
+    def _attributes(self, episode: Episode, compressed: bool) -> dict[str, Any]:
+        attrs = dict(episode.attrs) if self._native else {}
+        attrs.setdefault("sim", _is_simulated(episode))
+        if compressed or "compress" in attrs or not self._native:
+            attrs["compress"] = compressed
+        names = [output.field.name for output in self._plan.outputs]
+        implied = rate_in(attrs) or (self._native and aloha_kind(attrs, names).usual_fps)
+        if self._fps and self._fps != implied:
+            attrs |= dict.fromkeys([n for n in RATE_NAMES if n in attrs] or ["fps"], self._fps)
+        return attrs
+
+    def _form(self, output: Output, copied: set[str]) -> tuple[str, str] | None:
+        name, size = output.field.name, shape_text(output.field.shape[:2])
+        if name in self._jpegs:
+            made = "copied" if name in copied else f"quality {self._level}"
+            return "images", f"JPEG {size}, {made}"
+        return ("images", f"raw {size}") if _is_camera(output) else None
+
+    def _explain(
+        self, dataset: Dataset, cameras: Sequence[Output], copied: set[str]
+    ) -> Iterator[Note]:
+        if encoded := [
+            c.parts[0].name for c in cameras if c.field.name in set(self._jpegs) - copied
+        ]:
+            yield Note(
+                "note",
+                f"encoded as JPEG of quality {self._level}, which is lossy, with red and blue "
+                f"exchanged as ACT expects: {', '.join(encoded)} (for raw: --quality lossless)",
+            )
+        if ALOHA_STATE not in self._plan:
+            text = "no observations/qpos is written, and ACT needs it. Name its fields with --state"
+            yield Note("warning", text)
+        if _VELOCITY not in self._plan:
+            yield Note(
+                "warning",
+                "the source has no joint velocities, so no observations/qvel is written. ACT's "
+                "loader reads it without using it: remove that line, or --rename a field to qvel",
+            )
+        if len({camera.field.shape for camera in cameras}) > 1:
+            text = "the cameras differ in size, and ACT stacks them. Use --resize HxW"
+            yield Note("warning", text)
+        if not self._native and "sim" not in _first_attributes(dataset):
+            text = "sim is written as false, so ACT++ starts each action chunk one step early"
+            yield Note("note", text)
+
+
+def _plan(dataset: Dataset, options: WriteOptions) -> OutputPlan:
+    plan, schema = OutputPlan(dataset, options, "ALOHA"), dataset.schema
+    plan.add_vector(Role.ACTION, "action", np.float32)
+    if "action" not in plan and not options.native:
+        raise UsageError(
+            f"{dataset.path}: ALOHA files need an action, and {dataset.name} has no field that "
+            "is known to be one. Name its fields with --action A,B,C."
+        )
+    plan.add_vector(Role.STATE, ALOHA_STATE, np.float32)
+    width = sum(o.field.size for o in plan.outputs if o.field.name == ALOHA_STATE)
+    for name, usual in _KNOWN_VECTORS.items():
+        found = [f for f in schema.values() if can_join(f) and _last_word(f) in usual]
+        # A tool's velocity is no joint velocity.
+        found = [f for f in found if f.size == width or _last_word(f) == name.rpartition("/")[2]]
+        if options.native and name in schema:
+            plan.add(name, schema[name])
+        elif len(found) == 1:
+            plan.add_joined(name, found, np.float32)
+    plan.place_the_rest(lambda field: _HOMES.get(field.role), f"{ALOHA_IMAGES}/")
+    return plan
+
+
+def _last_word(field: Field) -> str:
+    return re.split(r"[/.]", field.name)[-1].removeprefix("robot0_")
+
+
+def _is_camera(output: Output) -> bool:
+    return output.field.role is Role.CAMERA
+
+
+def _is_simulated(episode: Episode) -> bool:
+    stated = episode.attrs.get("sim")
+    return isinstance(stated, bool | np.bool_) and bool(stated)
+
+
+def _first_attributes(dataset: Dataset) -> Mapping[str, Any]:
+    with suppress(DamagedDataError, IndexError):
+        return dataset[0].attrs
+    return {}
+
+
+def _copied(dataset: Dataset, cameras: Sequence[Output]) -> set[str]:
+    """The cameras whose files can be copied, going by the first episode that is sound."""
+    for position in dataset.spread(_TRIAL_STEPS):
+        with suppress(DamagedDataError):
+            episode = dataset[position]
+            columns = [camera.column(episode) for camera in cameras if camera.is_in(episode)]
+            found = [(column.field, column.image_files(swapped=True)) for column in columns]
+            return {field.name for field, files in found if files and _fits(files[0], field)}
+    return set()
+
+
+def _jpeg_files(column: Column, level: int) -> Iterator[bytes]:
+    """With red and blue exchanged. What cannot be copied is decoded, which names any damage."""
+    files = column.image_files(swapped=True)
+    if files is None:
+        yield from (encode_jpeg(frame, level, swapped=True) for frame in column)
+        return
+    for step, data in enumerate(files):
+        yield data if _fits(data, column.field) else encode_jpeg(column[step], level, swapped=True)
+
+
+def _fits(data: bytes, field: Field) -> bool:
+    """Whether it is a whole JPEG of the field's size, which OpenCV will not turn."""
+    try:
+        size = simplejpeg.decode_jpeg_header(data)[:2]
+    except (ValueError, KeyError):
+        return False
+    sized = all(wanted in (None, found) for wanted, found in zip(field.shape, size, strict=False))
+    return sized and data.endswith(_JPEG_END) and b"Exif\0\0" not in data[:64]
+
+
+@dataclass
+class _Part:
+    writer: AlohaWriter
+    folder: Path
+    count: int = 0
+
+    def add(self, episode: Episode, advance: Advance) -> Added:
+        path = self.folder / f"{self.count}.episode"
+        try:
+            self.writer.write_file(episode, path, advance)
+        except DamagedDataError:
+            path.unlink(missing_ok=True)
+            raise
+        self.count += 1
+        return Added(path.name, ())
+
+
+@dataclass(frozen=True)
+class _Publish:
+    name: str
+    files: Mapping[str, Path]
+
+    @property
+    def reads(self) -> list[Path]:
+        return list(self.files.values())
+
+    def run(self, root: Path) -> Finished:
+        root.mkdir(parents=True, exist_ok=True)
+        for name, source in self.files.items():
+            (root / name).unlink(missing_ok=True)
+            try:
+                (root / name).hardlink_to(source)
+            except OSError:
+                shutil.copyfile(source, root / name)
+        return Finished(list(self.files))
+
+
+class _Numbering:
+    def __init__(self, receipts: Sequence[Receipt]) -> None:
+        episodes = [episode for receipt in receipts for episode in receipt.episodes]
+        self._lengths = sorted({episode.length for episode in episodes})
+        names = iter(_file_names([episode.origin.mirrored for episode in episodes]))
+        self.tasks = [
+            _Publish(f"episodes {index}", {next(names): r.folder / e.detail for e in r.episodes})
+            for index, r in enumerate(receipts)
+            if r.episodes
+        ]
+
+    def commit(
+        self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
+    ) -> Sequence[Note]:
+        if len(self._lengths) < 2:
+            return []
+        text = (
+            f"the episodes have {self._lengths[0]:,} to {self._lengths[-1]:,} steps, and stock ACT "
+            "expects equal lengths. ACT++ takes them as they are"
+        )
+        return [Note("warning", text)]
+
+
+def _file_names(mirrored: Sequence[bool]) -> list[str]:
+    """They sort in the order written. ACT++ tells mirrored episodes by `mirror` in the name."""
+    if list(mirrored) != sorted(mirrored):
+        return [f"episode_{n}{'_mirror' * is_mirror}.hdf5" for n, is_mirror in enumerate(mirrored)]
+    plain = mirrored.count(False)
+    return [f"episode_{n}.hdf5" for n in range(plain)] + [
+        f"mirror_episode_{n}.hdf5" for n in range(len(mirrored) - plain)
+    ]

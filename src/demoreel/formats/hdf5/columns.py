@@ -1,0 +1,146 @@
+"""Stored arrays as fields and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from demoreel.formats.hdf5.arrays import StoredArray
+from demoreel.formats.hdf5.tree import as_text, is_text, ragged_dtype
+from demoreel.media.ffmpeg_images import JPEG_MAGIC, PNG_MAGIC
+from demoreel.media.image_column import ImageColumn
+from demoreel.media.images import ImageError, describe_image
+from demoreel.model.column import Array, Column, Values
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import TEXT, Field, shape_text
+from demoreel.model.stored import LazyFiles
+
+_SMALLEST_IMAGE_FILE = 60
+_SMALLEST_PICTURE = 16
+_LARGE_ROW_BYTES = 1 << 14
+
+
+@lru_cache(maxsize=1024)
+def field_of(name: str, array: StoredArray, place: Place, turn: bool = False) -> Field:
+    """Whether rows are image files is told from their first bytes, as no attribute is reliable.
+
+    With `turn`, channel-first pictures become channel-last.
+    """
+    if _may_hold_files(array):
+        for step in sorted({0, array.rows // 2, array.rows - 1} if array.rows else ()):
+            with suppress(ImageError, DamagedDataError):
+                array.check_limits(place)
+                data = array.row(step, place)
+                if data.startswith((JPEG_MAGIC, PNG_MAGIC)):
+                    shape, dtype = describe_image(data)
+                    return Field(name, dtype, shape, encoded=True)
+    if is_text(array.dtype):
+        return Field(name, TEXT, array.shape[1:])
+    if (inner := ragged_dtype(array.dtype)) is not None:
+        return Field(name, np.dtype(inner.name), (*array.shape[1:], None))
+    row = array.shape[1:]
+    if turn and _is_channel_first(array):
+        row = (*row[1:], 3)
+    return Field(name, np.dtype(array.dtype.name), row)
+
+
+def open_column(
+    field: Field, array: StoredArray, length: int, place: Place, swapped: bool = False
+) -> Column:
+    """The first `length` rows. `swapped` applies to image files only."""
+    array.check_limits(place)
+    if len(field.shape) == 3 and _may_hold_files(array):
+        return ImageColumn(field, LazyFiles(length, partial(_file, array, place)), place, swapped)
+    found = field_of(field.name, array, place, _was_turned(field, array))
+    fits = len(found.shape) == len(field.shape) and all(
+        wanted in (None, size) for wanted, size in zip(field.shape, found.shape, strict=True)
+    )
+    if not (fits and found.is_text == field.is_text and np.can_cast(found.dtype, field.dtype)):
+        raise DamagedDataError(
+            place,
+            f"it holds {shape_text(found.shape)} {found.dtype_name}, where the other episodes hold "
+            f"{shape_text(field.shape)} {field.dtype_name}",
+            "Leave the episode out with --skip-bad, or the field with --drop.",
+        )
+    as_stored = array.dtype == field.dtype and array.shape[1:] == field.shape and not field.is_text
+    return (_PlainColumn if as_stored else _ConvertedColumn)(field, array, length, place)
+
+
+class _StoredColumn(Column):
+    def __init__(self, field: Field, array: StoredArray, length: int, place: Place) -> None:
+        super().__init__(field, length, place)
+        self._array = array
+
+    @property
+    def step_bytes(self) -> int:
+        return max(super().step_bytes, self._array.row_bytes)
+
+
+class _PlainColumn(_StoredColumn):
+    """Only `view` maps the file, so that streaming leaves no pages resident."""
+
+    def view(self) -> Array | None:
+        whole = self._array.view()
+        return None if whole is None else whole[: len(self)]
+
+    def read_range(self, start: int, stop: int) -> Values:
+        return self._array.read(start, stop, self.place)
+
+    def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        fillable = out is None or (out.flags.c_contiguous and out.dtype == self.field.dtype)
+        if self._array.row_bytes < _LARGE_ROW_BYTES or not fillable:
+            return super().read(steps, out)
+        wanted = self._positions(steps)
+        out = self._buffer(wanted, out)
+        rows, listed = out.reshape(-1, *self.field.known_shape), wanted.ravel().tolist()
+        first = 0
+        for index, step in enumerate(listed, 1):
+            if index == len(listed) or listed[index] != step + 1:
+                self._array.read(listed[first], step + 1, self.place, rows[first:index])
+                first = index
+        return out
+
+
+class _ConvertedColumn(_StoredColumn):
+    """Text, another byte order or width, channels first, or a shape that varies."""
+
+    def read_range(self, start: int, stop: int) -> Values:
+        field, values = self.field, self._array.read(start, stop, self.place)
+        if field.is_text:
+            values = as_text(values)
+        elif values.dtype.kind == "O":
+            return [_ragged_row(row, field.dtype) for row in values]
+        else:
+            turned = np.moveaxis(values, 1, 3) if _was_turned(field, self._array) else values
+            values = np.ascontiguousarray(turned, field.dtype)
+        return list(values) if field.varies else values
+
+
+def _ragged_row(row: Array, dtype: np.dtype[Any]) -> Any:
+    return [_ragged_row(item, dtype) for item in row] if row.dtype == object else row.astype(dtype)
+
+
+def _file(array: StoredArray, place: Place, step: int) -> bytes:
+    """Neither JPEG nor PNG ends in a zero, so the padding comes off without `compress_len`."""
+    return array.row(step, place).rstrip(b"\0")
+
+
+def _may_hold_files(array: StoredArray) -> bool:
+    if array.dtype.kind == "O":
+        return len(array.shape) == 1 and ragged_dtype(array.dtype) == np.uint8
+    rank = 2 if array.dtype == np.uint8 else 1 if array.dtype.kind == "S" else None
+    return len(array.shape) == rank and array.row_bytes >= _SMALLEST_IMAGE_FILE
+
+
+def _is_channel_first(array: StoredArray) -> bool:
+    shape = array.shape[1:]
+    is_picture = len(shape) == 3 and shape[0] == 3 and min(shape[1:]) >= _SMALLEST_PICTURE
+    return is_picture and array.dtype == np.uint8
+
+
+def _was_turned(field: Field, array: StoredArray) -> bool:
+    return field.shape[2:] == (3,) and _is_channel_first(array)

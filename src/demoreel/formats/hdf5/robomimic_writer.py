@@ -1,0 +1,322 @@
+"""The robomimic writer: parts write their demos, and one task copies them into one file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import Output, UniqueNames, safe_level
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter, Writer
+from demoreel.formats.hdf5.dialects import (
+    BOTTOM_ROW_FIRST,
+    IMAGE_CONVENTION,
+    LIBERO,
+    TOP_ROW_FIRST,
+)
+from demoreel.formats.hdf5.layout import MASKS
+from demoreel.formats.hdf5.output_file import (
+    VERSIONS,
+    create_file,
+    safe_path,
+    set_attribute,
+    write_array,
+    write_column,
+    write_native,
+)
+from demoreel.formats.hdf5.output_plan import OutputPlan
+from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
+from demoreel.formats.hdf5.statements import rate_in
+from demoreel.formats.hdf5.steps import OBSERVED, next_name
+from demoreel.formats.hdf5.tree import json_value, parsed, plain_value
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.notes import Note
+from demoreel.model.views import join_values
+
+_DEFAULT_NAME = "demo.hdf5"
+_PART_FILE = "demos.part"
+_ROBOSUITE, _GYM = 1, 2
+_OBSERVED_ROLES = (Role.CAMERA, Role.DEPTH, Role.STATE)
+_TURNING_EDITS = ("flip_vertical", "rotate_180")
+
+
+def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    return RobomimicWriter(dataset, options)
+
+
+class RobomimicWriter:
+    def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
+        self._plan = _plan(dataset, options)
+        self._native = options.native
+        self._splits = dataset.splits
+        self._episode_arrays = dataset.attrs.get(EPISODE_ARRAYS, ()) if options.native else ()
+        self._header = _Header(
+            options.name if options.single_file else _DEFAULT_NAME,
+            dataset.name,
+            dataset.fps,
+            _native_values(dataset) if options.native else {},
+        )
+        self.placements = self._plan.placements(_form)
+        self.notes = [*dataset.notes, *self._plan.notes, *self._explain(options)]
+        self.versions = VERSIONS
+
+    def write_demo(
+        self, demo: Any, episode: Episode, advance: Advance, check: Callable[[], None]
+    ) -> dict[str, bool]:
+        """Returns what the closing notes need to know."""
+        attrs = dict(episode.attrs) if self._native else {}
+        for output, progress in self._plan.each_in(episode, advance, check):
+            name, following = output.field.name, next_name(output.field.name)
+            final = _final(output, episode.final) if following or self._native else None
+            # A next_obs that is no shift has come as a field or an attribute, and is written so.
+            kept = attrs.get(following or "")
+            if following in self._plan or (kept is not None and len(kept) == episode.length):
+                final = None
+            elif following:
+                attrs.pop(following, None)
+            following = None if final is None else following
+            write_column(demo, name, output.column(episode), progress, final, following)
+        has_next = any(name.startswith("next_obs") for name in [*demo, *attrs])
+        write_native(demo, attrs | {"num_samples": episode.length}, self._episode_arrays)
+        return {"next_obs": has_next, "wide": _leaves_unit_range(demo.get("actions"))}
+
+    def estimate_step_bytes(self, episode: Episode) -> float:
+        repeated = self._plan.step_bytes(lambda output: output.parts[0].name not in episode.final)
+        return self._plan.step_bytes() + repeated
+
+    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
+        return _open_part(self, folder)
+
+    def number(self, receipts: Sequence[Receipt]) -> Numbering:
+        return _Numbering(self._header, self._splits, receipts)
+
+    def _explain(self, options: WriteOptions) -> Iterator[Note]:
+        if missing := [name for name in ("rewards", "dones") if name not in self._plan]:
+            text = "the source has none. When it caches them, robomimic fills in zeros"
+            yield Note("note", f"no {' or '.join(missing)} are written, since {text}")
+        if options.jpeg_quality or options.quality not in (None, "lossless"):
+            yield Note("note", "robomimic reads only raw frames, so no quality applies")
+
+
+def _plan(dataset: Dataset, options: WriteOptions) -> OutputPlan:
+    plan, schema = OutputPlan(dataset, options, "robomimic"), dataset.schema
+
+    def widest(role: Role) -> Any:
+        parts = schema.vectors[role].parts if role in schema.vectors else ()
+        fits = all(np.can_cast(schema[name].dtype, np.float32) for name in parts)
+        return np.float32 if fits else np.float64
+
+    plan.add_vector(Role.ACTION, "actions", widest(Role.ACTION))
+    if "actions" not in plan and not options.native:
+        raise UsageError(
+            f"{dataset.path}: robomimic needs actions, and {dataset.name} has no field that is "
+            "known to hold them. Name the fields with --action A,B,C."
+        )
+    plan.add_signal(Role.REWARD, "rewards", np.float64)
+    plan.add_signal(Role.DONE, "dones", np.int64)
+    state = schema.vectors.get(Role.STATE)
+    joins = state is not None and state.chosen_by_user and len(state.parts) > 1
+    if joins and not options.native:
+        plan.add_vector(Role.STATE, f"{OBSERVED}/state", widest(Role.STATE))
+
+    def home(field: Field) -> str | None:
+        in_state = state is not None and field.name in state.parts
+        return OBSERVED if field.role in _OBSERVED_ROLES or in_state else None
+
+    plan.place_the_rest(home, f"{OBSERVED}/")
+    if joins and options.native:
+        plan.add_vector(Role.STATE, f"{OBSERVED}/state", widest(Role.STATE))
+    return plan
+
+
+def _form(output: Output) -> tuple[str, str] | None:
+    field = output.field
+    return ("images", f"raw {shape_text(field.shape[:2])}") if field.role is Role.CAMERA else None
+
+
+def _final(output: Output, final: Mapping[str, Any]) -> Any:
+    if not all(part.name in final for part in output.parts):
+        return None
+    values = [final[part.name] for part in output.parts]
+    return (
+        join_values(output.field, [np.asarray([v]) for v in values])[0] if values[1:] else values[0]
+    )
+
+
+def _leaves_unit_range(actions: Any) -> bool:
+    if not isinstance(actions, h5py.Dataset) or actions.dtype.kind not in "iuf":
+        return False
+    blocks = (actions[start : start + 4096] for start in range(0, len(actions), 4096))
+    return any(bool(((block < -1) | (block > 1)).any()) for block in blocks)
+
+
+def _native_values(dataset: Dataset) -> dict[str, Any]:
+    values = {key: value for key, value in dataset.attrs.items() if key != EPISODE_ARRAYS}
+    if dataset.format == LIBERO.format:
+        # So that nobody is told to turn the frames a second time.
+        upright = values.get(IMAGE_CONVENTION) == TOP_ROW_FIRST
+        cameras = {field.name for field in dataset.schema.with_role(Role.CAMERA)}
+        turns = [edit for edit in dataset.edits if edit.get("edit") in _TURNING_EDITS]
+        turned = [sum(name in turn.get("cameras", ()) for turn in turns) % 2 for name in cameras]
+        upright ^= bool(turned) and all(turned)
+        if upright or IMAGE_CONVENTION in values or "problem_info" not in values:
+            values[IMAGE_CONVENTION] = TOP_ROW_FIRST if upright else BOTTOM_ROW_FIRST
+    return values
+
+
+@dataclass
+class _Part:
+    writer: RobomimicWriter
+    file: Any
+    check: Callable[[], None]
+
+    def add(self, episode: Episode, advance: Advance) -> Added:
+        name = str(len(self.file))
+        try:
+            demo = self.file.create_group(name)
+            return Added(self.writer.write_demo(demo, episode, advance, self.check), ())
+        except DamagedDataError:
+            del self.file[name]
+            raise
+
+
+@contextmanager
+def _open_part(writer: RobomimicWriter, folder: Path) -> Iterator[PartWriter]:
+    with create_file(folder / _PART_FILE) as (file, check):
+        yield _Part(writer, file, check)
+
+
+@dataclass(frozen=True)
+class _Header:
+    """What the file says of itself."""
+
+    file_name: str
+    dataset_name: str
+    fps: float | None
+    values: Mapping[str, Any]
+    """As the reader gives them."""
+
+    def write(self, file: Any, by_demo: Sequence[Mapping[str, Any]], total: int) -> list[str]:
+        """`by_demo` has the distinct values that demos brought from their own files."""
+        values, notes = dict(self.values), []
+        for name, value in by_demo[0].items():
+            agreed = all(other.get(name) == value for other in by_demo)
+            if agreed or name in ("env_args", "env_info"):
+                values.setdefault(name, value)
+            if not agreed and name == "env_args":
+                notes.append("the sources' env_args differ, and the file has those of the first")
+        if "env_args" not in values and "env_info" not in values:
+            notes.append("env_args is a placeholder that names no simulator, so turn rollouts off")
+        values["env_args"] = self._env_args(values)
+        values["total"] = total
+        if "num_demos" in values:
+            values["num_demos"] = len(file["data"])
+        if self.fps and self.fps != rate_in(values):
+            values["fps"] = self.fps
+        for name, value in values.items():
+            owner, at, own_name = name[1:].rpartition("@")
+            if not name.startswith("/"):
+                set_attribute(file["data"], name, value)
+            elif not at:
+                write_array(file, name[1:], value)
+            elif not owner or safe_path(owner) in file:
+                set_attribute(file[safe_path(owner)] if owner else file, own_name, value)
+        return notes
+
+    def _env_args(self, values: Mapping[str, Any]) -> Any:
+        """robomimic reads `env_kwargs` of every dataset."""
+        stated, info = parsed(values.get("env_args")), parsed(values.get("env_info"))
+        if isinstance(stated, dict):
+            whole = "env_kwargs" in stated and isinstance(values["env_args"], str)
+            return values["env_args"] if whole else json.dumps({"env_kwargs": {}} | stated)
+        if isinstance(info, dict):
+            name = values.get("env") or info.get("env_name")
+            return json.dumps({"env_name": name, "type": _ROBOSUITE, "env_kwargs": info})
+        rate = self.fps and (int(self.fps) if self.fps == int(self.fps) else self.fps)
+        settings = {"control_freq": rate} if rate else {}
+        return json.dumps({"env_name": self.dataset_name, "type": _GYM, "env_kwargs": settings})
+
+
+@dataclass(frozen=True)
+class _Assemble:
+    header: _Header
+    parts: Mapping[Path, int]
+    """The demos in each."""
+    masks: Mapping[str, Sequence[int]]
+    total: int
+    name = "demos"
+
+    @property
+    def reads(self) -> list[Path]:
+        return list(self.parts)
+
+    def run(self, root: Path) -> Finished:
+        root.mkdir(parents=True, exist_ok=True)
+        by_demo: dict[str, dict[str, Any]] = {}
+        with create_file(root / self.header.file_name) as (file, check):
+            data, number = file.create_group("data"), 0
+            for path, count in self.parts.items():
+                with path.open("rb") as stream, h5py.File(stream, "r") as part:
+                    for index in range(count):
+                        part.copy(str(index), data, f"demo_{number}")
+                        brought = _values_of_its_file(part[str(index)])
+                        by_demo.setdefault(repr(brought), brought)
+                        number += 1
+                        check()
+            for name, members in self.masks.items():
+                names = np.array([f"demo_{member}" for member in members], "S")
+                file.create_dataset(f"{MASKS}/{name}", data=names, track_times=False)
+            notes = self.header.write(file, list(by_demo.values()), self.total)
+        return Finished([self.header.file_name], notes)
+
+
+def _values_of_its_file(demo: Any) -> dict[str, Any]:
+    names = [name for name in demo.attrs if isinstance(name, str) and name.startswith("/")]
+    return {n.removeprefix("/data@"): json_value(plain_value(demo.attrs[n])) for n in names}
+
+
+class _Numbering:
+    def __init__(
+        self, header: _Header, splits: Mapping[str, Sequence[int]], receipts: Sequence[Receipt]
+    ) -> None:
+        self._episodes = [episode for receipt in receipts for episode in receipt.episodes]
+        numbers = {episode.position: number for number, episode in enumerate(self._episodes)}
+        names = UniqueNames()
+        masks = {
+            names.claim(safe_level(name)): sorted(numbers[p] for p in members if p in numbers)
+            for name, members in splits.items()
+        }
+        self.tasks = [
+            _Assemble(
+                header,
+                {receipt.folder / _PART_FILE: len(receipt.episodes) for receipt in receipts},
+                {name: members for name, members in masks.items() if members},
+                sum(episode.length for episode in self._episodes),
+            )
+        ]
+
+    def commit(
+        self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
+    ) -> Sequence[Note]:
+        notes = [Note("note", text) for text in results[_Assemble.name]]
+        if not all(episode.detail["next_obs"] for episode in self._episodes):
+            text = (
+                "there is no next_obs where the source has no observation after the last action. "
+                "Set train.hdf5_load_next_obs to false, as robomimic's BC configs do"
+            )
+            notes.append(Note("note", text))
+        if any(episode.detail["wide"] for episode in self._episodes):
+            text = "actions lie outside -1 to 1, which robomimic expects. Scale them with --affine"
+            notes.append(Note("warning", text))
+        return notes

@@ -1,0 +1,128 @@
+"""What files say of their rate, robot and instruction, wherever each recorder puts it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.roles import INSTRUCTION_NAMES
+from demoreel.formats.hdf5.dialects import (
+    LIBERO,
+    RATE_NAMES,
+    RDT,
+    RDT_INSTRUCTIONS,
+    ROBOTWIN,
+    Dialect,
+)
+from demoreel.formats.hdf5.layout import read_layout
+from demoreel.formats.hdf5.tree import Tree, looked_up, parsed, plain_value
+from demoreel.storage.containment import stays_inside
+from demoreel.storage.source_file import read_json_object
+
+_SLOWEST_FPS, _FASTEST_FPS = 0.001, 10_000
+_LARGEST_STATEMENT = 1 << 20
+_SIMULATED_RATES = (
+    ("env_args", "env_kwargs", "control_freq"),
+    ("env_info", "control_freq"),
+    ("env_info", "env_kwargs", "control_freq"),
+    ("env_info", "env_kwargs", "sim_config", "control_freq"),
+)
+_ROBOTS = (
+    ("env_args", "env_kwargs", "robots"),
+    ("env_info", "robots"),
+    ("env_info", "env_kwargs", "robot_uids"),
+)
+_INSTRUCTIONS = (*INSTRUCTION_NAMES, "instructions", "language_raw", "lang")
+_LIBERO_FILE = re.compile(r"(?:[A-Z_]+SCENE[0-9]+_)?([a-z]+(?:_[a-z]+){2,})_demo")
+
+
+def stated_rate(tree: Tree) -> float | None:
+    own = {name: _stated(tree, name) for name in RATE_NAMES}
+    own["frequency"] = _rate(own["frequency"]) or _stated(tree, "additional_info/frequency")
+    return rate_in(own) or rate_in(read_layout(tree.file).values)
+
+
+def rate_in(values: Mapping[str, Any]) -> float | None:
+    named = [values.get(key) for name in RATE_NAMES for key in (name, f"/@{name}", f"/{name}")]
+    simulated = [looked_up(values, *keys) for keys in _SIMULATED_RATES]
+    dt, decimation = (looked_up(values, "env_args", "sim_args", n) for n in ("dt", "decimation"))
+    if isinstance(dt, float) and isinstance(decimation, int) and dt * decimation > 0:
+        simulated.append(round(1 / (dt * decimation), 6))
+    return next(filter(None, map(_rate, named + simulated)), None)
+
+
+def stated_robot(values: Mapping[str, Any]) -> str | None:
+    for keys in _ROBOTS:
+        found = looked_up(values, *keys)
+        names = found if isinstance(found, list) else [found]
+        if names and all(isinstance(name, str) for name in names):
+            return "+".join(names)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def episode_instruction(tree: Tree, dialect: Dialect) -> str:
+    """The one that holds for the whole episode. Empty if there is none."""
+    return next(filter(None, map(_first_text, _instructions(tree, dialect))), "")
+
+
+def named_instruction(path: Path) -> str:
+    """LIBERO names each file after its task."""
+    match = _LIBERO_FILE.fullmatch(path.stem)
+    return match[1].replace("_", " ") if match else ""
+
+
+def _instructions(tree: Tree, dialect: Dialect) -> Iterator[Any]:
+    path, values = tree.file.path, read_layout(tree.file).values
+    yield from (_stated(tree, name) for name in _INSTRUCTIONS)
+    yield looked_up(tree.attribute("ep_meta"), "lang")
+    yield looked_up(values, "problem_info", "language_instruction")
+    yield from (values.get(key) for name in _INSTRUCTIONS for key in (name, f"/@{name}"))
+    if dialect == RDT:
+        yield _from_json(path.parent, RDT_INSTRUCTIONS, "instruction")
+    elif dialect == ROBOTWIN:
+        yield _from_json(path.parent.parent, f"instructions/{path.stem}.json", "seen")
+    elif dialect == LIBERO:
+        yield named_instruction(path)
+
+
+def _from_json(folder: Path, name: str, key: str) -> Any:
+    path = folder / name
+    return (
+        read_json_object(path).get(key) if path.is_file() and stays_inside(folder, path) else None
+    )
+
+
+def _stated(tree: Tree, name: str) -> Any:
+    """An attribute, or a small array of that name."""
+    array = tree.arrays.get(name)
+    if array is None or max(1, array.rows) * array.row_bytes > _LARGEST_STATEMENT:
+        return tree.attribute(name)
+    return plain_value(array.whole(tree.place))
+
+
+def _rate(value: Any) -> float | None:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        # As the number was typed: 29.97, which float32 holds as 29.969999.
+        value = str(value.ravel()[0])
+    try:
+        rate = None if isinstance(value, bool | np.ndarray) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return rate if rate and _SLOWEST_FPS <= rate <= _FASTEST_FPS else None
+
+
+def _first_text(value: Any) -> str:
+    """Of several wordings, the first."""
+    value = parsed(value)
+    if isinstance(value, dict):
+        value = value.get("seen") or value.get("instruction")
+    if isinstance(value, np.ndarray | list):
+        value = next(iter(value), None)
+    # LIBERO keeps its task file's quotes.
+    return value.strip('"') if isinstance(value, str) else ""

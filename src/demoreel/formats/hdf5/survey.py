@@ -1,0 +1,155 @@
+"""A schema from some of the episodes, since HDF5 files declare none."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from demoreel.contract.outputs import UniqueNames, holds_exactly
+from demoreel.contract.roles import evident_vector, is_camera, with_guessed_roles
+from demoreel.formats.hdf5.columns import field_of
+from demoreel.formats.hdf5.dialects import OWN_LAYOUT, Dialect, Parts
+from demoreel.formats.hdf5.statements import episode_instruction
+from demoreel.formats.hdf5.steps import (
+    JPEG_SIZES,
+    NEXT,
+    count_steps,
+    follows_steps,
+    is_shift,
+    may_be_steps,
+    next_name,
+)
+from demoreel.formats.hdf5.tree import Tree
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import TEXT, Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema, Vector, can_join
+
+_SHIFTS_TRIED = 3
+_ROLES = {"base_action": Role.ACTION, "terminated": Role.DONE, "state": Role.STATE}
+
+
+@dataclass(frozen=True)
+class Survey:
+    schema: Schema
+    shifts: dict[str, str]
+    """Each field's `next_obs`, where that only repeats it."""
+    others: frozenset[str]
+    """The arrays that do not follow the steps."""
+    instruction: str | None
+    """The field that is made from each episode's one instruction."""
+
+
+def survey(trees: Sequence[Tree], dialect: Dialect) -> tuple[Survey, list[Note]]:
+    lengths = {tree: count_steps(tree) for tree in trees}
+    trees = [tree for tree in trees if lengths[tree]] or trees
+    holders = defaultdict(list)
+    for tree in trees:
+        for name in tree.arrays:
+            holders[name].append(tree)
+    shifts = _find_shifts(holders)
+    usual = {name for parts in dialect.actions + dialect.states for name in parts}
+    fields, others = [], set()
+    for name, found in holders.items():
+        if name in shifts.values() or name == JPEG_SIZES:
+            continue
+        field = _per_step_field(name, found, lengths, dialect, name in usual)
+        if field is None:
+            others.add(name)
+        else:
+            # Where most episodes have a camera or an action, one that lacks it is damaged.
+            needed = (is_camera(field) or name in usual) and 2 * len(found) >= len(trees)
+            fields.append(replace(field, optional=len(found) < len(trees) and not needed))
+    fields = with_guessed_roles(_with_known_role(field, dialect) for field in fields)
+
+    instruction = None
+    has_own = any(field.role is Role.INSTRUCTION for field in fields)
+    if not has_own and any(episode_instruction(tree, dialect) for tree in trees):
+        instruction = UniqueNames(field.name for field in fields).claim("language_instruction")
+        fields.append(Field(instruction, TEXT, (), Role.INSTRUCTION))
+    schema, notes = _with_vectors(Schema(fields), dialect)
+    shifts = {name: following for name, following in shifts.items() if name in schema}
+    if moved := [name for name in schema if name.partition("/")[0] == NEXT]:
+        text = f"kept as fields, since they are not obs moved on one step: {', '.join(moved)}"
+        notes.append(Note("note", text))
+    return Survey(schema, shifts, frozenset(others), instruction), notes
+
+
+def _find_shifts(holders: dict[str, list[Tree]]) -> dict[str, str]:
+    """A few rows decide. Each episode is checked in full when its attributes are read."""
+    shifts = {}
+    for name, found in holders.items():
+        following = next_name(name)
+        both = [tree for tree in found if following in tree.arrays]
+        verdicts = []
+        for tree in both[:_SHIFTS_TRIED]:
+            with suppress(DamagedDataError):
+                arrays = tree.arrays[name], tree.arrays[str(following)]
+                aligned = bool(arrays[0].shape) and arrays[0].rows == count_steps(tree)
+                verdicts.append(aligned and is_shift(*arrays, tree.place, thorough=False))
+        if following and verdicts and all(verdicts):
+            shifts[name] = following
+    return shifts
+
+
+def _per_step_field(
+    name: str, trees: Sequence[Tree], lengths: dict[Tree, int], dialect: Dialect, usual: bool
+) -> Field | None:
+    """None for an array that mostly has rows of its own, such as a calibration matrix."""
+    timed = [tree for tree in trees if may_be_steps(name, tree.arrays[name])]
+    following = [tree for tree in timed if follows_steps(tree.arrays[name], lengths[tree])]
+    if not timed:
+        return None
+    turn = dialect is OWN_LAYOUT
+    field = _agreed([field_of(name, t.arrays[name], t.place, turn) for t in following or timed])
+    is_footage = is_camera(field) and all(tree.arrays[name].rows > 1 for tree in timed)
+    return field if 2 * len(following) > len(trees) or usual or is_footage else None
+
+
+def _agreed(found: Sequence[Field]) -> Field:
+    """The commonest kind of field, widened to hold the others of that kind."""
+    kind = Counter((f.is_text, len(f.shape)) for f in found).most_common(1)[0][0]
+    alike = [field for field in found if (field.is_text, len(field.shape)) == kind]
+    dtypes = Counter(field.dtype for field in alike)
+    dtype = np.result_type(*dtypes)
+    if not all(holds_exactly(dtype, each) for each in dtypes):
+        dtype = dtypes.most_common(1)[0][0]
+    sizes = zip(*(field.shape for field in alike), strict=True)
+    shape = tuple(each[0] if len(set(each)) == 1 else None for each in sizes)
+    return replace(alike[0], dtype=dtype, shape=shape, encoded=any(f.encoded for f in alike))
+
+
+def _with_known_role(field: Field, dialect: Dialect) -> Field:
+    if not field.is_text and not field.encoded and len(field.shape) < 2:
+        for role, choices in ((Role.ACTION, dialect.actions), (Role.STATE, dialect.states)):
+            if any(field.name in parts for parts in choices):
+                return replace(field, role=role)
+        return replace(field, role=_ROLES.get(field.name, field.role))
+    return field
+
+
+def _with_vectors(schema: Schema, dialect: Dialect) -> tuple[Schema, list[Note]]:
+    vectors, notes = {}, []
+    for role, choices in ((Role.ACTION, dialect.actions), (Role.STATE, dialect.states)):
+        vector, assumed = _usual_vector(schema, role, choices, dialect)
+        notes += assumed
+        if vector:
+            vectors[role] = vector
+    return Schema(schema.values(), vectors), notes
+
+
+def _usual_vector(
+    schema: Schema, role: Role, choices: Sequence[Parts], dialect: Dialect
+) -> tuple[Vector | None, list[Note]]:
+    for parts in choices:
+        if all(name in schema and can_join(schema[name]) for name in parts):
+            text = (
+                f"the {role} is {', '.join(parts)}, as is usual for {dialect.title} "
+                f"(override: --{role} A,B,C)"
+            )
+            return Vector(parts), [Note("assumption", text, role.value)] if parts[1:] else []
+    return evident_vector(schema, role, ())
