@@ -18,6 +18,10 @@ CODECS = tuple(_LEVELS)
 QUALITIES = ("low", "normal", "high", "lossless")
 
 
+def exact_rate(fps: float) -> Fraction:
+    return Fraction(fps).limit_denominator(10_000)
+
+
 @dataclass(frozen=True)
 class VideoSettings:
     """All that determines a video stream. Streams with equal settings can be joined."""
@@ -30,7 +34,7 @@ class VideoSettings:
 
     @property
     def rate(self) -> Fraction:
-        return Fraction(self.fps).limit_denominator(10_000)
+        return exact_rate(self.fps)
 
     @property
     def keeps_rgb(self) -> bool:

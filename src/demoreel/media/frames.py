@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from demoreel.media.ffmpeg_images import FrameDecoder
-from demoreel.model.column import Column
+from demoreel.media.swapped_yuv import plane_rows, swap_to_limited
+from demoreel.model.column import Array, Column
+from demoreel.model.stored import EncodedImages, VideoClip
 
 _USUAL_FORMATS = ("yuvj420p", "yuvj422p", "yuvj444p", "yuvj440p", "rgb24")
 _RGB_FORMATS = ("rgb24", "gbrp")
+# FFmpeg's AVColorSpace values. An unspecified matrix is read as BT.601.
+_BT601_MATRICES = (2, 5, 6)
 
 # From PyAV 17 the scaler starts a thread per core unless told not to.
 _ONE_THREAD = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
@@ -26,35 +30,60 @@ class FrameConverter:
         self._to_rgb = pixel_format in _RGB_FORMATS
         self._decoder = FrameDecoder()
         self._scaler = VideoReformatter()
+        self._video_scaler = VideoReformatter()
 
     def convert(self, column: Column) -> Iterator[av.VideoFrame]:
         """Each step. YUV is limited-range BT.601; RGB equals the column's pixels."""
-        files = None if self._to_rgb else column.image_files()
-        frames = self._decoded(column, files) if files else map(_frame_from_array, column)
-        for frame in frames:
-            yield self._scaler.reformat(
-                frame,
-                format=self._format,
-                src_color_range=ColorRange.JPEG,
-                dst_color_range=ColorRange.JPEG if self._to_rgb else ColorRange.MPEG,
-                interpolation=Interpolation.AREA,
-                **_ONE_THREAD,
-            )
+        stored = None if self._to_rgb else column.stored()
+        if isinstance(stored, VideoClip):
+            return map(self._from_video, stored.frames())
+        if stored is not None and not stored.remade:
+            return self._from_files(column, stored)
+        return map(self._from_pixels, column)
 
-    def _decoded(self, column: Column, files: Sequence[bytes]) -> Iterator[av.VideoFrame]:
+    def _from_video(self, frame: av.VideoFrame) -> av.VideoFrame:
+        as_wanted = frame.colorspace in _BT601_MATRICES and frame.color_range != ColorRange.JPEG
+        if as_wanted and frame.format.name == self._format:
+            return frame
+        return self._from_pixels(rgb_pixels(frame, self._video_scaler))
+
+    def _from_files(self, column: Column, stored: EncodedImages) -> Iterator[av.VideoFrame]:
         """JPEGs stay in YUV. Anything unusual goes through the column, which names any damage."""
-        size = column.field.shape[:2]
-        for step, data in enumerate(files):
-            frame = self._decoder.decode(data)
-            if (
-                frame
-                and frame.format.name in _USUAL_FORMATS
-                and (frame.height, frame.width) == size
-            ):
-                yield frame
+        height, width = size = column.field.known_shape[:2]
+        formats: tuple[str, ...] = _USUAL_FORMATS
+        if stored.swapped:
+            formats = () if height % 2 or width % 2 or self._format != "yuv420p" else ("yuvj420p",)
+        for step in range(len(column)):
+            frame = self._decoder.decode(stored.files[step]) if formats else None
+            if frame and frame.format.name in formats and (frame.height, frame.width) == size:
+                yield swap_to_limited(frame) if stored.swapped else self._from_full_range(frame)
             else:
-                yield _frame_from_array(column[step])
+                yield self._from_pixels(column[step])
+
+    def _from_pixels(self, pixels: Array) -> av.VideoFrame:
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+        return self._from_full_range(frame)
+
+    def _from_full_range(self, frame: av.VideoFrame) -> av.VideoFrame:
+        return self._scaler.reformat(
+            frame,
+            format=self._format,
+            src_color_range=ColorRange.JPEG,
+            dst_color_range=ColorRange.JPEG if self._to_rgb else ColorRange.MPEG,
+            interpolation=Interpolation.AREA,
+            **_ONE_THREAD,
+        )
 
 
-def _frame_from_array(pixels: np.typing.NDArray[np.uint8]) -> av.VideoFrame:
-    return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+def rgb_pixels(frame: av.VideoFrame, scaler: VideoReformatter) -> Array:
+    """A decoded video frame, by the range and matrix that it is tagged with."""
+    full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+    converted = scaler.reformat(
+        frame,
+        format="rgb24",
+        src_color_range=ColorRange.JPEG if full else ColorRange.MPEG,
+        dst_color_range=ColorRange.JPEG,
+        **_ONE_THREAD,
+    )
+    rows = plane_rows(converted.planes[0])
+    return rows[:, : 3 * frame.width].reshape(frame.height, frame.width, 3)

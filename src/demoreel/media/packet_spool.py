@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 from demoreel.model.stored import Packet
 
-_HEADER = struct.Struct("<I?")
+_HEADER = struct.Struct("<I?i")
 
 
 def append_packet(spool: BinaryIO, packet: Packet) -> None:
-    spool.write(_HEADER.pack(len(packet.data), packet.keyframe))
+    spool.write(_HEADER.pack(len(packet.data), packet.keyframe, packet.lead))
     spool.write(packet.data)
 
 
@@ -21,5 +21,5 @@ def read_packets(path: Path, offset: int, count: int) -> Iterator[Packet]:
     with path.open("rb") as spool:
         spool.seek(offset)
         for _ in range(count):
-            size, keyframe = _HEADER.unpack(spool.read(_HEADER.size))
-            yield Packet(spool.read(size), keyframe)
+            size, keyframe, lead = _HEADER.unpack(spool.read(_HEADER.size))
+            yield Packet(spool.read(size), keyframe, lead)

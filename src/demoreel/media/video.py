@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import cast
 
@@ -14,7 +16,7 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
-from demoreel.media.codecs import CODECS, KEYFRAME_INTERVAL, VideoSettings
+from demoreel.media.codecs import CODECS, KEYFRAME_INTERVAL, VideoSettings, exact_rate
 from demoreel.media.frames import FrameConverter
 from demoreel.model.column import Column
 from demoreel.model.errors import UsageError
@@ -92,21 +94,38 @@ class EpisodeEncoder:
             self._idle = encoder
 
 
-def write_mp4(path: Path, packets: Iterable[Packet], settings: VideoSettings) -> None:
-    """Write packets from an `EpisodeEncoder`, with frame k shown at exactly k / fps."""
-    frame_time = 1 / settings.rate
-    with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        # The stream's encoder sees no frame. Opened with equal settings, it supplies the header.
-        stream = cast(av.VideoStream, container.add_stream(settings.encoder, rate=settings.rate))
-        _configure(stream.codec_context, settings)
-        if settings.codec == "hevc":
+def write_mp4(
+    path: Path,
+    packets: Iterable[Packet],
+    source: VideoSettings | bytes,
+    fps: float | None = None,
+    delay: int = 0,
+) -> None:
+    """Write packets with frame k shown at exactly k / fps.
+
+    `source` is the settings of the `EpisodeEncoder` that made them. For copied packets it is
+    their template, and `fps` and `delay` are needed too.
+    """
+    rate = source.rate if isinstance(source, VideoSettings) else exact_rate(fps or 0)
+    frame_time = 1 / rate
+    with ExitStack() as stack:
+        container = av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"})
+        stack.enter_context(container)
+        if isinstance(source, VideoSettings):
+            # The stream's encoder sees no frame. With equal settings, it supplies the header.
+            stream = cast(av.VideoStream, container.add_stream(source.encoder, rate=rate))
+            _configure(stream.codec_context, source)
+        else:
+            template = stack.enter_context(av.open(io.BytesIO(source), "r", format="mp4"))
+            stream = container.add_stream_from_template(template.streams.video[0], opaque=True)
+            stream.time_base = frame_time
+        if isinstance(source, VideoSettings) and source.codec == "hevc":
             stream.codec_context.codec_tag = "hvc1"
-        for index, (data, keyframe, _) in enumerate(packets):
+        for index, (data, keyframe, lead) in enumerate(packets):
             packet = av.Packet(data)
             packet.stream = stream
             packet.time_base = frame_time
-            packet.pts = packet.dts = index
-            packet.duration = 1
+            packet.pts, packet.dts, packet.duration = index + lead, index - delay, 1
             packet.is_keyframe = keyframe
             container.mux_one(packet)
 

@@ -10,6 +10,9 @@ from typing import Any
 from demoreel.model.column import Column
 from demoreel.model.notes import Note
 
+Notes = Iterable[Note] | Callable[[], Iterable[Note]]
+"""A function, where finding them would open files that a reader of numbers does not need."""
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -39,11 +42,11 @@ class Episode(Mapping[str, Column]):
         attrs: Callable[[], Mapping[str, Any]],
         origin: Origin,
         final: Callable[[], Mapping[str, Any]] = dict,
-        notes: Iterable[Note] = (),
+        notes: Notes = (),
     ) -> None:
         self.length = length
         self.origin = origin
-        self.notes = tuple(notes)
+        self._notes = notes if callable(notes) else tuple(notes)
         self._openers = columns
         self._read_attrs = attrs
         self._read_final = final
@@ -59,6 +62,10 @@ class Episode(Mapping[str, Column]):
         """The observation after the last action, by field, where the source has one."""
         return self._read_final()
 
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(self._notes() if callable(self._notes) else self._notes)
+
     def with_columns(self, columns: Mapping[str, Column]) -> Episode:
         """The same episode, with these columns added or replaced."""
         names = dict.fromkeys([*self, *columns])
@@ -73,16 +80,17 @@ class Episode(Mapping[str, Column]):
         attrs: Callable[[], Mapping[str, Any]] | None = None,
         origin: Origin | None = None,
         final: Callable[[], Mapping[str, Any]] | None = None,
-        notes: Iterable[Note] = (),
+        notes: Notes = (),
     ) -> Episode:
         """A copy with these parts replaced and these notes added. Nothing is opened or read."""
+        added = notes if callable(notes) else partial(tuple, tuple(notes))
         return Episode(
             self.length if length is None else length,
             self.openers if columns is None else columns,
             attrs or self._read_attrs,
             origin or self.origin,
             final or self._read_final,
-            (*self.notes, *notes),
+            lambda: (*self.notes, *added()),
         )
 
     @property

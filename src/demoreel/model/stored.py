@@ -71,6 +71,8 @@ class CopyablePackets:
     read: Callable[[], Iterator[Packet]]
     template: Callable[[], bytes]
     """A small mp4 file of this stream, from which a muxer copies its parameters."""
+    delay: int = 0
+    """The most that any packet's `lead` is below 0."""
 
 
 class VideoClip(ABC):

@@ -1,0 +1,149 @@
+"""An mp4 file's table of video samples. FFmpeg would have to read every sample to list them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.model.stored import VideoStream
+
+MAX_FRAMES = 1 << 24
+_MAX_HEADER_BYTES = 256 << 20
+_CODECS = {
+    b"avc1": ("h264", b"avcC"),
+    b"avc3": ("h264", b"avcC"),
+    b"hvc1": ("hevc", b"hvcC"),
+    b"hev1": ("hevc", b"hvcC"),
+    b"av01": ("av1", b"av1C"),
+}
+_VISUAL_ENTRY_BYTES = 78
+
+Boxes = dict[bytes, bytes]
+
+
+class VideoError(Exception):
+    """A video file, or a frame in it, cannot be read."""
+
+
+class Readable(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, size: int) -> bytes: ...
+
+
+class Samples(NamedTuple):
+    """Arrays in decoding order."""
+
+    stream: VideoStream
+    offsets: Array
+    sizes: Array
+    keyframes: Array
+    seconds: Array
+    """When each is shown. Those before 0 only serve to decode others."""
+
+
+def read_samples(file: Readable) -> Samples | None:
+    """None for what only FFmpeg can index: other containers and codecs, fragments and edits."""
+    try:
+        for kind, start, stop in _walk(file.read, file.size):
+            if kind == b"moov" and stop <= file.size and stop - start <= _MAX_HEADER_BYTES:
+                return _from_movie(file.read(start, stop - start))
+    except (KeyError, IndexError, ValueError, ZeroDivisionError, struct.error) as error:
+        raise VideoError("the mp4 file's index is damaged") from error
+    return None
+
+
+def _walk(read: Callable[[int, int], bytes], end: int) -> Iterator[tuple[bytes, int, int]]:
+    position = 0
+    while position + 8 <= end:
+        size, kind = struct.unpack(">I4s", read(position, 8))
+        header = 16 if size == 1 and position + 16 <= end else 8
+        if header == 16:
+            (size,) = struct.unpack(">Q", read(position + 8, 8))
+        if size < header or not kind.isascii():
+            return
+        yield kind, position + header, position + size
+        position += size
+
+
+def _children(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    for kind, start, stop in _walk(lambda at, size: data[at : at + size], len(data)):
+        yield kind, data[start:stop]
+
+
+def _from_movie(movie: bytes) -> Samples | None:
+    boxes = list(_children(movie))
+    for track in (dict(_children(data)) for kind, data in boxes if kind == b"trak"):
+        media = dict(_children(track[b"mdia"]))
+        if media[b"hdlr"][8:12] == b"vide" and b"mvex" not in dict(boxes):
+            return _from_track(track, media)
+    return None
+
+
+def _from_track(track: Boxes, media: Boxes) -> Samples | None:
+    tables = dict(_children(dict(_children(media[b"minf"]))[b"stbl"]))
+    stream, start = _stream(tables[b"stsd"]), _edit_start(track)
+    if stream is None or start is None or b"stsz" not in tables:
+        return None
+    common, count = struct.unpack_from(">II", tables[b"stsz"], 4)
+    if count > MAX_FRAMES:
+        raise VideoError(f"the video is past the limit of {MAX_FRAMES:,} frames")
+    sizes = np.full(count, common) if common else _table(tables[b"stsz"][4:], ">u4", 1)[:, 0]
+    durations = _expand(_table(tables[b"stts"], ">u4", 2), count)
+    ticks = np.cumsum(durations) - durations - start
+    if b"ctts" in tables:
+        ticks += _expand(_table(tables[b"ctts"], ">i4", 2), count)
+    keyframes = np.full(count, b"stss" not in tables)
+    if b"stss" in tables:
+        keyframes[_table(tables[b"stss"], ">u4", 1)[:, 0] - 1] = True
+    header = media[b"mdhd"]
+    (timescale,) = struct.unpack_from(">I", header, 20 if header[0] else 12)
+    return Samples(stream, _offsets(tables, sizes), sizes, keyframes, ticks * (1 / timescale))
+
+
+def _stream(descriptions: bytes) -> VideoStream | None:
+    (tag, entry), *others = _children(descriptions[8:])
+    if others or tag not in _CODECS:
+        return None
+    codec, record = _CODECS[tag]
+    width, height = struct.unpack_from(">HH", entry, 24)
+    return VideoStream(codec, height, width, dict(_children(entry[_VISUAL_ENTRY_BYTES:]))[record])
+
+
+def _edit_start(track: Boxes) -> int | None:
+    """The time at which a single edit starts to play the media."""
+    edits = dict(_children(track.get(b"edts", b""))).get(b"elst")
+    if edits is None:
+        return 0
+    count, _, start = struct.unpack_from(">IQq" if edits[0] else ">IIi", edits, 4)
+    return int(start) if count == 1 and start >= 0 else None
+
+
+def _table(box: bytes, dtype: str, columns: int) -> Array:
+    (rows,) = struct.unpack_from(">I", box, 4)
+    return np.frombuffer(box, dtype, rows * columns, 8).astype(np.int64).reshape(rows, columns)
+
+
+def _expand(runs: Array, count: int) -> Array:
+    if (runs[:, 0] < 0).any() or runs[:, 0].sum() != count:
+        raise ValueError("the tables disagree")
+    return np.repeat(runs[:, 1], runs[:, 0])
+
+
+def _offsets(tables: Boxes, sizes: Array) -> Array:
+    wide = b"co64" in tables
+    chunks = (_table(tables[b"co64"], ">u8", 1) if wide else _table(tables[b"stco"], ">u4", 1))[
+        :, 0
+    ]
+    runs = _table(tables[b"stsc"], ">u4", 3)
+    spans = np.diff(runs[:, 0], append=len(chunks) + 1)
+    per_chunk = _expand(np.stack([spans, runs[:, 1]], axis=1), len(chunks))
+    chunk = _expand(np.stack([per_chunk, np.arange(len(chunks))], axis=1), len(sizes))
+    before = np.cumsum(sizes) - sizes
+    first = (np.cumsum(per_chunk) - per_chunk)[chunk]
+    return np.asarray(chunks[chunk] + before - before[first])

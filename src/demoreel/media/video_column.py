@@ -1,0 +1,166 @@
+"""Columns whose steps are frames of a video."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from demoreel.media.frames import rgb_pixels
+from demoreel.media.mp4 import VideoError
+from demoreel.media.swapped_yuv import plane_rows
+from demoreel.media.video_decoding import borrowed_decoder
+from demoreel.media.video_index import VideoFile, VideoIndex, index_video
+from demoreel.model.column import Array, Column, Values
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.stored import CopyablePackets, Packet, Stored, VideoClip
+
+MISSING = -1
+"""In a clip's frame numbers: the video has no frame for that step."""
+
+Missing = Callable[[int], DamagedDataError]
+
+
+@contextmanager
+def video_errors(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except VideoError as error:
+        raise DamagedDataError(place, str(error)) from error
+
+
+class IndexedClip(VideoClip):
+    """`numbers` gives each step's frame. `missing` makes the error for a step that has none."""
+
+    def __init__(
+        self,
+        index: VideoIndex,
+        numbers: Array,
+        place: Place,
+        missing: Missing | None = None,
+        steps: Array | None = None,
+    ) -> None:
+        self.index = index
+        self.numbers = numbers
+        self._place = place
+        self._missing = missing
+        self._steps = np.arange(len(numbers)) if steps is None else steps
+
+    def take(self, steps: Sequence[int] | Array) -> IndexedClip:
+        at = np.asarray(steps, np.int64)
+        return IndexedClip(
+            self.index, self.numbers[at], self._place, self._missing, self._steps[at]
+        )
+
+    def frames(self) -> Iterator[av.VideoFrame]:
+        return (picture for picture, _ in self.decoded())
+
+    def decoded(self) -> Iterator[tuple[av.VideoFrame, VideoReformatter]]:
+        """Each step's frame, with a scaler that is the caller's until the last has been taken."""
+        if not len(self.numbers):
+            return
+        self._require_all()
+        frames, position, previous = self.numbers.tolist(), 0, MISSING
+        try:
+            starts = self.index.starting_packets(self.numbers).tolist()
+            with borrowed_decoder(self.index, frames[0], starts[0]) as decoder:
+                for position, frame in enumerate(frames):
+                    if frame != previous:
+                        picture = decoder.decode(self.index, frame, starts[position])
+                    previous = frame
+                    yield picture, decoder.scaler
+        except VideoError as error:
+            place = self._place.at(int(self._steps[position]))
+            raise DamagedDataError(place, str(error)) from error
+
+    def packets(self) -> CopyablePackets | None:
+        self._require_all()
+        found = self.index.copyable(self.numbers)
+        if found is None:
+            return None
+
+        def read() -> Iterator[Packet]:
+            with video_errors(self._place):
+                yield from found.read()
+
+        def template() -> bytes:
+            with video_errors(self._place):
+                return found.template()
+
+        return replace(found, read=read, template=template)
+
+    def _require_all(self) -> None:
+        if len(self.numbers) and self.numbers.min() == MISSING:
+            step = int(self._steps[self.numbers.argmin()])
+            if self._missing:
+                raise self._missing(step)
+            raise DamagedDataError(self._place.at(step), "the video has no frame for this step")
+
+
+class VideoColumn(Column):
+    """Each frame that a read wants is decoded once, and converted into the result."""
+
+    def __init__(self, field: Field, clip: IndexedClip, place: Place) -> None:
+        super().__init__(field, len(clip.numbers), place)
+        size = (clip.index.stream.height, clip.index.stream.width)
+        if size != field.shape[:2]:
+            problem = f"the video is {shape_text(size)}, not {shape_text(field.shape[:2])}"
+            raise DamagedDataError(place, problem)
+        self._clip = clip
+
+    def stored(self) -> Stored | None:
+        return self._clip
+
+    def pixels(self, picture: av.VideoFrame, scaler: VideoReformatter) -> Any:
+        return rgb_pixels(picture, scaler)
+
+    def read_range(self, start: int, stop: int) -> Values:
+        return self.read(np.arange(start, stop))
+
+    def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        wanted = self._positions(steps)
+        shape = (*wanted.shape, *self.field.known_shape)
+        if out is None:
+            out = np.empty(shape, self.field.dtype)
+        elif out.shape != shape:
+            raise ValueError(f"{self.field.name} needs a buffer of shape {shape}, not {out.shape}")
+        order = np.argsort(wanted.ravel(), kind="stable")
+        slots = list(np.ndindex(wanted.shape)) if wanted.ndim != 1 else range(len(wanted))
+        decoded = self._clip.take(wanted.ravel()[order]).decoded()
+        for position, (picture, scaler) in zip(order.tolist(), decoded, strict=True):
+            out[slots[position]] = self.pixels(picture, scaler)
+        return out
+
+
+class DepthVideoColumn(VideoColumn):
+    """Grey frames whose levels are codes for the entries of `values`."""
+
+    def __init__(self, field: Field, clip: IndexedClip, place: Place, values: Array) -> None:
+        super().__init__(field, clip, place)
+        self._values = values
+
+    def stored(self) -> None:
+        return None
+
+    def pixels(self, picture: av.VideoFrame, scaler: VideoReformatter) -> Any:
+        if picture.format.name != "gray12le":
+            problem = f"the depth video holds {picture.format.name} pixels, not gray12le"
+            raise DamagedDataError(self.place, problem)
+        codes = plane_rows(picture.planes[0]).view("<u2")[:, : picture.width]
+        return self._values.take(codes, mode="clip")[..., np.newaxis]
+
+
+def open_video(file: VideoFile, name: str, place: Place) -> Column:
+    """A camera column of all of a file's frames."""
+    with video_errors(place):
+        index = index_video(file)
+    shape = (index.stream.height, index.stream.width, 3)
+    field = Field(name, np.dtype(np.uint8), shape, Role.CAMERA, video=True)
+    clip = IndexedClip(index, np.arange(index.first_shown, len(index)), place)
+    return VideoColumn(field, clip, place)

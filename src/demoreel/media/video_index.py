@@ -1,0 +1,159 @@
+"""Where a video's frames are, so that any of them can be decoded or copied without seeking."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+import av
+import numpy as np
+
+from demoreel.media.ffmpeg_images import MAX_PIXELS
+from demoreel.media.mp4 import MAX_FRAMES, Readable, Samples, VideoError, read_samples
+from demoreel.model.column import Array
+from demoreel.model.stored import CopyablePackets, Packet, VideoStream
+
+_CACHED_INDEXES = 256
+_CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,avi"
+"""Those whose samples are plain byte ranges. A playlist could make FFmpeg open other files."""
+
+
+class VideoFile(Readable, Protocol):
+    """As `storage.source_file.SourceFile`. Equal files have equal content."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def open(self) -> BinaryIO: ...
+
+    def __hash__(self) -> int: ...
+
+
+class VideoIndex:
+    """A *frame* is numbered in display order, and a *packet* in decoding order."""
+
+    def __init__(
+        self,
+        stream: VideoStream,
+        seconds: Array,
+        keyframes: Array,
+        read_packet: Callable[[int], bytes],
+        template: Callable[[], bytes],
+    ) -> None:
+        """`seconds` and `keyframes` are by packet."""
+        self.stream = stream
+        self.read_packet = read_packet
+        self._template = template
+        self._keyframes = keyframes
+        self.packet_of = np.argsort(seconds, kind="stable").astype(np.int32)
+        self.frame_of = np.argsort(self.packet_of).astype(np.int32)
+        self.seconds = seconds[self.packet_of]
+        """By frame."""
+        self._keys = np.sort(self.frame_of[keyframes])
+        self.reordered = bool((np.diff(self.packet_of) < 0).any())
+
+    def __len__(self) -> int:
+        return len(self.seconds)
+
+    @property
+    def first_shown(self) -> int:
+        return int(np.searchsorted(self.seconds, -1e-6))
+
+    def starting_packets(self, frames: Array) -> Array:
+        """Where decoding must start for each frame."""
+        keys = np.searchsorted(self._keys, frames, side="right") - 1
+        if len(keys) and keys.min() < 0:
+            raise VideoError("the video has no keyframe before this frame")
+        return np.asarray(self.packet_of[self._keys[keys]])
+
+    def copyable(self, frames: Array) -> CopyablePackets | None:
+        """If these frames are consecutive, and a closed run of packets from a keyframe on."""
+        if not len(frames) or (np.diff(frames) != 1).any() or frames[-1] >= len(self):
+            return None
+        packets = self.packet_of[frames]
+        first = int(packets[0])
+        closed = packets.min() == first and packets.max() == first + len(frames) - 1
+        if not (closed and self._keyframes[first]):
+            return None
+        run = range(first, first + len(frames))
+        leads = self.frame_of[first : run.stop] - frames[0] - np.arange(len(frames))
+        read = partial(self._packets, run, leads.tolist())
+        return CopyablePackets(self.stream, read, self._template, int(-leads.min()))
+
+    def _packets(self, run: range, leads: list[int]) -> Iterator[Packet]:
+        for packet, lead in zip(run, leads, strict=True):
+            yield Packet(self.read_packet(packet), bool(self._keyframes[packet]), lead)
+
+
+@lru_cache(maxsize=_CACHED_INDEXES)
+def index_video(file: VideoFile) -> VideoIndex:
+    """Raises `VideoError`. Frames that lie past the end of a cut file are left out."""
+    samples = read_samples(file) or _scan(file)
+    if samples.stream.height * samples.stream.width > MAX_PIXELS:
+        raise VideoError(f"the video is past the limit of {MAX_PIXELS:,} pixels")
+    present = (samples.offsets >= 0) & (samples.offsets + samples.sizes <= file.size)
+    count = len(present) if present.all() else int(present.argmin())
+    seconds = samples.seconds
+    if count < len(present):
+        # With B-frames, the last packets that are left may be shown after one that is lost.
+        sound = seconds[:count] < seconds[count:].min()
+        count = count if sound.all() else int(sound.argmin())
+    offsets, sizes = samples.offsets[:count], samples.sizes[:count].astype(np.uint32)
+    return VideoIndex(
+        samples.stream,
+        seconds[:count],
+        samples.keyframes[:count],
+        lambda packet: file.read(int(offsets[packet]), int(sizes[packet])),
+        partial(_template, file),
+    )
+
+
+def _open(source: BinaryIO) -> av.container.InputContainer:
+    container = av.open(source, "r", container_options={"format_whitelist": _CONTAINERS})
+    if not container.streams.video or container.streams.video[0].codec_context is None:
+        container.close()
+        raise VideoError("the file holds no video that can be decoded")
+    return container
+
+
+def _scan(file: VideoFile) -> Samples:
+    try:
+        with file.open() as source, _open(source) as container:
+            stream = container.streams.video[0]
+            rows = []
+            for packet in container.demux(stream):
+                time = packet.dts if packet.pts is None else packet.pts
+                if packet.size and packet.pos is not None and time is not None:
+                    rows.append((packet.pos, packet.size, packet.is_keyframe, time))
+                if len(rows) > MAX_FRAMES:
+                    raise VideoError(f"the video is past the limit of {MAX_FRAMES:,} frames")
+            context = stream.codec_context
+            name, header = context.codec.canonical_name, bytes(context.extradata or b"")
+            described = VideoStream(name, context.height, context.width, header)
+            tick, start = float(stream.time_base or 0), stream.start_time or 0
+    except (av.FFmpegError, OSError, ValueError) as error:
+        pointer = file.read(0, min(8, file.size)) == b"version "
+        raise VideoError(
+            "the file is a Git LFS pointer and not the video (`git lfs pull` fetches that)"
+            if pointer
+            else "the file is not a whole mp4 video"
+        ) from error
+    offsets, sizes, keyframes, times = np.array(rows, np.int64).reshape(-1, 4).T
+    return Samples(described, offsets, sizes, keyframes.astype(bool), (times - start) * tick)
+
+
+def _template(file: VideoFile) -> bytes:
+    template = io.BytesIO()
+    try:
+        with file.open() as source, _open(source) as original, av.open(template, "w", "mp4") as out:
+            stream = original.streams.video[0]
+            copy = out.add_stream_from_template(stream, opaque=True)
+            packet = next(original.demux(stream))
+            packet.stream, packet.pts, packet.dts = copy, 0, 0
+            out.mux_one(packet)
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise VideoError("the file is not a whole mp4 video") from error
+    return template.getvalue()
