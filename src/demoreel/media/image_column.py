@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from demoreel.media.images import ImageError, decode_image, swap_channels
+from demoreel.media.images import ImageError, decode_image, decode_jpeg_into, swap_channels
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
@@ -35,19 +36,37 @@ class ImageColumn(Column):
     def read_range(self, start: int, stop: int) -> Values:
         if self.field.varies:
             return [self._pixels(step) for step in range(start, stop)]
-        if stop - start == 1:
-            return self._pixels(start)[np.newaxis]
         frames = np.empty((stop - start, *self.field.known_shape), self.field.dtype)
-        for step in range(start, stop):
-            frames[step - start] = self._pixels(step)
+        self._decode_steps(range(start, stop), frames)
         return frames
+
+    def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        wanted = self._positions(steps)
+        if self.field.varies or wanted.ndim != 1:
+            return super().read(wanted, out)
+        out = self._buffer(wanted, out)
+        self._decode_steps(wanted.tolist(), out)
+        return out
 
     def decode(self, data: bytes) -> Array:
         return decode_image(data, self.field.shape, self.field.dtype, self._swapped)
 
-    def _pixels(self, step: int) -> Array:
+    def _decode_steps(self, steps: Sequence[int], out: Array) -> None:
+        """Each distinct step is decoded once, and a JPEG straight into its place."""
+        plain_rgb = type(self).decode is ImageColumn.decode and self.field.shape[2:] == (3,)
+        direct = plain_rgb and self.field.dtype == np.uint8
+        rows: dict[int, int] = {}
+        for row, step in enumerate(steps):
+            if rows.setdefault(step, row) != row:
+                out[row] = out[rows[step]]
+                continue
+            data = self._files[step]
+            if not (direct and decode_jpeg_into(data, out[row], self._swapped)):
+                out[row] = self._pixels(step, data)
+
+    def _pixels(self, step: int, data: bytes | None = None) -> Array:
         try:
-            return self.decode(self._files[step])
+            return self.decode(self._files[step] if data is None else data)
         except ImageError as error:
             raise DamagedDataError(self.place.at(step), str(error)) from error
 
@@ -62,7 +81,7 @@ class SwappedColumn(Column):
     def stored(self) -> Stored | None:
         stored = self._inner.stored()
         if isinstance(stored, EncodedImages):
-            return EncodedImages(stored.files, not stored.swapped)
+            return replace(stored, swapped=not stored.swapped)
         return None
 
     @property
@@ -74,3 +93,12 @@ class SwappedColumn(Column):
         return (
             list(map(swap_channels, frames)) if isinstance(frames, list) else swap_channels(frames)
         )
+
+    def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        stored = self.stored()
+        if isinstance(stored, EncodedImages) and isinstance(self._inner, ImageColumn):
+            # The decoder exchanges the channels for nothing.
+            return ImageColumn(self.field, stored.files, self.place, stored.swapped).read(
+                steps, out
+            )
+        return super().read(steps, out)

@@ -48,6 +48,21 @@ def decode_image(data: bytes, shape: Shape, dtype: np.dtype[Any], swapped: bool 
     return swap_channels(pixels) if swapped else pixels
 
 
+def decode_jpeg_into(data: bytes, out: Array, swapped: bool = False) -> bool:
+    """Decode straight into uint8 RGB of the file's own size.
+
+    False if the file or `out` is unusual in any way. `decode_image` then copes, or says why not.
+    """
+    if not (data.startswith(JPEG_MAGIC) and out.flags.c_contiguous and out.dtype == np.uint8):
+        return False
+    try:
+        # A larger picture is refused before it is decoded, since it does not fit the buffer.
+        pixels = simplejpeg.decode_jpeg(data, "BGR" if swapped else "RGB", buffer=out)
+    except (ValueError, KeyError):
+        return False
+    return bool(pixels.shape == out.shape)
+
+
 def swap_channels(pixels: Array) -> Array:
     """A copy with red and blue exchanged."""
     # Two strided copies are several times faster than copying a reversed view.

@@ -18,6 +18,8 @@ BLOCK_BYTES = 4 << 20
 """How much of a column is in memory at once when it is streamed."""
 
 _ONE_READ_BYTES = 1 << 16
+_FEW_STEPS = 64
+"""Up to this many, Python finds a minimum sooner than NumPy does."""
 
 Array = NDArray[Any]
 Values = Array | list[Any]
@@ -67,11 +69,14 @@ class Column(ABC):
             if out is not None:
                 raise ValueError(f"{self.field.name} varies in shape, so it cannot fill a buffer")
             return [self.read_range(step, step + 1)[0] for step in wanted.ravel().tolist()]
-        shape = (*wanted.shape, *self.field.known_shape)
-        if out is None:
-            out = np.empty(shape, self.field.dtype)
-        elif out.shape != shape:
-            raise ValueError(f"{self.field.name} needs a buffer of shape {shape}, not {out.shape}")
+        out = self._buffer(wanted, out)
+        if not wanted.size:
+            return out
+        first, last = int(wanted.min()), int(wanted.max())
+        if last - first < wanted.size and len(set(wanted.ravel().tolist())) > last - first:
+            # A window: every step between its ends, so one read covers it.
+            take_steps(np.asarray(self.read_range(first, last + 1)), wanted - first, out)
+            return out
         for start, stop in self._spans(np.unique(wanted)):
             inside = (wanted >= start) & (wanted < stop)
             out[inside] = np.asarray(self.read_range(start, stop))[wanted[inside] - start]
@@ -118,11 +123,28 @@ class Column(ABC):
             return np.flatnonzero(given)
         if given.size and given.dtype.kind not in "iu":
             raise IndexError("steps must be integers, or a mask with one value a step")
-        outside = given[(given >= len(self)) | (given < -len(self))]
-        if outside.size:
-            raise IndexError(f"step {outside[0]} is outside an episode of {len(self)} steps")
+        if not given.size:
+            return given.astype(np.int64)
+        if given.size <= _FEW_STEPS:
+            listed = given.ravel().tolist()
+            lowest, highest = min(listed), max(listed)
+        else:
+            lowest, highest = int(given.min()), int(given.max())
+        length = len(self)
+        if highest >= length or lowest < -length:
+            outside = highest if highest >= length else lowest
+            raise IndexError(f"step {outside} is outside an episode of {length} steps")
         given = given.astype(np.int64)
-        return np.where(given < 0, given + len(self), given)
+        return np.where(given < 0, given + length, given) if lowest < 0 else given
+
+    def _buffer(self, wanted: Array, out: Array | None) -> Array:
+        """`out` if it has the shape of these steps, or a new array if there is none."""
+        shape = wanted.shape + self.field.shape
+        if out is None:
+            return np.empty(wanted.shape + self.field.known_shape, self.field.dtype)
+        if out.shape != shape:
+            raise ValueError(f"{self.field.name} needs a buffer of shape {shape}, not {out.shape}")
+        return out
 
     def _spans(self, steps: Array) -> list[tuple[int, int]]:
         """Ranges that cover the sorted `steps`, bridging a gap only where that is cheap."""
@@ -139,6 +161,15 @@ def block_ranges(length: int, step_bytes: int) -> Iterator[tuple[int, int]]:
     size = max(1, BLOCK_BYTES // max(1, step_bytes))
     for start in range(0, length, size):
         yield start, min(start + size, length)
+
+
+def take_steps(values: Array, steps: Array, out: Array) -> None:
+    """`out[...] = values[steps]` for steps in range, with no copy in between where possible."""
+    # `take` would first copy the whole of an array that is strided or unaligned.
+    if values.flags.c_contiguous and values.flags.aligned and values.dtype == out.dtype:
+        values.take(steps, 0, out, "clip")
+    else:
+        out[...] = values[steps]
 
 
 class ArrayColumn(Column):

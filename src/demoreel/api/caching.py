@@ -1,0 +1,124 @@
+"""`demoreel.cache`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from demoreel import edit
+from demoreel.api import reading
+from demoreel.api.paths import PathLike, local_path
+from demoreel.api.writing import write
+from demoreel.formats.cache.detect import is_dataset_root as is_cache
+from demoreel.formats.cache.recipe import ATTRIBUTE, make_recipe, why_stale
+from demoreel.jobs.report import Report
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.review.terminal import printable
+from demoreel.storage.staging import holds_anything
+from demoreel.train.build_lock import build_lock
+
+_STORES: dict[str, dict[str, Any]] = {
+    "lossless": {"quality": "lossless"},
+    "raw": {},
+    "jpeg": {"images": True},
+}
+
+
+def cache(
+    source: Dataset | PathLike,
+    destination: PathLike,
+    *,
+    resize: Sequence[int] | None = None,
+    fit: str = "stretch",
+    store: Literal["lossless", "raw", "jpeg"] = "lossless",
+    jpeg_quality: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    skip_bad: bool = False,
+    quiet: bool = False,
+) -> Dataset:
+    """A memory-mapped copy of `source` at `destination`, built unless it is there and up to date.
+
+    Every rank may call this at once: one builds, and the others wait for it. A cache whose source
+    or options have changed is replaced once the new one is whole.
+
+    Args:
+        resize: The pictures' height and width. `fit` is as in `demoreel.edit.resize`.
+        store: For pictures: `"raw"`, `"lossless"`, which compresses them where that pays, or
+            `"jpeg"`, which keeps a source's JPEG files and encodes other colour frames.
+        jpeg_quality: 1 to 100. By default 90. Giving it encodes every frame anew.
+        overwrite: Build even if the cache is up to date, and replace any other kind of dataset.
+        skip_bad: Leave out damaged episodes and list them, instead of stopping.
+    """
+    dataset = reading.as_dataset(source)
+    if resize is not None:
+        dataset = edit.resize(dataset, resize, fit)
+    running = {"workers": workers, "skip_bad": skip_bad, "quiet": quiet}
+    build_cache(dataset, destination, store, jpeg_quality, overwrite, **running)
+    return reading.open(destination)
+
+
+def build_cache(
+    dataset: Dataset,
+    destination: PathLike,
+    store: str,
+    jpeg_quality: int | None,
+    overwrite: bool,
+    **running: Any,
+) -> Report | None:
+    """None if the cache was up to date. `running` are options of `write`."""
+    if store not in _STORES:
+        raise UsageError(f"--store cannot be {store!r}. Use one of: {', '.join(_STORES)}.")
+    if jpeg_quality is not None and store != "jpeg":
+        raise UsageError(
+            "--jpeg-quality has no effect without --store jpeg. Give both, or neither."
+        )
+    folder = Path(os.path.realpath(local_path(destination)))
+    options = {"store": store, "jpeg_quality": jpeg_quality, "skip_bad": running["skip_bad"]}
+    recipe = make_recipe(dataset, options)
+    dataset = replace(dataset, attrs={**dataset.attrs, ATTRIBUTE: recipe})
+
+    def build() -> Report | None:
+        ours = is_cache(folder)
+        if ours and not overwrite:
+            if not (reason := _why_rebuild(folder, recipe)):
+                return None
+            _say(f"{folder} is out of date, as {reason}, and will be replaced")
+        # Only another dataset needs the user's leave. A cache, or a half-built one, does not.
+        replacing = overwrite or ours or not holds_anything(folder)
+        writing = {**_STORES[store], **running, "jpeg_quality": jpeg_quality}
+        return write(dataset, folder, "cache", overwrite=replacing, **writing)
+
+    # A finished cache needs no lock, so it may lie on a disk that is read-only.
+    if not overwrite and is_cache(folder) and not _why_rebuild(folder, recipe):
+        return None
+    if running.get("dry_run") or any(map(folder.is_relative_to, dataset.inputs or [dataset.path])):
+        # Nothing is written in either case: `write` refuses a place inside the source.
+        return build()
+    try:
+        with build_lock(folder, lambda: _say(f"waiting for another process to build {folder}")):
+            return build()
+    except OSError as error:
+        raise DemoreelError(
+            f"{folder} cannot be written: {error.strerror}. Check the path and its permissions."
+        ) from error
+
+
+def _why_rebuild(folder: Path, recipe: Mapping[str, Any]) -> str | None:
+    try:
+        if reason := why_stale(folder, recipe):
+            return reason
+        built = reading.open(folder)
+        damaged = bool(built.source.find_damage(built.numbers))
+    except DemoreelError:
+        damaged = True
+    return "it is damaged" if damaged else None
+
+
+def _say(text: str) -> None:
+    print(printable(f"note: {text}"), file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""A copy of a dataset for training: Arrow IPC files, read through memory maps."""

@@ -1,0 +1,103 @@
+"""Episodes as record batches of one Arrow IPC file, with one row a step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numcodecs import lz4
+
+from demoreel.contract.writer import Added, Advance
+from demoreel.formats.cache.layout import Coding, StoredField
+from demoreel.media.ffmpeg_images import JPEG_MAGIC
+from demoreel.media.images import encode_jpeg
+from demoreel.model.column import Array, Column, block_ranges
+from demoreel.model.episode import Episode
+from demoreel.model.field import bytes_from_text
+from demoreel.model.stored import EncodedImages
+from demoreel.storage.parquet import storable_text
+
+TABLE = "steps.arrow"
+
+
+class Encoder:
+    """`copies` lets a source's JPEG files through as they are."""
+
+    def __init__(self, jpeg_quality: int, copies: bool) -> None:
+        self._jpeg_quality = jpeg_quality
+        self._copies = copies
+
+    def array(self, stored: StoredField, column: Column, start: int, stop: int) -> pa.Array:
+        if stored.coding is Coding.RAW:
+            values = np.ascontiguousarray(column.read_range(start, stop), stored.value_dtype)
+            return pa.FixedSizeListArray.from_arrays(values.ravel(), stored.field.size)
+        items: list[bytes] = []
+        for first, last in block_ranges(stop - start, column.step_bytes):
+            items += self._items(stored, column, start + first, start + last)
+        return pa.array(items, pa.binary())
+
+    def copyable(self, column: Column) -> EncodedImages | None:
+        files = column.stored() if self._copies else None
+        if isinstance(files, EncodedImages) and not files.remade and len(column):
+            return files if files.files[0].startswith(JPEG_MAGIC) else None
+        return None
+
+    def _items(self, stored: StoredField, column: Column, start: int, stop: int) -> list[bytes]:
+        # Files that are copied are decoded all the same, so that damage shows before training.
+        values = np.asarray(column.read_range(start, stop))
+        if stored.coding is Coding.TEXT:
+            return [bytes_from_text(text) for text in values.flat]
+        if stored.coding is Coding.LZ4:
+            return [compress(step) for step in values.astype(stored.value_dtype, copy=False)]
+        source = self.copyable(column)
+        if source and source.swapped == stored.swapped:
+            return [bytes(source.files[step]) for step in range(start, stop)]
+        return [encode_jpeg(frame, self._jpeg_quality, stored.swapped) for frame in values]
+
+
+def compress(values: Array) -> bytes:
+    """One LZ4 block, after its uncompressed size as four little-endian bytes."""
+    return bytes(lz4.compress(np.ascontiguousarray(values)))
+
+
+class TablePart:
+    def __init__(
+        self,
+        table: pa.RecordBatchFileWriter,
+        schema: pa.Schema,
+        fields: Sequence[StoredField],
+        encoder: Encoder,
+        batch_steps: int,
+    ) -> None:
+        self._table, self._schema, self._fields = table, schema, fields
+        self._encoder, self._batch_steps = encoder, batch_steps
+        self._batches = 0
+
+    def add(self, episode: Episode, advance: Advance) -> Added:
+        """The batches of an episode that fails midway stay in the file, and are never listed."""
+        first_batch = self._batches
+        absent = [n for n, stored in enumerate(self._fields) if stored.field.name not in episode]
+        for start in range(0, episode.length, self._batch_steps):
+            stop = min(start + self._batch_steps, episode.length)
+            arrays = [
+                pa.nulls(stop - start, stored.arrow_type)
+                if number in absent
+                else self._encoder.array(stored, episode[stored.field.name], start, stop)
+                for number, stored in enumerate(self._fields)
+            ]
+            self._table.write_batch(pa.record_batch(arrays, schema=self._schema))
+            self._batches += 1
+            advance((stop - start) / episode.length)
+        return Added([first_batch, absent], [])
+
+
+@contextmanager
+def open_part(
+    folder: Path, fields: Sequence[StoredField], encoder: Encoder, batch_steps: int
+) -> Iterator[TablePart]:
+    schema = pa.schema([(storable_text(stored.field.name), stored.arrow_type) for stored in fields])
+    with (folder / TABLE).open("wb") as file, pa.ipc.new_file(file, schema) as table:
+        yield TablePart(table, schema, fields, encoder, batch_steps)

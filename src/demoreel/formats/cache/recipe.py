@@ -1,0 +1,52 @@
+"""What a cache was made from, so that it knows when it is out of date."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from demoreel.formats.cache.detect import MANIFEST
+from demoreel.formats.cache.layout import VERSION
+from demoreel.model.dataset import Dataset
+from demoreel.storage.source_file import read_json_object
+
+ATTRIBUTE = "cache"
+"""The key of the recipe in a cache's `attrs`."""
+
+
+def make_recipe(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
+    """It holds no path, so source and cache may both move."""
+    schema = dataset.schema
+    choices = [
+        [(name, field.to_json()) for name, field in schema.items()],
+        {role.value: vector.parts for role, vector in schema.vectors.items()},
+        {name: list(members) for name, members in dataset.splits.items()},
+        [list(dataset.numbers), dataset.fps, dataset.robot, dataset.edits],
+    ]
+    return {
+        "source": digest(dataset.source.fingerprint(dataset.numbers)),
+        "choices": digest(choices),
+        "options": dict(options),
+    }
+
+
+def why_stale(folder: Path, recipe: Mapping[str, Any]) -> str | None:
+    """None if the cache in `folder` was made by this recipe."""
+    manifest = read_json_object(folder / MANIFEST)
+    attrs = manifest.get("attrs")
+    stored = attrs.get(ATTRIBUTE) if isinstance(attrs, dict) else None
+    if manifest.get("version") != VERSION or not isinstance(stored, dict):
+        return "another release of demoreel wrote it"
+    reasons = {
+        "options": "the options have changed",
+        "source": "the source has changed",
+        "choices": "the episodes, fields or edits have changed",
+    }
+    return next((text for key, text in reasons.items() if stored.get(key) != recipe[key]), None)
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()

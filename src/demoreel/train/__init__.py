@@ -1,0 +1,1 @@
+"""Windows, mixtures, statistics and the loader. NumPy only, until tensors are asked for."""

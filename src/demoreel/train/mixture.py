@@ -1,0 +1,196 @@
+"""Several datasets' windows as one, drawn by weight and padded to one layout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.model.errors import Place, UsageError
+from demoreel.model.field import shape_text
+from demoreel.model.wording import counted
+from demoreel.train.batch_memory import Slot
+from demoreel.train.checks import whole_number
+from demoreel.train.order import Permutation
+from demoreel.train.samples import PAD_SUFFIX, Arrays, Samples
+from demoreel.train.windows import Windows
+
+SOURCE = "source"
+DIMENSION_SUFFIX = "_dim_is_pad"
+_INTERLEAVING, _WITHIN_SOURCE = 2, 3
+_BOOL = np.dtype(bool)
+
+_permutation = lru_cache(maxsize=256)(Permutation)
+
+
+class Mixture(Samples):
+    """Samples from several `Windows`, in proportion to their weights. Nothing is copied.
+
+    Keys of one name are one key. What a source lacks is zero and flagged: `<key>_is_pad` for a
+    whole field or some of its offsets, and `<key>_dim_is_pad` for a shorter vector. `source` is
+    the position of the sample's source.
+
+    Each source is drawn without replacement, and carries on in the next epoch where it stopped.
+
+    Args:
+        weights: Each source's share of the samples. By default, its share of all windows.
+        length: Samples in an epoch. By default, as many as the sources have together.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Windows],
+        weights: Sequence[float] | None = None,
+        *,
+        length: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.sources = tuple(sources)
+        if not self.sources or not all(isinstance(source, Windows) for source in self.sources):
+            raise UsageError("Mixture takes a list of Windows, one for each dataset.")
+        sizes = [len(source) for source in self.sources]
+        self._seed = whole_number("seed", seed, 0)
+        self._count = sum(sizes) if length is None else whole_number("length", length, 1)
+        self._shares = _shares(sizes if weights is None else weights, self.sources, self._count)
+        self._ends = np.cumsum(self._shares)
+        self.layout = _common_layout(self.sources)
+
+    def set_epoch(self, epoch: int) -> None:
+        """For PyTorch's `DataLoader`, before each epoch. `demoreel.Loader` needs no such call."""
+        self._epoch = whole_number("epoch", epoch, 0)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        pairs = zip(self.sources, self._shares.tolist(), strict=True)
+        shares = ", ".join(f"{share:,} of {source.dataset.name}" for source, share in pairs)
+        return f"<Mixture: {counted(len(self), 'sample')}, {shares}>"
+
+    def _draws(self, indices: Array, epoch: int) -> Iterator[tuple[int, Array, Array]]:
+        """For each source: which of the `indices` fall to it, and its own numbers for them."""
+        slots = _permutation(self._count, self._seed, _INTERLEAVING)(indices)
+        owners = self._ends.searchsorted(slots, "right")
+        for owner in np.unique(owners).tolist():
+            chosen = np.flatnonzero(owners == owner)
+            share, size = int(self._shares[owner]), len(self.sources[owner])
+            drawn = slots[chosen] - (int(self._ends[owner]) - share) + epoch * share
+            laps, own = np.divmod(drawn, size)
+            for lap in np.unique(laps).tolist():
+                shuffle = _permutation(size, self._seed, _WITHIN_SOURCE, owner, lap)
+                own[laps == lap] = shuffle(own[laps == lap])
+            yield owner, chosen, own
+
+    def _place(self, index: int, epoch: int) -> Place:
+        owner, _, own = next(self._draws(np.array([index]), epoch))
+        return self.sources[owner]._place(int(own[0]), epoch)
+
+    def _fill(self, indices: Array, out: Arrays, rows: Array, epoch: int) -> None:
+        for owner, chosen, own in self._draws(indices, epoch):
+            source, own_rows = self.sources[owner], rows[chosen]
+            # What has the common layout is read in place, and the rest beside it.
+            beside = {
+                key: slot.empty(int(own_rows.max()) + 1)
+                for key, slot in source.layout.items()
+                if slot != self.layout[key]
+            }
+            source._fill(own, {**out, **beside}, own_rows, epoch)
+            for key in self.layout:
+                if key == SOURCE:
+                    out[key][own_rows] = owner
+                elif key in beside or key not in source.layout:
+                    _pad(source, key, beside.get(key), out[key], own_rows)
+
+
+def _pad(source: Windows, key: str, own: Array | None, out: Array, rows: Array) -> None:
+    """Fill a key that the source lacks, or has less of."""
+    is_mask = key.endswith(PAD_SUFFIX)
+    out[rows] = True if is_mask else "" if out.dtype.hasobject else 0
+    if own is not None:
+        out[_corner(rows, own.shape[1:])] = own[rows]
+    elif key.endswith(DIMENSION_SUFFIX) and key.removesuffix(DIMENSION_SUFFIX) in source.layout:
+        shape = _step_shapes(source)[key.removesuffix(DIMENSION_SUFFIX)]
+        out[_corner(rows, shape)] = False
+    elif is_mask and key.removesuffix(PAD_SUFFIX) in source.layout:
+        out[rows] = False
+
+
+def _corner(rows: Array, shape: tuple[int, ...]) -> Any:
+    return (rows, *map(slice, shape))
+
+
+def _step_shapes(source: Windows) -> dict[str, tuple[int, ...]]:
+    return {window.key: window.output.field.known_shape for window in source._windows}
+
+
+def _common_layout(sources: Sequence[Windows]) -> dict[str, Slot]:
+    layout = {}
+    for key in dict.fromkeys(key for source in sources for key in source.layout):
+        layout[key] = _common_slot(key, [source for source in sources if key in source.layout])
+    added = {SOURCE: Slot((), np.dtype(np.int64))}
+    shapes = [_step_shapes(source) for source in sources]
+    for key in dict.fromkeys(key for own in shapes for key in own):
+        found = [own[key] for own in shapes if key in own]
+        time_axes = len(layout[key].shape) - len(found[0])
+        if len(found) < len(sources):
+            layout[key + PAD_SUFFIX] = Slot(layout[key].shape[:time_axes], _BOOL)
+        if len(set(found)) > 1:
+            added[key + DIMENSION_SUFFIX] = Slot(layout[key].shape[time_axes:], _BOOL)
+    if taken := added.keys() & layout.keys():
+        raise UsageError(
+            f"A mixture adds the key {min(taken)!r} itself. Give the field another with "
+            "Windows(..., rename={...})."
+        )
+    return layout | added
+
+
+def _common_slot(key: str, sources: Sequence[Windows]) -> Slot:
+    slots = [source.layout[key] for source in sources]
+    steps = [_step_shapes(source).get(key, ()) for source in sources]
+    kinds = {
+        (len(s.shape), len(step), s.dtype.hasobject) for s, step in zip(slots, steps, strict=True)
+    }
+    is_picture = any(key in source._pictures for source in sources)
+    pictures = {(step, slot.dtype) for slot, step in zip(slots, steps, strict=True)}
+    if len(kinds) > 1 or (is_picture and len(pictures) > 1):
+        found = "; ".join(
+            f"{shape_text(slot.shape)} {slot.dtype} in {source.dataset.name}"
+            for source, slot in zip(sources, slots, strict=True)
+        )
+        remedy = (
+            "Give them the same axes" if len(kinds) > 1 else "Match them with demoreel.edit.resize"
+        )
+        raise UsageError(f"{key} cannot be mixed: it is {found}. {remedy}, or different keys.")
+    shape = tuple(map(max, zip(*(slot.shape for slot in slots), strict=True)))
+    return Slot(shape, np.result_type(*(slot.dtype for slot in slots)))
+
+
+def _shares(weights: Sequence[float], sources: Sequence[Windows], count: int) -> Array:
+    """Whole numbers of samples that add up to `count`, by largest remainder."""
+    try:
+        given = [] if isinstance(weights, Mapping) else [float(weight) for weight in weights]
+    except (TypeError, ValueError):
+        given = []
+    if len(given) != len(sources) or not (min(given) >= 0 and 0 < sum(given) < math.inf):
+        raise UsageError(
+            f"weights cannot be {weights!r}. Give one number of 0 or more for each of the "
+            f"{counted(len(sources), 'source')}, and at least one above 0."
+        )
+    exact = np.array(given) / sum(given) * count
+    shares: Array = np.floor(exact).astype(np.int64)
+    shares[np.argsort(shares - exact, kind="stable")[: count - shares.sum()]] += 1
+    for source, weight, share in zip(sources, given, shares, strict=True):
+        if weight and not len(source):
+            raise UsageError(
+                f"{source.dataset.path} gives no windows. Leave it out of the mixture."
+            )
+        if weight and not share:
+            raise UsageError(
+                f"{source.dataset.path} would get none of an epoch's {counted(count, 'sample')}. "
+                "Raise its weight, or the mixture's length."
+            )
+    return shares

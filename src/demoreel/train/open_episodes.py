@@ -1,0 +1,103 @@
+"""The episodes that a process has at hand, each column in the form that is quickest to index."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.outputs import Output
+from demoreel.model.column import Array, Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.train.fields import PICTURES
+
+HELD_BYTES = 256 << 20
+"""The most that one `Windows` keeps of its episodes."""
+
+MOST_MAPPED_FILES = 64
+_LARGEST_HELD_COLUMN = 4 << 20
+# A reader's column is charged for what it may hold, such as an offset for each step.
+_COLUMN_BYTES, _COLUMN_STEP_BYTES = 8 << 10, 32
+_ARRAY_BYTES = 256
+
+Source = Array | Column | None
+"""All of a field's steps, or the column to ask for them, or None if the episode lacks it."""
+
+
+class OpenEpisodes:
+    """Small columns are read once and held, so that a window of numbers is an array slice.
+
+    The oldest episodes go first: under shuffling, recent use says nothing about the next.
+    """
+
+    def __init__(self, dataset: Dataset, outputs: Sequence[Output]) -> None:
+        self._dataset = dataset
+        self._outputs = outputs
+        self._reset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._dataset, self._outputs)
+
+    def sources(self, position: int) -> list[Source]:
+        """One for each output."""
+        if self._process != os.getpid():
+            self._reset()
+        held = self._held.get(position)
+        return held[0] if held else self._open(position)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._held: OrderedDict[int, tuple[list[Source], int]] = OrderedDict()
+        self._bytes = 0
+        self._mapped_files: set[tuple[str | None, str]] = set()
+        self._process = os.getpid()
+
+    def _open(self, position: int) -> list[Source]:
+        episode = self._dataset[position]
+        opened = [self._source(episode, output) for output in self._outputs]
+        sources, size = [source for source, _ in opened], sum(size for _, size in opened)
+        with self._lock:
+            if position not in self._held:
+                self._held[position] = sources, size
+                self._bytes += size
+            while self._bytes > HELD_BYTES:
+                self._bytes -= self._held.popitem(last=False)[1][1]
+        return sources
+
+    def _source(self, episode: Episode, output: Output) -> tuple[Source, int]:
+        """With the memory that keeping it costs."""
+        if not output.is_in(episode):
+            return None, _ARRAY_BYTES
+        column, field = output.column(episode), output.field
+        is_picture = field.role in PICTURES or field.encoded or field.video
+        if not is_picture and len(column) * column.step_bytes <= _LARGEST_HELD_COLUMN:
+            values = np.array(column[:], field.dtype, order="C")
+            text_bytes = _share_texts(values) if field.is_text else 0
+            return values, values.nbytes + text_bytes + _ARRAY_BYTES
+        view = self._view(episode, column)
+        if view is not None:
+            return view, _COLUMN_BYTES
+        return column, _COLUMN_BYTES + _COLUMN_STEP_BYTES * len(column)
+
+    def _view(self, episode: Episode, column: Column) -> Array | None:
+        """A memory map may hold a descriptor, so only those of the first files are kept."""
+        file = (episode.origin.dataset, episode.origin.file)
+        if file not in self._mapped_files and len(self._mapped_files) >= MOST_MAPPED_FILES:
+            return None
+        view = column.view()
+        if view is None:
+            return None
+        self._mapped_files.add(file)
+        return np.asarray(view)
+
+
+def _share_texts(values: Array) -> int:
+    """Make equal strings one object. Returns about how many bytes the distinct ones take."""
+    distinct: dict[str, str] = {}
+    values.reshape(-1)[:] = [distinct.setdefault(text, text) for text in values.flat]
+    return sum(len(text) + 64 for text in distinct)

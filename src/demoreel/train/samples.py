@@ -1,0 +1,70 @@
+"""What the loader asks of windows and of mixtures: a layout, and filling a batch in place."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.model.errors import Place
+from demoreel.train.batch_memory import ArrayMemory, Slot
+
+PAD_SUFFIX = "_is_pad"
+
+Sample = dict[str, Any]
+Arrays = Mapping[str, Array]
+
+
+class Samples(ABC):
+    """A map-style dataset whose samples are dicts with one layout."""
+
+    layout: Mapping[str, Slot]
+    _epoch = 0
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _fill(self, indices: Array, out: Arrays, rows: Array, epoch: int) -> None:
+        """Write those samples into those rows of `out`. Threads may call it side by side."""
+
+    @abstractmethod
+    def _place(self, index: int, epoch: int) -> Place:
+        """Where a sample comes from, for an error."""
+
+    def _batch(self, indices: Sequence[int], memory: ArrayMemory | None = None) -> Arrays:
+        wanted, count = list(map(operator.index, indices)), len(self)
+        for index in wanted:
+            if not -count <= index < count:
+                raise IndexError(f"sample {index} is outside a dataset of {count} samples")
+        out = {
+            key: memory.empty(key, slot, len(wanted))[0] if memory else slot.empty(len(wanted))
+            for key, slot in self.layout.items()
+        }
+        self._fill(np.array(wanted, np.int64) % count, out, np.arange(len(wanted)), self._epoch)
+        return out
+
+    def __getitem__(self, index: int) -> Sample:
+        return sample_at(self._batch([index]), 0)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+        """PyTorch's `DataLoader` asks for a batch at once. A subclass's own items are honoured."""
+        if type(self).__getitem__ is not Samples.__getitem__:
+            return [self[index] for index in indices]
+        batch = self._batch(indices)
+        return [sample_at(batch, row) for row in range(len(indices))]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def sample_at(batch: Arrays, row: int) -> Sample:
+    """Views of one row. Text becomes `str` or lists of it, which PyTorch can collate."""
+    return {
+        key: values[row, ...].tolist() if values.dtype.hasobject else values[row]
+        for key, values in batch.items()
+    }

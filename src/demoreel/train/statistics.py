@@ -1,0 +1,83 @@
+"""A dataset's statistics, from one pass over its episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.outputs import Output
+from demoreel.model.column import Array
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.wording import listed_names
+from demoreel.stats.pixels import LEVELS, colour_histogram, sampled_steps, summarise_colours
+from demoreel.stats.spool import open_row_spool
+from demoreel.stats.summary import STATISTICS, summarise
+from demoreel.train.fields import PICTURES, check_fixed_shape, find_output
+
+Statistics = dict[str, dict[str, Any]]
+
+_WIDEST_BY_DEFAULT = 4096
+
+
+def dataset_statistics(dataset: Dataset, fields: str | Iterable[str] | None = None) -> Statistics:
+    names = _default_names(dataset) if fields is None else listed_names(fields)
+    outputs = {name: _checked(dataset, find_output(dataset, name)) for name in names}
+    cameras = {name for name, output in outputs.items() if output.field.role is Role.CAMERA}
+    histograms = {name: np.zeros((3, LEVELS), np.int64) for name in cameras}
+    frames = dict.fromkeys(cameras, 0)
+    with ExitStack() as stack:
+        spools = {
+            name: stack.enter_context(open_row_spool(output.field.dtype, output.field.size))
+            for name, output in outputs.items()
+            if name not in cameras
+        }
+        for episode in dataset if outputs else ():
+            for name, output in outputs.items():
+                if not (episode.length and output.is_in(episode)):
+                    continue
+                if name in cameras:
+                    histograms[name] += colour_histogram(output.column(episode))
+                    frames[name] += len(sampled_steps(episode.length))
+                else:
+                    for block in output.column(episode).blocks():
+                        spools[name].append(np.asarray(block))
+        return {
+            name: _named(summarise_colours(histograms[name]), (3,), frames[name])
+            if name in cameras
+            else _named(
+                summarise(spools[name].blocks), output.field.known_shape, spools[name].count
+            )
+            for name, output in outputs.items()
+        }
+
+
+def _default_names(dataset: Dataset) -> list[str]:
+    schema = dataset.schema
+    names = [f.name for f in schema.values() if _is_numbers(f) and f.size <= _WIDEST_BY_DEFAULT]
+    joined = [role.value for role, vector in schema.vectors.items() if vector.parts[1:]]
+    return list(dict.fromkeys([*names, *joined]))
+
+
+def _is_numbers(field: Field) -> bool:
+    is_picture = field.role in PICTURES or field.encoded or field.video
+    return not (is_picture or field.is_text or field.varies) and field.size > 0
+
+
+def _checked(dataset: Dataset, output: Output) -> Output:
+    check_fixed_shape(dataset, output)
+    if not (_is_numbers(output.field) or output.field.role is Role.CAMERA):
+        raise UsageError(
+            f"{dataset.path}: {output.field.name} has no statistics, being neither numbers nor a "
+            "colour camera. Leave it out."
+        )
+    return output
+
+
+def _named(summary: Array, shape: tuple[int, ...], count: int) -> dict[str, Any]:
+    rows = zip(STATISTICS, summary, strict=True)
+    return {"count": count, **{name: row.reshape(shape) for name, row in rows}}
