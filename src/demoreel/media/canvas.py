@@ -47,6 +47,17 @@ def frame_from_rgb(pixels: Array) -> av.VideoFrame:
     )
 
 
+def rgb_from_frame(frame: av.VideoFrame) -> Array:
+    converted = VideoReformatter().reformat(
+        frame,
+        format="rgb24",
+        src_color_range=ColorRange.MPEG,
+        dst_color_range=ColorRange.JPEG,
+        **_ONE_THREAD,
+    )
+    return converted.to_ndarray()
+
+
 class Canvas:
     """One frame that is painted over and over. x264 copies it, so it may change once encoded."""
 

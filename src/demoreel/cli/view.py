@@ -1,0 +1,54 @@
+"""`demoreel view`."""
+
+import os
+import sys
+import threading
+from typing import Any
+
+import click
+
+import demoreel
+from demoreel.cli.command import Command, flag, option_group, value
+from demoreel.cli.preview import open_preview, preview_options
+from demoreel.review.terminal import printable
+
+
+@click.command(cls=Command)
+@click.argument("source", metavar="SRC")
+@option_group(
+    "Viewer",
+    port=value("N", "By default the first free one from 8765.", type=int),
+    save_marks=value("FILE", "Keep the marks here, rather than with your user data."),
+    no_browser=flag("Only print the address."),
+)
+@preview_options
+def view(
+    source: str, port: int | None, save_marks: str | None, no_browser: bool, **reading: Any
+) -> None:
+    """Look through SRC in a browser, and mark what to drop or keep.
+
+    The edit options apply live. SRC is never changed.
+    """
+    # With `skip_bad`, a log that was cut short is shown as far as it goes.
+    dataset = open_preview(source, skip_bad=True, **reading)
+    with demoreel.view(dataset, port=port, save_marks=save_marks, block=False) as viewer:
+        forward = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} HOST"
+        hints = [
+            *dataset.notes,
+            f"Marks are saved in {viewer.marks_file}",
+            f"From another machine, first run: {forward}",
+            "Press Ctrl-C to stop.",
+        ]
+        print("\n".join(map(printable, hints)), file=sys.stderr, flush=True)
+        print(viewer.url, flush=True)
+        if not no_browser and _has_desktop():
+            import webbrowser
+
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        viewer.wait()
+
+
+def _has_desktop() -> bool:
+    """Without one, `webbrowser` would start a text browser in this terminal."""
+    display = sys.platform == "darwin" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
+    return display and sys.stdout.isatty() and "SSH_CONNECTION" not in os.environ

@@ -1,0 +1,148 @@
+"""An episode's numbers as panels of curves: each joint's state together with its command."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import Field, Role
+from demoreel.model.schema import Schema
+
+MOST_DIMENSIONS = 128
+"""A field with more, such as an embedding or a point cloud, is not drawn."""
+
+_MOST_VALUES = 8_000_000
+_SEPARATORS = ("_", ".", "/", "-", " ")
+
+
+@dataclass(frozen=True)
+class Curve:
+    field: Field
+    index: int
+    """Its place in the flattened field."""
+    values: Array
+    """float64, one a step."""
+    role: Role
+
+    @property
+    def name(self) -> str | None:
+        """The source's own name for this dimension."""
+        names = self.field.dimension_names
+        return names[self.index] if names and len(names) == self.field.size else None
+
+    @property
+    def label(self) -> str:
+        short = self.field.name.rpartition("/")[2].removeprefix("observation.")
+        return self.name or (short if self.field.size == 1 else f"{short}[{self.index}]")
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One curve, or a state and then its command."""
+
+    curves: tuple[Curve, ...]
+    one_scale: bool = True
+    """False where the command is of another kind, such as a velocity, and has its own axis."""
+
+    @property
+    def title(self) -> str:
+        named = [curve.name for curve in self.curves if curve.name]
+        return " · ".join(dict.fromkeys(named or [curve.label for curve in self.curves]))
+
+
+@dataclass
+class CurveReader:
+    """Reads one episode's curves in bounded memory, and keeps track of what it leaves out."""
+
+    schema: Schema
+    episode: Episode
+    too_large: list[str] = field(default_factory=list)
+    damage: list[DamagedDataError] = field(default_factory=list)
+    _seen: set[str] = field(default_factory=set)
+    _values: int = 0
+
+    def joints(self) -> list[Panel]:
+        states, actions = (
+            self._read(self._parts(role), role) for role in (Role.STATE, Role.ACTION)
+        )
+        pairs = _pair(states, actions)
+        one_scale = _alike([(states[state], actions[action]) for state, action in pairs.items()])
+        panels = [
+            Panel((curve, actions[pairs[at]]), one_scale) if at in pairs else Panel((curve,))
+            for at, curve in enumerate(states)
+        ]
+        paired = set(pairs.values())
+        return panels + [Panel((curve,)) for at, curve in enumerate(actions) if at not in paired]
+
+    def others(self) -> list[Panel]:
+        """Every other field of numbers: call it after `joints`."""
+        fields = [field for field in self.schema.values() if field.name not in self._seen]
+        fields.sort(key=lambda field: field.role is Role.OTHER)
+        return [Panel((curve,)) for curve in self._read(fields, Role.OTHER)]
+
+    def _parts(self, role: Role) -> list[Field]:
+        vector = self.schema.vectors.get(role)
+        return [self.schema[n] for n in vector.parts] if vector else self.schema.with_role(role)
+
+    def _read(self, fields: Iterable[Field], role: Role) -> list[Curve]:
+        curves = []
+        for one in fields:
+            self._seen.add(one.name)
+            is_picture = one.role in (Role.CAMERA, Role.DEPTH) or one.encoded or one.video
+            if is_picture or one.is_text or one.varies or one.name not in self.episode:
+                continue
+            count = one.size * self.episode.length
+            if one.size > MOST_DIMENSIONS or self._values + count > _MOST_VALUES:
+                self.too_large.append(one.name)
+                continue
+            try:
+                rows = np.asarray(self.episode[one.name][:], np.float64)
+            except DamagedDataError as error:
+                self.damage.append(error)
+                continue
+            self._values += count
+            columns = rows.reshape(len(rows), one.size).T
+            curves += [Curve(one, index, values, role) for index, values in enumerate(columns)]
+        return curves
+
+
+def _pair(states: list[Curve], actions: list[Curve]) -> dict[int, int]:
+    """Each state's command: of the same name, or a longer one, or else in the same place."""
+    pairs: dict[int, int] = {}
+    for exact in (True, False):
+        for at, state in enumerate(states):
+            if at not in pairs and state.name:
+                longer = tuple(state.name + separator for separator in _SEPARATORS)
+                taken = set(pairs.values())
+                matches = (
+                    place
+                    for place, action in enumerate(actions)
+                    if place not in taken
+                    and action.name
+                    and (action.name == state.name if exact else action.name.startswith(longer))
+                )
+                pairs.update((at, place) for place in islice(matches, 1))
+    if not pairs and len(states) == len(actions):
+        return {at: at for at in range(len(states))}
+    return pairs
+
+
+def _alike(pairs: list[tuple[Curve, Curve]]) -> bool:
+    """Whether most commands stay near their states, as positions do and velocities do not."""
+    if any(action.field.delta for _, action in pairs):
+        return False
+    votes = 0
+    for state, action in pairs:
+        known = np.isfinite(state.values) & np.isfinite(action.values)
+        if known.any():
+            reached, asked = state.values[known], action.values[known]
+            with np.errstate(over="ignore", invalid="ignore"):
+                travel = max(np.ptp(reached), np.ptp(asked), 0.1 * np.abs(reached).max())
+                votes += 1 if np.abs(reached - asked).mean() <= 0.2 * travel else -1
+    return votes >= 0

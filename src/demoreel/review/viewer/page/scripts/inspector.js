@@ -1,0 +1,69 @@
+// The exact values of the step on show, and what is known of the episode.
+
+import { getJson } from "./api.js";
+import { $, definition, element, report, span } from "./dom.js";
+
+const MOST_VALUES_OPEN = 32;
+const MILLISECONDS_WHILE_PLAYING = 120;
+
+export class Inspector {
+  #current = null;
+  #opened = new Map();
+
+  constructor(player) {
+    this.player = player;
+    player.on("step", () => this.#refresh());
+    $("toggle-inspector").onclick = () => this.toggle();
+    if (innerWidth < 1100) this.toggle();
+  }
+
+  toggle() {
+    $("inspector").hidden = !$("inspector").hidden;
+    $("toggle-inspector").setAttribute("aria-pressed", !$("inspector").hidden);
+    this.#refresh();
+  }
+
+  show(episode, signal) {
+    this.#current = { number: episode.number, signal, step: null, busy: false };
+    const about = [...(episode.file ? [["file", episode.file]] : []), ...episode.attributes];
+    $("attributes").replaceChildren(...about.flatMap((pair) => definition(...pair)));
+    $("values-heading").textContent = episode.length ? "Step" : "";
+    $("values").replaceChildren();
+  }
+
+  async #refresh() {
+    const current = this.#current;
+    if (!current || current.busy || $("inspector").hidden) return;
+    current.busy = true;
+    try {
+      while (!current.signal.aborted && ![null, current.step].includes(this.player.step)) {
+        const { step } = this.player;
+        const fields = await getJson(`episodes/${current.number}/values`, { step }, current.signal);
+        current.step = step;
+        $("values-heading").textContent = `Step ${step}`;
+        $("values").replaceChildren(...fields.map((field) => this.#field(field)));
+        if (this.player.playing) await new Promise((go) => setTimeout(go, MILLISECONDS_WHILE_PLAYING));
+      }
+    } catch (error) {
+      report(error);
+    }
+    current.busy = false;
+  }
+
+  #field({ field, type, shape, size, unit, role, names, values, error }) {
+    if (error || size === 1) {
+      const [term, value] = definition(field, error ?? values[0]);
+      value.classList.toggle("error", Boolean(error));
+      return element("dl", { title: [type, unit].join(" ") }, term, value);
+    }
+    const rows = values.flatMap((value, index) => definition(names?.[index] ?? `${index}`, value));
+    if (size > values.length) rows.push(...definition("…", `${size - values.length} more`));
+    const className = ["state", "action"].includes(role) ? role : "";
+    const name = element("strong", { className, title: field }, field);
+    const summary = element("summary", {}, name, span("faint", [shape, type, unit].join(" ")));
+    const open = this.#opened.get(field) ?? size <= MOST_VALUES_OPEN;
+    const details = element("details", { open }, summary, element("dl", {}, ...rows));
+    summary.onclick = () => this.#opened.set(field, !details.open);
+    return details;
+  }
+}
