@@ -1,0 +1,390 @@
+"""`demoreel.create`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from demoreel.api.paths import PathLike, local_path
+from demoreel.api.reading import as_dataset
+from demoreel.api.writing import write
+from demoreel.formats.registry import TARGETS, find_target, find_writer
+from demoreel.jobs.destination import check_location, check_replaceable
+from demoreel.jobs.recording.base import Base
+from demoreel.jobs.recording.draft import Draft
+from demoreel.jobs.recording.fields import Declared, declared_fields, fields_like
+from demoreel.jobs.recording.intake import WholeEpisode, checked_final, checked_frame, checked_task
+from demoreel.jobs.recording.plan import Plan
+from demoreel.jobs.recording.setup import Settings, Setup
+from demoreel.jobs.recording.spool import Spool
+from demoreel.jobs.recording.values import as_array, flattened
+from demoreel.jobs.report import Report
+from demoreel.media.video import EpisodeEncoder
+from demoreel.model.column import Array
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.wording import counted, listed_names
+from demoreel.review.terminal import printable
+from demoreel.storage.staging import Staging, holds_anything
+
+_SLOWEST_FPS, _FASTEST_FPS = 0.001, 10_000
+
+
+def create(
+    destination: PathLike,
+    format: str | None = None,
+    *,
+    fps: float | None = None,
+    robot: str | None = None,
+    schema: Declared | None = None,
+    action: str | Sequence[str] | None = None,
+    state: str | Sequence[str] | None = None,
+    codec: str | None = None,
+    quality: str | None = None,
+    jpeg_quality: int | None = None,
+    images: bool | None = None,
+    names: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> Recorder:
+    """Record a dataset, frame by frame or by whole episodes. It appears when it is closed.
+
+    The arguments that are not listed here are those of `demoreel.write`. When resuming, any that
+    is left out is taken from what is there.
+
+    Args:
+        format: By default `"lerobot"`.
+        fps: The rate of the steps. LeRobot needs it.
+        schema: The fields, as `Field`s or as `{"action": {"dtype": "float32", "shape": [7]}}`.
+            By default they are those of the first frame.
+        action: The fields to join into the action, where names do not make that evident.
+        state: Likewise, for the state.
+        resume: Go on with an unfinished recording, or add to a finished dataset, if there is one.
+    """
+    if resume and overwrite:
+        raise UsageError("resume=True keeps a dataset and overwrite=True replaces it. Give one.")
+    if fps is not None and not _SLOWEST_FPS <= fps <= _FASTEST_FPS:
+        raise UsageError(f"fps cannot be {fps:g}. Give {_SLOWEST_FPS} to {_FASTEST_FPS:,}.")
+    if workers is not None and workers < 1:
+        raise UsageError(f"workers cannot be {workers}. Give 1 or more.")
+    settings = Settings(
+        format,
+        None if fps is None else float(fps),
+        robot,
+        None if action is None else listed_names(action),
+        None if state is None else listed_names(state),
+        *(codec, quality, jpeg_quality, images, names),
+    )
+    return Recorder(
+        Path(os.path.realpath(local_path(destination))),
+        settings,
+        None if schema is None else declared_fields(schema),
+        resume,
+        overwrite,
+        partial(write, workers=workers, quiet=quiet),
+    )
+
+
+class Recorder:
+    """What `demoreel.create` returns. It serves one thread at a time."""
+
+    def __init__(
+        self,
+        destination: Path,
+        settings: Settings,
+        declared: list[Field] | None,
+        resume: bool,
+        overwrite: bool,
+        write: Callable[..., Report],
+    ) -> None:
+        self.report: Report | None = None
+        """Of the closing write, once there has been one."""
+        self._destination = destination
+        self._write = write
+        self._base: Base | None = None
+        self._plan: Plan | None = None
+        self._encoders: Mapping[str, EpisodeEncoder] = {}
+        self._draft: Draft | None = None
+        self._closed = False
+        self._setup = Setup(settings, (), {}, declared is not None, overwrite, appends=False)
+        settings.options  # noqa: B018  (checks them)
+        find_target(settings.target)
+        with self._disk_errors():
+            self._output = Staging(destination, _is_file_name(destination))
+            self._spool = Spool(self._output)
+            try:
+                self._begin(declared, resume)
+            except BaseException:
+                self._spool.release()
+                raise
+
+    @property
+    def episodes(self) -> int:
+        """How many are saved, those of earlier runs included."""
+        if self.report:
+            return self.report.episodes
+        return len(self._base.stored if self._base else ()) + len(self._spool.saved)
+
+    @property
+    def unsaved_steps(self) -> int:
+        return self._draft.length if self._draft else 0
+
+    def add_frame(self, frame: Mapping[str, Any], task: str | None = None) -> None:
+        """Add a step to the episode in hand. Its values are copied, so buffers may be reused.
+
+        A frame that is refused changes nothing. If the encoders are behind, this waits.
+        """
+        self._check_open()
+        if self._draft and self._draft.torn:
+            raise UsageError("A call was interrupted. Save or discard this episode first.")
+        values = flattened(frame)
+        plan = self._plan or self._plan_for(
+            values, lambda: {name: as_array(name, value) for name, value in values.items()}
+        )
+        blocks, task = checked_frame(
+            plan.setup, values, task, self._draft.names if self._draft else ()
+        )
+        with self._disk_errors():
+            self._draft = self._draft or self._new_draft(plan)
+            self._draft.append(blocks, [task], 1)
+
+    def save_episode(
+        self,
+        task: str | None = None,
+        *,
+        split: str | Sequence[str] = (),
+        attrs: Mapping[str, Any] | None = None,
+        final: Mapping[str, Any] | None = None,
+    ) -> int:
+        """End the episode in hand, and give its number. It is on the disk when this returns.
+
+        Args:
+            task: The instruction of the steps that were given none.
+            split: The split or splits that it belongs to.
+            attrs: What is known of the episode as a whole.
+            final: The observation after the last action, by field.
+        """
+        self._check_open()
+        if not (self._plan and self._draft and self._draft.length):
+            raise UsageError("There is no step to save. Call add_frame first.")
+        splits = [split] if isinstance(split, str) else list(dict.fromkeys(split))
+        if not all(isinstance(name, str) and name for name in splits):
+            raise UsageError(f"split cannot be {split!r}. Give a name, or a list of names.")
+        setup = self._plan.setup
+        described = checked_task(task), splits, flattened(attrs or {})
+        with self._disk_errors():
+            saved = self._draft.describe(*described, checked_final(setup, final or {}))
+            self._draft.finish(saved)
+            self._spool.keep_draft(setup)
+        self._draft = None
+        return self.episodes - 1
+
+    def discard_episode(self) -> None:
+        """Forget the steps since the last saved episode."""
+        draft, self._draft = self._draft, None
+        if draft:
+            draft.discard()
+
+    def add_episode(
+        self,
+        arrays: Mapping[str, Any],
+        task: str | None = None,
+        *,
+        split: str | Sequence[str] = (),
+        attrs: Mapping[str, Any] | None = None,
+        final: Mapping[str, Any] | None = None,
+    ) -> int:
+        """Add and save a whole episode of time-first arrays, or nothing if it is refused.
+
+        A camera may be the path of an mp4 file with one frame a step, which is not re-encoded
+        where the format holds video. The other arguments are as for `save_episode`.
+        """
+        self._check_open()
+        if self.unsaved_steps:
+            raise UsageError("Frames have been added. Call save_episode or discard_episode first.")
+        self.discard_episode()
+        known = self._plan.setup.fields if self._plan else ()
+        episode = WholeEpisode(arrays, [f.name for f in known if f.role is Role.CAMERA])
+        earlier = self._plan
+        plan = earlier or self._plan_for(episode.names, episode.first_step)
+        try:
+            with self._disk_errors():
+                self._draft = self._new_draft(plan)
+                episode.store(plan.setup, self._draft)
+            return self.save_episode(task, split=split, attrs=attrs, final=final)
+        finally:
+            self.discard_episode()
+            if not self._spool.saved:
+                self._plan = earlier
+
+    def close(self, *, skip_bad: bool = False) -> Report | None:
+        """Write the dataset. None if no episode was added. Unsaved steps are discarded.
+
+        Args:
+            skip_bad: Leave out episodes that prove damaged, as an adopted video may.
+        """
+        if not self._closed:
+            with self._ending():
+                if self._plan and self._spool.saved:
+                    self._publish(self._plan, skip_bad)
+                elif self._base is None:
+                    _warn(f"no episode was saved, so {self._destination} is not written")
+        return self.report
+
+    def __enter__(self) -> Recorder:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None or self._closed:
+            self.close()
+        elif self._setup.overwrite and self._spool.saved and holds_anything(self._destination):
+            with self._ending():
+                _warn(f"{self._destination} is not replaced, after an error. {self._kept()}")
+        else:
+            try:
+                self.close()
+            except DemoreelError as error:  # The caller's own exception must not be hidden.
+                _warn(str(error))
+
+    def _begin(self, declared: list[Field] | None, resume: bool) -> None:
+        destination, spool, setup = self._destination, self._spool, self._setup
+        check_location(destination, spool.folder)
+        spool.recover(lambda path: len(as_dataset(path)))
+        if spool.saved and not resume:
+            raise DemoreelError(
+                f"{spool.folder} holds {counted(len(spool.saved), 'episode')} of an unfinished "
+                "recording. Pass resume=True to go on with it, or delete that folder."
+            )
+        if spool.saved:
+            setup = _resumed(spool, setup.settings, declared)
+        elif resume:
+            setup = replace(setup, appends=holds_anything(destination))
+        if setup.appends and holds_anything(destination):
+            self._base = Base.of(as_dataset(destination), destination)
+            check_replaceable(destination, overwrite=True)
+            settings = setup.settings.continuing(self._base.settings, destination)
+            setup = replace(setup, settings=settings)
+        else:
+            _check_free(self._output, setup.overwrite)
+        if setup.settings.fps is None and setup.settings.target.startswith("lerobot"):
+            raise UsageError("LeRobot needs a frame rate. Give it as fps=.")
+        # Imported now, so that the first frame does not wait for it.
+        find_writer(setup.settings.target)
+        self._setup = setup
+        if fields := setup.fields or declared:
+            self._adopt(Plan.settle(replace(setup, fields=fields), destination, self._base))
+
+    def _plan_for(self, names: Collection[str], step: Callable[[], Mapping[str, Array]]) -> Plan:
+        """It counts only once a step has been taken under it."""
+        fields = self._base.named_as(names).schema.values() if self._base else fields_like(step())
+        with self._disk_errors():
+            setup = replace(self._setup, fields=list(fields))
+            return Plan.settle(setup, self._destination, self._base)
+
+    def _adopt(self, plan: Plan) -> None:
+        self._encoders = plan.encoders()
+        self._plan = plan
+
+    def _new_draft(self, plan: Plan) -> Draft:
+        if plan is not self._plan:
+            self._adopt(plan)
+        return Draft(self._spool.draft, plan.setup, self._encoders)
+
+    def _publish(self, plan: Plan, skip_bad: bool) -> None:
+        options = plan.options
+        try:
+            dataset = plan.dataset(self._spool.folder, self._spool.saved)
+            self._spool.begin_closing(
+                len(dataset), self._base.other_entries(self._destination) if self._base else ()
+            )
+            self.report = self._write(
+                dataset,
+                self._destination,
+                plan.setup.settings.target,
+                codec=options.codec,
+                quality=options.quality,
+                jpeg_quality=options.jpeg_quality,
+                images=options.images,
+                names=options.names,
+                overwrite=plan.setup.overwrite or self._base is not None,
+                skip_bad=skip_bad,
+            )
+        except DemoreelError as error:
+            error.args = (f"{error} {self._kept()}",)
+            raise
+        self._spool.end_closing()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise UsageError("This recording is closed. Go on with create(..., resume=True).")
+
+    def _kept(self) -> str:
+        return (
+            f"The saved episodes are safe in {self._spool.folder}; "
+            "demoreel.create(..., resume=True) has them all."
+        )
+
+    @contextmanager
+    def _ending(self) -> Iterator[None]:
+        self._closed = True
+        try:
+            if self.unsaved_steps:
+                _warn(f"{counted(self.unsaved_steps, 'step')} of an unsaved episode left out")
+            self.discard_episode()
+            with self._disk_errors():
+                yield
+        finally:
+            self._spool.release()
+
+    @contextmanager
+    def _disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.discard_episode()
+            raise DemoreelError(
+                f"{self._destination} cannot be written ({error.strerror or error}). Check the "
+                "disk's free space and permissions. Only an unsaved episode is lost."
+            ) from error
+
+
+def _resumed(spool: Spool, given: Settings, declared: list[Field] | None) -> Setup:
+    """The format may change, so that no recording is stuck with one that refuses it."""
+    stored = spool.read_setup()
+    earlier = replace(stored.settings, format=given.format or stored.settings.format)
+    for field in declared or ():
+        forms = [(f.name, f.dtype, f.size) for f in (*stored.fields, stored.instruction)]
+        if (field.name, field.dtype, field.size) not in forms:
+            raise UsageError(
+                f"{spool.folder} was not recorded with {field.name} as it is declared now. "
+                "Leave schema= out, or record to another path."
+            )
+    return replace(stored, settings=given.continuing(earlier, spool.folder))
+
+
+def _check_free(output: Staging, overwrite: bool) -> None:
+    """Now, rather than after hours of recording."""
+    check_replaceable(output.destination, overwrite=True)
+    taken = next(filter(holds_anything, (output.destination, output.folder)), None)
+    if taken and not overwrite:
+        raise DemoreelError(
+            f"{taken} already exists. Choose another path, or pass overwrite=True to replace it "
+            "once the new dataset is complete. resume=True adds to a finished dataset."
+        )
+
+
+def _is_file_name(destination: Path) -> bool:
+    return any(destination.suffix.lower() in target.file_suffixes for target in TARGETS)
+
+
+def _warn(text: str) -> None:
+    print(printable(Note("warning", text)), file=sys.stderr, flush=True)

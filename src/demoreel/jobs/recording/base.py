@@ -1,0 +1,113 @@
+"""The finished dataset that a resumed recording adds to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from demoreel.contract.sidecar import SIDECAR_FILE, SIDECAR_FOLDER
+from demoreel.contract.sidecar_reader import Sidecar
+from demoreel.jobs.recording.setup import Settings
+from demoreel.jobs.recording.tracks import Form
+from demoreel.jobs.restoring import restore
+from demoreel.media.codecs import CODECS
+from demoreel.media.ffmpeg_images import JPEG_MAGIC
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.stored import EncodedImages, Stored, VideoClip
+
+RECORDING = "recording"
+"""`Dataset.format` of a recording whose names are not those of its target."""
+RECORD = "record"
+"""The sidecar's edit for a recording. It has the settings that a later one inherits."""
+INHERITED = ("quality", "jpeg_quality")
+
+_LEROBOT_TARGETS = {
+    "lerobot": "lerobot",
+    "lerobot-v2.1": "lerobot-v2.1",
+    "lerobot-v2.0": "lerobot-v2.1",
+}
+_LEROBOT_FOLDERS = ("data", "meta", "videos")
+
+
+@dataclass(frozen=True)
+class Base:
+    stored: Dataset
+    recorded: Dataset | None
+    """Under the names that it was recorded with, where the writer chose others."""
+    settings: Settings
+
+    @classmethod
+    def of(cls, dataset: Dataset, root: Path) -> Base:
+        provenance = dataset.provenance
+        ours = provenance if provenance and provenance.format == RECORDING else None
+        sidecar = Sidecar.find(dataset.path) if provenance else None
+        if root not in (dataset.path, sidecar and sidecar.root):
+            raise UsageError(f"{root} only contains a dataset. Name {dataset.path} itself.")
+        content = sidecar.content if sidecar else {}
+        format = content["format"] if ours else _LEROBOT_TARGETS.get(dataset.format)
+        if format is None:
+            raise UsageError(
+                f"{dataset.path} is {dataset.format} data, and resume=True adds only to LeRobot "
+                "datasets and to what demoreel.create made. Record to another path, then join "
+                "the two with demoreel merge."
+            )
+        if damage := dataset.source.find_damage(dataset.numbers):
+            remedy = "Nothing can be added to it until that is mended: see demoreel repair."
+            raise DamagedDataError(damage[0].place, damage[0].problem, remedy)
+        options = content["options"] if ours else {}
+        recorded = next((e for e in content.get("edits", ()) if e.get("edit") == RECORD), {})
+        settings = Settings(
+            format=format,
+            fps=dataset.fps,
+            robot=dataset.robot,
+            codec=_codec(dataset),
+            images=options.get("images"),
+            names=options.get("names"),
+            **{name: recorded.get(name) for name in INHERITED},
+        )
+        return cls(dataset, restore(dataset, ours) if ours else None, settings)
+
+    def named_as(self, names: Collection[str]) -> Dataset:
+        """Under whichever names fit these better."""
+        views = [self.stored] if self.recorded is None else [self.recorded, self.stored]
+        return min(views, key=lambda view: len(view.schema.keys() ^ set(names)))
+
+    def other_entries(self, root: Path) -> list[Path]:
+        """What lies in its folder but is no part of the data, such as `.git` or a README."""
+        if not root.is_dir():
+            return []
+        data = {SIDECAR_FILE, SIDECAR_FOLDER}
+        if self.stored.format in _LEROBOT_TARGETS:
+            data.update(_LEROBOT_FOLDERS)
+        elif sidecar := Sidecar.find(root):
+            data.update(name.partition("/")[0] for name in sidecar.listed_files())
+        return [path for path in root.iterdir() if path.name not in data]
+
+
+def camera_form(dataset: Dataset, field: Field) -> Form | None:
+    """That of the dataset's own frames, which new ones should share."""
+    stored = _stored(dataset, field)
+    if isinstance(stored, EncodedImages):
+        if not stored.files[0].startswith(JPEG_MAGIC):
+            return Form.PNG
+        return Form.SWAPPED_JPEG if stored.swapped else Form.JPEG
+    return Form.VIDEO if field.video and field.role is Role.CAMERA else None
+
+
+def _codec(dataset: Dataset) -> str | None:
+    for camera in dataset.schema.with_role(Role.CAMERA):
+        stored = _stored(dataset, camera)
+        packets = stored.packets() if isinstance(stored, VideoClip) else None
+        if packets and packets.stream.codec in CODECS:
+            return packets.stream.codec
+    return None
+
+
+def _stored(dataset: Dataset, field: Field) -> Stored | None:
+    if field.role is not Role.CAMERA or not dataset:
+        return None
+    first = dataset[0]
+    return first[field.name].stored() if first.length and field.name in first else None

@@ -1,0 +1,109 @@
+"""The episode in hand, which grows in a folder until it is saved or thrown away."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from demoreel.contract.attributes import AttributeEncoder
+from demoreel.jobs.recording import tracks
+from demoreel.jobs.recording.saved import BULK, Saved
+from demoreel.jobs.recording.setup import Setup
+from demoreel.jobs.recording.tracks import Form, Track
+from demoreel.media.video import EpisodeEncoder
+from demoreel.model.column import Array
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Role
+
+BACKLOG_BYTES = 96 << 20
+"""Of frames that wait for their encoders, over all cameras."""
+_MOST_WAITING = 1024
+
+
+class Draft:
+    def __init__(self, folder: Path, setup: Setup, encoders: Mapping[str, EpisodeEncoder]) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        self.length = 0
+        self.torn = False
+        """Whether it can take no more steps. An interrupt may leave a field one past `length`."""
+        self._folder = folder
+        self._setup = setup
+        self._encoders = encoders
+        self._files: dict[str, str] = {}
+        self._tracks: dict[str, Track] = {}
+        self._tasks: list[tuple[str | None, int]] = []
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._files.keys()
+
+    def adopt(self, name: str, video: Path) -> None:
+        """Copied, since the caller may write its next video over this one."""
+        shutil.copyfile(video, self._claim(name, Form.VIDEO))
+
+    def append(self, blocks: Mapping[str, Array], tasks: Iterable[str | None], count: int) -> None:
+        self.torn = True
+        for name, block in blocks.items():
+            if name not in self._tracks:
+                self._tracks[name] = self._open_track(name)
+            self._tracks[name].append(block)
+        for task in tasks:
+            if self._tasks and self._tasks[-1][0] == task:
+                self._tasks[-1] = (task, self._tasks[-1][1] + 1)
+            else:
+                self._tasks.append((task, 1))
+        self.length += count
+        self.torn = False
+
+    def describe(
+        self,
+        task: str | None,
+        splits: Sequence[str],
+        attrs: Mapping[str, Any],
+        final: Mapping[str, Any],
+    ) -> Saved:
+        """This may be refused and tried again: the steps are not touched."""
+        with (self._folder / BULK).open("wb") as bulk:
+            encoder = AttributeEncoder(bulk)
+            try:
+                encoded = encoder.encode(attrs), encoder.encode(final)
+            except (TypeError, ValueError, RecursionError) as error:
+                raise UsageError(
+                    f"attrs cannot be stored ({error}). Give numbers, text, bytes, arrays, and "
+                    "lists and dicts of these."
+                ) from error
+        runs, left = [], self.length
+        for text, count in self._tasks:
+            runs.append((task if text is None else text, min(count, left)))
+            left -= runs[-1][1]
+        return Saved(self.length, self._files, runs, splits, *encoded)
+
+    def finish(self, saved: Saved) -> None:
+        self.torn = True
+        for track in self._tracks.values():
+            track.close()
+        saved.write(self._folder)
+
+    def discard(self) -> None:
+        tracks.close_quietly(self._tracks.values())
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _claim(self, name: str, form: Form) -> Path:
+        """Numbered, so that no field's name can steer a path."""
+        self._files[name] = f"{len(self._files)}.{form.value}"
+        return self._folder / self._files[name]
+
+    def _open_track(self, name: str) -> Track:
+        field = next(field for field in self._setup.fields if field.name == name)
+        form = self._setup.forms[name]
+        path = self._claim(name, form)
+        step_bytes = sum(f.size for f in self._setup.fields if f.role is Role.CAMERA)
+        backlog = min(max(1, BACKLOG_BYTES // max(1, step_bytes)), _MOST_WAITING)
+        if form is Form.VIDEO:
+            return tracks.video_track(path, field, self._encoders[name], backlog)
+        if form.is_images:
+            return tracks.image_track(path, form, self._setup.settings.options.jpeg_level, backlog)
+        return tracks.plain_track(path, field)

@@ -1,0 +1,183 @@
+"""Frames and whole episodes, checked against the fields before any of them is stored."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoreel.jobs.recording.draft import Draft
+from demoreel.jobs.recording.fields import TASK
+from demoreel.jobs.recording.setup import Setup
+from demoreel.jobs.recording.values import as_array, conformed, flattened
+from demoreel.media.video_column import open_video
+from demoreel.model.column import Array, Column, block_ranges
+from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.views import ConstantColumn
+from demoreel.model.wording import counted
+from demoreel.storage.source_file import SourceFile
+
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
+
+
+def checked_frame(
+    setup: Setup, frame: Mapping[str, Any], task: str | None, earlier: Collection[str]
+) -> tuple[dict[str, Array], str | None]:
+    """One-step blocks of the frame's own copies, and its task. `earlier` are the episode's keys."""
+    values = dict(frame)
+    own_task = _pop_task(setup, values)
+    fields = _fields_for(setup, values, earlier)
+    blocks = {f.name: _one_step(f, values[f.name], setup.may_round) for f in fields}
+    return blocks, checked_task(task if own_task is None else own_task)
+
+
+def checked_task(task: Any) -> str | None:
+    if task is None:
+        return None
+    text = as_array("task", task)
+    if text.size != 1 or text.dtype.kind != "O":
+        raise UsageError("A task must be text, one for a step.")
+    return str(text.item())
+
+
+def checked_final(setup: Setup, final: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {field.name: field for field in setup.fields}
+    values = flattened(final)
+    if unknown := [name for name in values if name not in fields]:
+        raise UsageError(f"final has {unknown[0]}, which is not a field: {', '.join(fields)}.")
+    return {name: _one_step(fields[name], v, setup.may_round)[0] for name, v in values.items()}
+
+
+def _one_step(field: Field, value: Any, may_round: bool) -> Array:
+    return conformed(field, as_array(field.name, value)[np.newaxis], may_round)
+
+
+def _pop_task(setup: Setup, values: dict[str, Any]) -> Any:
+    if setup.instruction.name in values or TASK.name in setup.forms:
+        return values.pop(setup.instruction.name, None)
+    return values.pop(TASK.name, None)
+
+
+def _fields_for(setup: Setup, names: Collection[str], earlier: Collection[str]) -> list[Field]:
+    """An optional field is in every step of an episode, or in none."""
+    fields = [
+        field
+        for field in setup.fields
+        if field.name in setup.forms
+        and (not field.optional or field.name in (earlier if earlier else names))
+    ]
+    wanted = [field.name for field in fields]
+    if unknown := [name for name in names if name not in wanted]:
+        problem = f"{unknown[0]} is not one of this episode's fields"
+    elif missing := [name for name in wanted if name not in names]:
+        problem = f"{missing[0]} is missing"
+    else:
+        return fields
+    raise UsageError(f"{problem}. Give exactly: {', '.join(wanted)}.")
+
+
+class WholeEpisode:
+    """What `add_episode` was given: time-first values, one text for all steps, or a video file."""
+
+    def __init__(self, arrays: Mapping[str, Any], cameras: Collection[str]) -> None:
+        values = flattened(arrays)
+        self._paths = {
+            name: Path(value).expanduser().absolute()
+            for name, value in values.items()
+            if _names_video(value, name in cameras)
+        }
+        self._videos = {name: _open_adopted(name, path) for name, path in self._paths.items()}
+        texts = {n: v for n, v in values.items() if isinstance(v, str) and n not in self._paths}
+        self._steps: dict[str, Any] = {
+            name: self._videos.get(name, value)
+            for name, value in values.items()
+            if name not in texts
+        }
+        self.length = self._common_length()
+        for name, text in texts.items():
+            self._steps[name] = ConstantColumn(TASK, text, self.length, Place())
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._steps)
+
+    def first_step(self) -> dict[str, Array]:
+        return {name: as_array(name, values[0]) for name, values in self._steps.items()}
+
+    def store(self, setup: Setup, draft: Draft) -> None:
+        steps = dict(self._steps)
+        tasks = _pop_task(setup, steps)
+        fields = _fields_for(setup, steps, ())
+        for field in fields:
+            if field.name in self._videos:
+                self._check_video(field)
+                draft.adopt(field.name, self._paths[field.name])
+        fields = [field for field in fields if field.name not in self._videos]
+        step_bytes = sum(field.size * field.dtype.itemsize for field in fields)
+        one_by_one = any(field.varies for field in fields)
+        for start, stop in _ranges(self.length, step_bytes, one_by_one):
+            blocks = {
+                f.name: conformed(f, as_array(f.name, steps[f.name][start:stop]), setup.may_round)
+                for f in fields
+            }
+            texts: Sequence[Any] = [None] * (stop - start) if tasks is None else tasks[start:stop]
+            draft.append(blocks, [checked_task(text) for text in texts], stop - start)
+
+    def _common_length(self) -> int:
+        lengths = {}
+        for name, values in self._steps.items():
+            try:
+                lengths[name] = len(values)
+            except TypeError:
+                raise UsageError(
+                    f"{name} has no steps. Give an array with time first, or pass it in attrs=."
+                ) from None
+        first = next((name for name in lengths if name not in self._paths), next(iter(lengths), ""))
+        if not lengths.get(first):
+            raise UsageError("The episode has no steps. Give arrays with time first.")
+        for name, length in lengths.items():
+            if length != lengths[first]:
+                where = f" in {self._paths[name]}" if name in self._paths else ""
+                raise UsageError(
+                    f"{name} has {counted(length, 'frame' if where else 'step')}{where}, and "
+                    f"{first} has {counted(lengths[first], 'step')}. Trim them to one length."
+                )
+        return lengths[first]
+
+    def _check_video(self, field: Field) -> None:
+        video, path = self._videos[field.name], self._paths[field.name]
+        if field.role is not Role.CAMERA:
+            raise UsageError(f"{field.name} is not a camera, so it cannot take {path}.")
+        if video.field.shape != field.shape:
+            raise UsageError(
+                f"{path} is {shape_text(video.field.shape)}, and {field.name} is "
+                f"{shape_text(field.shape)}. Give a video of that size."
+            )
+
+
+def _ranges(length: int, step_bytes: int, one_by_one: bool) -> Iterator[tuple[int, int]]:
+    return ((k, k + 1) for k in range(length)) if one_by_one else block_ranges(length, step_bytes)
+
+
+def _names_video(value: Any, is_camera: bool) -> bool:
+    if isinstance(value, str):
+        return is_camera or value.lower().endswith(_VIDEO_SUFFIXES)
+    return isinstance(value, os.PathLike)
+
+
+def _open_adopted(name: str, path: Path) -> Column:
+    file = SourceFile.find(path) if path.is_file() else None
+    if file is None:
+        raise DemoreelError(f"{path}, given for {name}, is not a file. Check the path.")
+    try:
+        video = open_video(file, name, Place(path, field=name))
+        if len(video):
+            # A file that was cut short may still have its index.
+            video.read([0, len(video) - 1])
+    except DamagedDataError as damage:
+        raise DamagedDataError(damage.place, damage.problem, "Give a sound mp4 file.") from damage
+    return video

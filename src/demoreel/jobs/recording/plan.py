@@ -1,0 +1,209 @@
+"""A recording as a dataset, and the forms in which its writer can copy the cameras."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from demoreel.contract.options import WriteOptions
+from demoreel.edit.vectors import set_action, set_state
+from demoreel.formats.registry import find_writer
+from demoreel.jobs.preparing import prepare_options
+from demoreel.jobs.recording.base import INHERITED, RECORD, RECORDING, Base, camera_form
+from demoreel.jobs.recording.draft import Draft
+from demoreel.jobs.recording.fields import TASK, with_vectors
+from demoreel.jobs.recording.saved import RecordedSource, Saved
+from demoreel.jobs.recording.setup import Setup
+from demoreel.jobs.recording.tracks import Form, plain_form
+from demoreel.media.codecs import VideoSettings
+from demoreel.media.video import EpisodeEncoder, check_encoder
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.notes import Note
+from demoreel.model.provenance import Placement
+from demoreel.model.schema import Schema
+
+_JPEG_FORMS = frozenset({Form.JPEG, Form.SWAPPED_JPEG})
+_SWAPS_JPEG = ("aloha",)
+"""Targets whose JPEG files have red and blue exchanged."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    setup: Setup
+    destination: Path
+    base: Dataset | None
+    """The finished episodes, under the names that `setup` has."""
+
+    @classmethod
+    def settle(cls, setup: Setup, destination: Path, base: Base | None) -> Plan:
+        """Raises now what the writer would on closing. Forms that `setup` lacks are chosen."""
+        earlier = base.named_as([field.name for field in setup.fields]) if base else None
+        if earlier is not None:
+            setup = replace(setup, fields=_continued(setup, earlier))
+        fields = [field for field in setup.fields if field is not setup.instruction]
+        plain = replace(setup, forms={field.name: plain_form(field) for field in fields})
+        placements = cls(plain, destination, earlier)._try_writer()
+        chosen = {
+            field.name: _form(field, placements, setup.settings.target)
+            if earlier is None
+            else camera_form(earlier, field) or plain_form(field)
+            for field in fields
+        }
+        if setup.settings.options.lossless and _JPEG_FORMS.intersection(chosen.values()):
+            raise UsageError(
+                f"{destination} holds JPEG frames, which cannot be lossless. Leave quality= out, "
+                "or record to another path."
+            )
+        return cls(replace(setup, forms=chosen | dict(setup.forms)), destination, earlier)
+
+    @property
+    def options(self) -> WriteOptions:
+        """A writer copies only what it is not told how to encode."""
+        options, forms = self.setup.settings.options, set(self.setup.forms.values())
+        if self.base is not None:
+            return replace(options, codec=None, quality=None, jpeg_quality=None)
+        if Form.VIDEO in forms and self.setup.settings.target.startswith("lerobot"):
+            return replace(options, codec=None, quality=None)
+        if forms & _JPEG_FORMS:
+            return replace(options, quality=None, jpeg_quality=None)
+        return options
+
+    def encoders(self) -> dict[str, EpisodeEncoder]:
+        videos = {field.name: self._video_settings(field) for field in self._stored_as(Form.VIDEO)}
+        for settings in set(videos.values()):
+            check_encoder(settings)
+        return {name: EpisodeEncoder(settings) for name, settings in videos.items()}
+
+    def dataset(self, spool: Path, folders: Sequence[Path]) -> Dataset:
+        """The base's episodes, then the saved ones."""
+        settings, base, instruction = self.setup.settings, self.base, self.setup.instruction
+        tasks = False
+        splits = {name: list(members) for name, members in base.splits.items()} if base else {}
+        # A dataset that is all one split stays so.
+        usual = [n for n, members in splits.items() if len(members) == len(base or ())][:1]
+        for number, saved in enumerate(map(Saved.read, folders), len(base or ())):
+            tasks = tasks or any(text is not None for text, _ in saved.tasks)
+            for name in saved.splits or usual:
+                splits.setdefault(name, []).append(number)
+        added = [replace(TASK, optional=bool(base))] if tasks and instruction is TASK else []
+        if base is None:
+            schema, notes = with_vectors([*map(self._flagged, self.setup.fields), *added])
+        else:
+            schema, notes = Schema([*base.schema.values(), *added], base.schema.vectors), []
+        dataset = Dataset(
+            RecordedSource(base, tuple(folders), schema, instruction.name),
+            range(len(base or ()) + len(folders)),
+            schema,
+            name=self.destination.name if base is None else base.name,
+            format=self._own_format() if base is None else base.format,
+            path=spool,
+            fps=settings.fps,
+            robot=settings.robot,
+            splits=splits,
+            attrs={} if base is None else base.attrs,
+            side_files={} if base is None else base.side_files,
+            notes=(*notes, *self._loss_notes()),
+            edits=({"edit": RECORD, **{name: getattr(settings, name) for name in INHERITED}},),
+            provenance=None if base is None else base.provenance,
+        )
+        dataset = set_action(dataset, settings.action) if settings.action else dataset
+        return set_state(dataset, settings.state) if settings.state else dataset
+
+    def _own_format(self) -> str:
+        """Names that are LeRobot's already must stay, though its usual ones would move them."""
+        settings = self.setup.settings
+        if not settings.target.startswith("lerobot") or settings.names or settings.images:
+            return RECORDING
+        fields = self.setup.fields
+        pictures = [f.name for f in fields if f.role in (Role.CAMERA, Role.DEPTH)]
+        fitting = all(name.startswith("observation.") for name in pictures)
+        fitting = fitting and not any("/" in field.name for field in fields)
+        moved = [
+            field
+            for field in fields
+            if field.name.startswith(("observation.", "action."))
+            and field.name != "observation.state"
+            and not (field.name in pictures and field.name.startswith("observation.images."))
+        ]
+        return settings.target if fitting and moved else RECORDING
+
+    def _flagged(self, field: Field) -> Field:
+        form = self.setup.forms.get(field.name, Form.RAW)
+        return replace(field, video=form is Form.VIDEO, encoded=form.is_images)
+
+    def _stored_as(self, *forms: Form) -> list[Field]:
+        return [field for field in self.setup.fields if self.setup.forms.get(field.name) in forms]
+
+    def _video_settings(self, field: Field) -> VideoSettings:
+        given = self.setup.settings
+        height, width = field.known_shape[:2]
+        codec, quality = given.codec or "h264", given.quality or "normal"
+        return VideoSettings(codec, quality, height, width, given.fps or 1)
+
+    def _loss_notes(self) -> Iterator[Note]:
+        text = "frames given as arrays were encoded with loss as they were recorded"
+        for video in map(self._video_settings, self._stored_as(Form.VIDEO)[:1]):
+            if not video.keeps_rgb:
+                yield Note("note", f"{text} ({video.codec}, {video.quality} quality)")
+        if self._stored_as(*_JPEG_FORMS):
+            yield Note("note", f"{text} (JPEG, quality {self.setup.settings.options.jpeg_level})")
+
+    def _try_writer(self) -> Sequence[Placement]:
+        """On a blank episode that is then thrown away."""
+        blank = {
+            field.name: np.full(
+                (1, *(1 if size is None else size for size in field.shape)),
+                "" if field.is_text else 0,
+                field.dtype,
+            )
+            for field in self.setup.fields
+            if field.name in self.setup.forms
+        }
+        with tempfile.TemporaryDirectory(prefix="demoreel-") as scratch:
+            folder = Path(scratch) / "trial"
+            draft = Draft(folder, self.setup, {})
+            draft.append(blank, ["trial"], 1)
+            draft.finish(draft.describe(None, (), {}, {}))
+            dataset = replace(self.dataset(folder, [folder]), path=self.destination)
+            target = self.setup.settings.target
+            options = prepare_options(self.options, dataset, target, self.destination)
+            return find_writer(target)(dataset, options).placements
+
+
+def _form(field: Field, placements: Sequence[Placement], target: str) -> Form:
+    for place in placements if field.role is Role.CAMERA else ():
+        if place.field == field.name and place.kind == "video":
+            return Form.VIDEO
+        if place.field == field.name and place.kind == "images" and "raw" not in place.form:
+            if "jpeg" not in place.form.lower():
+                return Form.PNG
+            return Form.SWAPPED_JPEG if target in _SWAPS_JPEG else Form.JPEG
+    return plain_form(field)
+
+
+def _continued(setup: Setup, base: Dataset) -> list[Field]:
+    """The base's fields, once those of `setup` are known to be among them."""
+    given: Mapping[str, Field] = {field.name: field for field in setup.fields}
+    for name, field in base.schema.items():
+        other = given.get(name)
+        if other is None or field.role is Role.INSTRUCTION:
+            continue
+        if other.dtype != field.dtype or (other.size, other.varies) != (field.size, field.varies):
+            raise UsageError(
+                f"{name} is {field.dtype_name} {shape_text(field.shape)} in {base.path}, not "
+                f"{other.dtype_name} {shape_text(other.shape)}. Record it as that."
+            )
+    needed = [n for n, f in base.schema.items() if not (f.optional or f.role is Role.INSTRUCTION)]
+    odd = [name for name in given if name not in base.schema and name != setup.instruction.name]
+    if odd := odd or [name for name in needed if name not in given]:
+        raise UsageError(
+            f"{odd[0]} is in only one of this recording and {base.path}, which has: "
+            f"{', '.join(base.schema)}. Record those fields, or record to another path."
+        )
+    return list(base.schema.values())

@@ -1,0 +1,127 @@
+"""A saved episode's folder, and a source of episodes over a dataset's and such folders."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.attributes import decode_attributes
+from demoreel.jobs.recording.tracks import Form, open_track
+from demoreel.model.column import ArrayColumn, Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode, Origin
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import TEXT, Field
+from demoreel.model.schema import Schema
+from demoreel.storage.durable import read_own_json
+from demoreel.storage.source_file import stamp_files
+
+RECEIPT = "episode.json"
+BULK = "attributes.bin"
+
+
+@dataclass(frozen=True)
+class Saved:
+    length: int
+    files: Mapping[str, str]
+    """By field. The suffix is the `Form`."""
+    tasks: Sequence[tuple[str | None, int]]
+    """Runs of steps with one instruction, or with none."""
+    splits: Sequence[str]
+    attrs: Sequence[str]
+    final: Sequence[str]
+    """These two as `AttributeEncoder` gives them."""
+
+    def write(self, folder: Path) -> None:
+        (folder / RECEIPT).write_text(json.dumps(asdict(self)), encoding="ascii")
+
+    @classmethod
+    def read(cls, folder: Path) -> Saved:
+        try:
+            return cls(**read_own_json(folder / RECEIPT))
+        except TypeError as error:
+            raise DamagedDataError(
+                Place(folder / RECEIPT),
+                "the file is missing or damaged",
+                "Move its folder away to go on without this episode.",
+            ) from error
+
+
+@dataclass(frozen=True)
+class RecordedSource:
+    """The episodes of `base`, then those in `folders`."""
+
+    base: Dataset | None
+    folders: Sequence[Path]
+    schema: Schema
+    instruction: str
+
+    def episode(self, number: int) -> Episode:
+        if self.base and number < len(self.base):
+            episode = self.base[number]
+            return episode.changed(origin=Origin(number, "", mirrored=episode.origin.mirrored))
+        folder = self._folder(number)
+        saved, place = Saved.read(folder), Place(folder, number)
+        columns: dict[str, Callable[[], Column]] = {}
+        for name, field in self.schema.items():
+            if file := saved.files.get(name):
+                form = Form(file.rpartition(".")[2])
+                where = Place(folder / file, number, name)
+                columns[name] = partial(open_track, folder / file, form, field, saved.length, where)
+            elif name == self.instruction:
+                columns[name] = partial(_tasks, field, saved.tasks, place.within(name))
+        attrs, final = (partial(_decoded, part, folder) for part in (saved.attrs, saved.final))
+        return Episode(saved.length, columns, attrs, Origin(number, ""), final)
+
+    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
+        return [
+            self.base.source.stored_bytes([self.base.numbers[number]])[0]
+            if self.base and number < len(self.base)
+            else sum(path.stat().st_size for path in self._folder(number).iterdir())
+            for number in numbers
+        ]
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
+        old = self._old(numbers)
+        known = self.base.source.lengths(list(old.values()), most_bytes) if self.base else []
+        if known is None:
+            return None
+        lengths = dict(zip(old, known, strict=True))
+        return [lengths[n] if n in old else Saved.read(self._folder(n)).length for n in numbers]
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        return self.base.source.find_damage(list(self._old(numbers).values())) if self.base else []
+
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        old = self._old(numbers)
+        earlier = self.base.source.fingerprint(list(old.values())) if self.base and old else None
+        return stamp_files((self._folder(n) / RECEIPT for n in numbers if n not in old), earlier)
+
+    def _old(self, numbers: Sequence[int]) -> dict[int, int]:
+        """The base's own numbers for those that are its."""
+        base = self.base
+        return {n: base.numbers[n] for n in numbers if n < len(base)} if base else {}
+
+    def _folder(self, number: int) -> Path:
+        return self.folders[number - len(self.base or ())]
+
+
+def _tasks(field: Field, runs: Sequence[tuple[str | None, int]], place: Place) -> Column:
+    texts = np.array([text or "" for text, _ in runs], TEXT)
+    steps = np.repeat(texts, [count for _, count in runs])
+    return ArrayColumn(field, steps.reshape(-1, *field.known_shape), place)
+
+
+def _decoded(encoded: Sequence[str], folder: Path) -> dict[str, Any]:
+    def read(offset: int, size: int) -> bytes:
+        with (folder / BULK).open("rb") as bulk:
+            bulk.seek(offset)
+            return bulk.read(size)
+
+    return decode_attributes(encoded[0], encoded[1], read, Place(folder / BULK))

@@ -1,0 +1,51 @@
+"""Videos that exist already."""
+
+import numpy as np
+import pytest
+
+from demoreel import DemoreelError, UsageError
+from support.outputs import Output, expected_paint
+from support.recording import CAMERA, arrays, assert_holds, packets_in, record, start, write_video
+
+
+@pytest.mark.parametrize("format", ["lerobot", "lerobot-v2.1"])
+def test_an_mp4_is_adopted_without_re_encoding(tmp_path, format):
+    video = write_video(tmp_path / "camera.mp4", 0, 60)
+    original = packets_in(video)
+    with start(tmp_path / "out", format) as recorder:
+        recorder.add_episode({CAMERA: video, "action": np.zeros((60, 7), "float32")}, task="wave")
+        write_video(video, 9, 5)
+    assert packets_in(*(tmp_path / "out").rglob("*.mp4")) == original
+    if format == "lerobot":
+        assert Output(tmp_path / "out").painted(CAMERA) == expected_paint([60])
+
+
+@pytest.mark.parametrize("format", ["lerobot", "rlds", "zarr"])
+def test_videos_and_frames_mix(tmp_path, format):
+    videos = [write_video(tmp_path / f"{episode}.mp4", episode, 7) for episode in (0, 2)]
+    with start(tmp_path / "out", format) as recorder:
+        recorder.add_episode(arrays(0, 7) | {CAMERA: str(videos[0]), "task": "task 0"})
+        record(recorder, 1, 4)
+        recorder.add_episode(arrays(2, 7) | {CAMERA: videos[1]}, task="task 2")
+    assert_holds(tmp_path / "out", [7, 4, 7])
+
+
+def test_a_video_that_does_not_fit_is_refused_and_the_rest_is_kept(tmp_path):
+    cut = write_video(tmp_path / "cut.mp4", 1, 50, movflags="faststart")
+    cut.write_bytes(cut.read_bytes()[:-200])
+    (tmp_path / "text.mp4").write_text("not a video")
+    refused = [
+        (write_video(tmp_path / "short.mp4", 1, 48), r"48 frames in .*short\.mp4, and .* 50 steps"),
+        (write_video(tmp_path / "large.mp4", 1, 50, size=48), r"large\.mp4 is 48x48x3"),
+        (cut, r"cut\.mp4"),
+        (tmp_path / "text.mp4", r"text\.mp4"),
+        (tmp_path / "absent.mp4", r"absent\.mp4, given for .*top, is not a file"),
+    ]
+    with start(tmp_path / "out") as recorder:
+        record(recorder, 0, 3)
+        for video, message in refused:
+            with pytest.raises(DemoreelError, match=message):
+                recorder.add_episode(arrays(1, 50) | {CAMERA: video})
+        with pytest.raises(UsageError, match="action is not a camera"):
+            recorder.add_episode(arrays(1, 48) | {"action": tmp_path / "short.mp4"})
+    assert_holds(tmp_path / "out", [3])

@@ -1,0 +1,238 @@
+"""No saved episode is lost or doubled, whatever happens and whenever."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import demoreel
+from demoreel import DemoreelError, Role, UsageError
+from demoreel.jobs.recording import tracks
+from support.memory import numbered
+from support.outputs import digests
+from support.recording import arrays, assert_holds, frame, packets_in, record, start
+
+KILLED = """
+import os, signal, sys
+from pathlib import Path
+from support.recording import frame, record, start
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def run(path, format, moment):
+    recorder = start(path, format, resume=True)
+    record(recorder, recorder.episodes, 4)
+    record(recorder, recorder.episodes, 3)
+    for step in range(5):
+        recorder.add_frame(frame(9, step))
+    if moment == "recording":
+        die()
+    if moment == "saving":
+        Path.rename = die
+        recorder.save_episode()
+    recorder.discard_episode()
+    for method in ("rename", "replace"):
+        def watched(source, target, move=getattr(Path, method)):
+            if moment == f"before {Path(target).name}":
+                die()
+            move(source, target)
+            if moment == f"after {Path(target).name}":
+                die()
+            return Path(target)
+        setattr(Path, method, watched)
+    recorder.close()
+
+# Forked, so that the imports are paid for once.
+import demoreel.api.recording
+arguments = iter(sys.argv[1:])
+for case in zip(arguments, arguments, arguments):
+    if not (child := os.fork()):
+        run(*case)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+"""
+# Format, name, whether a finished episode is there, and when the process is killed.
+KILLS = [
+    ("lerobot", "out", False, "recording"),
+    ("lerobot", "out", False, "saving"),
+    ("lerobot", "out", False, "before report.json"),
+    ("lerobot", "out", False, "after out"),
+    ("lerobot", "out", True, "recording"),
+    ("lerobot", "out", True, "after replaced"),
+    ("lerobot", "out", True, "after out"),
+    ("lerobot", "out", True, "before written"),
+    ("lerobot", "out", True, "after written"),
+    ("rlds", "out", False, "recording"),
+    ("zarr", "out.zip", True, "after replaced"),
+    ("zarr", "out.zip", True, "after out.zip"),
+]
+
+
+@pytest.fixture(scope="module")
+def killed(tmp_path_factory):
+    paths, arguments = {}, []
+    for case in KILLS:
+        format, name, finished, moment = case
+        paths[case] = tmp_path_factory.mktemp("killed") / name
+        if finished:
+            with start(paths[case], format) as recorder:
+                record(recorder, 0, 2)
+            if paths[case].is_dir():
+                (paths[case] / ".gitattributes").write_text("*.mp4 filter=lfs")
+        arguments += [str(paths[case]), format, moment]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    command = [sys.executable, "-c", KILLED, *arguments]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert result.stdout.split() == [str(-signal.SIGKILL)] * len(KILLS), result.stderr
+    return paths
+
+
+@pytest.mark.parametrize("case", KILLS, ids=lambda case: " ".join(map(str, case)))
+def test_after_kill_9_resuming_has_each_saved_episode_once(killed, case):
+    path, lengths = killed[case], [2, 4, 3] if case[2] else [4, 3]
+    with demoreel.create(path, resume=True, workers=1) as recorder:
+        assert recorder.episodes == len(lengths)
+        record(recorder, len(lengths), 5)
+    assert assert_holds(path, [*lengths, 5]).format == case[0]
+    assert not list(path.parent.glob("*partial"))
+    if case[2] and path.is_dir():
+        assert (path / ".gitattributes").read_text() == "*.mp4 filter=lfs"
+
+
+def fail_after(recorder, episode, length, error):
+    with recorder:
+        record(recorder, episode, length)
+        recorder.add_frame(frame(9, 0))
+        raise error
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_an_exception_loses_only_the_unsaved_episode(tmp_path, error):
+    with pytest.raises(error):
+        fail_after(start(tmp_path / "out"), 0, 3, error)
+    assert_holds(tmp_path / "out", [3])
+
+
+@pytest.fixture
+def unfinished(tmp_path):
+    """A dataset of episode 0, and a recording of episode 1 that was to replace it."""
+    with start(tmp_path / "out") as recorder:
+        record(recorder, 0, 2)
+    with pytest.raises(RuntimeError):
+        fail_after(start(tmp_path / "out", overwrite=True), 1, 3, RuntimeError)
+    return tmp_path / "out"
+
+
+def test_a_failed_recording_replaces_nothing_until_it_is_resumed(unfinished):
+    assert_holds(unfinished, [2])
+    for options in ({}, {"overwrite": True}):
+        with pytest.raises(DemoreelError, match="holds 1 episode of an unfinished recording"):
+            start(unfinished, **options)
+    with pytest.raises(UsageError, match=r"has fps=10\.0, so it cannot go on with fps=30"):
+        start(unfinished, resume=True, fps=30)
+    with pytest.raises(UsageError, match="not recorded with action as it is declared"):
+        start(unfinished, resume=True, schema={"action": {"dtype": "float32", "shape": [9]}})
+    start(unfinished, resume=True).close()
+    assert_holds(unfinished, {1: 3})
+
+
+def test_an_unfinished_recording_can_be_closed_in_another_format(unfinished):
+    start(unfinished, "zarr", resume=True).close()
+    assert assert_holds(unfinished, {1: 3}).format == "zarr"
+
+
+def test_a_damaged_episode_is_named_and_can_be_left_out(unfinished):
+    recorder = start(unfinished, resume=True)
+    record(recorder, 2, 4)
+    (raw, *_) = unfinished.parent.glob("*/episodes/000000/*.raw")
+    raw.write_bytes(b"")
+    with pytest.raises(DemoreelError, match=r"cut short.*saved episodes are safe"):
+        recorder.close()
+    assert len(start(unfinished, resume=True).close(skip_bad=True).skipped) == 1
+    assert_holds(unfinished, {2: 4})
+
+
+def test_an_interrupt_inside_add_frame_leaves_the_steps_before_it(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with start(tmp_path / "out") as recorder:
+        for step in range(3):
+            recorder.add_frame(frame(0, step))
+        with monkeypatch.context() as patch:
+            patch.setattr(tracks._Raw, "append", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                recorder.add_frame(frame(0, 3))
+        with pytest.raises(UsageError, match="interrupted"):
+            recorder.add_frame(frame(0, 3))
+        recorder.save_episode("task 0")
+    assert_holds(tmp_path / "out", [3])
+
+
+@pytest.mark.parametrize("format", ["lerobot", "rlds", "zarr"])
+def test_a_full_disk_loses_only_the_unsaved_episode(tmp_path, format):
+    long = arrays(9, 200)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with start(tmp_path / "out", format) as recorder:
+        record(recorder, 0, 2)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+        try:
+            with pytest.raises(DemoreelError, match="Only an unsaved episode is lost"):
+                recorder.add_episode(long)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        record(recorder, 1, 3)
+    assert_holds(tmp_path / "out", [2, 3])
+
+
+def test_appending_copies_the_old_video_and_keeps_other_files(tmp_path):
+    out = tmp_path / "out"
+    with start(out) as recorder:
+        record(recorder, 0, 5)
+    (out / ".git").mkdir()
+    (out / ".git/HEAD").write_text("main")
+    (out / "README.md").write_text("notes")
+    before, packets = digests(out), packets_in(*out.rglob("*.mp4"))
+    assert start(out, resume=True).close() is None
+    with start(out, resume=True) as recorder:
+        with pytest.raises(UsageError, match="action is 2 a step here"):
+            recorder.add_frame(frame(1, 0) | {"action": np.zeros(2, "float32")})
+        record(recorder, 1, 3)
+        assert digests(out) == before
+    assert_holds(out, [5, 3])
+    assert packets_in(*sorted(out.rglob("*.mp4")))[:5] == packets
+    assert [(out / name).read_text() for name in (".git/HEAD", "README.md")] == ["main", "notes"]
+
+
+def test_only_lerobot_and_recorded_datasets_are_added_to(tmp_path):
+    demoreel.write(numbered([2]), tmp_path / "out", "zarr", workers=1)
+    with pytest.raises(UsageError, match="demoreel merge"):
+        start(tmp_path / "out", resume=True)
+
+
+def test_a_real_dataset_is_added_to(samples, tmp_path):
+    original = demoreel.open(samples / "lerobot/cr5")
+    shutil.copytree(original.path, tmp_path / "out", copy_function=shutil.copyfile)
+    for folder in [tmp_path / "out", *(p for p in tmp_path.rglob("*") if p.is_dir())]:
+        folder.chmod(0o755)
+    (task,) = original.schema.with_role(Role.INSTRUCTION)
+    steps = {name: column[:3] for name, column in original[0].items() if name != task.name}
+    with demoreel.create(tmp_path / "out", resume=True, workers=1) as recorder:
+        assert recorder.add_episode(steps, task="once more") == 5
+    grown = demoreel.open(tmp_path / "out")
+    assert (grown.format, grown[5].length, grown[5][task.name][2]) == (
+        original.format,
+        3,
+        "once more",
+    )
+    result = demoreel.diff(original, grown[:5])
+    assert result.identical, result
+    cameras = [field.name for field in grown.schema.with_role(Role.CAMERA)]
+    assert {grown[5][name].stored().packets().stream.codec for name in cameras} == {"av1"}
