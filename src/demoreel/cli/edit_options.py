@@ -2,34 +2,227 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import demoreel
-from demoreel.cli.command import Function, option_group, value
+from demoreel.cli.command import Function, flag, option_group, value
+from demoreel.model.errors import UsageError
 
 if TYPE_CHECKING:
     from demoreel.model.dataset import Dataset
 
-_choosing = option_group(
-    "Choosing episodes",
-    split=value("NAME", "Only this split."),
-    episodes=value("0-9,15", "Only these source numbers, inclusive."),
-)
-_fields = option_group(
-    "Fields",
-    action=value("A,B,C", "Fields to join into the action, in order."),
-    state=value("A,B,C", "Fields to join into the state, in order."),
-)
+Options = Mapping[str, Any]
+
+
+def _repeatable(metavar: str, text: str, **settings: Any) -> dict[str, Any]:
+    return value(metavar, text, multiple=True, **settings)
+
+
+_GROUPS = {
+    "Choosing episodes": {
+        "split": value("NAME", "Only this split."),
+        "episodes": value("0-9,15", "Only these source numbers, inclusive."),
+        "delete": _repeatable("0-9,15", "Leave out these source numbers."),
+        "task_matches": value("REGEX", "Only episodes with this in an instruction."),
+        "min_length": value("STEPS", "Only episodes at least this long.", type=int),
+        "marks": value("FILE", "Apply the marks that `demoreel view` saved."),
+    },
+    "Correcting": {
+        "flip_vertical": _repeatable("CAMERAS", "Exchange top and bottom. Names, or all."),
+        "flip_horizontal": _repeatable("CAMERAS", "Exchange left and right, in pictures only."),
+        "rotate_180": _repeatable("CAMERAS", "Give a half turn."),
+        "swap_red_blue": _repeatable("CAMERAS", "Exchange red and blue."),
+        "task": value("TEXT", "The instruction of every episode."),
+        "tasks_from": value("FILE", "Instructions from CSV or JSON."),
+    },
+    "Time": {
+        "trim": value("A:B", "Keep these steps, as in a slice: 10:200 or 10:-5."),
+        "trim_idle": flag("Cut the motionless start and end."),
+        "idle_threshold": value("X", "What counts as motion, in the field's unit.", type=float),
+        "idle_fields": _repeatable("FIELDS", "What to watch. By default the state and action."),
+        "shift_actions": value("N", "Give each step the action from N steps later.", type=int),
+        "resample": value("HZ", "Lower the rate, by dropping steps.", type=float),
+        "delta": _repeatable("FIELDS", "What --resample sums, as action[0:6], or none."),
+    },
+    "Fields": {
+        "drop": _repeatable("FIELDS", "Leave these out."),
+        "rename": _repeatable("OLD=NEW", "Rename a field."),
+        "action": value("A,B,C", "Fields to join into the action, in order."),
+        "state": value("A,B,C", "Fields to join into the state, in order."),
+        "affine": _repeatable("FIELD=A,B", "Turn x into A*x+B, as in action[6]=-1,1."),
+        "to_delta": _repeatable(
+            "[FIELD[=STATE]]",
+            "Subtract the state from the action, or from action[0:6].",
+            is_flag=False,
+            flag_value="action",
+        ),
+    },
+    "Sizes and splits": {
+        "resize": _repeatable("[CAMERAS=]HxW", "Resize all pictures, or these."),
+        "fit": value("HOW", "stretch (the default), crop or pad."),
+        "make_split": _repeatable("val=0.1", "Draw a split at random. The rest is train."),
+        "split_seed": value("N", "For --make-split. 0 by default.", type=int),
+    },
+}
+EDIT_OPTIONS = tuple(name for group in _GROUPS.values() for name in group)
+
+_NEEDS = {
+    "idle_threshold": "trim_idle",
+    "idle_fields": "trim_idle",
+    "delta": "resample",
+    "fit": "resize",
+    "split_seed": "make_split",
+}
+_PICTURE_EDITS = ("flip_vertical", "flip_horizontal", "rotate_180", "swap_red_blue")
+_SIZE = re.compile(r"([0-9]{1,9})(?:\s*[x,*\N{MULTIPLICATION SIGN}]\s*([0-9]{1,9}))?", re.I)
 
 
 def edit_options(function: Function) -> Function:
-    return _choosing(_fields(function))
+    for heading, options in reversed(_GROUPS.items()):
+        function = option_group(heading, **options)(function)
+    return function
+
+
+def given_options(options: Options) -> dict[str, Any]:
+    """Those that were on the command line."""
+    return {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
+
+
+def flag_name(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
 
 
 def apply_edits(dataset: Dataset, **options: Any) -> Dataset:
-    dataset = demoreel.edit.select(dataset, split=options["split"], episodes=options["episodes"])
-    if options["action"] is not None:
-        dataset = demoreel.edit.set_action(dataset, options["action"])
-    if options["state"] is not None:
-        dataset = demoreel.edit.set_state(dataset, options["state"])
+    given = given_options(options)
+    for option, needed in _NEEDS.items():
+        if option in given and needed not in given:
+            raise UsageError(f"{flag_name(option)} does nothing without {flag_name(needed)}.")
+    if not given:
+        return dataset
+    for stage in (_choose, _correct, _change_time, _change_fields, _finish):
+        dataset = stage(dataset, given)
     return dataset
+
+
+def _choose(dataset: Dataset, given: Options) -> Dataset:
+    edit, whole = demoreel.edit, dataset
+    dataset = edit.select(dataset, split=given.get("split"), episodes=given.get("episodes"))
+    if "delete" in given:
+        dataset = edit.delete(dataset, ",".join(given["delete"]))
+    conditions = {name: given.get(name) for name in ("task_matches", "min_length")}
+    dataset = edit.select(dataset, **conditions)
+    if "marks" in given:
+        dataset = edit.apply_marks(dataset, given["marks"])
+    if dataset.edits != whole.edits:
+        # After a choice an edit cannot tell a wrong number from one that was left out.
+        edit.delete(whole, ",".join(given["delete"]) if "delete" in given else [])
+        for option, apply in (("marks", edit.apply_marks), ("tasks_from", edit.set_tasks)):
+            if option in given:
+                apply(whole, given[option])
+    return dataset
+
+
+def _correct(dataset: Dataset, given: Options) -> Dataset:
+    for name in _PICTURE_EDITS:
+        if name in given:
+            dataset = getattr(demoreel.edit, name)(dataset, ",".join(given[name]))
+    if "task" in given:
+        dataset = demoreel.edit.set_task(dataset, given["task"])
+    if "tasks_from" in given:
+        dataset = demoreel.edit.set_tasks(dataset, given["tasks_from"])
+    return dataset
+
+
+def _change_time(dataset: Dataset, given: Options) -> Dataset:
+    from demoreel.edit.naming import parse_slice
+
+    edit = demoreel.edit
+    if "trim" in given:
+        if (steps := parse_slice(given["trim"])) is None:
+            raise _unreadable("trim", given["trim"], "10:200, 10: or :-5")
+        dataset = edit.trim(dataset, steps.start, steps.stop)
+    if "trim_idle" in given:
+        dataset = edit.trim_idle(
+            dataset, given.get("idle_threshold"), _joined(given, "idle_fields")
+        )
+    if "shift_actions" in given:
+        dataset = edit.shift_actions(dataset, given["shift_actions"])
+    if "resample" in given:
+        dataset = edit.resample(dataset, given["resample"], _joined(given, "delta"))
+    return dataset
+
+
+def _change_fields(dataset: Dataset, given: Options) -> Dataset:
+    edit = demoreel.edit
+    if "drop" in given:
+        dataset = edit.drop(dataset, ",".join(given["drop"]))
+    if "rename" in given:
+        dataset = edit.rename(dataset, assignments("rename", given["rename"], "top=front"))
+    if "action" in given:
+        dataset = edit.set_action(dataset, given["action"])
+    if "state" in given:
+        dataset = edit.set_state(dataset, given["state"])
+    for text in given.get("affine", ()):
+        dimensions, _, numbers = text.rpartition("=")
+        terms = list(_numbers("affine", text, numbers.split(","), "action[6]=-1,1"))
+        if not dimensions or len(terms) > 2:
+            raise _unreadable("affine", text, "action[6]=-1,1")
+        dataset = edit.affine(dataset, dimensions, *terms)
+    for text in given.get("to_delta", ()):
+        dimensions, _, reference = text.partition("=")
+        dataset = edit.to_delta(dataset, dimensions, reference or None)
+    return dataset
+
+
+def _finish(dataset: Dataset, given: Options) -> Dataset:
+    from demoreel.edit.naming import find_pictures
+
+    resized: set[str] = set()
+    # A size for named cameras goes before the one for all, so that none is resized twice.
+    for text in sorted(given.get("resize", ()), key=lambda text: "=" not in text):
+        cameras, _, size = text.rpartition("=")
+        if not (match := _SIZE.fullmatch(size.strip())):
+            raise _unreadable("resize", text, "224x224 or wrist=120x160, height first")
+        sides = (int(match[1]), int(match[2] or match[1]))
+        found = find_pictures(dataset.schema, cameras or None, "--resize")
+        names = [field.name for field in found if field.name not in resized]
+        if not names:
+            raise UsageError(f"--resize {text} names cameras that have a size already. Give one.")
+        dataset = demoreel.edit.resize(dataset, sides, given.get("fit", "stretch"), names)
+        resized.update(names)
+    if "make_split" in given:
+        texts = assignments("make_split", given["make_split"], "val=0.1")
+        numbers = _numbers("make_split", ",".join(given["make_split"]), texts.values(), "val=0.1")
+        fractions = dict(zip(texts, numbers, strict=True))
+        dataset = demoreel.edit.make_split(dataset, fractions, given.get("split_seed", 0))
+    return dataset
+
+
+def _joined(given: Options, option: str) -> str | None:
+    return ",".join(given[option]) if option in given else None
+
+
+def assignments(option: str, texts: Iterable[str], example: str) -> dict[str, str]:
+    """From `a=b,c=d`, given once or several times."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        for item in text.split(","):
+            name, _, assigned = (part.strip() for part in item.partition("="))
+            if not name or not assigned or name in pairs:
+                raise _unreadable(option, text, f"{example}, each name once")
+            pairs[name] = assigned
+    return pairs
+
+
+def _numbers(option: str, text: str, items: Iterable[str], example: str) -> Iterator[float]:
+    for item in items:
+        try:
+            yield float(item[:-1]) / 100 if item.endswith("%") else float(item)
+        except ValueError:
+            raise _unreadable(option, text, example) from None
+
+
+def _unreadable(option: str, text: str, example: str) -> UsageError:
+    return UsageError(f"{flag_name(option)} cannot read {text!r}. Give it as {example}.")

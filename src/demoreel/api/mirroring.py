@@ -1,0 +1,196 @@
+"""`demoreel.mirror_files`: mirrored ALOHA files beside their originals, as ACT++'s script wrote."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from demoreel import edit
+from demoreel.api import reading
+from demoreel.api.paths import PathLike, local_path
+from demoreel.contract.options import WriteOptions
+from demoreel.edit.naming import Names
+from demoreel.formats.registry import find_target
+from demoreel.jobs.local import LocalExecutor
+from demoreel.jobs.processes import usable_cpus
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.field import Role
+from demoreel.model.notes import Note
+from demoreel.model.wording import counted, number_ranges
+from demoreel.review.progress import StderrProgress
+from demoreel.review.render.side_by_side import write_side_by_side
+from demoreel.storage.durable import sync
+from demoreel.storage.staging import Staging
+
+_EPISODE = re.compile(r"episode_(0|[1-9][0-9]{0,17})\.hdf5")
+_DRAFTS = ".mirror"
+_PREVIEW_FPS = 10.0
+"""Where the rate is not known."""
+
+
+def mirror_files(
+    dataset_dir: PathLike,
+    num_episodes: int | None = None,
+    *,
+    spec: PathLike = "aloha",
+    keep: Names = (),
+    keep_instructions: bool = False,
+    jpeg_quality: int = 50,
+    fps: float | None = None,
+    bgr: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> list[Path]:
+    """Write `mirror_episode_<i>.hdf5` beside each `episode_<i>.hdf5`, and a video of the first.
+
+    Each file appears only once it is whole. One that is there already stays unless `overwrite`
+    is set, so the same call carries on after an interruption. Returns the files it wrote.
+
+    Args:
+        num_episodes: Mirror episodes 0 to N - 1, which must all be there. By default, all.
+        jpeg_quality: For raw frames. JPEG frames are flipped as they are.
+    """
+    if workers is not None and workers < 1:
+        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    folder = local_path(dataset_dir)
+    options = WriteOptions(native=True, jpeg_quality=jpeg_quality)
+    staging = Staging(folder / _DRAFTS)
+    tasks: list[_Task] = []
+    notes: list[Note] = []
+    for index, number in enumerate(_episode_numbers(folder, num_episodes)):
+        original = _open_episode(folder / f"episode_{number}.hdf5", fps, bgr)
+        mirrored = edit.mirror(original, spec, keep=keep, keep_instructions=keep_instructions)
+        if index == 0 and mirrored.schema.with_role(Role.CAMERA):
+            tasks.append(_Task(mirrored, folder / f"episode_{number}_mirror_video.mp4", None))
+        tasks.append(_Task(mirrored, folder / f"mirror_episode_{number}.hdf5", options))
+        notes += _writer(mirrored, options).notes
+    if not overwrite and (present := [task for task in tasks if os.path.lexists(task.path)]):
+        text = f"left as found: {counted(len(present), 'file')}, such as {present[-1].path.name}"
+        notes.append(Note("warning", f"{text}; --overwrite writes them again"))
+        tasks = [task for task in tasks if not os.path.lexists(task.path)]
+    with StderrProgress(quiet) as progress:
+        progress.announce(notes)
+        if tasks and not dry_run:
+            with _writing(folder), staging.locked():
+                try:
+                    staging.clear()
+                    staging.output.mkdir(exist_ok=True)
+                    _run(tasks, staging.output, workers or usable_cpus(), progress)
+                finally:
+                    staging.remove()
+    return [task.path for task in tasks]
+
+
+def _episode_numbers(folder: Path, count: int | None) -> list[int]:
+    if count is not None and count < 1:
+        raise UsageError(f"--num_episodes cannot be {count}. Give 1 or more.")
+    try:
+        matches = [_EPISODE.fullmatch(path.name) for path in folder.iterdir()]
+    except OSError as error:
+        raise DemoreelError(
+            f"{folder} cannot be read ({error.strerror}). Check the path."
+        ) from error
+    present = {int(match[1]) for match in matches if match}
+    if count is None and present:
+        return sorted(present)
+    missing = next((number for number in range(count or 1) if number not in present), None)
+    if missing is not None:
+        raise DemoreelError(
+            f"{folder / f'episode_{missing}.hdf5'} does not exist, so nothing was written. The "
+            f"folder's episodes: {number_ranges(present, 8) or 'none'}. Without --num_episodes, "
+            "all of those are mirrored."
+        )
+    return list(range(count or 0))
+
+
+def _open_episode(path: Path, fps: float | None, bgr: str | Sequence[str] | None) -> Dataset:
+    dataset = reading.open(path, fps=fps, bgr=bgr)
+    if len(dataset) != 1 or dataset.format not in find_target("aloha").native:
+        raise DemoreelError(
+            f"{path} is not one ALOHA episode. Mirror it with: demoreel mirror SRC DST."
+        )
+    if not dataset[0].length:
+        raise DemoreelError(f"{path} has no steps. Move it away, and leave out --num_episodes.")
+    return dataset
+
+
+def _writer(dataset: Dataset, options: WriteOptions) -> Any:
+    from demoreel.formats.hdf5.aloha_writer import AlohaWriter
+
+    return AlohaWriter(dataset, options)
+
+
+@dataclass(frozen=True)
+class _Task:
+    dataset: Dataset
+    path: Path
+    options: WriteOptions | None
+    """None for the preview."""
+
+    def __call__(self, drafts: Path, tick: Any) -> None:
+        # Under another suffix, since trainers take every .hdf5 below the folder.
+        draft = drafts / f"{self.path.stem}.draft"
+        if self.options is None:
+            _write_video(self.dataset, draft)
+        else:
+            _writer(self.dataset, self.options).write_file(self.dataset[0], draft)
+        sync(draft)
+        draft.replace(self.path)
+        tick(1, 0)
+
+
+def _run(tasks: list[_Task], drafts: Path, workers: int, progress: StderrProgress) -> None:
+    with LocalExecutor(cast(Any, drafts), min(workers, len(tasks))) as executor:
+        progress.begin("mirroring", len(tasks), 0)
+        for _ in executor.run(cast(Any, tasks), progress.advance):
+            pass
+    sync(tasks[0].path.parent)
+
+
+def check_preview(dataset: Dataset, path: PathLike, destination: PathLike, overwrite: bool) -> None:
+    """Refuse, before the dataset is written, a preview that could not or should not be."""
+    file = Path(os.path.realpath(local_path(path)))
+    datasets = (*(dataset.inputs or (dataset.path,)), os.path.realpath(local_path(destination)))
+    if not dataset.schema.with_role(Role.CAMERA):
+        raise UsageError(f"--preview needs a camera, and {dataset.path} has none.")
+    if any(file.is_relative_to(str(place)) for place in datasets) or not file.parent.is_dir():
+        raise UsageError(f"--preview {path} must lie in an existing folder, outside SRC and DST.")
+    if file.is_dir() or (file.exists() and not overwrite):
+        raise UsageError(f"{path} already exists. Choose another name, or pass --overwrite.")
+
+
+def write_preview(dataset: Dataset, path: PathLike) -> None:
+    file = local_path(path)
+    draft = file.with_name(f"{file.name}.draft")
+    with _writing(file):
+        try:
+            _write_video(dataset, draft)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _write_video(dataset: Dataset, path: Path) -> None:
+    """The first episode that has steps, with its cameras side by side in name order."""
+    episode = next(episode for episode in dataset if episode.length)
+    cameras = sorted(f.name for f in dataset.schema.with_role(Role.CAMERA) if f.name in episode)
+    write_side_by_side(episode, cameras, path, dataset.fps or _PREVIEW_FPS)
+
+
+@contextmanager
+def _writing(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DemoreelError(
+            f"{place} cannot be written ({error.strerror or error}). Check the free space and the "
+            "permissions, then run the same command again."
+        ) from error

@@ -1,0 +1,74 @@
+"""The built-in mirror spec for ALOHA and Mobile ALOHA, under the names of any format."""
+
+from __future__ import annotations
+
+from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, check_partners
+from demoreel.edit.naming import is_picture, last_level
+from demoreel.edit.sides import other_side
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field
+from demoreel.model.schema import Schema
+
+NAMES = ("aloha", "mobile-aloha", "mobile_aloha")
+
+# Waist, shoulder, elbow, forearm roll, wrist angle, wrist rotate, gripper.
+_ARM_SIGNS = (-1, 1, 1, -1, 1, -1, 1)
+# Linear and angular velocity.
+_BASE_SIGNS = (1, -1)
+_ARMS = Mirroring((*range(7, 14), *range(7)), _ARM_SIGNS * 2)
+_BASE = Mirroring((0, 1), _BASE_SIGNS)
+_ARMS_AND_BASE = Mirroring((*_ARMS.order, 14, 15), _ARMS.signs + _BASE_SIGNS)
+
+_JOINT_FIELDS = ("qpos", "qvel", "effort", "state", "velocity", "action", "actions")
+_BASE_FIELDS = ("base_action", "base_vel")
+_CAMERAS = {"cam_high", "cam_left_wrist", "cam_right_wrist"}
+
+
+def looks_like_aloha(dataset: Dataset) -> bool:
+    """By what it says of itself, or failing a robot's name, by its cameras or joints."""
+    origin = dataset.provenance.format if dataset.provenance else ""
+    if dataset.robot:
+        return "aloha" in dataset.robot.lower()
+    fields = dataset.schema.values()
+    return (
+        "aloha" in f"{dataset.format} {origin} {dataset.name}".lower()
+        or {last_level(field) for field in fields} >= _CAMERAS
+        or any("left_forearm_roll" in (field.dimension_names or ()) for field in fields)
+    )
+
+
+def aloha_spec(schema: Schema) -> MirrorSpec:
+    partners = {}
+    for field in filter(is_picture, schema.values()):
+        other = other_side(field.name)
+        if other == field.name:
+            continue
+        if other not in schema:
+            raise UsageError(
+                f"{field.name} changes places with {other}, which is not there. Leave it out with "
+                "--drop, or write a spec (--spec FILE) in which it stays."
+            )
+        check_partners(field, schema[other])
+        partners[field.name] = other
+    values = {name: rule for name, field in schema.items() if (rule := _mirroring(field))}
+    return MirrorSpec(NAMES[0], partners, values)
+
+
+def _mirroring(field: Field) -> Mirroring | None:
+    """None also where the dimensions' names show another layout."""
+    level = last_level(field)
+    if field.dtype.kind not in "if":
+        return None
+    if level in _BASE_FIELDS and field.shape == (2,):
+        return _BASE
+    if level not in _JOINT_FIELDS:
+        return None
+    rule = _ARMS if field.shape == (14,) else None
+    if level.startswith("action") and field.shape == (16,):
+        rule = _ARMS_AND_BASE
+    labels = field.dimension_names or ()
+    mirrored = list(map(other_side, labels))
+    if rule and len(labels) == field.size and mirrored != list(labels):
+        return rule if mirrored == [labels[source] for source in rule.order] else None
+    return rule

@@ -1,0 +1,174 @@
+"""Fields that a user's function computes."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from demoreel.contract.roles import with_guessed_roles
+from demoreel.edit.derived import Rule, derive
+from demoreel.edit.mapped import WrappedSource, recorded
+from demoreel.edit.naming import (
+    Names,
+    listed,
+)
+from demoreel.edit.side_files import follow_values, forget_layout
+from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DemoreelError, Place, UsageError
+from demoreel.model.field import TEXT, Field, Role, shape_text
+from demoreel.model.schema import Schema, Vector, can_join
+
+
+def compute(
+    dataset: Dataset,
+    name: str,
+    function: Callable[..., Any],
+    inputs: Names | None = None,
+    *,
+    role: Role | str | None = None,
+) -> Dataset:
+    """Add or replace the field `name`. `function` is tried at once, for the dtype and shape.
+
+    Without `inputs`, it takes an episode and returns an array with a row for each step. With
+    them, it takes a block of steps from each of these fields and returns those steps' rows, so
+    pictures are never held whole. A lambda will do: it travels by cloudpickle.
+    """
+    schema, portable = dataset.schema, _Portable(function)
+    used = None if inputs is None else [schema.find(n, Role.OTHER).name for n in listed(inputs)]
+    if used == []:
+        raise UsageError(f"Computing {name} needs at least one input, or inputs=None.")
+    tried = next((e for e in dataset if e.length and all(n in e for n in used or ())), None)
+    if tried is None:
+        raise UsageError(f"Computing {name} needs an episode with steps to try the function on.")
+    sample = np.asarray(
+        function(tried) if used is None else function(*(tried[n][:2] for n in used))
+    )
+    field = _described(schema, name, sample, role)
+    field = replace(field, optional=any(schema[other].optional for other in used or ()))
+    _check_rows(field, sample, tried.length if used is None else min(2, tried.length))
+
+    if used is None:
+        fields = Schema({**schema, name: field}.values(), schema.vectors)
+        source = _ComputedSource(dataset.source, field, portable)
+        result = replace(dataset, source=source, schema=fields)
+    else:
+        result = derive(dataset, [Rule.by_step(field, used, partial(_checked, field, portable))])
+    if name in schema and schema[name].shape == field.shape:
+        result = follow_values(result, {name: range(field.size)})
+    else:
+        result = forget_layout(result, name)
+    vectors = {r: v for r, v in schema.vectors.items() if name not in v.parts or can_join(field)}
+    if role is not None and field.role in (Role.ACTION, Role.STATE) and can_join(field):
+        vectors.setdefault(field.role, Vector((name,)))
+    result = replace(
+        result,
+        source=_StampedSource(result.source, portable.digest()),
+        schema=Schema(result.schema.values(), vectors),
+    )
+    title = getattr(function, "__name__", type(function).__name__)
+    return recorded(
+        result, {"edit": "compute", "fields": [name], "function": title, "inputs": used}
+    )
+
+
+def _described(schema: Schema, name: str, sample: Array, role: Role | str | None) -> Field:
+    is_text = sample.dtype.kind == "U" or (
+        sample.dtype == TEXT and all(isinstance(value, str) for value in sample.flat)
+    )
+    if not is_text and sample.dtype.kind not in "biuf":
+        raise UsageError(f"The function for {name} must return numbers or text of one shape.")
+    field = Field(name, TEXT if is_text else sample.dtype, sample.shape[1:])
+    if role is not None:
+        if role not in list(Role):
+            raise UsageError(f"{role!r} is not a role. Use one of: {', '.join(Role)}.")
+        return replace(field, role=Role(role))
+    if name not in schema:
+        return with_guessed_roles([*schema.values(), field])[-1]
+    old = schema[name]
+    names = old.dimension_names if old.shape == field.shape else None
+    return replace(field, role=old.role, dimension_names=names)
+
+
+def _check_rows(field: Field, values: Any, count: int) -> Array:
+    rows = np.asarray(values, TEXT if field.is_text else None)
+    wanted = (count, *field.shape)
+    if rows.shape != wanted or not np.can_cast(rows.dtype, field.dtype, "same_kind"):
+        raise DemoreelError(
+            f"The function for {field.name} returned {shape_text(rows.shape)} {rows.dtype}, where "
+            f"{shape_text(wanted)} {field.dtype_name} is needed. Return a row for each step."
+        )
+    return rows.astype(field.dtype)
+
+
+def _checked(field: Field, function: Callable[..., Any], *blocks: Array) -> Array:
+    return _check_rows(field, function(*blocks), len(blocks[0]))
+
+
+@dataclass(frozen=True)
+class _StampedSource(WrappedSource):
+    """So that a write does not carry on from parts that another function made."""
+
+    stamp: str
+
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        return hashlib.sha256((self.stamp + self.inner.fingerprint(numbers)).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class _ComputedSource(WrappedSource):
+    field: Field
+    function: Callable[[Episode], Any]
+
+    def episode(self, number: int) -> Episode:
+        episode, name = self.inner.episode(number), self.field.name
+        return episode.changed(
+            columns=episode.openers | {name: partial(self._column, episode)},
+            final=lambda: {key: value for key, value in episode.final.items() if key != name},
+        )
+
+    def _column(self, episode: Episode) -> Column:
+        nothing = np.empty((0, *self.field.known_shape), self.field.dtype)
+        values = self.function(episode) if episode.length else nothing
+        place = Place(episode=episode.origin.episode, field=self.field.name)
+        return ArrayColumn(self.field, _check_rows(self.field, values, episode.length), place)
+
+
+class _Portable:
+    """A function that plain `pickle` takes, even if it is a lambda or lives in `__main__`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._pickled(),)
+
+    def digest(self) -> str:
+        """An importable function pickles as its name alone, so its code is added."""
+        code = getattr(self._function, "__code__", None)
+        body = b"" if code is None else cloudpickle.dumps(code)
+        return hashlib.sha256(self._pickled() + body).hexdigest()
+
+    def _pickled(self) -> bytes:
+        try:
+            return bytes(cloudpickle.dumps(self._function))
+        except (pickle.PicklingError, TypeError) as error:
+            raise UsageError(
+                f"The function cannot be sent to other processes ({error}). Have it open files "
+                "and make locks when it is called."
+            ) from error
+
+
+def _unpickled(data: bytes) -> _Portable:
+    return _Portable(pickle.loads(data))

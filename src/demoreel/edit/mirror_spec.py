@@ -1,0 +1,160 @@
+"""What mirroring does to a robot's fields, and the TOML file that says so (docs/mirroring.md)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from demoreel.edit.fields import matching
+from demoreel.edit.naming import is_picture
+from demoreel.edit.reflections import KINDS, PLANES, reflection_signs
+from demoreel.edit.user_files import UserPath, check_version
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.schema import Schema
+from demoreel.storage.toml_file import read_toml
+
+SPEC_VERSION = 1
+
+_SPEC_KEYS = ("version", "plane", "swap", "keep", "words", "fields")
+_FIELD_KEYS = ("order", "signs", "layout", "plane")
+
+
+class Mirroring(NamedTuple):
+    """Value i becomes `signs[i]` times the value `order[i]`."""
+
+    order: tuple[int, ...]
+    signs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class MirrorSpec:
+    """For one dataset, under its fields' full names."""
+
+    name: str
+    partners: Mapping[str, str]
+    """Fields that change places, listed both ways."""
+    values: Mapping[str, Mirroring]
+    kept: frozenset[str] = frozenset()
+    words: tuple[tuple[str, str], ...] = ()
+    """Pairs besides left and right."""
+
+
+def read_spec(path: UserPath, schema: Schema) -> MirrorSpec:
+    content = read_toml(Path(path).expanduser())
+    check_version(content, SPEC_VERSION, path)
+    try:
+        return _resolve(Path(path).name, content, schema)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+def _resolve(name: str, content: dict[str, Any], schema: Schema) -> MirrorSpec:
+    _check_keys(content, _SPEC_KEYS)
+    partners: dict[str, str] = {}
+    for pair in _pairs(content, "swap"):
+        first, second = (schema.find(item, Role.CAMERA) for item in pair)
+        if first is second or partners.keys() & {first.name, second.name}:
+            raise UsageError(f"swap names {first.name} or {second.name} twice. Name each once.")
+        check_partners(first, second)
+        partners |= {first.name: second.name, second.name: first.name}
+
+    values: dict[str, Mirroring] = {}
+    for key, table in _tables(content.get("fields", {}), ""):
+        found = schema.find(key, Role.OTHER)
+        mirroring = _mirroring(found, {"plane": content.get("plane")} | table)
+        for each in (found.name, partners.get(found.name, found.name)):
+            if values.setdefault(each, mirroring) != mirroring:
+                raise UsageError(f"{each} gets two rules. Fields that swap share one.")
+    kept = frozenset(n for item in _list(content, "keep", str) for n in matching(schema, item))
+    if both := sorted(kept & {*partners, *values}):
+        raise UsageError(f"{both[0]} is both kept and mirrored. Choose one.")
+    words = _pairs(content, "words")
+    listed = ["left", "right", *(word.lower() for pair in words for word in pair)]
+    if len(set(listed)) < len(listed) or not all(listed):
+        raise UsageError("words must name each word once, and left and right are built in.")
+    return MirrorSpec(name, partners, values, kept, tuple((a, b) for a, b in words))
+
+
+def check_partners(first: Field, second: Field) -> None:
+    if (first.shape, first.dtype) != (second.shape, second.dtype):
+        sizes = [f"{f.name} ({shape_text(f.shape)} {f.dtype_name})" for f in (first, second)]
+        raise UsageError(
+            f"{' and '.join(sizes)} cannot change places. Give them one size first, or drop them."
+        )
+
+
+def _check_keys(table: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    for key in table:
+        if key not in known:
+            raise UsageError(f"{key!r} is not known here. Use: {', '.join(known)}.")
+
+
+def _list(table: Mapping[str, Any], key: str, *kinds: type) -> list[Any]:
+    items = table.get(key, [])
+    items = [items] if isinstance(items, str) else items
+    if not isinstance(items, list) or not all(type(item) in kinds for item in items):
+        raise UsageError(f"{key} must be a list, with each item of type {kinds[0].__name__}.")
+    return items
+
+
+def _pairs(table: Mapping[str, Any], key: str) -> list[list[str]]:
+    pairs = _list(table, key, list)
+    if not all(len(pair) == 2 and all(isinstance(item, str) for item in pair) for pair in pairs):
+        raise UsageError(f'{key} must list pairs, as in {key} = [["a", "b"]].')
+    return pairs
+
+
+def _tables(tables: Any, prefix: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`[fields.observation.state]` is nested to TOML, and one name to its author."""
+    if not isinstance(tables, dict):
+        raise UsageError(f"fields.{prefix.rstrip('.')} must be a table, as in [fields.action].")
+    own = {key: value for key, value in tables.items() if not isinstance(value, dict)}
+    if own or (prefix and not tables):
+        yield prefix.rstrip("."), own
+    for key in tables:
+        if key not in own:
+            yield from _tables(tables[key], f"{prefix}{key}.")
+
+
+def _mirroring(found: Field, table: dict[str, Any]) -> Mirroring:
+    name, size = found.name, found.size
+    _check_keys(table, _FIELD_KEYS)
+    if found.is_text or found.varies or is_picture(found):
+        raise UsageError(f"{name} takes no rule: only numbers of a fixed shape do.")
+    if table.keys() == {"plane"} or {"layout", "signs"} <= table.keys():
+        raise UsageError(f"{name} needs an order, or either signs or a layout.")
+    order = _list(table, "order", int) if "order" in table else list(range(size))
+    signs = _list(table, "signs", int, float) if "signs" in table else [1] * size
+    if "layout" in table:
+        signs = _layout_signs(_list(table, "layout", str), table["plane"])
+    if len(signs) != size or sorted(order) != list(range(size)) or not set(signs) <= {1, -1}:
+        raise UsageError(
+            f"{name} has {size} values, and its rule has {len(signs)} signs and an order of "
+            f"{len(order)}. An order names each of 0 to {size - 1} once. Signs are 1 or -1."
+        )
+    for place, source in enumerate(order):
+        if order[source] != place or signs[source] != signs[place]:
+            raise UsageError(
+                f"mirroring {name} twice would not give back value {place}. Values must change "
+                "places in pairs that have the same sign."
+            )
+    if -1 in signs and found.dtype.kind not in "if":
+        raise UsageError(f"{name} is {found.dtype_name}, which cannot change sign.")
+    return Mirroring(tuple(order), tuple(map(int, signs)))
+
+
+def _layout_signs(layout: list[str], plane: Any) -> list[int]:
+    plane = "".join(sorted(str(plane).lower()))
+    if set(layout) <= {"keep", "negate"}:
+        plane = next(iter(PLANES))
+    if plane not in PLANES:
+        raise UsageError(f'a layout needs a plane: {", ".join(PLANES)}. plane = "xz" reverses y.')
+    signs = []
+    for kind in layout:
+        if (found := reflection_signs(kind, plane)) is None:
+            raise UsageError(f"a layout cannot hold {kind!r}. Use: {', '.join(KINDS)}.")
+        signs += found
+    return signs

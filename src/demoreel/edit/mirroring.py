@@ -1,0 +1,174 @@
+"""Episodes as they would be in a mirror: sides exchanged, joints and poses reflected."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from demoreel.edit import aloha_spec
+from demoreel.edit.derived import Rule, derive
+from demoreel.edit.fields import matching
+from demoreel.edit.mapped import WrappedSource, recorded, repeat_episodes
+from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, read_spec
+from demoreel.edit.naming import Names, is_picture, listed
+from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
+from demoreel.edit.side_files import follow_values
+from demoreel.edit.sides import WordSwap, other_side
+from demoreel.edit.tasks import change_texts, language_fields
+from demoreel.edit.user_files import UserPath
+from demoreel.media.pixels import Flip
+from demoreel.model.column import Array
+from demoreel.model.dataset import Dataset, EpisodeSource
+from demoreel.model.episode import Episode
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema
+from demoreel.model.views import RelabelledColumn
+
+_FLIP = Flip(horizontal=True)
+
+
+def mirror(
+    dataset: Dataset,
+    spec: UserPath | None = None,
+    *,
+    keep_original: bool = False,
+    keep: Names = (),
+    keep_instructions: bool = False,
+) -> Dataset:
+    """Mirror every episode: pictures, states, actions and instructions.
+
+    Args:
+        spec: `"aloha"` or a TOML file. By default, ALOHA if the dataset is recognised as such.
+        keep_original: Give the originals and then their mirror images, each in the same splits.
+        keep: Fields to leave as they are, besides those that the spec keeps.
+        keep_instructions: Do not exchange "left" and "right" in the instructions.
+    """
+    schema = dataset.schema
+    found, notes = _find_spec(dataset, spec)
+    kept = found.kept | {name for item in listed(keep) for name in matching(schema, item)}
+    if lone := [name for name in kept if found.partners.get(name, name) not in kept]:
+        raise UsageError(f"{lone[0]} changes places with another field. Keep both, or neither.")
+    texts = [f.name for f in language_fields(schema) if f.is_text and not f.varies]
+    words = None if keep_instructions else WordSwap(found.words)
+    rules = {
+        name: rule
+        for name in schema
+        if name not in kept
+        and (rule := _rule(schema, name, found, words if name in texts else None))
+    }
+    notes += _check_untouched(schema, {*rules, *kept}, found)
+
+    mirrored = derive(dataset, list(rules.values()))
+    if keep_original:
+        doubled = repeat_episodes(dataset, [*range(len(dataset))] * 2)
+        originals = dict(zip(doubled.numbers[len(dataset) :], dataset.numbers, strict=True))
+        source = _BothHalves(doubled.source, _MirroredSource(mirrored.source), originals)
+        both = [_true_of_both(field, mirrored.schema[name]) for name, field in schema.items()]
+        result = replace(doubled, source=source, schema=Schema(both, schema.vectors))
+    else:
+        result = replace(mirrored, source=_MirroredSource(mirrored.source))
+    values = {name: rule for name, rule in found.values.items() if name not in kept}
+    edit = {
+        "edit": "mirror",
+        "spec": found.name,
+        "keep_original": keep_original,
+        "fields": list(rules),
+        "swapped": [[a, b] for a, b in found.partners.items() if a < b and a not in kept],
+        "values": {n: {"order": [*m.order], "signs": [*m.signs]} for n, m in values.items()},
+        "words": [] if keep_instructions else [["left", "right"], *map(list, found.words)],
+    }
+    pictures = [schema[name] for name in rules if is_picture(schema[name])]
+    notes += reencoding_notes(dataset, pictures, _FLIP) + calibration_notes(schema)
+    result = follow_values(result, {name: range(schema[name].size) for name in values})
+    return recorded(result, edit, notes)
+
+
+def _find_spec(dataset: Dataset, spec: UserPath | None) -> tuple[MirrorSpec, list[Note]]:
+    if spec is None:
+        if not aloha_spec.looks_like_aloha(dataset):
+            raise UsageError(
+                f"{dataset.path} is not recognised as ALOHA data, and signs differ between robots. "
+                "Say how it mirrors with --spec FILE, or with --spec aloha."
+            )
+        text = "the joints mirror as ALOHA's do (override: --spec FILE)"
+        return aloha_spec.aloha_spec(dataset.schema), [Note("assumption", text)]
+    if isinstance(spec, str) and spec.lower() in aloha_spec.NAMES:
+        return aloha_spec.aloha_spec(dataset.schema), []
+    if not os.path.lexists(Path(spec).expanduser()):
+        raise UsageError(f"--spec {spec} is neither a file nor built in. Built in: aloha.")
+    return read_spec(spec, dataset.schema), []
+
+
+def _rule(schema: Schema, name: str, spec: MirrorSpec, words: WordSwap | None) -> Rule | None:
+    source = schema[spec.partners.get(name, name)]
+    field = replace(schema[name], optional=source.optional)
+    if is_picture(source):
+        rule = flip_rule(source, name, _FLIP)
+        return replace(rule, field=replace(field, encoded=rule.field.encoded, video=source.video))
+    if name in spec.values:
+        return Rule.by_step(field, [source.name], partial(_mirrored_values, spec.values[name]))
+    if words:
+        return Rule.by_step(field, [source.name], partial(change_texts, words))
+    return Rule(field, (source.name,), RelabelledColumn) if name in spec.partners else None
+
+
+def _mirrored_values(mirroring: Mirroring, block: Array) -> Array:
+    rows = block.reshape(len(block), -1)[:, mirroring.order]
+    if -1 in mirroring.signs:
+        np.negative(rows, out=rows, where=np.array(mirroring.signs) < 0)
+    return rows.reshape(block.shape)
+
+
+def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> list[Note]:
+    """A state or an action must be covered. Anything else that might need it is named."""
+    parts = {part for vector in schema.vectors.values() for part in vector.parts}
+    left = [field for name, field in schema.items() if name not in covered and not field.is_text]
+    vital = [f.name for f in left if f.role in (Role.STATE, Role.ACTION) or f.name in parts]
+    if vital:
+        raise UsageError(
+            f"The mirror spec {spec.name} does not cover {', '.join(vital)}. Give each a "
+            f'[fields."{vital[0]}"] table in a spec file (--spec FILE), keep them as they are '
+            f"with --keep {','.join(vital)}, or leave them out with --drop."
+        )
+    notes = []
+    if others := [field.name for field in left if field.size > 1 or field.varies]:
+        text = f"{', '.join(others)} is not mirrored; cover it in the spec, or --keep or --drop it"
+        notes.append(Note("warning", text))
+    for name in schema:
+        other = other_side(name)
+        if name < other and other in schema and name not in spec.partners:
+            notes.append(Note("warning", f"{name} and {other} do not change places in this spec"))
+    return notes
+
+
+def _true_of_both(original: Field, mirrored: Field) -> Field:
+    return replace(
+        original,
+        optional=original.optional or mirrored.optional,
+        encoded=original.encoded and mirrored.encoded,
+        video=original.video and mirrored.video,
+    )
+
+
+class _MirroredSource(WrappedSource):
+    def episode(self, number: int) -> Episode:
+        episode = self.inner.episode(number)
+        return episode.changed(origin=replace(episode.origin, mirrored=not episode.origin.mirrored))
+
+
+@dataclass(frozen=True)
+class _BothHalves(WrappedSource):
+    mirrored: EpisodeSource
+    originals: dict[int, int]
+    """The original's number, for each number of the second half."""
+
+    def episode(self, number: int) -> Episode:
+        if number in self.originals:
+            return self.mirrored.episode(self.originals[number])
+        return self.inner.episode(number)
