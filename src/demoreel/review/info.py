@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from demoreel.model.dataset import Dataset
@@ -38,6 +38,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "fields": {name: field.to_json() for name, field in dataset.schema.items()},
         "action": vectors.get("action"),
         "state": vectors.get("state"),
+        **_log_facts(dataset),
         "notes": [{"kind": note.kind, "text": note.text} for note in dataset.notes],
         "damage": [str(error) for error in damage],
     }
@@ -66,6 +67,29 @@ def info_text(info: Mapping[str, Any]) -> str:
         for name, field in info["fields"].items()
     ]
     lines = [*aligned(facts), "", *aligned(fields, "  ")]
+    if "topics" in info:
+        lines += ["", topics_text(info["topics"], info["first_log"])]
     if info["notes"]:
         lines += ["", *(printable(f"{note['kind']}: {note['text']}") for note in info["notes"])]
     return "\n".join(lines)
+
+
+def topics_text(topics: Sequence[Mapping[str, Any]], log: str) -> str:
+    rows = [("topic", "type", "count", "rate", "largest gap", "fields")]
+    rows += [
+        (
+            topic["topic"],
+            topic["type"],
+            f"{topic['count']:,}",
+            "-" if topic["rate"] is None else f"{topic['rate']:,.1f} Hz",
+            "-" if topic["largest_gap"] is None else f"{topic['largest_gap'] * 1000:,.0f} ms",
+            ", ".join(topic["fields"]),
+        )
+        for topic in topics
+    ]
+    return "\n".join([printable(f"Topics of {log}:"), *aligned(rows, "  ")])
+
+
+def _log_facts(dataset: Dataset) -> dict[str, Any]:
+    is_log = dataset.format == "ros" and "topics" in dataset.attrs
+    return {key: dataset.attrs[key] for key in ("first_log", "topics")} if is_log else {}

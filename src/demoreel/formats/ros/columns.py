@@ -1,0 +1,81 @@
+"""Picture columns, which read their messages from the log when they are indexed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from demoreel.formats.ros.aligned import Frames
+from demoreel.formats.ros.decoding import decoder
+from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.index import Store
+from demoreel.formats.ros.pictures import Form, file_of, pixels_of
+from demoreel.formats.ros.plan import Reading
+from demoreel.formats.ros.video import index_frames
+from demoreel.media.image_column import ImageColumn, SwappedColumn
+from demoreel.media.images import ImageError
+from demoreel.media.video_column import IndexedClip, VideoColumn, video_errors
+from demoreel.model.column import Array, Column, Values
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.stored import LazyFiles
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Messages:
+    store: Store
+    frames: Frames
+    place: Place
+
+    def read(self, frame: int, part: Callable[[Any], Part], step: int | None = None) -> Part:
+        channel = self.frames.channel
+        try:
+            data = self.store.read(self.frames.rows[frame], channel.encoding)
+            return part(decoder(channel)(data))
+        except (UnreadableError, ImageError) as error:
+            place = self.place if step is None else self.place.at(step)
+            raise DamagedDataError(place, str(error)) from error
+
+
+def picture_column(reading: Reading, messages: Messages, frames: Array) -> Column:
+    """`frames` has the number of each step's frame."""
+    field, place = reading.field, messages.place
+    if reading.form is Form.FILES:
+        files = LazyFiles(len(frames), lambda step: messages.read(frames[step], file_of, step))
+        return ImageColumn(field, files, place, reading.swapped)
+    column: Column
+    if reading.form is Form.VIDEO:
+        with video_errors(place):
+            clip = IndexedClip(index_frames(messages.store, messages.frames), frames, place)
+        column = VideoColumn(field, clip, place)
+    else:
+        column = _PixelColumn(field, messages, frames)
+    return SwappedColumn(column) if reading.swapped else column
+
+
+class _PixelColumn(Column):
+    def __init__(self, field: Field, messages: Messages, frames: Array) -> None:
+        super().__init__(field, len(frames), messages.place)
+        self._messages = messages
+        self._frames = frames
+
+    def read_range(self, start: int, stop: int) -> Values:
+        values = np.empty((stop - start, *self.field.known_shape), self.field.dtype)
+        for step in range(start, stop):
+            values[step - start] = self._messages.read(self._frames[step], self._pixels, step)
+        return values
+
+    def _pixels(self, message: Any) -> Array:
+        pixels, field = pixels_of(message), self.field
+        is_grey = field.role is Role.CAMERA and pixels.shape == (*field.shape[:2], 1)
+        if pixels.dtype != field.dtype or not (is_grey or pixels.shape == field.shape):
+            raise ImageError(
+                f"the image is {shape_text(pixels.shape)} {pixels.dtype}, where the first was "
+                f"{shape_text(field.shape)} {field.dtype}"
+            )
+        return pixels

@@ -1,0 +1,188 @@
+"""The field that a choice of topic gives, going by one log's messages."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.index import LogIndex
+from demoreel.formats.ros.joint_survey import survey_joints
+from demoreel.formats.ros.message_paths import (
+    NoValueError,
+    follow,
+    is_plain_array,
+    joint_names,
+    member_names,
+    number_names,
+    numbers_in,
+)
+from demoreel.formats.ros.pictures import Form, Picture, describe_picture, holds_pictures, is_video
+from demoreel.formats.ros.plan import Reading
+from demoreel.formats.ros.topic_map import Choice, Clock
+from demoreel.formats.ros.video import describe_video
+from demoreel.media.images import ImageError
+from demoreel.model.field import TEXT, Field, Role
+from demoreel.model.notes import Note
+
+JOINT_STATES = {
+    "JointState": ("position", "velocity", "effort"),
+    "JointStates": ("joints.position", "joints.velocity", "joints.effort"),
+}
+"""The types, each with its paths."""
+_USUAL_PATHS = {
+    "JointState": "position",
+    "JointStates": "joints.position",
+    "JointTrajectory": "points[0].positions",
+    "PoseStamped": "pose",
+    "PoseInFrame": "pose",
+    "TwistStamped": "twist",
+    "WrenchStamped": "wrench",
+    "TransformStamped": "transform",
+}
+_JOINT_QUANTITIES = ("position", "velocit", "acceleration", "effort", "displacement")
+_PICTURE_ROLES = (Role.CAMERA, Role.DEPTH)
+_MESSAGES_TRIED = 5
+
+
+def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading, list[Note]]:
+    """Raises `UnreadableError` with the reason if the topic cannot give that field."""
+    channel = index.topics[choice.topic].channel
+    if not len(index.topics[choice.topic].rows):
+        raise UnreadableError("it has no message")
+    notes: list[Note] = []
+    if holds_pictures(channel) and not choice.path:
+        reading = _picture_reading(_first_picture(index, choice.topic), choice, notes)
+    elif choice.role in _PICTURE_ROLES:
+        raise UnreadableError(f"it is not a picture, so its role cannot be {choice.role}")
+    else:
+        reading = _value_reading(index, choice)
+    if choice.joints and reading.form is not Form.JOINTS:
+        raise UnreadableError("its values have no names, so `joints` cannot choose among them")
+    if choice.role is Role.INSTRUCTION and reading.form is not Form.TEXT:
+        raise UnreadableError("it is not text, so it cannot be the instruction")
+    is_numbers = reading.form in (Form.NUMBERS, Form.JOINTS)
+    if not is_numbers and (choice.block or choice.role in (Role.STATE, Role.ACTION)):
+        raise UnreadableError("only numbers can be a block, the state or the action")
+    allowed = {
+        "latest": True,
+        "nearest": not choice.block,
+        "linear": is_numbers and not choice.block and reading.field.dtype.kind == "f",
+    }
+    if choice.align and not allowed[choice.align]:
+        raise UnreadableError(f'it cannot take align = "{choice.align}"; "latest" suits any field')
+    align = choice.align or (clock.align if allowed[clock.align] else "latest")
+    usual_age = math.inf if reading.form is Form.TEXT else clock.max_age
+    max_age = usual_age if choice.max_age is None else choice.max_age
+    described = f"{choice.topic} ({channel.type}) {reading.path}".rstrip()
+    field = replace(reading.field, description=described, unit=choice.unit or reading.field.unit)
+    return replace(reading, field=field, align=align, max_age=max_age), notes
+
+
+def _first_picture(index: LogIndex, topic: str) -> Picture:
+    """Cameras often begin with an empty frame or two."""
+    tried = min(len(index.topics[topic].rows), _MESSAGES_TRIED)
+    for position in range(tried):
+        try:
+            message = index.message(topic, position)
+            return describe_video(index, topic) if is_video(message) else describe_picture(message)
+        except (UnreadableError, ImageError) as error:
+            problem = error
+    raise UnreadableError(problem)
+
+
+def _picture_reading(picture: Picture, choice: Choice, notes: list[Note]) -> Reading:
+    height, width, channels = picture.shape
+    encoding, name = picture.encoding, choice.name
+    is_colour = picture.dtype == np.uint8 and (channels != 2 or picture.form is Form.FILES)
+    says_depth = picture.depth_unit or "depth" in f"{choice.topic} {encoding}".lower()
+    is_depth = channels == 1 and not is_colour and (says_depth or not encoding.startswith("mono"))
+    role = choice.role or (Role.CAMERA if is_colour else Role.DEPTH if is_depth else Role.OTHER)
+    if (role is Role.CAMERA and not is_colour) or (role is Role.DEPTH and channels != 1):
+        raise UnreadableError(f"its pixels are {encoding}, so its role cannot be {role}")
+    unit = picture.depth_unit if role is Role.DEPTH else None
+    if role is Role.DEPTH and not (unit or choice.unit):
+        unit = {"uint16": "mm", "float32": "m", "float64": "m"}.get(picture.dtype.name)
+        if unit:
+            text = f"{name} is in {unit}, as is usual for {picture.dtype} depth in ROS"
+            notes.append(Note("assumption", f"{text} (override: unit in the topic map)"))
+    # image_transport hands OpenCV these as they are, and OpenCV takes them for BGR.
+    swapped = role is Role.CAMERA and encoding.endswith(("compressed rgb8", "compressed rgba8"))
+    if swapped or encoding in ("8uc3", "8uc4"):
+        remedy = "--bgr none" if swapped else f"--bgr {name}"
+        text = f"{name} ({encoding}) is stored as BGR, as OpenCV has it (override: {remedy})"
+        notes.append(Note("assumption", text, "bgr"))
+    is_lost = channels in (2, 4) and role is Role.CAMERA
+    if is_lost or (picture.form is Form.PIXELS and encoding in ("rgba8", "bgra8", "8uc4")):
+        notes.append(Note("note", f"the alpha channel of {name} is left out of its pixels"))
+    field = Field(
+        name,
+        picture.dtype,
+        (height, width, 3 if role is Role.CAMERA else channels),
+        role,
+        unit=unit,
+        encoded=picture.form is Form.FILES,
+        video=picture.form is Form.VIDEO,
+    )
+    return Reading(field, choice.topic, picture.form, swapped=swapped)
+
+
+def _value_reading(index: LogIndex, choice: Choice) -> Reading:
+    kind = index.topics[choice.topic].channel.short_type
+    path = _usual_path(kind, index.message(choice.topic, 0)) if choice.path is None else choice.path
+    surveyed = JOINT_STATES[kind] if path in JOINT_STATES.get(kind, ()) else None
+    if surveyed and survey_joints(index, choice.topic, surveyed)[path] == []:
+        raise UnreadableError(f"no message has numbers or text at {path}")
+    message, value = _first_value(index, choice.topic, path)
+    role = choice.role or (Role.STATE if kind in JOINT_STATES else Role.OTHER)
+    if isinstance(value, str):
+        return Reading(Field(choice.name, TEXT, (), role), choice.topic, Form.TEXT, path)
+    numbers = numbers_in(value)
+    frame = getattr(getattr(message, "header", message), "frame_id", None)
+    frame = frame if frame and isinstance(frame, str) else None
+    field = Field(choice.name, np.dtype(np.float64), (len(numbers),), role, frame=frame)
+    per_joint = path.rpartition(".")[2].startswith(_JOINT_QUANTITIES) and not path.endswith("]")
+    if (per_joint or choice.joints) and is_plain_array(value) and joint_names(message):
+        seen = survey_joints(index, choice.topic, surveyed or (path,))[path]
+        return _joint_reading(seen, choice, Reading(field, choice.topic, Form.JOINTS, path))
+    if isinstance(value, np.ndarray):
+        field = replace(field, dtype=value.dtype.newbyteorder("="))
+    elif not any(isinstance(number, float | np.floating) for number in numbers):
+        is_flags = all(isinstance(number, bool | np.bool_) for number in numbers)
+        field = replace(field, dtype=np.dtype(bool if is_flags else np.int64))
+    if isinstance(value, int | float | np.generic):
+        field = replace(field, shape=())
+    elif not is_plain_array(value):
+        field = replace(field, dimension_names=tuple(number_names(value)))
+    return Reading(field, choice.topic, Form.NUMBERS, path)
+
+
+def _usual_path(kind: str, message: Any) -> str:
+    members = [name for name in member_names(message) if name != "layout"]
+    path = _USUAL_PATHS.get(kind, "data" if members == ["data"] else "")
+    return path if path.partition(".")[0].partition("[")[0] in members else ""
+
+
+def _first_value(index: LogIndex, topic: str, path: str) -> tuple[Any, Any]:
+    for position in range(len(index.topics[topic].rows)):
+        message = index.message(topic, position)
+        try:
+            value = follow(message, path)
+        except NoValueError:
+            continue
+        if isinstance(value, str) or numbers_in(value):
+            return message, value
+    raise UnreadableError(f"no message has numbers or text{' at ' if path else ''}{path}")
+
+
+def _joint_reading(seen: list[str] | None, choice: Choice, reading: Reading) -> Reading:
+    if not seen:
+        raise UnreadableError("its first message does not have one distinct name for each value")
+    joints = choice.joints or tuple(seen)
+    if unknown := [name for name in joints if name not in seen]:
+        raise UnreadableError(f"it has no joint {unknown[0]}, only {', '.join(seen)}")
+    field = replace(reading.field, shape=(len(joints),), dimension_names=joints)
+    return replace(reading, field=field, joints=joints, every_joint=not choice.joints)

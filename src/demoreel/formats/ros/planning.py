@@ -1,0 +1,162 @@
+"""From the first log and the topic map, or the lack of one, to a plan for every log."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+
+from demoreel.contract.reader import ReadOptions
+from demoreel.formats.ros.aligning import message_times
+from demoreel.formats.ros.choosing import Picked, pick_by_type
+from demoreel.formats.ros.clock import steady_rate
+from demoreel.formats.ros.errors import UnreadableError, UnusableTopicsError
+from demoreel.formats.ros.fields import reading_for
+from demoreel.formats.ros.index import LogIndex
+from demoreel.formats.ros.listing import some_of
+from demoreel.formats.ros.plan import STEP_TIME_FIELD, Plan, Reading
+from demoreel.formats.ros.topic_map import MAX_BLOCK, Clock, TopicMap
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Role
+from demoreel.model.notes import Note, without_topic
+from demoreel.model.schema import Schema, Vector
+
+WRITE_A_MAP = "`demoreel info SRC --write-topics FILE`"
+_PICKED = "topics are picked by type, and none is the action unless --action names it"
+_ROUNDED_WITHIN = 0.02
+_MOST_LOGS_IN_DETAIL = 4
+
+
+def make_plan(
+    index: LogIndex, log: Path, topic_map: TopicMap | None, options: ReadOptions, logs: int
+) -> tuple[Plan, list[Note]]:
+    clock = topic_map.clock if topic_map else Clock()
+    picked = _follow_map(index, log, topic_map, options) if topic_map else _pick(index, log)
+    readings, notes = picked.readings, picked.notes
+    if options.log_rate:
+        clock = replace(clock, topic=None, rate=options.log_rate)
+    is_assumed = not (clock.topic or clock.rate)
+    if is_assumed:
+        clock = replace(clock, topic=usual_clock(index, readings))
+    times, _ = message_times(index, clock, readings)
+    rates = {topic: steady_rate(np.sort(found)) for topic, found in times.items()}
+    fps = clock.rate or _nominal(rates[clock.topic or ""])
+    if is_assumed:
+        text = f"the steps follow {clock.topic}, with each other topic's {clock.align} value"
+        notes.append(Note("assumption", f"{text} (override: --resample HZ, or the topic map)"))
+    if clock.topic and fps:
+        text = f"the rate is {fps:g} fps, as {clock.topic} runs at {rates[clock.topic]:.2f} Hz"
+        notes.append(Note("assumption", f"{text} in {log.name} (override: --fps)", "fps"))
+    readings = [
+        _in_blocks(reading, choice.block, rates[reading.topic], fps) if choice.block else reading
+        for reading, choice in zip(readings, picked.choices, strict=True)
+    ]
+    if (bgr := options.bgr_cameras(schema_of(readings))) is not None:
+        readings = [replace(reading, swapped=reading.field.name in bgr) for reading in readings]
+        notes = list(without_topic(notes, "bgr"))
+    known = tuple(name for name, topic in index.topics.items() if len(topic.rows))
+    if unused := [name for name in known if name not in times]:
+        notes.append(Note("note", f"topics that no field reads: {some_of(sorted(unused), 8)}"))
+    notes += _action_notes(readings)
+    plan = Plan(clock, tuple(readings), fps and float(fps), known, logs <= _MOST_LOGS_IN_DETAIL)
+    return plan, notes
+
+
+def schema_of(readings: Sequence[Reading], chosen_by_user: bool = False) -> Schema:
+    fields = [reading.field for reading in readings]
+    vectors = {
+        role: Vector(parts, chosen_by_user)
+        for role in (Role.STATE, Role.ACTION)
+        if (parts := tuple(field.name for field in fields if field.role is role))
+    }
+    return Schema([*fields, STEP_TIME_FIELD, *(r.time_field for r in readings)], vectors)
+
+
+def usual_clock(index: LogIndex, readings: Sequence[Reading]) -> str:
+    """The camera with the most frames, so that none is dropped."""
+
+    def rank(reading: Reading) -> tuple[int, ...]:
+        count = len(index.topics[reading.topic].rows)
+        return (
+            count > 1,
+            reading.field.role is Role.CAMERA,
+            reading.is_picture,
+            not reading.block,
+            count,
+        )
+
+    return max(readings, key=rank).topic
+
+
+def _pick(index: LogIndex, log: Path) -> Picked:
+    picked = pick_by_type(index)
+    if not picked.readings:
+        topics = [f"{name} ({topic.channel.type})" for name, topic in index.topics.items()]
+        reasons = "".join(f" {note.text}." for note in picked.notes)
+        raise UnusableTopicsError(
+            f"{log}: none of its topics is usable as a camera or a joint state. It has "
+            f"{some_of(sorted(topics), 30) or 'no topics'}.{reasons} To read other types, write "
+            f"a topic map with {WRITE_A_MAP}, edit it, and give it with --topics."
+        )
+    by_role = {
+        role: ", ".join(
+            f"{r.field.name} from {r.topic}" for r in picked.readings if r.field.role is role
+        )
+        for role in Role
+    }
+    chosen = "; ".join(f"{role}: {names}" for role, names in by_role.items() if names)
+    text = f"{_PICKED}. {chosen} (override: --topics FILE, from {WRITE_A_MAP})"
+    picked.notes.insert(0, Note("assumption", text))
+    return picked
+
+
+def _follow_map(index: LogIndex, log: Path, topic_map: TopicMap, options: ReadOptions) -> Picked:
+    present = [name for name, topic in index.topics.items() if len(topic.rows)]
+    clock_topic = None if options.log_rate else topic_map.clock.topic
+    for topic in filter(None, [*(choice.topic for choice in topic_map.choices), clock_topic]):
+        if topic not in present:
+            close = get_close_matches(topic, present, 1)
+            advice = f"Did you mean {close[0]}?" if close else f"It has {some_of(sorted(present))}."
+            raise UsageError(f"{options.topics}: {log} has no message on {topic}. {advice}")
+    picked = Picked(list(topic_map.choices))
+    for choice in topic_map.choices:
+        try:
+            reading, notes = reading_for(index, choice, topic_map.clock)
+        except UnreadableError as error:
+            raise UsageError(
+                f"{options.topics}: [fields.{choice.name}] cannot be read from {choice.topic} in "
+                f"{log}: {error}. Change that field, or remove it."
+            ) from error
+        picked.readings.append(replace(reading, block=choice.block))
+        picked.notes += notes
+    return picked
+
+
+def _nominal(rate: float | None) -> float | None:
+    if rate is None:
+        return None
+    return round(rate) if abs(round(rate) / rate - 1) <= _ROUNDED_WITHIN else float(f"{rate:.3g}")
+
+
+def _in_blocks(reading: Reading, block: int, rate: float | None, fps: float | None) -> Reading:
+    if block is True:
+        # One more than the average, for jitter.
+        block = min(math.ceil(round((rate or 1) / (fps or rate or 1), 2)) + 1, MAX_BLOCK)
+    field = reading.field
+    names = f" [{', '.join(field.dimension_names)}]" if field.dimension_names else ""
+    described = f"The last {block} samples of {field.description}{names}"
+    field = replace(field, shape=(block, *field.shape), dimension_names=None, description=described)
+    return replace(reading, field=field, block=block)
+
+
+def _action_notes(readings: Sequence[Reading]) -> list[Note]:
+    if any(reading.field.role is Role.ACTION for reading in readings):
+        return []
+    numbers = [r.field.name for r in readings if not (r.is_picture or r.field.is_text)]
+    option = f"--action, from {', '.join(numbers)}; or with " if numbers else ""
+    text = f'a log does not say which topic is the action. Name it with {option}role = "action"'
+    return [Note("warning", f"{text} in the topic map", "action")]

@@ -1,0 +1,75 @@
+"""A topic map to start from: what is picked by type, then the other topics as comments."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+
+from demoreel.formats.ros.choosing import field_names, pick_by_type
+from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.fields import reading_for
+from demoreel.formats.ros.index import LogIndex
+from demoreel.formats.ros.listing import list_topics, some_of
+from demoreel.formats.ros.plan import Reading
+from demoreel.formats.ros.planning import usual_clock
+from demoreel.formats.ros.topic_map import MAP_VERSION, Choice, Clock
+from demoreel.model.field import shape_text
+
+_OPENING = f"""\
+# A topic map for demoreel. Edit it, then give it with --topics.
+version = {MAP_VERSION}
+
+[clock]
+{{topic}}
+# rate = 30        # a fixed rate in Hz, in place of a topic
+time = "auto"      # "header" or "log"; "auto" takes the stamps where they share a clock
+align = "latest"   # or "nearest", or "linear": both look ahead of the step
+# max_age = 0.5    # the oldest that a value may be, in seconds; inf for no limit
+fill_gaps = true   # keep the steps evenly spaced where the clock's topic missed messages
+
+# One table a field. Roles: camera, depth, state, action, reward, done, instruction, other.
+# The state and the action each join their fields in the order below. No action is chosen yet.
+# A field can have its own align and max_age, and `block = true` keeps every sample of it.
+"""
+
+
+def starting_map(index: LogIndex) -> str:
+    readings = pick_by_type(index).readings
+    clock = f"topic = {_quoted(usual_clock(index, readings))}" if readings else '# topic = "/NAME"'
+    lines = [_OPENING.format(topic=clock)]
+    facts = {entry["topic"]: entry for entry in list_topics(index) if entry["count"]}
+
+    def heading(reading: Reading) -> str:
+        entry, field = facts[reading.topic], reading.field
+        rate = f"{entry['rate']:.1f} Hz" if entry["rate"] else "once"
+        names = f": {some_of(field.dimension_names)}" if field.dimension_names else ""
+        values = f"{field.dtype_name} {shape_text(field.shape)}{'' if reading.joints else names}"
+        return "# " + _quoted(f"{entry['type']}, {rate}, {values}")[1:-1]
+
+    for reading in readings:
+        lines += [heading(reading), *_table(reading), ""]
+    used = {reading.topic for reading in readings}
+    taken = {reading.field.name for reading in readings}
+    for topic, name in field_names(topic for topic in facts if topic not in used).items():
+        with suppress(UnreadableError):
+            choice = Choice(f"{name}_other" if name in taken else name, topic)
+            reading, _ = reading_for(index, choice, Clock())
+            lines += [heading(reading), *(f"# {line}" for line in _table(reading)), ""]
+    return "\n".join(lines)
+
+
+def _table(reading: Reading) -> Iterator[str]:
+    yield f"[fields.{reading.field.name}]"
+    yield f"topic = {_quoted(reading.topic)}"
+    yield f'role = "{reading.field.role}"'
+    if reading.path:
+        yield f"path = {_quoted(reading.path)}"
+    if reading.joints:
+        yield f"joints = [{', '.join(map(_quoted, reading.joints))}]"
+    if reading.field.unit:
+        yield f"unit = {_quoted(reading.field.unit)}"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

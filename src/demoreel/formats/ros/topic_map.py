@@ -1,0 +1,136 @@
+"""The topic map: which topics become which fields, and on what clock."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from demoreel.formats.ros.message_paths import is_path
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Role
+from demoreel.storage.toml_file import read_toml
+
+MAP_VERSION = 1
+MAX_BLOCK = 4096
+STEP_TIME, MESSAGE_TIME = "step_time", "message_time/"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One field. What is None follows from the clock's settings or the message's type."""
+
+    name: str
+    topic: str
+    role: Role | None = None
+    path: str | None = None
+    joints: tuple[str, ...] | None = None
+    unit: str | None = None
+    align: str | None = None
+    max_age: float | None = None
+    block: int | None = None
+    """Samples a step. True stands for as many as it takes to keep them all."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    topic: str | None = None
+    rate: float | None = None
+    time: str = "auto"
+    align: str = "latest"
+    max_age: float | None = None
+    fill_gaps: bool = True
+
+
+@dataclass(frozen=True)
+class TopicMap:
+    clock: Clock
+    choices: tuple[Choice, ...]
+
+
+Rule = tuple[Callable[[Any], object], str]
+
+
+def _one_of(*allowed: str) -> Rule:
+    return (lambda value: value in allowed), f"one of {', '.join(map(repr, allowed))}"
+
+
+def _between(least: float, most: float, wanted: str) -> Rule:
+    return (lambda value: type(value) in (int, float) and least <= value <= most), wanted
+
+
+def _are_names(value: Any) -> bool:
+    is_list = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    return is_list and 0 < len(value) == len(set(value))
+
+
+_TEXT: Rule = (lambda value: isinstance(value, str) and value), "text in quotes"
+_SHARED: dict[str, Rule] = {
+    "topic": _TEXT,
+    "align": _one_of("latest", "nearest", "linear"),
+    "max_age": _between(0, math.inf, "a number of seconds, or inf"),
+}
+_CLOCK: dict[str, Rule] = {
+    **_SHARED,
+    "rate": _between(0.001, 10_000, "a number of Hz, from 0.001 to 10,000"),
+    "time": _one_of("auto", "header", "log"),
+    "fill_gaps": (lambda value: isinstance(value, bool), "true or false"),
+}
+_FIELD: dict[str, Rule] = {
+    **_SHARED,
+    "role": _one_of(*(role.value for role in Role)),
+    "path": (
+        lambda value: isinstance(value, str) and is_path(value),
+        'a path such as "pose.position" or "points[0].positions"',
+    ),
+    "joints": (_are_names, "a list of distinct names"),
+    "unit": _TEXT,
+    "block": (
+        lambda value: isinstance(value, int) and 0 <= value <= MAX_BLOCK,
+        f"true, or a number of samples up to {MAX_BLOCK:,}",
+    ),
+}
+
+
+def read_topic_map(path: Path) -> TopicMap:
+    content = read_toml(path)
+    if content.get("version") != MAP_VERSION:
+        raise UsageError(
+            f"{path} needs the line `version = {MAP_VERSION}` at its top; this demoreel reads no "
+            "other version. `demoreel info SRC --write-topics FILE` writes a map to start from."
+        )
+    table: Rule = (lambda value: isinstance(value, dict)), "a table"
+    _check(path, "the top", content, {"version": (bool, ""), "clock": table, "fields": table})
+    clock = Clock(**_check(path, "[clock]", content.get("clock", {}), _CLOCK))
+    if clock.topic and clock.rate:
+        raise UsageError(f"{path}: [clock] has both a topic and a rate. Keep one.")
+    choices = [_choice(path, name, given) for name, given in content.get("fields", {}).items()]
+    if not choices:
+        raise UsageError(f'{path} names no field. Add a table: [fields.NAME] with topic = "/NAME".')
+    return TopicMap(clock, tuple(choices))
+
+
+def _choice(path: Path, name: str, given: Any) -> Choice:
+    where = f"[fields.{name}]"
+    if not isinstance(given, dict) or "topic" not in given:
+        raise UsageError(
+            f'{path}: {where} needs a line `topic = "/NAME"`. A name with a dot in it goes in '
+            'quotes: [fields."a.b"].'
+        )
+    if not name or name == STEP_TIME or name.startswith(MESSAGE_TIME):
+        raise UsageError(f"{path}: {where} has a name that is kept for times. Choose another.")
+    choice = Choice(name, **_check(path, where, given, _FIELD))
+    role = choice.role and Role(choice.role)
+    joints = choice.joints and tuple(choice.joints)
+    return replace(choice, role=role, joints=joints, block=choice.block or None)
+
+
+def _check(path: Path, where: str, given: dict[str, Any], rules: Mapping[str, Rule]) -> Any:
+    for key, value in given.items():
+        if key not in rules:
+            raise UsageError(f"{path}: {where} has no setting {key!r}. Use: {', '.join(rules)}.")
+        if not rules[key][0](value):
+            raise UsageError(f"{path}: {key} in {where} cannot be {value!r}. Give {rules[key][1]}.")
+    return given

@@ -1,0 +1,69 @@
+"""H.264 messages as a video whose packets can be decoded in any order, or copied."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from demoreel.formats.ros.aligned import Frames
+from demoreel.formats.ros.decoding import decoder
+from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.index import LogIndex, Store
+from demoreel.formats.ros.pictures import Form, Picture
+from demoreel.formats.ros.recent import Recent
+from demoreel.media.h264_stream import StreamFollower, as_mp4, length_prefixed
+from demoreel.media.mp4 import VideoError
+from demoreel.media.video_index import VideoIndex
+from demoreel.model.column import Array
+from demoreel.model.stored import CopyablePackets
+
+# A decoder carries on from where it was only if it is given the same index again.
+_INDEXES: Recent[VideoIndex] = Recent(16 << 20, lambda index: 64 * len(index) + (16 << 10))
+
+
+class _ChangingVideo(VideoIndex):
+    """Its parameters change on the way, and an mp4 file has one set."""
+
+    def copyable(self, frames: Array) -> CopyablePackets | None:
+        return None
+
+
+def describe_video(index: LogIndex, topic: str) -> Picture:
+    follower = StreamFollower()
+    try:
+        for position in range(len(index.topics[topic].rows)):
+            data = bytes(index.message(topic, position).data)
+            if follower.follow(data).decodable:
+                stream, _ = as_mp4(follower.header + data)
+                shape = stream.height, stream.width, 3
+                return Picture(Form.VIDEO, "h264", shape, np.dtype(np.uint8))
+    except VideoError as error:
+        raise UnreadableError(error) from error
+    raise UnreadableError("the video has no keyframe")
+
+
+def index_frames(store: Store, frames: Frames) -> VideoIndex:
+    """Raises `VideoError`, as the result does."""
+    return _INDEXES.get((store.files, frames.channel.topic), lambda: _index(store, frames))
+
+
+def _index(store: Store, frames: Frames) -> VideoIndex:
+    changes = len(frames.headers) > 1
+
+    def streamed(packet: int) -> bytes:
+        try:
+            message = decoder(frames.channel)(
+                store.read(frames.rows[packet], frames.channel.encoding)
+            )
+        except UnreadableError as error:
+            raise VideoError(str(error)) from error
+        header = frames.header_of[packet]
+        return (frames.headers[header] if header >= 0 else b"") + bytes(message.data)
+
+    stream, template = as_mp4(streamed(0))
+    return (_ChangingVideo if changes else VideoIndex)(
+        stream,
+        np.arange(len(frames.rows), dtype=float),
+        frames.header_of >= 0,
+        lambda packet: length_prefixed(streamed(packet), with_parameters=changes),
+        lambda: template,
+    )
