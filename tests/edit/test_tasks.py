@@ -1,0 +1,81 @@
+import pytest
+
+from demoreel import UsageError, edit
+from support.memory import numbered
+from support.outputs import notes_of
+
+WANTED = ["task 0", "pick, then plié", "task 2", "wipe"]
+
+
+def tasks(dataset):
+    return [episode["language_instruction"][0] for episode in dataset]
+
+
+def from_file(tmp_path, content, name="tasks.csv"):
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return edit.set_tasks(numbered(), path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'episode,task\n1,"pick, then plié"\n3,wipe\n',
+        '1,"pick, then plié"\n3,wipe',
+        "\ufeffEpisode Index;Instruction\r\n1;pick, then plié\r\n;\r\n3;wipe\r\n",
+        "episode\ttask\r\n1\tpick, then plié\r\n3\twipe\r\n".encode("utf-16"),
+        'My labels,\n,\nepisode , task\r1.0, "pick, then plié"\r2.0,\r3.0, wipe \r',
+        'sep=,\n,task,notes,episode_id\n0,"pick, then plié",x,1\n1,wipe,,3\n',
+        '# by hand\nepisode_1.hdf5,"pick, then plié"\ndemo_3,wipe\n',
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, content):
+    assert tasks(from_file(tmp_path, content)) == WANTED
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"1": "pick, then plié", "3": "wipe"}',
+        '\ufeff[null, "pick, then plié", "", "wipe"]',
+        '[{"episode": 1, "task": "pick, then plié"},\n{"episode": "3", "task": "wipe"}]',
+        '{"episode_index": 1, "tasks": ["pick, then plié"], "length": 3}\n'
+        '{"episode_index": 3, "tasks": ["wipe"], "length": 6}\n',
+        '{"tasks": {"task 1": "pick, then plié", "3": "wipe"}}',
+    ],
+)
+def test_json_as_people_write_it(tmp_path, content):
+    assert tasks(from_file(tmp_path, content, "tasks.json")) == WANTED
+
+
+def test_ranges_and_replacements(tmp_path):
+    assert tasks(from_file(tmp_path, "episodes,task\n0-2,a\n")) == ["a", "a", "a", "task 0"]
+    assert tasks(from_file(tmp_path, "old,new\ntask 0,b\n")) == ["b", "task 1", "task 2", "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("episode,task\n1,pick, then place\n", "line 2 has more than 2 cells"),
+        ("episode,task\n1,a\n1,b\n", "line 3: 1 has another instruction"),
+        ("episode,task\nfirst,a\n", "line 2: 'first' is not an episode"),
+        ("episode,task\n4,a\n", "no episode 4"),
+        ('episode,task\n1,"a\n2,b\n', "line 2: a quote is not closed"),
+        ("episode,task\n1,plié\n".encode("cp1252"), "Save it as UTF-8"),
+        ("a,b\nc,d\n", "no heading"),
+        ("", "no instruction"),
+        ('{"1": 5}', "not an instruction"),
+        ('[{"task_index": 0, "task": "a"}]', "has the keys task_index, task"),
+    ],
+)
+def test_files_that_could_be_misread_are_refused(tmp_path, content, message):
+    with pytest.raises(UsageError, match=message):
+        from_file(tmp_path, content)
+
+
+def test_a_dataset_without_instructions_gets_the_field(convert):
+    bare = edit.drop(numbered((2, 1)), "language_instruction")
+    assert convert(edit.set_task(bare, "fold")).step_tasks() == ["fold"] * 3
+    partly = edit.set_tasks(bare, {1: "fold"})
+    assert tasks(partly) == ["", "fold"]
+    assert "episodes 0 is not listed" in notes_of(partly, "warning")
