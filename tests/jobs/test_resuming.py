@@ -50,7 +50,7 @@ def test_the_state_after_any_file_operation_resumes_to_the_same_bytes(tmp_path, 
     def snapshotting(operation):
         def wrapped(*arguments, **options):
             operation(*arguments, **options)
-            moments.append(shutil.copytree(live, tmp_path / f"moment-{len(moments)}"))
+            moments.append(shutil.copytree(live, tmp_path / f"moment-{len(moments)}" / "live"))
 
         return wrapped
 

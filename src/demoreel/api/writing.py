@@ -9,8 +9,8 @@ from pathlib import Path
 from demoreel.api.paths import PathLike, local_path
 from demoreel.contract.options import WriteOptions
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
-from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.report import Report
+from demoreel.jobs.share import Share
 from demoreel.jobs.write import Request, run_write
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
@@ -29,6 +29,9 @@ def write(
     images: bool = False,
     names: str = "standard",
     workers: int | None = None,
+    executor: str = "local",
+    ray_address: str | None = None,
+    part: str | None = None,
     overwrite: bool = False,
     skip_bad: bool = False,
     verify: bool = False,
@@ -48,7 +51,12 @@ def write(
         jpeg_quality: 1 to 100, for frames that have to become JPEG.
         images: Store cameras as image columns that keep the source's bytes, not as video.
         names: `"standard"`, `"openx"` or `"source"`.
-        workers: Processes to use. By default, one for each CPU that this process may use.
+        workers: Processes to use. By default, one for each CPU that this process may use. On
+            Ray, the most tasks in flight.
+        executor: `"local"`, or `"ray"` for a cluster whose nodes all mount `destination`.
+        ray_address: The cluster's address. By default Ray finds one, or starts one.
+        part: `"I/N"`. Write only this share of the parts, as one job of an array. The same call
+            without `part` then does what is left, and makes the output appear.
         overwrite: Replace a dataset at `destination`, or another plan's unfinished work.
         skip_bad: Leave out damaged episodes and list them, instead of stopping.
         verify: Read the output back and compare it with `dataset` before it appears.
@@ -59,6 +67,11 @@ def write(
         raise UsageError("demoreel.write takes a Dataset first. Make one with demoreel.open(path).")
     if workers is not None and workers < 1:
         raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    if executor not in ("local", "ray"):
+        raise UsageError(f"--executor cannot be {executor!r}. Give local or ray.")
+    if ray_address is not None and executor != "ray":
+        raise UsageError("--ray-address has no use without --executor ray. Add that.")
+    share = None if part is None else Share.parse(part)
     path = Path(os.path.realpath(local_path(destination)))
     options = WriteOptions(codec, quality, images, names, jpeg_quality)
     dataset = prepare_dataset(dataset, format)
@@ -67,11 +80,16 @@ def write(
         destination=path,
         format=format,
         options=prepare_options(options, dataset, format, path),
-        workers=workers or usable_cpus(),
+        workers=workers,
         overwrite=overwrite,
         skip_bad=skip_bad,
         dry_run=dry_run,
-        verify=partial(_verify, dataset) if verify else None,
+        verify=partial(_verify, dataset, workers if executor == "local" else None, quiet)
+        if verify
+        else None,
+        share=share,
+        on_ray=executor == "ray",
+        ray_address=ray_address,
     )
     with StderrProgress(quiet) as progress:
         report = run_write(request, progress)
@@ -79,7 +97,7 @@ def write(
     return report
 
 
-def _verify(dataset: Dataset, report: Report) -> None:
+def _verify(dataset: Dataset, workers: int | None, quiet: bool, report: Report) -> None:
     from demoreel.api.comparing import verify
 
-    verify(dataset, report)
+    verify(dataset, report, workers=workers, quiet=quiet)

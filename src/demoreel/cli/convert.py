@@ -1,14 +1,19 @@
 """`demoreel convert`."""
 
+import shlex
+import sys
 from typing import Any
 
 import click
 
+from demoreel.cli import command as command_line
 from demoreel.cli import porting_script
-from demoreel.cli.command import Command, option_group, value
+from demoreel.cli.command import Command, flag, option_group, value
 from demoreel.cli.output import INTERRUPTED, output_options, take_output_options, write_output
+from demoreel.cli.push import push_and_say
 from demoreel.cli.source import open_source, source_options
-from demoreel.model.errors import UsageError
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.review.terminal import printable
 
 
 @click.command(cls=Command, interrupted=INTERRUPTED)
@@ -17,10 +22,14 @@ from demoreel.model.errors import UsageError
 @output_options
 @source_options
 @option_group(
+    "Publishing",
+    push_to_hub=value("USER/NAME", "Then upload the output. 1 means --repo-id.", default="0"),
+    private=flag("Create the repository as private, and refuse a public one."),
+)
+@option_group(
     "In place of SRC and DST, as in LeRobot's Open X script",
     raw_dir=value("DIR", "The RLDS dataset."),
     repo_id=value("USER/NAME", "Write under $HF_LEROBOT_HOME."),
-    push_to_hub=value("0|1", "Only 0 is supported.", default="0"),
 )
 def convert(
     source: str | None,
@@ -28,6 +37,7 @@ def convert(
     raw_dir: str | None,
     repo_id: str | None,
     push_to_hub: str,
+    private: bool,
     **options: Any,
 ) -> None:
     """Convert the dataset SRC into DST, by default as LeRobot v3.0.
@@ -35,14 +45,37 @@ def convert(
     After an interruption, the same command carries on.
     """
     writing = take_output_options(options)
-    porting_script.check_push(push_to_hub)
+    target = porting_script.push_target(push_to_hub, repo_id)
+    if private and not target:
+        raise UsageError("--private has no use without --push-to-hub. Add that.")
     as_script = raw_dir is not None or repo_id is not None
     if raw_dir and repo_id and source is None:
         source, destination = raw_dir, porting_script.repo_folder(repo_id)
     elif as_script or source is None or destination is None:
         raise UsageError("Give either SRC and DST, or --raw-dir DIR and --repo-id USER/NAME.")
+    if writing["dry_run"] or writing["part"] is not None:
+        target = None
+    if target:
+        from demoreel.storage.remote.upload import check_can_push
+
+        check_can_push(target)
     dataset = open_source(source, writing["skip_bad"], **options)
     if as_script:
         dataset = porting_script.with_fallback_rate(dataset)
         writing["names"] = writing["names"] or "openx"
     write_output(dataset, destination, **writing | {"to": writing["to"] or "lerobot"})
+    if target:
+        _push(destination, target, private, writing["quiet"])
+
+
+def _push(destination: str, repo_id: str, private: bool, quiet: bool) -> None:
+    """The conversion is over, so it is `push` that carries on after a failure."""
+    command = ["demoreel", "push", destination, repo_id, *["--private"] * private]
+    remedy = f"The conversion is complete, so repeat only the upload: {shlex.join(command)}"
+    try:
+        push_and_say(destination, repo_id, private=private, dry_run=False, quiet=quiet)
+    except DemoreelError as error:
+        raise DemoreelError(f"{error} {remedy}") from error
+    except KeyboardInterrupt:
+        print(printable(f"Interrupted. {remedy}"), file=sys.stderr)
+        sys.exit(command_line.INTERRUPTED)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import re
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from demoreel.model.errors import UsageError
@@ -15,27 +12,28 @@ if TYPE_CHECKING:
     from demoreel.model.dataset import Dataset
 
 FALLBACK_FPS = 30
-_REPO_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
 def repo_folder(repo_id: str) -> str:
     """Where lerobot looks for that dataset."""
-    if not _REPO_ID.fullmatch(repo_id):
-        raise UsageError(f"--repo-id cannot be {repo_id!r}. Give it as USER/NAME.")
-    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    hub = os.environ.get("HF_HOME") or f"{cache}/huggingface"
-    home = os.environ.get("HF_LEROBOT_HOME") or os.environ.get("LEROBOT_HOME") or f"{hub}/lerobot"
-    return str(Path(home) / repo_id)
+    from demoreel.storage.remote.hub import check_repo_id, lerobot_home
+
+    check_repo_id(repo_id)
+    return str(lerobot_home() / repo_id)
 
 
-def check_push(push_to_hub: str) -> None:
-    if push_to_hub == "1":
+def push_target(push_to_hub: str, repo_id: str | None) -> str | None:
+    """The script takes 0 or 1. With SRC and DST, the flag names the repository itself."""
+    if push_to_hub == "0":
+        return None
+    if push_to_hub == "1" and repo_id is None:
         raise UsageError(
-            "This version does not push to the Hub. Convert with --push-to-hub 0, then upload "
-            "with lerobot's LeRobotDataset(repo_id).push_to_hub()."
+            "--push-to-hub 1 does not push without --repo-id. With SRC and DST, give "
+            "--push-to-hub USER/NAME."
         )
-    if push_to_hub != "0":
-        raise UsageError(f"--push-to-hub cannot be {push_to_hub!r}. Give 0 or 1.")
+    if push_to_hub != "1" and "/" not in push_to_hub:
+        raise UsageError(f"--push-to-hub cannot be {push_to_hub!r}. Give USER/NAME, 1 or 0.")
+    return repo_id if push_to_hub == "1" else push_to_hub
 
 
 def with_fallback_rate(dataset: Dataset) -> Dataset:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from demoreel.contract.writer import Writer
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
+from demoreel.storage.source_file import is_remote
 
 _TRIAL_EPISODES = 8
 _CHEAP_BYTES = 1 << 30
@@ -40,8 +41,9 @@ def estimate_output(
     if not tried_steps:
         return None
     steps = round(tried_steps * sum(sizes) / max(tried_bytes, 1))
+    scanned_bytes = _CHEAP_BYTES if thorough and not is_remote(dataset.path) else 0
     try:
-        lengths = dataset.source.lengths(dataset.numbers, _CHEAP_BYTES if thorough else 0)
+        lengths = dataset.source.lengths(dataset.numbers, scanned_bytes)
         steps = steps if lengths is None else sum(lengths)
     except DamagedDataError:
         if not skip_bad:

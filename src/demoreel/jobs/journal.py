@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,27 @@ class Journal:
                 shutil.rmtree(folder)
         replace_json(self._plan_file, self._plan)
         self._damage_mark.unlink(missing_ok=True)
+
+    @contextmanager
+    def joined(self, overwrite: bool) -> Iterator[None]:
+        """Hold the folder together with other shares of this plan. The first one prepares it."""
+        with ExitStack() as held:
+            with self.staging.one_at_a_time():
+                if read_own_json(self._plan_file) != self._plan:
+                    self.check_resumable(overwrite)
+                    with self.staging.locked():
+                        self.adopt()
+                held.enter_context(self.staging.locked(shared=True))
+            yield
+
+    def refresh(self) -> None:
+        """NFS remembers that a name was absent, until its folder is listed again."""
+        for folder in (self._parts, self._finished):
+            with suppress(FileNotFoundError):
+                next(folder.iterdir(), None)
+
+    def count_unwritten(self) -> int:
+        return len(set(self._plan["parts"]) - {folder.name for folder in self._parts.iterdir()})
 
     def mark_damage(self) -> None:
         """The user will now repair the source, which must not cost the parts that were sound."""

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import TypeVar, cast
+from typing import cast
 
+from demoreel.jobs.executor import Task
 from demoreel.jobs.processes import Workers
-from demoreel.jobs.tasks import Job, Tick
-
-Task = TypeVar("Task", bound=Callable[[Job, Tick], None])
+from demoreel.jobs.tasks import Tick
 
 
 class LocalExecutor:
     """With a count of one, tasks run in this process."""
 
-    def __init__(self, job: Job, count: int) -> None:
+    def __init__(self, job: object, count: int) -> None:
         self._job = job
         self._count = count
         self._workers = Workers()
@@ -36,7 +35,6 @@ class LocalExecutor:
         self._workers.stop()
 
     def run(self, tasks: Sequence[Task], tick: Tick) -> Iterator[Task]:
-        """Start tasks in order, and yield each as it completes. The first failure is raised."""
         if self._count == 1:
             for task in tasks:
                 task(self._job, tick)

@@ -32,6 +32,8 @@ class Report:
     parts: int
     parts_reused: int = 0
     """Parts that an earlier, interrupted run had finished."""
+    parts_left: int | None = None
+    """After one share of a job array, the whole plan's unwritten parts. Otherwise None."""
     seconds: float = 0.0
     dry_run: bool = False
 

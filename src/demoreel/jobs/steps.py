@@ -12,8 +12,8 @@ from demoreel.contract.receipt import Receipt
 from demoreel.contract.sidecar import CHECKSUM_TABLE, SIDECAR_FILE, SideFiles, write_sidecar
 from demoreel.contract.sidecar_spool import SidecarTables
 from demoreel.contract.writer import FinishTask
+from demoreel.jobs.executor import Executor
 from demoreel.jobs.journal import Journal
-from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report, episode_notes
@@ -22,9 +22,7 @@ from demoreel.model.errors import DamagedDataError, DemoreelError
 
 
 class Steps:
-    def __init__(
-        self, job: Job, journal: Journal, executor: LocalExecutor, observer: Observer
-    ) -> None:
+    def __init__(self, job: Job, journal: Journal, executor: Executor, observer: Observer) -> None:
         self._job = job
         self._journal = journal
         self._executor = executor
@@ -46,6 +44,7 @@ class Steps:
             return self.run(parts, options, planned)
         self._finish(unfinished, len(tasks))
 
+        self._journal.refresh()
         finished = {task.name: self._journal.finish_receipt(task) for task in tasks}
         results = {name: receipt["result"] for name, receipt in finished.items()}
         splits = self._output_splits(receipts)
@@ -64,6 +63,23 @@ class Steps:
         }
         return replace(report, bytes=self._add_sidecar(report, options, splits, checksums))
 
+    def run_share(self, parts: Sequence[Part], planned: Report) -> Report:
+        """Write some of the plan's parts, while other processes may be writing the rest."""
+        reused = self._write_parts(parts)
+        receipts = self._all_receipts(parts)
+        episodes = [episode for receipt in receipts for episode in receipt.episodes]
+        return replace(
+            planned,
+            episodes=len(episodes),
+            steps=sum(episode.length for episode in episodes),
+            bytes=sum(sum(receipt.file_sizes.values()) for receipt in receipts),
+            splits={},
+            notes=[*planned.notes, *episode_notes(receipts)],
+            skipped=[episode for receipt in receipts for episode in receipt.skipped],
+            parts_reused=reused,
+            parts_left=self._journal.count_unwritten(),
+        )
+
     def _write_parts(self, parts: Sequence[Part]) -> int:
         """Returns how many were already there."""
         missing = self._journal.unfinished(parts)
@@ -74,12 +90,17 @@ class Steps:
             pass
         return len(parts) - len(missing)
 
-    def _receipts(self, parts: Sequence[Part]) -> list[Receipt]:
+    def _all_receipts(self, parts: Sequence[Part]) -> list[Receipt]:
+        self._journal.refresh()
         receipts = list(filter(None, map(self._journal.receipt, parts)))
         if len(receipts) < len(parts):
             raise DemoreelError(
                 f"Something else removed files from {self._journal.staging.folder}."
             )
+        return receipts
+
+    def _receipts(self, parts: Sequence[Part]) -> list[Receipt]:
+        receipts = self._all_receipts(parts)
         source = self._job.dataset.folder
         skipped = [episode for receipt in receipts for episode in receipt.skipped]
         for episode in skipped:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,10 @@ class WritePart:
     folder: Path
 
     def __call__(self, job: Job, tick: Tick) -> None:
+        # A node may die between finishing a task and saying so.
+        if (self.folder / RECEIPT).exists():
+            tick(self.part.stored_bytes, 0)
+            return
         draft = unique_sibling(self.folder)
         draft.mkdir()
         with (
@@ -59,7 +64,13 @@ class WritePart:
         receipt = Receipt(self.folder, written, skipped, sizes)
         # A receipt lost in a power cut only costs the part again.
         replace_json(draft / RECEIPT, receipt.to_json(), durable=False)
-        draft.rename(self.folder)
+        try:
+            draft.rename(self.folder)
+        except OSError:
+            # Another run of this plan got there first.
+            if not (self.folder / RECEIPT).exists():
+                raise
+            shutil.rmtree(draft)
 
     def _add(
         self, job: Job, position: int, writer: PartWriter, sidecar: SidecarSpool, tick: Tick

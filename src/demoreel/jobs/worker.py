@@ -24,7 +24,7 @@ def serve(descriptor: int, lifeline: int) -> None:
             try:
                 task(job, ticker)
             except Exception as error:  # noqa: BLE001  (the parent raises it)
-                channel.send(("failed", _portable(error), traceback.format_exc()))
+                channel.send(("failed", portable(error), traceback.format_exc()))
             else:
                 channel.send(("done", ticker.work, ticker.steps))
     except (EOFError, ConnectionError):
@@ -37,7 +37,7 @@ def _die_with_parent(lifeline: int) -> None:
     os._exit(1)
 
 
-def _portable(error: Exception) -> Exception:
+def portable(error: Exception) -> Exception:
     """Libraries' own exceptions may not survive pickling."""
     if isinstance(error, DemoreelError):
         return error

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import errno
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,11 +13,14 @@ from demoreel.contract.options import WriteOptions
 from demoreel.formats.registry import find_writer
 from demoreel.jobs.destination import check_location, check_replaceable
 from demoreel.jobs.estimate import estimate_output
+from demoreel.jobs.executor import Executor
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.plan import Part, cut_parts, fingerprint
+from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.report import Report
+from demoreel.jobs.share import Share
 from demoreel.jobs.steps import Steps
 from demoreel.jobs.tasks import Job
 from demoreel.model.dataset import Dataset
@@ -38,12 +42,16 @@ class Request:
     destination: Path
     format: str
     options: WriteOptions
-    workers: int
+    workers: int | None
+    """By default, as many as the machine or the cluster has CPUs."""
     overwrite: bool
     skip_bad: bool
     dry_run: bool
     verify: Callable[[Report], None] | None = None
     """Given the finished output before it is published. What it raises discards the output."""
+    share: Share | None = None
+    on_ray: bool = False
+    ray_address: str | None = None
 
 
 def run_write(request: Request, observer: Observer) -> Report:
@@ -56,12 +64,14 @@ def run_write(request: Request, observer: Observer) -> Report:
     try:
         for source in dataset.inputs or [dataset.path]:
             check_location(request.destination, source)
-        if request.dry_run or not staging.folder.exists():
+        if request.dry_run or request.share or not staging.folder.exists():
             check_replaceable(request.destination, request.overwrite)
         parts = cut_parts(dataset)
         job = Job(dataset, make_writer(dataset, request.options), request.skip_bad)
         plan = fingerprint(dataset, request.format, request.options, job.writer.versions)
         journal = Journal(staging, plan, parts)
+        if request.share:
+            parts = request.share.of(parts)
         planned = _plan(request, job, parts)
         observer.announce([*planned.notes, *_check_space(planned, journal)])
         if request.dry_run:
@@ -69,17 +79,35 @@ def run_write(request: Request, observer: Observer) -> Report:
             return planned
 
         def build() -> Report:
-            with LocalExecutor(job, min(request.workers, len(parts))) as executor:
+            with _executor(request, job, parts, staging) as executor:
                 built = Steps(job, journal, executor, observer).run(parts, request.options, planned)
             if request.verify:
                 _verify(request.verify, built, staging)
             return built
 
-        with staging.locked():
-            report = _build_and_publish(build, journal, request.overwrite)
+        if request.share:
+            with (
+                journal.joined(request.overwrite),
+                _noting_kept_parts(journal),
+                _executor(request, job, parts, staging) as executor,
+            ):
+                report = Steps(job, journal, executor, observer).run_share(parts, planned)
+        else:
+            with staging.locked():
+                report = _build_and_publish(build, journal, request.overwrite)
     except OSError as error:
         raise _write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
+
+
+def _executor(
+    request: Request, job: Job, parts: list[Part], staging: Staging
+) -> AbstractContextManager[Executor]:
+    if request.on_ray:
+        from demoreel.jobs.ray_cluster import RayExecutor
+
+        return RayExecutor(job, staging.folder, request.ray_address, request.workers)
+    return LocalExecutor(job, max(min(request.workers or usable_cpus(), len(parts)), 1))
 
 
 def _verify(verify: Callable[[Report], None], built: Report, staging: Staging) -> None:
@@ -93,7 +121,10 @@ def _verify(verify: Callable[[Report], None], built: Report, staging: Staging) -
 def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
     """Check what can be checked early, and say what the output will be."""
     dataset = job.dataset
-    damage = dataset.source.find_damage(dataset.numbers)
+    numbers = dataset.numbers
+    if request.share:
+        numbers = [number for part in parts for number in numbers[part.start : part.stop]]
+    damage = dataset.source.find_damage(numbers) if numbers else []
     if damage and not request.skip_bad:
         first = damage[0]
         more = f" (other files with damage: {len(damage) - 1:,})" if len(damage) > 1 else ""
@@ -109,12 +140,13 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
     side_files = [Note("note", f"{name} is copied into the sidecar") for name in dataset.side_files]
     stored_bytes = sum(part.stored_bytes for part in parts)
     estimate = None
-    if request.dry_run or free_bytes(request.destination) < stored_bytes * _AMPLE_SPACE:
+    may_not_fit = free_bytes(request.destination) < stored_bytes * _AMPLE_SPACE
+    if (request.dry_run or may_not_fit) and not request.share:
         estimate = estimate_output(dataset, job.writer, request.dry_run, job.skip_bad)
     return Report(
         destination=request.destination,
         format=request.format,
-        episodes=len(dataset),
+        episodes=len(numbers),
         steps=estimate.steps if estimate else None,
         bytes=estimate.bytes if estimate else None,
         splits={name: len(members) for name, members in dataset.splits.items()},
@@ -141,25 +173,32 @@ def _build_and_publish(build: Callable[[], Report], journal: Journal, overwrite:
     if report := journal.published_report():
         journal.remove()
         return replace(report, parts_reused=report.parts)
-    adopted = False
     try:
         check_replaceable(journal.staging.destination, overwrite)
         journal.check_resumable(overwrite)
         journal.adopt()
-        adopted = True
-        report = build()
-        # Hours may have passed since the first look.
-        check_replaceable(journal.staging.destination, overwrite)
-        journal.publish(report)
-    except BaseException as error:
+        with _noting_kept_parts(journal):
+            report = build()
+            # Hours may have passed since the first look.
+            check_replaceable(journal.staging.destination, overwrite)
+            journal.publish(report)
+    except BaseException:
         if not journal.has_progress:
             journal.remove()
-        elif adopted and isinstance(error, DemoreelError):
-            if isinstance(error, DamagedDataError):
-                journal.mark_damage()
-            error.args = (f"{error} {_kept(journal.staging)}",)
         raise
     return report
+
+
+@contextmanager
+def _noting_kept_parts(journal: Journal) -> Iterator[None]:
+    try:
+        yield
+    except DemoreelError as error:
+        if isinstance(error, DamagedDataError):
+            journal.mark_damage()
+        if journal.has_progress:
+            error.args = (f"{error} {_kept(journal.staging)}",)
+        raise
 
 
 def _write_failure(error: OSError, staging: Staging) -> DemoreelError:

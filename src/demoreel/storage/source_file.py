@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -63,6 +64,18 @@ class SourceFile:
             raise DemoreelError(f"{self.path} shrank while it was being read. Try again.")
         return data
 
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        """Like `read`, but fills a contiguous buffer."""
+        view = buffer.cast("B") if buffer.nbytes else memoryview(bytearray())
+        try:
+            handle = _handle(self)
+            while view and (count := os.preadv(handle.descriptor, [view], offset)):
+                view, offset = view[count:], offset + count
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+        if view:
+            raise DemoreelError(f"{self.path} shrank while it was being read. Try again.")
+
     def prefetch(self, offset: int, size: int) -> None:
         """Say that this span is about to be read in pieces. A remote file fetches it at once."""
 
@@ -94,6 +107,10 @@ class _RemoteFile(SourceFile):
             raise DemoreelError(f"{self.path} ends before byte {offset + size:,}. Restore it.")
         return data
 
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        if buffer.nbytes:
+            buffer.cast("B")[:] = self.read(offset, buffer.nbytes)
+
     def prefetch(self, offset: int, size: int) -> None:
         self.content.prefetch(offset, size)
 
@@ -107,6 +124,12 @@ class _RemoteFile(SourceFile):
 
 def is_remote(path: object) -> bool:
     return isinstance(path, RemotePath)
+
+
+def close_idle_connections() -> None:
+    """End the thread that serves buckets, if there is one. It starts again when needed."""
+    if module := sys.modules.get("demoreel.storage.remote.connections"):
+        module.connections.close_if_idle()
 
 
 def stamp_files(paths: Iterable[Path], *settings: object) -> str:

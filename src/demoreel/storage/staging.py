@@ -7,14 +7,14 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.durable import sync
 
 SUFFIX = ".demoreel-partial"
-_LOCK = "lock"
+_LOCK, _QUEUE = _LOCKS = "lock", "queue"
 
 
 class Staging:
@@ -30,13 +30,21 @@ class Staging:
         self._single_file = single_file
         self._home = beside_file(destination) if single_file else destination
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, shared: bool = False) -> AbstractContextManager[None]:
         """Create the folder and hold it. The system drops the lock however the process ends."""
+        return self._hold(_LOCK, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+    def one_at_a_time(self) -> AbstractContextManager[None]:
+        """Wait for a turn, among processes that are about to share the folder."""
+        return self._hold(_QUEUE, fcntl.LOCK_EX)
+
+    @contextmanager
+    def _hold(self, name: str, operation: int) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / _LOCK).open("a") as lock:
+        # NFS wants a file open for reading to share its lock, and for writing to own it.
+        with (self.folder / name).open("a+b") as lock:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, operation)
             except BlockingIOError:
                 raise DemoreelError(
                     f"Another demoreel process is writing {self.destination}. "
@@ -79,12 +87,13 @@ class Staging:
         for entry in sorted(self.folder.iterdir(), key=lambda entry: entry == last):
             if entry.is_dir():
                 shutil.rmtree(entry)
-            elif entry.name != _LOCK:
+            elif entry.name not in _LOCKS:
                 entry.unlink()
 
     def remove(self, last: Path | None = None) -> None:
         self.clear(last)
-        (self.folder / _LOCK).unlink(missing_ok=True)
+        for name in _LOCKS:
+            (self.folder / name).unlink(missing_ok=True)
         with suppress(OSError):
             self.folder.rmdir()
 

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.storage.remote import hub
 from demoreel.storage.remote.buckets import GoogleBucket, S3Bucket
+from demoreel.storage.remote.connections import connections
 from demoreel.storage.remote.path import RemotePath
 from demoreel.storage.remote.service import Service
 from demoreel.storage.remote.store import Store
@@ -51,8 +52,11 @@ class Addresses:
         if scheme == "hf":
             return self._on_hub(rest)
         service = _BUCKETS[scheme](bucket)
-        root = self._roots.setdefault(service.url, cast(Path, RemotePath(Store.open(service))))
-        return root / key.lstrip("/")
+        if service.url not in self._roots:
+            # Credentials may have been set since the last attempt.
+            connections.close_if_idle()
+            self._roots[service.url] = cast(Path, RemotePath(Store.open(service)))
+        return self._roots[service.url] / key.lstrip("/")
 
     def _on_hub(self, rest: str) -> Path:
         match = _HUB_PATH.fullmatch(rest)

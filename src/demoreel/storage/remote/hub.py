@@ -31,7 +31,8 @@ ACCESS_REMEDY = "If the dataset is private or gated, set HF_TOKEN or run `hf aut
 TIMEOUT_SECONDS = 60
 
 _REPO_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*")
+_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*|(?<![/\w])hf_\w+|Bearer \S+")
+_LONGEST_QUOTE = 300
 
 
 def check_repo_id(repo_id: str) -> None:
@@ -49,8 +50,8 @@ def lerobot_home() -> Path:
 
 
 def without_secrets(text: str) -> str:
-    """With the user, password and query of any URL taken out."""
-    return _URL_SECRETS.sub("", text)
+    """With tokens taken out, and the user, password and query of any URL."""
+    return _SECRETS.sub("", text)
 
 
 @cache
@@ -88,13 +89,23 @@ def service_errors() -> Iterator[None]:
 
 def _translate(error: BaseException) -> ServiceError:
     if (response := getattr(error, "response", None)) is not None:
-        return status_error(response.status_code, response.headers)
+        failure = status_error(response.status_code, response.headers)
+        # Such as a quota that is used up, or a mistake in the card.
+        if said := getattr(error, "server_message", None):
+            failure.args = (f"{failure}: {_quoted(said)}",)
+        return failure
     kinds = {kind.__name__ for kind in type(error).__mro__}
     if kinds & {"ConnectError", "ConnectTimeout", "ConnectionError"}:
         return UnreachableError("no connection")
     if kinds & {"TransportError", "RequestException", "TimeoutError"}:
         return PassingError(type(error).__name__)
-    return _translate(error.__cause__) if error.__cause__ else ServiceError(type(error).__name__)
+    if error.__cause__:
+        return _translate(error.__cause__)
+    return ServiceError(f"{type(error).__name__}: {_quoted(error)}")
+
+
+def _quoted(text: object) -> str:
+    return without_secrets(" ".join(str(text).split()))[:_LONGEST_QUOTE]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """How a request to a service can fail, and trying again when that may help.
 
-A library's own error text may quote a key or a signed address, so none of it is passed on.
+A library's own error text may quote a key or a signed address, so it is never passed on as it is.
 """
 
 from __future__ import annotations

@@ -36,6 +36,8 @@ class Service(Protocol):
     def access_remedy(self) -> str:
         """How to supply credentials."""
 
+    def __hash__(self) -> int: ...
+
     def list_folder(self, key: str) -> dict[str, Entry]:
         """By name. Empty if there is no such folder."""
 

@@ -1,0 +1,31 @@
+"""`demoreel push`."""
+
+from typing import Any
+
+import click
+
+import demoreel
+from demoreel.cli.command import Command, flag, option_group
+
+
+@click.command(cls=Command, interrupted="Interrupted. Run the same command to carry on.")
+@click.argument("source", metavar="SRC")
+@click.argument("repo_id", metavar="REPO_ID")
+@option_group(
+    "Publishing",
+    private=flag("Create the repository as private, and refuse a public one."),
+    dry_run=flag("Check the dataset and send nothing."),
+    quiet=flag("Print only notes and errors."),
+)
+def push(source: str, repo_id: str, **options: Any) -> None:
+    """Upload the local dataset SRC to the Hugging Face Hub, as USER/NAME.
+
+    Only what differs is sent. Data files of an earlier upload that SRC lacks are removed.
+    """
+    push_and_say(source, repo_id, **options)
+
+
+def push_and_say(source: str, repo_id: str, **options: Any) -> None:
+    url = demoreel.push(source, repo_id, **options)
+    if not options["quiet"]:
+        print(f"{'Would push' if options['dry_run'] else 'Pushed'} to {url}", flush=True)
