@@ -80,6 +80,7 @@ def _completed(dataset: Dataset, sidecar: Sidecar, names: Sequence[str]) -> Data
         and (path := sidecar.root / name).is_file()
         and stays_inside(sidecar.root, path)
     }
+    ours = set(names)
     fps = None if content["fps"] is None else float(content["fps"])
     known = {"fps": fps, "robot": content["robot"]} | {
         role.value: True for role in source.schema.vectors if role in schema.vectors
@@ -100,7 +101,7 @@ def _completed(dataset: Dataset, sidecar: Sidecar, names: Sequence[str]) -> Data
         fps=fps or dataset.fps,
         robot=str(content["robot"]) if content["robot"] else dataset.robot,
         splits=splits or dataset.splits,
-        side_files=side_files | dict(dataset.side_files),
+        side_files=side_files | {n: p for n, p in dataset.side_files.items() if n not in ours},
         notes=(*without_topic(dataset.notes, *settled), *carried),
         provenance=provenance,
     )

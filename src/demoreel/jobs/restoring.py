@@ -51,7 +51,8 @@ def restore(dataset: Dataset, source: Provenance) -> Dataset:
     found = (_locate(field, dataset.schema, source, edits) for field in source.schema.values())
     restored = [entry for entry in found if entry]
     names = {entry.field.name for entry in restored}
-    gone = {p.target for p in source.placements if p.field in names} | source.added | names
+    supplied = {name for name in source.added if name not in edits}
+    gone = {p.target for p in source.placements if p.field in names} | supplied | names
     kept = [field for field in dataset.schema.values() if field.name not in gone]
     fields = [*(entry.field for entry in restored), *kept]
     schema = Schema(fields, _vectors(dataset.schema, source, Schema(fields)))

@@ -17,3 +17,11 @@ def timestamp_error(length: int, fps: float) -> float:
     """The most that float32 moves a timestamp in an episode of that length."""
     steps = np.arange(length)
     return float(np.abs(timestamps(steps, fps) - steps / fps).max())
+
+
+def is_regular(times: Array | None, fps: float) -> bool:
+    """Whether stored timestamps say no more than the steps and the rate do."""
+    if times is None:
+        return True
+    expected = np.arange(len(times)) / fps
+    return bool((np.abs(times - expected) <= TOLERANCE_SECONDS + expected * 2.0**-23).all())

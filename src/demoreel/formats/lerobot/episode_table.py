@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,22 +11,12 @@ import pyarrow as pa
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.layout import Kind, Layout
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
-from demoreel.formats.lerobot.spools import SpooledEpisode
-from demoreel.formats.lerobot.statistics import sampled_frames
+from demoreel.formats.lerobot.spools import NumberedEpisode
 from demoreel.model.column import Array
 from demoreel.stats.summary import STATISTICS
 from demoreel.storage.parquet import ParquetFile, as_lists, list_type
 
 _ROW_GROUP_VALUES = 1 << 19
-
-
-@dataclass(frozen=True, slots=True)
-class NumberedEpisode:
-    index: int
-    first_row: int
-    videos: Sequence[tuple[int, int]]
-    """For each video feature: the file's number, and the episode's first frame in it."""
-    spooled: SpooledEpisode
 
 
 class EpisodeTable(ParquetFile):
@@ -36,6 +25,7 @@ class EpisodeTable(ParquetFile):
     def __init__(self, path: Path, number: int, layout: Layout, fps: float) -> None:
         self._place = paths.chunk_and_file(number)
         self._fps = fps
+        self._pictures = [feature.key for feature in layout.pictures]
         self._is_picture = {f.key: f.is_picture for f in layout.features if f.has_statistics}
         self._is_picture.update(dict.fromkeys(INDEX_COLUMNS, False))
         self._pending: list[tuple[NumberedEpisode, Mapping[str, Array]]] = []
@@ -68,11 +58,12 @@ class EpisodeTable(ParquetFile):
         episodes = [episode for episode, _ in self._pending]
         columns: list[object] = list(zip(*map(self._places, episodes), strict=True))
         lengths = as_lists(np.array([[episode.spooled.length] for episode in episodes]))
-        frames = as_lists(np.array([[sampled_frames(episode.spooled)] for episode in episodes]))
+        sampled = np.array([episode.spooled.sampled for episode in episodes], np.int64)
+        frames = {key: as_lists(sampled[:, [i]]) for i, key in enumerate(self._pictures)}
         for key, is_picture in self._is_picture.items():
             stacked = np.stack([summaries[key] for _, summaries in self._pending], axis=1)
             columns += map(as_lists, stacked[..., None, None] if is_picture else stacked)
-            columns.append(frames if is_picture else lengths)
+            columns.append(frames.get(key, lengths))
         self.write_columns(columns)
         self._pending, self._pending_values = [], 0
 

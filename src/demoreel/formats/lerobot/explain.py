@@ -7,9 +7,19 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.sidecar import SIDECAR_FOLDER
-from demoreel.formats.lerobot.layout import Feature, Kind, Layout, joins_vector, why_not_held
-from demoreel.formats.lerobot.names import ACTION, EXTRA, STATE, TASK
+from demoreel.contract.outputs import kept_beside
+from demoreel.formats.lerobot.cameras import Camera
+from demoreel.formats.lerobot.layout import (
+    TEXT_KINDS,
+    VECTOR_KEYS,
+    Feature,
+    Kind,
+    Layout,
+    joins_vector,
+    why_not_held,
+)
+from demoreel.formats.lerobot.names import EXTRA, TASK
+from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import VideoSettings
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Role, shape_text
@@ -17,12 +27,11 @@ from demoreel.model.notes import Note, without_topic
 from demoreel.model.provenance import Placement
 from demoreel.model.schema import can_join
 
-_VECTOR_KEYS = {Role.ACTION: ACTION, Role.STATE: STATE}
 
-
-def placements(layout: Layout, videos: Mapping[str, VideoSettings]) -> Iterator[Placement]:
+def placements(target: Target) -> Iterator[Placement]:
+    layout = target.layout
     for feature in layout.features:
-        kind, form = _form(feature, videos.get(feature.key))
+        kind, form = _form(feature, target.cameras.get(feature.key))
         start = 0
         for part in feature.parts:
             span = (start, start + part.size) if len(feature.parts) > 1 else None
@@ -30,31 +39,45 @@ def placements(layout: Layout, videos: Mapping[str, VideoSettings]) -> Iterator[
             start += part.size
     if layout.task:
         yield Placement(layout.task.name, TASK, "task", "per step")
-    for field in layout.beside:
-        yield Placement(field.name, field.name, "sidecar", f"in {SIDECAR_FOLDER}/steps")
+    yield from (placement for placement, _ in _beside(layout))
 
 
-def _form(feature: Feature, video: VideoSettings | None) -> tuple[str, str]:
+def _beside(layout: Layout) -> list[tuple[Placement, Note]]:
+    return [kept_beside(field, "LeRobot", why_not_held(field) or "") for field in layout.beside]
+
+
+def _form(feature: Feature, camera: Camera | None) -> tuple[str, str]:
     shape = shape_text(feature.shape)
-    if video:
-        return "video", f"{video.codec} video {shape}"
+    if camera:
+        copied = ", copied" if camera.copied_format else ""
+        return "video", f"{camera.settings.codec} video {shape}{copied}"
     if feature.is_picture:
         return "images", f"{feature.dtype.name} images {shape}"
-    dtype = "string" if feature.kind is Kind.TEXT else feature.dtype.name
+    dtype = "string" if feature.kind in TEXT_KINDS else feature.dtype.name
     return "column", dtype if feature.shape == (1,) else f"{dtype} {shape}"
 
 
-def plan_notes(
-    dataset: Dataset, layout: Layout, videos: Mapping[str, VideoSettings], options: WriteOptions
-) -> list[Note]:
-    unused = [r.value for r in _VECTOR_KEYS if not joins_vector(dataset.schema, r, options.names)]
+def plan_notes(dataset: Dataset, target: Target, options: WriteOptions) -> list[Note]:
+    layout, cameras = target.layout, target.cameras
+    unused = [r.value for r in VECTOR_KEYS if not joins_vector(dataset.schema, r, layout.naming)]
+    encoded = {key: camera.settings for key, camera in cameras.items() if not camera.copied_format}
     return [
         *without_topic(dataset.notes, *unused),
-        *_video_notes(videos, options),
+        *_video_notes(encoded, options),
         *_field_notes(layout),
-        *_vector_notes(dataset, layout, options.names),
+        *_vector_notes(dataset, layout, layout.naming),
         *_split_notes(dataset),
+        *(() if target.is_v3 else _v2_notes(layout)),
     ]
+
+
+def _v2_notes(layout: Layout) -> Iterator[Note]:
+    if deep := [f.key for f in layout.of_kind(Kind.DEPTH) if f.dtype == np.uint16]:
+        yield Note(
+            "note",
+            f"the files of {', '.join(deep)} are exact, but lerobot 0.3 hands 16-bit pixels out as "
+            "signed, so values past 32,767 turn negative there",
+        )
 
 
 def _video_notes(videos: Mapping[str, VideoSettings], options: WriteOptions) -> Iterator[Note]:
@@ -85,12 +108,7 @@ def _field_notes(layout: Layout) -> Iterator[Note]:
         texts = ", ".join(feature.key for feature in layout.of_kind(Kind.TEXT))
         kept = f"; its text is kept in {texts}" if texts else ""
         yield Note("note", f"no field is known as an instruction, so every task is empty{kept}")
-    for field in layout.beside:
-        yield Note(
-            "warning",
-            f"LeRobot cannot hold {field.name} ({why_not_held(field)}); it is kept beside the "
-            f"data, in {SIDECAR_FOLDER}/steps",
-        )
+    yield from (note for _, note in _beside(layout))
     for feature in layout.of_kind(Kind.NUMBERS):
         if rounded := [p.name for p in feature.parts if not np.can_cast(p.dtype, feature.dtype)]:
             yield Note(
@@ -114,14 +132,14 @@ def _field_notes(layout: Layout) -> Iterator[Note]:
 
 def _vector_notes(dataset: Dataset, layout: Layout, naming: str) -> Iterator[Note]:
     keys = {feature.key for feature in layout.features}
-    for role, key in _VECTOR_KEYS.items():
+    for role, key in reversed(VECTOR_KEYS.items()):
         if key in keys or (naming == "openx" and role is Role.STATE):
             continue
         parts = [field.name for field in dataset.schema.with_role(role) if can_join(field)]
         if not parts:
             yield Note("warning", f"there is no `{key}`: the source has no numeric {role}")
             continue
-        where = f" under `{EXTRA}`" if naming != "source" else ""
+        where = f" under `{EXTRA}`" if naming in ("standard", "openx") else ""
         yield Note(
             "warning",
             f"there is no `{key}`, which trainers look for. Its possible parts are kept as "

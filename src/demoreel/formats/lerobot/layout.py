@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -9,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.formats.lerobot.names import ACTION, STATE, Namer
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.names import ACTION, ANNOTATION, STATE, Namer
+from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema, can_join
 
 FLOAT32: np.dtype[Any] = np.dtype(np.float32)
+VECTOR_KEYS = {Role.STATE: STATE, Role.ACTION: ACTION}
 _MOST_DIMENSIONS = 5
 
 # What Pillow, and so lerobot, reads back exactly. It would scale 8-bit depth to 0-1.
@@ -31,9 +35,16 @@ _DEPTH_DTYPES = {
 class Kind(Enum):
     NUMBERS = "numbers"
     TEXT = "text"
+    LANGUAGE = "language"
+    """JSON text, written as LeRobot's structs."""
+    ANNOTATION = "annotation"
+    """Text, written as a task's number for GR00T."""
     VIDEO = "video"
     IMAGE = "image"
     DEPTH = "depth"
+
+
+TEXT_KINDS = (Kind.TEXT, Kind.LANGUAGE, Kind.ANNOTATION)
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,7 @@ class Feature:
 
     @property
     def has_statistics(self) -> bool:
-        return self.kind is not Kind.TEXT
+        return self.kind not in TEXT_KINDS
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,14 @@ class Layout:
     task: Field | None
     beside: tuple[Field, ...]
     """What LeRobot cannot hold. It goes in the sidecar's step tables."""
+    naming: str
+    source_info: Mapping[str, Any]
+    """What a LeRobot source's info.json has for the output's."""
+
+    @property
+    def pictures(self) -> list[Feature]:
+        """The columns of the pixel spool."""
+        return [feature for feature in self.features if feature.is_picture]
 
     def of_kind(self, *kinds: Kind) -> list[Feature]:
         return [feature for feature in self.features if feature.kind in kinds]
@@ -72,23 +91,27 @@ class Layout:
     @property
     def texts(self) -> list[Field]:
         """The fields written as Arrow strings, which cannot take bytes that are not UTF-8."""
-        columns = [feature.field for feature in self.of_kind(Kind.TEXT)]
+        columns = [feature.field for feature in self.of_kind(*TEXT_KINDS)]
         return list(dict.fromkeys([*columns, self.task] if self.task else columns))
 
 
-def plan_layout(schema: Schema, options: WriteOptions) -> Layout:
-    namer = Namer(options.names)
+def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> Layout:
+    schema = dataset.schema
+    naming = "native" if options.native and options.names != "openx" else options.names
+    info = dataset.attrs.get("info", {}) if naming == "native" else {}
+    namer = Namer(naming, is_v3)
     features = [
         Feature(namer.claim(key), Kind.NUMBERS, parts, dtype, (sum(part.size for part in parts),))
-        for key, parts, dtype in _conventional(schema, options.names)
+        for key, parts, dtype in _conventional(schema, naming)
     ]
     # A part that the joined dtype would round is written again as it is.
     exact = {part.name for f in features for part in f.parts if np.can_cast(part.dtype, f.dtype)}
     rounded = {part.name for feature in features for part in feature.parts} - exact
     task = next(iter(schema.with_role(Role.INSTRUCTION)), None)
-    if options.names == "source":
+    if naming in ("source", "native"):
         exact = {f.field.name for f in features if f.key == f.field.name} & exact
-    elif task:
+        rounded = set()
+    if task and naming != "source":
         exact.add(task.name)
 
     beside = []
@@ -98,14 +121,25 @@ def plan_layout(schema: Schema, options: WriteOptions) -> Layout:
         if why_not_held(field):
             beside.append(field)
             continue
-        kind, dtype, shape = _stored_as(field, options.images)
-        if field.name in rounded and options.names != "source":
+        declared = info.get("features", {}).get(field.name, {}).get("dtype", "")
+        was_image = declared == "image" or (naming == "native" and field.encoded and not declared)
+        kind, dtype, shape = _stored_as(field, options.images or (was_image and not options.codec))
+        if kind is Kind.TEXT and declared == "language" and is_v3:
+            kind = Kind.LANGUAGE
+        elif kind is Kind.TEXT and naming == "native" and _is_annotation(field, dataset):
+            kind = Kind.ANNOTATION
+        if field.name in rounded:
             key = namer.extra_name(field)
         else:
-            key = namer.own_name(field, is_picture=kind not in (Kind.NUMBERS, Kind.TEXT))
+            key = namer.own_name(field, is_picture=kind not in (Kind.NUMBERS, *TEXT_KINDS))
         features.append(Feature(key, kind, (field,), dtype, shape))
     features.sort(key=lambda feature: feature.kind is not Kind.VIDEO)
-    return Layout(tuple(features), task, tuple(beside))
+    carried = {key: info[key] for key in ("tools",) if is_v3 and key in info}
+    return Layout(tuple(features), task, tuple(beside), naming, carried)
+
+
+def _is_annotation(field: Field, dataset: Dataset) -> bool:
+    return field.name.startswith(ANNOTATION) and paths.MODALITY in dataset.side_files
 
 
 def why_not_held(field: Field) -> str | None:
@@ -125,10 +159,12 @@ def why_not_held(field: Field) -> str | None:
 
 
 def joins_vector(schema: Schema, role: Role, naming: str) -> bool:
-    """`openx` and `source` keep fields apart, unless the user asked for the vector."""
+    """The other namings keep fields apart, unless the user asked for the vector."""
     vector = schema.vectors.get(role)
     usual = naming == "standard" or (naming == "openx" and role is Role.ACTION)
-    return vector is not None and (usual or vector.chosen_by_user)
+    if vector is None or (naming == "native" and vector.parts == (VECTOR_KEYS[role],)):
+        return False
+    return usual or vector.chosen_by_user
 
 
 def _conventional(
@@ -137,10 +173,10 @@ def _conventional(
     """The features that trainers look for by name."""
     found = [
         (key, tuple(schema[name] for name in schema.vectors[role].parts), FLOAT32)
-        for key, role in ((STATE, Role.STATE), (ACTION, Role.ACTION))
+        for role, key in VECTOR_KEYS.items()
         if joins_vector(schema, role, naming)
     ]
-    if naming != "source":
+    if naming not in ("source", "native"):
         signals = (("next.reward", Role.REWARD, FLOAT32), ("next.done", Role.DONE, np.dtype(bool)))
         for key, role, dtype in signals:
             fields = [field for field in schema.with_role(role) if can_join(field)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,42 +11,49 @@ from typing import Any
 import pyarrow as pa
 
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.layout import Feature, Kind, Layout
+from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
-from demoreel.media.codecs import KEYFRAME_INTERVAL, VideoSettings
+from demoreel.formats.lerobot.target import Target
+from demoreel.media.codecs import KEYFRAME_INTERVAL
 from demoreel.storage.parquet import ParquetFile
+
+_DTYPES = {Kind.TEXT: "string", Kind.LANGUAGE: "language", Kind.ANNOTATION: "int64"}
 
 
 def dataset_info(
-    *,
-    layout: Layout,
-    videos: Mapping[str, VideoSettings],
-    fps: float,
-    robot: str | None,
-    episodes: int,
-    steps: int,
-    tasks: int,
-    splits: Mapping[str, str],
+    target: Target, lengths: Sequence[int], tasks: int, splits: Mapping[str, str]
 ) -> dict[str, Any]:
-    rate = int(fps) if fps == int(fps) else fps
-    features = {f.key: _describe(f, videos.get(f.key), rate) for f in layout.features}
+    rate = int(target.fps) if target.fps == int(target.fps) else target.fps
+    features = {f.key: _describe(f, target, rate) for f in target.layout.features}
     for key in INDEX_COLUMNS:
         dtype = "float32" if key == "timestamp" else "int64"
         features[key] = {"dtype": dtype, "shape": [1], "names": None}
+    if target.is_v3:
+        version, data_path, video_path = "v3.0", paths.DATA, paths.VIDEO
+        files = {
+            "data_files_size_in_mb": paths.DATA_FILE_MB,
+            "video_files_size_in_mb": paths.VIDEO_FILE_MB,
+        }
+    else:
+        version, data_path, video_path = "v2.1", paths.V2_DATA, paths.V2_VIDEO
+        files = {
+            "total_videos": len(lengths) * len(target.cameras),
+            "total_chunks": math.ceil(len(lengths) / paths.FILES_PER_CHUNK),
+        }
     return {
-        "codebase_version": "v3.0",
-        "robot_type": robot,
-        "total_episodes": episodes,
-        "total_frames": steps,
+        "codebase_version": version,
+        "robot_type": target.robot,
+        "total_episodes": len(lengths),
+        "total_frames": sum(lengths),
         "total_tasks": tasks,
         "chunks_size": paths.FILES_PER_CHUNK,
-        "data_files_size_in_mb": paths.DATA_FILE_MB,
-        "video_files_size_in_mb": paths.VIDEO_FILE_MB,
+        **files,
         "fps": rate,
         "splits": dict(splits),
-        "data_path": paths.DATA,
-        "video_path": paths.VIDEO if videos else None,
+        "data_path": data_path,
+        "video_path": video_path if target.cameras else None,
         "features": features,
+        **target.layout.source_info,
     }
 
 
@@ -58,27 +66,29 @@ def split_ranges(splits: Mapping[str, Sequence[int]]) -> dict[str, str]:
     }
 
 
-def _describe(feature: Feature, video: VideoSettings | None, fps: float) -> dict[str, Any]:
+def _describe(feature: Feature, target: Target, fps: float) -> dict[str, Any]:
     if not feature.is_picture:
-        dtype = "string" if feature.kind is Kind.TEXT else feature.dtype.name
+        dtype = _DTYPES.get(feature.kind, feature.dtype.name)
         return {"dtype": dtype, "shape": list(feature.shape), "names": _dimension_names(feature)}
-    info: dict[str, Any] = {"is_depth_map": feature.kind is Kind.DEPTH}
-    if feature.kind is Kind.DEPTH and feature.field.unit in ("m", "mm"):
+    is_depth = feature.kind is Kind.DEPTH
+    info: dict[str, Any] = {"is_depth_map" if target.is_v3 else "video.is_depth_map": is_depth}
+    if is_depth and feature.field.unit in ("m", "mm"):
         info["depth_unit"] = feature.field.unit
-    if video:
+    if camera := target.cameras.get(feature.key):
+        video = camera.settings
         info = {
             "video.height": video.height,
             "video.width": video.width,
             "video.codec": video.codec,
-            "video.pix_fmt": video.stored_pixel_format,
+            "video.pix_fmt": camera.copied_format or video.stored_pixel_format,
             "video.fps": fps,
             "video.channels": 3,
-            "video.g": KEYFRAME_INTERVAL,
+            **({} if camera.copied_format else {"video.g": KEYFRAME_INTERVAL}),
             "has_audio": False,
             **info,
         }
     return {
-        "dtype": "video" if video else "image",
+        "dtype": "video" if camera else "image",
         "shape": list(feature.shape),
         "names": ["height", "width", "channels"],
         "info": info,

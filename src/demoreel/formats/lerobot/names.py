@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from demoreel.contract.outputs import UniqueNames, safe_level
 from demoreel.model.field import Field, Role
 
 ACTION = "action"
@@ -11,36 +12,33 @@ STATE = "observation.state"
 EXTRA = "extra."
 INDEX_COLUMNS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 TASK = "task"
+ANNOTATION = "annotation."
+LANGUAGE_COLUMNS = ("language_persistent", "language_events")
 
-_RESERVED = (*INDEX_COLUMNS, TASK, "language_persistent", "language_events", "subtask_index")
+_LEROBOTS_OWN = (*LANGUAGE_COLUMNS, "subtask_index")
 _POLICY_PREFIXES = ("observation", "action")
 _OBSERVATION = re.compile(r"^(observations?|obs)\.")
 _PICTURES = re.compile(r"^images?\.(?=.)")
-_UNSAFE = re.compile(r"[\\\x00-\x1f\x7f-\x9f\ud800-\udfff]|^\.+|^$")
-_LONGEST = 200
 
 
 class Namer:
-    """Hands out distinct names. They are also folder names, so case does not tell two apart."""
+    """`native` is the naming of LeRobot's own datasets, which keep every name that they can."""
 
-    def __init__(self, naming: str) -> None:
+    def __init__(self, naming: str, is_v3: bool = True) -> None:
         self._naming = naming
-        self._taken = set(_RESERVED)
+        self._as_it_is = naming == "native" and is_v3
+        self._names = UniqueNames(
+            [*INDEX_COLUMNS, TASK, *(() if self._as_it_is else _LEROBOTS_OWN)]
+        )
 
     def claim(self, wanted: str) -> str:
-        wanted = wanted.encode()[:_LONGEST].decode(errors="ignore")
-        name, copy = wanted, 1
-        while name.casefold() in self._taken:
-            copy += 1
-            name = f"{wanted}_{copy}"
-        self._taken.add(name.casefold())
-        return name
+        return self._names.claim(safe_level(wanted))
 
     def own_name(self, field: Field, is_picture: bool) -> str:
         """The name of a field that is written as it is."""
-        name = _dotted(field, is_picture)
+        name = _dotted(field, is_picture or self._as_it_is)
         key = _OBSERVATION.sub("", name)
-        if self._naming == "source":
+        if self._naming in ("source", "native"):
             return self._unless_taken(name)
         if is_picture and field.role in (Role.CAMERA, Role.DEPTH):
             if self._naming == "openx":
@@ -57,10 +55,10 @@ class Namer:
         return self.claim(EXTRA + _dotted(field, is_picture=False))
 
     def _unless_taken(self, name: str) -> str:
-        return self.claim(EXTRA + name if name.casefold() in self._taken else name)
+        return self.claim(EXTRA + name if name in self._names else name)
 
 
 def _dotted(field: Field, is_picture: bool) -> str:
-    name = _UNSAFE.sub("_", field.name.replace("/", "."))
+    name = safe_level(field.name.replace("/", "."))
     # lerobot takes the statistics of any name with "image" in it for a camera's, and fails.
     return name if is_picture or field.is_text else name.replace("image", "img")

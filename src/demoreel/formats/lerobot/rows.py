@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from demoreel.contract.sidecar import SIDECAR_FOLDER
-from demoreel.formats.lerobot.layout import Feature, Kind, Layout
+from demoreel.formats.lerobot.layout import TEXT_KINDS, Feature, Kind, Layout
 from demoreel.formats.lerobot.names import TASK
 from demoreel.media.images import encode_lossless, opens_as
 from demoreel.model.column import Array, block_ranges
@@ -55,12 +55,15 @@ class EpisodeRows:
             texts = {field: self._read_text(field, steps) for field in format.layout.texts}
             arrays = [
                 pa.array(map(storable_text, texts[feature.field]), pa.string())
-                if feature.kind is Kind.TEXT
+                if feature.kind in TEXT_KINDS
                 else self._column(feature, steps)
                 for feature in format.columns
             ]
             task = format.layout.task
             arrays.append(self._tasks(texts[task] if task else [""] * (stop - start)))
+            for feature in format.layout.of_kind(Kind.ANNOTATION):
+                for text in dict.fromkeys(texts[feature.field]):
+                    self.task_steps.setdefault(storable_text(text), 0)
             yield pa.record_batch(arrays, schema=format.schema)
 
     def _read_text(self, field: Field, steps: slice) -> list[str]:
@@ -76,7 +79,7 @@ class EpisodeRows:
         tasks = [storable_text(text) for text in texts]
         for task in tasks:
             self.task_steps[task] = self.task_steps.get(task, 0) + 1
-        if self._format.layout.task and "" in self.task_steps:
+        if self._format.layout.task and "" in tasks:
             self._note(Note("warning", f"the instruction is empty, and so is the {TASK}"))
         return pa.array(tasks, pa.string())
 
@@ -127,7 +130,7 @@ class EpisodeRows:
 def column_type(feature: Feature) -> pa.DataType:
     if feature.is_picture:
         return IMAGE_TYPE
-    if feature.kind is Kind.TEXT:
+    if feature.kind in TEXT_KINDS:
         return pa.string()
     item = pa.from_numpy_dtype(feature.dtype)
     if feature.shape == (1,):

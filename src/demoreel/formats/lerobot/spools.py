@@ -10,6 +10,8 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from demoreel.formats.lerobot.cameras import SpooledVideo
+
 ROWS = "rows.arrow"
 """The batches of `rows.py`."""
 PIXELS = "pixels.arrow"
@@ -26,10 +28,25 @@ class SpooledEpisode:
     batches: tuple[int, int]
     """Its range of batches in `ROWS`. Those of a damaged episode belong to no range."""
     pixel_batch: int
+    sampled: Sequence[int]
+    """How many frames that batch was taken from, for each picture feature."""
     table_bytes: int
-    videos: Sequence[tuple[int, int]]
-    """Offset and size in `PACKETS`, for each video feature."""
+    videos: Sequence[SpooledVideo]
     task_steps: Sequence[tuple[str, int]]
+
+    @classmethod
+    def from_detail(cls, folder: Path, length: int, detail: dict[str, Any]) -> SpooledEpisode:
+        videos: Any = [SpooledVideo(*video) for video in detail["videos"]]
+        return cls(folder, length, **detail | {"videos": videos})
+
+
+@dataclass(frozen=True, slots=True)
+class NumberedEpisode:
+    index: int
+    first_row: int
+    videos: Sequence[tuple[int, int]]
+    """In v3.0, for each video feature: the file's number, and the episode's first frame in it."""
+    spooled: SpooledEpisode
 
 
 class BatchSpool:

@@ -21,7 +21,7 @@ from demoreel.formats.lerobot.spools import (
     with_readers,
 )
 from demoreel.model.column import Array
-from demoreel.stats.pixels import sampled_steps, summarise_colours
+from demoreel.stats.pixels import summarise_colours
 from demoreel.stats.summary import DIMENSIONS_PER_PASS, IN_MEMORY_VALUES, STATISTICS, summarise
 from demoreel.storage.parquet import flat_values
 
@@ -48,8 +48,9 @@ def summarise_sample(feature: Feature, sample: Array) -> Array:
     return summarise_colours(sample)
 
 
-def sampled_frames(episode: SpooledEpisode) -> int:
-    return len(sampled_steps(episode.length))
+def as_three_channels(summary: Array) -> Array:
+    """v2.1 loads no other shape for a picture, so a single channel's figures are repeated."""
+    return np.broadcast_to(summary, (len(summary), 3))
 
 
 def as_json(summary: Array, count: int, is_picture: bool = False) -> dict[str, Any]:

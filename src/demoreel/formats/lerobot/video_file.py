@@ -16,6 +16,8 @@ from demoreel.media.video import write_mp4
 
 @dataclass(frozen=True)
 class VideoFile:
+    """The episodes' streams must be equal."""
+
     name: str
     camera: int
     settings: VideoSettings
@@ -27,9 +29,16 @@ class VideoFile:
 
     def run(self, root: Path) -> Finished:
         (root / self.name).parent.mkdir(parents=True, exist_ok=True)
+        videos = [episode.videos[self.camera] for episode in self.episodes]
         packets = chain.from_iterable(
-            read_packets(episode.folder / PACKETS, episode.videos[self.camera][0], episode.length)
-            for episode in self.episodes
+            read_packets(episode.folder / PACKETS, video.offset, episode.length)
+            for episode, video in zip(self.episodes, videos, strict=True)
         )
-        write_mp4(root / self.name, packets, self.settings)
+        source: VideoSettings | bytes = self.settings
+        if videos[0].stream:
+            with (self.episodes[0].folder / PACKETS).open("rb") as spool:
+                spool.seek(videos[0].template_offset)
+                source = spool.read(videos[0].template_size)
+        delay = max(video.delay for video in videos)
+        write_mp4(root / self.name, packets, source, self.settings.fps, delay)
         return Finished([self.name])

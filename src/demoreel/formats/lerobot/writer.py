@@ -1,9 +1,10 @@
-"""The LeRobot v3.0 writer."""
+"""The LeRobot writer. v3.0 and v2.1 differ only in how the parts become files."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -12,13 +13,16 @@ import pyarrow as pa
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter, Writer
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.cameras import plan_camera
 from demoreel.formats.lerobot.explain import placements, plan_notes
 from demoreel.formats.lerobot.layout import Kind, plan_layout
-from demoreel.formats.lerobot.numbering import LeRobotNumbering
 from demoreel.formats.lerobot.part import open_part
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
-from demoreel.media.codecs import VideoSettings
-from demoreel.media.video import EpisodeEncoder, check_encoder
+from demoreel.formats.lerobot.target import Target
+from demoreel.formats.lerobot.v2_files import V2Numbering
+from demoreel.formats.lerobot.v3_files import V3Numbering
+from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import ArrayColumn
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -26,55 +30,54 @@ from demoreel.model.errors import UsageError
 from demoreel.stats.summary import STATISTICS
 
 _TRIAL_STEPS = 4
+_TRIAL_PACKETS = 256
 _INDEX_BYTES = 36
 _MP4_INDEX_BYTES = 8
 
 
 def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
-    if dataset.fps is None:
-        raise UsageError(
-            f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is neither "
-            "in its files nor known. Give it with --fps N."
-        )
-    return LeRobotWriter(dataset, dataset.fps, options)
+    return LeRobotWriter(dataset, options, is_v3=True)
 
 
 class LeRobotWriter:
-    def __init__(self, dataset: Dataset, fps: float, options: WriteOptions) -> None:
-        self._fps = fps
-        self._robot = dataset.robot
-        self._layout = plan_layout(dataset.schema, options)
-        self._videos = {
-            video.key: VideoSettings(
-                options.codec or "h264",
-                options.quality or "normal",
-                video.shape[0],
-                video.shape[1],
-                fps,
+    def __init__(self, dataset: Dataset, options: WriteOptions, is_v3: bool) -> None:
+        if dataset.fps is None:
+            raise UsageError(
+                f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is "
+                "neither in its files nor known. Give it with --fps N."
             )
-            for video in self._layout.of_kind(Kind.VIDEO)
+        layout = plan_layout(dataset, options, is_v3)
+        cameras = {
+            video.key: plan_camera(dataset, video, dataset.fps, options)
+            for video in layout.of_kind(Kind.VIDEO)
         }
-        for settings in set(self._videos.values()):
-            check_encoder(settings)
-        self.placements = list(placements(self._layout, self._videos))
-        self.notes = plan_notes(dataset, self._layout, self._videos, options)
+        wanted = (paths.MODALITY, paths.SUBTASKS) if layout.naming == "native" else ()
+        side_files = {name: path for name, path in dataset.side_files.items() if name in wanted}
+        self._target = Target(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files)
+        self.placements = list(placements(self._target))
+        self.notes = plan_notes(dataset, self._target, options)
         self.versions = f"av {av.__version__} {av.library_versions['libavcodec']}"
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         """By converting the episode's first steps."""
-        batch = next(EpisodeRows(RowFormat(self._layout), episode).batches())
+        layout = self._target.layout
+        batch = next(EpisodeRows(RowFormat(layout), episode).batches())
         size: float = len(pa.compress(batch.serialize(), "snappy")) / len(batch) + _INDEX_BYTES
-        dimensions = sum(feature.shape[-1] for feature in self._layout.of_kind(Kind.NUMBERS))
+        dimensions = sum(feature.shape[-1] for feature in layout.of_kind(Kind.NUMBERS))
         size += dimensions * len(STATISTICS) * 4 / episode.length
-        for feature in self._layout.of_kind(Kind.VIDEO):
-            column = episode[feature.field.name]
-            trial = ArrayColumn(column.field, column[:_TRIAL_STEPS], column.place)
-            packets = EpisodeEncoder(self._videos[feature.key]).encode(trial)
-            size += sum(len(packet.data) + _MP4_INDEX_BYTES for packet in packets) / len(trial)
+        for feature in layout.of_kind(Kind.VIDEO):
+            column, camera = episode[feature.field.name], self._target.cameras[feature.key]
+            if copy := camera.copyable(column):
+                packets = islice(copy.read(), _TRIAL_PACKETS)
+            else:
+                trial = ArrayColumn(column.field, column[:_TRIAL_STEPS], column.place)
+                packets = islice(EpisodeEncoder(camera.settings).encode(trial), None)
+            sizes = [len(packet.data) + _MP4_INDEX_BYTES for packet in packets]
+            size += sum(sizes) / len(sizes)
         return size
 
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
-        return open_part(folder, self._layout, self._videos)
+        return open_part(folder, self._target)
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return LeRobotNumbering(self._layout, self._videos, self._fps, self._robot, receipts)
+        return (V3Numbering if self._target.is_v3 else V2Numbering)(self._target, receipts)

@@ -1,0 +1,113 @@
+"""How each camera becomes video: by copying its packets where that is possible, or by encoding."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple
+
+from demoreel.contract.options import WriteOptions
+from demoreel.formats.lerobot.layout import Feature
+from demoreel.media.codecs import CODECS, VideoSettings
+from demoreel.media.packet_spool import append_packet
+from demoreel.media.video import EpisodeEncoder, check_encoder
+from demoreel.model.column import Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.model.stored import CopyablePackets, Packet, VideoClip, VideoStream
+
+_EPISODES_TRIED = 8
+_STEPS_PER_REPORT = 64
+
+
+@dataclass(frozen=True)
+class Camera:
+    settings: VideoSettings
+    """For the episodes that are encoded. Those that are copied have the same codec."""
+    may_copy: bool
+    copied_format: str | None = None
+    """The pixel format of the source's video, if the episodes that were tried can be copied."""
+
+    def copyable(self, column: Column) -> CopyablePackets | None:
+        packets = _packets(column) if self.may_copy else None
+        stream, settings = packets and packets.stream, self.settings
+        wanted = (settings.codec, settings.height, settings.width)
+        return packets if stream and (stream.codec, stream.height, stream.width) == wanted else None
+
+
+def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOptions) -> Camera:
+    codec, copied_format = options.codec, None
+    may_copy = feature.field.video and options.quality is None
+    for position in dataset.spread(_EPISODES_TRIED) if may_copy else ():
+        with suppress(DamagedDataError):
+            column = dataset[position][feature.field.name]
+            packets, clip = _packets(column), column.stored()
+            fits = packets and packets.stream.codec in ([codec] if codec else CODECS)
+            if packets and fits and isinstance(clip, VideoClip):
+                (frame,) = clip.take([0]).frames()
+                codec, copied_format = packets.stream.codec, frame.format.name
+                break
+    height, width, _ = feature.shape
+    settings = VideoSettings(codec or "h264", options.quality or "normal", height, width, fps)
+    if copied_format is None:
+        check_encoder(settings)
+    return Camera(settings, may_copy, copied_format)
+
+
+def _packets(column: Column) -> CopyablePackets | None:
+    stored = column.stored()
+    return stored.packets() if isinstance(stored, VideoClip) else None
+
+
+class SpooledVideo(NamedTuple):
+    """One camera of one episode in a part's packet file."""
+
+    offset: int
+    size: int
+    stream: str = ""
+    """Of copied packets: equal for those that can share a file."""
+    template_offset: int = 0
+    template_size: int = 0
+    delay: int = 0
+
+
+class VideoSpool:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._encoders: dict[VideoSettings, EpisodeEncoder] = {}
+        self._templates: dict[VideoStream, tuple[str, int, int]] = {}
+
+    def add(self, camera: Camera, column: Column, report: Callable[[int], None]) -> SpooledVideo:
+        """`report` is told of further steps done."""
+        if copy := camera.copyable(column):
+            if copy.stream not in self._templates:
+                name = hashlib.sha256(repr(copy.stream).encode()).hexdigest()[:16]
+                template = copy.template()
+                self._templates[copy.stream] = name, self._file.tell(), self._file.write(template)
+            offset, size = self._append(copy.read(), column, report)
+            return SpooledVideo(offset, size, *self._templates[copy.stream], copy.delay)
+        if camera.settings not in self._encoders:
+            if camera.copied_format:
+                check_encoder(camera.settings)
+            self._encoders[camera.settings] = EpisodeEncoder(camera.settings)
+        return SpooledVideo(
+            *self._append(self._encoders[camera.settings].encode(column), column, report)
+        )
+
+    def _append(
+        self, packets: Iterator[Packet], column: Column, report: Callable[[int], None]
+    ) -> tuple[int, int]:
+        offset, count = self._file.tell(), 0
+        for count, packet in enumerate(packets, 1):
+            append_packet(self._file, packet)
+            if count % _STEPS_PER_REPORT == 0:
+                report(_STEPS_PER_REPORT)
+        report(count % _STEPS_PER_REPORT)
+        if count != len(column):
+            raise DemoreelError(
+                f"{column.place}: the encoder gave {count} frames for {len(column)} steps. "
+                "Use another --codec."
+            )
+        return offset, self._file.tell() - offset

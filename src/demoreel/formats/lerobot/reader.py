@@ -1,0 +1,78 @@
+"""Opening a LeRobot dataset of any supported version."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.side_files import find_side_files
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.reading.catalog import Catalog
+from demoreel.formats.lerobot.reading.features import SchemaReader
+from demoreel.formats.lerobot.reading.info import FORMAT_NAMES, Info, read_info
+from demoreel.formats.lerobot.reading.source import LeRobotSource
+from demoreel.model.dataset import Dataset
+from demoreel.model.notes import Note
+
+_RANGE = re.compile(r"\s*(\d{1,18})\s*:\s*(\d{1,18})\s*")
+_OWN_FILES = (
+    *(paths.INFO, paths.STATS, paths.TASKS, paths.EPISODE_FOLDER),
+    *(paths.V2_TASKS, paths.V2_EPISODES, paths.V2_EPISODE_STATS),
+)
+
+
+def open_dataset(path: Path, options: ReadOptions) -> Dataset:
+    info = read_info(path)
+    catalog = Catalog(info)
+    numbers = catalog.numbers
+    schemas = SchemaReader(catalog)
+    schema = schemas.read()
+    source = LeRobotSource(catalog, schema, options.bgr_cameras(schema) or frozenset())
+    splits, split_notes = _splits(info, numbers)
+    folders = {template.partition("/")[0] for template in (info.data_path, info.video_path)}
+    side_files, side_notes = find_side_files(path, lambda name: name in (*_OWN_FILES, *folders))
+    robot = info.content.get("robot_type")
+    return Dataset(
+        source=source,
+        numbers=numbers,
+        schema=schema,
+        name=path.name,
+        format=FORMAT_NAMES[info.version],
+        path=path,
+        fps=info.fps,
+        robot=str(robot) if robot else None,
+        splits=splits,
+        attrs={"info": info.content},
+        side_files=side_files,
+        notes=(*schemas.notes, *_count_notes(info, source), *split_notes, *side_notes),
+    )
+
+
+def _count_notes(info: Info, source: LeRobotSource) -> Iterator[Note]:
+    listed, stated = len(source.catalog.numbers), info.content.get("total_episodes")
+    if stated != listed:
+        text = f"{paths.INFO} counts {stated} episodes, and the episode table lists {listed:,}"
+        yield Note("warning", f"{text}; those are read")
+    elif not source.lengths_are_sure:
+        text = f"{paths.INFO} and the episode table disagree on the number of steps"
+        yield Note("warning", f"{text}; the rows are counted instead")
+
+
+def _splits(info: Info, numbers: Sequence[int]) -> tuple[dict[str, range], list[Note]]:
+    splits, notes = {}, []
+    stated = info.content.get("splits")
+    for name, text in stated.items() if isinstance(stated, dict) else ():
+        if not (match := _RANGE.fullmatch(str(text))):
+            notes.append(Note("warning", f"the split {name} is left out: {text} is not a range"))
+            continue
+        first, stop = map(int, match.groups())
+        members = range(bisect_left(numbers, first), bisect_left(numbers, stop))
+        if len(members) < stop - first:
+            found = f"{len(members):,} of those episodes are there"
+            notes.append(Note("warning", f"the split {name} is {text}, but only {found}"))
+        if members:
+            splits[name] = members
+    return splits, notes

@@ -1,0 +1,229 @@
+"""info.json's features as fields. Where the files plainly disagree with it, they are believed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.clock import is_regular
+from demoreel.formats.lerobot.names import ACTION, ANNOTATION, INDEX_COLUMNS, STATE, TASK
+from demoreel.formats.lerobot.reading.catalog import Catalog
+from demoreel.formats.lerobot.reading.depth import depth_values
+from demoreel.formats.lerobot.reading.info import RESTORE
+from demoreel.formats.lerobot.reading.table import EpisodeRows
+from demoreel.media.images import ImageError, describe_image
+from demoreel.media.mp4 import VideoError
+from demoreel.media.video_index import index_video
+from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.model.field import TEXT, Field, Role, shape_text
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema, Vector
+from demoreel.storage.parquet_column import image_files
+from demoreel.storage.parquet_rows import MAX_CELL_BYTES
+from demoreel.storage.source_file import SourceFile
+
+_EPISODES_TRIED = 8
+_USUAL_NAMES = {Role.ACTION: (ACTION, "actions"), Role.STATE: (STATE, "state")}
+_CHANNELS = ("channel", "channels", "c", "rgb")
+
+
+def feature_info(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    return entry.get("info") or entry.get("video_info") or {}
+
+
+class SchemaReader:
+    """Looks at the first episode that can be read, and at each camera's first video."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._info = catalog.info
+        self._rows = next(self._sound_episodes(), None)
+        self.notes: list[Note] = []
+
+    def read(self) -> Schema:
+        fields = []
+        for name, entry in self._info.features.items():
+            try:
+                fields += [] if name in (*INDEX_COLUMNS, TASK) else self._declared(name, entry)
+            except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+                reason = f"{error} is missing" if isinstance(error, KeyError) else error
+                raise DemoreelError(
+                    f"{self._info.root / paths.INFO} describes {name} in a way that cannot be "
+                    f"read ({reason}). {RESTORE}"
+                ) from error
+        fields += [*self._undeclared(), *self._clock()]
+        if self._rows is None or "task_index" in self._rows:
+            fields.append(Field(TASK, TEXT, (), Role.INSTRUCTION))
+        guessed = with_guessed_roles(fields)
+        # Only what LeRobot stores as a picture is one.
+        schema = Schema(
+            new if new.role not in (Role.CAMERA, Role.DEPTH) else old
+            for old, new in zip(fields, guessed, strict=True)
+        )
+        vectors: dict[Role, Vector] = {}
+        for role, names in _USUAL_NAMES.items():
+            vector, notes = evident_vector(schema, role, names)
+            vectors |= {role: vector} if vector else {}
+            self.notes += notes
+        return Schema(schema.values(), vectors)
+
+    def _sound_episodes(self) -> Iterator[EpisodeRows]:
+        for number in self._catalog.numbers[:_EPISODES_TRIED]:
+            with suppress(DamagedDataError):
+                path = self._info.root / self._catalog.data_name(number)
+                if (rows := EpisodeRows(path, number, self._info.is_v3)).length:
+                    yield rows
+
+    def _warn(self, text: str) -> None:
+        self.notes.append(Note("warning", text))
+
+    def _declared(self, name: str, entry: Mapping[str, Any]) -> list[Field]:
+        kind = entry["dtype"]
+        shape = tuple(map(int, entry["shape"] or ()))
+        if min(shape, default=1) < 0 or np.prod(shape, dtype=float) > MAX_CELL_BYTES:
+            raise ValueError(f"its shape is negative, or past {MAX_CELL_BYTES:,} values")
+        if kind == "video":
+            return self._video(_picture(name, entry, shape), feature_info(entry))
+        if kind == "image":
+            field = self._image(_picture(name, entry, shape))
+        elif kind in ("string", "language") or self._is_annotation(name, kind):
+            field = Field(name, TEXT, () if shape in ((), (1,)) else shape)
+        elif np.dtype(kind).kind in "biuf":
+            is_scalar = shape == (1,) and not any(name in usual for usual in _USUAL_NAMES.values())
+            names = _dimension_names(entry.get("names"), shape)
+            field = Field(name, np.dtype(kind), () if is_scalar else shape, dimension_names=names)
+            field = self._numbers(field)
+        else:
+            raise ValueError(f"{kind} is not a supported dtype")
+        if self._rows and name not in self._rows:
+            self._warn(f"{name} is declared, but {self._rows.place.file} lacks it")
+            field = replace(field, optional=True)
+        return [field]
+
+    def _is_annotation(self, name: str, kind: str) -> bool:
+        """GR00T's columns of task numbers, which are read as the tasks' text."""
+        numbered = name.startswith(ANNOTATION) and kind.startswith("int")
+        return numbered and (self._info.root / paths.MODALITY).is_file()
+
+    def _numbers(self, declared: Field) -> Field:
+        stored = self._stored(declared.name)
+        if stored is None or stored.is_text:
+            return declared
+        field = declared
+        if stored.size != declared.size:
+            field = replace(field, shape=stored.shape, dimension_names=None)
+        if not np.can_cast(stored.dtype, declared.dtype):
+            field = replace(field, dtype=stored.dtype)
+        self._compare(declared, field)
+        return field
+
+    def _stored(self, name: str) -> Field | None:
+        """As the first row has it."""
+        if self._rows is None or name not in self._rows:
+            return None
+        try:
+            array = self._rows.run.read(name, 0, 1)
+        except DamagedDataError:
+            return None
+        shape = []
+        while hasattr(array.type, "value_type") and len(array) and array[0].is_valid:
+            array = array[0].values
+            shape.append(len(array))
+        kind = array.type
+        if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+            return Field(name, TEXT, tuple(shape))
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+            return Field(name, np.dtype(kind.to_pandas_dtype()), tuple(shape))
+        return None
+
+    def _image(self, declared: Field) -> Field:
+        field = replace(declared, encoded=True)
+        if self._rows is None or field.name not in self._rows:
+            return field
+        with suppress(DamagedDataError, ImageError):
+            shape, dtype = describe_image(
+                image_files(self._rows.run, field.name, self._rows.place)[0]
+            )
+            if dtype != np.uint8:
+                field = replace(field, dtype=dtype, role=Role.DEPTH)
+            channels = 1 if field.role is Role.DEPTH else field.shape[2]
+            field = replace(field, shape=(*shape[:2], channels))
+            self._compare(replace(declared, dtype=field.dtype), field)
+        return field
+
+    def _video(self, declared: Field, info: Mapping[str, Any]) -> list[Field]:
+        spans = (self._catalog.video(number, declared.name) for number in self._catalog.numbers)
+        files = (SourceFile.find(self._info.root / span.name) for span in spans if span)
+        file = next(filter(None, files), None)
+        if file is None and len(self._catalog.numbers):
+            self._warn(f"{declared.name} is left out: it is declared, but has no video file at all")
+            return []
+        if declared.role is Role.DEPTH and info.get("video.pix_fmt", "gray12le") == "gray12le":
+            values, unit = depth_values(info)
+            declared = replace(declared, dtype=values.dtype, unit=unit)
+            declared = replace(declared, shape=(*declared.shape[:2], 1))
+        else:
+            if declared.role is Role.DEPTH:
+                self._warn(f"{declared.name} is marked as depth, but its video holds colour")
+            declared = replace(declared, role=Role.CAMERA, shape=(*declared.shape[:2], 3))
+        field = declared
+        with suppress(VideoError):
+            if stream := file and index_video(file).stream:
+                field = replace(field, shape=(stream.height, stream.width, field.shape[2]))
+        self._compare(declared, field)
+        return [replace(field, video=True)]
+
+    def _compare(self, declared: Field, found: Field) -> None:
+        if (declared.dtype, declared.shape) != (found.dtype, found.shape):
+            said, stored = (f"{f.dtype_name} {shape_text(f.shape)}" for f in (declared, found))
+            self._warn(f"{found.name} is declared as {said}, but is stored and read as {stored}")
+
+    def _undeclared(self) -> Iterator[Field]:
+        known = (*self._info.features, *INDEX_COLUMNS, TASK)
+        for name in self._rows.run.footer.schema.names if self._rows else ():
+            if name not in known and (field := self._stored(name)):
+                self._warn(f"{name} is read from the tables, though {paths.INFO} does not list it")
+                yield field
+
+    def _clock(self) -> list[Field]:
+        """`timestamp` is a field only where it says more than the step and the rate do."""
+        stored = self._stored("timestamp")
+        with suppress(DamagedDataError):
+            if stored and self._rows and not is_regular(self._rows.timestamps, self._info.fps):
+                self._warn(
+                    "timestamp is not frame_index / fps, which lerobot refuses; it is read as a "
+                    "field of its own, and rows are paired with frames in order"
+                )
+                return [replace(stored, shape=(), unit="s")]
+        return []
+
+
+def _picture(name: str, entry: Mapping[str, Any], shape: tuple[int, ...]) -> Field:
+    info, axes = feature_info(entry), entry.get("names")
+    shape = (*shape, 1) if len(shape) == 2 else shape
+    if len(shape) != 3:
+        raise ValueError("a picture needs three dimensions")
+    named_first = isinstance(axes, list) and axes and str(axes[0]).lower() in _CHANNELS
+    if shape[0] <= 4 and (shape[2] > 4 or named_first):
+        shape = (*shape[1:], shape[0])
+    if info.get("is_depth_map") or info.get("video.is_depth_map"):
+        return Field(name, np.dtype(np.uint8), shape, Role.DEPTH, unit=info.get("depth_unit"))
+    return Field(name, np.dtype(np.uint8), shape, Role.CAMERA if shape[2] == 3 else Role.OTHER)
+
+
+def _dimension_names(names: Any, shape: tuple[int, ...]) -> tuple[str, ...] | None:
+    """From a list, a list in a list, `{"motors": [...]}` or `{"x": 0, "y": 1}`."""
+    if isinstance(names, dict):
+        numbered = all(isinstance(place, int) for place in names.values())
+        names = sorted(names, key=names.__getitem__) if numbered else list(names.values())
+    if not isinstance(names, list):
+        return None
+    flat = [name for item in names for name in (item if isinstance(item, list) else [item])]
+    return tuple(map(str, flat)) if (len(flat),) == shape else None

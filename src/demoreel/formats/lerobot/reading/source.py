@@ -1,0 +1,177 @@
+"""A LeRobot dataset's episodes, by their `episode_index`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.clock import is_regular
+from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.reading.catalog import Catalog
+from demoreel.formats.lerobot.reading.depth import depth_values
+from demoreel.formats.lerobot.reading.features import feature_info
+from demoreel.formats.lerobot.reading.table import EpisodeRows, TaskColumn, locate_rows
+from demoreel.formats.lerobot.reading.videos import Pairing, pair_frames
+from demoreel.media.image_column import ImageColumn, SwappedColumn
+from demoreel.media.video_column import DepthVideoColumn, VideoColumn
+from demoreel.model.column import Column
+from demoreel.model.episode import Episode, Origin
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema
+from demoreel.storage.parquet_column import image_files
+from demoreel.storage.source_file import SourceFile, stamp_files
+
+_MOST_FILES_OPENED = 500
+"""Beyond this many, planning only looks whether the files are there."""
+
+
+class LeRobotSource:
+    def __init__(self, catalog: Catalog, schema: Schema, bgr: frozenset[str]) -> None:
+        self.catalog = catalog
+        self._info = catalog.info
+        self._schema = schema
+        self._bgr = bgr
+        self._videos = [field.name for field in schema.values() if field.video]
+        stated = sum(catalog.stated_lengths(catalog.numbers))
+        self.lengths_are_sure = stated == self._info.content.get("total_frames")
+        """Where both of its statements agree, the metadata is held against the rows."""
+
+    def episode(self, number: int) -> Episode:
+        name = self.catalog.data_name(number)
+        rows = EpisodeRows(self._info.root / name, number, self._info.is_v3)
+        self._check_length(rows.length, rows.place)
+        columns = {
+            field.name: partial(self._column, field, rows)
+            for field in self._schema.values()
+            if not field.optional or field.name in rows
+        }
+        attrs, notes = partial(self._attrs, rows, number), partial(self._notes, rows)
+        return Episode(rows.length, columns, attrs, Origin(number, name), notes=notes)
+
+    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
+        """An episode's share of a file goes by its steps."""
+        files = {number: self._file_names(number) for number in numbers}
+        everyone = self.catalog.numbers if self._info.is_v3 else numbers
+        lengths = dict(zip(everyone, self.catalog.stated_lengths(everyone), strict=True))
+        steps: Counter[str] = Counter()
+        for number, length in lengths.items():
+            steps.update(dict.fromkeys(files.get(number) or self._file_names(number), length))
+        wanted = {name for names in files.values() for name in names}
+        found = {name: SourceFile.find(self._info.root / name) for name in wanted}
+        each = {
+            name: file.size / max(steps[name], 1) if file else 0 for name, file in found.items()
+        }
+        return [round(lengths[n] * sum(each[name] for name in files[n])) for n in numbers]
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
+        if self.lengths_are_sure:
+            return self.catalog.stated_lengths(numbers)
+        return [self._count_rows(number) for number in numbers] if most_bytes else None
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        names = {name for number in numbers for name in self._file_names(number)}
+        thorough = len(names) <= _MOST_FILES_OPENED
+        absent = {name for name in names if SourceFile.find(self._info.root / name) is None}
+        return [
+            damage
+            for number in numbers
+            if thorough or absent.intersection(self._file_names(number))
+            for damage in self._damage(number)
+        ]
+
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        names = dict.fromkeys(name for number in numbers for name in self._file_names(number))
+        files = [self._info.root / name for name in (paths.INFO, *names)]
+        tables = [self.catalog.task_file, *self.catalog.episode_files[-1:]]
+        return stamp_files([*files, *tables], sorted(self._bgr))
+
+    def _file_names(self, number: int) -> list[str]:
+        spans = (self.catalog.video(number, key) for key in self._videos)
+        return [self.catalog.data_name(number), *(span.name for span in spans if span)]
+
+    def _count_rows(self, number: int) -> int:
+        path = self._info.root / self.catalog.data_name(number)
+        return len(locate_rows(path, number, self._info.is_v3)[1])
+
+    def _check_length(self, found: int, place: Place) -> None:
+        (stated,) = self.catalog.stated_lengths([place.episode or 0])
+        if found != stated and self.lengths_are_sure:
+            raise DamagedDataError(
+                place,
+                f"the table has {found:,} rows where the metadata lists {stated:,}",
+                "Leave the episode out with --skip-bad, or go by the rows with `demoreel repair`.",
+            )
+
+    def _damage(self, number: int) -> Iterator[DamagedDataError]:
+        path = self._info.root / self.catalog.data_name(number)
+        try:
+            length = self._count_rows(number)
+            self._check_length(length, Place(path, number))
+        except DamagedDataError as error:
+            yield error
+            return
+        for key in self._videos:
+            try:
+                pairing = pair_frames(
+                    self._info.root,
+                    self.catalog.video(number, key),
+                    Place(None, number, key),
+                    length,
+                    self._info.fps,
+                    lambda: EpisodeRows(path, number, self._info.is_v3).timestamps,
+                )
+                yield from filter(None, [pairing.damage])
+            except DamagedDataError as error:
+                yield error
+
+    def _pairing(self, key: str, rows: EpisodeRows) -> Pairing:
+        span, place = self.catalog.video(rows.place.episode or 0, key), rows.place.within(key)
+        root, fps = self._info.root, self._info.fps
+        return pair_frames(root, span, place, rows.length, fps, lambda: rows.timestamps)
+
+    def _column(self, field: Field, rows: EpisodeRows) -> Column:
+        entry = self._info.features.get(field.name, {})
+        swapped = field.name in self._bgr
+        if field.video:
+            pairing = self._pairing(field.name, rows)
+            if field.role is Role.DEPTH:
+                values, _ = depth_values(feature_info(entry))
+                return DepthVideoColumn(field, pairing.clip, pairing.place, values)
+            column = VideoColumn(field, pairing.clip, pairing.place)
+            return SwappedColumn(column) if swapped else column
+        if field.encoded:
+            place = rows.place.within(field.name)
+            files = image_files(rows.run, field.name, place)
+            return rows.in_order(ImageColumn(field, files, place, swapped))
+        if field.name == TASK or (field.is_text and entry.get("dtype", "").startswith("int")):
+            name = "task_index" if field.name == TASK else field.name
+            numbers = rows.column(replace(field, dtype=np.dtype(np.int64)), name)
+            return TaskColumn(field, numbers, lambda: self.catalog.tasks)
+        return rows.column(field)
+
+    def _has_own_clock(self, rows: EpisodeRows) -> bool:
+        return "timestamp" not in self._schema and not is_regular(rows.timestamps, self._info.fps)
+
+    def _attrs(self, rows: EpisodeRows, number: int) -> dict[str, Any]:
+        clock = {"timestamp": rows.timestamps} if self._has_own_clock(rows) else {}
+        return {**self.catalog.attrs(number), **clock}
+
+    def _notes(self, rows: EpisodeRows) -> Iterator[Note]:
+        yield from rows.notes
+        if self._has_own_clock(rows):
+            yield Note("warning", "timestamp is not frame_index / fps; it is kept as an attribute")
+        for name in rows.run.footer.schema.names:
+            if name not in self._schema and name not in INDEX_COLUMNS:
+                yield Note("warning", f"{name} is left out: {paths.INFO} does not describe it")
+        for key in self._videos:
+            with suppress(DamagedDataError):
+                yield from self._pairing(key, rows).notes

@@ -1,0 +1,22 @@
+"""All that is settled about a LeRobot output before any episode is written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from demoreel.formats.lerobot.cameras import Camera
+from demoreel.formats.lerobot.layout import Layout
+
+
+@dataclass(frozen=True)
+class Target:
+    is_v3: bool
+    layout: Layout
+    cameras: Mapping[str, Camera]
+    """By feature, in the layout's order."""
+    fps: float
+    robot: str | None
+    side_files: Mapping[str, Path]
+    """The source's side files that LeRobot's tools look for, by their name in the output."""

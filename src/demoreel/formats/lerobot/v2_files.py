@@ -1,0 +1,112 @@
+"""The files of v2.1: a data file and videos for each episode, and tables in JSON lines."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from demoreel.contract.writer import Finished, FinishTask
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.data_table import DataTable, open_episodes
+from demoreel.formats.lerobot.modality import describe_modality
+from demoreel.formats.lerobot.numbering import LeRobotNumbering
+from demoreel.formats.lerobot.spools import PACKETS, PIXELS, ROWS, NumberedEpisode, files_of
+from demoreel.formats.lerobot.statistics import as_json, as_three_channels
+from demoreel.formats.lerobot.target import Target
+from demoreel.formats.lerobot.video_file import VideoFile
+from demoreel.storage.durable import write_readable_json
+
+_EPISODE_STATISTICS = ("min", "max", "mean", "std", "count")
+
+
+class V2Numbering(LeRobotNumbering):
+    def file_tasks(self) -> list[FinishTask]:
+        numbered = [
+            NumberedEpisode(i, self.first_rows[i], (), e) for i, e in enumerate(self.episodes)
+        ]
+        tasks: list[FinishTask] = [EpisodeStatistics(self.target, numbered, self.task_numbers)]
+        for _, of_a_part in groupby(numbered, lambda episode: episode.spooled.folder):
+            members = list(of_a_part)
+            task_numbers = self.tasks_of(range(members[0].index, members[-1].index + 1))
+            tasks.append(EpisodeFiles(self.target, members, task_numbers))
+        return tasks
+
+    def write_tables(self, root: Path) -> None:
+        tasks = ({"task_index": number, "task": task} for task, number in self.task_numbers.items())
+        _write_lines(root / paths.V2_TASKS, tasks)
+        episodes = (
+            {"episode_index": index, "tasks": [t for t, _ in e.task_steps], "length": e.length}
+            for index, e in enumerate(self.episodes)
+        )
+        _write_lines(root / paths.V2_EPISODES, episodes)
+        if modality := describe_modality(self.target.layout):
+            write_readable_json(root / paths.MODALITY, modality)
+
+
+@dataclass(frozen=True)
+class _OverEpisodes:
+    target: Target
+    episodes: Sequence[NumberedEpisode]
+    task_numbers: Mapping[str, int]
+
+
+class EpisodeFiles(_OverEpisodes):
+    """The finish task that writes the data files and videos of one part's episodes."""
+
+    @property
+    def name(self) -> str:
+        return paths.numbered(paths.V2_DATA, self.episodes[0].index)
+
+    @property
+    def reads(self) -> set[Path]:
+        return files_of((episode.spooled for episode in self.episodes), ROWS, PIXELS, PACKETS)
+
+    def run(self, root: Path) -> Finished:
+        data, names = DataTable(self.target, self.task_numbers), []
+        for episode in open_episodes(self.episodes):
+            index, spooled = episode.numbered.index, episode.numbered.spooled
+            names.append(paths.numbered(paths.V2_DATA, index))
+            with data.open_file(root / names[-1]) as file:
+                data.write(episode, file)
+            for camera, (key, plan) in enumerate(self.target.cameras.items()):
+                names.append(paths.numbered(paths.V2_VIDEO, index, key))
+                VideoFile(names[-1], camera, plan.settings, [spooled]).run(root)
+        return Finished(names)
+
+
+class EpisodeStatistics(_OverEpisodes):
+    """The finish task that writes every episode's statistics."""
+
+    name = paths.V2_EPISODE_STATS
+
+    @property
+    def reads(self) -> set[Path]:
+        return files_of((episode.spooled for episode in self.episodes), ROWS, PIXELS)
+
+    def run(self, root: Path) -> Finished:
+        _write_lines(root / self.name, self._lines())
+        return Finished([self.name])
+
+    def _lines(self) -> Iterator[dict[str, Any]]:
+        data = DataTable(self.target, self.task_numbers)
+        pictures = [feature.key for feature in self.target.layout.pictures]
+        for episode in open_episodes(self.episodes):
+            spooled, stats = episode.numbered.spooled, {}
+            sampled = dict(zip(pictures, spooled.sampled, strict=True))
+            for key, summary in data.summaries(episode).items():
+                if key in sampled:
+                    entry = as_json(as_three_channels(summary), sampled[key], is_picture=True)
+                else:
+                    entry = as_json(summary, spooled.length)
+                stats[key] = {name: entry[name] for name in _EPISODE_STATISTICS}
+            yield {"episode_index": episode.numbered.index, "stats": stats}
+
+
+def _write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="ascii") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
