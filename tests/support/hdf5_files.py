@@ -157,3 +157,23 @@ def write_libero(path, lengths=(5, 3), instruction="put the bowl on the plate", 
         arrays |= {f"data/demo_{demo}/{name}": values for name, values in found.items()}
         attrs[f"data/demo_{demo}"] = {"num_samples": length, "init_state": np.arange(9.0) + demo}
     return write_file(path, arrays, attrs)
+
+
+def said(holder, kind=None):
+    """The notes of a dataset, an episode or a report, as one text."""
+    return "\n".join(note.text for note in holder.notes if kind in (None, note.kind))
+
+
+def contents(path):
+    """Every array and attribute of a file, as h5py reads it. Attributes are `path@name`."""
+    found = {}
+
+    def visit(name, member):
+        found.update({f"{name}@{key}": value for key, value in member.attrs.items()})
+        if isinstance(member, h5py.Dataset):
+            found[name] = member[()]
+
+    with h5py.File(path) as file:
+        visit("", file)
+        file.visititems(visit)
+    return found

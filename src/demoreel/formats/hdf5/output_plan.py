@@ -83,7 +83,7 @@ class OutputPlan:
 
     def placements(self, form: Callable[[Output], tuple[str, str] | None]) -> list[Placement]:
         """`form` gives the kind and form of an output that is not a plain array."""
-        found = []
+        found: list[Placement] = []
         for output in self.outputs:
             field = output.field
             plain = ("column", f"{field.dtype_name} {shape_text(field.shape)}")

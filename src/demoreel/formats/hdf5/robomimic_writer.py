@@ -48,7 +48,6 @@ _DEFAULT_NAME = "demo.hdf5"
 _PART_FILE = "demos.part"
 _ROBOSUITE, _GYM = 1, 2
 _OBSERVED_ROLES = (Role.CAMERA, Role.DEPTH, Role.STATE)
-_TURNING_EDITS = ("flip_vertical", "rotate_180")
 
 
 def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
@@ -165,11 +164,7 @@ def _native_values(dataset: Dataset) -> dict[str, Any]:
     values = {key: value for key, value in dataset.attrs.items() if key != EPISODE_ARRAYS}
     if dataset.format == LIBERO.format:
         # So that nobody is told to turn the frames a second time.
-        upright = values.get(IMAGE_CONVENTION) == TOP_ROW_FIRST
-        cameras = {field.name for field in dataset.schema.with_role(Role.CAMERA)}
-        turns = [edit for edit in dataset.edits if edit.get("edit") in _TURNING_EDITS]
-        turned = [sum(name in turn.get("cameras", ()) for turn in turns) % 2 for name in cameras]
-        upright ^= bool(turned) and all(turned)
+        upright = not any(note.topic == "orientation" for note in dataset.notes)
         if upright or IMAGE_CONVENTION in values or "problem_info" not in values:
             values[IMAGE_CONVENTION] = TOP_ROW_FIRST if upright else BOTTOM_ROW_FIRST
     return values

@@ -108,13 +108,15 @@ def _stated(tree: Tree, name: str) -> Any:
 
 def _rate(value: Any) -> float | None:
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
-        # As the number was typed: 29.97, which float32 holds as 29.969999.
-        value = str(value.ravel()[0])
+        value = value.item()
     try:
         rate = None if isinstance(value, bool | np.ndarray) else float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return rate if rate and _SLOWEST_FPS <= rate <= _FASTEST_FPS else None
+    if rate is None or not _SLOWEST_FPS <= rate <= _FASTEST_FPS:
+        return None
+    # As the number was typed: 29.97, which float32 holds as 29.969999.
+    return float(str(np.float32(rate))) if float(np.float32(rate)) == rate else rate
 
 
 def _first_text(value: Any) -> str:
