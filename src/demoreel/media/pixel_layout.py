@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +11,6 @@ import numpy as np
 from demoreel.model.column import Array, Column, Values, block_ranges
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field
-
-_SMALLEST_PICTURE = 16
 
 
 @dataclass(frozen=True)
@@ -62,26 +60,6 @@ class PixelLayout:
     def _scaled(self, pixels: Array) -> Array:
         values = pixels.astype(self.dtype, copy=False)
         return values if self.white == 255 else values / values.dtype.type(255)
-
-
-def looks_like_frames(field: Field) -> bool:
-    shape = field.known_shape
-    sides = shape[:2] if shape[2:] == (3,) else shape[1:] if shape[:1] == (3,) else ()
-    numbers = field.dtype == np.uint8 or field.dtype.kind == "f"
-    return numbers and len(sides) == 2 and min(sides) >= _SMALLEST_PICTURE
-
-
-def find_layout(field: Field, sample: Callable[[], Array]) -> PixelLayout | None:
-    """For a field that `looks_like_frames`. Only floats are sampled, to learn their range."""
-    layout = PixelLayout(field.dtype.name, channels_first=field.shape[2] != 3)
-    if field.dtype == np.uint8:
-        return layout
-    values = sample()
-    if not values.size or not values.any():
-        return None
-    if values.max() <= 1:
-        layout = replace(layout, white=1)
-    return None if layout.to_pixels(values) is None else layout
 
 
 class PixelColumn(Column):

@@ -26,7 +26,7 @@ _ASSUMED_ZLIB_RATIO = 50
 
 def stored_keys(leaf: Leaf) -> list[str]:
     """Every key that a record may hold for this leaf. The first holds the values."""
-    bases = [f"{leaf.key}/value", f"{leaf.key}/shape"] if _stores_shape(leaf) else [leaf.key]
+    bases = [f"{leaf.key}/value", f"{leaf.key}/shape"] if stores_shape(leaf) else [leaf.key]
     if len(leaf.sequences) < 2:
         return bases
     suffixes = [_FLAT, *map(_ROW_LENGTHS.format, range(len(leaf.sequences) - 1))]
@@ -75,14 +75,14 @@ def _flat_column(
     if leaf.encoding == "image":
         return (FloatImageColumn if leaf.dtype.kind == "f" else ImageColumn)(field, items, place)
     shapes = None
-    if _stores_shape(leaf):
+    if stores_shape(leaf):
         sizes = example.values(f"{leaf.key}/shape{suffix}", IntList)
         _check_count(len(sizes), length * len(leaf.shape))
         shapes = sizes.read(0, len(sizes)).reshape(length, len(leaf.shape))
     return PackedColumn(field, items, shapes, leaf.encoding == "zlib", place)
 
 
-def _stores_shape(leaf: Leaf) -> bool:
+def stores_shape(leaf: Leaf) -> bool:
     return leaf.encoding in ("bytes", "zlib") and leaf.shape.count(None) > 1
 
 

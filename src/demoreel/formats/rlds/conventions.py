@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from demoreel.contract.roles import evident_vector
 from demoreel.formats.rlds.features import Leaf
+from demoreel.formats.rlds.metadata import Stated
 from demoreel.formats.rlds.open_x import KnownSet, look_up
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
@@ -28,9 +29,13 @@ class Conventions:
     notes: tuple[Note, ...]
 
 
-def apply_conventions(names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]]) -> Conventions:
+def apply_conventions(
+    names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]], stated: Stated
+) -> Conventions:
     """`names` are what the dataset may be known by, the likeliest first."""
     name, known = look_up(names)
+    if stated.written_here:
+        known = replace(known, bgr=())
     fields = Schema(field for _, field in pairs)
     notes: list[Note] = []
 
@@ -38,9 +43,9 @@ def apply_conventions(names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]])
         text = f"{claim}, from the Open X table's entry for {name} (override: {override})"
         notes.append(Note("assumption", text, topic))
 
-    if known.fps:
+    if known.fps and not stated.fps:
         assume("fps", f"the rate is {known.fps:g} Hz{known.rate_caveat}", "--fps N")
-    if known.robot:
+    if known.robot and not stated.robot:
         assume("robot", f"the robot is {known.robot}", "--robot NAME")
 
     vectors = {}
@@ -65,7 +70,9 @@ def apply_conventions(names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]])
         claim = f"this 256x256 JPEG copy already has the BGR of {', '.join(corrected)} put right"
         assume("bgr", claim, f"--bgr {','.join(corrected)}")
     schema = Schema(fields.values(), vectors)
-    return Conventions(schema, known.fps, known.robot, frozenset(bgr), tuple(notes))
+    return Conventions(
+        schema, stated.fps or known.fps, stated.robot or known.robot, frozenset(bgr), tuple(notes)
+    )
 
 
 def _bgr_cameras(

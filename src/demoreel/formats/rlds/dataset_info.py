@@ -12,7 +12,7 @@ from demoreel.model.errors import DemoreelError
 from demoreel.storage.source_file import read_json_object
 
 MAX_EPISODES = 50_000_000
-_DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ def _split(dataset: str, split: dict[str, Any]) -> Split:
         raise ValueError(f"the shardLengths of {name} are not a list of counts")
     if not stated and int(split.get("num_bytes") or split.get("num_shards") or 0):
         raise ValueError(f"the split {name} has data but no shardLengths")
-    template = _text(split.get("filepath_template") or _DEFAULT_TEMPLATE)
-    names = tuple(_shard_name(template, dataset, name, i, len(stated)) for i in range(len(stated)))
+    template = _text(split.get("filepath_template") or DEFAULT_TEMPLATE)
+    names = tuple(shard_name(template, dataset, name, i, len(stated)) for i in range(len(stated)))
     if len(set(names)) < len(names):
         raise ValueError(f"the template {template} gives several shards one name")
     return Split(name, names, tuple(map(int, stated)), int(split.get("num_bytes") or 0) or None)
 
 
-def _shard_name(template: str, dataset: str, split: str, index: int, count: int) -> str:
+def shard_name(template: str, dataset: str, split: str, index: int, count: int) -> str:
     digits = max(5, len(str(count)))
     values = {
         "DATASET": dataset,

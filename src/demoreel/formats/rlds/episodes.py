@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.formats.rlds.columns import CharacterCodeColumn, count_items, open_column, stored_keys
-from demoreel.formats.rlds.example import Example, open_example
+from demoreel.formats.rlds.example import Example
 from demoreel.formats.rlds.features import Features, Leaf
 from demoreel.formats.rlds.roles import STEPS, holds_character_codes, is_per_step, item_field
 from demoreel.formats.rlds.shard import Shard
@@ -42,19 +42,19 @@ class EpisodeReader:
     def read(self, shard: Shard, number: int) -> Episode:
         place = Place(shard.path, number)
         with _as_damage(place):
-            example = open_example(*shard.locate(number))
+            example = shard.open(number)
             length = self._count_steps(example)
         columns = {
             field.name: partial(self._column, example, leaf, field, length, place)
             for leaf, field in self._pairs
-            if not _is_left_out(example, leaf)
+            if not (leaf.optional and _is_left_out(example, leaf))
         }
         return Episode(
             length,
             columns,
             attrs=partial(self._attrs, example, place),
             origin=Origin(number, shard.name, number - shard.first_episode),
-            notes=[*self._undeclared(example), *self._invalidity(example, place)],
+            notes=lambda: [*self._undeclared(example), *self._invalidity(example, place)],
         )
 
     def _count_steps(self, example: Example) -> int:
@@ -68,7 +68,7 @@ class EpisodeReader:
     def _column(
         self, example: Example, leaf: Leaf, field: Field, length: int, episode: Place
     ) -> Column:
-        place = episode.within(field.name)
+        place = Place(episode.file, episode.episode, field.name)
         if not is_per_step(leaf):
             once = np.array([_attr(example, leaf, place)], field.dtype)
             return ArrayColumn(field, np.repeat(once, length, axis=0), place)

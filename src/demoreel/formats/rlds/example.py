@@ -6,9 +6,17 @@ from collections.abc import KeysView
 from functools import lru_cache
 from typing import TypeVar, cast
 
-from demoreel.formats.rlds.tfrecord import Record, verify
+from demoreel.formats.rlds.tfrecord import Record
 from demoreel.formats.rlds.value_lists import BytesList, FloatList, IntList
-from demoreel.formats.rlds.wire import DELIMITED, MalformedError, Span, children, walk
+from demoreel.formats.rlds.wire import (
+    DELIMITED,
+    MalformedError,
+    Span,
+    children,
+    read_varint,
+    repeated,
+    walk,
+)
 from demoreel.model.field import text_from_bytes
 from demoreel.storage.source_file import SourceFile
 
@@ -17,6 +25,8 @@ ValueList = TypeVar("ValueList", BytesList, FloatList, IntList)
 _LIST_TYPES = {1: BytesList, 2: FloatList, 3: IntList}
 _LIST_NAMES = {BytesList: "bytes", FloatList: "floats", IntList: "integers"}
 _EMPTY = Span(0, 0)
+_ENTRY_HEAD = 160
+_RECENT_EXAMPLES = 512
 
 
 class Example:
@@ -25,11 +35,9 @@ class Example:
         self._features: dict[str, Span] = {}
         self._lists: dict[tuple[str, type], object] = {}
         for features in children(file, Span(record.offset, record.offset + record.size), 1):
-            for entry in children(file, features, 1):
-                parts = {n: span for n, kind, span in walk(file, entry) if kind == DELIMITED}
-                start, stop = parts.get(1, _EMPTY)
-                key = text_from_bytes(file.read(start, stop - start))
-                self._features[key] = parts.get(2, _EMPTY)
+            for start, size in zip(*repeated(file, features), strict=True):
+                key, feature = _map_entry(file, start, size)
+                self._features[text_from_bytes(key)] = feature
 
     @property
     def keys(self) -> KeysView[str]:
@@ -54,8 +62,26 @@ class Example:
         return _EMPTY
 
 
-@lru_cache(maxsize=128)
+def _map_entry(file: SourceFile, start: int, size: int) -> tuple[bytes, Span]:
+    """Nearly always a short key and then its feature, which one read tells."""
+    head = file.read(start, min(size, _ENTRY_HEAD))
+    if (
+        size > 2
+        and head[0] == 0x0A
+        and head[1] < 0x80
+        and head[2 + head[1] : 3 + head[1]] == b"\x12"
+    ):
+        length, cursor = read_varint(head, 3 + head[1])
+        if cursor + length == size:
+            return head[2 : 2 + head[1]], Span(start + cursor, start + size)
+    parts = {
+        n: span for n, kind, span in walk(file, Span(start, start + size)) if kind == DELIMITED
+    }
+    first, last = parts.get(1, _EMPTY)
+    return file.read(first, last - first), parts.get(2, _EMPTY)
+
+
+@lru_cache(maxsize=_RECENT_EXAMPLES)
 def open_example(file: SourceFile, record: Record) -> Example:
-    """Check the record's CRCs and index it. Recent ones are kept, for reading step by step."""
-    verify(file, record)
+    """Recent ones are kept, for reading step by step."""
     return Example(file, record)

@@ -6,9 +6,9 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,16 @@ _KIND_OF_CLASS = {
 }
 
 
+class Nesting(NamedTuple):
+    """A sequence on the way down to a leaf."""
+
+    is_dataset: bool
+    length: int | None = None
+
+
+Route = tuple[str | Nesting, ...]
+
+
 @dataclass(frozen=True)
 class Leaf:
     """One stored feature. A record holds all its values in one list, in C order."""
@@ -52,6 +62,10 @@ class Leaf:
     image_format: str | None = None
     optional: bool = False
     description: str | None = None
+    route: Route = ()
+    """The names and sequences above it in features.json. A name may hold a `/` of its own."""
+    node: dict[str, Any] | None = field(default=None, compare=False)
+    """Its entry there, if that is in the proto form and can be written again as it is."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +77,13 @@ class Features:
 
 
 def read_features(path: Path) -> Features:
-    content = read_json_object(path)
+    return parse_features(read_json_object(path), path)
+
+
+def parse_features(content: dict[str, Any], path: Path) -> Features:
     unsupported: dict[str, str] = {}
     try:
-        leaves = sorted(_leaves(content, "", (), unsupported), key=lambda leaf: leaf.key)
+        leaves = sorted(_leaves(content, (), unsupported), key=lambda leaf: leaf.key)
     except (
         AttributeError,
         KeyError,
@@ -88,21 +105,22 @@ def snake_case(content: dict[str, Any]) -> dict[str, Any]:
     return {re.sub("(?=[A-Z])", "_", key).lower(): value for key, value in content.items()}
 
 
-def _leaves(
-    node: dict[str, Any], key: str, sequences: Shape, unsupported: dict[str, str]
-) -> Iterator[Leaf]:
+def _leaves(node: dict[str, Any], route: Route, unsupported: dict[str, str]) -> Iterator[Leaf]:
     class_name, kind, payload = _unwrap(node)
+    key = "/".join(level for level in route if isinstance(level, str))
     if kind == "features_dict":
         for name, child in payload.get("features", {}).items():
-            yield from _leaves(child, f"{key}/{name}" if key else name, sequences, unsupported)
+            yield from _leaves(child, (*route, name), unsupported)
     elif kind == "sequence":
         # Protobuf leaves out a length of 0, and no one means that: both are "any length".
-        length = _size(payload.get("length")) or None
-        yield from _leaves(payload["feature"], key, (*sequences, length), unsupported)
+        nesting = Nesting(class_name == "Dataset", _size(payload.get("length")) or None)
+        yield from _leaves(payload["feature"], (*route, nesting), unsupported)
     elif kind is None:
         unsupported[key] = class_name
     else:
-        yield _leaf(key, class_name, kind, payload, sequences, node.get("description"))
+        sequences = tuple(level.length for level in route if isinstance(level, Nesting))
+        leaf = _leaf(key, class_name, kind, payload, sequences, node.get("description"))
+        yield replace(leaf, route=route, node=node if "pythonClassName" in node else None)
 
 
 def _unwrap(node: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:

@@ -10,10 +10,13 @@ from demoreel.model.notes import Note
 
 INFO_FILE = "dataset_info.json"
 FEATURES_FILE = "features.json"
+METADATA_FILE = "metadata.json"
+
+SIDECAR_NAMES = ("demoreel.json", "sidecar")
 
 MAX_SIDE_FILE_BYTES = 64 << 20
 
-_VERSION = re.compile(r"\d+\.\d+\.\d+")
+VERSION = re.compile(r"\d+\.\d+\.\d+")
 _SHARD = re.compile(r"\.(tfrecord|array_record|riegeli|parquet)(-\d+(-of-\d+)?)?$")
 
 
@@ -23,7 +26,7 @@ def is_version_folder(path: Path) -> bool:
 
 def dataset_folder_name(folder: Path) -> str:
     """That of the folder above a version folder, or of the folder itself if it was renamed."""
-    return (folder.parent if _VERSION.fullmatch(folder.name) else folder).name
+    return (folder.parent if VERSION.fullmatch(folder.name) else folder).name
 
 
 def version_folders(path: Path) -> list[Path]:
@@ -37,7 +40,7 @@ def version_folders(path: Path) -> list[Path]:
         info.parent
         for depth in (1, 2, 3)
         for info in path.glob("*/" * depth + INFO_FILE)
-        if _VERSION.fullmatch(info.parent.name)
+        if VERSION.fullmatch(info.parent.name)
     )
 
 
@@ -62,7 +65,7 @@ def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], l
     for path in sorted(folder.iterdir()):
         if path.name in shard_names or path.name in (INFO_FILE, FEATURES_FILE):
             continue
-        if path.name.startswith("."):
+        if path.name.startswith(".") or path.name in SIDECAR_NAMES:
             continue
         is_shard = ".tfrecord" in path.name or _SHARD.search(path.name)
         if is_shard or not path.is_file() or path.stat().st_size > MAX_SIDE_FILE_BYTES:

@@ -12,10 +12,12 @@ from demoreel.formats.rlds.features import Features, read_features
 from demoreel.formats.rlds.folder import (
     FEATURES_FILE,
     INFO_FILE,
+    METADATA_FILE,
     choose_version,
     dataset_folder_name,
     other_files,
 )
+from demoreel.formats.rlds.metadata import read_metadata
 from demoreel.formats.rlds.roles import fields_of, holds_character_codes, is_per_step
 from demoreel.formats.rlds.source import RldsSource
 from demoreel.model.dataset import Dataset
@@ -33,13 +35,16 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
             "but not an RLDS one. Open a dataset, or a config of this one, that holds episodes."
         )
     pairs = fields_of(features.leaves)
-    assumed = apply_conventions([info.name, dataset_folder_name(folder)], pairs)
+    stated = read_metadata(folder / METADATA_FILE, sum(sum(s.shard_lengths) for s in info.splits))
+    assumed = apply_conventions([info.name, dataset_folder_name(folder)], pairs, stated)
     bgr = options.bgr_cameras(assumed.schema)
     notes += assumed.notes if bgr is None else without_topic(assumed.notes, "bgr")
     notes += _feature_notes(features)
 
     shard_names = {name.partition("/")[0] for split in info.splits for name in split.shard_names}
     side_files, unlisted = other_files(folder, shard_names)
+    if stated.written_here and not stated.says_more:
+        side_files.pop(METADATA_FILE, None)
     if unlisted:
         shown = ", ".join(unlisted[:5]) + (f" and {len(unlisted) - 5} more" if unlisted[5:] else "")
         notes.append(Note("warning", f"left out, as {INFO_FILE} does not list them: {shown}"))
@@ -55,7 +60,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         path=folder,
         fps=assumed.fps,
         robot=assumed.robot,
-        splits=source.splits,
+        splits=stated.splits or source.splits,
         attrs={"dataset_info": info.content, "features": features.content},
         side_files=side_files,
         notes=tuple(notes),

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
-from demoreel.formats.rlds.tfrecord import Record, Scan, scan
+from demoreel.formats.rlds.example import Example, open_example
+from demoreel.formats.rlds.tfrecord import Record, Scan, scan, verify
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.wording import counted
 from demoreel.storage import index_cache
@@ -14,6 +15,7 @@ from demoreel.storage.source_file import SourceFile
 
 _RECORDS = "tfrecord"
 _LENGTHS = "steps"
+_RECENT_SHARDS = 4096
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Shard:
     first_episode: int
     episodes: int
 
-    @property
+    @cached_property
     def path(self) -> Path:
         return self.folder / self.name
 
@@ -40,6 +42,15 @@ class Shard:
             )
             raise DamagedDataError(Place(self.path, number), problem)
         return file, records[number - self.first_episode]
+
+    def open(self, number: int) -> Example:
+        """Checksums cost a pass over the record, so a process makes that only once."""
+        file, record = self.locate(number)
+        verified = _verified(file, self.episodes)
+        if not verified[number - self.first_episode]:
+            verify(file, record)
+            verified[number - self.first_episode] = True
+        return open_example(file, record)
 
     def find_damage(self, numbers: list[int]) -> DamagedDataError | None:
         """What keeps the first of these episodes from being located, or a surplus after them."""
@@ -74,7 +85,12 @@ class Shard:
             index_cache.remember(file, _LENGTHS, known)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_RECENT_SHARDS)
+def _verified(file: SourceFile, expected: int) -> bytearray:
+    return bytearray(expected)
+
+
+@lru_cache(maxsize=_RECENT_SHARDS)
 def _records(file: SourceFile, expected: int) -> Scan:
     known = index_cache.recall(file, _RECORDS)
     if known is not None and len(known) == expected:

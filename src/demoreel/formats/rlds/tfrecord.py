@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import BinaryIO, NamedTuple
 
 import google_crc32c
 
@@ -33,6 +34,16 @@ def masked(crc: int) -> int:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+def write_record(file: BinaryIO, size: int, pieces: Iterable[bytes]) -> None:
+    """`pieces` make up the payload, which is `size` bytes in all."""
+    file.write(_HEADER.pack(size, masked(google_crc32c.value(size.to_bytes(8, "little")))))
+    crc = 0
+    for piece in pieces:
+        crc = google_crc32c.extend(crc, piece)
+        file.write(piece)
+    file.write(_FOOTER.pack(masked(crc)))
+
+
 def scan(file: SourceFile, most: int) -> Scan:
     """Locate up to `most` whole records, reading only their headers."""
     records: list[Record] = []
@@ -56,6 +67,7 @@ def verify(file: SourceFile, record: Record) -> None:
     """Check both checksums, a piece at a time."""
     if _stated_size(file, record.offset - _HEADER.size) != record.size:
         raise MalformedError("the record's header fails its checksum")
+    file.prefetch(record.offset, record.size + _FOOTER.size)
     if not _payload_is_sound(file, record):
         raise MalformedError("the record fails its checksum, so some byte in it has changed")
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Callable, Sequence
 from typing import overload
 
 import numpy as np
 
-from demoreel.formats.rlds.wire import DELIMITED, MalformedError, Span, children, walk
+from demoreel.formats.rlds.wire import DELIMITED, MalformedError, Span, repeated, walk
 from demoreel.model.column import Array
 from demoreel.storage.source_file import SourceFile
 
@@ -18,10 +17,7 @@ _VARINT_CHUNK = 1 << 16
 class BytesList(Sequence[bytes]):
     def __init__(self, file: SourceFile, message: Span) -> None:
         self._file = file
-        self._starts, self._sizes = array("q"), array("q")
-        for start, stop in children(file, message, 1):
-            self._starts.append(start)
-            self._sizes.append(stop - start)
+        self._starts, self._sizes = repeated(file, message)
 
     @property
     def longest(self) -> int:
@@ -86,6 +82,23 @@ class IntList:
 
     def _bytes(self, start: int, stop: int) -> Array:
         return np.frombuffer(self._read(start, min(stop, self._size) - start), np.uint8)
+
+
+def encode_varints(values: Array) -> bytes:
+    """Of any integers or booleans. A negative one takes ten bytes, as protobuf has it."""
+    numbers = values.ravel().astype(np.int64).view(np.uint64)
+    widest = -(-int(numbers.max(initial=1)).bit_length() // 7)
+    if widest == 1:
+        return numbers.astype(np.uint8).tobytes()
+    septets = np.empty((len(numbers), widest), np.uint8)
+    used = np.ones(septets.shape, bool)
+    for place in range(widest):
+        septets[:, place] = numbers.astype(np.uint8) & 0x7F
+        numbers = numbers >> np.uint64(7)
+        if place + 1 < widest:
+            used[:, place + 1] = numbers != 0
+            septets[:, place] |= used[:, place + 1].view(np.uint8) << 7
+    return septets[used].tobytes()
 
 
 def _decode_varints(data: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from demoreel.storage.source_file import SourceFile
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 _LONGEST_HEADER = 20
 _WINDOW = 512
+_FIRST_DELIMITED = 1 << 3 | DELIMITED
 
 
 class MalformedError(Exception):
@@ -23,12 +25,28 @@ class Span(NamedTuple):
 
 def read_varint(data: bytes, position: int) -> tuple[int, int]:
     """The value at `position`, and the position after it."""
+    if position + 1 < len(data):
+        low, high = data[position], data[position + 1]
+        if low < 0x80:
+            return low, position + 1
+        if high < 0x80:
+            return low & 0x7F | high << 7, position + 2
     value = 0
     for index, byte in enumerate(data[position : position + 10]):
         value |= (byte & 0x7F) << (7 * index)
         if byte < 0x80:
             return value, position + index + 1
     raise MalformedError("the record is not a tf.train.Example (a number in it never ends)")
+
+
+def delimited_header(number: int, size: int) -> bytes:
+    """What comes before the `size` bytes of a length-delimited field."""
+    header = bytearray([number << 3 | DELIMITED])
+    while size > 0x7F:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    header.append(size)
+    return bytes(header)
 
 
 def walk(file: SourceFile, message: Span) -> Iterator[tuple[int, int, Span]]:
@@ -53,6 +71,29 @@ def walk(file: SourceFile, message: Span) -> Iterator[tuple[int, int, Span]]:
         if position > end:
             raise MalformedError("the record is not a tf.train.Example (a part overruns it)")
         yield tag >> 3, wire_type, Span(start, position)
+
+
+def repeated(file: SourceFile, message: Span) -> tuple[array[int], array[int]]:
+    """Where each field numbered 1 starts, and its size. A loader spends its time here."""
+    starts, sizes = array("q"), array("q")
+    position, end = message
+    window, window_start, window_end = b"", position, position
+    while position < end:
+        if position + _LONGEST_HEADER > window_end < end:
+            window, window_start = file.read(position, min(_WINDOW, end - position)), position
+            window_end = position + len(window)
+        if window[position - window_start] != _FIRST_DELIMITED:
+            break
+        size, cursor = read_varint(window, position - window_start + 1)
+        if window_start + cursor + size > end:
+            break
+        starts.append(window_start + cursor)
+        sizes.append(size)
+        position = window_start + cursor + size
+    for start, stop in children(file, Span(position, end), 1):
+        starts.append(start)
+        sizes.append(stop - start)
+    return starts, sizes
 
 
 def children(file: SourceFile, message: Span, number: int) -> Iterator[Span]:

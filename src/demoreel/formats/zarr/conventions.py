@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.model.column import Array
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector, can_join
@@ -20,6 +23,7 @@ _ROBOT_STATE = re.compile(r"robot\d*_(?!demo_)\w+")
 _UMI_PARTS = {"eef_pos": "m", "eef_rot_axis_angle": "rad", "gripper_width": "m"}
 _PUSH_T = {"img": (96, 96, 3), "state": (5,), "action": (2,), "keypoint": (9, 2)}
 _PUSH_T_FPS = 10.0
+_SLOWEST_FPS, _FASTEST_FPS = 0.5, 2000
 
 
 def describe_fields(fields: Iterable[Field]) -> tuple[Schema, list[Note]]:
@@ -41,13 +45,23 @@ def describe_fields(fields: Iterable[Field]) -> tuple[Schema, list[Note]]:
     return Schema(named.values(), vectors), notes
 
 
-def find_rate(schema: Schema, attributes: Mapping[str, Any]) -> tuple[float | None, list[Note]]:
+def find_rate(
+    schema: Mapping[str, Field], attributes: Mapping[str, Any], timestamps: Callable[[], Array]
+) -> tuple[float | None, list[Note]]:
     stated = attributes.get("fps")
     if type(stated) in (int, float) and 0 < attributes["fps"] < 1e6:
         return float(attributes["fps"]), []
     if all(name in schema and schema[name].shape == shape for name, shape in _PUSH_T.items()):
         text = f"the rate is {_PUSH_T_FPS:g} Hz, as the arrays are Push-T's (override: --fps N)"
         return _PUSH_T_FPS, [Note("assumption", text, "fps")]
+    with np.errstate(all="ignore"):
+        gaps = np.diff(timestamps().astype(np.float64))
+        fps = round(float(1 / gaps.mean()), 3) if gaps.size else 0
+        if _SLOWEST_FPS <= fps <= _FASTEST_FPS and np.abs(gaps * fps - 1).max() < 0.01:
+            text = (
+                f"the rate is {fps:g} Hz, taking the even timestamps as seconds (override: --fps N)"
+            )
+            return fps, [Note("assumption", text, "fps")]
     return None, []
 
 

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.buffer_cameras import as_camera, looks_like_frames
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.roles import is_camera
 from demoreel.contract.side_files import find_side_files
 from demoreel.formats.zarr.array import ZarrArray
 from demoreel.formats.zarr.conventions import describe_fields, find_rate
-from demoreel.formats.zarr.detect import ENDS, buffers_in_archive, find_stores
+from demoreel.formats.zarr.detect import ENDS, RECORDING, VIDEOS, buffers_in_archive, find_stores
 from demoreel.formats.zarr.metadata import UnsupportedError, read_array, read_attributes
 from demoreel.formats.zarr.source import StepArray, ZarrSource, stored_field
 from demoreel.formats.zarr.store import RESTORE, FolderStore, Store, ZipStore
-from demoreel.media.pixel_layout import PixelLayout, find_layout, looks_like_frames
+from demoreel.formats.zarr.videos import find_videos
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
@@ -33,39 +33,41 @@ MAX_META_VALUES = 1 << 16
 GROUPS = ("data", "meta", "text")
 _DEEPEST_GROUP = 8
 _FRAMES_TRIED = 3
+_TIMESTAMPS_TRIED = 1000
 _PLAIN_IMAGES = ("imagecodecs_jpeg", "imagecodecs_png")
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     store = _open_store(path, options)
     buffer = _Buffer(store)
-    schema, assumed = describe_fields(step.field for step in buffer.steps)
     attributes = buffer.attrs["groups"].get("", {})
-    fps, rate_notes = find_rate(schema, attributes)
-    side_files: dict[str, Path] = {}
-    if isinstance(store, FolderStore):
-        side_files, left_out = find_side_files(store.path, _is_zarr)
-        buffer.notes += left_out
+    fields = {step.field.name: step.field for step in buffer.steps}
+    fps, rate_notes = find_rate(fields, attributes, buffer.first_timestamps)
+    videos = find_videos(store.path, len(buffer.ends), fps, fields, options.follow_links)
+    schema, assumed = describe_fields([*fields.values(), *(videos.fields if videos else ())])
+    home = store.path.parent if videos else store.path
+    side_files, left_out = find_side_files(home, _is_data) if home.is_dir() else ({}, [])
     source = ZarrSource(
         store,
         buffer.ends,
         [replace(step, field=schema[step.field.name]) for step in buffer.steps],
         buffer.per_episode,
         options.bgr_cameras(schema) or frozenset(),
-        file="." if isinstance(store, FolderStore) else store.path.name,
+        file="." if isinstance(store, FolderStore) and not videos else store.path.name,
+        videos=videos,
     )
     return Dataset(
         source=source,
         numbers=range(len(buffer.ends)),
         schema=schema,
-        name=store.path.name.removesuffix(".zip").removesuffix(".zarr"),
+        name=home.name.removesuffix(".zip").removesuffix(".zarr"),
         format="zarr",
-        path=store.path,
+        path=home,
         fps=fps,
         robot=attributes["robot"] if isinstance(attributes.get("robot"), str) else None,
         attrs=buffer.attrs,
         side_files=side_files,
-        notes=(*rate_notes, *assumed, *buffer.notes),
+        notes=(*rate_notes, *assumed, *buffer.notes, *(videos.notes if videos else ()), *left_out),
     )
 
 
@@ -84,8 +86,10 @@ def _open_store(path: Path, options: ReadOptions) -> Store:
     raise UsageError(f"{path} holds {len(names)} Zarr buffers. {remedy}: {shown}.")
 
 
-def _is_zarr(name: str) -> bool:
-    return name in (*GROUPS, "zarr.json")
+def _is_data(name: str) -> bool:
+    """Diffusion Policy keeps a cache of resized frames beside a recording."""
+    is_cache = name.endswith((".zarr.zip", ".zarr.zip.lock"))
+    return is_cache or name in (*GROUPS, "zarr.json", RECORDING, VIDEOS)
 
 
 class _Buffer:
@@ -115,6 +119,19 @@ class _Buffer:
         if longer := [s.field.name for s in self.steps if s.array.metadata.shape[0] > self._rows]:
             text = f"the rows after the last episode's end are left out of {', '.join(longer)}"
             self.notes.append(Note("note", f"{text}; they are room that was never filled"))
+
+    def first_timestamps(self) -> Array:
+        """Some of the first episode's, or none."""
+        for step in self.steps:
+            if (
+                step.field.name == "timestamp"
+                and step.field.dtype.kind == "f"
+                and step.field.size == 1
+            ):
+                count = min(*self.ends[:1], step.array.metadata.shape[0], _TIMESTAMPS_TRIED)
+                with suppress(DemoreelError):
+                    return step.array.read(0, int(count), Place()).ravel()
+        return np.empty(0)
 
     def _warn(self, text: str) -> None:
         self.notes.append(Note("warning", text))
@@ -211,24 +228,13 @@ class _Buffer:
         field, layout, described = stored_field(name, array), None, array.metadata
         if array.obstacle:
             self._warn(f"{name} cannot be read, as {array.obstacle}; --drop leaves it out")
-        elif looks_like_frames(field) and is_camera(
-            PixelLayout(channels_first=field.shape[2] != 3).camera(field)
-        ):
+        elif looks_like_frames(field):
             # A black frame is never taken on trust.
-            array = ZarrArray(self._store, described, False)
-            layout = find_layout(field, partial(self._sample, array))
-            if layout is None:
-                self._warn(
-                    f"{name} is read as numbers: its floats are not 256 even levels of colour"
-                )
-            elif layout == PixelLayout():
-                layout = None
-                field = replace(field, encoded=(array.frame_codec or {}).get("id") in _PLAIN_IMAGES)
-            else:
-                field = layout.camera(field)
-                self.notes.append(
-                    Note("note", f"{name} is stored as {layout}, and read as uint8 RGB, exactly")
-                )
+            array = ZarrArray(self._store, described, fills_gaps=False)
+            field, layout, notes = as_camera(field, partial(self._sample, array))
+            self.notes += notes
+            if not layout and (array.frame_codec or {}).get("id") in _PLAIN_IMAGES:
+                field = replace(field, encoded=field.dtype == np.uint8)
         if described.shape[0] < self._rows:
             self._warn(f"{name} has {described.shape[0]:,} rows, and {ENDS} counts {self._rows:,}")
         self._report_gaps(array, self._rows)

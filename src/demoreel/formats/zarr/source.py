@@ -11,6 +11,7 @@ from typing import Any
 
 from demoreel.formats.zarr.array import RowsColumn, ZarrArray
 from demoreel.formats.zarr.store import ChunkError, FolderStore, Store
+from demoreel.formats.zarr.videos import Videos
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.media.pixel_layout import PixelColumn, PixelLayout
 from demoreel.model.column import Array, Column
@@ -58,6 +59,7 @@ class ZarrSource:
     bgr: frozenset[str]
     file: str
     """The store, relative to the dataset's folder."""
+    videos: Videos | None = None
 
     def rows(self, number: int) -> range:
         return range(int(self.ends[number - 1]) if number else 0, int(self.ends[number]))
@@ -67,13 +69,19 @@ class ZarrSource:
         columns = {
             step.field.name: partial(self._column, step, rows, number) for step in self.steps
         }
+        for field in self.videos.fields if self.videos else ():
+            columns[field.name] = partial(self._video_column, field, rows, number)
         return Episode(
             len(rows), columns, partial(self._attrs, number), Origin(number, self.file, number)
         )
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
         row_bytes = sum(self._stored_row_bytes(step.array) for step in self.steps)
-        return [round(len(self.rows(number)) * row_bytes) for number in numbers]
+        return [
+            round(len(self.rows(n)) * row_bytes)
+            + (self.videos.stored_bytes(n) if self.videos else 0)
+            for n in numbers
+        ]
 
     def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int]:
         return [len(self.rows(number)) for number in numbers]
@@ -91,7 +99,7 @@ class ZarrSource:
                     (step.array.damage(i, "is missing", places[n]) for n, i in absent), None
                 )
             found += [damage] if damage else []
-        return found
+        return found + (self.videos.find_damage(numbers) if self.videos else [])
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         spans = [self.rows(number) for number in numbers]
@@ -108,11 +116,18 @@ class ZarrSource:
                 for index in array.chunk_indices(rows.start, min(rows.stop, array.shape[0]))
             }
             files = [self.store.path / key for key in keys]
+        if self.videos:
+            files += [path for number in numbers for path in self.videos.paths(number)]
         return stamp_files(files, spans, sorted(self.bgr), [array.metadata for array in arrays])
 
     def _column(self, step: StepArray, rows: range, number: int) -> Column:
         column = step.column(rows, Place(self.store.path, number, step.field.name))
         return SwappedColumn(column) if step.field.name in self.bgr else column
+
+    def _video_column(self, field: Field, rows: range, number: int) -> Column:
+        assert self.videos is not None
+        column = self.videos.column(field, number, len(rows))
+        return SwappedColumn(column) if field.name in self.bgr else column
 
     def _attrs(self, number: int) -> dict[str, Any]:
         return {

@@ -1,0 +1,225 @@
+"""Which feature each source field becomes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import Output, UniqueNames, short_name
+from demoreel.formats.rlds.features import Leaf, Nesting, Route, parse_features
+from demoreel.formats.rlds.folder import FEATURES_FILE
+from demoreel.formats.rlds.pictures import Pictures, plan_pictures
+from demoreel.formats.rlds.roles import STEPS, holds_character_codes, is_per_step
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.model.field import TEXT, Field, Role, Shape
+from demoreel.model.schema import can_join
+
+INSTRUCTION = "language_instruction"
+FIRST, LAST = "is_first", "is_last"
+EPISODE_ID, FILE_PATH = "episode_metadata/episode_id", "episode_metadata/file_path"
+VECTOR_NAMES = {Role.ACTION: "action", Role.STATE: "observation/state"}
+
+# dlimp's own keys, and the name under which integers are read as character codes.
+_RESERVED = ("traj_metadata", "_len", "_traj_index", "_frame_index", "observation/instruction")
+_OBSERVED = (Role.CAMERA, Role.DEPTH, Role.STATE)
+_MOST_LISTED_INTEGERS = 4096
+_EPISODES_TRIED = 8
+
+
+@dataclass(frozen=True)
+class Feature:
+    leaf: Leaf
+    output: Output | None = None
+    """None for an episode's attribute, and for what the writer supplies."""
+    pictures: Pictures | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    fields: tuple[Feature, ...]
+    supplied: tuple[Feature, ...]
+    attributes: tuple[Feature, ...]
+    beside: Mapping[str, str]
+    """Why each field that RLDS cannot hold goes in the sidecar."""
+
+    @property
+    def leaves(self) -> list[Leaf]:
+        return [feature.leaf for feature in (*self.fields, *self.supplied, *self.attributes)]
+
+
+def joins_vector(dataset: Dataset, role: Role, options: WriteOptions) -> bool:
+    vector = dataset.schema.vectors.get(role)
+    return vector is not None and (vector.chosen_by_user or not _keeps_names(options))
+
+
+def plan_layout(dataset: Dataset, options: WriteOptions) -> Layout:
+    known = _native_leaves(dataset) if options.native else {}
+    tried = _some_episodes(dataset)
+    fields, beside = [], {}
+    for output in _outputs(dataset, options):
+        field = output.field
+        leaf = known.get(STEPS + field.name) or known.get(field.name)
+        leaf = leaf if leaf and _fits(leaf, field) else None
+        if leaf is None and (reason := _why_not_held(field)):
+            beside[output.parts[0].name] = reason
+            continue
+        leaf = leaf or _new_leaf(field, known.get(STEPS + field.name))
+        pictures = plan_pictures(output, leaf, tried, options) if leaf.encoding == "image" else None
+        if pictures and pictures.format != (leaf.image_format or "png"):
+            leaf = replace(leaf, image_format=pictures.format, node=None)
+        fields.append(Feature(leaf, output, pictures))
+
+    taken = {feature.leaf.key for feature in fields} | {STEPS + name for name in beside}
+    labels = [Field(FIRST, np.dtype(bool), ()), Field(LAST, np.dtype(bool), ())]
+    labels += [] if options.native else [Field(INSTRUCTION, TEXT, ())]
+    supplied = [_new_leaf(label, None) for label in labels if STEPS + label.name not in taken]
+    if not options.native:
+        supplied += [
+            Leaf(key, dtype, (), (), route=tuple(key.split("/")))
+            for key, dtype in ((EPISODE_ID, np.dtype(np.int64)), (FILE_PATH, TEXT))
+        ]
+    attributes = [
+        Feature(leaf, pictures=Pictures() if leaf.encoding == "image" else None)
+        for key, leaf in known.items()
+        if not is_per_step(leaf) and key not in taken
+        if leaf.optional or all(_has_attribute(episode, key) for episode in tried)
+    ]
+    return Layout(tuple(fields), tuple(map(Feature, supplied)), tuple(attributes), beside)
+
+
+def _keeps_names(options: WriteOptions) -> bool:
+    return options.native or options.names == "source"
+
+
+def _outputs(dataset: Dataset, options: WriteOptions) -> Iterator[Output]:
+    """First what the trainers look for, then each field that is not yet held exactly."""
+    schema, names, placed = dataset.schema, UniqueNames(), set()
+    usual = [
+        Output.joined(name, [schema[part] for part in schema.vectors[role].parts], np.float32)
+        for role, name in VECTOR_NAMES.items()
+        if joins_vector(dataset, role, options)
+    ]
+    if not _keeps_names(options):
+        names = UniqueNames([*_RESERVED, "observation"])
+        rewards = [f for f in schema.with_role(Role.REWARD) if can_join(f) and f.size == 1]
+        usual += [Output.joined("reward", [field], np.float32, ()) for field in rewards[:1]]
+    if not options.native:
+        texts = [
+            f for f in schema.with_role(Role.INSTRUCTION) if f.is_text and f.shape in ((), (1,))
+        ]
+        usual += [Output.joined(INSTRUCTION, [field], TEXT, ()) for field in texts[:1]]
+        flags = {f.name for f in schema.values() if can_join(f) and f.dtype == bool and not f.shape}
+        for name in {FIRST, LAST, INSTRUCTION} - flags - {output.field.name for output in usual}:
+            names.claim(name)
+    for output in usual:
+        names.claim(output.field.name)
+        (first, *others), own_name = output.parts, output.field.name
+        if not (others or output.rounded) and (first.name == own_name or not options.native):
+            placed.add(first.name)
+        yield output
+    for field in schema.values():
+        if field.name in placed:
+            continue
+        name = field.name
+        if not _keeps_names(options):
+            observed = field.role in _OBSERVED or name.startswith(("observation", "obs/", "obs."))
+            name = f"observation/{short_name(field)}" if observed else short_name(field)
+        is_twin = any(name == output.field.name for output in usual)
+        # Keys are not file names, so those that differ only in case may stay.
+        unique = options.native and not is_twin
+        yield Output.renamed(
+            name if unique else names.claim(f"{name}_exact" if is_twin else name), field
+        )
+
+
+def _why_not_held(field: Field) -> str | None:
+    if field.optional:
+        return "episodes may lack it"
+    if not field.size:
+        return "it is empty"
+    is_ragged = field.shape.count(None) > 1 or (field.varies and field.is_text)
+    return "its shape varies" if is_ragged and not _is_image(field) else None
+
+
+def _is_image(field: Field) -> bool:
+    """TFDS would hide a float image's values in a PNG file, where OpenVLA and Octo misread them."""
+    channels = field.shape[2:]
+    if field.role is Role.DEPTH and field.dtype == np.uint16:
+        return len(field.shape) >= 2 and channels in ((), (1,))
+    is_picture = field.encoded or field.role is Role.CAMERA
+    return is_picture and field.dtype == np.uint8 and channels in ((1,), (3,), (4,))
+
+
+def _new_leaf(field: Field, earlier: Leaf | None) -> Leaf:
+    """`earlier` is the source's leaf of that name, which an edit has made unfit."""
+    shape, encoding = field.shape, "none"
+    if _is_image(field):
+        shape, encoding = (*shape, 1)[:3], "image"
+    elif field.dtype == np.float64 or field.varies:
+        encoding = "bytes"
+    elif field.dtype.kind in "biu" and field.size > _MOST_LISTED_INTEGERS:
+        encoding = "zlib"
+    route: Route = ("steps", Nesting(is_dataset=True), *field.name.split("/"))
+    return Leaf(
+        STEPS + field.name,
+        field.dtype,
+        shape,
+        sequences=(None,),
+        encoding=encoding,
+        image_format=earlier.image_format if earlier else None,
+        description=field.description,
+        route=earlier.route if earlier and len(earlier.sequences) == 1 else route,
+    )
+
+
+def _fits(leaf: Leaf, field: Field) -> bool:
+    if field.optional and not leaf.optional:
+        return False
+    if holds_character_codes(leaf):
+        return field.is_text and field.shape == ()
+    if not is_per_step(leaf) and (leaf.sequences or field.role is not Role.INSTRUCTION):
+        return False
+    declared: Shape = (*leaf.sequences[1:], *leaf.shape)
+    sizes_fit = all(a in (None, b) for a, b in zip(declared, field.shape, strict=False))
+    return leaf.dtype == field.dtype and len(declared) == len(field.shape) and sizes_fit
+
+
+def _native_leaves(dataset: Dataset) -> dict[str, Leaf]:
+    try:
+        leaves = parse_features(
+            dataset.attrs.get("features", {}), dataset.path / FEATURES_FILE
+        ).leaves
+    except DemoreelError:
+        return {}
+    # An edit may change the number of steps, so it is never declared.
+    return {leaf.key: _any_length(leaf) if is_per_step(leaf) else leaf for leaf in leaves}
+
+
+def _any_length(leaf: Leaf) -> Leaf:
+    route = list(leaf.route)
+    if route[1:] and isinstance(route[1], Nesting):
+        route[1] = route[1]._replace(length=None)
+    return replace(leaf, route=tuple(route), sequences=(None, *leaf.sequences[1:]))
+
+
+def _some_episodes(dataset: Dataset) -> list[Episode]:
+    """One, since opening an episode may cost a pass over it, unless a merge mixed kinds."""
+    episodes: list[Episode] = []
+    merged = any(edit.get("edit") == "merge" for edit in dataset.edits)
+    for position in dict.fromkeys([*dataset.spread(_EPISODES_TRIED), len(dataset) - 1]):
+        with suppress(DamagedDataError):
+            if (merged or not episodes) and (episode := dataset[position]).length:
+                episodes.append(episode)
+    return episodes
+
+
+def _has_attribute(episode: Episode, key: str) -> bool:
+    with suppress(DamagedDataError):
+        return key in episode.attrs
+    return True

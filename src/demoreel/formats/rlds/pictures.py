@@ -1,0 +1,133 @@
+"""A picture column as the image files of a record: its own where they will do, or new ones."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import simplejpeg
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import Output
+from demoreel.formats.rlds.features import Leaf
+from demoreel.media.ffmpeg_images import JPEG_MAGIC, PNG_MAGIC
+from demoreel.media.images import ImageError, decode_image, encode_jpeg
+from demoreel.model.column import Array, Column
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import Role
+from demoreel.model.stored import EncodedImages
+
+_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_PNG_SUBTRACTS_ROW_ABOVE = 2
+
+
+@dataclass(frozen=True)
+class Pictures:
+    format: str = "png"
+    """What features.json declares. TFDS goes by each file's own first bytes."""
+    jpeg_level: int | None = None
+    """For frames that have to be encoded. None makes them PNG."""
+    may_copy: bool = True
+    expects_copy: bool = False
+
+    def files(self, column: Column) -> Iterator[bytes]:
+        own = _own_files(column) if self.may_copy else None
+        if own is None:
+            yield from map(self.encode, column)
+            return
+        for step, data in enumerate(own):
+            if not _is_plain_jpeg(data, column):
+                # Through the column, which names any damage.
+                pixels = column[step]
+                if not data.startswith(PNG_MAGIC):
+                    data = encode_png(pixels)
+            yield data
+
+    def encode(self, pixels: Array) -> bytes:
+        return encode_jpeg(pixels, self.jpeg_level) if self.jpeg_level else encode_png(pixels)
+
+
+def plan_pictures(
+    output: Output, leaf: Leaf, tried: Sequence[Episode], options: WriteOptions
+) -> Pictures:
+    source, first, copyable = output.parts[0], b"", False
+    for episode in tried[:1]:
+        with suppress(DamagedDataError):
+            column = output.column(episode) if output.is_in(episode) else None
+            if column and isinstance(stored := column.stored(), EncodedImages):
+                first, copyable = stored.files[0], _own_files(column) is not None
+    is_colour = source.role is Role.CAMERA and source.dtype == np.uint8 and source.shape[2:] == (3,)
+    if is_colour and not options.lossless and (options.quality or options.jpeg_quality):
+        return Pictures("jpeg", options.jpeg_level, may_copy=False)
+    was_lossy = (
+        source.video
+        or first.startswith(JPEG_MAGIC)
+        or (leaf.image_format == "jpeg" and source.encoded and not copyable)
+    )
+    level = options.jpeg_level if is_colour and was_lossy and not options.lossless else None
+    if copyable:
+        sniffed = "jpeg" if first.startswith(JPEG_MAGIC) else "png"
+        return Pictures(leaf.image_format or sniffed, level, expects_copy=True)
+    return Pictures("jpeg" if level else "png", level)
+
+
+def _own_files(column: Column) -> Sequence[bytes] | None:
+    stored = column.stored()
+    # A float image's files are TFDS's own invention, and an edit's are no cheaper than ours.
+    usable = (
+        isinstance(stored, EncodedImages) and not stored.remade and column.field.dtype.kind == "u"
+    )
+    return column.image_files() if usable else None
+
+
+def _is_plain_jpeg(data: bytes, column: Column) -> bool:
+    """Decoding in grey at an eighth of the size meets all the damage, for a third of the cost."""
+    shape = column.field.shape
+    if (
+        not data.startswith(JPEG_MAGIC)
+        or column.field.dtype != np.uint8
+        or shape[2:] not in ((1,), (3,))
+    ):
+        return False
+    try:
+        *size, colours, _ = simplejpeg.decode_jpeg_header(data)
+        if colours not in ("YCbCr", "Gray", "RGB"):
+            return False
+        if column.field.varies:
+            return bool(decode_image(data, shape, column.field.dtype).size)
+        if tuple(size) != shape[:2]:
+            return False
+        simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
+    except (ValueError, KeyError, ImageError):
+        return False
+    return True
+
+
+def encode_png(pixels: Array) -> bytes:
+    """Pillow has no 16-bit colour, and spends most of its time choosing each row's filter."""
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
+    if pixels.dtype.kind == "f":
+        pixels = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
+    height, width, channels = pixels.shape
+    plain = (
+        np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
+        .view(np.uint8)
+        .reshape(height, -1)
+    )
+    rows = np.empty((height, plain.shape[1] + 1), np.uint8)
+    rows[:, 0], rows[0, 1:] = _PNG_SUBTRACTS_ROW_ABOVE, plain[0]
+    np.subtract(plain[1:], plain[:-1], out=rows[1:, 1:])
+    deflater = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    chunks = (
+        b"IHDR"
+        + struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _PNG_COLOUR_TYPES[channels]),
+        b"IDAT" + deflater.compress(rows.data) + deflater.flush(),
+        b"IEND",
+    )
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    return PNG_MAGIC + b"".join(framed)

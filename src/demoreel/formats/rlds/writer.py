@@ -1,0 +1,171 @@
+"""The RLDS writer: TFRecord shards that TFDS opens from their folder, made without TensorFlow."""
+
+from __future__ import annotations
+
+import io
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import simplejpeg
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import kept_beside
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.writer import Numbering, PartWriter, Writer
+from demoreel.formats.rlds.feature_tree import describe_features
+from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
+from demoreel.formats.rlds.layout import (
+    INSTRUCTION,
+    VECTOR_NAMES,
+    Feature,
+    joins_vector,
+    plan_layout,
+)
+from demoreel.formats.rlds.metadata import carried_metadata
+from demoreel.formats.rlds.numbering import Description, RldsNumbering
+from demoreel.formats.rlds.open_x import look_up
+from demoreel.formats.rlds.record_writer import RecordDraft, open_part
+from demoreel.formats.rlds.roles import STEPS
+from demoreel.formats.rlds.splits import partition
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.field import TEXT, Role, shape_text
+from demoreel.model.notes import Note, without_topic
+from demoreel.model.schema import can_join
+from demoreel.model.views import TakenColumn
+
+_FIRST_VERSION = "1.0.0"
+_CARRIED_INFO = ("description", "citation", "releaseNotes", "location", "redistributionInfo")
+_LABEL_FILE = re.compile(r"[^/]+\.labels\.txt")
+_TRIAL_STEPS = 4
+
+
+def episode_order(dataset: Dataset) -> list[int]:
+    """Positions in the order that they are read back, which is split by split."""
+    return [position for members in partition(dataset).members.values() for position in members]
+
+
+def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    return RldsWriter(dataset, options)
+
+
+class RldsWriter:
+    def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
+        self._layout = layout = plan_layout(dataset, options)
+        splits = partition(dataset)
+        is_version = bool(VERSION.fullmatch(options.name))
+        folder_name = options.parent_name if is_version else options.name
+        name, version = _tfds_name(folder_name), options.name if is_version else _FIRST_VERSION
+        own_files = dataset.side_files if options.native else {}
+        self._description = Description(
+            folder="" if is_version else version,
+            # No `disableShuffling`: TFDS would then refuse the trainers' `shuffle_files`.
+            info={"name": name, "version": version, "fileFormat": "tfrecord"}
+            | _carried_info(dataset, options),
+            features=describe_features(layout.leaves),
+            metadata=carried_metadata(own_files.get(METADATA_FILE), dataset.fps, dataset.robot),
+            label_files={n: path for n, path in own_files.items() if _LABEL_FILE.fullmatch(n)},
+            splits=splits.members,
+        )
+        beside = [kept_beside(dataset.schema[n], "RLDS", why) for n, why in layout.beside.items()]
+        self.placements = [
+            *(p for f in layout.fields if f.output for p in f.output.placements(*_form(f))),
+            *(placement for placement, _ in beside),
+        ]
+        unused = [role.value for role in VECTOR_NAMES if not joins_vector(dataset, role, options)]
+        self.notes = [
+            *without_topic(dataset.notes, *unused),
+            *_name_notes(folder_name, name),
+            *self._picture_notes(options),
+            *(note for _, note in beside),
+            *self._field_notes(dataset, options),
+            *splits.notes,
+        ]
+        self.versions = f"simplejpeg {simplejpeg.__version__} zlib {zlib.ZLIB_RUNTIME_VERSION}"
+
+    def estimate_step_bytes(self, episode: Episode) -> float:
+        steps = range(min(_TRIAL_STEPS, episode.length))
+        columns = {name: partial(_first_steps, episode, name, steps) for name in episode}
+        record = RecordDraft(episode.changed(length=len(steps), columns=columns), io.BytesIO())
+        record.fill(replace(self._layout, attributes=()), lambda fraction: None)
+        return record.size / len(steps)
+
+    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
+        return open_part(folder, self._layout)
+
+    def number(self, receipts: Sequence[Receipt]) -> Numbering:
+        return RldsNumbering(self._description, receipts)
+
+    def _picture_notes(self, options: WriteOptions) -> Iterator[Note]:
+        lossy = [
+            feature.leaf.key.removeprefix(STEPS)
+            for feature in self._layout.fields
+            if feature.pictures
+            and feature.pictures.jpeg_level
+            and not feature.pictures.expects_copy
+        ]
+        if lossy:
+            text = f"frames are encoded with loss (JPEG, quality {options.jpeg_level})"
+            yield Note("note", f"{text} in {', '.join(lossy)}; --quality lossless writes PNG")
+        if options.codec:
+            yield Note("warning", "RLDS holds no video, so --codec is unused")
+
+    def _field_notes(self, dataset: Dataset, options: WriteOptions) -> Iterator[Note]:
+        outputs = [feature.output for feature in self._layout.fields if feature.output]
+        for output in outputs:
+            if rounded := ", ".join(part.name for part in output.rounded):
+                text = f"{output.field.name} is float32, as trainers need; the exact values of"
+                yield Note("note", f"{text} {rounded} are kept in features of their own")
+        if any(feature.leaf.key == STEPS + INSTRUCTION for feature in self._layout.supplied):
+            text = f"no field is known as an instruction, so {INSTRUCTION} is empty"
+            yield Note("warning", f"{text}; give one with --task")
+        if not (options.native or any(output.field.name == "action" for output in outputs)):
+            parts = ",".join(f.name for f in dataset.schema.with_role(Role.ACTION) if can_join(f))
+            remedy = f"build it with --action, from {parts}" if parts else "the source has none"
+            yield Note("warning", f"there is no `action`, which OpenVLA and Octo need; {remedy}")
+
+
+def _first_steps(episode: Episode, name: str, steps: range) -> TakenColumn:
+    return TakenColumn(episode[name], steps)
+
+
+def _tfds_name(folder_name: str) -> str:
+    name = re.sub("[^a-z0-9_]", "_", folder_name.lower())[:128]
+    return name if name[:1].isalpha() else f"dataset_{name}"
+
+
+def _name_notes(folder_name: str, name: str) -> Iterator[Note]:
+    if name != folder_name:
+        yield Note(
+            "warning",
+            f"the dataset is named {name}, as TFDS's rules demand; OpenVLA and Octo look it up by "
+            "name, so for them its folder must be called that too",
+        )
+    elif look_up([name])[1].fps:
+        yield Note(
+            "note",
+            f"{name} is also a published set, and TFDS prefers a class of its own to the files of "
+            "that name; if it has one, choose another name or load the folder with its version",
+        )
+
+
+def _carried_info(dataset: Dataset, options: WriteOptions) -> dict[str, Any]:
+    info = dataset.attrs.get("dataset_info") if options.native else None
+    return {key: info[key] for key in _CARRIED_INFO if isinstance(info, dict) and key in info}
+
+
+def _form(feature: Feature) -> tuple[str, str]:
+    leaf, pictures = feature.leaf, feature.pictures
+    shape = (*leaf.sequences[1:], *leaf.shape)
+    if pictures:
+        copied = ", copied" if pictures.expects_copy else ""
+        return "images", f"{pictures.format.upper()} {shape_text(shape)}{copied}"
+    dtype = "string" if leaf.dtype == TEXT else leaf.dtype.name
+    encoding = "" if leaf.encoding == "none" else f" as {leaf.encoding}"
+    return "column", f"{dtype} {shape_text(shape)}{encoding}" if shape else dtype + encoding

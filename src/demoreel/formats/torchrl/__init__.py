@@ -1,0 +1,1 @@
+"""TorchRL replay buffers: memory-mapped TensorDicts, read without torch."""

@@ -1,0 +1,142 @@
+"""Opening a TorchRL replay buffer: its JSON files, its episode column, and a few steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.buffer_cameras import as_camera
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.contract.side_files import find_side_files
+from demoreel.formats.torchrl.detect import META_FILE, STORAGE_FILE, find_storage
+from demoreel.formats.torchrl.source import StepTensor, TorchRlSource, is_shift
+from demoreel.formats.torchrl.tensors import Tensor, TensorTree
+from demoreel.formats.torchrl.timeline import Timeline, find_ends, find_timeline
+from demoreel.model.column import Array
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError, DemoreelError, Place
+from demoreel.model.field import Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema, Vector
+from demoreel.storage.source_file import read_json_object
+
+_NEXT = "next/"
+_SIGNALS = ("done", "terminated", "truncated", "reward", "success", "is_init")
+_USUAL_NAMES = {
+    Role.ACTION: ("action",),
+    Role.STATE: ("observation/state", "observation", "state"),
+}
+_BOOKKEEPING = ("writer", "sampler", "buffer_metadata.json", "prefetch.pkl", "rng_state")
+_EPISODES_TRIED = 4
+_STEPS_TRIED = 8
+
+
+def open_dataset(path: Path, options: ReadOptions) -> Dataset:
+    storage = find_storage(path) or path
+    stated = _optional_json(storage / STORAGE_FILE)
+    if stated.get("metadata") or not (storage / META_FILE).is_file():
+        raise DemoreelError(
+            f"{storage} is a TorchRL storage, but not a TensorDict saved by the default "
+            "checkpointer. Load it in TorchRL, and save it with `buffer[:].memmap(folder)`."
+        )
+    cursor = (
+        _optional_json(storage.parent / "writer/metadata.json").get("cursor") if stated else None
+    )
+    tree = TensorTree(storage, options.follow_links)
+    timeline, notes = find_timeline(tree.batch, stated.get("len"), cursor, tree.tensors)
+    ends, scattered = find_ends(storage, timeline, tree.tensors)
+    successors = _successors(tree.tensors, timeline, ends)
+    hidden = {tensor.field.name for tensor in successors.values()}
+    if hidden:
+        text = "repeat the step after, so only an episode's last is kept, as its final observation"
+        notes.append(Note("note", f"the values of {', '.join(sorted(hidden))} {text}"))
+    steps = [
+        replace(_as_field(tensor, timeline, notes), successor=successors.get(name))
+        for name, tensor in tree.tensors.items()
+        if name not in hidden
+    ]
+    schema = _schema(steps, notes)
+    side_files: dict[str, Path] = {}
+    if storage != path:
+        side_files, left_out = find_side_files(
+            path, lambda name: name in (storage.name, *_BOOKKEEPING)
+        )
+        notes += left_out
+    source = TorchRlSource(
+        str(storage.relative_to(path)),
+        timeline,
+        ends,
+        [replace(step, field=schema[step.field.name]) for step in steps],
+        options.bgr_cameras(schema) or frozenset(),
+    )
+    return Dataset(
+        source=source,
+        numbers=range(len(ends)),
+        schema=schema,
+        name=path.name,
+        format="torchrl",
+        path=path,
+        side_files=side_files,
+        notes=(*notes, *scattered, *tree.notes),
+    )
+
+
+def _optional_json(path: Path) -> dict[str, Any]:
+    return read_json_object(path) if path.is_file() else {}
+
+
+def _successors(
+    tensors: Mapping[str, Tensor], timeline: Timeline, ends: Array
+) -> dict[str, Tensor]:
+    """By the name of the observation that each continues."""
+    spread = {len(ends) * n // _EPISODES_TRIED for n in range(_EPISODES_TRIED if len(ends) else 0)}
+    tried = [range(int(ends[n - 1]) if n else 0, int(ends[n]))[:_STEPS_TRIED] for n in spread]
+    found = {}
+    for name, tensor in tensors.items():
+        successor = tensors.get(_NEXT + name)
+        if successor is None or name.rpartition("/")[2] in _SIGNALS or name.startswith(_NEXT):
+            continue
+        with suppress(DamagedDataError):
+            if replace(successor.field, name=name) == tensor.field and all(
+                is_shift(tensor, successor, timeline, moments) for moments in tried
+            ):
+                found[name] = successor
+    return found
+
+
+def _as_field(tensor: Tensor, timeline: Timeline, notes: list[Note]) -> StepTensor:
+    field, layout, found = as_camera(tensor.field, partial(_sample, tensor, timeline))
+    notes += found
+    return StepTensor(field, tensor, layout)
+
+
+def _sample(tensor: Tensor, timeline: Timeline) -> Array:
+    moments = [0, len(timeline) // 2] if len(timeline) else []
+    rows = np.array([timeline.rows(moment, moment + 1)[0] for moment in moments], np.int64)
+    with suppress(DamagedDataError):
+        return tensor.read(rows, Place())
+    return np.empty(0)
+
+
+def _schema(steps: list[StepTensor], notes: list[Note]) -> Schema:
+    """A step's own reward and done flag are those under `next`."""
+    guessed = Schema(with_guessed_roles(step.field for step in steps))
+    fields = Schema(
+        replace(field, role=Role.OTHER) if name in _SIGNALS and _NEXT + name in guessed else field
+        for name, field in guessed.items()
+    )
+    vectors: dict[Role, Vector] = {}
+    for role, usual in _USUAL_NAMES.items():
+        vector, assumed = evident_vector(
+            fields, role, [n for n in usual if n in fields and fields[n].role is role]
+        )
+        vectors |= {role: vector} if vector else {}
+        notes += assumed
+    return Schema(fields.values(), vectors)
