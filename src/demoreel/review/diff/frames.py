@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
@@ -12,10 +14,11 @@ import numpy as np
 from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.stored import EncodedImages, VideoClip
 from demoreel.model.wording import counted
-from demoreel.review.diff.looks import UNLIKE, Fault, cell_means, find_fault
+from demoreel.review.diff.looks import UNLIKE, Fault, Finding, cell_means, find_fault, keeps_time
 from demoreel.review.diff.result import Difference, Fidelity, psnr
 
 _LONGEST_SHIFT = 8
+_FEWEST_VOTES = 4
 _RESIZED = Fault("shape", "B has another size")
 
 
@@ -54,11 +57,25 @@ def _blocks(a: Column, b: Column) -> Iterator[tuple[Array, Array]]:
 
 
 def _mean_squares(a: Array, b: Array) -> list[float]:
+    """Exact, in the narrowest integers that hold each stage: a square of 255 fits 16 bits."""
     errors = []
     for left, right in zip(a, b, strict=True):
-        gaps = np.subtract(left, right, dtype=np.int16).astype(np.float32).reshape(len(left), -1)
-        errors.append(float(np.einsum("ij,ij->i", gaps, gaps).sum(dtype=np.float64)) / gaps.size)
+        gaps = np.subtract(left, right, dtype=np.int16, order="C").view(np.uint16)
+        gaps *= gaps
+        rows = gaps.reshape(len(left), -1).sum(1, np.uint32)
+        errors.append(int(rows.sum(dtype=np.uint64)) / gaps.size)
     return errors
+
+
+@dataclass
+class _Tally:
+    """The frames that have one fault."""
+
+    step: int
+    error: float | None
+    """These two of the first."""
+    count: int = 0
+    certain: bool = False
 
 
 class _Judge:
@@ -67,18 +84,17 @@ class _Judge:
     def __init__(self, min_psnr: float) -> None:
         self._min_psnr = min_psnr
         self._fidelity = Fidelity()
-        self._seen = 0
+        self._seen = self._on_time = 0
         self._cells: dict[int, Array] = {}
         self._waiting: deque[tuple[int, float, Array]] = deque()
-        self._faults: Counter[Fault] = Counter()
-        self._first: tuple[int, float | None] | None = None
+        self._tallies: dict[Fault, _Tally] = {}
 
     def add(self, a: Array, b: Array) -> None:
         start, self._seen = self._seen, self._seen + len(a)
         if a.shape != b.shape:
             self._judge_until(start)
-            self._faults[_RESIZED] += len(a)
-            self._first = self._first or (start, None)
+            for step in range(start, self._seen):
+                self._count(Finding(_RESIZED, certain=True), step, None)
             return
         errors = _mean_squares(a, b)
         self._fidelity += Fidelity(len(errors), errors.count(0), sum(errors), max(errors))
@@ -92,14 +108,22 @@ class _Judge:
 
     def verdict(self) -> tuple[Fidelity, Difference | None]:
         self._judge_until(self._seen)
-        if self._first is None:
+        found = {fault: t for fault, t in self._tallies.items() if self._believed(fault, t)}
+        worn = found.pop(self._too_worn, None)
+        if not (found := found or ({self._too_worn: worn} if worn else {})):
             return self._fidelity, None
         # A shift leaves frames at one end that match nothing.
-        fault = max(self._faults, key=lambda f: self._faults[f] * (0.25 if f is UNLIKE else 1))
-        step, error = self._first
-        extent = f"{self._faults.total():,} of {counted(self._seen, 'frame')} differ"
-        level = "" if error is None else f", the first at {psnr(error):.1f} dB"
-        return self._fidelity, Difference(fault.kind, f"{fault.text} ({extent}{level})", step=step)
+        fault = max(found, key=lambda f: found[f].count * (0.25 if f is UNLIKE else 1))
+        first = min(found.values(), key=lambda tally: tally.step)
+        count = sum(tally.count for tally in found.values())
+        level = "" if first.error is None else f", the first at {psnr(first.error):.1f} dB"
+        text = f"{fault.text} ({count:,} of {counted(self._seen, 'frame')} differ{level})"
+        return self._fidelity, Difference(fault.kind, text, step=first.step)
+
+    def _believed(self, fault: Fault, tally: _Tally) -> bool:
+        """A codec that lags catches up again, and a real shift never does."""
+        against = self._on_time if fault.kind == "shifted" else self._seen - tally.count
+        return tally.certain or tally.count >= max(_FEWEST_VOTES, 3 * against)
 
     def _judge_until(self, stop: int) -> None:
         while self._waiting and self._waiting[0][0] < stop:
@@ -111,13 +135,20 @@ class _Judge:
                 and (other := self._cells.get(step + distance)) is not None
                 and other.shape == cells.shape
             }
-            if fault := find_fault(self._cells[step], cells, neighbours) or self._too_worn(error):
-                self._faults[fault] += 1
-                self._first = self._first or (step, error)
+            if finding := find_fault(self._cells[step], cells, neighbours):
+                self._count(finding, step, error)
+            elif -1 in neighbours:
+                self._on_time += keeps_time(self._cells[step], cells, neighbours[-1])
+            if psnr(error) < self._min_psnr:
+                self._count(Finding(self._too_worn, certain=True), step, error)
 
-    def _too_worn(self, error: float) -> Fault | None:
-        if psnr(error) >= self._min_psnr:
-            return None
+    def _count(self, finding: Finding, step: int, error: float | None) -> None:
+        tally = self._tallies.setdefault(finding.fault, _Tally(step, error))
+        tally.count += 1
+        tally.certain |= finding.certain
+
+    @cached_property
+    def _too_worn(self) -> Fault:
         if math.isinf(self._min_psnr):
             return Fault("psnr", "the pixels are not identical")
         return Fault("psnr", f"the PSNR is below {self._min_psnr:g} dB")

@@ -16,22 +16,45 @@ from demoreel.model.column import Array
 from demoreel.model.wording import counted
 
 _CELL = 8
-_FEWEST_CELLS = 4
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
-# In 8-bit levels, on cell means. No rival is believed for less than these.
-_EVIDENT_PEAK = 10.0
-_EVIDENT_SPREAD = 4.0
+
+class _Gap(NamedTuple):
+    """Between two frames' cell means, in 8-bit levels: the largest, and the root mean square."""
+
+    peak: float
+    spread: float
+
+    @classmethod
+    def of(cls, gaps: Array) -> _Gap:
+        return cls(float(np.abs(gaps).max()), _spread(gaps))
+
+    def outweighs(self, other: _Gap, margin: _Gap) -> bool:
+        return any(
+            ours > 2 * theirs + more for ours, theirs, more in zip(self, other, margin, strict=True)
+        )
+
+
+_NO_GAP = _Gap(0, 0)
+# A codec may skip an update of this size, and so leave a frame that looks late.
+_LIKELY = _Gap(6, 3)
+_CERTAIN = _Gap(32, 10)
 # More than a codec does, even JPEG of quality 10.
-_WORST_LUMA_PEAK = 32.0
-_WORST_PEAK = 80.0
-_WORST_SPREAD = 11.0
-_BLACK = 4.0
+_PAST_CODECS = _Gap(80, 11)
+_PAST_CODECS_IN_LUMA = 32
+_BLACK = 4
+_LEAST_CONTRAST = 20
 
 
 class Fault(NamedTuple):
     kind: str
     text: str
+
+
+class Finding(NamedTuple):
+    fault: Fault
+    certain: bool
+    """Otherwise it is one vote, and counts only if the episode's other frames agree."""
 
 
 UNLIKE = Fault("picture", "B shows another picture")
@@ -47,13 +70,13 @@ _SWAPPED = Fault("swapped", "B has red and blue exchanged")
 def cell_means(frames: Array) -> Array:
     """Of a block of frames. Cells are spread evenly, so that a flipped frame has flipped cells."""
     count, height, width, channels = frames.shape
-    side = _CELL if min(height, width) >= _CELL * _FEWEST_CELLS else _CELL // 2
+    side = max(1, min(_CELL, height // 2, width // 2))
     rows, columns = _edges(height, side), _edges(width, side)
     if height % side:
         bands = np.stack([band.sum(1, np.uint16) for band in np.split(frames, rows[1:-1], 1)], 1)
     else:
         bands = frames.reshape(count, -1, side, width, channels).sum(2, np.uint16)
-    sums = np.add.reduceat(bands, columns[:-1], 2)
+    sums = np.add.reduceat(bands, columns[:-1], 2, np.uint16)
     areas = np.outer(np.diff(rows), np.diff(columns)).astype(np.float32)
     return np.asarray(sums / areas[..., np.newaxis])
 
@@ -62,33 +85,43 @@ def _edges(size: int, side: int) -> Array:
     return np.linspace(0, size, max(1, size // side) + 1).round().astype(np.intp)
 
 
-def find_fault(a: Array, b: Array, neighbours: Mapping[int, Array]) -> Fault | None:
+def find_fault(a: Array, b: Array, neighbours: Mapping[int, Array]) -> Finding | None:
     """Of two frames' cell means. `neighbours` are A's other frames, by their distance in steps."""
-    gaps = np.abs(b - a)
-    worst = np.unravel_index(gaps.argmax(), gaps.shape)
-    peak, spread = float(gaps[worst]), _spread(gaps)
-    if peak <= _EVIDENT_PEAK and spread <= _EVIDENT_SPREAD:
+    gaps = b - a
+    sizes = np.abs(gaps)
+    worst = np.unravel_index(sizes.argmax(), sizes.shape)
+    own = _Gap(float(sizes[worst]), _spread(gaps))
+    if not own.outweighs(_NO_GAP, _LIKELY):
         return None
-    best: tuple[float, Fault] | None = None
+    best: tuple[Fault, _Gap] | None = None
     for fault, rival in _rivals(a, neighbours):
         # One cell rules out nearly every rival.
-        if abs(b[worst] - rival[worst]) > peak / 2:
+        if abs(b[worst] - rival[worst]) > own.peak / 2:
             continue
-        left = b - rival
-        remains = _spread(left)
-        evident = peak > 2 * np.abs(left).max() + _EVIDENT_PEAK or _outweighs(spread, remains)
+        left = _explained(own, b - rival)
         # Among rivals that fit about as well, the earlier is the simpler.
-        if evident and not _past_codec_loss(left) and (best is None or remains < 0.9 * best[0]):
-            best = remains, _shift(fault) if isinstance(fault, int) else fault
+        if left and (best is None or left.spread < 0.9 * best[1].spread):
+            best = _shift(fault) if isinstance(fault, int) else fault, left
+    if best is None and own.spread > _LIKELY.spread:
+        if a.max() <= _BLACK:
+            best = _BLACK_IN_A, _Gap.of(a)
+        elif (rest := _beyond_levels(a, b)) is not None and (left := _explained(own, rest)):
+            best = _LEVELS, left
     if best:
-        return best[1]
-    if spread > _EVIDENT_SPREAD:
-        if a.max() <= _BLACK and _outweighs(spread, _BLACK):
-            return _BLACK_IN_A
-        rest = _beyond_levels(a, b)
-        if rest is not None and _outweighs(spread, _spread(rest)) and not _past_codec_loss(rest):
-            return _LEVELS
-    return UNLIKE if _past_codec_loss(b - a) else None
+        return Finding(best[0], own.outweighs(best[1], _CERTAIN) or _past_codec_loss(gaps))
+    return Finding(UNLIKE, certain=True) if _past_codec_loss(gaps) else None
+
+
+def keeps_time(a: Array, b: Array, previous: Array) -> bool:
+    """Whether something has moved since A's previous frame, and B has moved with it."""
+    moved = _Gap.of(b - previous)
+    return moved.outweighs(_NO_GAP, _LIKELY) and moved.outweighs(_Gap.of(b - a), _LIKELY)
+
+
+def _explained(own: _Gap, gaps: Array) -> _Gap | None:
+    """What a rival leaves, if that is far less than A's own frame does."""
+    left = _Gap.of(gaps)
+    return left if own.outweighs(left, _LIKELY) and not _past_codec_loss(gaps) else None
 
 
 def _rivals(a: Array, neighbours: Mapping[int, Array]) -> Iterator[tuple[Fault | int, Array]]:
@@ -111,20 +144,19 @@ def _spread(gaps: Array) -> float:
     return float(np.sqrt(np.einsum("i,i", flat, flat) / flat.size))
 
 
-def _outweighs(spread: float, remains: float) -> bool:
-    return spread > 2 * remains + _EVIDENT_SPREAD
-
-
 def _past_codec_loss(gaps: Array) -> bool:
     peak = np.abs(gaps).max()
-    if peak > _WORST_PEAK or _spread(gaps) > _WORST_SPREAD:
+    if peak > _PAST_CODECS.peak or _spread(gaps) > _PAST_CODECS.spread:
         return True
     # Codecs are far more careless with colour than with brightness.
-    return bool(peak > _WORST_LUMA_PEAK and np.abs(gaps @ _LUMA).max() > _WORST_LUMA_PEAK)
+    limit = _PAST_CODECS_IN_LUMA
+    return bool(peak > limit and np.abs(gaps @ _LUMA).max() > limit)
 
 
 def _beyond_levels(a: Array, b: Array) -> Array | None:
-    """What a gain and an offset for each channel leave unexplained. None if B is nothing like A."""
+    """What a gain and an offset for each channel leave unexplained, if they are plausible."""
     a, b = a - a.mean((0, 1)), b - b.mean((0, 1))
+    if _spread(a) < _LEAST_CONTRAST:
+        return None
     gains = ((a * b).sum((0, 1)) + 1) / ((a * a).sum((0, 1)) + 1)
     return b - gains * a if ((gains > 0.5) & (gains < 2)).all() else None
