@@ -1,0 +1,153 @@
+"""demoreel's loaders, and their floors: the unavoidable work on pictures, and nothing else."""
+
+import sys
+import threading
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path += [str(Path(__file__).parent / "peers"), str(Path(__file__).parents[1] / "src")]
+
+import av
+import h5py
+import numpy as np
+import simplejpeg
+from av.video.reformatter import VideoReformatter
+from load_work import (
+    BATCH,
+    CAMERAS,
+    LOW_DIM,
+    OFFSETS,
+    STEPS,
+    WORKERS,
+    offsets_by_field,
+    serve,
+    stock_loader,
+)
+
+import demoreel
+
+
+def _loader(windows):
+    return demoreel.Loader(windows, BATCH, shuffle=True, drop_last=True, workers=WORKERS)
+
+
+def _cameras(dataset):
+    return [field.name for field in dataset.schema.with_role(demoreel.Role.CAMERA)]
+
+
+def robomimic(path):
+    offsets = dict.fromkeys([*CAMERAS, *LOW_DIM, "actions"], range(STEPS))
+    return _loader(demoreel.Windows(demoreel.open(path), offsets, edges="drop"))
+
+
+def drop_in(path, buffer):
+    from demoreel.torch import RobomimicDataset
+
+    kinds = {"rgb": CAMERAS, "low_dim": LOW_DIM}
+    seen = {k: {"shape": s, "type": kind} for kind, keys in kinds.items() for k, s in keys.items()}
+    shape_meta = {"obs": seen, "action": {"shape": [7]}}
+    return stock_loader(RobomimicDataset("bench", path, buffer, shape_meta, STEPS))
+
+
+def lerobot(workload, folder):
+    """A LeRobot dataset, or a cache of one."""
+    dataset = demoreel.open(folder)
+    return _loader(demoreel.Windows(dataset, offsets_by_field(workload, _cameras(dataset))))
+
+
+def _threads(shape, fill_sample):
+    """Each thread fills a batch of its own again and again."""
+    own = threading.local()
+
+    def fill_batch():
+        if not hasattr(own, "batch"):
+            own.batch, own.generator = np.empty((BATCH, *shape), np.uint8), np.random.default_rng()
+        for sample, draw in zip(own.batch, own.generator.random(BATCH).tolist(), strict=True):
+            fill_sample(sample, draw)
+
+    pool = ThreadPoolExecutor(WORKERS)
+    queue = deque(pool.submit(fill_batch) for _ in range(WORKERS))
+    while True:
+        queue.append(pool.submit(fill_batch))
+        yield queue.popleft().result()
+
+
+def _mapped_windows(path):
+    whole = np.memmap(path, np.uint8, "c")
+    with h5py.File(path) as file:
+        demos = [
+            [
+                np.ndarray(frames.shape, np.uint8, whole, frames.id.get_offset())
+                for frames in (demo[f"obs/{camera}"] for camera in CAMERAS)
+            ]
+            for demo in file["data"].values()
+        ]
+    return [
+        [frames[start : start + STEPS] for frames in demo]
+        for demo in demos
+        for start in range(len(demo[0]) - STEPS + 1)
+    ]
+
+
+def _gathering(samples):
+    def fill(out, draw):
+        for camera, frames in enumerate(samples[int(draw * len(samples))]):
+            out[camera] = frames
+
+    return _threads(np.shape(samples[0]), fill)
+
+
+def robomimic_floor(path):
+    return _gathering(_mapped_windows(path))
+
+
+def drop_in_floor(path):
+    return stock_loader(_mapped_windows(path))
+
+
+def cache_floor(folder):
+    dataset = demoreel.open(folder)
+    columns = [[episode[name] for name in _cameras(dataset)] for episode in dataset]
+    if not columns[0][0].field.encoded:
+        return _gathering([step for own in columns for step in zip(*own, strict=True)])
+    steps = [step for own in columns for step in zip(*(c.image_files() for c in own), strict=True)]
+
+    def fill(out, draw):
+        for frame, data in zip(out, steps[int(draw * len(steps))], strict=True):
+            simplejpeg.decode_jpeg(data, buffer=frame)
+
+    return _threads((len(steps[0]), *columns[0][0].field.shape), fill)
+
+
+def av1_floor(workload, folder):
+    """Packets in memory, one decoder a thread, from the last keyframe, into the batch as RGB."""
+    cameras = []
+    for camera in sorted(Path(folder, "videos").iterdir()):
+        cameras.append([])
+        for path in sorted(camera.rglob("*.mp4")):
+            with av.open(str(path)) as file:
+                size = file.streams.video[0].height, file.streams.video[0].width
+                cameras[-1] += [(bytes(p), p.is_keyframe) for p in file.demux(video=0) if p.size]
+    count, own = len(OFFSETS[workload][0]), threading.local()
+    one_thread = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+
+    def fill(out, draw):
+        if not hasattr(own, "decoder"):
+            own.decoder, own.scaler = av.CodecContext.create("libdav1d", "r"), VideoReformatter()
+            own.decoder.thread_count, own.decoder.options = 1, {"max_frame_delay": "1"}
+        for packets, frames in zip(cameras, out, strict=True):
+            first = key = int(draw * (len(packets) - count))
+            while not packets[key][1]:
+                key -= 1
+            for number in range(key, first + count):
+                (frame,) = own.decoder.decode(av.Packet(packets[number][0]))
+                if number >= first:
+                    converted = own.scaler.reformat(frame, format="rgb24", **one_thread)
+                    frames[number - first] = converted.to_ndarray()
+
+    return _threads((len(cameras), count, *size, 3), fill)
+
+
+if __name__ == "__main__":
+    serve(robomimic, drop_in, lerobot, robomimic_floor, drop_in_floor, cache_floor, av1_floor)
