@@ -75,18 +75,18 @@ def write_aloha(folder, samples, episodes=4, steps=400):
         _create_aloha(folder / f"episode_{number}.hdf5", numbers, cameras)
 
 
-def recut_aloha(source, folder, episodes, steps):
+def recut_aloha(source, folder, episodes, steps, cameras):
     folder.mkdir()
     names = ["action", "base_action", *(f"observations/{n}" for n in ("qpos", "qvel", "effort"))]
     for number in range(episodes):
         with h5py.File(source / f"episode_{number}.hdf5") as file:
             order = np.arange(steps) % len(file["action"])
             numbers = {name: file[name][:][order] for name in names}
-            cameras = {}
-            for rows in file["observations/images"].values():
+            footage = {}
+            for rows in list(file["observations/images"].values())[-cameras:]:
                 files = [row.tobytes().rstrip(b"\0") for row in rows]
-                cameras[rows.name] = [files[step] for step in order]
-        _create_aloha(folder / f"episode_{number}.hdf5", numbers, cameras)
+                footage[rows.name] = [files[step] for step in order]
+        _create_aloha(folder / f"episode_{number}.hdf5", numbers, footage)
 
 
 def write_robomimic(folder, samples, demos=200, steps=100, side=84):

@@ -53,14 +53,13 @@ def psnr(source, output, decode=lambda data: Image.open(io.BytesIO(data))):
     shards = sorted(source.glob("*.tfrecord-*"))
     files = (data for camera in CAMERAS for shard in shards for data in jpegs(shard, camera))
     errors = [
-        np.mean((np.asarray(decode(data), np.float32) - frame) ** 2)
-        for data, frame in zip(files, _frames(output), strict=True)
+        np.mean((np.asarray(decode(data), np.float32) - frame.to_ndarray(format="rgb24")) ** 2)
+        for data, frame in zip(files, video_frames(output), strict=True)
     ]
     return float(10 * np.log10(255**2 / np.mean(errors)))
 
 
-def _frames(output):
+def video_frames(output):
     for path in sorted(output.rglob("*.mp4")):
         with av.open(str(path)) as container:
-            for frame in container.decode(video=0):
-                yield frame.to_ndarray(format="rgb24")
+            yield from container.decode(video=0)

@@ -70,13 +70,13 @@ def oxe_by_lerobot(work, samples):
     return _once(work, "oxe-by-lerobot", build)
 
 
-def aloha_recut(work, source, episodes, steps):
+def aloha_recut(work, source, episodes, steps, cameras=3):
     """The first episodes of `aloha`, each cut short or repeated to this many steps."""
 
     def build(folder):
-        hdf5_workloads.recut_aloha(source, folder, episodes, steps)
+        hdf5_workloads.recut_aloha(source, folder, episodes, steps, cameras)
 
-    return _once(work, f"aloha-{episodes}x{steps}", build)
+    return _once(work, f"aloha-{episodes}x{steps}x{cameras}", build)
 
 
 def some_shards(work, source, count):
