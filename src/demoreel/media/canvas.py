@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from demoreel.media.h264_file import PIXEL_FORMAT
+from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array
 
 _BLACK = (16, 128, 128)
-_ONE_THREAD = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 
 
 class Box(NamedTuple):
@@ -45,17 +46,6 @@ def frame_from_rgb(pixels: Array) -> av.VideoFrame:
         dst_color_range=ColorRange.MPEG,
         **_ONE_THREAD,
     )
-
-
-def rgb_from_frame(frame: av.VideoFrame) -> Array:
-    converted = VideoReformatter().reformat(
-        frame,
-        format="rgb24",
-        src_color_range=ColorRange.MPEG,
-        dst_color_range=ColorRange.JPEG,
-        **_ONE_THREAD,
-    )
-    return converted.to_ndarray()
 
 
 class Canvas:
@@ -102,12 +92,7 @@ class Canvas:
 
 
 def _planes(frame: av.VideoFrame) -> list[Array]:
-    return [
-        np.ndarray(
-            (plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1)
-        )
-        for plane in frame.planes
-    ]
+    return [plane_rows(plane)[:, : plane.width] for plane in frame.planes]
 
 
 def _areas(planes: list[Array], box: Box) -> list[Array]:

@@ -19,8 +19,13 @@ _MATRIX_BT601 = 6
 _FRAMES_PER_KEYFRAME = 100
 # Baseline, Main and High: the profiles that hold only 8 bits and subsampled colour.
 _BROWSER_PROFILES = (66, 77, 100)
-# A constant quantiser, because CRF would depend on the frame rate.
+# Constant quantisers, because CRF would depend on the frame rate. Deblocking costs a fifth more
+# time, and is the cheapest gain in both size and PSNR that the fastest preset leaves out.
 _OPTIONS = {"preset": "ultrafast", "qp": "26", "x264-params": "deblock=0,0"}
+_DRAFT_OPTIONS = {"preset": "ultrafast", "qp": "31"}
+# Small frames are watched enlarged, and cost little whatever is done to them.
+_SMALL_OPTIONS = {"preset": "veryfast", "qp": "18", "bf": "0"}
+_MOST_SMALL_PIXELS = 160 * 160
 
 
 def plays_in_browsers(stream: VideoStream) -> bool:
@@ -32,14 +37,22 @@ def plays_in_browsers(stream: VideoStream) -> bool:
     return len(record) > at and record[at] in _BROWSER_PROFILES
 
 
-def write_h264(path: Path, frames: Iterable[av.VideoFrame], fps: float) -> None:
-    """Encode one or more limited-range BT.601 frames, all of one even size, on this thread."""
+def write_h264(
+    path: Path, frames: Iterable[av.VideoFrame], fps: float, draft: bool = False
+) -> None:
+    """Encode one or more limited-range BT.601 frames, all of one even size, on this thread.
+
+    A `draft` takes less time and looks coarser.
+    """
     rate = Fraction(fps).limit_denominator(10_000)
     frame_time = 1 / rate
     remaining = iter(frames)
     first = next(remaining)
+    options = _DRAFT_OPTIONS if draft else _OPTIONS
+    if first.width * first.height <= _MOST_SMALL_PIXELS:
+        options = _SMALL_OPTIONS
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", rate=rate, options=_OPTIONS)
+        stream = container.add_stream("libx264", rate=rate, options=dict(options))
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = first.width, first.height, PIXEL_FORMAT
         encoder.time_base = frame_time

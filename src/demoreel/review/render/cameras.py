@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import av
 import numpy as np
 from PIL import Image
 
+from demoreel.media.canvas import frame_from_rgb
 from demoreel.media.depth_colours import ColouredDepth
 from demoreel.media.frames import FrameConverter
 from demoreel.media.h264_file import PIXEL_FORMAT
 from demoreel.media.images import encode_jpeg
-from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.field import Role
 from demoreel.model.schema import Schema
@@ -60,14 +60,13 @@ def picture_column(episode: Episode, name: str) -> Column:
 
 def picture_frames(episode: Episode, name: str, with_final: bool) -> Iterator[av.VideoFrame]:
     column = picture_column(episode, name)
-    yield from FrameConverter(PIXEL_FORMAT).convert(column)
+    if column.field.varies:
+        yield from map(frame_from_rgb, column)
+    else:
+        yield from FrameConverter(PIXEL_FORMAT).convert(column)
     if with_final:
-        pixels = np.asarray(episode.final[name])
-        if isinstance(column, ColouredDepth):
-            pixels = column.colour(pixels)
-        field = replace(column.field, shape=pixels.shape, encoded=False, video=False)
-        final = ArrayColumn(field, pixels[np.newaxis], column.place)
-        yield from FrameConverter(PIXEL_FORMAT).convert(final)
+        final = np.asarray(episode.final[name])
+        yield frame_from_rgb(column.colour(final) if isinstance(column, ColouredDepth) else final)
 
 
 def thumbnail(pixels: Array, longest_side: int) -> bytes:

@@ -78,9 +78,9 @@ class Sheet:
             if names := dict.fromkeys(curve.field.name for curve in curves if curve.role is role):
                 axis = " (right axis)" if own_axis and role is Role.ACTION else ""
                 entries.append((f"━ {word}{axis}: {', '.join(names)}", COLOURS[role]))
-        more = f"; {left_out:,} more not shown" if left_out else ""
+        more = f"{left_out:,} more not shown" if left_out else ""
         left = box.left
-        for text, colour in [*entries, (f"against the step{more}", FAINT)]:
+        for text, colour in [*entries, (more, FAINT)]:
             left += 24 + self.write(
                 left, box.top + box.height // 2, text, 13, colour, box.width // 3
             )
@@ -103,8 +103,8 @@ class Sheet:
         return insides
 
     def pixels(self) -> Array:
-        self._canvas.draw()  # type: ignore[no-untyped-call]
-        return np.asarray(self._canvas.buffer_rgba())[..., :3]  # type: ignore[no-untyped-call]
+        self._canvas.draw()
+        return np.asarray(self._canvas.buffer_rgba())[..., :3]
 
     def _panel(self, panel: Panel, box: Box, numbered: bool) -> None:
         place = (

@@ -128,21 +128,26 @@ def _pair(states: list[Curve], actions: list[Curve]) -> dict[int, int]:
                     and (action.name == state.name if exact else action.name.startswith(longer))
                 )
                 pairs.update((at, place) for place in islice(matches, 1))
-    if not pairs and len(states) == len(actions):
-        return {at: at for at in range(len(states))}
-    return pairs
+    if pairs:
+        return pairs
+    # Where the sizes differ, only the values can say that the leading dimensions correspond.
+    leading = list(zip(states, actions, strict=False))
+    in_place = len(states) == len(actions) or all(_follows(*pair) for pair in leading)
+    return {at: at for at in range(len(leading))} if in_place else {}
 
 
 def _alike(pairs: list[tuple[Curve, Curve]]) -> bool:
     """Whether most commands stay near their states, as positions do and velocities do not."""
     if any(action.field.delta for _, action in pairs):
         return False
-    votes = 0
-    for state, action in pairs:
-        known = np.isfinite(state.values) & np.isfinite(action.values)
-        if known.any():
-            reached, asked = state.values[known], action.values[known]
-            with np.errstate(over="ignore", invalid="ignore"):
-                travel = max(np.ptp(reached), np.ptp(asked), 0.1 * np.abs(reached).max())
-                votes += 1 if np.abs(reached - asked).mean() <= 0.2 * travel else -1
-    return votes >= 0
+    return 2 * sum(_follows(*pair) for pair in pairs) >= len(pairs)
+
+
+def _follows(state: Curve, action: Curve) -> bool:
+    known = np.isfinite(state.values) & np.isfinite(action.values)
+    if not known.any():
+        return False
+    reached, asked = state.values[known], action.values[known]
+    with np.errstate(over="ignore", invalid="ignore"):
+        travel = max(np.ptp(reached), np.ptp(asked), 0.1 * np.abs(reached).max())
+        return bool(np.abs(reached - asked).mean() <= 0.2 * travel)

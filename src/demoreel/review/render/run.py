@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
 
 from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
@@ -94,9 +93,9 @@ def _run(
     (job.folder / THUMBNAILS).mkdir(parents=True)
     job.records.mkdir()
     # The workers start before the progress bar's thread does, so that they can be forked.
-    with LocalExecutor(cast(Any, job), min(workers, len(tasks))) as executor:
+    with LocalExecutor(job, min(workers, len(tasks))) as executor:
         observer.begin("rendering", len(tasks), 0)
-        for _ in executor.run(cast(Any, tasks), observer.advance):
+        for _ in executor.run(tasks, observer.advance):
             pass
     return [(task, task.outcome(job)) for task in tasks]
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import av
+from av.video.reformatter import VideoReformatter
 
-from demoreel.media.canvas import rgb_from_frame
+from demoreel.media.frames import rgb_pixels
 from demoreel.media.h264_file import plays_in_browsers, write_h264
 from demoreel.media.video import write_mp4
 from demoreel.model.dataset import Dataset
@@ -111,7 +112,7 @@ class Task(ABC):
         def watched() -> Iterator[av.VideoFrame]:
             for frame in frames:
                 if not first:
-                    first.append(thumbnail(rgb_from_frame(frame), longest_side))
+                    first.append(thumbnail(rgb_pixels(frame, VideoReformatter()), longest_side))
                 yield frame
 
         write_h264(job.folder / self.file, watched(), job.fps)

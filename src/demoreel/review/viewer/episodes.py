@@ -48,7 +48,7 @@ class OpenEpisode:
             errors.append(error)
         return {
             "length": self.episode.length,
-            "file": self.episode.origin.file,
+            "file": None if self.episode.origin.file == "." else self.episode.origin.file,
             "cameras": [self._camera(name) for name in self._cameras],
             "instructions": instructions,
             "attributes": attributes,

@@ -1,4 +1,4 @@
-"""The episode list: searched, sorted and cut into pages here, so the browser holds one screenful."""
+"""The episode list: searched, sorted and paged here, so that the browser holds one screenful."""
 
 from __future__ import annotations
 

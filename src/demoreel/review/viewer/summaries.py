@@ -28,7 +28,7 @@ _SECONDS_PER_PAUSE = 0.02
 
 
 class Summaries:
-    """By position. A search or a sort has a thread read all of them, between the page's requests."""
+    """By position. A search or a sort has a thread read all of them, between other requests."""
 
     def __init__(self, dataset: Dataset, busy: Callable[[], bool]) -> None:
         self.lengths = np.full(len(dataset), UNKNOWN, np.int64)

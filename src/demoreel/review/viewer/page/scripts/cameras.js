@@ -67,7 +67,9 @@ export class Cameras {
     const above = fit(shapes, width, height * share);
     const left = fit(shapes, width * SHARE_BESIDE_PLOTS, height);
     const mayBeBeside = this.#hasPlots && !enlarged && width >= NARROWEST_BESIDE;
-    const beside = mayBeBeside && shown.length > 0 && left.height >= 0.95 * above.height;
+    // Whichever leaves less of the window empty.
+    const area = (size) => shapes.reduce((sum, shape) => sum + shape * size.height ** 2, 0);
+    const beside = mayBeBeside && left.width * height - area(left) < width * above.whole - area(above);
     const chosen = beside ? left : above;
 
     $("content").classList.toggle("beside", beside);
@@ -81,9 +83,9 @@ export class Cameras {
   }
 }
 
-/** The greatest common height at which pictures of these shapes fit, and the width they take. */
+/** The greatest common height at which pictures of these shapes fit, and the room they take. */
 function fit(shapes, width, height) {
-  let best = { height: 0, width: 0 };
+  let best = { height: 0, width: 0, whole: 0 };
   for (let perRow = shapes.length; perRow >= 1; perRow--) {
     const rows = [];
     for (let at = 0; at < shapes.length; at += perRow) {
@@ -92,7 +94,8 @@ function fit(shapes, width, height) {
     const [widest, gaps] = [Math.max(...rows), GAP * (perRow - 1)];
     const tallest = (height - GAP * (rows.length - 1)) / rows.length;
     const fitting = Math.floor(Math.min((width - gaps - 1) / widest, tallest));
-    if (fitting > best.height) best = { height: fitting, width: fitting * widest + gaps };
+    if (fitting <= best.height) continue;
+    best = { height: fitting, width: fitting * widest + gaps, whole: fitting * rows.length };
   }
   return best;
 }

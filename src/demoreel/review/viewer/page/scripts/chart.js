@@ -1,40 +1,50 @@
 // Drawing one panel's curves on a canvas. The cursor is a separate element, so playing redraws nothing.
 
-import { brief, colour } from "./dom.js";
+import { brief } from "./dom.js";
 
-const MARGIN = 7;
+const MARGIN = 5;
 const FEWEST_PIXELS_A_DOT = 14;
 
 /** `first` and `last` are the steps at the two edges. Steps outside the `kept` ranges are dimmed. */
-export function drawChart(canvas, panel, [first, last], kept) {
-  const { clientWidth: width, clientHeight: height } = canvas;
-  if (!width) return;
+export function drawChart(canvas, [width, height], lanes, [first, last], kept, colours) {
   canvas.width = Math.round(width * devicePixelRatio);
   canvas.height = Math.round(height * devicePixelRatio);
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
-
   const x = (step) => ((step - first) / Math.max(last - first, 1)) * width;
-  const extents = panel.curves.map(({ values }) => extent(values.subarray(first, last + 1)));
-  const shared = extent(extents.flat());
-  const scales = extents.map((own) => (panel.oneScale ? shared : own));
-  const heightOf = ([low, high]) => (value) =>
-    high > low ? MARGIN + ((high - value) / (high - low)) * (height - 2 * MARGIN) : height / 2;
 
-  if (scales[0][0] < 0 && scales[0][1] > 0) {
-    pen.fillStyle = colour("line");
-    pen.fillRect(0, Math.round(heightOf(scales[0])(0)), width, 1);
-  }
-  // The state goes on top of its command.
-  for (const [index, curve] of [...panel.curves.entries()].reverse()) {
-    pen.strokeStyle = pen.fillStyle = colour(curve.role);
-    drawCurve(pen, curve.values, first, last, x, heightOf(scales[index]));
-  }
-  scales.slice(0, panel.oneScale ? 1 : 2).forEach((scale, index) => {
-    pen.fillStyle = colour(panel.oneScale ? "faint" : panel.curves[index].role);
-    drawLimits(pen, scale, index ? width - 1 : 1, height);
+  lanes.forEach(({ curves, low, high }, index) => {
+    const tall = height / lanes.length;
+    const down = (value) => (high > low ? (high - value) / (high - low) : 0.5);
+    const y = (value) => index * tall + MARGIN + down(value) * (tall - 2 * MARGIN);
+    if (low < 0 && high > 0) {
+      pen.fillStyle = colours.line;
+      pen.fillRect(0, Math.round(y(0)), width, 1);
+    }
+    // The state goes on top of its command.
+    for (const { role, values } of curves.toReversed()) {
+      pen.strokeStyle = pen.fillStyle = colours[role];
+      drawCurve(pen, values, first, last, x, y, colours.bad);
+    }
   });
-  if (kept.length) dimOutside(pen, kept, x, width, height);
+  if (kept.length) dimOutside(pen, kept, x, width, height, colours.surface);
+}
+
+/** A command with a scale of its own gets a lane under its state. */
+export function lanesOf({ curves, oneScale }, [first, last]) {
+  return (oneScale ? [curves] : curves.map((curve) => [curve])).map((lane) => {
+    const [low, high] = extent(lane.flatMap(({ values }) => extent(values.subarray(first, last + 1))));
+    return { curves: lane, low, high };
+  });
+}
+
+/** The ends of a lane's axis, top first, with as many digits as tell them apart. */
+export function limitsOf({ low, high }) {
+  if (!(low < high)) return low === high ? [brief(low, 3)] : [];
+  let digits = Math.max(-low, high) < 0.01 ? 2 : 3;
+  while (digits < 17 && brief(low, digits) === brief(high, digits)) digits++;
+  const negligible = (value) => Math.abs(value) < 1e-4 * (high - low);
+  return [high, low].map((value) => (negligible(value) ? "0" : brief(value, digits)));
 }
 
 function extent(values) {
@@ -48,7 +58,7 @@ function extent(values) {
 }
 
 /** Where steps share a pixel their extremes are drawn, so that no spike is lost. */
-function drawCurve(pen, values, first, last, x, y) {
+function drawCurve(pen, values, first, last, x, y, gapColour) {
   const stride = Math.max(1, Math.floor(1 / (x(1) - x(0))));
   const dotted = x(1) - x(0) >= FEWEST_PIXELS_A_DOT;
   const [line, dots, gaps] = [new Path2D(), new Path2D(), new Path2D()];
@@ -68,25 +78,12 @@ function drawCurve(pen, values, first, last, x, y) {
   Object.assign(pen, { lineWidth: 1.5, lineJoin: "round" });
   pen.stroke(line);
   pen.fill(dots);
-  pen.fillStyle = colour("bad");
+  pen.fillStyle = gapColour;
   pen.fill(gaps);
 }
 
-function drawLimits(pen, [low, high], x, height) {
-  if (!(low < high)) return;
-  pen.font = `10px ${colour("mono")}`;
-  Object.assign(pen, { textAlign: x > 1 ? "right" : "left", lineWidth: 3 });
-  pen.strokeStyle = colour("surface");
-  let digits = 3;
-  while (digits < 17 && brief(low, digits) === brief(high, digits)) digits++;
-  for (const [value, y] of [[high, MARGIN + 5], [low, height - 2]]) {
-    pen.strokeText(brief(value, digits), x, y);
-    pen.fillText(brief(value, digits), x, y);
-  }
-}
-
-function dimOutside(pen, kept, x, width, height) {
-  Object.assign(pen, { fillStyle: colour("surface"), globalAlpha: 0.7 });
+function dimOutside(pen, kept, x, width, height, fillStyle) {
+  Object.assign(pen, { fillStyle, globalAlpha: 0.7 });
   let left = 0;
   for (const [start, stop] of kept) {
     if (x(start) > left) pen.fillRect(left, 0, x(start) - left, height);

@@ -13,12 +13,15 @@ export const button = (text, title, onclick) => element("button", { title, oncli
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-export const brief = (value, digits) => String(Number.isInteger(value) && Math.abs(value) < 1e15 ? value : Number(value.toPrecision(digits)));
+
+/** A number to so many significant digits. Whole numbers, such as counters, are left exact. */
+export const brief = (value, digits) =>
+  String(Number.isSafeInteger(value) ? value : Number(value.toPrecision(digits)));
 
 /** A term and its value, for a `dl`. Long values get a line of their own. */
-export function definition(term, value) {
+export function definition(term, value, label = term) {
   const className = value.length > 24 ? "long" : "";
-  return [element("dt", { title: term }, term), element("dd", { className }, value)];
+  return [element("dt", { title: term }, label), element("dd", { className }, value)];
 }
 
 export function noteItem({ severity, code, text }, ...more) {

@@ -26,7 +26,8 @@ export class Inspector {
   show(episode, signal) {
     this.#current = { number: episode.number, signal, step: null, busy: false };
     const about = [...(episode.file ? [["file", episode.file]] : []), ...episode.attributes];
-    $("attributes").replaceChildren(...about.flatMap((pair) => definition(...pair)));
+    const short = (name) => name.replace(/^episode_metadata\//, "");
+    $("attributes").replaceChildren(...about.flatMap(([name, value]) => definition(name, value, short(name))));
     $("values-heading").textContent = episode.length ? "Step" : "";
     $("values").replaceChildren();
   }

@@ -1,12 +1,13 @@
 // The panels of curves, which share the cursor and the zoom.
 
-import { drawChart } from "./chart.js";
-import { $, brief, clamp, element, onDrag, span } from "./dom.js";
+import { drawChart, lanesOf, limitsOf } from "./chart.js";
+import { $, brief, clamp, colour, element, onDrag, span } from "./dom.js";
 
-const NARROWEST_PANEL = 215;
-const [LOWEST_CHART, TALLEST_CHART] = [58, 170];
+const NARROWEST_PANEL = 230;
+const [LOWEST_CHART, TALLEST_CHART] = [58, 150];
 const AROUND_CHART = 34;
-const AROUND_PANELS = 64;
+const AROUND_PANELS = 66;
+const COLOURS = ["state", "action", "other", "line", "surface", "bad"];
 const FEWEST_STEPS_ZOOMED = 8;
 const GROUP_TITLES = ["State and action", "Other fields"];
 
@@ -38,7 +39,8 @@ export class Plots {
     $("plots").replaceChildren(...groups.flatMap((g, at) => (g.length ? this.#group(g, at) : [])));
     if (undrawn.length) {
       const text = `Too many values to draw: ${undrawn.join(", ")}`;
-      $("plots").append(element("p", { className: "faint" }, text));
+      const holder = (groups[1].length && $("plots").lastChild) || $("plots");
+      holder.append(element("p", { className: "faint" }, text));
     }
     this.#draw();
   }
@@ -69,9 +71,10 @@ export class Plots {
     onDrag(chart, (across) => this.player.seek(this.#stepAt(across)));
     chart.addEventListener("wheel", (event) => this.#zoom(event, chart), { passive: false });
     chart.addEventListener("dblclick", () => this.#setWindow(0, Infinity));
-    this.#panels.push({ panel, canvas, outputs });
+    const axis = element("div", { className: "axis" });
+    this.#panels.push({ panel, canvas, axis, outputs });
     const heading = element("h4", { title: panel.title }, panel.title);
-    return element("div", { className: "panel" }, element("header", {}, heading, ...outputs), chart);
+    return element("div", { className: "panel" }, element("header", {}, heading, ...outputs), axis, chart);
   }
 
   #stepAt(across) {
@@ -105,14 +108,21 @@ export class Plots {
       (clientHeight - AROUND_PANELS) / Math.ceil(count / columns) - AROUND_CHART;
     // The widest panels that are all in sight and not flat, or else as many as fit across.
     let columns = 1;
-    while (columns < most && chartHeight(columns) < Math.max(LOWEST_CHART, clientWidth / columns / 5)) {
-      columns++;
-    }
+    const flattest = () => Math.max(LOWEST_CHART, clientWidth / columns / 6);
+    while (columns < most && chartHeight(columns) < flattest()) columns++;
+    const height = Math.floor(clamp(chartHeight(columns), LOWEST_CHART, TALLEST_CHART));
     style.setProperty("--columns", columns);
-    style.setProperty("--chart", `${Math.floor(clamp(chartHeight(columns), LOWEST_CHART, TALLEST_CHART))}px`);
-    for (const { panel, canvas } of this.#panels) {
-      if (canvas.closest("details").open) drawChart(canvas, panel, this.#window, this.#kept);
-    }
+    style.setProperty("--chart", `${height}px`);
+
+    // Measuring between changes would have the browser lay the page out for every panel.
+    const open = this.#panels.filter(({ canvas }) => canvas.closest("details").open);
+    const sizes = open.map(({ canvas }) => [canvas.clientWidth, canvas.clientHeight]);
+    const colours = Object.fromEntries(COLOURS.map((name) => [name, colour(name)]));
+    open.forEach(({ panel, canvas, axis }, at) => {
+      const lanes = lanesOf(panel, this.#window);
+      drawChart(canvas, sizes[at], lanes, this.#window, this.#kept, colours);
+      axis.replaceChildren(...lanes.map((lane) => axisLabels(lane, lanes.length > 1)));
+    });
     this.#placeCursor();
   }
 
@@ -136,6 +146,11 @@ export class Plots {
       label.textContent = zoomed ? `steps ${first}–${last}` : "";
     }
   }
+}
+
+function axisLabels(lane, coloured) {
+  const labels = limitsOf(lane).map((text) => element("span", { title: text }, text));
+  return element("div", { className: coloured ? lane.curves[0].role : "faint" }, ...labels);
 }
 
 function legend(panels) {

@@ -1,0 +1,33 @@
+from contextlib import ExitStack
+
+import pytest
+
+import demoreel
+
+
+@pytest.fixture(autouse=True)
+def _private_marks(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+
+
+@pytest.fixture
+def render(tmp_path):
+    """Render in this process. Gives the folder."""
+
+    def render(dataset, out="out", **options):
+        demoreel.render(dataset, tmp_path / out, **({"workers": 1} | options))
+        return tmp_path / out
+
+    return render
+
+
+@pytest.fixture
+def view():
+    """Start a viewer on a free port, and close it after the test."""
+    with ExitStack() as running:
+
+        def view(dataset, **options):
+            viewer = demoreel.view(dataset, **({"port": 0, "block": False} | options))
+            return running.enter_context(viewer)
+
+        yield view
