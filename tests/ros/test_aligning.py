@@ -199,6 +199,13 @@ def test_a_jump_in_time_is_refused_before_steps_are_made(opened):
         opened(ramp([0, 1, 2, 3, 10**10]), X)[0]
 
 
+def test_a_log_at_another_rate_is_warned_of(tmp_path, topic_map):
+    logs = [write_log(tmp_path / str(step), ramp(range(0, 200, step))) for step in (10, 20)]
+    dataset = demoreel.open(logs, topics=topic_map(X))
+    assert "/x runs at 50 Hz, where the first log has 100" in notes_of(dataset[1], "warning")
+    assert not notes_of(dataset[0], "warning")
+
+
 def test_the_notes_of_many_logs_are_grouped(tmp_path, convert):
     for episode in range(5):
         messages = [m for m in teleoperation(episode) if m.ms < 500 and m.topic != "/imu"]

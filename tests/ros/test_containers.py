@@ -171,6 +171,20 @@ def test_the_start_of_an_unfinished_chunk_is_saved(tmp_path, container):
     assert (frames == noise[: len(frames)]).all()
 
 
+@pytest.mark.parametrize("container", ["ros1", "ros1-lz4"])
+def test_a_bag_whose_recorder_never_closed_its_chunk(tmp_path, container):
+    log = write_log(tmp_path / "run", short(), container)
+    with Reader(log) as reader:
+        (chunk,) = reader.chunks.values()
+    data = bytearray(log.read_bytes()[: chunk.datapos + chunk.datasize])
+    for name, size in ((b"index_pos=", 8), (b"size=", 4)):
+        start = data.index(name) + len(name)
+        data[start : start + size] = bytes(size)
+    data[chunk.datapos - 4 : chunk.datapos] = bytes(4)
+    (active := tmp_path / "run.bag.active").write_bytes(data)
+    assert_steps(demoreel.open(active, skip_bad=True)[0], range(6))
+
+
 def test_a_damaged_chunk_costs_only_its_own_messages(tmp_path):
     log = write_log(tmp_path / "run", short(range(20)), "mcap-none", chunk_size=3000)
     with log.open("r+b") as file:

@@ -103,9 +103,10 @@ def test_numbers_by_path(opened, kind, fields, path, expected, dtype):
 
 @pytest.mark.parametrize("container", ["ros1", "ros2-sqlite", "protobuf"])
 def test_a_pose_names_its_dimensions(opened, container):
-    pose = Message("/x", "geometry_msgs/msg/PoseStamped", 0, {"pose": {"position": XYZ}})
+    fields = {"pose": {"position": XYZ, "orientation": {"w": 1}}}
+    pose = Message("/x", "geometry_msgs/msg/PoseStamped", 0, fields)
     dataset = opened(twice(pose), X, container)
-    assert first(dataset).tolist() == [1, 2, 3, 0, 0, 0, 0]
+    assert first(dataset).tolist() == [1, 2, 3, 0, 0, 0, 1]
     assert dataset.schema["x"].dimension_names[2:4] == ("position.z", "orientation.x")
     assert dataset[0]["step_time"][0] == pose.stamp
 
@@ -224,6 +225,16 @@ def test_foxglove_protobuf(opened):
     assert [read_paint(frame) for frame in episode["top"]] == [(0, k, 0) for k in range(4)]
     assert (episode["wrist"][3] == paint(0, 3, 1)).all()
     assert episode["arm"][:].tolist() == [[-k, k] for k in range(4)]
+
+
+def test_what_protobuf_leaves_unset_is_not_read_as_zero(opened):
+    arm = twice(joints("/x", 0, {"a": 1, "b": 2}))
+    assert "x_velocity" not in opened(arm, container="protobuf").schema
+    partly = twice(joints("/x", 0, {"a": 1, "b": 2}, velocity=[None, 0]))
+    assert opened(partly, container="protobuf").schema["x_velocity"].dimension_names == ("b",)
+    pose = Message("/x", "geometry_msgs/msg/PoseStamped", 0, {"pose": {"position": XYZ}})
+    with pytest.raises(demoreel.UsageError, match="no message has numbers or text at pose"):
+        opened(twice(pose), X, "protobuf")
 
 
 def test_one_form_of_a_camera_is_picked_and_its_calibration_kept(opened):

@@ -241,7 +241,7 @@ def _foxglove_files():
         "Quaternion": dict.fromkeys("xyzw", "double"),
         "Pose": {"position": ".foxglove.Vector3", "orientation": ".foxglove.Quaternion"},
         "PoseInFrame": {"timestamp": time, "frame_id": "string", "pose": ".foxglove.Pose"},
-        "JointState": {"name": "string", "position": "double"},
+        "JointState": {"name": "string", "position": "double", "velocity": "double"},
         "JointStates": {"timestamp": time, "joints": ".foxglove.JointState"},
     }
     files = descriptor_pb2.FileDescriptorSet()
@@ -253,6 +253,9 @@ def _foxglove_files():
         for tag, (member, kind) in enumerate(members.items(), 1):
             label = kinds.LABEL_REPEATED if member == "joints" else kinds.LABEL_OPTIONAL
             field = message.field.add(name=member, number=tag, label=label)
+            if member == "velocity":
+                field.proto3_optional, field.oneof_index = True, 0
+                message.oneof_decl.add(name="_velocity")
             if kind.startswith("."):
                 field.type, field.type_name = kinds.TYPE_MESSAGE, kind
             else:
@@ -278,7 +281,10 @@ def _as_protobuf(message):
     fields = {key: value for key, value in message.fields.items() if key != "is_bigendian"}
     if "position" in fields:
         pairs = zip(fields["name"], fields["position"], strict=True)
-        fields = {"joints": [{"name": name, "position": value} for name, value in pairs]}
+        moving = dict(zip(fields["name"], fields.get("velocity", ()), strict=False))
+        fields = {
+            "joints": [{"name": n, "position": p, "velocity": moving.get(n)} for n, p in pairs]
+        }
     seconds, nanos = divmod(message.stamp, 10**9)
     stamp = {"seconds": seconds, "nanos": nanos}
     return _CLASSES[_foxglove_name(message)](timestamp=stamp, **fields).SerializeToString()

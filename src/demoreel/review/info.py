@@ -10,9 +10,11 @@ from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import shape_text
 from demoreel.model.wording import byte_size
 from demoreel.review.terminal import aligned, printable, splits_text
+from demoreel.storage.source_file import is_remote
 
 INFO_VERSION = 1
 MOST_SCANNED_BYTES = 2 << 30
+_MOST_FETCHED_BYTES = 16 << 20
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -20,7 +22,8 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     lengths = None
     try:
         if not damage:
-            lengths = dataset.source.lengths(dataset.numbers, MOST_SCANNED_BYTES)
+            most = _MOST_FETCHED_BYTES if is_remote(dataset.path) else MOST_SCANNED_BYTES
+            lengths = dataset.source.lengths(dataset.numbers, most)
     except DamagedDataError as error:
         damage = [error]
     vectors = {role.value: list(vector.parts) for role, vector in dataset.schema.vectors.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from demoreel.formats.ros.message_paths import (
     member_names,
     number_names,
     numbers_in,
+    without_unset,
 )
 from demoreel.formats.ros.pictures import Form, Picture, describe_picture, holds_pictures, is_video
 from demoreel.formats.ros.plan import Reading
@@ -169,12 +171,10 @@ def _usual_path(kind: str, message: Any) -> str:
 def _first_value(index: LogIndex, topic: str, path: str) -> tuple[Any, Any]:
     for position in range(len(index.topics[topic].rows)):
         message = index.message(topic, position)
-        try:
-            value = follow(message, path)
-        except NoValueError:
-            continue
-        if isinstance(value, str) or numbers_in(value):
-            return message, value
+        with suppress(NoValueError):
+            value = without_unset(follow(message, path))
+            if isinstance(value, str) or numbers_in(value):
+                return message, value
     raise UnreadableError(f"no message has numbers or text{' at ' if path else ''}{path}")
 
 

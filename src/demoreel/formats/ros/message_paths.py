@@ -35,7 +35,8 @@ def follow(message: Any, path: str) -> Any:
     """`pose.position`, `points[0].positions`, `data[0:7]` or `transforms[child_frame_id=tool]`."""
     value = message
     for name, key, match in _levels(path):
-        value = _member(value, name)
+        if (value := _member(value, name)) is None:
+            raise NoValueError
         if (key is not None or match) and not _is_list(value):
             raise UnreadableError(f"{name} is not a list")
         if match:
@@ -55,17 +56,24 @@ def joint_names(message: Any) -> tuple[str, ...]:
         if path.partition(".")[0] in member_names(message):
             try:
                 names = follow(message, path)
-            except UnreadableError:
+            except (UnreadableError, NoValueError):
                 continue
             if _is_list(names) and len(names) and isinstance(names[0], str):
                 return tuple(names)
     return ()
 
 
+def without_unset(values: Any) -> Any:
+    """Foxglove's joints may each leave a quantity out."""
+    return [item for item in values if item is not None] if isinstance(values, list) else values
+
+
 def numbers_in(value: Any) -> list[Any]:
     """Every number at or below `value`, in declared order. Headers and covariances are left out."""
     if isinstance(value, _NUMBERS):
         return [value]
+    if value is None:
+        raise NoValueError
     if isinstance(value, np.ndarray):
         return list(value.tolist())
     return [number for _, child in _children(value) for number in numbers_in(child)]
@@ -83,7 +91,7 @@ def number_names(value: Any, prefix: str = "") -> list[str]:
 
 
 def is_plain_array(value: Any) -> bool:
-    return _is_list(value) and (not len(value) or isinstance(value[0], _NUMBERS))
+    return _is_list(value) and all(isinstance(item, (*_NUMBERS, type(None))) for item in value[:1])
 
 
 def member_names(message: Any) -> tuple[str, ...]:
@@ -93,18 +101,33 @@ def member_names(message: Any) -> tuple[str, ...]:
 def _children(value: Any) -> Iterator[tuple[str | int, Any]]:
     if _is_list(value):
         return enumerate(value)
-    return ((name, getattr(value, name)) for name in _measured(type(value)))  # type: ignore[arg-type]
+    return ((name, _given(value, name)) for name in _measured(type(value)))  # type: ignore[arg-type]
 
 
 def _member(value: Any, name: str) -> Any:
+    if value is None:
+        return None
     if _is_list(value):
         return [_member(item, name) for item in value]
     members = member_names(value)
     # rosbags appends an underscore to a name that Python reserves.
     for spelling in (name, f"{name}_"):
         if spelling in members:
-            return getattr(value, spelling)
+            return _given(value, spelling)
     raise UnreadableError(f"there is no {name}, only {', '.join(members) or 'a plain value'}")
+
+
+def _given(message: Any, name: str) -> Any:
+    """None for a protobuf member that was never set, where the library would give zeros."""
+    if name in _optional(type(message)) and not message.HasField(name):  # type: ignore[arg-type]
+        return None
+    return getattr(message, name)
+
+
+@lru_cache(maxsize=1024)
+def _optional(kind: Any) -> frozenset[str]:
+    members = kind.DESCRIPTOR.fields if hasattr(kind, "DESCRIPTOR") else ()
+    return frozenset(m.name for m in members if m.has_presence and not m.has_default_value)
 
 
 def _is_list(value: Any) -> bool:

@@ -12,7 +12,13 @@ import numpy as np
 from demoreel.formats.ros.decoding import decoder
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex
-from demoreel.formats.ros.message_paths import NoValueError, follow, joint_names, numbers_in
+from demoreel.formats.ros.message_paths import (
+    NoValueError,
+    follow,
+    joint_names,
+    numbers_in,
+    without_unset,
+)
 from demoreel.formats.ros.pictures import Form
 from demoreel.formats.ros.plan import Reading
 from demoreel.media.h264_stream import StreamFollower
@@ -120,10 +126,13 @@ class Joints(Collector):
 
     def add(self, position: int, message: Any) -> None:
         value = follow(message, self.reading.path)
-        values = np.asarray(value if isinstance(value, np.ndarray) else numbers_in(value), float)
+        given = value if isinstance(value, np.ndarray) else numbers_in(without_unset(value))
+        values = np.asarray(given, float)
         if not len(values):
             return
         names = joint_names(message)
+        if isinstance(value, list) and len(value) == len(names):
+            names = tuple(n for n, item in zip(names, value, strict=True) if item is not None)
         if len(names) != len(values):
             raise UnreadableError(
                 f"a message has {counted(len(values), 'value')} for {counted(len(names), 'joint')}"
