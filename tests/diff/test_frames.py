@@ -119,7 +119,7 @@ def test_a_shift_is_found_where_only_a_small_thing_moves():
 
 
 def test_a_codec_that_skips_small_updates_is_told_from_a_shift():
-    fade = flat(range(0, 120, 5))
+    fade = flat(range(0, 192, 8))
     steps = np.arange(len(fade))
     assert compared(fade, fade[steps // 2 * 2] + 1).same
     assert compared(fade, fade[np.maximum(steps - 1, 0)] + 1).first.kind == "shifted"

@@ -30,6 +30,14 @@ def test_videos_and_frames_mix(tmp_path, format):
     assert_holds(tmp_path / "out", [7, 4, 7])
 
 
+def test_an_adopted_codec_does_not_cost_lossless_frames_their_pixels(tmp_path):
+    video = write_video(tmp_path / "camera.mp4", 0, 4, encoding="hevc-open-gop")
+    with start(tmp_path / "out", quality="lossless") as recorder:
+        recorder.add_episode(arrays(0, 4) | {CAMERA: video}, task="task 0")
+        record(recorder, 1, 3)
+    assert np.array_equal(assert_holds(tmp_path / "out", [4, 3])[1][CAMERA], arrays(1, 3)[CAMERA])
+
+
 def test_a_video_that_does_not_fit_is_refused_and_the_rest_is_kept(tmp_path):
     cut = write_video(tmp_path / "cut.mp4", 1, 50, movflags="faststart")
     cut.write_bytes(cut.read_bytes()[:-200])

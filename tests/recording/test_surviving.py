@@ -50,7 +50,7 @@ def run(path, format, moment):
     recorder.close()
 
 # Forked, so that the imports are paid for once.
-import demoreel.api.recording
+import demoreel.api.recording, demoreel.formats.lerobot.reader, demoreel.formats.lerobot.writer
 arguments = iter(sys.argv[1:])
 for case in zip(arguments, arguments, arguments):
     if not (child := os.fork()):

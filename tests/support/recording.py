@@ -5,6 +5,7 @@ import numpy as np
 
 import demoreel
 from demoreel.model.field import Role
+from support import videos
 from support.painted import paint, read_paint
 
 CAMERA = "observation.images.top"
@@ -48,16 +49,9 @@ def assert_holds(path, lengths):
     return dataset
 
 
-def write_video(path, episode, length, size=40, **options):
-    """As a camera's own software would: one long run of frames, with B-frames."""
-    with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream("libx264", 30, {"crf": "18"})
-        stream.height = stream.width = size
-        for step in range(length):
-            picture = av.VideoFrame.from_ndarray(paint(episode, step, 0, size, size))
-            container.mux(stream.encode(picture))
-        container.mux(stream.encode(None))
-    return path
+def write_video(path, episode, length, size=40, encoding="h264-b-frames", **options):
+    frames = videos.painted_frames(episode, length, size=(size, size))
+    return videos.write_video(path, frames, encoding, 30, options)
 
 
 def packets_in(*paths):

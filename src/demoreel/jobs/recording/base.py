@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from demoreel.contract.sidecar import SIDECAR_FILE, SIDECAR_FOLDER
 from demoreel.contract.sidecar_reader import Sidecar
@@ -58,7 +59,9 @@ class Base:
             remedy = "Nothing can be added to it until that is mended: see demoreel repair."
             raise DamagedDataError(damage[0].place, damage[0].problem, remedy)
         options = content["options"] if ours else {}
-        recorded = next((e for e in content.get("edits", ()) if e.get("edit") == RECORD), {})
+        recorded: dict[str, Any] = next(
+            (e for e in content.get("edits", ()) if e.get("edit") == RECORD), {}
+        )
         settings = Settings(
             format=format,
             fps=dataset.fps,

@@ -28,6 +28,7 @@ from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement
 from demoreel.model.schema import Schema
 
+_USUAL_CODEC = "h264"
 _JPEG_FORMS = frozenset({Form.JPEG, Form.SWAPPED_JPEG})
 _SWAPS_JPEG = ("aloha",)
 """Targets whose JPEG files have red and blue exchanged."""
@@ -69,7 +70,9 @@ class Plan:
         if self.base is not None:
             return replace(options, codec=None, quality=None, jpeg_quality=None)
         if Form.VIDEO in forms and self.setup.settings.target.startswith("lerobot"):
-            return replace(options, codec=None, quality=None)
+            # Left open, the codec would be that of the first video, which may be an adopted one.
+            codec = options.codec or (_USUAL_CODEC if options.quality else None)
+            return replace(options, codec=codec, quality=None)
         if forms & _JPEG_FORMS:
             return replace(options, quality=None, jpeg_quality=None)
         return options
@@ -95,7 +98,8 @@ class Plan:
         if base is None:
             schema, notes = with_vectors([*map(self._flagged, self.setup.fields), *added])
         else:
-            schema, notes = Schema([*base.schema.values(), *added], base.schema.vectors), []
+            schema = Schema([*base.schema.values(), *added], base.schema.vectors)
+            notes = [note for note in base.notes if note.kind != "note"]
         dataset = Dataset(
             RecordedSource(base, tuple(folders), schema, instruction.name),
             range(len(base or ()) + len(folders)),
@@ -143,7 +147,7 @@ class Plan:
     def _video_settings(self, field: Field) -> VideoSettings:
         given = self.setup.settings
         height, width = field.known_shape[:2]
-        codec, quality = given.codec or "h264", given.quality or "normal"
+        codec, quality = given.codec or _USUAL_CODEC, given.quality or "normal"
         return VideoSettings(codec, quality, height, width, given.fps or 1)
 
     def _loss_notes(self) -> Iterator[Note]:
