@@ -18,20 +18,22 @@ from demoreel.edit.naming import Names
 from demoreel.formats.registry import find_target
 from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.processes import usable_cpus
+from demoreel.media.h264_file import write_h264
+from demoreel.media.pixels import Flip
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, number_ranges
 from demoreel.review.progress import StderrProgress
-from demoreel.review.render.side_by_side import write_side_by_side
+from demoreel.review.render.side_by_side import side_by_side_frames
 from demoreel.storage.durable import sync
 from demoreel.storage.staging import Staging
 
 _EPISODE = re.compile(r"episode_(0|[1-9][0-9]{0,17})\.hdf5")
 _DRAFTS = ".mirror"
-_PREVIEW_FPS = 10.0
-"""Where the rate is not known."""
+_ASSUMED_FPS = 10.0
+"""For a preview, where the rate is not known."""
 
 
 def mirror_files(
@@ -180,9 +182,11 @@ def write_preview(dataset: Dataset, path: PathLike) -> None:
 
 def _write_video(dataset: Dataset, path: Path) -> None:
     """The first episode that has steps, with its cameras side by side in name order."""
-    episode = next(episode for episode in dataset if episode.length)
+    # Flipping each finished row costs a tenth of flipping its JPEGs, so that flip is undone.
+    episode = next(episode for episode in edit.flip_horizontal(dataset) if episode.length)
     cameras = sorted(f.name for f in dataset.schema.with_role(Role.CAMERA) if f.name in episode)
-    write_side_by_side(episode, cameras, path, dataset.fps or _PREVIEW_FPS)
+    rows = map(Flip(horizontal=True).apply_to_frame, side_by_side_frames(episode, cameras[::-1]))
+    write_h264(path, rows, dataset.fps or _ASSUMED_FPS, draft=True)
 
 
 @contextmanager

@@ -56,7 +56,9 @@ def mirror(
     """
     options["keep"] = ",".join(options["keep"]) or ()
     if dataset_dir is not None and source is None:
-        _mirror_beside(dataset_dir, num_episodes, given_options(options))
+        defaults = {param.name: param.default for param in mirror.params}
+        given = {k: v for k, v in given_options(options).items() if v != defaults[k]}
+        _mirror_beside(dataset_dir, num_episodes, given)
     elif source is None or destination is None or (dataset_dir, num_episodes) != (None, None):
         raise UsageError("Give either SRC and DST, or --dataset_dir DIR and --num_episodes N.")
     else:
@@ -73,8 +75,8 @@ def _mirror_into(source: str, destination: str, options: dict[str, Any]) -> None
     mirrored = demoreel.edit.mirror(dataset, **mirroring)
     if preview is not None:
         check_preview(mirrored, preview, destination, writing["overwrite"])
-    write_output(mirrored, destination, **writing)
-    if preview is not None and not writing["dry_run"]:
+    report = write_output(mirrored, destination, **writing)
+    if preview is not None and not report.dry_run and report.parts_left is None:
         write_preview(mirrored[len(mirrored) - len(dataset) :], preview)
 
 

@@ -55,7 +55,7 @@ def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str) -> Dataset:
 
 def flip_rule(source: Field, name: str, flip: Flip) -> Rule:
     field = replace(source, name=name, encoded=source.encoded and fits_lossless_file(source))
-    return Rule(field, (source.name,), partial(FlippedColumn, flip=flip))
+    return Rule(field, (source.name,), partial(FlippedColumn.of, flip=flip))
 
 
 def reencoding_notes(dataset: Dataset, fields: Iterable[Field], flip: Flip) -> list[Note]:

@@ -17,6 +17,7 @@ from demoreel.media.pixels import Flip, Resize
 from demoreel.model.column import Array, Column, Values, block_ranges
 from demoreel.model.field import Field
 from demoreel.model.stored import EncodedImages, LazyFiles, Stored, VideoClip
+from demoreel.model.views import RelabelledColumn
 
 
 def fits_lossless_file(field: Field) -> bool:
@@ -73,6 +74,13 @@ class FlippedColumn(_ChangedPictures):
     def __init__(self, field: Field, inner: Column, flip: Flip) -> None:
         super().__init__(field, inner, flip)
         self._flip = flip
+
+    @classmethod
+    def of(cls, field: Field, inner: Column, flip: Flip) -> Column:
+        """The same flip twice is none."""
+        if isinstance(inner, cls) and inner._flip == flip:
+            return RelabelledColumn(field, inner._inner)
+        return cls(field, inner, flip)
 
     def stored(self) -> Stored | None:
         stored = self._inner.stored()

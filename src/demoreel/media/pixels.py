@@ -8,6 +8,7 @@ import av
 import numpy as np
 from PIL import Image
 
+from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array
 
 FITS = ("stretch", "crop", "pad")
@@ -42,13 +43,16 @@ class Flip:
         flipped = av.VideoFrame(frame.width, frame.height, frame.format.name)
         flipped.color_range, flipped.colorspace = frame.color_range, frame.colorspace
         for source, target in zip(frame.planes, flipped.planes, strict=True):
-            self.apply(_plane_pixels(source), _plane_pixels(target))
+            pixels, out = _plane_pixels(source), _plane_pixels(target)
+            if self.horizontal and source.width % 8 == 0:
+                # Eight pixels at a time: a change of byte order reverses each group.
+                pixels, out = pixels.view(">u8"), out.view("<u8")
+            self.apply(pixels, out)
         return flipped
 
 
 def _plane_pixels(plane: av.video.plane.VideoPlane) -> Array:
-    rows = np.frombuffer(memoryview(plane), np.uint8)[: plane.height * plane.line_size]
-    return rows.reshape(plane.height, plane.line_size)[:, : plane.width]
+    return plane_rows(plane)[:, : plane.width]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,79 @@
+"""Mirroring the aloha workload, with its preview video, against OpenCV's decode, flip and encode.
+
+The target is set against the route of ACT++'s script. A tuned form of it is timed as well.
+demoreel's time is the whole command's. The peer's imports are not counted.
+"""
+
+from functools import partial
+
+import av
+import h5py
+import numpy as np
+import simplejpeg
+
+import harness
+import workloads
+
+SEEN_BY = {"cam_left_wrist": "cam_right_wrist", "cam_right_wrist": "cam_left_wrist"}
+STEPS_PER_SCORED_FRAME = 20
+
+
+def linked(source, output):
+    """Both routes write beside the episodes, so each gets a folder of its own."""
+    output.mkdir()
+    for path in source.glob("episode_*.hdf5"):
+        (output / path.name).hardlink_to(path)
+    return output
+
+
+def psnr(output, episodes):
+    """Of a sample of the mirrored frames against the flipped originals. Checks the preview too."""
+    errors = []
+    for number in range(episodes):
+        with (
+            h5py.File(output / f"episode_{number}.hdf5") as old,
+            h5py.File(output / f"mirror_episode_{number}.hdf5") as new,
+        ):
+            steps = len(old["action"])
+            for name, rows in new["observations/images"].items():
+                originals = old["observations/images"][SEEN_BY.get(name, name)]
+                assert len(rows) == steps
+                for step in range(0, steps, STEPS_PER_SCORED_FRAME):
+                    wanted = simplejpeg.decode_jpeg(originals[step])[:, ::-1].astype(np.float32)
+                    errors.append(np.mean((simplejpeg.decode_jpeg(rows[step]) - wanted) ** 2))
+    with av.open(str(output / "episode_0_mirror_video.mp4")) as preview:
+        stream = preview.streams.video[0]
+        assert (stream.frames, stream.width, stream.height) == (steps, 3 * 640, 480)
+    return float(10 * np.log10(255**2 / max(np.mean(errors), 1e-9)))
+
+
+def main():
+    arguments = harness.parse_arguments(__doc__)
+    source = workloads.aloha(arguments.work, arguments.samples)
+    if arguments.quick:
+        source = workloads.aloha_recut(arguments.work, source, 2, 20)
+    episodes = len(list(source.glob("episode_*.hdf5")))
+
+    def demoreel(output):
+        folder = linked(source, output)
+        return harness.run_demoreel("mirror", "--dataset_dir", folder, "--num_episodes", episodes)
+
+    def opencv(flips, output):
+        folder = linked(source, output)
+        return harness.run_peer(workloads.PEER_TOOLS, "opencv_mirror.py", folder, episodes, flips)
+
+    with harness.scratch_folder(arguments.work) as scratch:
+        ours, peer, tuned = harness.compare(
+            {"demoreel": demoreel},
+            {"script": partial(opencv, "numpy"), "tuned script": partial(opencv, "opencv")},
+            scratch,
+            arguments.rounds,
+            lambda label, output: psnr(output, episodes),
+        ).values()
+    harness.verdict("times as fast as the script's route", peer.seconds / ours.seconds, least=10)
+    harness.verdict("peak MB a process", ours.peak_mb, most=300)
+    print(f"Against the tuned script: {tuned.seconds / ours.seconds:.2f} times as fast.")
+
+
+if __name__ == "__main__":
+    main()
