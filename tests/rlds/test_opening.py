@@ -66,7 +66,7 @@ def test_what_is_no_readable_dataset_is_named(tmp_path, convert):
         demoreel.open(tmp_path)
     with pytest.raises(DemoreelError, match="does not exist"):
         demoreel.open(tmp_path / "typo")
-    with pytest.raises(UsageError, match=r"^s3:// addresses are not supported\. Use a local"):
+    with pytest.raises(UsageError, match="no user, password"):
         demoreel.open("s3://key:secret@bucket/data")
     with pytest.raises(DemoreelError, match="is a lerobot dataset"):
         demoreel.open(convert(sources.toy(tmp_path)).root)
