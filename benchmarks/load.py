@@ -97,8 +97,8 @@ def cache_rows(source, peer_rate, scratch, seconds, choice):
         built = harness.run_demoreel("cache", source, folder, *options)
         os.sync()
         rate = measure(
-            f"aloha from a {store} cache at 224x224: {folder_bytes(folder) / 1e6:,.0f} MB, built in "
-            f"{built.seconds:.1f} s with at most {built.peak_bytes / 1e6:.0f} MB a process",
+            f"aloha from a {store} cache at 224x224: {folder_bytes(folder) / 1e6:,.0f} MB, "
+            f"built in {built.seconds:.1f} s, at most {built.peak_bytes / 1e6:.0f} MB a process",
             1,
             {
                 "Loader": partial(ours, seconds, "lerobot", "aloha", folder),

@@ -1,4 +1,4 @@
-"""robomimic's SequenceDataset, and a Zarr buffer as unified-world-model lays it out and reads it."""
+"""robomimic's SequenceDataset, and a Zarr buffer in the layout of unified-world-model."""
 
 import h5py
 import numcodecs

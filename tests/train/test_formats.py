@@ -1,5 +1,6 @@
 """Windows over real files, in the situations that have tripped other loaders."""
 
+import gc
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ import pytest
 import demoreel
 from demoreel import DamagedDataError, Loader, UsageError, Windows
 from demoreel.media import video_decoding
+from demoreel.storage import parquet_rows
 from demoreel.train import open_episodes
 from support import hdf5_files
 from support.painted import read_paint
@@ -175,17 +177,18 @@ def many_videos(folder, count):
 @pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors in /proc")
 def test_memory_and_descriptors_level_off_on_thousands_of_videos(tmp_path, monkeypatch):
     monkeypatch.setattr(open_episodes, "HELD_BYTES", 1 << 20)
+    monkeypatch.setattr(parquet_rows, "_CACHED_BYTES", 100_000)
     windows = Windows(demoreel.open(many_videos(tmp_path / "set", 512)), list("abcd"), skip=(1, 0))
     batches = iter(Loader(windows, 16, shuffle=True, workers=0))
     descriptors, blocks = [], []
     for _ in range(4):
         assert sum(len(batch["step"]) for batch in islice(batches, 8)) == 128
         descriptors.append(len(os.listdir("/proc/self/fd")))  # noqa: PTH208
+        gc.collect()
         blocks.append(sys.getallocatedblocks())
-    print(descriptors, blocks)
     assert descriptors[-1] <= descriptors[0] + 8
-    # Keeping even ten objects for each of the last 512 files would show.
-    assert blocks[-1] - blocks[-2] < 5000
+    # Keeping one object for each of the last 512 files would show.
+    assert blocks[-1] - blocks[-2] < 500
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors in /proc")
@@ -197,5 +200,4 @@ def test_descriptors_level_off_on_mapped_files(tmp_path):
         shutil.copyfile(first, tmp_path / f"episode_{number}.hdf5")
     batches = iter(Loader(Windows(demoreel.open(tmp_path), ["top"]), 80, workers=0))
     descriptors = [len(os.listdir("/proc/self/fd")) for _ in batches]  # noqa: PTH208
-    print(descriptors)
     assert descriptors[-1] <= descriptors[-2] + 8

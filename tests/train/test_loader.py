@@ -34,6 +34,11 @@ def test_a_permutation_takes_every_value_once(count, seed):
     assert sorted(Permutation(count, seed)(np.arange(count))) == list(range(count))
 
 
+def test_a_position_gives_one_value_alone_or_among_others():
+    shuffle = Permutation(70_001, 5)
+    assert shuffle(np.arange(200)).tolist() == [shuffle.at(position) for position in range(200)]
+
+
 def test_a_permutation_is_as_mixed_as_a_drawn_one():
     firsts = np.array([Permutation(10, seed)(np.arange(2)) for seed in range(900)])
     counts = np.bincount(firsts[:, 0] * 10 + firsts[:, 1], minlength=100)[

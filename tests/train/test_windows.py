@@ -53,7 +53,7 @@ def test_any_window_is_what_a_plain_loop_gives(lengths, offsets, before, after):
 
 
 def test_diffusion_policys_recorded_padding():
-    windows = Windows(counting(5), {"x": range(-1, 3)}, skip=(0, 0))
+    windows = Windows(counting(5), {"x": range(-1, 3)})
     assert ["".join(map(str, s["x"] - 1)) for s in windows] == [
         "0012",
         "0123",
@@ -147,6 +147,12 @@ def test_there_is_no_index_for_each_sample(monkeypatch):
     tracemalloc.stop()
     assert len(windows) == 3 * 10**9
     assert peak < 1e6
+
+
+def test_an_episode_that_is_shorter_than_stated_is_not_padded_in_silence(monkeypatch):
+    monkeypatch.setattr(MemorySource, "lengths", lambda *_: [5])
+    with pytest.raises(DamagedDataError, match="episode 0: it has 3 steps, and had 5"):
+        Windows(counting(3), {"x": [0, 2]})[2]
 
 
 def test_what_is_held_stays_under_its_ceiling(monkeypatch):

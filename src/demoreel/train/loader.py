@@ -69,6 +69,11 @@ class Loader:
                 "Loader takes Windows or a Mixture first, such as "
                 "demoreel.Windows(dataset, {'action': range(16)})."
             )
+        if type(samples).__getitem__ is not Samples.__getitem__:
+            raise UsageError(
+                f"Loader reads whole batches, and would not call {type(samples).__name__}'s own "
+                "__getitem__. Pass that work as transform= instead."
+            )
         self.samples = samples
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self._shuffle, self._drop_last, self._transform = bool(shuffle), drop_last, transform

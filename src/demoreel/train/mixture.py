@@ -24,7 +24,7 @@ DIMENSION_SUFFIX = "_dim_is_pad"
 _INTERLEAVING, _WITHIN_SOURCE = 2, 3
 _BOOL = np.dtype(bool)
 
-_permutation = lru_cache(maxsize=256)(Permutation)
+_permutation = lru_cache(maxsize=1024)(Permutation)
 
 
 class Mixture(Samples):
@@ -78,11 +78,10 @@ class Mixture(Samples):
         for owner in np.unique(owners).tolist():
             chosen = np.flatnonzero(owners == owner)
             share, size = int(self._shares[owner]), len(self.sources[owner])
-            drawn = slots[chosen] - (int(self._ends[owner]) - share) + epoch * share
-            laps, own = np.divmod(drawn, size)
-            for lap in np.unique(laps).tolist():
-                shuffle = _permutation(size, self._seed, _WITHIN_SOURCE, owner, lap)
-                own[laps == lap] = shuffle(own[laps == lap])
+            shift = (epoch + 1) * share - int(self._ends[owner])
+            laps = (divmod(slot + shift, size) for slot in slots[chosen].tolist())
+            seeds = (self._seed, _WITHIN_SOURCE, owner)
+            own = np.array([_permutation(size, *seeds, lap).at(place) for lap, place in laps])
             yield owner, chosen, own
 
     def _place(self, index: int, epoch: int) -> Place:

@@ -14,6 +14,7 @@ from demoreel.contract.outputs import Output
 from demoreel.model.column import Array, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, Place
 from demoreel.train.fields import PICTURES
 
 HELD_BYTES = 256 << 20
@@ -35,13 +36,14 @@ class OpenEpisodes:
     The oldest episodes go first: under shuffling, recent use says nothing about the next.
     """
 
-    def __init__(self, dataset: Dataset, outputs: Sequence[Output]) -> None:
+    def __init__(self, dataset: Dataset, outputs: Sequence[Output], lengths: Array) -> None:
         self._dataset = dataset
+        self._lengths = lengths
         self._outputs = outputs
         self._reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._dataset, self._outputs)
+        return type(self), (self._dataset, self._outputs, self._lengths)
 
     def sources(self, position: int) -> list[Source]:
         """One for each output."""
@@ -59,6 +61,10 @@ class OpenEpisodes:
 
     def _open(self, position: int) -> list[Source]:
         episode = self._dataset[position]
+        if episode.length != self._lengths[position]:
+            place = Place(self._dataset.folder / episode.origin.file, episode.origin.episode)
+            problem = f"it has {episode.length:,} steps, and had {self._lengths[position]:,}"
+            raise DamagedDataError(place, problem, "Open the dataset again if it has changed.")
         opened = [self._source(episode, output) for output in self._outputs]
         sources, size = [source for source, _ in opened], sum(size for _, size in opened)
         with self._lock:

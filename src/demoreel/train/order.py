@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from demoreel.model.column import Array
 
 _ROUNDS = 8
 _FEWEST_HALF_BITS = 2
-# The constants of the SplitMix64 finaliser.
-_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_FOLD = np.uint64(29)
+_FEW = 16
+"""Up to this many values, Python's integers are quicker than NumPy's calls."""
+# The multipliers of the SplitMix64 finaliser.
+_FIRST, _SECOND = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_WORD = (1 << 64) - 1
 
 
 class Permutation:
@@ -20,26 +24,34 @@ class Permutation:
     """
 
     def __init__(self, count: int, *seeds: int) -> None:
-        self._count = np.uint64(count)
-        half = max(_FEWEST_HALF_BITS, ((count - 1).bit_length() + 1) // 2)
-        self._half, self._rest = np.uint64(half), np.uint64(64 - half)
-        self._mask = np.uint64((1 << half) - 1)
-        self._keys = seed_sequence(*seeds).generate_state(_ROUNDS, np.uint64)
+        self._count = count
+        self._half = max(_FEWEST_HALF_BITS, ((count - 1).bit_length() + 1) // 2)
+        self._keys = seed_sequence(*seeds).generate_state(_ROUNDS, np.uint64).tolist()
 
     def __call__(self, positions: Array) -> Array:
-        values = self._scramble(positions.astype(np.uint64))
-        outside = np.flatnonzero(values >= self._count)
-        while outside.size:
-            values[outside] = self._scramble(values[outside])
-            outside = outside[values[outside] >= self._count]
+        values = positions.astype(np.uint64)
+        unplaced = np.arange(len(values))
+        while len(unplaced) > _FEW:
+            values[unplaced] = self._scramble(values[unplaced])
+            unplaced = unplaced[values[unplaced] >= self._count]
+        values[unplaced] = [self.at(value) for value in values[unplaced].tolist()]
         return values.astype(np.int64)
 
-    def _scramble(self, values: Array) -> Array:
-        left, right = values >> self._half, values & self._mask
+    def at(self, position: int) -> int:
+        value: int = self._scramble(position)
+        while value >= self._count:
+            value = self._scramble(value)
+        return value
+
+    def _scramble(self, values: Any) -> Any:
+        """Of one integer, or of an array of uint64."""
+        half = self._half
+        left, right = values >> half, values & ((1 << half) - 1)
         for key in self._keys:
-            mixed = (right + key) * _FIRST
-            left, right = right, left ^ ((mixed ^ (mixed >> _FOLD)) * _SECOND >> self._rest)
-        return np.asarray(left << self._half | right)
+            mixed = (right + key) * _FIRST & _WORD
+            mixed = (mixed ^ (mixed >> 29)) * _SECOND & _WORD
+            left, right = right, left ^ (mixed >> (64 - half))
+        return left << half | right
 
 
 def seed_sequence(seed: int, *path: int) -> np.random.SeedSequence:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -26,6 +27,7 @@ from demoreel.train.samples import PAD_SUFFIX, Arrays, Samples
 
 INSTRUCTION, EPISODE, STEP = "instruction", "episode", "step"
 _INTEGER = Slot((), np.dtype(np.int64))
+_QUIETLY_SCANNED_BYTES = 8 << 30
 _REMEDY = "Restore the file from a good copy, or leave the episode out with demoreel.edit.select."
 
 
@@ -118,8 +120,8 @@ class Windows(Samples):
             if field.is_text and field.shape in ((), (1,)) and not self._has_instruction:
                 outputs.append(Output.renamed(INSTRUCTION, field))
                 self._has_instruction = True
-        self._episodes = OpenEpisodes(dataset, outputs)
         self._lengths = _checked_lengths(dataset, outputs)
+        self._episodes = OpenEpisodes(dataset, outputs, self._lengths)
         self._numbers = np.asarray(dataset.numbers, np.int64)
         first, last = np.max([skip, *(window.reach.margins for window in self._windows)], axis=0)
         counts = np.maximum(self._lengths - first - last, 0)
@@ -293,7 +295,11 @@ def _checked_lengths(dataset: Dataset, outputs: Sequence[Output]) -> Array:
         for damage in dataset.source.find_damage(dataset.numbers):
             if damage.place.field in used:
                 raise damage
-        lengths = dataset.source.lengths(dataset.numbers, sys.maxsize)
+        lengths = dataset.source.lengths(dataset.numbers, _QUIETLY_SCANNED_BYTES)
+        if lengths is None:
+            text = f"{dataset.path} does not state its episodes' lengths, so they are counted now"
+            warnings.warn(f"{text}. That reads all of it, once.", stacklevel=3)
+            lengths = dataset.source.lengths(dataset.numbers, sys.maxsize)
     except DamagedDataError as error:
         raise _for_training(error) from None
     if lengths is None:
