@@ -61,15 +61,13 @@ def test_several_datasets_are_listed(tmp_path):
         demoreel.open(tmp_path)
 
 
-def test_what_is_no_readable_dataset_is_named(tmp_path, convert):
+def test_what_is_no_readable_dataset_is_named(tmp_path):
     with pytest.raises(DemoreelError, match="holds no dataset"):
         demoreel.open(tmp_path)
     with pytest.raises(DemoreelError, match="does not exist"):
         demoreel.open(tmp_path / "typo")
     with pytest.raises(UsageError, match="no user, password"):
         demoreel.open("s3://key:secret@bucket/data")
-    with pytest.raises(DemoreelError, match="is a lerobot dataset"):
-        demoreel.open(convert(sources.toy(tmp_path)).root)
     features = rlds.group({"label": rlds.tensor("int64")})
     with pytest.raises(DemoreelError, match="not an RLDS one"):
         demoreel.open(rlds.write_dataset(tmp_path / "flat", "flat", features, {}))

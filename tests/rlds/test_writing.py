@@ -153,6 +153,11 @@ def test_float64_and_awkward_fields(tmp_path):
     assert "language_instruction is empty; give one with --task" in said(report)
 
 
+def test_a_scalar_part_of_the_state_can_be_joined(tmp_path):
+    write(memory.in_memory([{"obs/grip": [0.5], "obs/pose": [[1, 2]]}]), tmp_path / "out")
+    assert bare(tmp_path / "out")[0]["observation/grip"][:].tolist() == [[0.5]]
+
+
 def test_a_name_may_be_both_a_value_and_a_group(tmp_path):
     write(
         memory.in_memory([{"a": [1], "a/b": [2], "a/b/c": [3]}]), tmp_path / "out", names="source"

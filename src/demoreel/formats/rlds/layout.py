@@ -133,9 +133,12 @@ def _outputs(dataset: Dataset, options: WriteOptions) -> Iterator[Output]:
         is_twin = any(name == output.field.name for output in usual)
         # Keys are not file names, so those that differ only in case may stay.
         unique = options.native and not is_twin
-        yield Output.renamed(
-            name if unique else names.claim(f"{name}_exact" if is_twin else name), field
-        )
+        name = name if unique else names.claim(f"{name}_exact" if is_twin else name)
+        # OpenVLA joins state keys along an axis that a scalar lacks.
+        if field.role is Role.STATE and can_join(field) and not (field.shape or options.native):
+            yield Output.joined(name, [field], field.dtype)
+        else:
+            yield Output.renamed(name, field)
 
 
 def _why_not_held(field: Field) -> str | None:

@@ -165,7 +165,12 @@ def _outputs(dataset: Dataset, options: WriteOptions, known: Mapping[str, Any]) 
         name = safe_level(source.name.replace("/", ".")) if keeps_names else short_name(source)
         name = source.name if f"data/{source.name}" in known else name
         is_twin = name in names and name in _VECTOR_KEYS.values()
-        yield Output.renamed(names.claim(f"{name}_exact" if is_twin else name), source)
+        name = names.claim(f"{name}_exact" if is_twin else name)
+        # UMI joins its gripper's width to the pose, along an axis that a scalar lacks.
+        if source.role in _VECTOR_KEYS and not (source.shape or options.native):
+            yield Output.joined(name, [source], source.dtype)
+        else:
+            yield Output.renamed(name, source)
 
 
 def _plan(output: Output, known: Mapping[str, Mapping[str, Any]], dataset: Dataset) -> ArrayPlan:
