@@ -46,6 +46,7 @@ from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import can_join
+from demoreel.model.stored import EncodedImages
 
 _VELOCITY = "observations/qvel"
 _KNOWN_VECTORS = {
@@ -220,19 +221,25 @@ def _copied(dataset: Dataset, cameras: Sequence[Output]) -> set[str]:
         with suppress(DamagedDataError):
             episode = dataset[position]
             columns = [camera.column(episode) for camera in cameras if camera.is_in(episode)]
-            found = [(column.field, column.image_files(swapped=True)) for column in columns]
+            found = [(column.field, _own_files(column)) for column in columns]
             return {field.name for field, files in found if files and _fits(files[0], field)}
     return set()
 
 
 def _jpeg_files(column: Column, level: int) -> Iterator[bytes]:
     """With red and blue exchanged. What cannot be copied is decoded, which names any damage."""
-    files = column.image_files(swapped=True)
+    files = _own_files(column)
     if files is None:
         yield from (encode_jpeg(frame, level, swapped=True) for frame in column)
         return
     for step, data in enumerate(files):
         yield data if _fits(data, column.field) else encode_jpeg(column[step], level, swapped=True)
+
+
+def _own_files(column: Column) -> Sequence[bytes] | None:
+    stored = column.stored()
+    usable = isinstance(stored, EncodedImages) and not stored.remade
+    return column.image_files(swapped=True) if usable else None
 
 
 def _fits(data: bytes, field: Field) -> bool:

@@ -6,12 +6,14 @@ for their offsets, and rows are then read without it.
 
 from __future__ import annotations
 
+import copy
 import math
 import mmap
 import zlib
 from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -42,19 +44,18 @@ _maps: WeakValueDictionary[SourceFile, mmap.mmap] = WeakValueDictionary()
 
 
 class StoredArray:
-    """Holds no handle. `member` picks one part of a compound type."""
+    """Holds no handle."""
 
     def __init__(self, file: Hdf5File, path: bytes, identifier: Any, offsets_hold: bool) -> None:
         self.file, self.path = file, path
-        self.member: str | None = None
+        self._member: str | None = None
         self._chunks: tuple[int, ...] | None = None
         self._filters: tuple[int, ...] = ()
         self._chunk_table: Array | None = None
         # Only data that is contiguous, and in this very file, has an offset.
         offset = identifier.get_offset()
         plain = (offset is not None or self._inspect(identifier)) and offsets_hold
-        stored_type = identifier.get_type()
-        self.dtype, inner, usual = _numpy_type(stored_type)
+        self.dtype, inner, usual = _numpy_type(identifier.get_type().encode())
         self.shape: tuple[int, ...] = (*_shape(identifier), *inner)
         self._direct = plain and usual and self.row_bytes > 0
         self._offset: int | None = offset if self._direct else None
@@ -87,6 +88,12 @@ class StoredArray:
                 if not any(place.exists() for place in places):
                     problem = f"{name} is made from {other}, which is missing"
                     raise DamagedDataError(Place(self.file.path), problem)
+
+    def part(self, member: str) -> StoredArray:
+        """One member of a compound type."""
+        part, dtype = copy.copy(self), self.dtype[member]
+        part._member, part.dtype, part.shape = member, dtype.base, (*self.shape, *dtype.shape)
+        return part
 
     @property
     def rows(self) -> int:
@@ -138,6 +145,10 @@ class StoredArray:
         """One row's bytes."""
         if self._offset is not None:
             return self._bytes(self._offset + index * self.row_bytes, self.row_bytes, place)
+        if self._chunks and self._chunks[0] == 1 and self._holds_plain_rows:
+            offset, size, _ = self._table(self._chunks, place)[index].ravel().tolist()
+            if size == self.row_bytes:
+                return self._bytes(offset, size, place)
         rows = self.read(index, index + 1, place)
         return bytes(rows[0]) if self.dtype.kind == "O" else rows.tobytes()
 
@@ -187,7 +198,7 @@ class StoredArray:
         first = start // height
         table = self._table(chunks, place)[first : -(-stop // height)]
         plain = self._holds_plain_rows
-        for index in np.ndindex(table.shape[:-1]):
+        for index in product(*map(range, table.shape[:-1])):
             offset, size, skipped = table[index].tolist()
             top = (first + index[0]) * height
             low, high = max(top, start), min(top + height, stop)
@@ -255,7 +266,7 @@ class StoredArray:
         if self.file.follow_links:
             access.set_efile_prefix(b"${ORIGIN}")
         dataset = h5py.Dataset(h5d.open(file.id, self.path, access))
-        return dataset if self.member is None else dataset.fields(self.member)
+        return dataset if self._member is None else dataset.fields(self._member)
 
 
 # Readers that go through several columns in step each find their last window here.
@@ -273,8 +284,10 @@ def _shape(identifier: Any) -> tuple[int, ...]:
     return (0,) if shape is None else tuple(shape)
 
 
-def _numpy_type(stored: Any) -> tuple[np.dtype[Any], tuple[int, ...], bool]:
+@lru_cache(maxsize=256)
+def _numpy_type(encoded: bytes) -> tuple[np.dtype[Any], tuple[int, ...], bool]:
     """The dtype, the shape of an array type, and whether NumPy lays it out as the file does."""
+    stored = h5t.decode(encoded)
     try:
         dtype = stored.dtype
     except (TypeError, ValueError):

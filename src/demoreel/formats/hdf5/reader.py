@@ -36,7 +36,7 @@ from demoreel.storage.source_file import is_remote
 EPISODE_ARRAYS = "episode_arrays"
 """In `Dataset.attrs`: the episode attributes that are arrays directly in the episode's group."""
 
-_SURVEYED, _SURVEYED_REMOTELY = 128, 4
+_SURVEYED, _SURVEYED_REMOTELY = 48, 4
 
 
 class _MixedKindsError(DemoreelError):

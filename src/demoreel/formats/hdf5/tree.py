@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -197,6 +196,4 @@ def _parts(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
     if not array.dtype.names:
         yield name, array
     for member in array.dtype.names or ():
-        part, dtype = copy.copy(array), array.dtype[member]
-        part.member, part.dtype, part.shape = member, dtype.base, (*array.shape, *dtype.shape)
-        yield f"{name}/{member}", part
+        yield f"{name}/{member}", array.part(member)
