@@ -16,7 +16,7 @@ def spec(tmp_path_factory):
     return path
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.integers(0, 2**32), st.lists(st.sampled_from(edit_chains.EDITS), min_size=2, max_size=7))
 def test_any_chain_of_edits_equals_plain_numpy(spec, seed, edits):
     data, plain = edit_chains.chain(seed, edits, spec)

@@ -24,6 +24,14 @@ def test_drop_takes_endings_and_patterns_and_mends_the_vectors():
     assert list(data.schema.vectors) == [Role.ACTION]
 
 
+def test_an_ending_that_two_fields_have_is_not_guessed_at():
+    data = in_memory([{"observation.state": [1.0], "extra.state": [1.0], "action": [1.0]}])
+    with pytest.raises(UsageError, match="names several fields"):
+        edit.drop(data, "state")
+    with pytest.raises(UsageError, match=r"observation\.state, extra\.state, action"):
+        edit.drop(data, "speed")
+
+
 def test_rename_keeps_the_role_the_place_and_the_vector():
     data = edit.rename(numbered(), {"top": "front", "observation/state": "joints"})
     assert list(data.schema)[:3] == ["observation/front", "observation/wrist", "joints"]

@@ -1,7 +1,7 @@
 import pytest
 
 from demoreel import UsageError, edit
-from support.memory import numbered
+from support.memory import in_memory, numbered
 from support.outputs import notes_of
 
 WANTED = ["task 0", "pick, then plié", "task 2", "wipe"]
@@ -62,6 +62,8 @@ def test_ranges_and_replacements(tmp_path):
         ("episode,task\n4,a\n", "no episode 4"),
         ('episode,task\n1,"a\n2,b\n', "line 2: a quote is not closed"),
         ("episode,task\n1,plié\n".encode("cp1252"), "Save it as UTF-8"),
+        ("episode,task\n#N/A,a\n", "'#N/A' is not an episode"),
+        ("old,new\ntsak 0,a\n", "no episode has the instruction 'tsak 0'"),
         ("a,b\nc,d\n", "no heading"),
         ("", "no instruction"),
         ('{"1": 5}', "not an instruction"),
@@ -71,6 +73,21 @@ def test_ranges_and_replacements(tmp_path):
 def test_files_that_could_be_misread_are_refused(tmp_path, content, message):
     with pytest.raises(UsageError, match=message):
         from_file(tmp_path, content)
+
+
+def test_a_text_that_replaces_nothing_gets_a_warning():
+    data = edit.set_tasks(numbered(), {"task 2": "a", "tsak 1": "b"})
+    assert notes_of(data) == "no episode has the instruction 'tsak 1'"
+
+
+def test_groots_copy_of_the_task_changes_with_it_and_other_wordings_get_a_warning():
+    copy = "annotation.human.action.task_description"
+    episode = {"instruction": ["left"], copy: ["left"], "instruction_2": ["left"]}
+    data = in_memory([episode | {"action": [[0.0] * 14]}])
+    changed = edit.set_task(data, "wipe")
+    assert [changed[0][name][0] for name in episode] == ["wipe", "wipe", "left"]
+    assert "instruction_2 still goes with the old" in notes_of(changed, "warning")
+    assert [edit.mirror(data, "aloha")[0][name][0] for name in episode] == ["right"] * 3
 
 
 def test_a_dataset_without_instructions_gets_the_field(convert):

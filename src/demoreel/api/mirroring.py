@@ -73,7 +73,7 @@ def mirror_files(
         if index == 0 and mirrored.schema.with_role(Role.CAMERA):
             tasks.append(_Task(mirrored, folder / f"episode_{number}_mirror_video.mp4", None))
         tasks.append(_Task(mirrored, folder / f"mirror_episode_{number}.hdf5", options))
-        notes += _writer(mirrored, options).notes
+        notes += [*_writer(mirrored, options).notes, *mirrored[0].notes]
     if not overwrite and (present := [task for task in tasks if os.path.lexists(task.path)]):
         text = f"left as found: {counted(len(present), 'file')}, such as {present[-1].path.name}"
         notes.append(Note("warning", f"{text}; --overwrite writes them again"))
@@ -185,7 +185,7 @@ def _write_video(dataset: Dataset, path: Path) -> None:
     # Flipping each finished row costs a tenth of flipping its JPEGs, so that flip is undone.
     episode = next(episode for episode in edit.flip_horizontal(dataset) if episode.length)
     cameras = sorted(f.name for f in dataset.schema.with_role(Role.CAMERA) if f.name in episode)
-    rows = map(Flip(horizontal=True).apply_to_frame, side_by_side_frames(episode, cameras[::-1]))
+    rows = Flip(horizontal=True).apply_to_frames(side_by_side_frames(episode, cameras[::-1]))
     write_h264(path, rows, dataset.fps or _ASSUMED_FPS, draft=True)
 
 

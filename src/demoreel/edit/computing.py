@@ -17,6 +17,7 @@ from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import WrappedSource, recorded
 from demoreel.edit.naming import (
     Names,
+    find_field,
     listed,
 )
 from demoreel.edit.side_files import follow_values, forget_layout
@@ -43,7 +44,7 @@ def compute(
     pictures are never held whole. A lambda will do: it travels by cloudpickle.
     """
     schema, portable = dataset.schema, _Portable(function)
-    used = None if inputs is None else [schema.find(n, Role.OTHER).name for n in listed(inputs)]
+    used = None if inputs is None else [find_field(schema, n).name for n in listed(inputs)]
     if used == []:
         raise UsageError(f"Computing {name} needs at least one input, or inputs=None.")
     tried = next((e for e in dataset if e.length and all(n in e for n in used or ())), None)

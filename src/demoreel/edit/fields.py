@@ -11,12 +11,12 @@ import numpy as np
 from demoreel.contract.outputs import holds_exactly
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, is_picture, listed
+from demoreel.edit.naming import Names, find_field, is_picture, listed
 from demoreel.edit.side_files import follow_names
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Field, Role
+from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector
 from demoreel.model.views import JoinedColumn, RelabelledColumn
@@ -40,7 +40,7 @@ def drop(dataset: Dataset, fields: Names) -> Dataset:
 
 def matching(schema: Schema, item: str) -> list[str]:
     patterned = [name for name in schema if item not in schema and fnmatchcase(name, item)]
-    return patterned or [schema.find(item, Role.OTHER).name]
+    return patterned or [find_field(schema, item).name]
 
 
 def rename(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
@@ -51,7 +51,7 @@ def rename(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
     """
     moves: dict[str, str] = {}
     for old, new in names.items():
-        found = dataset.schema.find(old, Role.OTHER).name
+        found = find_field(dataset.schema, old).name
         if not new.strip() or not new.isprintable() or found in moves:
             raise UsageError(f"--rename needs one new name for {found}, as in {old}=NEW.")
         moves[found] = new if set(new) & set("./") else found.removesuffix(old) + new
@@ -76,7 +76,7 @@ def renamed(dataset: Dataset, moves: Mapping[str, str]) -> Dataset:
 
 def join(dataset: Dataset, name: str, parts: Names) -> Dataset:
     """Replace `parts` by one vector called `name`: flattened, and joined in this order."""
-    fields = [dataset.schema.find(part, Role.OTHER) for part in listed(parts)]
+    fields = [find_field(dataset.schema, part) for part in listed(parts)]
     names = tuple(field.name for field in fields)
     if not fields or (name in dataset.schema and name not in names):
         raise UsageError(f"Joining needs at least one part, and a name that {name} does not have.")

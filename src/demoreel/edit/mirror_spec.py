@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from demoreel.edit.fields import matching
-from demoreel.edit.naming import is_picture
+from demoreel.edit.naming import find_field, is_picture
 from demoreel.edit.reflections import KINDS, PLANES, reflection_signs
 from demoreel.edit.user_files import UserPath, check_version
 from demoreel.model.errors import UsageError
@@ -63,7 +63,7 @@ def _resolve(name: str, content: dict[str, Any], schema: Schema) -> MirrorSpec:
 
     values: dict[str, Mirroring] = {}
     for key, table in _tables(content.get("fields", {}), ""):
-        found = schema.find(key, Role.OTHER)
+        found = find_field(schema, key)
         mirroring = _mirroring(found, {"plane": content.get("plane")} | table)
         for each in (found.name, partners.get(found.name, found.name)):
             if values.setdefault(each, mirroring) != mirroring:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from demoreel.model.errors import UsageError
@@ -30,6 +31,12 @@ def listed(names: Names) -> list[str]:
     if not isinstance(names, str):
         return list(names)
     return [item.strip() for item in _ITEM.findall(names) if item.strip()]
+
+
+def find_field(schema: Schema, name: str) -> Field:
+    """As `Schema.find`, with no role preferred."""
+    alike = Schema(replace(field, role=Role.OTHER) for field in schema.values())
+    return schema[alike.find(name, Role.OTHER).name]
 
 
 def last_level(field: Field) -> str:

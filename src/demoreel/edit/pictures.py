@@ -118,15 +118,15 @@ def resize(
         if source.shape[:2] == (height, width):
             continue
         colour = source.role is Role.CAMERA and source.dtype == np.uint8
+        change = Resize(height, width, fit, nearest=not colour)
         field = replace(
             source,
             shape=(height, width, *source.shape[2:]),
             # Depth and masks stay lossless files. A camera's new form is the writer's choice.
             encoded=source.encoded and not colour and fits_lossless_file(source),
-            video=False,
+            video=source.video and change.takes_frames,
         )
-        change = Resize(height, width, fit, nearest=not colour)
-        rules.append(Rule(field, (source.name,), partial(ResizedColumn, change=change)))
+        rules.append(Rule(field, (source.name,), partial(ResizedColumn, resize=change)))
     if not rules:
         return dataset
     names = [rule.field.name for rule in rules]

@@ -50,7 +50,7 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
     flags = {f.name: list(range(f.size)) for f in numeric if _is_ending(f)}
     if rewards or flags:
         said = [f"{name} is the sum" for name in rewards] + [
-            f"{name} the largest" for name in flags
+            f"{name} is set if any is" for name in flags
         ]
         notes.append(
             Note("note", f"over the steps that each kept one stands for, {', '.join(said)}")

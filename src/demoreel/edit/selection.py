@@ -75,9 +75,23 @@ def keep(dataset: Dataset, positions: Sequence[int], edit: Mapping[str, Any]) ->
 
 def checked_numbers(dataset: Dataset, numbers: Iterable[int], named_by: str = "") -> set[int]:
     """Refuse a number that is no episode's, unless an earlier edit may have left it out."""
-    if any(edit["edit"] in _CHOOSING for edit in dataset.edits):
+    if is_narrowed(dataset):
         return set(numbers)
     return _existing(numbers, source_numbers(dataset), f"{dataset.path}{named_by}")
+
+
+def is_narrowed(dataset: Dataset) -> bool:
+    return any(edit["edit"] in _CHOOSING for edit in dataset.edits)
+
+
+def instructions_of(dataset: Dataset, position: int) -> set[str] | None:
+    """None for a damaged episode."""
+    names = [field.name for field in dataset.schema.with_role(Role.INSTRUCTION)]
+    try:
+        episode = dataset[position]
+        return {text for name in names if name in episode for text in np.ravel(episode[name][:])}
+    except DamagedDataError:
+        return None
 
 
 def parse_numbers(episodes: str | Iterable[int], option: str) -> Iterator[int]:
@@ -120,16 +134,11 @@ def _matching(dataset: Dataset, pattern: str) -> list[int]:
         raise UsageError(
             f"--task-matches cannot read {pattern!r} ({error}). Give a regular expression."
         ) from error
-    names = [field.name for field in dataset.schema.with_role(Role.INSTRUCTION)]
-    if not names:
+    if not dataset.schema.with_role(Role.INSTRUCTION):
         raise UsageError(f"--task-matches needs instructions, and {dataset.path} has none.")
 
     def matches(position: int) -> bool:
-        try:
-            episode = dataset[position]
-            texts = {t for name in names if name in episode for t in np.ravel(episode[name][:])}
-        except DamagedDataError:
-            return True
-        return any(map(expression.search, texts))
+        texts = instructions_of(dataset, position)
+        return texts is None or any(map(expression.search, texts))
 
     return list(filter(matches, range(len(dataset))))

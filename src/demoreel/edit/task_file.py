@@ -28,6 +28,8 @@ _DELIMITERS = ",;\t|"
 # `3`, `3.0` from a spreadsheet, `episode_3.hdf5`, `demo_3`.
 _NUMBER = re.compile(r"(?:(?:episode|demo|ep)[_ -]?)?([0-9]{1,18})(?:[.,]0{1,2}|\.hdf5)?", re.I)
 _RANGES = re.compile(r"[0-9]+\s*-\s*[0-9]+(\s*,\s*[0-9]+(\s*-\s*[0-9]+)?)*")
+# Not a spreadsheet's `#N/A`, which stands where an episode should.
+_COMMENT = re.compile(r"#+(\s|$)")
 _LAYOUT = "Give the columns episode and task, or old and new."
 
 Entry = tuple[str, Any, Any, bool]
@@ -105,7 +107,7 @@ def _table_entries(text: str, path: UserPath) -> Iterator[Entry]:
     for line, cells in _rows(text, delimiter, path):
         if (
             line < first_line
-            or cells[0].startswith("#")
+            or _COMMENT.match(cells[0])
             or _columns(cells) == (key, task, numbered)
         ):
             continue

@@ -13,7 +13,7 @@ import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.mapped import WrappedSource, recorded, source_numbers
-from demoreel.edit.selection import checked_numbers
+from demoreel.edit.selection import checked_numbers, instructions_of, is_narrowed
 from demoreel.edit.task_file import read_tasks
 from demoreel.edit.user_files import UserPath
 from demoreel.model.column import Array, ArrayColumn, Column
@@ -27,6 +27,8 @@ from demoreel.model.views import ConstantColumn
 from demoreel.model.wording import number_ranges
 
 _NEW_FIELD = "language_instruction"
+# GR00T trains on `annotation.human.action.task_description` rather than on the task.
+_GROOT_COPY = "task_description"
 
 
 def set_task(dataset: Dataset, task: str) -> Dataset:
@@ -59,24 +61,45 @@ def set_tasks(dataset: Dataset, tasks: Mapping[int | str, str] | UserPath) -> Da
                 f"the instruction of episodes {number_ranges(unlisted, 8)} is not listed, so empty"
             )
             notes.append(Note("warning", text))
+    elif not is_narrowed(dataset) and (unused := _unused_texts(dataset, listed)):
+        text = f"no episode has the instruction {unused[0]!r}"
+        if len(unused) == len(listed):
+            raise UsageError(f"In {dataset.path}, {text}. Give whole texts, or episode numbers.")
+        more = f", nor {len(unused) - 1:,} others that are listed" if unused[1:] else ""
+        notes.append(Note("warning", text + more))
     digest = hashlib.sha256(ascii(sorted(map(repr, listed.items()))).encode()).hexdigest()
     edit |= {"entries": len(listed), "sha256": digest}
     return recorded(_with_tasks(dataset, None, listed), edit, notes)
+
+
+def _unused_texts(dataset: Dataset, listed: Mapping[int | str, str]) -> list[str]:
+    """Reads instructions only until each text to replace has been seen."""
+    unseen = {key for key in listed if isinstance(key, str)}
+    for position in range(len(dataset)):
+        if not unseen:
+            break
+        texts = instructions_of(dataset, position) or set()
+        unseen -= texts | {text.strip() for text in texts}
+    return sorted(unseen)
 
 
 def _with_tasks(dataset: Dataset, every: str | None, listed: Mapping[int | str, str]) -> Dataset:
     schema = dataset.schema
     name = UniqueNames(schema).claim(_NEW_FIELD)
     field = next(iter(schema.with_role(Role.INSTRUCTION)), Field(name, TEXT, (), Role.INSTRUCTION))
-    field = replace(field, optional=False)
+    copies = [f for f in schema.values() if _GROOT_COPY in f.name and f.is_text and not f.varies]
+    fields = {each.name: replace(each, optional=False) for each in (field, *copies)}
+    source = dataset.source
+    for each in fields.values():
+        source = _TaskSource(source, each, every, listed)
     notes = without_topic(dataset.notes, "task")
-    if stale := [other.name for other in language_fields(schema) if other.name != field.name]:
+    if stale := [other.name for other in language_fields(schema) if other.name not in fields]:
         text = f"{', '.join(stale)} still goes with the old instructions; --drop leaves it out"
         notes = tuple(dict.fromkeys([*notes, Note("warning", text)]))
     return replace(
         dataset,
-        source=_TaskSource(dataset.source, field, every, listed),
-        schema=Schema({**schema, field.name: field}.values(), schema.vectors),
+        source=source,
+        schema=Schema({**schema, **fields}.values(), schema.vectors),
         notes=notes,
     )
 
@@ -87,7 +110,7 @@ def language_fields(schema: Schema) -> list[Field]:
         field
         for field in schema.values()
         if field.role is Role.INSTRUCTION
-        or any(word in field.name.lower() for word in ("instruction", "language"))
+        or any(word in field.name.lower() for word in ("instruction", "language", _GROOT_COPY))
     ]
 
 

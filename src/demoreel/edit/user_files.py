@@ -47,7 +47,7 @@ def parse_json(text: str, path: UserPath) -> Any:
 
 
 def check_version(content: dict[str, Any], known: int, path: UserPath) -> None:
-    if content.get("version", known) != known:
+    if content.get("version", known) not in (known, str(known)):
         raise UsageError(
             f"{path} has version {content['version']!r}, and this demoreel reads version {known}. "
             "Upgrade demoreel."

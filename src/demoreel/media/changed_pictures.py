@@ -64,8 +64,15 @@ class _ChangedPictures(Column):
 
 
 class ResizedColumn(_ChangedPictures):
+    def __init__(self, field: Field, inner: Column, resize: Resize) -> None:
+        super().__init__(field, inner, resize)
+        self._resize = resize
+
     def stored(self) -> Stored | None:
-        return self._lossless_files() if self.field.encoded else None
+        if self.field.encoded:
+            return self._lossless_files()
+        stored = self._inner.stored() if self.field.video else None
+        return _ChangedClip(stored, self._resize) if isinstance(stored, VideoClip) else None
 
 
 class FlippedColumn(_ChangedPictures):
@@ -85,7 +92,7 @@ class FlippedColumn(_ChangedPictures):
     def stored(self) -> Stored | None:
         stored = self._inner.stored()
         if isinstance(stored, VideoClip):
-            return _FlippedClip(stored, self._flip)
+            return _ChangedClip(stored, self._flip)
         if stored is None or not len(self) or not self.field.encoded:
             return None
         first = stored.files[0]
@@ -113,13 +120,13 @@ class FlippedColumn(_ChangedPictures):
         return encode_like(data, pixels) if data.startswith(JPEG_MAGIC) else encode_lossless(pixels)
 
 
-class _FlippedClip(VideoClip):
-    def __init__(self, inner: VideoClip, flip: Flip) -> None:
+class _ChangedClip(VideoClip):
+    def __init__(self, inner: VideoClip, change: Flip | Resize) -> None:
         self._inner = inner
-        self._flip = flip
+        self._change = change
 
     def frames(self) -> Iterator[Any]:
-        return map(self._flip.apply_to_frame, self._inner.frames())
+        return self._change.apply_to_frames(self._inner.frames())
 
     def take(self, steps: Sequence[int]) -> VideoClip:
-        return _FlippedClip(self._inner.take(steps), self._flip)
+        return _ChangedClip(self._inner.take(steps), self._change)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import av
 import numpy as np
+from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
+from demoreel.media.frames import rgb_pixels
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array
 
 FITS = ("stretch", "crop", "pad")
 
+_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 _PLANAR_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p", "gbrp")
 
 
@@ -34,11 +39,14 @@ class Flip:
             out[...] = flipped
         return out
 
-    def apply_to_frame(self, frame: av.VideoFrame) -> av.VideoFrame:
+    def apply_to_frames(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
         """Plane by plane, so that YUV stays YUV."""
+        return map(self._flipped_frame, frames)
+
+    def _flipped_frame(self, frame: av.VideoFrame) -> av.VideoFrame:
         even = frame.width % 2 == 0 and frame.height % 2 == 0
         if not even or frame.format.name not in _PLANAR_FORMATS:
-            pixels = self.apply(frame.to_ndarray(format="rgb24"))
+            pixels = self.apply(rgb_pixels(frame, VideoReformatter()))
             return av.VideoFrame.from_ndarray(pixels, format="rgb24")
         flipped = av.VideoFrame(frame.width, frame.height, frame.format.name)
         flipped.color_range, flipped.colorspace = frame.color_range, frame.colorspace
@@ -82,6 +90,21 @@ class Resize:
             image = Image.fromarray(np.ascontiguousarray(pixels))
             target[...] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
         return out
+
+    @property
+    def takes_frames(self) -> bool:
+        """Cropping and padding would shift subsampled colour, as would an odd size."""
+        return self.fit == "stretch" and not (self.nearest or self.height % 2 or self.width % 2)
+
+    def apply_to_frames(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
+        """In their own pixel format, with the same kind of filter. Only if `takes_frames`."""
+        scaler = VideoReformatter()
+        for frame in frames:
+            resized = scaler.reformat(
+                frame, self.width, self.height, interpolation=Interpolation.BILINEAR, **_ONE_THREAD
+            )
+            resized.color_range, resized.colorspace = frame.color_range, frame.colorspace
+            yield resized
 
 
 def _middle(pixels: Array, height: int, width: int) -> Array:
