@@ -306,3 +306,17 @@ def test_convert_checks_the_login_first_and_keeps_its_output(hub, tmp_path, monk
     result = cli(*command, "--push-to-hub=lab/toy")
     assert result.stderr.endswith(f"repeat only the upload: demoreel push {out} lab/toy\n")
     assert len(demoreel.open(out)) == 4
+
+
+@pytest.mark.parametrize(("name", "format"), [("set.hdf5", "robomimic"), ("set", "zarr")])
+def test_other_formats_come_back_from_the_hub(hub, tmp_path, name, format):
+    local = written(tmp_path / name, [2, 3], format)
+    (tmp_path / "neighbour.txt").write_text("not part of it")
+    demoreel.push(local, "lab/set")
+    repo = hub.repos["lab/set"]
+    assert not repo.tags
+    assert "neighbour.txt" not in repo.files
+    address = repo.files["README.md"].decode().split("demoreel.open('")[1].partition("'")[0]
+    back = demoreel.open(address)
+    assert back.provenance.name == "memory"
+    assert demoreel.diff(back, local).same

@@ -168,7 +168,11 @@ class S3Server:
 def s3_server():
     server = S3Server(free_port())
     command = [python_with("moto"), "-m", "moto.server", "-H", "127.0.0.1", "-p", str(server.port)]
-    environment = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"}
+    environment = os.environ | {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        # Otherwise moto reads a whole object back from disk to serve any range of it.
+        "MOTO_S3_DEFAULT_KEY_BUFFER_SIZE": str(64 << 20),
+    }
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=environment, **silent) as process:

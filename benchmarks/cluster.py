@@ -1,0 +1,159 @@
+"""`oxe` from S3 against disk, ten times `oxe` on Ray against processes, and DROID estimated."""
+
+import json
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+import harness
+import measure
+import workloads
+from support.outputs import digests
+from support.ray_cluster import ray_cluster
+from support.services import bucket_environment, files_of, s3_server
+
+MOST_S3_RATIO, MOST_RAY_RATIO = 1.3, 1.2
+OXE_FRAME_PIXELS, OXE_CAMERAS = 256 * 256, 2
+# DROID 1.0.1, from the info.json of its LeRobot port: three cameras of 320x180.
+DROID_STEPS, DROID_CAMERAS, DROID_FRAME_PIXELS = 27_612_581, 3, 320 * 180
+DROID_EPISODES, DROID_BYTES = 95_600, 1.7e12
+CPUS = len(os.sched_getaffinity(0))
+
+
+def repeated(source, folder, shards):
+    """A dataset of this many of the source's shards, going round them. They are hard links."""
+    info = json.loads((source / "dataset_info.json").read_text())
+    [split], files = info["splits"], sorted(source.glob("*.tfrecord-*"))
+    chosen = [index % len(files) for index in range(shards)]
+    folder.mkdir(parents=True)
+    for index, original in enumerate(chosen):
+        name = f"oxe-train.tfrecord-{index:05}-of-{shards:05}"
+        (folder / name).hardlink_to(files[original])
+    lengths = split["shardLengths"] = [split["shardLengths"][original] for original in chosen]
+    stored = sum(files[original].stat().st_size for original in chosen)
+    split["numBytes"] = str(stored - 16 * sum(map(int, lengths)))
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+    (folder / "features.json").write_bytes((source / "features.json").read_bytes())
+    return folder
+
+
+def data_digests(output):
+    return {
+        name: sums for name, sums in digests(output).items() if name.startswith(("data", "videos"))
+    }
+
+
+def s3_against_disk(source, scratch, rounds):
+    """Whole commands. The server is moto's, and takes its share of the same CPUs."""
+    with s3_server() as server:
+        routes = {"disk": source, "S3": server.put("s3://benchmark/oxe/1.0.0", files_of(source))}
+        seconds = {label: [] for label in routes}
+        for label in [*routes] * rounds:
+            with tempfile.TemporaryDirectory() as home:
+                settings = bucket_environment(server.url, home) | {"DEMOREEL_CACHE": home}
+                command = [
+                    sys.executable,
+                    "-m",
+                    "demoreel",
+                    "convert",
+                    routes[label],
+                    scratch / label,
+                ]
+                harness.clear(scratch / label)
+                run = measure.timed([*command, "--fps", workloads.OXE_FPS], settings)
+            seconds[label].append(run.seconds)
+    assert data_digests(scratch / "disk") == data_digests(scratch / "S3")
+    medians = {label: statistics.median(found) for label, found in seconds.items()}
+    for label, found in seconds.items():
+        print(f"oxe from {label}: {medians[label]:.2f} s ({min(found):.2f}-{max(found):.2f})")
+    return medians["S3"] / medians["disk"]
+
+
+def timed_write(source, output, address):
+    """In a process of its own. A small first write pays for imports, and starts Ray's workers."""
+    import demoreel
+
+    options = {"quiet": True}
+    if address:
+        import ray
+
+        ray.init(address, log_to_driver=False)
+        options["executor"] = "ray"
+    data = demoreel.open(source, fps=workloads.OXE_FPS)
+    demoreel.write(data[: 4 * CPUS], f"{output}-warm", **options)
+    started = time.perf_counter()
+    demoreel.write(data, output, **options)
+    print(time.perf_counter() - started)
+
+
+def ray_against_processes(source, scratch):
+    """Two nodes on loopback, which divide this machine's CPUs."""
+
+    def run(label, address, settings):
+        command = [sys.executable, __file__, "--write", source, scratch / label, address]
+        settings = settings | {"DEMOREEL_CACHE": str(scratch / f"{label}-index")}
+        return measure.timed(command, settings, times_itself=True).seconds
+
+    local = run("local", "", {})
+    with ray_cluster() as cluster:
+        cluster.add_node("head", CPUS // 2)
+        cluster.add_node("other", CPUS - CPUS // 2)
+        on_ray = run("ray", cluster.address, cluster.settings)
+    assert data_digests(scratch / "local") == data_digests(scratch / "ray")
+    print(f"ten times oxe: {local:.1f} s in local processes, {on_ray:.1f} s on Ray")
+    return on_ray / local
+
+
+def estimate_droid(source, output):
+    """The parent process's own work is serial. Finishing is partly so, which gives a range."""
+    import demoreel
+
+    def cpu_seconds():
+        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return np.array([usage.ru_utime + usage.ru_stime for usage in usages])
+
+    data = demoreel.open(source, fps=workloads.OXE_FPS)
+    demoreel.write(data[:1], output.with_name("warm"), workers=1, quiet=True)
+    marks = [cpu_seconds()]
+    for part in ("1/1", None):
+        steps = demoreel.write(data, output, workers=2, part=part, quiet=True).steps
+        marks.append(cpu_seconds())
+    (planning, parts), (committing, finishing) = np.diff(marks, axis=0)
+    serial, frames = planning + committing, steps * OXE_CAMERAS
+    total = serial + parts + finishing
+    print(f"\nA 256x256 frame costs {total / frames * 1e3:.2f} ms of one core.")
+    print(f"Serial: {serial / total:.2%}; with all finishing, {(serial + finishing) / total:.2%}.")
+    pixels = DROID_STEPS * DROID_CAMERAS * DROID_FRAME_PIXELS / (frames * OXE_FRAME_PIXELS)
+    parts, finishing = parts * pixels, finishing * pixels
+    serial *= DROID_EPISODES / len(data)
+    for cores in (64, 1000):
+        least, most = serial + (parts + finishing) / cores, serial + finishing + parts / cores
+        print(
+            f"Estimate, not a measurement: DROID on {cores:,} cores in {least / 60:.0f} to "
+            f"{most / 60:.0f} minutes, given {DROID_BYTES / (parts / cores) / 1e9:.1f} GB/s."
+        )
+
+
+def main():
+    arguments = harness.parse_arguments(__doc__, rounds=3)
+    oxe = workloads.oxe(arguments.work, arguments.samples)
+    with harness.scratch_folder(arguments.work) as scratch:
+        os.environ["DEMOREEL_CACHE"] = str(scratch / "index")
+        if arguments.quick:
+            oxe = repeated(oxe, scratch / "reduced/1.0.0", 1)
+        tenfold = repeated(oxe, scratch / "tenfold/1.0.0", 2 if arguments.quick else 80)
+        s3_ratio = s3_against_disk(oxe, scratch, arguments.rounds)
+        ray_ratio = ray_against_processes(tenfold, scratch)
+        estimate_droid(oxe, scratch / "estimate")
+    print()
+    harness.verdict("oxe from local S3, against disk", s3_ratio, most=MOST_S3_RATIO)
+    harness.verdict("ten times oxe on Ray, against local processes", ray_ratio, most=MOST_RAY_RATIO)
+
+
+if __name__ == "__main__":
+    timed_write(*sys.argv[2:]) if sys.argv[1:2] == ["--write"] else main()
