@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import select
 import socket
 import socketserver
@@ -116,6 +117,16 @@ def test_scrubbing_shows_that_steps_frames_values_and_instruction(page, view):
     drawn = pixels(chart.locator("canvas").evaluate("canvas => canvas.toDataURL()")).astype(int)
     rows, columns = np.nonzero(drawn[..., 2] - drawn[..., 0] > 100)
     assert np.corrcoef(rows, columns)[0, 1] < -0.99, "the state's line rises"
+
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    window = page.locator(".window").first
+    expect(window).not_to_be_empty()
+    first, last = map(int, re.findall("[0-9]+", window.text_content()))
+    assert 0 < first < 20 < last < 80
+    page.locator(".camera").nth(1).click()
+    expect(page.locator(".camera:visible figcaption")).to_contain_text("wrist")
 
     page.wait_for_url("**/#episode=1&step=20")
     page.reload()

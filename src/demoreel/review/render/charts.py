@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,7 @@ from matplotlib.transforms import IdentityTransform
 from demoreel.media.canvas import Box
 from demoreel.model.column import Array
 from demoreel.model.field import Role
-from demoreel.review.render.curves import Panel
+from demoreel.review.render.curves import Curve, Panel
 from demoreel.review.terminal import printable
 
 BACKGROUND, INK, FAINT = "#12151b", "#e8ebf0", "#98a2b3"
@@ -34,7 +35,8 @@ _PANEL, _GRID = "#1b2029", "#2a313d"
 _DPI = 72
 _FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "Arial Unicode MS")
 _LARGEST_DRAWN = 1e300
-_MARGIN_ABOVE, _MARGIN_BELOW, _MARGIN_AXIS, _MARGIN_PLAIN = 22, 20, 50, 12
+_MARGIN_ABOVE, _MARGIN_BELOW, _MARGIN_AXIS, _MARGIN_RIGHT = 22, 20, 60, 8
+_LANE_PADDING = 9
 
 
 def monospaced_font() -> Path:
@@ -76,7 +78,7 @@ class Sheet:
         entries = []
         for role, word in ((Role.STATE, "state"), (Role.ACTION, "command")):
             if names := dict.fromkeys(curve.field.name for curve in curves if curve.role is role):
-                axis = " (right axis)" if own_axis and role is Role.ACTION else ""
+                axis = " (own scale)" if own_axis and role is Role.ACTION else ""
                 entries.append((f"━ {word}{axis}: {', '.join(names)}", COLOURS[role]))
         more = f"{left_out:,} more not shown" if left_out else ""
         left = box.left
@@ -87,15 +89,16 @@ class Sheet:
 
     def panels(self, panels: Sequence[Panel], box: Box, columns: int) -> list[Box]:
         """Draw a grid. Gives each panel's inside, which spans the first step to the last."""
+        # Reference cycles would otherwise keep the pixels of many earlier figures.
+        gc.collect()
         rows = math.ceil(len(panels) / columns)
         width, height = box.width // columns // 2 * 2, box.height // max(rows, 1) // 2 * 2
-        right = _MARGIN_PLAIN if all(panel.one_scale for panel in panels) else _MARGIN_AXIS
         insides = []
         for place, panel in enumerate(panels):
             inside = Box(
                 box.left + place % columns * width + _MARGIN_AXIS,
                 box.top + place // columns * height + _MARGIN_ABOVE,
-                width - _MARGIN_AXIS - right,
+                width - _MARGIN_AXIS - _MARGIN_RIGHT,
                 height - _MARGIN_ABOVE - _MARGIN_BELOW,
             )
             self._panel(panel, inside, numbered=place + columns >= len(panels))
@@ -107,33 +110,41 @@ class Sheet:
         return np.asarray(self._canvas.buffer_rgba())[..., :3]
 
     def _panel(self, panel: Panel, box: Box, numbered: bool) -> None:
-        place = (
-            box.left / self._width,
-            1 - (box.top + box.height) / self._height,
-            box.width / self._width,
-            box.height / self._height,
-        )
-        axes = self.figure.add_axes(place)
+        """A command with a scale of its own gets a lane under its state."""
         self.write(box.left, box.top - 10, panel.title, 12, INK, box.width)
-        length = len(panel.curves[0].values)
-        axes.set_xlim(0, max(length - 1, 1))
-        axes.set_xticks([])
-        if numbered:
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        axes.grid(axis="y")
-        for curve in panel.curves:
-            if curve is not panel.curves[0] and not panel.one_scale:
-                axes = axes.twinx()
-            _draw_curve(axes, curve.values, COLOURS[curve.role], panel.one_scale)
+        lanes = [panel.curves] if panel.one_scale else [(curve,) for curve in panel.curves]
+        height = box.height / len(lanes)
+        for below, curves in enumerate(lanes, 1):
+            bottom = 1 - (box.top + below * height) / self._height
+            axes = self.figure.add_axes(
+                (box.left / self._width, bottom, box.width / self._width, height / self._height)
+            )
+            _draw_lane(axes, curves, height)
+            if numbered and below == len(lanes):
+                axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+            if not panel.one_scale:
+                axes.tick_params("y", labelcolor=COLOURS[curves[0].role])
 
 
-def _draw_curve(axes: Axes, values: Array, colour: str, shared_axis: bool) -> None:
-    shown = np.where(np.abs(values) < _LARGEST_DRAWN, values, np.nan)
-    axes.plot(shown, color=colour, marker="o" if len(values) == 1 else None)
-    axes.yaxis.set_major_locator(MaxNLocator(3))
-    axes.yaxis.set_major_formatter(lambda value, _: f"{value:.4g}")
-    if not shared_axis:
-        axes.tick_params("y", labelcolor=colour)
+def _draw_lane(axes: Axes, curves: Sequence[Curve], height: float) -> None:
+    shown = [np.where(np.abs(c.values) < _LARGEST_DRAWN, c.values, np.nan) for c in curves]
+    # The state goes on top of its command.
+    for curve, values in reversed(list(zip(curves, shown, strict=True))):
+        axes.plot(values, color=COLOURS[curve.role], marker="o" if len(values) == 1 else None)
+    axes.set_xlim(0, max(len(shown[0]) - 1, 1))
+    axes.set_xticks([])
+    axes.set_ymargin(_LANE_PADDING / height)
+    known = np.concatenate(shown)
+    known = known[np.isfinite(known)]
+    ends = sorted({float(known.min()), float(known.max())}) if known.size else []
+    axes.set_yticks(ends, _distinct_labels(ends))
+
+
+def _distinct_labels(ends: Sequence[float]) -> list[str]:
+    """With as few digits as tell them apart."""
+    fewest = 2 if all(abs(end) < 0.01 for end in ends) else 3
+    tried = ([f"{end:.{digits}g}" for end in ends] for digits in range(fewest, 18))
+    return next(labels for labels in tried if len(set(labels)) == len(ends))
 
 
 @contextmanager
@@ -154,7 +165,8 @@ def _style() -> dict[str, Any]:
         "font.size": 10,
         "text.parse_math": False,
         "axes.facecolor": _PANEL,
-        "axes.ymargin": 0.08,
+        "axes.grid": True,
+        "axes.grid.axis": "y",
         "grid.color": _GRID,
         "lines.linewidth": 1.5,
         "agg.path.chunksize": 10_000,

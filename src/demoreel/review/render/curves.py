@@ -48,7 +48,7 @@ class Panel:
 
     curves: tuple[Curve, ...]
     one_scale: bool = True
-    """False where the command is of another kind, such as a velocity, and has its own axis."""
+    """False where the command is of another kind, such as a velocity, and has its own scale."""
 
     @property
     def title(self) -> str:

@@ -9,6 +9,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Role
 from demoreel.review.render.tasks import CameraVideo, DashboardVideo, Plots, Task
+from demoreel.storage.source_file import is_remote
 
 LAYOUTS = ("cameras", "side-by-side", "dashboard")
 
@@ -49,7 +50,7 @@ def plan_tasks(
 
 def check_outside_source(path: Path, dataset: Dataset) -> None:
     for source in dataset.inputs or [dataset.path]:
-        if path.is_relative_to(source):
+        if not is_remote(source) and path.is_relative_to(source):
             raise UsageError(
                 f"{path} is inside the source, {source}, which is never modified. "
                 "Choose a place outside it."

@@ -48,10 +48,13 @@ class Listing:
         summaries = self._summaries
         ranges = [_NUMBERS.fullmatch(item.strip()) for item in query.search.split(",")]
         by_words = bool(query.search.strip()) and not all(ranges)
-        needs_all = by_words or query.order not in ("first", "last")
-        if needs_all:
+        known, unread = int(summaries.known.sum()), 0
+        if by_words or query.order == "instruction":
+            unread = len(self._numbers) - known
+        elif query.order in ("shortest", "longest"):
+            unread = int(np.sum((summaries.lengths == UNKNOWN) & ~summaries.known))
+        if unread:
             summaries.start_scan()
-        known = int(summaries.known.sum())
         chosen = self._shown(query.show)
         if by_words:
             chosen &= self._with_words(query.search.casefold(), known)
@@ -68,7 +71,7 @@ class Listing:
             "total": len(matches),
             "offset": offset,
             "rows": [self._row(position) for position in positions],
-            "unread": len(self._numbers) - known if needs_all else 0,
+            "unread": unread,
         }
 
     def _row(self, position: int) -> dict[str, Any]:

@@ -25,6 +25,7 @@ _CACHE_VERSION = 1
 _FEWEST_CACHED = 200
 _CHEAP_BYTES = 64 << 20
 _SECONDS_PER_PAUSE = 0.02
+_SECONDS_TO_STOP = 5
 
 
 class Summaries:
@@ -59,7 +60,7 @@ class Summaries:
     def stop(self) -> None:
         self._stopped.set()
         if self._scan:
-            self._scan.join(1)
+            self._scan.join(_SECONDS_TO_STOP)
 
     def _read(self, position: int) -> None:
         try:
@@ -74,10 +75,11 @@ class Summaries:
         cache = self._cache_path()
         if cache:
             self._recall(cache)
+        if self.known.all():
+            return
         with suppress(DemoreelError, OSError):
-            if not self.known.all():
-                found = self._dataset.source.lengths(self._dataset.numbers, _CHEAP_BYTES)
-                self.lengths[:] = found or self.lengths
+            if found := self._dataset.source.lengths(self._dataset.numbers, _CHEAP_BYTES):
+                self.lengths[:] = found
         for position in np.flatnonzero(~self.known).tolist():
             while self._busy() and not self._stopped.wait(_SECONDS_PER_PAUSE):
                 pass

@@ -11,11 +11,11 @@ import numpy as np
 from demoreel.model.column import Column
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError
-from demoreel.model.field import Role, shape_text
+from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.schema import Schema
 from demoreel.review.render.curves import MOST_DIMENSIONS
 
-_FIRST_ROLES = (Role.INSTRUCTION, Role.STATE, Role.ACTION, Role.REWARD, Role.DONE, Role.OTHER)
+_LISTED_ROLES = (Role.STATE, Role.ACTION, Role.REWARD, Role.DONE, Role.OTHER)
 _LONGEST_TEXT = 4000
 _MOST_ATTRIBUTES = 200
 
@@ -23,7 +23,7 @@ _MOST_ATTRIBUTES = 200
 def step_values(schema: Schema, episode: Episode, step: int) -> list[dict[str, Any]]:
     """Of every field but the pictures."""
     found = []
-    for field in (field for role in _FIRST_ROLES for field in schema.with_role(role)):
+    for field in _in_order(schema):
         if field.name not in episode or field.encoded or field.video:
             continue
         entry: dict[str, Any] = {"field": field.name, "type": field.dtype_name}
@@ -43,6 +43,15 @@ def step_values(schema: Schema, episode: Episode, step: int) -> list[dict[str, A
         }
         found.append(entry)
     return found
+
+
+def _in_order(schema: Schema) -> list[Field]:
+    """The instruction and what is plotted come first."""
+    vectors = [schema.vectors.get(role) for role in (Role.STATE, Role.ACTION)]
+    fields = schema.with_role(Role.INSTRUCTION)
+    fields += [schema[name] for vector in vectors if vector for name in vector.parts]
+    fields += [field for role in _LISTED_ROLES for field in schema.with_role(role)]
+    return list({field.name: field for field in fields}.values())
 
 
 def attribute_texts(attrs: Mapping[str, Any]) -> list[tuple[str, str]]:

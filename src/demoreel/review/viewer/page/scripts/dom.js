@@ -15,13 +15,15 @@ export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 
 export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 /** A number to so many significant digits. Whole numbers, such as counters, are left exact. */
-export const brief = (value, digits) =>
-  String(Number.isSafeInteger(value) ? value : Number(value.toPrecision(digits)));
+export function brief(value, digits) {
+  if (Number.isSafeInteger(value)) return String(value);
+  if (Math.abs(value) >= 1e7) return value.toPrecision(digits);
+  return String(Number(value.toPrecision(digits)));
+}
 
-/** A term and its value, for a `dl`. Long values get a line of their own. */
-export function definition(term, value, label = term) {
-  const className = value.length > 24 ? "long" : "";
-  return [element("dt", { title: term }, label), element("dd", { className }, value)];
+/** A term and its value, as a row of a `dl`. */
+export function definition(term, value, className = "") {
+  return element("div", {}, element("dt", { title: term }, term), element("dd", { className }, value));
 }
 
 export function noteItem({ severity, code, text }, ...more) {

@@ -30,11 +30,15 @@ export class Frames {
     return this.#steps.keys();
   }
 
+  async fetch(step) {
+    if (!this.has(step)) await (this.#pending.get(step) ?? this.#load(step, 1));
+  }
+
   /** For each camera, an ImageBitmap or the text of an error. */
   async decode(step) {
     if (!this.episode.cameras.length) return [];
     this.#cursor = step;
-    if (!this.has(step)) await (this.#pending.get(step) ?? this.#load(step, 1));
+    await this.fetch(step);
     const { files } = this.#steps.get(step);
     this.#prefetch();
     const decode = (file) => createImageBitmap(file, { colorSpaceConversion: "none" });

@@ -12,7 +12,7 @@ export function showDataset({ name, path, format, episodes, fps, robot, edits, n
     ...edits.map(({ edit, ...settings }) =>
       Object.assign(span("chip", `${edit}`.replaceAll("_", " ")), { title: JSON.stringify(settings) })),
   );
-  $("dataset-about").append(...(robot ? definition("robot", robot) : []), ...definition("path", path));
+  $("dataset-about").append(robot ? definition("robot", robot) : "", definition("path", path));
   $("dataset-notes").append(...notes.map((note) => noteItem(note)));
 }
 

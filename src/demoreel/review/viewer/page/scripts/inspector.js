@@ -27,7 +27,8 @@ export class Inspector {
     this.#current = { number: episode.number, signal, step: null, busy: false };
     const about = [...(episode.file ? [["file", episode.file]] : []), ...episode.attributes];
     const short = (name) => name.replace(/^episode_metadata\//, "");
-    $("attributes").replaceChildren(...about.flatMap(([name, value]) => definition(name, value, short(name))));
+    const rows = about.map(([name, value]) => definition(short(name), value));
+    $("attributes").replaceChildren(...rows);
     $("values-heading").textContent = episode.length ? "Step" : "";
     $("values").replaceChildren();
   }
@@ -53,12 +54,12 @@ export class Inspector {
 
   #field({ field, type, shape, size, unit, role, names, values, error }) {
     if (error || size === 1) {
-      const [term, value] = definition(field, error ?? values[0]);
-      value.classList.toggle("error", Boolean(error));
-      return element("dl", { title: [type, unit].join(" ") }, term, value);
+      const className = error ? "error" : type === "string" ? "" : "number";
+      const row = definition(field, error ?? values[0], className);
+      return element("dl", { title: [type, unit].join(" ") }, row);
     }
-    const rows = values.flatMap((value, index) => definition(names?.[index] ?? `${index}`, value));
-    if (size > values.length) rows.push(...definition("…", `${size - values.length} more`));
+    const rows = values.map((value, at) => definition(names?.[at] ?? `${at}`, value, "number"));
+    if (size > values.length) rows.push(definition("…", `${size - values.length} more`));
     const className = ["state", "action"].includes(role) ? role : "";
     const name = element("strong", { className, title: field }, field);
     const summary = element("summary", {}, name, span("faint", [shape, type, unit].join(" ")));

@@ -131,11 +131,8 @@ export class EpisodeList {
     );
     const className = `task ${error ? "error" : "faint"}`;
     const task = element("div", { className }, error ? "Cannot be read" : instruction);
-    return element(
-      "a",
-      { className: `row ${dropped ? "dropped" : ""}`, href: `#episode=${number}`, title: error ?? instruction },
-      span("picture"),
-      element("div", { className: "words" }, heading, task),
-    );
+    const words = element("div", { className: "words", title: error ?? instruction }, heading, task);
+    const link = { className: dropped ? "row dropped" : "row", href: `#episode=${number}` };
+    return element("a", link, span("picture"), words);
   }
 }

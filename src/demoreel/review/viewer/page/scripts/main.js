@@ -39,13 +39,19 @@ function showKept(ranges) {
   plots.showKept(ranges);
 }
 
-async function fetchEpisode(signal) {
+async function fetchEpisode(step, signal) {
   const address = `episodes/${number}`;
   try {
     const outline = { ...NOTHING, ...(await getJson(address, null, signal)), exists: true };
-    return [outline, outline.length ? await getBytes(`${address}/curves`, null, signal) : null];
+    if (!outline.length) return { outline };
+    const frames = new Frames(outline, signal, () => {
+      if (outline === episode) transport.showLoaded(frames.loaded);
+    });
+    // Alongside the curves, to save a round trip. The player reports any failure.
+    frames.fetch(Math.min(step, outline.length - 1)).catch(() => {});
+    return { outline, frames, curves: await getBytes(`${address}/curves`, null, signal) };
   } catch (error) {
-    return [{ ...NOTHING, number, errors: [error.message] }, null];
+    return { outline: { ...NOTHING, number, errors: [error.message] } };
   }
 }
 
@@ -54,12 +60,13 @@ async function openEpisode(wanted, step) {
   loading.abort();
   loading = new AbortController();
   const { signal } = loading;
+  clearTimeout(settling);
   player.unload();
   marks.show(null);
   $("episode").classList.add("loading");
   list.select(number).catch(report);
 
-  const [outline, curves] = await fetchEpisode(signal);
+  const { outline, frames, curves } = await fetchEpisode(step, signal);
   if (signal.aborted) return;
   episode = outline;
   showEpisode(dataset, episode, player);
@@ -68,7 +75,6 @@ async function openEpisode(wanted, step) {
   plots.show(episode, curves);
   inspector.show(episode, signal);
   marks.show(episode);
-  const frames = new Frames(episode, signal, () => transport.showLoaded(frames.loaded));
   player.load(frames, episode.length, step);
   if (!episode.length) finishLoading();
 }
@@ -79,10 +85,9 @@ function finishLoading() {
 }
 
 function followAddress() {
-  clearTimeout(settling);
   const address = new URLSearchParams(location.hash.slice(1));
-  const whole = (key, otherwise) => (/^\d+$/.test(address.get(key)) ? Number(address.get(key)) : otherwise);
-  const [wanted, step] = [whole("episode", dataset.first), whole("step", 0)];
+  const whole = (key) => (/^\d+$/.test(address.get(key)) ? Number(address.get(key)) : null);
+  const [wanted, step] = [whole("episode") ?? dataset.first, whole("step") ?? 0];
   if (wanted === number && player.length) player.seek(step);
   else openEpisode(wanted, step);
 }
@@ -94,7 +99,10 @@ function link() {
 function updateAddress() {
   clearTimeout(settling);
   if (player.playing) return;
-  settling = setTimeout(() => history.replaceState(null, "", link()), MILLISECONDS_TO_SETTLE);
+  // A link that was followed meanwhile wins, even if its event has yet to come.
+  const { hash } = location;
+  const update = () => location.hash === hash && history.replaceState(null, "", link());
+  settling = setTimeout(update, MILLISECONDS_TO_SETTLE);
 }
 
 function moveInList(rows) {

@@ -89,5 +89,5 @@ export class Marks {
 
 function showCounts({ dropped, trimmed }) {
   const parts = [dropped && `${dropped} dropped`, trimmed && `${trimmed} trimmed`].filter(Boolean);
-  $("marks-count").textContent = parts.join(" · ") || "No marks yet";
+  $("marks-count").textContent = parts.join("\n") || "No marks yet";
 }

@@ -31,6 +31,7 @@ export class Player extends EventTarget {
     Object.assign(this, { length, step: null });
     this.#frames = frames;
     this.#go(step);
+    if (!length) this.pause();
     if (this.playing) this.#run();
   }
 
