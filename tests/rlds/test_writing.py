@@ -245,6 +245,17 @@ def test_an_edited_dataset_keeps_its_names(tmp_path):
     assert episode.attrs == {"episode_metadata/file_path": "raw/3.npy"}
 
 
+def test_a_flipped_jpeg_keeps_its_quality(tmp_path):
+    source = demoreel.open(sources.toy(tmp_path))
+    write(edit.flip_horizontal(source), tmp_path / "out")
+    flipped = demoreel.open(tmp_path / "out")
+    before, after = (
+        Image.open(io.BytesIO(first_file(data, "observation/image"))) for data in (source, flipped)
+    )
+    assert after.quantization == before.quantization
+    assert read_paint(flipped[1]["observation/image"][2][:, ::-1]) == (1, 2, 0)
+
+
 def test_an_episode_is_never_held_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(record_writer, "_SCRATCH_IN_MEMORY", 1 << 20)
     values = np.broadcast_to(np.arange(1 << 14, dtype=np.float32), (1000, 1 << 14))

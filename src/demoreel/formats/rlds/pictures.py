@@ -34,9 +34,11 @@ class Pictures:
     """For frames that have to be encoded. None makes them PNG."""
     may_copy: bool = True
     expects_copy: bool = False
+    takes_remade: bool = False
+    """Whether to take files that an edit encodes, as a flip does with a JPEG's own tables."""
 
     def files(self, column: Column) -> Iterator[bytes]:
-        own = _own_files(column) if self.may_copy else None
+        own = _own_files(column, self.takes_remade) if self.may_copy else None
         if own is None:
             yield from map(self.encode, column)
             return
@@ -55,12 +57,14 @@ class Pictures:
 def plan_pictures(
     output: Output, leaf: Leaf, tried: Sequence[Episode], options: WriteOptions
 ) -> Pictures:
-    source, first, copyable = output.parts[0], b"", False
+    source, first, copyable, takes_remade = output.parts[0], b"", False, False
     for episode in tried[:1]:
         with suppress(DamagedDataError):
             column = output.column(episode) if output.is_in(episode) else None
             if column and isinstance(stored := column.stored(), EncodedImages):
-                first, copyable = stored.files[0], _own_files(column) is not None
+                first = stored.files[0]
+                takes_remade = first.startswith(JPEG_MAGIC) and not options.lossless
+                copyable = _own_files(column, takes_remade) is not None
     is_colour = source.role is Role.CAMERA and source.dtype == np.uint8 and source.shape[2:] == (3,)
     if is_colour and not options.lossless and (options.quality or options.jpeg_quality):
         return Pictures("jpeg", options.jpeg_level, may_copy=False)
@@ -72,17 +76,17 @@ def plan_pictures(
     level = options.jpeg_level if is_colour and was_lossy and not options.lossless else None
     if copyable:
         sniffed = "jpeg" if first.startswith(JPEG_MAGIC) else "png"
-        return Pictures(leaf.image_format or sniffed, level, expects_copy=True)
+        return Pictures(
+            leaf.image_format or sniffed, level, expects_copy=True, takes_remade=takes_remade
+        )
     return Pictures("jpeg" if level else "png", level)
 
 
-def _own_files(column: Column) -> Sequence[bytes] | None:
+def _own_files(column: Column, takes_remade: bool) -> Sequence[bytes] | None:
     stored = column.stored()
-    # A float image's files are TFDS's own invention, and an edit's are no cheaper than ours.
-    usable = (
-        isinstance(stored, EncodedImages) and not stored.remade and column.field.dtype.kind == "u"
-    )
-    return column.image_files() if usable else None
+    usable = isinstance(stored, EncodedImages) and (takes_remade or not stored.remade)
+    # A float image's files are TFDS's own invention.
+    return column.image_files() if usable and column.field.dtype.kind == "u" else None
 
 
 def _is_plain_jpeg(data: bytes, column: Column) -> bool:
