@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,6 +34,12 @@ def test_a_list_of_paths_is_a_merge_that_knows_each_episodes_source(tmp_path):
     origin = data[3].origin
     assert (origin.dataset, origin.episode) == ("b/toy/1.0.0", 1)
     assert (data.folder / origin.file).is_file()
+
+
+def test_sources_that_share_only_the_root_leave_no_path_behind():
+    merged = edit.merge([numbered((1,), path=Path(path)) for path in ("/data/a", "/home/me/a")])
+    assert (merged[1].origin.dataset, merged[1].origin.file) == ("memory_2", "memory")
+    assert "home" not in repr(merged.edits)
 
 
 def test_formats_pair_by_role_and_short_name(tmp_path, convert):

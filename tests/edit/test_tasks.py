@@ -90,6 +90,14 @@ def test_groots_copy_of_the_task_changes_with_it_and_other_wordings_get_a_warnin
     assert [edit.mirror(data, "aloha")[0][name][0] for name in episode] == ["right"] * 3
 
 
+def test_an_instruction_that_is_also_an_attribute_changes_in_both():
+    episode = {"task": ["left"], "action": [[0.0] * 14]}
+    data = in_memory([episode], attrs=[{"task": "left", "operator": "left"}])
+    assert edit.set_task(data, "wipe")[0].attrs == {"task": "wipe", "operator": "left"}
+    assert edit.mirror(data, "aloha")[0].attrs == {"task": "right", "operator": "left"}
+    assert edit.drop(data, "task")[0].attrs == {"operator": "left"}
+
+
 def test_a_dataset_without_instructions_gets_the_field(convert):
     bare = edit.drop(numbered((2, 1)), "language_instruction")
     assert convert(edit.set_task(bare, "fold")).step_tasks() == ["fold"] * 3

@@ -89,6 +89,11 @@ def test_a_lower_rate_and_size_with_one_absolute_and_one_delta_action(convert):
     assert "--delta" not in notes_of(output.report)
 
 
+def test_stored_next_observations_get_a_warning():
+    data = in_memory([{"obs/x": [1, 2], "next_obs/x": [5, 6]}])
+    assert "next_obs/x still holds" in notes_of(edit.resample(data, 5), "warning")
+
+
 def test_unstated_deltas_get_a_warning():
     assert "--delta" in notes_of(edit.resample(numbered(), 5), "warning")
     assert not notes_of(edit.resample(numbered(), 5, delta="none"), "warning")

@@ -97,7 +97,11 @@ class _DerivedSource(WrappedSource):
                     columns[name] = partial(_made, rule, episode)
             elif name in episode:
                 columns[name] = partial(episode.__getitem__, name)
-        return episode.changed(columns=columns, final=partial(self._final, episode))
+        return episode.changed(
+            columns=columns,
+            attrs=partial(self._attrs, episode),
+            final=lambda: self._followed(episode.final),
+        )
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         found = []
@@ -111,8 +115,14 @@ class _DerivedSource(WrappedSource):
                 found.append(DamagedDataError(place, damage.problem, damage.remedy))
         return found
 
-    def _final(self, episode: Episode) -> dict[str, Any]:
-        before = episode.final
+    def _attrs(self, episode: Episode) -> Mapping[str, Any]:
+        """An instruction that is stored once an episode is both an attribute and a field."""
+        texts = {k: v for k, v in episode.attrs.items() if k in episode and isinstance(v, str)}
+        others = {name: value for name, value in episode.attrs.items() if name not in texts}
+        return others | self._followed(texts) if texts else episode.attrs
+
+    def _followed(self, before: Mapping[str, Any]) -> dict[str, Any]:
+        """One step's values, by field."""
         after = {
             name: value
             for name, value in before.items()

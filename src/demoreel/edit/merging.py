@@ -99,8 +99,8 @@ def _is_within(path: Path, folder: Path) -> bool:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    """Empty where there is no way from one to the other."""
-    if not _is_within(path, folder) or path == folder:
+    """Empty where there is no way between them, or it would spell out an absolute path."""
+    if not _is_within(path, folder) or folder in (path, folder.parent):
         return ""
     return path.relative_to(folder).as_posix()
 

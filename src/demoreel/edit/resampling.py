@@ -23,6 +23,7 @@ from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 
 _SLOWEST = 0.001
+_SUCCESSORS = ("next_obs", "next/obs", "next.obs")
 _ENDINGS = ("is_terminal", "terminal", "terminated", "truncated", "success")
 
 
@@ -98,6 +99,9 @@ def _notes(schema: Schema, delta: Names | None, stride: Fraction) -> list[Note]:
             "--delta none"
         )
         notes.append(Note("warning", text))
+    if successors := [name for name in schema if name.startswith(_SUCCESSORS)]:
+        text = f"{', '.join(successors)} still holds what came one step later at the old rate"
+        notes.append(Note("warning", f"{text}; --drop leaves it out"))
     if stride.denominator > 1:
         text = (
             f"the new rate does not divide the old one, so kept steps lie {math.floor(stride)} or "

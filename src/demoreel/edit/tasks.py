@@ -132,7 +132,8 @@ class _TaskSource(WrappedSource):
         opener = partial(self._column, episode, task)
         return episode.changed(
             columns=episode.openers | {self.field.name: opener},
-            final=partial(self._final, episode, task),
+            attrs=lambda: self._followed(episode.attrs, task),
+            final=lambda: self._followed(episode.final, task),
         )
 
     def _column(self, episode: Episode, task: str | None) -> Column:
@@ -143,11 +144,10 @@ class _TaskSource(WrappedSource):
         texts = change_texts(self._replaced, np.asarray(episode[name]))
         return ArrayColumn(self.field, texts, episode[name].place)
 
-    def _final(self, episode: Episode, task: str | None) -> dict[str, object]:
-        final = dict(episode.final)
-        if isinstance(old := final.get(self.field.name), str):
-            final[self.field.name] = self._replaced(old) if task is None else task
-        return final
+    def _followed(self, values: Mapping[str, object], task: str | None) -> Mapping[str, object]:
+        if not isinstance(old := values.get(self.field.name), str):
+            return values
+        return {**values, self.field.name: self._replaced(old) if task is None else task}
 
     def _replaced(self, text: str) -> str:
         return self.listed.get(text, self.listed.get(text.strip(), text))
