@@ -260,6 +260,16 @@ def test_libero_is_turned_once(tmp_path, write, flipped, through):
     assert ("upside down" in said(alone)) != flipped
 
 
+def test_an_edited_instruction_reaches_the_attributes_that_repeat_it(tmp_path, write):
+    source = files.write_libero(tmp_path / "in.hdf5", [2, 2], "old")
+    with h5py.File(source, "a") as file:
+        file["data/demo_1"].attrs["ep_meta"] = '{"lang": "old", "layout": 3}'
+    edited = edit.set_task(demoreel.open(source), "new")
+    found = contents(write(edited, "robomimic").destination / "demo.hdf5")
+    assert json.loads(found["data@problem_info"])["language_instruction"] == "new"
+    assert json.loads(found["data/demo_1@ep_meta"]) == {"lang": "new", "layout": 3}
+
+
 def test_a_declared_rate_outranks_env_args(tmp_path, write):
     data = replace(demoreel.open(files.write_robomimic(tmp_path / "m.hdf5", [2])), fps=10.0)
     assert demoreel.open(write(data, "robomimic").destination / "demo.hdf5").fps == 10

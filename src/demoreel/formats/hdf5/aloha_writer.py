@@ -46,7 +46,6 @@ from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import can_join
-from demoreel.model.stored import EncodedImages
 
 _VELOCITY = "observations/qvel"
 _KNOWN_VECTORS = {
@@ -142,7 +141,7 @@ class AlohaWriter:
     def _form(self, output: Output, copied: set[str]) -> tuple[str, str] | None:
         name, size = output.field.name, shape_text(output.field.shape[:2])
         if name in self._jpegs:
-            made = "copied" if name in copied else f"quality {self._level}"
+            made = "as in the source" if name in copied else f"quality {self._level}"
             return "images", f"JPEG {size}, {made}"
         return ("images", f"raw {size}") if _is_camera(output) else None
 
@@ -221,25 +220,19 @@ def _copied(dataset: Dataset, cameras: Sequence[Output]) -> set[str]:
         with suppress(DamagedDataError):
             episode = dataset[position]
             columns = [camera.column(episode) for camera in cameras if camera.is_in(episode)]
-            found = [(column.field, _own_files(column)) for column in columns]
+            found = [(column.field, column.image_files(swapped=True)) for column in columns]
             return {field.name for field, files in found if files and _fits(files[0], field)}
     return set()
 
 
 def _jpeg_files(column: Column, level: int) -> Iterator[bytes]:
     """With red and blue exchanged. What cannot be copied is decoded, which names any damage."""
-    files = _own_files(column)
+    files = column.image_files(swapped=True)
     if files is None:
         yield from (encode_jpeg(frame, level, swapped=True) for frame in column)
         return
     for step, data in enumerate(files):
         yield data if _fits(data, column.field) else encode_jpeg(column[step], level, swapped=True)
-
-
-def _own_files(column: Column) -> Sequence[bytes] | None:
-    stored = column.stored()
-    usable = isinstance(stored, EncodedImages) and not stored.remade
-    return column.image_files(swapped=True) if usable else None
 
 
 def _fits(data: bytes, field: Field) -> bool:

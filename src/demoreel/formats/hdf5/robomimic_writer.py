@@ -72,8 +72,8 @@ class RobomimicWriter:
 
     def write_demo(
         self, demo: Any, episode: Episode, advance: Advance, check: Callable[[], None]
-    ) -> dict[str, bool]:
-        """Returns what the closing notes need to know."""
+    ) -> dict[str, Any]:
+        """Returns what the header and the closing notes need to know."""
         attrs = dict(episode.attrs) if self._native else {}
         for output, progress in self._plan.each_in(episode, advance, check):
             name, following = output.field.name, next_name(output.field.name)
@@ -87,8 +87,11 @@ class RobomimicWriter:
             following = None if final is None else following
             write_column(demo, name, output.column(episode), progress, final, following)
         has_next = any(name.startswith("next_obs") for name in [*demo, *attrs])
+        instruction = self._only_instruction(episode)
+        _restate(attrs, "ep_meta", "lang", instruction)
         write_native(demo, attrs | {"num_samples": episode.length}, self._episode_arrays)
-        return {"next_obs": has_next, "wide": _leaves_unit_range(demo.get("actions"))}
+        wide = _leaves_unit_range(demo.get("actions"))
+        return {"next_obs": has_next, "wide": wide, "instruction": instruction}
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         repeated = self._plan.step_bytes(lambda output: output.parts[0].name not in episode.final)
@@ -99,6 +102,15 @@ class RobomimicWriter:
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
         return _Numbering(self._header, self._splits, receipts)
+
+    def _only_instruction(self, episode: Episode) -> str | None:
+        """For native attributes that repeat it. None if it changes within the episode."""
+        fields = [output.parts[0] for output in self._plan.outputs] if self._native else []
+        for field in fields:
+            if field.role is Role.INSTRUCTION and not field.shape and field.name in episode:
+                texts = set(episode[field.name])
+                return str(texts.pop()) if len(texts) == 1 else None
+        return None
 
     def _explain(self, options: WriteOptions) -> Iterator[Note]:
         if missing := [name for name in ("rewards", "dones") if name not in self._plan]:
@@ -160,6 +172,14 @@ def _leaves_unit_range(actions: Any) -> bool:
     return any(bool(((block < -1) | (block > 1)).any()) for block in blocks)
 
 
+def _restate(values: dict[str, Any], name: str, key: str, instruction: str | None) -> None:
+    """Bring an attribute's JSON into line with an edited instruction: simulators read it there."""
+    stated = parsed(values.get(name))
+    old = stated.get(key) if isinstance(stated, dict) else None
+    if instruction and isinstance(old, str) and old.strip('"') != instruction:
+        values[name] = json.dumps(stated | {key: instruction})
+
+
 def _native_values(dataset: Dataset) -> dict[str, Any]:
     values = {key: value for key, value in dataset.attrs.items() if key != EPISODE_ARRAYS}
     if dataset.format == LIBERO.format:
@@ -202,7 +222,9 @@ class _Header:
     values: Mapping[str, Any]
     """As the reader gives them."""
 
-    def write(self, file: Any, by_demo: Sequence[Mapping[str, Any]], total: int) -> list[str]:
+    def write(
+        self, file: Any, by_demo: Sequence[Mapping[str, Any]], total: int, instruction: str | None
+    ) -> list[str]:
         """`by_demo` has the distinct values that demos brought from their own files."""
         values, notes = dict(self.values), []
         for name, value in by_demo[0].items():
@@ -215,6 +237,7 @@ class _Header:
             notes.append("env_args is a placeholder that names no simulator, so turn rollouts off")
         values["env_args"] = self._env_args(values)
         values["total"] = total
+        _restate(values, "problem_info", "language_instruction", instruction)
         if "num_demos" in values:
             values["num_demos"] = len(file["data"])
         if self.fps and self.fps != rate_in(values):
@@ -250,6 +273,8 @@ class _Assemble:
     """The demos in each."""
     masks: Mapping[str, Sequence[int]]
     total: int
+    instruction: str | None
+    """The one that all demos share."""
     name = "demos"
 
     @property
@@ -272,7 +297,7 @@ class _Assemble:
             for name, members in self.masks.items():
                 names = np.array([f"demo_{member}" for member in members], "S")
                 file.create_dataset(f"{MASKS}/{name}", data=names, track_times=False)
-            notes = self.header.write(file, list(by_demo.values()), self.total)
+            notes = self.header.write(file, list(by_demo.values()), self.total, self.instruction)
         return Finished([self.header.file_name], notes)
 
 
@@ -292,12 +317,14 @@ class _Numbering:
             names.claim(safe_level(name)): sorted(numbers[p] for p in members if p in numbers)
             for name, members in splits.items()
         }
+        instructions = {episode.detail["instruction"] for episode in self._episodes}
         self.tasks = [
             _Assemble(
                 header,
                 {receipt.folder / _PART_FILE: len(receipt.episodes) for receipt in receipts},
                 {name: members for name, members in masks.items() if members},
                 sum(episode.length for episode in self._episodes),
+                instructions.pop() if len(instructions) == 1 else None,
             )
         ]
 
