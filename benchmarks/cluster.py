@@ -1,14 +1,14 @@
 """`oxe` from S3 against disk, ten times `oxe` on Ray against processes, and DROID estimated."""
 
+import compileall
 import json
 import os
-import resource
 import statistics
 import sys
 import tempfile
 import time
-
-import numpy as np
+from importlib.util import find_spec
+from unittest import mock
 
 import harness
 import measure
@@ -110,38 +110,46 @@ def ray_against_processes(source, scratch):
 
 
 def estimate_droid(source, output):
-    """The parent process's own work is serial. Finishing is partly so, which gives a range."""
+    """Parts and data files multiply with the data. All other work is taken to be serial."""
     import demoreel
-
-    def cpu_seconds():
-        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-        return np.array([usage.ru_utime + usage.ru_stime for usage in usages])
+    from demoreel.jobs.local import LocalExecutor
 
     data = demoreel.open(source, fps=workloads.OXE_FPS)
     demoreel.write(data[:1], output.with_name("warm"), workers=1, quiet=True)
-    marks = [cpu_seconds()]
-    for part in ("1/1", None):
-        steps = demoreel.write(data, output, workers=2, part=part, quiet=True).steps
-        marks.append(cpu_seconds())
-    (planning, parts), (committing, finishing) = np.diff(marks, axis=0)
-    serial, frames = planning + committing, steps * OXE_CAMERAS
-    total = serial + parts + finishing
-    print(f"\nA 256x256 frame costs {total / frames * 1e3:.2f} ms of one core.")
-    print(f"Serial: {serial / total:.2%}; with all finishing, {(serial + finishing) / total:.2%}.")
-    pixels = DROID_STEPS * DROID_CAMERAS * DROID_FRAME_PIXELS / (frames * OXE_FRAME_PIXELS)
-    parts, finishing = parts * pixels, finishing * pixels
-    serial *= DROID_EPISODES / len(data)
+    shared, run = 0.0, LocalExecutor.run
+
+    def timing(executor, tasks, tick):
+        nonlocal shared
+        for task in tasks:
+            started = time.process_time()
+            [done] = run(executor, [task], tick)
+            if hasattr(task, "part") or task.task.name.startswith(("data/", "videos/")):
+                shared += time.process_time() - started
+            yield done
+
+    with mock.patch.object(LocalExecutor, "run", timing):
+        started = time.process_time()
+        steps = demoreel.write(data, output, workers=1, quiet=True).steps
+        serial = time.process_time() - started - shared
+    frame_seconds = shared / (steps * OXE_CAMERAS)
+    print(f"\nA 256x256 frame costs {frame_seconds * 1e3:.2f} ms of one core.")
+    print(f"The serial share is {serial / (serial + shared):.2%}.")
+    work = frame_seconds * DROID_STEPS * DROID_CAMERAS * DROID_FRAME_PIXELS / OXE_FRAME_PIXELS
+    alone = serial / len(data) * DROID_EPISODES
     for cores in (64, 1000):
-        least, most = serial + (parts + finishing) / cores, serial + finishing + parts / cores
         print(
-            f"Estimate, not a measurement: DROID on {cores:,} cores in {least / 60:.0f} to "
-            f"{most / 60:.0f} minutes, given {DROID_BYTES / (parts / cores) / 1e9:.1f} GB/s."
+            f"Estimate, not a measurement: DROID on {cores:,} cores in "
+            f"{(work / cores + alone) / 60:.0f} minutes ({alone / 60:.0f} of them serial), "
+            f"if storage delivers {DROID_BYTES / (work / cores) / 1e9:.1f} GB/s."
         )
 
 
 def main():
     arguments = harness.parse_arguments(__doc__, rounds=3)
     oxe = workloads.oxe(arguments.work, arguments.samples)
+    # As installing with pip does.
+    for package in ("s3fs", "fsspec", "aiobotocore", "botocore", "aiohttp", "urllib3"):
+        compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=1)
     with harness.scratch_folder(arguments.work) as scratch:
         os.environ["DEMOREEL_CACHE"] = str(scratch / "index")
         if arguments.quick:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -134,6 +134,12 @@ class Bucket(ABC):
 _OURS_TO_KEEP = {"asynchronous": True, "skip_instance_cache": True, "use_listings_cache": False}
 
 
+@cache
+def _api_descriptions() -> Any:
+    """Parsing them is most of the cost of connecting. Forked workers inherit the result."""
+    return import_module("botocore.loaders").create_loader()
+
+
 class S3Bucket(Bucket):
     scheme, library, extra = "s3", "s3fs", "s3"
     credential_variables = (
@@ -148,6 +154,9 @@ class S3Bucket(Bucket):
         # Retries at three levels would multiply.
         fs.retries = 1
         fs.config_kwargs = {"retries": {"total_max_attempts": 1}, **fs.config_kwargs}
+        if fs.session is None:
+            fs.session = import_module("aiobotocore.session").AioSession(**fs.kwargs)
+            fs.session.register_component("data_loader", _api_descriptions())
         closers.push_async_callback((await fs.set_session()).close)
         return fs
 

@@ -10,8 +10,10 @@ import asyncio
 import atexit
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Any
 
 from demoreel.storage.remote.retries import Result
@@ -51,6 +53,11 @@ class _Loop:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+        # The system lists a thread for a moment longer, and a caller may be about to count them.
+        listed = Path(f"/proc/self/task/{self._thread.native_id}")
+        deadline = time.monotonic() + 1
+        while listed.exists() and time.monotonic() < deadline:
+            time.sleep(0.001)
 
 
 class _Connections:
