@@ -82,6 +82,20 @@ def test_flipping_does_not_turn_a_damaged_jpeg_into_a_sound_one(tmp_path, harm):
         list(column.image_files())
 
 
+@pytest.mark.parametrize("format", ["rlds", "aloha"])
+def test_writers_take_the_jpegs_that_kept_their_quality(tmp_path, format):
+    original = encode(texture(48, 60), quality=63)
+    data = holding(tmp_path, [original], 48, 60)
+    data = edit.flip_horizontal(edit.swap_red_blue(data) if format == "aloha" else data)
+    demoreel.write(data, tmp_path / "out/1.0.0", format, workers=1)
+    written = demoreel.open(tmp_path / "out/1.0.0")
+    (camera,) = written.schema.with_role(demoreel.Role.CAMERA)
+    assert (
+        opened(written[0][camera.name].stored().files[0]).quantization
+        == opened(original).quantization
+    )
+
+
 def test_pngs_stay_exact_files(tmp_path, convert):
     pixels = texture(30, 50)
     data = edit.rotate_180(holding(tmp_path, [encode(pixels, "PNG")], 30, 50))
@@ -89,10 +103,12 @@ def test_pngs_stay_exact_files(tmp_path, convert):
     assert np.array_equal(written, pixels[::-1, ::-1])
 
 
-@pytest.mark.parametrize(("format", "width"), [("yuv420p", 50), ("yuv444p", 50), ("yuv444p", 45)])
+@pytest.mark.parametrize(
+    ("format", "width"), [("yuv420p", 50), ("yuv420p", 48), ("yuv444p", 50), ("yuv444p", 45)]
+)
 def test_video_frames_flip_as_their_pixels_do(format, width):
     frame = av.VideoFrame.from_ndarray(texture(30, width), format="rgb24").reformat(format=format)
-    flipped = Flip(horizontal=True, vertical=True).apply_to_frame(frame)
+    (flipped,) = Flip(horizontal=True, vertical=True).apply_to_frames([frame])
     assert (
         psnr(flipped.to_ndarray(format="rgb24"), frame.to_ndarray(format="rgb24")[::-1, ::-1]) > 40
     )
