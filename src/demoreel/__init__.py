@@ -16,7 +16,16 @@ from demoreel.version import __version__
 
 if TYPE_CHECKING:
     from demoreel import edit
+    from demoreel.api.caching import cache
+    from demoreel.api.checking import check, repair
+    from demoreel.api.comparing import diff
+    from demoreel.api.logs import topics
+    from demoreel.api.mirroring import mirror_files
+    from demoreel.api.publishing import push
     from demoreel.api.reading import info, open
+    from demoreel.api.recording import Recorder, create
+    from demoreel.api.showing import render, view
+    from demoreel.api.statistics import statistics
     from demoreel.api.writing import write
     from demoreel.jobs.report import Report
     from demoreel.model.column import Column
@@ -24,53 +33,77 @@ if TYPE_CHECKING:
     from demoreel.model.episode import Episode
     from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
     from demoreel.model.field import Field, Role
+    from demoreel.review.diff.result import Comparison, Difference
+    from demoreel.train.loader import Loader
+    from demoreel.train.mixture import Mixture
+    from demoreel.train.normaliser import Normaliser
+    from demoreel.train.windows import Windows
 
 _HOMES = {
     "Column": "model.column",
+    "Comparison": "review.diff.result",
     "DamagedDataError": "model.errors",
     "Dataset": "model.dataset",
     "DemoreelError": "model.errors",
+    "Difference": "review.diff.result",
     "Episode": "model.episode",
     "Field": "model.field",
-    "Report": "jobs.report",
-    "Role": "model.field",
-    "UsageError": "model.errors",
-    "Comparison": "review.diff.result",
-    "Difference": "review.diff.result",
-    "Recorder": "api.recording",
     "Loader": "train.loader",
     "Mixture": "train.mixture",
     "Normaliser": "train.normaliser",
+    "Recorder": "api.recording",
+    "Report": "jobs.report",
+    "Role": "model.field",
+    "UsageError": "model.errors",
     "Windows": "train.windows",
     "cache": "api.caching",
     "check": "api.checking",
     "create": "api.recording",
     "diff": "api.comparing",
+    "info": "api.reading",
     "mirror_files": "api.mirroring",
+    "open": "api.reading",
     "push": "api.publishing",
     "render": "api.showing",
     "repair": "api.checking",
     "statistics": "api.statistics",
+    "topics": "api.logs",
     "view": "api.showing",
-    "info": "api.reading",
-    "open": "api.reading",
     "write": "api.writing",
 }
 
 __all__ = [
     "Column",
+    "Comparison",
     "DamagedDataError",
     "Dataset",
     "DemoreelError",
+    "Difference",
     "Episode",
     "Field",
+    "Loader",
+    "Mixture",
+    "Normaliser",
+    "Recorder",
     "Report",
     "Role",
     "UsageError",
+    "Windows",
     "__version__",
+    "cache",
+    "check",
+    "create",
+    "diff",
     "edit",
     "info",
+    "mirror_files",
     "open",
+    "push",
+    "render",
+    "repair",
+    "statistics",
+    "topics",
+    "view",
     "write",
 ]
 

@@ -132,7 +132,7 @@ def test_a_short_video_is_named_and_the_rest_is_read(tmp_path, version, convert)
     assert read_paint(dataset[0][TOP][3]) == (0, 3, 0)
     assert len(dataset[0]["action"][:]) == 6
     assert convert(dataset, skip_bad=True).report.episodes == 3
-    trimmed = demoreel.edit.trim(dataset, ":4")
+    trimmed = demoreel.edit.trim(dataset, stop=4)
     assert convert(trimmed, out="trimmed").painted(TOP)[3:5] == [(0, 3, 0), (1, 0, 0)]
 
 

@@ -17,6 +17,7 @@ def run_tool(tmp_path_factory):
     environment = (
         os.environ | OFFLINE | {"HF_HOME": str(home), "PYTHONPATH": str(SCRIPTS.parents[1])}
     )
+    environment["PYTHONFAULTHANDLER"] = "1"
     environment.pop("LEROBOT_HOME", None)
     # The tools are not compiled when installed, since few of their modules are ever imported.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -49,10 +49,11 @@ class FrameConverter:
 
     def _from_files(self, column: Column, stored: EncodedImages) -> Iterator[av.VideoFrame]:
         """JPEGs stay in YUV. Anything unusual goes through the column, which names any damage."""
-        height, width = size = column.field.known_shape[:2]
+        size = column.field.shape[:2]
         formats: tuple[str, ...] = _USUAL_FORMATS
         if stored.swapped:
-            formats = () if height % 2 or width % 2 or self._format != "yuv420p" else ("yuvj420p",)
+            even = not any(side is None or side % 2 for side in size)
+            formats = ("yuvj420p",) if even and self._format == "yuv420p" else ()
         for step in range(len(column)):
             frame = self._decoder.decode(stored.files[step]) if formats else None
             if frame and frame.format.name in formats and (frame.height, frame.width) == size:

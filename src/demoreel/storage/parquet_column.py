@@ -83,11 +83,14 @@ def _flatten(array: pa.Array) -> pa.Array:
     while _is_list(array):
         if array.null_count:
             raise ValueError("some are missing")
-        if not isinstance(array, pa.FixedSizeListArray):
-            sizes = np.diff(array.offsets.to_numpy())
-            if sizes.size and sizes.min() != sizes.max():
+        # `flatten` would import pyarrow.compute, which takes longer than most reads.
+        if isinstance(array, pa.FixedSizeListArray):
+            offsets = np.array([array.offset, array.offset + len(array)]) * array.type.list_size
+        else:
+            offsets = array.offsets.to_numpy()
+            if len(set(np.diff(offsets).tolist())) > 1:
                 raise ValueError("the rows differ in size")
-        array = array.flatten()
+        array = array.values[int(offsets[0]) : int(offsets[-1])]
     return array
 
 

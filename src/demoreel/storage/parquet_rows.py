@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -34,10 +34,15 @@ def parquet_errors(place: Place) -> Iterator[None]:
         raise DamagedDataError(place, f"the file is not sound Parquet ({reason})") from error
 
 
+def _open(stream: BinaryIO, **options: Any) -> Any:
+    # Reading ahead would start threads, and a process that has any cannot fork its workers.
+    return pq.ParquetFile(stream, pre_buffer=False, **options)
+
+
 def read_table(file: SourceFile, columns: Sequence[str] | None = None) -> pa.Table:
     """All rows of a small table. Of `columns`, those that it has."""
     with parquet_errors(Place(file.path)), file.open() as stream:
-        reader = pq.ParquetFile(stream)
+        reader = _open(stream)
         names = None if columns is None else [n for n in reader.schema_arrow.names if n in columns]
         return reader.read(names, use_threads=False)
 
@@ -48,7 +53,7 @@ class Footer:
     def __init__(self, file: SourceFile) -> None:
         self.file = file
         with parquet_errors(Place(file.path)), file.open() as stream:
-            reader = pq.ParquetFile(stream)
+            reader = _open(stream)
             self.metadata = reader.metadata
             self.schema = reader.schema_arrow
         counts = (self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups))
@@ -70,7 +75,7 @@ class Footer:
         return {name: range(ends[i], ends[i + 1]) for i, name in enumerate(self.schema.names)}
 
     def reader(self, stream: Any) -> Any:
-        return pq.ParquetFile(stream, metadata=self.metadata, buffer_size=_PIECE_BYTES).reader
+        return _open(stream, metadata=self.metadata, buffer_size=_PIECE_BYTES).reader
 
 
 @lru_cache(maxsize=_CACHED_FOOTERS)

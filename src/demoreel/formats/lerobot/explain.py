@@ -23,7 +23,7 @@ from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import VideoSettings
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Role, shape_text
-from demoreel.model.notes import Note, without_topic
+from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement
 from demoreel.model.schema import can_join
 
@@ -62,7 +62,7 @@ def plan_notes(dataset: Dataset, target: Target, options: WriteOptions) -> list[
     unused = [r.value for r in VECTOR_KEYS if not joins_vector(dataset.schema, r, layout.naming)]
     encoded = {key: camera.settings for key, camera in cameras.items() if not camera.copied_format}
     return [
-        *without_topic(dataset.notes, *unused),
+        *(n for n in dataset.notes if n.kind != "assumption" or n.topic not in unused),
         *_video_notes(encoded, options),
         *_field_notes(layout),
         *_vector_notes(dataset, layout, layout.naming),

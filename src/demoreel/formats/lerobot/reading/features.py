@@ -140,7 +140,9 @@ class SchemaReader:
         if pa.types.is_string(kind) or pa.types.is_large_string(kind):
             return Field(name, TEXT, tuple(shape))
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-            return Field(name, np.dtype(kind.to_pandas_dtype()), tuple(shape))
+            return Field(
+                name, pa.array([], kind).to_numpy(zero_copy_only=False).dtype, tuple(shape)
+            )
         return None
 
     def _image(self, declared: Field) -> Field:
