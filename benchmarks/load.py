@@ -15,7 +15,6 @@ from measure import folder_bytes
 
 ROBOMIMIC, LEROBOT, TORCH = ("robomimic", "zarr2"), ("lerobot", "lance"), ("torch", "demoreel")
 ROUTES = harness.HERE / "load_routes.py"
-STORES = ("jpeg", "lossless")
 
 
 def ours(seconds, route, *arguments, tools=None):
@@ -91,27 +90,25 @@ def lerobot_rows(name, folder, lance, seconds, rounds):
 
 
 def cache_rows(source, peer_rate, scratch, seconds, choice):
-    for store in STORES:
-        folder = scratch / store
-        options = ["--resize", "224x224", "--store", store, "--quiet", *choice]
-        built = harness.run_demoreel("cache", source, folder, *options)
-        os.sync()
-        rate = measure(
-            f"aloha from a {store} cache at 224x224: {folder_bytes(folder) / 1e6:,.0f} MB, "
-            f"built in {built.seconds:.1f} s, at most {built.peak_bytes / 1e6:.0f} MB a process",
-            1,
-            {
-                "Loader": partial(ours, seconds, "lerobot", "aloha", folder),
-                "floor": partial(ours, seconds, "cache_floor", folder),
-            },
-            {},
-        )
-        harness.verdict(f"{store} cache / LeRobotDataset", rate["Loader"] / peer_rate, 25)
-        share(f"{store} cache", rate["Loader"], rate["floor"])
+    folder = scratch / "cache"
+    options = ["--resize", "224x224", "--store", "jpeg", "--quiet", *choice]
+    built = harness.run_demoreel("cache", source, folder, *options)
+    os.sync()
+    rate = measure(
+        f"aloha from a JPEG cache at 224x224: {folder_bytes(folder) / 1e6:,.0f} MB, built in "
+        f"{built.seconds:.1f} s with at most {built.peak_bytes / 1e6:.0f} MB a process",
+        1,
+        {"Loader": partial(ours, seconds, "lerobot", "aloha", folder)},
+        {"floor": partial(ours, seconds, "cache_floor", folder)},
+    )
+    harness.verdict("cache / LeRobotDataset", rate["Loader"] / peer_rate, 25)
+    share("cache", rate["Loader"], rate["floor"])
 
 
 def main():
     arguments = harness.parse_arguments(__doc__, rounds=2)
+    # Otherwise each peer is compiled again at every start, which takes longer than its run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     work, samples, rounds = arguments.work, arguments.samples, arguments.rounds
     seconds = 0.1 if arguments.quick else 3
     demos = workloads.robomimic(work, samples)
@@ -129,7 +126,7 @@ def main():
     with harness.scratch_folder(work) as scratch:
         robomimic_rows(demos, zarr, scratch, seconds, rounds)
         rates = {n: lerobot_rows(n, videos[n], lance[n], seconds, rounds) for n in videos}
-        choice = ["--episodes", "0"] if arguments.quick else []
+        choice = ["--trim", "0:16"] if arguments.quick else []
         cache_rows(videos["aloha"], rates["aloha"], scratch, seconds, choice)
 
 

@@ -90,16 +90,14 @@ def _mapped_windows(path):
     ]
 
 
-def _gathering(samples):
+def robomimic_floor(path):
+    samples = _mapped_windows(path)
+
     def fill(out, draw):
         for camera, frames in enumerate(samples[int(draw * len(samples))]):
             out[camera] = frames
 
     return _threads(np.shape(samples[0]), fill)
-
-
-def robomimic_floor(path):
-    return _gathering(_mapped_windows(path))
 
 
 def drop_in_floor(path):
@@ -109,8 +107,6 @@ def drop_in_floor(path):
 def cache_floor(folder):
     dataset = demoreel.open(folder)
     columns = [[episode[name] for name in _cameras(dataset)] for episode in dataset]
-    if not columns[0][0].field.encoded:
-        return _gathering([step for own in columns for step in zip(*own, strict=True)])
     steps = [step for own in columns for step in zip(*(c.image_files() for c in own), strict=True)]
 
     def fill(out, draw):

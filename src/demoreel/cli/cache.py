@@ -5,16 +5,11 @@ from typing import Any
 import click
 
 from demoreel.cli.command import Command, flag, option_group, value
-from demoreel.cli.output import INTERRUPTED
+from demoreel.cli.output import _RUNNING, INTERRUPTED
 from demoreel.cli.source import open_source, source_options
 from demoreel.review.terminal import printable
 
-_RUNNING = {
-    "workers": value("N", "Processes. One for each CPU by default.", type=int),
-    "skip_bad": flag("Leave out damaged episodes and list them."),
-    "dry_run": flag("Show the plan and write nothing."),
-    "quiet": flag("Print only notes and errors."),
-}
+_SHARED = {name: _RUNNING[name] for name in ("workers", "skip_bad", "dry_run", "quiet")}
 
 
 @click.command(cls=Command, interrupted=INTERRUPTED)
@@ -26,7 +21,7 @@ _RUNNING = {
     jpeg_quality=value("1-100", "Encode every frame anew, at this quality.", type=int),
     overwrite=flag("Build even if DST is up to date, or is another kind of dataset."),
 )
-@option_group("Running", **_RUNNING)
+@option_group("Running", **_SHARED)
 @source_options
 def cache(
     source: str,
@@ -43,7 +38,7 @@ def cache(
     from demoreel.api.caching import build_cache
     from demoreel.review.report_text import report_text
 
-    running = {name: options.pop(name) for name in _RUNNING}
+    running = {name: options.pop(name) for name in _SHARED}
     dataset = open_source(source, running["skip_bad"], **options)
     report = build_cache(dataset, destination, store, jpeg_quality, overwrite, **running)
     if running["dry_run"] or not running["quiet"]:

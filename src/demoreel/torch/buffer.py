@@ -49,7 +49,8 @@ def open_buffer(
     globs: PathLike | Iterable[PathLike], path: PathLike, fields: Sequence[Field], flip: bool
 ) -> Buffer:
     folder = local_path(expanded(path))
-    if holds_anything(folder) and not is_cache(folder):
+    # Twice, since another rank may replace a stale cache between the two questions.
+    if all(holds_anything(folder) and not is_cache(folder) for _ in range(2)):
         return _foreign(folder, fields)
     files, unmatched = find_files(globs)
     if not unmatched:
