@@ -57,15 +57,22 @@ def viewer(source, scratch):
 
 
 def first_frame_seconds(browser, source, episode, scratch):
-    """From entering the address in a new tab, with nothing of the dataset read before."""
+    """From entering the address in a new tab, and then from a click on another episode.
+
+    Nothing of either episode has been shown before.
+    """
     with viewer(source, scratch) as url, browser.new_context() as context:
         page = context.new_page()
         page.add_init_script(FIRST_FRAME)
         page.goto(f"{url}#episode={episode}")
-        seconds = page.wait_for_function("() => window.firstFrame").json_value() / 1000
+        opened = page.wait_for_function("() => window.firstFrame", polling=50).json_value()
+        row = page.locator(f".row[href='#episode={1 - episode}']")
+        clicked = row.evaluate("row => (row.click(), delete window.firstFrame, performance.now())")
+        shown = page.wait_for_function("() => window.firstFrame", polling=50).json_value()
+        assert page.locator("#episode-number").text_content() == f"Episode {1 - episode}"
         assert page.locator(".camera canvas[width='640'][height='480']").count()
         assert not page.locator(".camera .error:visible").count()
-        return seconds
+        return opened / 1000, (shown - clicked) / 1000
 
 
 def main():
@@ -84,6 +91,8 @@ def main():
             ours, peer, scratch, arguments.rounds, lambda _, output: psnr(source, output)
         )
         with chromium() as browser:
+            # A user's browser is already running.
+            browser.new_page().set_content("Started")
             waits = {
                 label: [
                     first_frame_seconds(browser, path, turn % 2, scratch / f"{label}-{turn}")
@@ -95,7 +104,8 @@ def main():
     harness.verdict("render: times the speed of imageio", speed, least=5)
     harness.verdict("render: peak MB of a process", results["demoreel"].peak_mb, most=300)
     for label, seconds in waits.items():
-        harness.verdict(f"view: seconds to the first frame, slowest, {label}", max(seconds), most=1)
+        for how, slowest in zip(("new tab", "click"), np.max(seconds, axis=0), strict=True):
+            harness.verdict(f"view: slowest first frame in s, {label}, {how}", slowest, most=1)
 
 
 if __name__ == "__main__":

@@ -114,6 +114,7 @@ def test_scrubbing_shows_that_steps_frames_values_and_instruction(page, view):
     assert shown(page, 1, 20) == [(1, 20, 0), (1, 20, 1)]
     box, cursor = chart.bounding_box(), chart.locator(".cursor").bounding_box()
     assert (cursor["x"] - box["x"]) / box["width"] == pytest.approx(0.25, abs=0.01)
+    expect(page.locator(".axis").nth(1).locator("span")).to_have_text(["80", "0", "12", "2"])
     drawn = pixels(chart.locator("canvas").evaluate("canvas => canvas.toDataURL()")).astype(int)
     rows, columns = np.nonzero(drawn[..., 2] - drawn[..., 0] > 100)
     assert np.corrcoef(rows, columns)[0, 1] < -0.99, "the state's line rises"

@@ -11,7 +11,9 @@ export function element(tag, properties = {}, ...children) {
 export const span = (className, ...children) => element("span", { className }, ...children);
 export const button = (text, title, onclick) => element("button", { title, onclick }, text);
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
-export const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+// `toLocaleString` would hold up the first frame while it loads its tables.
+export const grouped = (n) => String(n).replace(/\B(?=(\d{3})+$)/g, ",");
+export const counted = (n, noun) => `${grouped(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 /** A number to so many significant digits. Whole numbers, such as counters, are left exact. */

@@ -40,10 +40,10 @@ export class Frames {
     this.#cursor = step;
     await this.fetch(step);
     const { files } = this.#steps.get(step);
-    this.#prefetch();
     const decode = (file) => createImageBitmap(file, { colorSpaceConversion: "none" });
     const unreadable = () => "The browser cannot decode this frame.";
-    return Promise.all(files.map((f) => (f instanceof Blob ? decode(f).catch(unreadable) : f)));
+    const pictures = files.map((file) => (file instanceof Blob ? decode(file).catch(unreadable) : file));
+    return Promise.all(pictures).finally(() => this.#prefetch());
   }
 
   #load(start, count) {

@@ -1,7 +1,7 @@
 // The episode list. The server searches and sorts, and only the rows in sight exist.
 
 import { getJson } from "./api.js";
-import { $, clamp, counted, element, report, span } from "./dom.js";
+import { $, clamp, counted, element, grouped, report, span } from "./dom.js";
 import { Thumbnails } from "./thumbnails.js";
 
 const ROW = 50;
@@ -24,7 +24,7 @@ export class EpisodeList {
     this.#page.total = dataset.episodes;
     if (dataset.hasFindings) $("show").append(new Option("With findings", "findings"));
     for (const [name, count] of Object.entries(dataset.splits)) {
-      $("show").append(new Option(`${name} (${count.toLocaleString("en")})`, `split:${name}`));
+      $("show").append(new Option(`${name} (${grouped(count)})`, `split:${name}`));
     }
     for (const id of ["search", "show", "order"]) {
       $(id).addEventListener("input", () => {
@@ -43,9 +43,10 @@ export class EpisodeList {
   /** Highlights an episode, and scrolls it into sight. */
   async select(number) {
     this.#selected = number;
-    this.#draw();
+    this.#highlight();
     const { offset } = await this.#ask({ near: number, count: 0 });
     if (number !== this.#selected) return;
+    this.#draw(); // The list must have its height before it can scroll.
     const [top, inSight] = [this.#topRow(), $("list").clientHeight / ROW];
     const far = offset < top - 2 || offset > top + inSight + 1;
     const wanted = far ? offset - inSight / 2 : clamp(top, offset + 1 - inSight, offset);
@@ -106,7 +107,7 @@ export class EpisodeList {
     if (links.length !== shown.length || links.some((link, at) => link !== shown[at])) {
       $("list-rows").replaceChildren(...links);
     }
-    links.forEach((link, at) => link.setAttribute("aria-current", rows[at].number === this.#selected));
+    this.#highlight();
 
     const top = Math.max(0, Math.floor(this.#topRow()) - offset);
     const holders = links.map((link, at) => [rows[at].number, link.firstChild]);
@@ -114,9 +115,15 @@ export class EpisodeList {
 
     const { episodes } = this.dataset;
     $("list-status").textContent = [
-      total < episodes && `${total.toLocaleString("en")} of ${counted(episodes, "episode")}`,
+      total < episodes && `${grouped(total)} of ${counted(episodes, "episode")}`,
       unread && `reading, ${Math.floor(100 * (1 - unread / episodes))}% done`,
     ].filter(Boolean).join(" · ");
+  }
+
+  #highlight() {
+    for (const link of $("list-rows").children) {
+      link.setAttribute("aria-current", link.hash === `#episode=${this.#selected}`);
+    }
   }
 
   #row({ number, length, instruction, error, dropped, trimmed, findings, severity }) {

@@ -64,9 +64,10 @@ async function openEpisode(wanted, step) {
   player.unload();
   marks.show(null);
   $("episode").classList.add("loading");
+  const fetching = fetchEpisode(step, signal);
   list.select(number).catch(report);
 
-  const { outline, frames, curves } = await fetchEpisode(step, signal);
+  const { outline, frames, curves } = await fetching;
   if (signal.aborted) return;
   episode = outline;
   showEpisode(dataset, episode, player);

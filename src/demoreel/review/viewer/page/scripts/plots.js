@@ -17,6 +17,8 @@ export class Plots {
   #kept = [];
   #open = [true, false];
   #firstGroupSize = 0;
+  #stale = false;
+  #scheduled = false;
 
   constructor(player) {
     this.player = player;
@@ -113,7 +115,20 @@ export class Plots {
     const height = Math.floor(clamp(chartHeight(columns), LOWEST_CHART, TALLEST_CHART));
     style.setProperty("--columns", columns);
     style.setProperty("--chart", `${height}px`);
+    this.#placeCursor();
+    this.#stale = true;
+    this.#schedule();
+  }
 
+  /** Once for any number of changes, and after the cameras' frames are on the screen. */
+  #schedule() {
+    if (!this.#stale || this.#scheduled || this.player.step === null) return;
+    this.#scheduled = true;
+    requestAnimationFrame(() => setTimeout(() => this.#paint()));
+  }
+
+  #paint() {
+    this.#stale = this.#scheduled = false;
     // Measuring between changes would have the browser lay the page out for every panel.
     const open = this.#panels.filter(({ canvas }) => canvas.closest("details").open);
     const sizes = open.map(({ canvas }) => [canvas.clientWidth, canvas.clientHeight]);
@@ -123,10 +138,10 @@ export class Plots {
       drawChart(canvas, sizes[at], lanes, this.#window, this.#kept, colours);
       axis.replaceChildren(...lanes.map((lane) => axisLabels(lane, lanes.length > 1)));
     });
-    this.#placeCursor();
   }
 
   #moveCursor() {
+    this.#schedule();
     const { step } = this.player;
     for (const { panel, outputs } of this.#panels) {
       panel.curves.forEach(({ values }, at) => (outputs[at].textContent = brief(values[step], 4)));
