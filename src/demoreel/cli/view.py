@@ -20,10 +20,16 @@ from demoreel.review.terminal import printable
     port=value("N", "By default the first free one from 8765.", type=int),
     save_marks=value("FILE", "Keep the marks here, rather than with your user data."),
     no_browser=flag("Only print the address."),
+    check=flag("Run the quick check first, and show its findings."),
 )
 @preview_options
 def view(
-    source: str, port: int | None, save_marks: str | None, no_browser: bool, **reading: Any
+    source: str,
+    port: int | None,
+    save_marks: str | None,
+    no_browser: bool,
+    check: bool,
+    **reading: Any,
 ) -> None:
     """Look through SRC in a browser, and mark what to drop or keep.
 
@@ -31,7 +37,10 @@ def view(
     """
     # With `skip_bad`, a log that was cut short is shown as far as it goes.
     dataset = open_preview(source, skip_bad=True, **reading)
-    with demoreel.view(dataset, port=port, save_marks=save_marks, block=False) as viewer:
+    findings = [finding.to_json() for finding in demoreel.check(dataset).findings] if check else []
+    with demoreel.view(
+        dataset, port=port, save_marks=save_marks, findings=findings, block=False
+    ) as viewer:
         forward = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} HOST"
         hints = [
             *dataset.notes,

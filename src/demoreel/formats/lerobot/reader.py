@@ -25,9 +25,11 @@ _OWN_FILES = (
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    info = read_info(path)
-    catalog = Catalog(info)
-    numbers = catalog.numbers
+    return open_catalog(Catalog(read_info(path)), options)
+
+
+def open_catalog(catalog: Catalog, options: ReadOptions) -> Dataset:
+    info, path, numbers = catalog.info, catalog.info.root, catalog.numbers
     schemas = SchemaReader(catalog)
     schema = schemas.read()
     source = LeRobotSource(catalog, schema, options.bgr_cameras(schema) or frozenset())

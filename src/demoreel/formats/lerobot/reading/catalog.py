@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ class VideoSpan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Tables:
+class Tables:
     ids: Array
     columns: Mapping[str, Array]
     extras: Mapping[int, Mapping[str, Any]]
@@ -51,12 +52,13 @@ class Catalog:
             self.episode_files = sorted((root / paths.EPISODE_FOLDER).glob("*/*.parquet"))
         else:
             self.episode_files = [root / paths.V2_EPISODES]
+        self._names: dict[tuple[int, int, str | None], str] = {}
+        self._paths: dict[str, Path] = {}
         self.task_file = root / (paths.TASKS if info.is_v3 else paths.V2_TASKS)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_tables", "tasks")
-        }
+        kept = {key: value for key, value in vars(self).items() if key not in ("_tables", "tasks")}
+        return kept | {"_names": {}, "_paths": {}}
 
     @property
     def numbers(self) -> Sequence[int]:
@@ -67,11 +69,11 @@ class Catalog:
     @cached_property
     def tasks(self) -> dict[int, str]:
         file = _required(self.task_file)
-        with _as_damage(file.path):
+        with as_damage(file.path):
             if self.info.is_v3:
                 pairs = _task_pairs(read_table(file))
             else:
-                pairs = [(row["task_index"], row["task"]) for row in _json_lines(file)]
+                pairs = [(row["task_index"], row["task"]) for row in json_lines(file)]
             tasks = {int(number): "" if text is None else str(text) for number, text in pairs}
             if len(set(pairs)) > len(tasks):
                 raise ValueError("one task_index stands for two tasks")
@@ -87,16 +89,34 @@ class Catalog:
 
     def data_name(self, number: int) -> str:
         chunk, file = self._cells(number, _DATA) if self.info.is_v3 else (0, 0)
-        return self.info.file_name(number, int(chunk), int(file))
+        return self._name(number, int(chunk), int(file), None)
+
+    def data_path(self, number: int) -> Path:
+        return self.path(self.data_name(number))
+
+    def path(self, name: str) -> Path:
+        if not self.info.is_v3:
+            return self.info.root / name
+        if name not in self._paths:
+            self._paths[name] = self.info.root / name
+        return self._paths[name]
 
     def video(self, number: int, key: str) -> VideoSpan | None:
         """None where the table does not say where it is."""
         if not self.info.is_v3:
             return VideoSpan(self.info.file_name(number, 0, 0, key), 0, None)
-        chunk, file, start, stop = cells = self._cells(number, _video_columns(key))
-        if not np.isfinite(cells).all():
+        chunk, file, start, stop = cells = self._cells(number, video_columns(key))
+        if not all(map(math.isfinite, cells)):
             return None
-        return VideoSpan(self.info.file_name(number, int(chunk), int(file), key), start, stop)
+        return VideoSpan(self._name(number, int(chunk), int(file), key), start, stop)
+
+    def _name(self, number: int, chunk: int, file: int, key: str | None) -> str:
+        """Many episodes share each file of v3.0."""
+        if not self.info.is_v3:
+            return self.info.file_name(number, chunk, file, key)
+        if (chunk, file, key) not in self._names:
+            self._names[chunk, file, key] = self.info.file_name(number, chunk, file, key)
+        return self._names[chunk, file, key]
 
     def _cells(self, number: int, names: Sequence[str]) -> list[float]:
         tables = self._tables
@@ -104,7 +124,10 @@ class Catalog:
         return [float(tables.columns[name][row]) for name in names]
 
     @cached_property
-    def _tables(self) -> _Tables:
+    def _tables(self) -> Tables:
+        return self.read_tables()
+
+    def read_tables(self) -> Tables:
         if not self.episode_files:
             place = Place(self.info.root / paths.EPISODE_FOLDER)
             remedy = "If its recording was interrupted, `demoreel repair` saves what it can."
@@ -112,7 +135,7 @@ class Catalog:
         read = self._read_parquet if self.info.is_v3 else _read_lines
         pieces = []
         for path in self.episode_files:
-            with _as_damage(path):
+            with as_damage(path):
                 pieces.append(read(_required(path)))
         ids = np.concatenate([piece.ids for piece in pieces])
         order = np.argsort(ids, kind="stable")
@@ -120,17 +143,17 @@ class Catalog:
             name: np.concatenate([piece.columns[name] for piece in pieces])[order]
             for name in pieces[0].columns
         }
-        with _as_damage(self.episode_files[0]):
+        with as_damage(self.episode_files[0]):
             if (twice := ids[order][1:][np.diff(ids[order]) == 0]).size:
                 raise ValueError(f"episode {twice[0]} is listed twice")
             if min(ids.min(initial=0), columns["length"].min(initial=0)) < 0:
                 raise ValueError("an episode's number or length is negative")
         extras = {number: row for piece in pieces for number, row in piece.extras.items()}
-        return _Tables(ids[order], columns, extras)
+        return Tables(ids[order], columns, extras)
 
-    def _read_parquet(self, file: SourceFile) -> _Tables:
+    def _read_parquet(self, file: SourceFile) -> Tables:
         videos = [key for key, entry in self.info.features.items() if entry["dtype"] == "video"]
-        optional = [name for key in videos for name in _video_columns(key)]
+        optional = [name for key in videos for name in video_columns(key)]
         others = [name for name in footer_of(file).schema.names if _is_extra(name)]
         table = read_table(file, ["episode_index", "length", *_DATA, *optional, *others])
         columns = {name: _integers(table[name]) for name in ("length", *_DATA)}
@@ -140,20 +163,20 @@ class Catalog:
             columns[name] = np.broadcast_to(cells, len(table))
         ids = _integers(table["episode_index"])
         rows = table.select(others).to_pylist() if others else []
-        return _Tables(ids, columns, dict(zip(ids.tolist(), map(_stated, rows), strict=False)))
+        return Tables(ids, columns, dict(zip(ids.tolist(), map(_stated, rows), strict=False)))
 
 
-def _read_lines(file: SourceFile) -> _Tables:
+def _read_lines(file: SourceFile) -> Tables:
     ids, lengths, extras = [], [], {}
-    for row in _json_lines(file):
+    for row in json_lines(file):
         ids.append(int(row["episode_index"]))
         lengths.append(int(row["length"]))
         if others := {name: value for name, value in row.items() if _is_extra(name)}:
             extras[ids[-1]] = others
-    return _Tables(np.array(ids, np.int64), {"length": np.array(lengths, np.int64)}, extras)
+    return Tables(np.array(ids, np.int64), {"length": np.array(lengths, np.int64)}, extras)
 
 
-def _json_lines(file: SourceFile) -> Iterator[Any]:
+def json_lines(file: SourceFile) -> Iterator[Any]:
     if file.size > MAX_LINES_BYTES:
         raise ValueError(f"it is past the limit of {MAX_LINES_BYTES >> 20} MiB")
     data = file.read(0, file.size)
@@ -170,7 +193,7 @@ def _task_pairs(table: pa.Table) -> list[tuple[Any, Any]]:
     return list(zip(table["task_index"].to_pylist(), table[name].to_pylist(), strict=True))
 
 
-def _video_columns(key: str) -> list[str]:
+def video_columns(key: str) -> list[str]:
     return [f"videos/{key}/{name}" for name in _VIDEO]
 
 
@@ -198,7 +221,7 @@ def _required(path: Path) -> SourceFile:
 
 
 @contextmanager
-def _as_damage(path: Path) -> Iterator[None]:
+def as_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except DamagedDataError as error:

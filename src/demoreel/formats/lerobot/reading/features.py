@@ -77,7 +77,7 @@ class SchemaReader:
     def _sound_episodes(self) -> Iterator[EpisodeRows]:
         for number in self._catalog.numbers[:_EPISODES_TRIED]:
             with suppress(DamagedDataError):
-                path = self._info.root / self._catalog.data_name(number)
+                path = self._catalog.data_path(number)
                 if (rows := EpisodeRows(path, number, self._info.is_v3)).length:
                     yield rows
 

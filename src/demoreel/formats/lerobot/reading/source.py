@@ -28,10 +28,10 @@ from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 from demoreel.storage.parquet_column import image_files
-from demoreel.storage.source_file import SourceFile, stamp_files
+from demoreel.storage.source_file import SourceFile, is_remote, stamp_files
 
 _MOST_FILES_OPENED = 500
-"""Beyond this many, planning only looks whether the files are there."""
+"""Beyond this many, or remotely, planning only looks whether the files are there."""
 
 
 class LeRobotSource:
@@ -47,7 +47,7 @@ class LeRobotSource:
 
     def episode(self, number: int) -> Episode:
         name = self.catalog.data_name(number)
-        rows = EpisodeRows(self._info.root / name, number, self._info.is_v3)
+        rows = EpisodeRows(self.catalog.path(name), number, self._info.is_v3)
         self._check_length(rows.length, rows.place)
         columns = {
             field.name: partial(self._column, field, rows)
@@ -79,7 +79,7 @@ class LeRobotSource:
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         names = {name for number in numbers for name in self._file_names(number)}
-        thorough = len(names) <= _MOST_FILES_OPENED
+        thorough = len(names) <= _MOST_FILES_OPENED and not is_remote(self._info.root)
         absent = {name for name in names if SourceFile.find(self._info.root / name) is None}
         return [
             damage
@@ -99,7 +99,7 @@ class LeRobotSource:
         return [self.catalog.data_name(number), *(span.name for span in spans if span)]
 
     def _count_rows(self, number: int) -> int:
-        path = self._info.root / self.catalog.data_name(number)
+        path = self.catalog.data_path(number)
         return len(locate_rows(path, number, self._info.is_v3)[1])
 
     def _check_length(self, found: int, place: Place) -> None:
@@ -112,7 +112,7 @@ class LeRobotSource:
             )
 
     def _damage(self, number: int) -> Iterator[DamagedDataError]:
-        path = self._info.root / self.catalog.data_name(number)
+        path = self.catalog.data_path(number)
         try:
             length = self._count_rows(number)
             self._check_length(length, Place(path, number))

@@ -1,0 +1,184 @@
+"""`demoreel.check` and `demoreel.repair`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from demoreel import edit
+from demoreel.api import reading as opening
+from demoreel.api.paths import PathLike, source_paths
+from demoreel.api.writing import write
+from demoreel.contract.checks import FormatChecks, Salvage
+from demoreel.contract.findings import KINDS, Finding, found
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.sidecar_source import with_sidecar
+from demoreel.formats.registry import find_package, own_target
+from demoreel.jobs.processes import usable_cpus
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
+from demoreel.model.wording import listed_names
+from demoreel.review.check.result import CheckReport
+from demoreel.review.check.run import run_checks, tidied
+from demoreel.review.check.trainers import find_trainer, judge_fit
+from demoreel.review.progress import StderrProgress
+from demoreel.review.repair import RepairReport, is_loss, without_losses
+
+
+def check(
+    source: Dataset | PathLike,
+    *,
+    deep: bool = False,
+    trainer: str | None = None,
+    episodes: str | Iterable[int] | None = None,
+    workers: int | None = None,
+    quiet: bool = False,
+    **reading: Any,
+) -> CheckReport:
+    """Look for damage. A dataset that cannot be opened gives findings too.
+
+    Of an edited `Dataset`, the episodes are checked but not the files behind them.
+
+    Args:
+        deep: Also decode every frame, verify the sidecar's checksums and estimate lags.
+        trainer: `"lerobot"`, `"openpi"`, `"gr00t"`, `"openvla"`, `"act"` or
+            `"diffusion-policy"`. Also say whether it takes the dataset.
+        episodes: Read only these, such as `"0-9,15"`.
+        workers: Processes to use. By default, one for each CPU that this process may use.
+        quiet: Show no progress.
+        reading: For a path, the options of `demoreel.open`.
+    """
+    if workers is not None and workers < 1:
+        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    if trainer is not None:
+        find_trainer(trainer)
+    dataset = source if isinstance(source, Dataset) else _open(source, reading)
+    if isinstance(dataset, CheckReport):
+        return replace(dataset, deep=deep, trainer=trainer)
+    chosen = dataset if episodes is None else edit.select(dataset, episodes=episodes)
+    with StderrProgress(quiet) as progress:
+        findings, steps = run_checks(
+            _checks_of(dataset), chosen.numbers, deep, workers or usable_cpus(), progress
+        )
+    verdicts, command = judge_fit(dataset, trainer, findings) if trainer else ([], None)
+    return CheckReport(
+        path=dataset.path,
+        format=dataset.format,
+        episodes=len(chosen),
+        steps=steps,
+        deep=deep,
+        findings=tidied([*findings, *verdicts], dataset.folder) if verdicts else findings,
+        trainer=trainer,
+        command=command,
+    )
+
+
+def repair(
+    source: PathLike,
+    destination: PathLike,
+    format: str | None = None,
+    *,
+    drop: str | Sequence[str] = (),
+    workers: int | None = None,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    **reading: Any,
+) -> RepairReport:
+    """Write a sound copy of what can be saved. No value is made up, and `source` stays as it is.
+
+    Args:
+        format: By default the source's own.
+        drop: Fields to leave out, so that their damage costs no episode.
+        workers: Processes to use. By default, one for each CPU that this process may use.
+        overwrite: Replace a dataset at `destination`.
+        dry_run: Check and plan, but write nothing.
+        quiet: Show no progress.
+        reading: The options of `demoreel.open`.
+    """
+    running: dict[str, Any] = {"workers": workers, "quiet": quiet}
+    with tempfile.TemporaryDirectory(prefix="demoreel-repair-") as scratch:
+        salvage = _salvage(source, reading, Path(scratch))
+        dataset = salvage.dataset if salvage else opening.open(source, skip_bad=True, **reading)
+        format = format or own_target(dataset)
+        narrowed = edit.drop(dataset, drop) if listed_names(drop) else dataset
+        dropped = dataset.schema.keys() - narrowed.schema.keys()
+        now = [f for f in check(dataset, deep=True, **running).findings if f.field not in dropped]
+        before = check(source, **running, **reading).findings if salvage else ()
+        losses = [finding for finding in now if is_loss(finding)]
+        sound = without_losses(narrowed, losses)
+        written = write(
+            sound,
+            destination,
+            format,
+            overwrite=overwrite,
+            dry_run=dry_run,
+            skip_bad=True,
+            **running,
+        )
+    skipped = {entry.episode: entry for entry in written.skipped}
+    losses += [
+        Finding("unreadable-episode", "error", e.problem, episode=n) for n, e in skipped.items()
+    ]
+    kept = [number for number in sound.numbers if number not in skipped]
+    there = {None, *kept}
+    left = [f for f in now if f.episode in there and f.severity != "info" and not is_loss(f)]
+    mended = [f for f in (*before, *left) if f.episode in there and KINDS[f.code].repair == "mends"]
+    return RepairReport(
+        mended=tidied(mended, dataset.folder),
+        lost=tidied([*losses, *(salvage.lost if salvage else ())], dataset.folder),
+        remaining=[finding for finding in left if KINDS[finding.code].repair != "mends"],
+        kept=kept,
+        written=written,
+    )
+
+
+def _open(source: PathLike, reading: dict[str, Any]) -> Dataset | CheckReport:
+    """A path with no dataset at all is the caller's mistake, and raises."""
+    path = source_paths([source])[0]
+    package = find_package(path)
+    try:
+        return opening.open(source, skip_bad=True, **reading)
+    except UsageError:
+        raise
+    except DemoreelError as error:
+        place = error.place if isinstance(error, DamagedDataError) else None
+        text = f"{error.problem}. {error.remedy}" if isinstance(error, DamagedDataError) else error
+        module = _optional_module(package.name, "checks")
+        findings = list(module.Checks.explain_failure(path)) if module else []
+        findings = findings or [found("unreadable-dataset", str(text), place)]
+    findings = tidied(findings, path.parent if path.is_file() else path)
+    return CheckReport(path=path, format=None, episodes=0, steps=0, deep=False, findings=findings)
+
+
+def _optional_module(package: str, name: str) -> Any:
+    full_name = f"demoreel.formats.{package}.{name}"
+    return import_module(full_name) if find_spec(full_name) else None
+
+
+def _checks_of(dataset: Dataset) -> FormatChecks:
+    source: Any = dataset.source
+    while hasattr(source, "inner"):
+        source = source.inner
+    _, layer, package, *_ = (*type(source).__module__.split("."), "", "")
+    module = _optional_module(package, "checks") if layer == "formats" else None
+    kind = module.Checks if module and not dataset.edits else FormatChecks
+    return kind(dataset, source)
+
+
+def _salvage(source: PathLike, reading: dict[str, Any], scratch: Path) -> Salvage | None:
+    path, *others = source_paths([source])
+    module = None if others else _optional_module(find_package(path).name, "salvage")
+    bgr = reading.get("bgr")
+    options = ReadOptions(bgr=None if bgr is None else listed_names(bgr))
+    salvage: Salvage | None = module and module.reopen(path, options, scratch)
+    if salvage is None:
+        return None
+    dataset = with_sidecar(salvage.dataset)
+    stated = {name: reading[name] for name in ("fps", "robot") if reading.get(name) is not None}
+    return salvage._replace(dataset=replace(dataset, **stated))

@@ -1,0 +1,140 @@
+"""What a check can find. The codes are stable, and docs/checking.md lists them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from demoreel.model.errors import Place
+
+Severity = Literal["error", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+
+class Kind(NamedTuple):
+    severity: Severity
+    repair: Literal["mends", "drops", "keeps"]
+    """Whether a repair puts it right, leaves its episode out, or has to leave it as it is."""
+    effect: str
+    remedy: str
+
+
+_MEND = "`demoreel repair` writes a copy without this fault."
+_DROP = "Restore the file from a good copy. `demoreel repair` leaves the episode out."
+_LOOK = "Look at it with `demoreel view --check`, and leave it out with --delete if it is bad."
+_STOPS = "Training stops when it reaches this."
+_WRONG_FRAMES = "Actions are paired with the wrong frames, with no error."
+_WRONG_ROWS = "Loaders go by position, so they give other rows, frames or prompts, with no error."
+
+
+def _mended(severity: Severity, effect: str) -> Kind:
+    return Kind(severity, "mends", effect, _MEND)
+
+
+def _lost(effect: str = _STOPS) -> Kind:
+    return Kind("error", "drops", effect, _DROP)
+
+
+def _doubt(effect: str, remedy: str = _LOOK) -> Kind:
+    return Kind("warning", "keeps", effect, remedy)
+
+
+KINDS: dict[str, Kind] = {
+    "unreadable-dataset": Kind("error", "mends", "No loader opens it.", "See the message."),
+    "unfinished-recording": Kind(
+        "error",
+        "mends",
+        "lerobot cannot open it, and would write over it on resuming.",
+        "`demoreel repair` saves the complete episodes.",
+    ),
+    "missing-file": _lost(),
+    "truncated-file": _lost(),
+    "bad-checksum": _lost("Training stops, or learns from changed values."),
+    "missing-chunk": _lost("zarr-python reads zeros or black frames there, with no error."),
+    "unreadable-episode": _lost(),
+    "unreadable-field": _lost(),
+    "empty-episode": _lost("Samplers and statistics fail on it."),
+    "short-field": _lost("The fields are out of step, or training stops."),
+    "missing-frames": _lost(),
+    "undecodable-frame": _lost("Training stops, or sees a made-up picture."),
+    "overlapping-video": _lost(_WRONG_FRAMES),
+    "repeated-step": _lost(_WRONG_ROWS),
+    "unknown-task": _lost(),
+    "not-finite": _lost("The statistics and the loss become NaN."),
+    "stray-file": _mended("warning", "Tools that list the folder take it for data."),
+    "stray-rows": _mended("error", _WRONG_ROWS),
+    "wrong-count": _mended("error", "Loaders miss episodes or steps, or look for absent ones."),
+    "length-mismatch": _mended("error", "Windows run past the episode's end, or stop short of it."),
+    "feature-mismatch": _mended("error", "Loading fails, or the policy is built for other data."),
+    "video-mismatch": _mended("warning", "Tools that trust the description pick wrong frames."),
+    "episode-gap": _mended("error", "Loaders that count from 0 fail, or give another episode."),
+    "row-order": _mended("error", _WRONG_ROWS),
+    "wrong-index": _mended("error", _WRONG_ROWS),
+    "task-table": _mended("error", "Prompts become row numbers or other tasks, with no error."),
+    "shifted-video": _mended("error", _WRONG_FRAMES),
+    "surplus-frames": _mended("warning", "Unless they follow the last step, frames are shifted."),
+    "irregular-timestamps": _mended("error", "lerobot finds no frame for the row, and stops."),
+    "wrong-statistics": _mended("error", "Values are normalised wrongly, with no error."),
+    "missing-statistics": _mended("warning", "Training fails, or leaves values unnormalised."),
+    "absent-split-member": _mended("warning", "Training on that split fails, or has less data."),
+    "spare-rows": _mended("warning", "Diffusion Policy refuses the buffer."),
+    "stale-sidecar": _mended("warning", "None, but what only the sidecar keeps is not read."),
+    "changed-file": Kind(
+        "error",
+        "keeps",
+        "Training may learn from changed values.",
+        "Restore the file from a good copy, unless it was changed on purpose.",
+    ),
+    "filled-chunk": _doubt("Those rows read as the fill value.", "Compare with the original."),
+    "step-gap": _doubt("The robot seems to leap there."),
+    "time-order": _doubt("Steps may be repeated or out of order."),
+    "wrong-rate": _doubt("The policy runs at another speed.", "Declare the true rate with --fps."),
+    "no-action": _doubt("There is nothing to imitate.", "Name one with `convert --action`."),
+    "empty-instruction": _doubt("A language policy gets no prompt.", "Use --tasks-from FILE."),
+    "duplicate-episode": _doubt("It weighs double.", "Leave one out with --delete."),
+    "split-leak": _doubt("Validation looks better than it is.", "Use --delete or --make-split."),
+    "constant-dimension": _doubt("Normalising may divide by zero.", "Drop it, or clamp its scale."),
+    "idle-episode": _doubt("The policy learns to stand still."),
+    "outlying-episode": _doubt("It skews the statistics, and may be a failed take."),
+    "sudden-jump": _doubt("It skews the statistics, and the policy may learn to jerk."),
+    "black-frames": _doubt("The policy learns to act blind."),
+    "frozen-camera": _doubt("The policy learns to ignore the camera."),
+    "video-lag": _doubt(_WRONG_FRAMES, "Compare frames and curves in `demoreel view`."),
+    "action-lag": _doubt("The policy acts late or early.", "Correct it with --shift-actions."),
+    "reader-warning": _doubt("It depends on the message.", "See the message."),
+    "trainer-refuses": Kind("error", "keeps", "That trainer cannot use it.", "See the message."),
+    "trainer-caveat": _doubt("That trainer may need a change.", "See the message."),
+    "note": Kind("info", "keeps", "", ""),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong or odd, and where. A file is relative to the dataset's folder."""
+
+    code: str
+    severity: Severity
+    text: str
+    file: str | None = None
+    episode: int | None = None
+    field: str | None = None
+    step: int | None = None
+
+    @property
+    def effect(self) -> str:
+        """What it would do to training."""
+        return KINDS[self.code].effect
+
+    @property
+    def remedy(self) -> str:
+        return KINDS[self.code].remedy
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "effect": self.effect, "remedy": self.remedy}
+
+
+def found(code: str, text: str, at: Place | None = None, as_: Severity | None = None) -> Finding:
+    """With the code's usual severity, unless `as_` gives another."""
+    at = at or Place()
+    file = None if at.file is None else str(at.file)
+    return Finding(code, as_ or KINDS[code].severity, text, file, at.episode, at.field, at.step)

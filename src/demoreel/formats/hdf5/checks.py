@@ -1,0 +1,64 @@
+"""What HDF5 files state of themselves, against what they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import ClassVar
+
+from demoreel.contract.checks import FormatChecks, Measured
+from demoreel.contract.findings import Finding, found
+from demoreel.formats.hdf5.handles import Hdf5File
+from demoreel.formats.hdf5.layout import read_layout
+from demoreel.formats.hdf5.source import Hdf5Source
+from demoreel.formats.hdf5.steps import count_steps
+from demoreel.formats.hdf5.tree import episode_tree
+from demoreel.model.errors import DemoreelError, Place
+from demoreel.model.wording import number_ranges
+
+
+class Checks(FormatChecks):
+    source: Hdf5Source
+    phrases: ClassVar[Mapping[str, str | None]] = {
+        "cut short": "truncated-file",
+        "rows, and the episode has": "short-field",
+        "states num_samples": None,
+        "that the data lacks": "absent-split-member",
+        "as they hold no demo": "absent-split-member",
+    }
+
+    def of_episodes(self, numbers: Sequence[int]) -> Iterator[Finding]:
+        for number in numbers:
+            address = self.source.addresses[number]
+            with suppress(DemoreelError):
+                if address.group:
+                    tree = episode_tree(self._file(address.file), address.group, number)
+                    stated, steps = tree.attribute("num_samples"), count_steps(tree)
+                    if isinstance(stated, int) and stated != steps:
+                        text = f"num_samples is {stated:,}, and there are {steps:,} rows"
+                        yield found("length-mismatch", text, tree.place)
+
+    def of_dataset(self, measured: Measured) -> Iterator[Finding]:
+        for damage in self.source.unreadable:
+            yield found("truncated-file", damage.problem, damage.place)
+        numbers, addresses = self.dataset.numbers, self.source.addresses
+        if len(numbers) <= numbers[-1] and not self.dataset.inputs and len(numbers) > 1:
+            text = f"the episodes are numbered {number_ranges(numbers, 8)}, not from 0 without gaps"
+            yield found("episode-gap", text, as_="warning")
+        steps: dict[str, int] = {}
+        for number, length in zip(
+            measured.numbers.tolist(), measured.lengths.tolist(), strict=True
+        ):
+            if measured.is_whole and addresses[number].group:
+                steps[addresses[number].file] = steps.get(addresses[number].file, 0) + length
+        for name, count in steps.items():
+            values, place = read_layout(self._file(name)).values, Place(self.source.folder / name)
+            if isinstance(stated := values.get("total"), int) and stated != count:
+                text = f"total is {stated:,}, and there are {count:,} steps"
+                yield found("wrong-count", text, place, "warning")
+            if self.dataset.format == "robomimic" and "env_args" not in values:
+                text = "there is no env_args attribute, which robomimic's trainer reads"
+                yield found("reader-warning", text, place)
+
+    def _file(self, name: str) -> Hdf5File:
+        return Hdf5File.find(self.source.folder / name, self.source.follow_links)

@@ -1,0 +1,1 @@
+"""The parts of checking and salvaging a LeRobot dataset."""

@@ -1,0 +1,190 @@
+"""The tables, as a loader that goes by position meets them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.checks import Measured
+from demoreel.contract.findings import Finding, found
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.reading.catalog import Catalog
+from demoreel.formats.lerobot.reading.info import Info
+from demoreel.formats.lerobot.reading.table import locate_rows
+from demoreel.model.column import Array
+from demoreel.model.errors import DemoreelError, Place
+from demoreel.model.field import Field, Role
+from demoreel.model.wording import number_ranges
+from demoreel.storage.parquet_column import ParquetColumn
+from demoreel.storage.parquet_rows import (
+    ParquetRows,
+    footer_of,
+    parquet_errors,
+    preload,
+    read_table,
+)
+from demoreel.storage.source_file import SourceFile
+
+MAGIC = b"PAR1"
+_COUNTERS = ("episode_index", "index", "task_index")
+
+
+def data_files(info: Info) -> list[Path]:
+    """All that lerobot loads, in its order."""
+    return sorted(info.root.glob(f"{info.data_path.partition('/')[0]}/*/*.parquet"))
+
+
+def is_unfinished(path: Path) -> bool:
+    """Whether it starts as Parquet and has no footer."""
+    file = SourceFile.find(path)
+    if file is None or file.size < len(MAGIC) or file.read(0, len(MAGIC)) != MAGIC:
+        return False
+    return file.size < 3 * len(MAGIC) or file.read(file.size - len(MAGIC), len(MAGIC)) != MAGIC
+
+
+def unfinished_files(info: Info, listed: Collection[Path]) -> Iterator[Finding]:
+    for path in data_files(info):
+        if path not in listed and is_unfinished(path):
+            text = "the table was never closed, as when a recording is killed before finalize()"
+            yield found("unfinished-recording", text, Place(path))
+
+
+def integers(path: Path, names: Sequence[str]) -> dict[str, Array]:
+    """Those of these columns that the file has."""
+    file = SourceFile.find(path)
+    if file is None:
+        raise DemoreelError(f"{path} is missing.")
+    table = read_table(file, names)
+    with parquet_errors(Place(path)):
+        arrays = {name: table[name].combine_chunks() for name in table.column_names}
+        flat = {n: a.flatten() if hasattr(a, "value_lengths") else a for n, a in arrays.items()}
+        return {name: np.asarray(a.cast("int64").fill_null(-1)) for name, a in flat.items()}
+
+
+def of_episodes(catalog: Catalog, numbers: Sequence[int]) -> Iterator[Finding]:
+    """What cannot be read is left for the reading of the episodes to report."""
+    is_v3 = catalog.info.is_v3
+    stated = dict(zip(numbers, catalog.stated_lengths(numbers), strict=True))
+    for path, members in groupby(numbers, catalog.data_path):
+        with suppress(DemoreelError):
+            located = {number: locate_rows(path, number, is_v3) for number in members}
+            for number, (_, rows) in located.items():
+                if len(rows) != stated[number]:
+                    text = f"the table has {len(rows):,} rows where the metadata lists"
+                    yield found(
+                        "length-mismatch", f"{text} {stated[number]:,}", Place(path, number)
+                    )
+            ends = [int(rows[end]) for _, rows in located.values() if len(rows) for end in (0, -1)]
+            if ends:
+                preload(located[number][0], min(ends), max(ends) + 1)
+            if ends and not is_v3:
+                yield from _of_own_file(located[number][0], number)
+
+
+def _of_own_file(file: SourceFile, number: int) -> Iterator[Finding]:
+    place = Place(file.path, number, "episode_index")
+    rows = ParquetRows(file, 0, footer_of(file).rows, place)
+    field = Field("episode_index", np.dtype(np.int64), ())
+    ids = np.asarray(ParquetColumn(field, rows, field.name, place)[:])
+    if (ids != number).any():
+        yield found("wrong-index", f"its rows say episode {ids[ids != number][0]}", place)
+
+
+def of_feature(field: Field, entry: Mapping[str, Any], place: Place) -> Iterator[Finding]:
+    names = entry.get("names")
+    if field.role is Role.CAMERA and isinstance(names, list) and list(entry["shape"])[2:] == [3]:
+        if names[2:] not in (["channel"], ["channels"]):
+            text = "its third axis is not named channels, so policies take its height for them"
+            yield found("feature-mismatch", text, place, "warning")
+    elif isinstance(names, list) and any(isinstance(name, list) for name in names):
+        yield found("note", "its names are a list inside a list", place)
+    if field.role in (Role.ACTION, Role.STATE) and field.dtype == np.float64:
+        yield found("note", "it is float64, which lerobot loads as float32", place)
+
+
+def stray_files(catalog: Catalog) -> Iterator[Finding]:
+    info, numbers = catalog.info, catalog.numbers
+    listed = set(map(catalog.data_path, numbers))
+    text = "no episode is listed in this file"
+    if info.is_v3:
+        yield from unfinished_files(info, listed)
+    for path in data_files(info):
+        if path not in listed and not (info.is_v3 and is_unfinished(path)):
+            code = "stray-rows" if info.is_v3 else "stray-file"
+            yield found(code, f"{text}, but lerobot loads it" if info.is_v3 else text, Place(path))
+    keys = [key for key, entry in info.features.items() if entry["dtype"] == "video"]
+    names = {span.name for key in keys for n in numbers if (span := catalog.video(n, key))}
+    for path in sorted(info.root.glob(f"{info.video_path.partition('/')[0]}/*/*/*.mp4")):
+        if str(path.relative_to(info.root)) not in names:
+            yield found("stray-file", text, Place(path))
+
+
+def of_tasks(catalog: Catalog) -> Iterator[Finding]:
+    place, file = Place(catalog.task_file), SourceFile.find(catalog.task_file)
+    with suppress(DemoreelError):
+        tasks, stated = catalog.tasks, catalog.info.content.get("total_tasks")
+        if stated is not None and stated != len(tasks):
+            text = f"{paths.INFO} counts {stated} tasks, and the table has {len(tasks):,}"
+            yield found("wrong-count", text, place, "warning")
+        if file and catalog.info.is_v3:
+            if list(tasks) != list(range(len(tasks))):
+                yield found("task-table", "its rows are not in task_index order from 0", place)
+            described = (footer_of(file).schema.metadata or {}).get(b"pandas", b"")
+            if not re.search(rb'"index_columns":\s*\[\s*"', described):
+                yield found("task-table", "it does not mark the text as pandas's index", place)
+
+
+def of_layout(catalog: Catalog, measured: Measured) -> Generator[Finding, None, Array | None]:
+    """Of v3.0. Returns every row's task number, if all could be read."""
+    if not catalog.info.is_v3:
+        return None
+    members: dict[Path, list[int]] = {}
+    for number in catalog.numbers:
+        members.setdefault(catalog.data_path(number), []).append(number)
+    position, latest, tasks, is_sound = 0, -1, [], measured.is_whole
+    for path in sorted(members) if measured.is_whole else ():
+        columns = integers(path, _COUNTERS)
+        ids, index = columns["episode_index"], columns.get("index")
+        if (strays := np.setdiff1d(ids, members[path])).size:
+            text = f"it has rows of episodes not listed there: {number_ranges(strays.tolist(), 8)}"
+            yield found("stray-rows", text, Place(path))
+            is_sound = False
+        elif (back := np.diff(ids, prepend=latest) < 0).any():
+            text = "its rows come after those of a later episode"
+            yield found("row-order", text, Place(path, int(ids[back.argmax()])))
+            is_sound = False
+        elif is_sound and index is not None and len(index) == len(ids):
+            for row in np.flatnonzero(index != np.arange(position, position + len(ids)))[:1]:
+                text = f"row {position + row:,} of the dataset has the index {index[row]:,}"
+                yield found("wrong-index", text, Place(path, int(ids[row]), "index"))
+        position, latest = position + len(ids), int(ids[-1])
+        tasks.append(columns.get("task_index", np.empty(0)))
+    yield from _of_episode_table(catalog, measured if is_sound else None)
+    return np.concatenate(tasks) if is_sound else None
+
+
+def _of_episode_table(catalog: Catalog, measured: Measured | None) -> Iterator[Finding]:
+    latest, names = -1, ("episode_index", "dataset_from_index", "dataset_to_index")
+    for path in catalog.episode_files:
+        with suppress(DemoreelError):
+            columns = integers(path, names)
+            ids = columns["episode_index"]
+            if (back := np.diff(ids, prepend=latest) < 0).any():
+                text = "its row in the episode table comes after a later episode's"
+                yield found("row-order", text, Place(path, int(ids[back.argmax()])))
+            latest = int(ids.max(initial=latest))
+            if measured is None:
+                continue
+            rows = np.searchsorted(measured.numbers, ids)
+            stops = np.cumsum(measured.lengths)[rows]
+            for name, true in zip(names[1:], (stops - measured.lengths[rows], stops), strict=True):
+                stated = columns.get(name, np.full(len(ids), -1))
+                for row in np.flatnonzero(stated != true):
+                    text = f"{name} is {stated[row]:,}, and should be {true[row]:,}"
+                    yield found("wrong-index", text, Place(path, int(ids[row])))

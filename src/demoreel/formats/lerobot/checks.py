@@ -1,0 +1,78 @@
+"""A LeRobot dataset's metadata against its files, by the rules that lerobot's loader assumes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar
+
+from demoreel.contract.checks import FormatChecks, Measured
+from demoreel.contract.findings import Finding, found
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.checking import spans, stored_statistics, tables
+from demoreel.formats.lerobot.reading.info import read_info
+from demoreel.formats.lerobot.reading.source import LeRobotSource
+from demoreel.model.errors import DemoreelError, Place
+from demoreel.model.wording import number_ranges
+
+
+class Checks(FormatChecks):
+    source: LeRobotSource
+    phrases: ClassVar[Mapping[str, str | None]] = {
+        "rows where the metadata lists": "length-mismatch",
+        "magic bytes not found": "truncated-file",
+        "not a whole mp4": "truncated-file",
+        "holds no video that can be decoded": "truncated-file",
+        "two rows have the frame_index": "repeated-step",
+        "the task table has no task": "unknown-task",
+        "rows are out of order": "row-order",
+        "frame_index has gaps": "step-gap",
+        "timestamp is not frame_index / fps": "irregular-timestamps",
+        "is declared as": "feature-mismatch",
+        "is declared, but has no video": None,
+        "is declared, but": "feature-mismatch",
+        "does not list it": "feature-mismatch",
+        "does not describe it": "feature-mismatch",
+        "frames that belong to no row": "surplus-frames",
+        "the episode table lists": "wrong-count",
+        "disagree on the number of steps": "wrong-count",
+        "of those episodes are there": "absent-split-member",
+    }
+
+    @classmethod
+    def explain_failure(cls, path: Path) -> Iterator[Finding]:
+        with suppress(DemoreelError):
+            info = read_info(path)
+            if info.is_v3:
+                yield from tables.unfinished_files(info, ())
+
+    def of_episodes(self, numbers: Sequence[int]) -> Iterator[Finding]:
+        catalog = self.source.catalog
+        yield from tables.of_episodes(catalog, numbers)
+        for key in () if catalog.info.is_v3 else self._cameras():
+            for number in numbers:
+                yield from spans.of_file(catalog, key, [number])
+
+    def of_dataset(self, measured: Measured) -> Iterator[Finding]:
+        catalog = self.source.catalog
+        numbers, info = catalog.numbers, catalog.info
+        if len(numbers) and numbers[-1] >= len(numbers):
+            text = f"the episodes are numbered {number_ranges(numbers, 8)}, not from 0 without gaps"
+            yield found("episode-gap", text)
+        for key, entry in info.features.items():
+            place = Place(info.root / paths.INFO, field=key)
+            if entry["dtype"] == "video" and key not in self.dataset.schema:
+                yield found("missing-file", "the camera is declared, but has no video file", place)
+            if key in self.dataset.schema:
+                yield from tables.of_feature(self.dataset.schema[key], entry, place)
+        for key in self._cameras() if info.is_v3 else ():
+            for members in spans.by_file(catalog, key).values():
+                yield from spans.of_file(catalog, key, members)
+        yield from tables.stray_files(catalog)
+        yield from tables.of_tasks(catalog)
+        task_numbers = yield from tables.of_layout(catalog, measured)
+        yield from stored_statistics.compare(catalog, self.dataset.schema, measured, task_numbers)
+
+    def _cameras(self) -> list[str]:
+        return [field.name for field in self.dataset.schema.values() if field.video]

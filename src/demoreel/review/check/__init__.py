@@ -1,0 +1,1 @@
+"""Finding damage and oddities in a dataset of any format."""

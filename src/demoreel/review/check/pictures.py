@@ -1,0 +1,96 @@
+"""Decoding every frame of a camera, and keeping a few numbers of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from demoreel.contract.findings import Finding, found
+from demoreel.media.frames import rgb_pixels
+from demoreel.media.swapped_yuv import plane_rows
+from demoreel.model.column import Array, Column
+from demoreel.model.errors import Place
+from demoreel.model.stored import VideoClip
+
+_SAMPLES_A_SIDE = 48
+_FRAMES_AT_ONCE = 256
+_FRAMES_A_COLOUR_SAMPLE = 64
+_LUMA_FIRST = ("yuv420p", "yuv422p", "yuv444p")
+_DARKEST_LUMA, _BLACK, _CODEC_NOISE = 16, 6, 4
+_SHORTEST_FREEZE = 10
+_OF_RANGE_MOVED = 0.25
+
+
+@dataclass(frozen=True)
+class Watched:
+    black: Array
+    """By step."""
+    still: Array
+    change: Array
+    """From each step to the next: whether the picture stayed, and by how much it changed."""
+    colours: Array
+    """Over sampled pixels, for each channel: their count, sum, and sum of squares."""
+
+
+def watch(column: Column) -> Watched:
+    colours = np.zeros((3, 3))
+    samples = _samples(column, colours)
+    black, still, change = [], [], []
+    last: list[Array] = []
+    while block := list(islice(samples, _FRAMES_AT_ONCE)):
+        frames = np.array([*last, *block]).reshape(len(last) + len(block), -1)
+        black.append(frames[len(last) :].max(axis=1) <= _BLACK + _floor(column))
+        moved = np.maximum(frames[1:], frames[:-1]) - np.minimum(frames[1:], frames[:-1])
+        still.append(moved.max(axis=1) <= _CODEC_NOISE)
+        change.append(moved.sum(axis=1, dtype=np.uint32))
+        last = block[-1:]
+    return Watched(np.concatenate(black), np.concatenate(still), np.concatenate(change), colours)
+
+
+def judge(seen: Watched, state: Array, fps: float | None, place: Place) -> Iterator[Finding]:
+    """A camera that shows a resting robot is not frozen, so the state has to move meanwhile."""
+    if count := int(seen.black.sum()):
+        text = f"{count:,} of {len(seen.black):,} frames are black"
+        yield found("black-frames", text, place.at(int(seen.black.argmax())))
+    edges = np.flatnonzero(np.diff(seen.still & ~seen.black[1:], prepend=False, append=False))
+    for first, last in edges.reshape(-1, 2).tolist():
+        whole = last - first == len(seen.still) > 1
+        if not whole and last - first < max(_SHORTEST_FREEZE, fps or 0):
+            continue
+        moved = np.ptp(state[first : last + 1], axis=0) > _OF_RANGE_MOVED * np.ptp(state, axis=0)
+        if moved.sum() * 3 >= max(1, (np.ptp(state, axis=0) > 0).sum()) or (
+            whole and not state.size
+        ):
+            text = f"the picture stays the same for {last + 1 - first:,} steps"
+            text += " while the robot moves" if state.size else ""
+            yield found("frozen-camera", text, place.at(first))
+            return
+
+
+def _clip(column: Column) -> VideoClip | None:
+    stored = column.stored() if column.field.video else None
+    return stored if isinstance(stored, VideoClip) else None
+
+
+def _floor(column: Column) -> int:
+    return _DARKEST_LUMA if _clip(column) else 0
+
+
+def _samples(column: Column, colours: Array) -> Iterator[Array]:
+    """A grid of each frame's pixels. Of video, only the brightness, which needs no conversion."""
+    height, width = column.field.known_shape[:2]
+    grid = tuple(slice(None, None, max(1, size // _SAMPLES_A_SIDE)) for size in (height, width))
+    sampled = min(len(column), _FRAMES_A_COLOUR_SAMPLE) // 2
+    clip, scaler = _clip(column), VideoReformatter()
+    for step, frame in enumerate(clip.frames() if clip else column):
+        if step % _FRAMES_A_COLOUR_SAMPLE == sampled:
+            pixels = (rgb_pixels(frame, scaler) if clip else frame)[grid].reshape(-1, 3).T / 255
+            colours += [[pixels.shape[1]] * 3, pixels.sum(axis=1), (pixels**2).sum(axis=1)]
+        if clip:
+            plain = frame if frame.format.name in _LUMA_FIRST else frame.reformat(format="yuv420p")
+            frame = plane_rows(plain.planes[0])[:, :width]
+        yield frame[grid].copy()

@@ -1,0 +1,58 @@
+"""An episode's small numeric fields, side by side in one matrix, so that each test runs once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from demoreel.edit.naming import is_picture, last_level
+from demoreel.model.column import Array
+from demoreel.model.field import Field, Role
+from demoreel.model.schema import Schema
+
+MAX_FIELD_VALUES = 128
+MAX_VALUES = 512
+_CLOCKS = ("timestamp", "timestamps", "time")
+
+
+class Signals:
+    """Which columns of the matrix each field has."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.spans: dict[str, slice] = {}
+        self.labels: list[tuple[str, str]] = []
+        """Each column's field, and its name within that."""
+        parts = {role: list(_parts(schema, role)) for role in (Role.ACTION, Role.STATE)}
+        self.trained = {field.name for fields in parts.values() for field in fields}
+        for field in sorted(schema.values(), key=lambda field: field.name not in self.trained):
+            if _is_small(field) and self.width + field.size <= MAX_VALUES:
+                self.spans[field.name] = slice(self.width, self.width + field.size)
+                names = field.dimension_names or ()
+                shown = names if len(names) == field.size else map(str, range(field.size))
+                self.labels += [(field.name, name) for name in shown]
+        self.action, self.state = (self._columns(fields) for fields in parts.values())
+        self.motion = np.union1d(self.action, self.state)
+        self.clocks = [
+            name
+            for name in self.spans
+            if last_level(schema[name]) in _CLOCKS and schema[name].size == 1
+        ]
+
+    @property
+    def width(self) -> int:
+        return len(self.labels)
+
+    def _columns(self, fields: list[Field]) -> Array:
+        spans = [self.spans[field.name] for field in fields if field.name in self.spans]
+        return np.array([i for span in spans for i in range(span.start, span.stop)], np.intp)
+
+
+def _parts(schema: Schema, role: Role) -> Iterator[Field]:
+    vector = schema.vectors.get(role)
+    yield from (schema[name] for name in vector.parts) if vector else schema.with_role(role)
+
+
+def _is_small(field: Field) -> bool:
+    is_numbers = not (field.is_text or field.varies or is_picture(field))
+    return is_numbers and 0 < field.size <= MAX_FIELD_VALUES
