@@ -52,6 +52,7 @@ def test_one_episode_out_of_80_does_not_download_the_set(s3, tmp_path, convert):
     folder = sources.toy(tmp_path, {"train": [[2] * 10] * 8}, size=(16, 16), change=pad)
     files = files_of(folder)
     data = demoreel.open(s3.put("s3://oxe/toy/1.0.0", files), fps=10)
+    assert demoreel.info(data)["damage"] == []
     assert s3.bytes_sent < 20_000
     convert(demoreel.edit.select(data, episodes="43"))
     np.testing.assert_array_equal(
@@ -97,6 +98,13 @@ def test_the_command_reads_a_bucket_in_several_processes(s3, toy, tmp_path, monk
     for data in [*left, result.stdout.encode()]:
         assert b"notAKey" not in data
         assert b"notASecret" not in data
+
+
+def test_a_shard_that_is_cut_short_is_found_before_any_work(s3, toy):
+    files = files_of(toy)
+    name = sources.shards(toy)[1].name
+    [damage] = demoreel.info(s3.put("s3://short/toy", files | {name: files[name][:-9]}))["damage"]
+    assert damage.startswith(f"s3://short/toy/{name}, episode 3: the shard is cut short")
 
 
 def test_an_outage_is_never_taken_for_damage(s3, toy, convert, waits, tmp_path):

@@ -14,7 +14,7 @@ from demoreel.formats.rlds.shard import Shard
 from demoreel.formats.rlds.tfrecord import FRAMING_BYTES
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
-from demoreel.storage.source_file import SourceFile
+from demoreel.storage.source_file import SourceFile, is_remote
 
 _ALWAYS_SCANNED_EPISODES = 5_000
 
@@ -62,12 +62,15 @@ class RldsSource:
         return [lengths[number] for number in numbers]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        """Walks record headers. A large split whose files add up to its stated size is spared."""
+        """Walks record headers. A large or remote split of the stated size is spared."""
         by_shard = self._by_shard(numbers)
         found = []
         for shards, payload_bytes in self._split_sizes:
             touched = [shard for shard in shards if shard in by_shard]
-            if sum(shard.episodes for shard in touched) > _ALWAYS_SCANNED_EPISODES and (
+            costly = sum(shard.episodes for shard in touched) > _ALWAYS_SCANNED_EPISODES or any(
+                is_remote(shard.folder) for shard in touched[:1]
+            )
+            if costly and (
                 sum(_size(shard) - FRAMING_BYTES * shard.episodes for shard in shards)
                 == payload_bytes
             ):
