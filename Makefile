@@ -1,6 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file's tests share their fixtures, so each file stays in one process.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+BENCHMARKS ?= convert_oxe convert_aloha convert_versions route_memory convert_ros load \
+	mirror_aloha edit_lerobot render check cluster scale
 
 .PHONY: demo test oracles lint format benchmark clean
 
@@ -12,11 +17,11 @@ demo: $(VENV)/.core
 
 ## The tests that need nothing but this package.
 test: $(VENV)/.dev
-	$(BIN)/pytest -m "not oracle"
+	$(PYTEST) -m "not oracle"
 
-## The tests against TFDS and lerobot, whose environments are built when absent.
+## The tests against the real tools, whose environments are built when absent.
 oracles: $(VENV)/.dev
-	$(BIN)/pytest -m oracle
+	$(PYTEST) -m oracle
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -29,7 +34,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 
 benchmark: $(VENV)/.dev
-	$(BIN)/python benchmarks/convert_oxe.py
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 clean:
 	rm -rf $(VENV) build

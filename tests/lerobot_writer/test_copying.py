@@ -26,7 +26,8 @@ def pixels(root):
 @pytest.mark.parametrize("encoding", ["h264", "h264-b-frames", "hevc-open-gop", "av1-long"])
 @pytest.mark.parametrize("version", ["v2.1", "v2.0"])
 def test_to_v3_and_back_copies_every_packet(tmp_path, convert, version, encoding):
-    lengths = (13, 1, 7)
+    # x265 gives a clip that is shorter than its delay an arbitrary decoding time.
+    lengths = (13, 4 if "hevc" in encoding else 1, 7)
     source = write_lerobot(tmp_path / "in", version, lengths, encoding=encoding, size=(80, 80))
     output = convert(source)
     assert output.painted(TOP) == expected_paint(lengths)

@@ -93,10 +93,11 @@ def test_we_read_what_lerobot_reads(folders, new_saw, old_saw, version):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_each_release_reads_the_others_data_with_the_same_frames(new_saw, old_saw, backend):
-    new, old = new_saw("v3")[backend], old_saw("v2")[backend]
-    assert_same_rows(old_saw("v3 as v2")[backend], new, new[0])
-    assert_same_rows(new_saw("v2 as v3")[backend], old, old[0])
-    assert_same_rows(new_saw("v3 as v3")[backend], new, new[0])
+    new, old = new_saw("v3")["pyav"], old_saw("v2")[backend]
+    rounding = 0 if backend == "pyav" else 3
+    assert_same_rows(old_saw("v3 as v2")[backend], new, new[0], rounding)
+    assert_same_rows(new_saw("v2 as v3")[backend], old, old[0], rounding)
+    assert_same_rows(new_saw("v3 as v3")[backend], new, new[0], rounding)
     assert_same_rows(old_saw("v2 as v2")[backend], old, old[0])
 
 

@@ -47,7 +47,19 @@ class Receipt:
     file_sizes: dict[str, int]
 
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "folder"}
+        # `asdict` would copy every writer's detail, value by value.
+        episodes = [
+            {
+                "position": episode.position,
+                "origin": vars(episode.origin),
+                "length": episode.length,
+                "notes": list(map(vars, episode.notes)),
+                "detail": episode.detail,
+            }
+            for episode in self.episodes
+        ]
+        skipped = list(map(asdict, self.skipped))
+        return {"episodes": episodes, "skipped": skipped, "file_sizes": self.file_sizes}
 
     @classmethod
     def from_json(cls, folder: Path, content: dict[str, Any]) -> Receipt:

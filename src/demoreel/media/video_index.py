@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -17,6 +17,7 @@ from demoreel.model.column import Array
 from demoreel.model.stored import CopyablePackets, Packet, VideoStream
 
 _CACHED_INDEXES = 256
+_READ_AT_ONCE = 1 << 20
 _CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,avi"
 """Those whose samples are plain byte ranges. A playlist could make FFmpeg open other files."""
 
@@ -35,18 +36,10 @@ class VideoFile(Readable, Protocol):
 class VideoIndex:
     """A *frame* is numbered in display order, and a *packet* in decoding order."""
 
-    def __init__(
-        self,
-        stream: VideoStream,
-        seconds: Array,
-        keyframes: Array,
-        read_packet: Callable[[int], bytes],
-        template: Callable[[], bytes],
-    ) -> None:
-        """`seconds` and `keyframes` are by packet."""
-        self.stream = stream
-        self.read_packet = read_packet
-        self._template = template
+    def __init__(self, file: VideoFile, samples: Samples) -> None:
+        self.stream, self._offsets, sizes, keyframes, seconds = samples
+        self._file = file
+        self._sizes = sizes.astype(np.uint32)
         self._keyframes = keyframes
         self.packet_of = np.argsort(seconds, kind="stable").astype(np.int32)
         self.frame_of = np.argsort(self.packet_of).astype(np.int32)
@@ -78,14 +71,25 @@ class VideoIndex:
         closed = packets.min() == first and packets.max() == first + len(frames) - 1
         if not (closed and self._keyframes[first]):
             return None
-        run = range(first, first + len(frames))
-        leads = self.frame_of[first : run.stop] - frames[0] - np.arange(len(frames))
-        read = partial(self._packets, run, leads.tolist())
-        return CopyablePackets(self.stream, read, self._template, int(-leads.min()))
+        run = slice(first, first + len(frames))
+        leads = self.frame_of[run] - frames[0] - np.arange(len(frames))
+        read = partial(self._packets, run, leads)
+        return CopyablePackets(self.stream, read, partial(_template, self._file), int(-leads.min()))
 
-    def _packets(self, run: range, leads: list[int]) -> Iterator[Packet]:
-        for packet, lead in zip(run, leads, strict=True):
-            yield Packet(self.read_packet(packet), bool(self._keyframes[packet]), lead)
+    def read_packet(self, packet: int) -> bytes:
+        return self._file.read(int(self._offsets[packet]), int(self._sizes[packet]))
+
+    def _packets(self, run: slice, leads: Array) -> Iterator[Packet]:
+        """Neighbouring packets are read together."""
+        offsets, sizes = self._offsets[run], self._sizes[run]
+        last = int((offsets + sizes).max())
+        window, start = b"", 0
+        columns = (offsets, sizes, self._keyframes[run], leads)
+        for offset, size, keyframe, lead in zip(*(c.tolist() for c in columns), strict=True):
+            if not start <= offset <= start + len(window) - size:
+                wanted = max(size, min(_READ_AT_ONCE, last - offset))
+                window, start = self._file.read(offset, wanted), offset
+            yield Packet(window[offset - start : offset - start + size], keyframe, lead)
 
 
 @lru_cache(maxsize=_CACHED_INDEXES)
@@ -101,14 +105,7 @@ def index_video(file: VideoFile) -> VideoIndex:
         # With B-frames, the last packets that are left may be shown after one that is lost.
         sound = seconds[:count] < seconds[count:].min()
         count = count if sound.all() else int(sound.argmin())
-    offsets, sizes = samples.offsets[:count], samples.sizes[:count].astype(np.uint32)
-    return VideoIndex(
-        samples.stream,
-        seconds[:count],
-        samples.keyframes[:count],
-        lambda packet: file.read(int(offsets[packet]), int(sizes[packet])),
-        partial(_template, file),
-    )
+    return VideoIndex(file, Samples(samples.stream, *(column[:count] for column in samples[1:])))
 
 
 def _open(source: BinaryIO) -> av.container.InputContainer:

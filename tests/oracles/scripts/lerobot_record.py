@@ -41,7 +41,7 @@ def record(folder):
     dataset = LeRobotDataset.create("test/recorded", 30, features, folder, "arm", **options)
     for episode, length in enumerate(LENGTHS):
         for step in range(length):
-            ramp = (np.arange(64 * 80).reshape(64, 96, 1) + 100 * step + episode).astype(np.uint16)
+            ramp = (np.arange(64 * 96).reshape(64, 96, 1) + 100 * step + episode).astype(np.uint16)
             values = {
                 "observation.images.top": paint(episode, step, 0, 64, 96),
                 "observation.images.wrist": paint(episode, step, 1),

@@ -22,7 +22,7 @@ from demoreel.model.views import TakenColumn
 from demoreel.stats.pixels import colour_histogram, depth_sample, sampled_steps
 from demoreel.storage.parquet import as_lists
 
-_SAMPLED_OF_A_COPY = 3
+_STEPS_PER_SAMPLE_OF_A_COPY = 256
 
 
 @contextmanager
@@ -97,9 +97,9 @@ class LeRobotPart:
 
 def _few_frames(column: Column) -> Column:
     """Decoding the usual sample would cost more than the copy. Even steps are often keyframes."""
-    count = min(_SAMPLED_OF_A_COPY, len(column))
+    count = min(3, -(-len(column) // _STEPS_PER_SAMPLE_OF_A_COPY))
     steps = (2 * np.arange(count) + 1) * len(column) // (2 * count)
-    return TakenColumn(column, steps if len(column) < 4 * count else steps // 2 * 2)
+    return TakenColumn(column, steps // 2 * 2)
 
 
 def _sample(feature: Feature, column: Column) -> pa.Array:
