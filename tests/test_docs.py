@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import demoreel
+from demoreel.cli.main import COMMANDS
 from make_example import make_example
 from support import sources
 from support.commands import succeeds
@@ -27,12 +28,15 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]+)(?:#([^)]+))?\)", page.read_text()):
-        text = (page.parent / target).read_text()
+        assert (page.parent / target).is_file()
+        text = (page.parent / target).read_text() if anchor else ""
         headings = [line.lstrip("# ").lower().replace(" ", "-") for line in text.splitlines()]
         assert not anchor or anchor in headings
 
 
-def test_every_option_of_convert_is_documented():
-    flags = set(re.findall(r"--[a-z-]+", succeeds("convert", "--help").stdout)) - {"--help"}
-    assert len(flags) > 20
-    assert flags <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/converting.md").read_text()))
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_is_documented(command):
+    flags = set(re.findall(r"--[a-z_-]+", succeeds(command, "--help").stdout)) - {"--help"}
+    manual = "".join(page.read_text() for page in PAGES)
+    assert "--debug" in flags
+    assert flags <= set(re.findall(r"--[a-z_-]+", manual))

@@ -5,17 +5,15 @@ import io
 import os
 import sys
 from importlib import import_module
-from pathlib import Path
 
 import click
 
 from demoreel.version import __version__
 
-COMMANDS: tuple[str, ...] = (
+COMMANDS = (
     *("info", "convert", "edit", "merge", "mirror", "diff"),
     *("check", "repair", "render", "view", "cache", "push"),
 )
-COMMANDS = tuple(c for c in COMMANDS if Path(__file__).with_name(f"{c}.py").exists())  # TEMPORARY
 
 
 class _Commands(click.Group):
@@ -34,7 +32,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="demoreel %(version)s")
 def commands() -> None:
-    """Convert robot demonstration datasets, with nothing invented or silently lost."""
+    """Convert, edit, check and view robot demonstrations, with nothing invented or silently lost."""
 
 
 def main() -> None:

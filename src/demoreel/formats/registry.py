@@ -46,7 +46,7 @@ _LEROBOT = ("lerobot", "lerobot-v2.1", "lerobot-v2.0")
 _ROBOMIMIC = ("robomimic", "libero", "mimicgen", "robosuite", "isaac-lab")
 
 # In the order of detection: formats with a file that marks them come first.
-PACKAGES: tuple[Package, ...] = (
+PACKAGES = (
     Package("cache", "demoreel's cache"),
     Package("lerobot", "LeRobot"),
     Package("zarr", "Zarr"),
@@ -54,11 +54,6 @@ PACKAGES: tuple[Package, ...] = (
     Package("rlds", "RLDS"),
     Package("hdf5", "HDF5", joins_files=True),
     Package("ros", "ROS logs", joins_files=True),
-)
-PACKAGES = tuple(  # TEMPORARY
-    p
-    for p in PACKAGES
-    if all((Path(__file__).parent / p.name / f"{m}.py").exists() for m in ("detect",))
 )
 TARGETS = (
     Target("lerobot", "lerobot.writer", _LEROBOT),

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
+from demoreel.media.frames import ONE_THREAD
 from demoreel.media.h264_file import PIXEL_FORMAT
-from demoreel.media.swapped_yuv import plane_rows
+from demoreel.media.swapped_yuv import plane_views
 from demoreel.model.column import Array
 
 _BLACK = (16, 128, 128)
-_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 
 
 class Box(NamedTuple):
@@ -44,7 +44,7 @@ def frame_from_rgb(pixels: Array) -> av.VideoFrame:
         format=PIXEL_FORMAT,
         src_color_range=ColorRange.JPEG,
         dst_color_range=ColorRange.MPEG,
-        **_ONE_THREAD,
+        **ONE_THREAD,
     )
 
 
@@ -54,7 +54,7 @@ class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.frame = av.VideoFrame(width, height, PIXEL_FORMAT)
         self.box = Box(0, 0, width, height)
-        self._planes = _planes(self.frame)
+        self._planes = plane_views(self.frame)
         self._scalers: dict[Box, VideoReformatter] = defaultdict(VideoReformatter)
         self.fill(self.box, _BLACK)
 
@@ -64,7 +64,7 @@ class Canvas:
 
     def restore(self, box: Box, background: av.VideoFrame) -> None:
         """Copy `box` from a frame of the canvas's own size."""
-        sources = _areas(_planes(background), box)
+        sources = _areas(plane_views(background), box)
         for area, source in zip(_areas(self._planes, box), sources, strict=True):
             area[...] = source
 
@@ -81,18 +81,14 @@ class Canvas:
                 box = inner
             method = Interpolation.AREA if box.width < frame.width else Interpolation.BILINEAR
             frame = self._scalers[box].reformat(
-                frame, box.width, box.height, interpolation=method, **_ONE_THREAD
+                frame, box.width, box.height, interpolation=method, **ONE_THREAD
             )
-        for area, source in zip(_areas(self._planes, box), _planes(frame), strict=True):
+        for area, source in zip(_areas(self._planes, box), plane_views(frame), strict=True):
             rows, columns = source.shape
             area[:rows, :columns] = source
             # An odd size is made even by repeating the last row or column.
             area[rows:, :columns] = source[-1:]
             area[:, columns:] = area[:, columns - 1 : columns]
-
-
-def _planes(frame: av.VideoFrame) -> list[Array]:
-    return [plane_rows(plane)[:, : plane.width] for plane in frame.planes]
 
 
 def _areas(planes: list[Array], box: Box) -> list[Array]:

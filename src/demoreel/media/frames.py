@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import av
 import numpy as np
@@ -19,7 +20,7 @@ _RGB_FORMATS = ("rgb24", "gbrp")
 _BT601_MATRICES = (2, 5, 6)
 
 # From PyAV 17 the scaler starts a thread per core unless told not to.
-_ONE_THREAD = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 
 
 class FrameConverter:
@@ -72,7 +73,7 @@ class FrameConverter:
             src_color_range=ColorRange.JPEG,
             dst_color_range=ColorRange.JPEG if self._to_rgb else ColorRange.MPEG,
             interpolation=Interpolation.AREA,
-            **_ONE_THREAD,
+            **ONE_THREAD,
         )
 
 
@@ -84,7 +85,7 @@ def rgb_pixels(frame: av.VideoFrame, scaler: VideoReformatter) -> Array:
         format="rgb24",
         src_color_range=ColorRange.JPEG if full else ColorRange.MPEG,
         dst_color_range=ColorRange.JPEG,
-        **_ONE_THREAD,
+        **ONE_THREAD,
     )
     rows = plane_rows(converted.planes[0])
     return rows[:, : 3 * frame.width].reshape(frame.height, frame.width, 3)

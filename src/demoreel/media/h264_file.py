@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from fractions import Fraction
 from pathlib import Path
 
 import av
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
+from demoreel.media.codecs import exact_rate
 from demoreel.model.stored import VideoStream
 
 PIXEL_FORMAT = "yuv420p"
@@ -44,7 +44,7 @@ def write_h264(
 
     A `draft` takes less time and looks coarser.
     """
-    rate = Fraction(fps).limit_denominator(10_000)
+    rate = exact_rate(fps)
     frame_time = 1 / rate
     remaining = iter(frames)
     first = next(remaining)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import av
 import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
-from demoreel.media.frames import rgb_pixels
+from demoreel.media.frames import ONE_THREAD, rgb_pixels
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array
 
 FITS = ("stretch", "crop", "pad")
 
-_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 _PLANAR_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p", "gbrp")
 
 
@@ -101,7 +99,7 @@ class Resize:
         scaler = VideoReformatter()
         for frame in frames:
             resized = scaler.reformat(
-                frame, self.width, self.height, interpolation=Interpolation.BILINEAR, **_ONE_THREAD
+                frame, self.width, self.height, interpolation=Interpolation.BILINEAR, **ONE_THREAD
             )
             resized.color_range, resized.colorspace = frame.color_range, frame.colorspace
             yield resized

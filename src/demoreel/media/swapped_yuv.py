@@ -36,7 +36,7 @@ def plane_rows(plane: Any) -> Array:
     return np.frombuffer(plane, np.uint8, plane.height * plane.line_size).reshape(plane.height, -1)
 
 
-def _planes(frame: av.VideoFrame) -> list[Array]:
+def plane_views(frame: av.VideoFrame) -> list[Array]:
     return [plane_rows(plane)[:, : plane.width] for plane in frame.planes]
 
 
@@ -44,7 +44,7 @@ def swap_to_limited(frame: av.VideoFrame) -> av.VideoFrame:
     """From `yuvj420p` of even size to limited-range `yuv420p`."""
     offsets, chroma = _tables()
     result = av.VideoFrame(frame.width, frame.height, "yuv420p")
-    (y, cb, cr), (new_y, new_cb, new_cr) = _planes(frame), _planes(result)
+    (y, cb, cr), (new_y, new_cb, new_cr) = plane_views(frame), plane_views(result)
     pairs = (cb.astype(np.uint16) << 8 | cr).astype(np.intp)
     both = chroma.take(pairs, mode="wrap").view(np.uint8)
     new_cb[:], new_cr[:] = both[:, 0::2], both[:, 1::2]
