@@ -27,19 +27,23 @@ if TYPE_CHECKING:
     from demoreel.api.showing import render, view
     from demoreel.api.statistics import statistics
     from demoreel.api.writing import write
+    from demoreel.contract.findings import Finding
     from demoreel.jobs.report import Report
     from demoreel.model.column import Column
     from demoreel.model.dataset import Dataset
     from demoreel.model.episode import Episode
     from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
     from demoreel.model.field import Field, Role
+    from demoreel.review.check.result import CheckReport
     from demoreel.review.diff.result import Comparison, Difference
+    from demoreel.review.repair import RepairReport
     from demoreel.train.loader import Loader
     from demoreel.train.mixture import Mixture
     from demoreel.train.normaliser import Normaliser
     from demoreel.train.windows import Windows
 
 _HOMES = {
+    "CheckReport": "review.check.result",
     "Column": "model.column",
     "Comparison": "review.diff.result",
     "DamagedDataError": "model.errors",
@@ -48,10 +52,12 @@ _HOMES = {
     "Difference": "review.diff.result",
     "Episode": "model.episode",
     "Field": "model.field",
+    "Finding": "contract.findings",
     "Loader": "train.loader",
     "Mixture": "train.mixture",
     "Normaliser": "train.normaliser",
     "Recorder": "api.recording",
+    "RepairReport": "review.repair",
     "Report": "jobs.report",
     "Role": "model.field",
     "UsageError": "model.errors",
@@ -73,6 +79,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "CheckReport",
     "Column",
     "Comparison",
     "DamagedDataError",
@@ -81,10 +88,12 @@ __all__ = [
     "Difference",
     "Episode",
     "Field",
+    "Finding",
     "Loader",
     "Mixture",
     "Normaliser",
     "Recorder",
+    "RepairReport",
     "Report",
     "Role",
     "UsageError",

@@ -32,7 +32,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="demoreel %(version)s")
 def commands() -> None:
-    """Convert, edit, check and view robot demonstrations, with nothing invented or silently lost."""
+    """Convert, edit, check and view robot datasets, with nothing invented or silently lost."""
 
 
 def main() -> None:
