@@ -259,7 +259,7 @@ DAMAGE = {
         "missing-frames", (VIDEO, 3, TOP, 9), BUT_3),
     "flipped action byte": Damage("v3", flip_action_byte, "wrong-statistics",
         (EPISODES, 1, "action")),
-    "NaN": Damage("v3", cell(DATA, "action", 28, [0, np.nan, 0]), "not-finite",
+    "NaN": Damage("v3", cell(DATA, "action", 28, [2.25, np.nan, 4.25]), "not-finite",
         (DATA, 2, "action", 2), BUT_2),
     "wrong mean": Damage("v3", stats("action", mean=[0, 0, 0]), "wrong-statistics",
         (STATS, None, "action")),

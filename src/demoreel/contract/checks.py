@@ -42,6 +42,15 @@ class Measured:
         return np.array([low.min(axis=0), high.max(axis=0), centre, np.sqrt(variance)])
 
 
+class Bulk(NamedTuple):
+    """Some numeric fields of several episodes in one file, as steps x values, end to end."""
+
+    numbers: Sequence[int]
+    file: str
+    lengths: Array
+    values: Mapping[str, Array]
+
+
 class FormatChecks:
     """As it stands, those of a format with none of its own."""
 
@@ -61,6 +70,13 @@ class FormatChecks:
 
     def of_episodes(self, numbers: Sequence[int]) -> Iterable[Finding]:
         """Runs in a worker, on a run of episodes, before they are read."""
+        return ()
+
+    def read_in_bulk(self, numbers: Sequence[int], names: Sequence[str]) -> Iterable[Bulk]:
+        """A short cut for the quick check, over episodes that are sound in all other fields.
+
+        Those that it leaves out are read one by one, which is how any fault gets reported.
+        """
         return ()
 
     def of_dataset(self, measured: Measured) -> Iterable[Finding]:

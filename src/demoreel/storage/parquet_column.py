@@ -53,7 +53,7 @@ class ParquetColumn(Column):
         try:
             if field.varies:
                 return [_irregular(item, field.dtype, field.shape) for item in array.to_pylist()]
-            flat = _texts(array, field) if field.is_text else _numbers(array, field)
+            flat = _texts(array, field) if field.is_text else numbers_of(array, field)
             return flat.reshape(stop - start, *field.known_shape)
         except (ValueError, TypeError, pa.ArrowException) as error:
             declared = f"{field.dtype_name} of shape {shape_text(field.shape)}"
@@ -94,7 +94,7 @@ def _flatten(array: pa.Array) -> pa.Array:
     return array
 
 
-def _numbers(array: pa.Array, field: Field) -> Array:
+def numbers_of(array: pa.Array, field: Field) -> Array:
     flat = _flatten(array)
     if flat.null_count:
         raise ValueError("some are missing")

@@ -21,7 +21,9 @@ from demoreel.storage.source_file import SourceFile
 from demoreel.storage.thrift import BINARY, I32, I64, LIST, STRUCT
 
 _MAGIC = b"PAR1"
-_DATA_PAGE, _DICTIONARY_PAGE = 0, 2
+_DICTIONARY_PAGE = 2
+_DATA_HEADERS = {0: 5, 3: 8}
+"""By the type of a data page, of version 1 or 2: the field of its header that counts values."""
 _SNAPPY = 1
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
 _PHYSICAL_TYPES = [
@@ -84,9 +86,8 @@ def _pages(file: SourceFile) -> Iterator[_Page]:
             header = reader.struct()
             kind, unpacked, packed = (int(header[number][1]) for number in (1, 2, 3))
             stop = start + reader.position + packed
-            values = int(header[5][1][1][1]) if kind == _DATA_PAGE else None
-            sound = min(packed, unpacked, values or 0) >= 0 and stop <= file.size
-            if not sound or kind not in (_DATA_PAGE, _DICTIONARY_PAGE):
+            values = None if kind == _DICTIONARY_PAGE else int(header[_DATA_HEADERS[kind]][1][1][1])
+            if min(packed, unpacked, values or 0) < 0 or stop > file.size:
                 return
             yield _Page(start, stop, unpacked + reader.position, values)
             start = stop

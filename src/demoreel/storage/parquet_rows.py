@@ -83,39 +83,16 @@ def footer_of(file: SourceFile) -> Footer:
     return Footer(file)
 
 
-def preload(file: SourceFile, start: int, stop: int) -> None:
-    """Read the small columns of these rows in one go, for someone who is about to want them all."""
+def read_rows(file: SourceFile, start: int, stop: int, names: Sequence[str]) -> dict[str, pa.Array]:
+    """Several small columns over many row groups, in one go. Nothing is cached."""
     footer = footer_of(file)
     groups = range(bisect_right(footer.starts, start) - 1, bisect_right(footer.starts, stop - 1))
-    rows = footer.starts[groups.stop] - footer.starts[groups.start]
-    share = _WHOLE_CHUNK_BYTES / max(len(footer.names), 1) / max(rows, 1)
-    first_rows = footer.starts[groups.start + 1] - footer.starts[groups.start]
-    names = [
-        name
-        for name, kind in zip(footer.schema.names, footer.schema.types, strict=True)
-        if _value_bytes(kind) <= share
-        and footer.chunk_bytes(groups[0], name) <= share * first_rows
-        and _CACHE.get((file, name, groups[-1])) is None
-    ]
-    if not names:
-        return
+    first, last = footer.starts[groups.start], footer.starts[groups.stop]
+    leaves = sorted(leaf for name in names for leaf in footer.leaves[name])
     with parquet_errors(Place(file.path)), file.open() as stream:
-        leaves = [leaf for name in names for leaf in footer.leaves[name]]
         table = footer.reader(stream).read_row_groups(list(groups), leaves, use_threads=False)
-        for name, column in zip(names, table.columns, strict=True):
-            whole = _plain(column.combine_chunks(), rows)
-            size = whole.get_total_buffer_size() // len(groups)
-            for group in groups:
-                first, last = footer.starts[group : group + 2]
-                piece = whole.slice(first - footer.starts[groups.start], last - first)
-                _CACHE.put((file, name, group), piece, size)
-
-
-def _value_bytes(kind: pa.DataType) -> float:
-    """Of one row, counting a list of unknown length as one value. Infinite for text or images."""
-    if pa.types.is_fixed_size_list(kind) or pa.types.is_list(kind):
-        return int(getattr(kind, "list_size", 1)) * _value_bytes(kind.value_type)
-    return kind.bit_width / 8 if pa.types.is_primitive(kind) else float("inf")
+        whole = {name: _plain(table[name].combine_chunks(), last - first) for name in names}
+    return {name: array.slice(start - first, stop - start) for name, array in whole.items()}
 
 
 class ParquetRows:
@@ -208,9 +185,8 @@ class _ChunkCache:
             self._chunks.move_to_end(key)
             return self._chunks[key][0]
 
-    def put(self, key: object, chunk: pa.Array, share: int | None = None) -> None:
-        """`share` is its part of the bytes, where it is a slice of something larger."""
-        size = (chunk.get_total_buffer_size() if share is None else share) + 1024
+    def put(self, key: object, chunk: pa.Array) -> None:
+        size = chunk.get_total_buffer_size() + 1024
         with self._lock:
             if key not in self._chunks:
                 self._chunks[key] = chunk, size

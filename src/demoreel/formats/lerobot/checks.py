@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import ClassVar
 
-from demoreel.contract.checks import FormatChecks, Measured
+from demoreel.contract.checks import Bulk, FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.checking import spans, stored_statistics, tables
+from demoreel.formats.lerobot.checking import in_bulk, spans, stored_statistics, tables
 from demoreel.formats.lerobot.reading.info import read_info
 from demoreel.formats.lerobot.reading.source import LeRobotSource
 from demoreel.model.errors import DemoreelError, Place
@@ -53,6 +54,13 @@ class Checks(FormatChecks):
         for key in () if catalog.info.is_v3 else self._cameras():
             for number in numbers:
                 yield from spans.of_file(catalog, key, [number])
+
+    def read_in_bulk(self, numbers: Sequence[int], names: Sequence[str]) -> Iterator[Bulk]:
+        catalog = self.source.catalog
+        for _, members in groupby(numbers if catalog.info.is_v3 else (), catalog.data_name):
+            with suppress(DemoreelError, ValueError):
+                if bulk := in_bulk.read_run(catalog, self.dataset.schema, list(members), names):
+                    yield bulk
 
     def of_dataset(self, measured: Measured) -> Iterator[Finding]:
         catalog = self.source.catalog

@@ -19,9 +19,9 @@ def timestamp_error(length: int, fps: float) -> float:
     return float(np.abs(timestamps(steps, fps) - steps / fps).max())
 
 
-def is_regular(times: Array | None, fps: float) -> bool:
+def is_regular(times: Array | None, fps: float, steps: Array | None = None) -> bool:
     """Whether stored timestamps say no more than the steps and the rate do."""
     if times is None:
         return True
-    expected = np.arange(len(times)) / fps
+    expected = (np.arange(len(times)) if steps is None else steps) / fps
     return bool((np.abs(times - expected) <= TOLERANCE_SECONDS + expected * 2.0**-23).all())

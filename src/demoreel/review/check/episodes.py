@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demoreel.contract.checks import FormatChecks
+from demoreel.contract.checks import Bulk, FormatChecks
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.edit.naming import is_picture
 from demoreel.media.video_column import IndexedClip
@@ -57,18 +57,39 @@ class EpisodeChecker:
         self.checks = checks
         self.signals = Signals(checks.dataset.schema)
         self._dataset = checks.dataset
-        self._deep = deep
+        self.deep = deep
 
     def run(self, numbers: Sequence[int]) -> Seen:
         seen = Seen(list(self.checks.of_episodes(numbers)))
-        for number in numbers:
+        hurry = not (self.deep or self.signals.clocks)
+        for bulk in self.checks.read_in_bulk(numbers, list(self.signals.spans)) if hurry else ():
+            seen.summaries += self._summarise(bulk)
+        done = {summary.number for summary in seen.summaries}
+        for number in (number for number in numbers if number not in done):
             try:
                 with np.errstate(all="ignore"):
                     self._episode(number, self._dataset.source.episode(number), seen)
             except DemoreelError as error:
                 place = Place(episode=number)
                 seen.findings.append(from_error(error, self.checks, place, "unreadable-episode"))
+        order = {number: position for position, number in enumerate(numbers)}
+        seen.summaries.sort(key=lambda summary: order[summary.number])
         return seen
+
+    def _summarise(self, bulk: Bulk) -> Iterator[Summary]:
+        values = np.empty((bulk.lengths.sum(), self.signals.width))
+        for name, span in self.signals.spans.items():
+            values[:, span] = bulk.values[name]
+        pieces = np.split(values, np.cumsum(bulk.lengths)[:-1])
+        for number, piece in zip(bulk.numbers, pieces, strict=True):
+            if np.isfinite(piece).all():
+                yield self._summary(number, bulk.file, piece, np.nan)
+
+    def _summary(self, number: int, file: str, values: Array, step_seconds: float) -> Summary:
+        motion = values.take(self.signals.motion, axis=1)
+        digest = hashlib.sha256(motion.tobytes()).digest()
+        with np.errstate(all="ignore"):
+            return Summary(number, file, len(values), digest, _figures(values), step_seconds)
 
     def _episode(self, number: int, episode: Episode, seen: Seen) -> None:
         place, signals = Place(self._folder / episode.origin.file, number), self.signals
@@ -96,12 +117,9 @@ class EpisodeChecker:
             if steps.any():
                 step_seconds = float(np.median(steps))
                 seen.findings += _of_clock(steps, step_seconds, place.within(name))
-        motion = values.take(signals.motion, axis=1)
-        digest = hashlib.blake2b(motion.tobytes(), digest_size=16).digest()
-        summary = (number, episode.origin.file, episode.length, digest, _figures(values))
-        seen.summaries.append(Summary(*summary, step_seconds))
+        seen.summaries.append(self._summary(number, episode.origin.file, values, step_seconds))
         seen.findings += from_notes(episode.notes, self.checks, place)
-        if self._deep:
+        if self.deep:
             action, state = values[:, signals.action], values[:, signals.state]
             _accumulate(seen.curves, lags.action_curves(action, state))
             _ = episode.attrs, episode.final
@@ -117,7 +135,7 @@ class EpisodeChecker:
             texts = {text for block in column.blocks() for text in np.ravel(block).tolist()}
             if not any(str(text).strip() for text in texts):
                 yield found("empty-instruction", "the instruction is empty", place)
-        elif self._deep or described.dtype.kind == "f":
+        elif self.deep or described.dtype.kind == "f":
             first = 0
             for block in column.blocks():
                 numeric = described.dtype.kind == "f" and not described.varies
@@ -135,7 +153,7 @@ class EpisodeChecker:
             text = f"the video has no frame for {lacking.sum():,} of {len(column):,} steps"
             yield found("missing-frames", text, place.at(int(lacking.argmax())))
             return
-        if not self._deep:
+        if not self.deep:
             return
         try:
             if described.role is not Role.CAMERA or described.varies:

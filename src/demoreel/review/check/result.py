@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ class CheckReport:
     episodes: int
     steps: int
     deep: bool
-    findings: Sequence[Finding]
+    findings: Sequence[Finding] = field(repr=False)
     """The gravest first."""
     trainer: str | None = None
     command: str | None = None

@@ -25,7 +25,7 @@ from demoreel.review.check.naming import from_error, from_notes
 
 _MOST_EPISODES_A_TASK = 250
 _TASKS_A_WORKER = 16
-_FEWEST_QUICK_EPISODES_A_WORKER = 100
+_FEWEST_QUICK_EPISODES_A_WORKER = 50
 _VAGUE = ("unreadable-episode", "unreadable-field")
 
 
@@ -119,7 +119,15 @@ def _read(
 ) -> Seen:
     seen = Seen()
     with tempfile.TemporaryDirectory(prefix="demoreel-check-") as scratch:
-        tasks = list(_tasks(Path(scratch), numbers, files, workers))
+        tasks = list(
+            _tasks(
+                Path(scratch),
+                numbers,
+                files,
+                workers,
+                1 if checker.deep else _FEWEST_QUICK_EPISODES_A_WORKER,
+            )
+        )
         with LocalExecutor(checker, workers) as executor:
             for _ in executor.run(tasks, observer.advance):
                 pass
@@ -129,10 +137,14 @@ def _read(
 
 
 def _tasks(
-    scratch: Path, numbers: Sequence[int], files: Sequence[checksums.Listed], workers: int
+    scratch: Path,
+    numbers: Sequence[int],
+    files: Sequence[checksums.Listed],
+    workers: int,
+    fewest: int,
 ) -> Iterator[_Task]:
     shares = workers * _TASKS_A_WORKER
-    size = min(_MOST_EPISODES_A_TASK, len(numbers) // shares + 1)
+    size = min(_MOST_EPISODES_A_TASK, max(len(numbers) // shares + 1, fewest))
     for first in range(0, len(numbers), size):
         yield _Task(scratch / f"episodes-{first}", numbers[first : first + size])
     for share in range(min(shares, len(files))):

@@ -26,7 +26,6 @@ from demoreel.storage.parquet_rows import (
     ParquetRows,
     footer_of,
     parquet_errors,
-    preload,
     read_table,
 )
 from demoreel.storage.source_file import SourceFile
@@ -80,11 +79,9 @@ def of_episodes(catalog: Catalog, numbers: Sequence[int]) -> Iterator[Finding]:
                     yield found(
                         "length-mismatch", f"{text} {stated[number]:,}", Place(path, number)
                     )
-            ends = [int(rows[end]) for _, rows in located.values() if len(rows) for end in (0, -1)]
-            if ends:
-                preload(located[number][0], min(ends), max(ends) + 1)
-            if ends and not is_v3:
-                yield from _of_own_file(located[number][0], number)
+            file, rows = located[number]
+            if len(rows) and not is_v3:
+                yield from _of_own_file(file, number)
 
 
 def _of_own_file(file: SourceFile, number: int) -> Iterator[Finding]:

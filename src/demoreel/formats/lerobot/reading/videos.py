@@ -80,13 +80,18 @@ def pair_frames(
     start, end = (span.start, span.stop) if span else (0, None)
     first, stop = index.first_shown, len(index)
     if end is not None:
-        first, stop = np.searchsorted(index.seconds, np.array([start, end]) - _NEAR / fps).tolist()
+        first, stop = frames_between(index, np.array([start, end]), fps).tolist()
     frames = np.arange(first, max(first, stop))
     if len(frames) == length:
         return Pairing(index, frames, length, place)
     stated = timestamps()
     times = start + (np.arange(length) / fps if stated is None else stated)
     return Pairing(index, _at_times(index.seconds[frames], frames, times, fps), len(frames), place)
+
+
+def frames_between(index: VideoIndex, ends: Array, fps: float) -> Array:
+    """The frame at which each end of a span lies."""
+    return np.asarray(np.searchsorted(index.seconds, ends - _NEAR / fps))
 
 
 def _at_times(seconds: Array, frames: Array, times: Array, fps: float) -> Array:
