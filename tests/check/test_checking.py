@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from demoreel import edit
 from demoreel.cli.main import commands
 from demoreel.contract.findings import KINDS
 from demoreel.review.viewer.findings import group_findings
-from support import hdf5_files
+from support import hdf5_files, ros_logs
 from support.damage import CAM, DATA, cell, damaged, in_hdf5, shorten
+from support.lerobot_files import TOP, write_lerobot
 from support.memory import in_memory, numbered, numbered_episode
+from support.painted import paint, read_paint
 
 
 def run(*arguments):
@@ -192,6 +195,27 @@ def test_a_changed_file_is_never_passed_off_as_mended(sound, tmp_path):
     result = run("repair", damaged("bit rot", sound, tmp_path), tmp_path / "copy", "--workers", 1)
     assert result.exit_code == 1
     assert re.search(r"Unchanged:\s+error \[changed-file\]", result.stdout)
+
+
+def test_an_episode_table_is_rebuilt_across_files(tmp_path):
+    lengths = (6, 4, 8, 6, 2)
+    root = write_lerobot(tmp_path / "source", lengths=lengths, per_file=2)
+    shutil.rmtree(root / "meta/episodes")
+    demoreel.repair(root, tmp_path / "copy", workers=1)
+    seen = [[read_paint(f)[:2] for f in e[TOP]] for e in demoreel.open(tmp_path / "copy")]
+    assert seen == [[(e, step) for step in range(length)] for e, length in enumerate(lengths)]
+
+
+def test_a_log_that_was_cut_short(tmp_path):
+    (tmp_path / "logs").mkdir()
+    for episode in range(2):
+        messages = [ros_logs.jpeg("/top", 100 * k, paint(episode, k)) for k in range(60)]
+        ros_logs.write_log(log := tmp_path / f"logs/{episode}.mcap", messages)
+    log.write_bytes(log.read_bytes()[: log.stat().st_size * 2 // 3])
+    errors = check(tmp_path / "logs").errors
+    assert [(f.code, f.file, f.episode) for f in errors] == [("truncated-file", "1.mcap", 1)]
+    with pytest.raises(demoreel.UsageError, match="--to"):
+        demoreel.repair(tmp_path / "logs", tmp_path / "copy", workers=1)
 
 
 def test_dropping_a_field_saves_its_episodes(tmp_path):

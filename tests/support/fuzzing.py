@@ -185,9 +185,17 @@ def targets(folder):
         "sidecar": (lerobot / "demoreel.json", change_json, checked(lerobot)),
         "sidecar_rows": (lerobot / "sidecar/episodes.parquet", change_bytes, checked(lerobot)),
         "spec": (folder / "spec.toml", change_toml, lambda p: read_spec(p, memory.schema)),
-        "marks": (folder / "marks.json", change_json, lambda p: read_all(edit.apply_marks(memory, p))),
-        "topics": (folder / "topics.toml", change_toml, lambda p: read_all(demoreel.open(log, topics=p))),
-    }  # fmt: skip
+        "marks": (
+            folder / "marks.json",
+            change_json,
+            lambda p: read_all(edit.apply_marks(memory, p)),
+        ),
+        "topics": (
+            folder / "topics.toml",
+            change_toml,
+            lambda p: read_all(demoreel.open(log, topics=p)),
+        ),
+    }
 
 
 class TooSlow(BaseException):

@@ -20,4 +20,4 @@ class Checks(FormatChecks):
         # Damage that has an episode was met in reading that episode.
         for damage in self.source.find_damage(measured.numbers.tolist()):
             if damage.place.episode is None:
-                yield found("wrong-count", damage.problem, damage.place)
+                yield found("wrong-count", f"{damage.problem}; the rest is left out", damage.place)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -87,7 +88,7 @@ class SchemaReader:
     def _declared(self, name: str, entry: Mapping[str, Any]) -> list[Field]:
         kind = entry["dtype"]
         shape = tuple(map(int, entry["shape"] or ()))
-        if min(shape, default=1) < 0 or np.prod(shape, dtype=float) > MAX_CELL_BYTES:
+        if min(shape, default=1) < 0 or math.prod(shape) > MAX_CELL_BYTES:
             raise ValueError(f"its shape is negative, or past {MAX_CELL_BYTES:,} values")
         if kind == "video":
             return self._video(_picture(name, entry, shape), feature_info(entry))
