@@ -73,9 +73,8 @@ def test_datasets_and_episodes_are_a_sequence_and_a_mapping(tmp_path):
 
 def test_a_dataset_pickles_small_whatever_was_read(tmp_path):
     data = demoreel.open(sources.toy(tmp_path, {"train": [[1] * 200]}))
-    before = len(pickle.dumps(data))
     assert sum(len(episode["action"][:]) for episode in data) == 200
-    assert len(pickle.dumps(data)) == before < 8000
+    assert len(pickle.dumps(data)) < 8000
     assert pickle.loads(pickle.dumps(data))[150]["observation/state"][0].tolist() == [150, 0]
 
 

@@ -51,6 +51,7 @@ def test_missing_videos_cost_either_their_episodes_or_their_camera(samples, tmp_
     dataset = demoreel.open(samples / "lerobot/g1_humanoid")
     report = demoreel.write(dataset, tmp_path / "a", workers=1, skip_bad=True, verify=True)
     assert set(range(100)) - {skipped.episode for skipped in report.skipped} == {1, 2, 4, 5, 7, 8}
+    assert report.fields[0].form == "av1 video 480x640x3, copied"
     blind = demoreel.edit.drop(dataset, "cam_high")
     assert demoreel.info(blind)["steps"] == 35965
     assert demoreel.write(blind[:4], tmp_path / "b", workers=1, verify=True).episodes == 4

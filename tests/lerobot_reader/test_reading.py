@@ -241,7 +241,8 @@ def test_a_large_image_column_is_read_in_pieces(tmp_path, monkeypatch):
 def test_depth_video_keeps_its_values_and_parameters(tmp_path, convert, quantiser, expected):
     root = write_lerobot(tmp_path / "in", lengths=(4,), size=(24, 32))
     with av.open(str(next(root.rglob("*.mp4"))), "w") as container:
-        options = {"x265-params": "lossless=1:log-level=none:pools=none"}
+        settings = "lossless=1:log-level=none:pools=none:rc-lookahead=0:bframes=0"
+        options = {"preset": "ultrafast", "x265-params": settings}
         stream = container.add_stream("libx265", rate=10, options=options)
         stream.height, stream.width, stream.pix_fmt = 24, 32, "gray12le"
         for code in (64, 1024, 2048, 4032):

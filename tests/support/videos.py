@@ -11,9 +11,14 @@ ENCODINGS = {
         {"crf": "18", "x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0"},
     ),
     "h264-one-keyframe": ("libx264", {"crf": "18", "x264-params": "keyint=infinite:scenecut=0"}),
+    # x265's lookahead tools corrupt its memory on frames under 64 pixels, so they are off.
     "hevc-open-gop": (
         "libx265",
-        {"crf": "14", "x265-params": "keyint=8:b-adapt=0:scenecut=0:log-level=none:pools=none"},
+        {
+            "crf": "14",
+            "x265-params": "keyint=8:b-adapt=0:bframes=3:scenecut=0:log-level=none:pools=none"
+            ":rc-lookahead=5:weightp=0:cutree=0:aq-mode=0",
+        },
     ),
     "av1": ("libsvtav1", {"g": "2", "crf": "20", "preset": "12", "svtav1-params": "lp=1"}),
     "av1-long": ("libsvtav1", {"g": "16", "crf": "20", "preset": "12", "svtav1-params": "lp=1"}),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -33,13 +34,12 @@ class VideoFile(Readable, Protocol):
     def __hash__(self) -> int: ...
 
 
-class VideoIndex:
+class VideoIndex(ABC):
     """A *frame* is numbered in display order, and a *packet* in decoding order."""
 
-    def __init__(self, file: VideoFile, samples: Samples) -> None:
-        self.stream, self._offsets, sizes, keyframes, seconds = samples
-        self._file = file
-        self._sizes = sizes.astype(np.uint32)
+    def __init__(self, stream: VideoStream, seconds: Array, keyframes: Array) -> None:
+        """`seconds` and `keyframes` are by packet."""
+        self.stream = stream
         self._keyframes = keyframes
         self.packet_of = np.argsort(seconds, kind="stable").astype(np.int32)
         self.frame_of = np.argsort(self.packet_of).astype(np.int32)
@@ -74,22 +74,44 @@ class VideoIndex:
         run = slice(first, first + len(frames))
         leads = self.frame_of[run] - frames[0] - np.arange(len(frames))
         read = partial(self._packets, run, leads)
-        return CopyablePackets(self.stream, read, partial(_template, self._file), int(-leads.min()))
+        return CopyablePackets(self.stream, read, self.template, int(-leads.min()))
+
+    @abstractmethod
+    def read_packet(self, packet: int) -> bytes: ...
+
+    @abstractmethod
+    def template(self) -> bytes: ...
+
+    def read_run(self, run: slice) -> Iterator[bytes]:
+        return map(self.read_packet, range(run.start, run.stop))
+
+    def _packets(self, run: slice, leads: Array) -> Iterator[Packet]:
+        return map(Packet, self.read_run(run), self._keyframes[run].tolist(), leads.tolist())
+
+
+class _FileIndex(VideoIndex):
+    def __init__(self, file: VideoFile, samples: Samples) -> None:
+        super().__init__(samples.stream, samples.seconds, samples.keyframes)
+        self._file = file
+        self._offsets = samples.offsets
+        self._sizes = samples.sizes.astype(np.uint32)
 
     def read_packet(self, packet: int) -> bytes:
         return self._file.read(int(self._offsets[packet]), int(self._sizes[packet]))
 
-    def _packets(self, run: slice, leads: Array) -> Iterator[Packet]:
+    def template(self) -> bytes:
+        return _template(self._file)
+
+    def read_run(self, run: slice) -> Iterator[bytes]:
         """Neighbouring packets are read together."""
         offsets, sizes = self._offsets[run], self._sizes[run]
         last = int((offsets + sizes).max())
         window, start = b"", 0
-        columns = (offsets, sizes, self._keyframes[run], leads)
-        for offset, size, keyframe, lead in zip(*(c.tolist() for c in columns), strict=True):
+        for offset, size in zip(offsets.tolist(), sizes.tolist(), strict=True):
             if not start <= offset <= start + len(window) - size:
                 wanted = max(size, min(_READ_AT_ONCE, last - offset))
                 window, start = self._file.read(offset, wanted), offset
-            yield Packet(window[offset - start : offset - start + size], keyframe, lead)
+            yield window[offset - start : offset - start + size]
 
 
 @lru_cache(maxsize=_CACHED_INDEXES)
@@ -105,7 +127,7 @@ def index_video(file: VideoFile) -> VideoIndex:
         # With B-frames, the last packets that are left may be shown after one that is lost.
         sound = seconds[:count] < seconds[count:].min()
         count = count if sound.all() else int(sound.argmin())
-    return VideoIndex(file, Samples(samples.stream, *(column[:count] for column in samples[1:])))
+    return _FileIndex(file, Samples(samples.stream, *(column[:count] for column in samples[1:])))
 
 
 def _open(source: BinaryIO) -> av.container.InputContainer:

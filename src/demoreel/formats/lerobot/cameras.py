@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 from demoreel.contract.options import WriteOptions
@@ -19,6 +20,7 @@ from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.stored import CopyablePackets, Packet, VideoClip, VideoStream
 
 _EPISODES_TRIED = 8
+_MOST_EPISODES_OPENED = 1000
 _STEPS_PER_REPORT = 64
 
 
@@ -40,9 +42,8 @@ class Camera:
 def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOptions) -> Camera:
     codec, copied_format = options.codec, None
     may_copy = feature.field.video and options.quality is None
-    for position in dataset.spread(_EPISODES_TRIED) if may_copy else ():
+    for column in islice(_sound_columns(dataset, feature), _EPISODES_TRIED * may_copy):
         with suppress(DamagedDataError):
-            column = dataset[position][feature.field.name]
             packets, clip = _packets(column), column.stored()
             fits = packets and packets.stream.codec in ([codec] if codec else CODECS)
             if packets and fits and isinstance(clip, VideoClip):
@@ -54,6 +55,14 @@ def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOp
     if copied_format is None:
         check_encoder(settings)
     return Camera(settings, may_copy, copied_format)
+
+
+def _sound_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:
+    """A spread first, and then the episodes in order, since most videos may be missing."""
+    later = range(min(len(dataset), _MOST_EPISODES_OPENED))
+    for position in dict.fromkeys([*dataset.spread(_EPISODES_TRIED), *later]):
+        with suppress(DamagedDataError):
+            yield dataset[position][feature.field.name]
 
 
 def _packets(column: Column) -> CopyablePackets | None:

@@ -20,11 +20,33 @@ from demoreel.model.stored import CopyablePackets
 _INDEXES: Recent[VideoIndex] = Recent(16 << 20, lambda index: 64 * len(index) + (16 << 10))
 
 
-class _ChangingVideo(VideoIndex):
-    """Its parameters change on the way, and an mp4 file has one set."""
+class _LoggedVideo(VideoIndex):
+    def __init__(self, store: Store, frames: Frames) -> None:
+        self._store = store
+        self._frames = frames
+        self._changes = len(frames.headers) > 1
+        stream, self._template = as_mp4(self._streamed(0))
+        super().__init__(stream, np.arange(len(frames.rows), dtype=float), frames.header_of >= 0)
+
+    def read_packet(self, packet: int) -> bytes:
+        return length_prefixed(self._streamed(packet), with_parameters=self._changes)
+
+    def template(self) -> bytes:
+        return self._template
 
     def copyable(self, frames: Array) -> CopyablePackets | None:
-        return None
+        """One mp4 header cannot describe a stream whose parameters change."""
+        return None if self._changes else super().copyable(frames)
+
+    def _streamed(self, packet: int) -> bytes:
+        frames = self._frames
+        try:
+            stored = self._store.read(frames.rows[packet], frames.channel.encoding)
+            message = decoder(frames.channel)(stored)
+        except UnreadableError as error:
+            raise VideoError(str(error)) from error
+        header = frames.header_of[packet]
+        return (frames.headers[header] if header >= 0 else b"") + bytes(message.data)
 
 
 def describe_video(index: LogIndex, topic: str) -> Picture:
@@ -43,27 +65,4 @@ def describe_video(index: LogIndex, topic: str) -> Picture:
 
 def index_frames(store: Store, frames: Frames) -> VideoIndex:
     """Raises `VideoError`, as the result does."""
-    return _INDEXES.get((store.files, frames.channel.topic), lambda: _index(store, frames))
-
-
-def _index(store: Store, frames: Frames) -> VideoIndex:
-    changes = len(frames.headers) > 1
-
-    def streamed(packet: int) -> bytes:
-        try:
-            message = decoder(frames.channel)(
-                store.read(frames.rows[packet], frames.channel.encoding)
-            )
-        except UnreadableError as error:
-            raise VideoError(str(error)) from error
-        header = frames.header_of[packet]
-        return (frames.headers[header] if header >= 0 else b"") + bytes(message.data)
-
-    stream, template = as_mp4(streamed(0))
-    return (_ChangingVideo if changes else VideoIndex)(
-        stream,
-        np.arange(len(frames.rows), dtype=float),
-        frames.header_of >= 0,
-        lambda packet: length_prefixed(streamed(packet), with_parameters=changes),
-        lambda: template,
-    )
+    return _INDEXES.get((store.files, frames.channel.topic), lambda: _LoggedVideo(store, frames))
