@@ -83,12 +83,17 @@ def write_sidecar(
         "robot": dataset.robot,
         "splits": {name: number_ranges(members) for name, members in splits.items()},
         **_describe_source(source),
-        "earlier": earlier and {**_describe_source(earlier), "added": sorted(earlier.added)},
+        "earlier": earlier and _describe_earlier(earlier),
         "edits": list(dataset.edits),
         "notes": [asdict(note) for note in notes],
         "skipped": [asdict(episode) for episode in skipped],
     }
     write_readable_json(root / SIDECAR_FILE, content)
+
+
+def _describe_earlier(earlier: Provenance) -> dict[str, Any]:
+    added = {"added": sorted(earlier.added), "added_splits": sorted(earlier.added_splits)}
+    return _describe_source(earlier) | added
 
 
 def _describe_source(source: Provenance) -> dict[str, Any]:

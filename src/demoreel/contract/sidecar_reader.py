@@ -107,6 +107,7 @@ class Sidecar:
                 dict(source["attrs"]),
                 tuple(placements),
                 frozenset(content.get("added", ())),
+                frozenset(content.get("added_splits", ())),
             )
 
     def origins(self) -> list[Origin]:

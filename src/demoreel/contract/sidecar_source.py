@@ -71,7 +71,7 @@ def _completed(dataset: Dataset, sidecar: Sidecar, names: Sequence[str]) -> Data
     provenance = replace(
         origin,
         added=origin.added | added,
-        added_splits=frozenset(() if splits else dataset.splits),
+        added_splits=origin.added_splits | frozenset(() if splits else dataset.splits),
     )
     side_files = {
         name.removeprefix(SIDE_FILES): path

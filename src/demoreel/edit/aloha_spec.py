@@ -57,7 +57,7 @@ def aloha_spec(schema: Schema) -> MirrorSpec:
 
 def _mirroring(field: Field) -> Mirroring | None:
     """None also where the dimensions' names show another layout."""
-    level = last_level(field)
+    level = last_level(field).removesuffix("_exact")
     if field.dtype.kind not in "if":
         return None
     if level in _BASE_FIELDS and field.shape == (2,):

@@ -26,7 +26,7 @@ _SINGLE_ROLES = (Role.INSTRUCTION, Role.REWARD, Role.DONE)
 def pair_fields(known: Schema, other: Schema) -> dict[str, str]:
     """The name in `known` of each field of `other` that has a partner there."""
     pairs: dict[str, str] = {}
-    for key_in in (_by_name, _by_vector, _by_short_name, _by_role, _by_plain_name):
+    for key_in in (_by_name, _by_vector, _by_short_name, _by_main_role, _by_role, _by_plain_name):
         ours = _unique(key_in(known), [f for f in known.values() if f.name not in pairs.values()])
         theirs = _unique(key_in(other), [f for f in other.values() if f.name not in pairs])
         pairs |= {name: ours[key] for key, name in theirs.items() if key in ours}
@@ -47,6 +47,12 @@ def _by_vector(schema: Schema) -> Key:
 
 def _by_short_name(schema: Schema) -> Key:
     return lambda field: (field.role, short_name(field))
+
+
+def _by_main_role(schema: Schema) -> Key:
+    """A writer's exact twin has the role too, and trainers read the other one."""
+    by_role = _by_role(schema)
+    return lambda field: None if re.match("extra[./]", field.name) else by_role(field)
 
 
 def _by_role(schema: Schema) -> Key:

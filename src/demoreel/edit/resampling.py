@@ -14,6 +14,7 @@ from demoreel.edit.cutting import ShortenedSource, is_boundary, take
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, by_field, find_dimensions, last_level, listed
 from demoreel.edit.timing import action_names
+from demoreel.edit.twins import with_twins
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -36,7 +37,7 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
     """
     if dataset.fps is None:
         raise UsageError(f"--resample needs the rate of {dataset.path}. State it with --fps N.")
-    summed = _deltas(dataset.schema, delta)
+    summed = _deltas(dataset, delta)
     if math.isclose(fps, dataset.fps):
         return dataset
     if not _SLOWEST <= fps < dataset.fps:
@@ -76,13 +77,14 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
     return recorded(replace(dataset, source=source, schema=schema, fps=float(fps)), edit, notes)
 
 
-def _deltas(schema: Schema, delta: Names | None) -> dict[str, list[int]]:
+def _deltas(dataset: Dataset, delta: Names | None) -> dict[str, list[int]]:
+    schema = dataset.schema
     names = (
         [field.name for field in schema.values() if field.delta] if delta is None else listed(delta)
     )
     if names == ["none"] or (delta is None and not names):
         return {}
-    return by_field(find_dimensions(schema, names, Role.ACTION, "--delta"))
+    return by_field(with_twins(dataset, find_dimensions(schema, names, Role.ACTION, "--delta")))
 
 
 def _is_ending(field: Field) -> bool:

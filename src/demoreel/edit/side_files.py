@@ -63,13 +63,20 @@ def without_statistics(dataset: Dataset) -> Dataset:
 
 def follow_names(dataset: Dataset, names: Mapping[str, str | None]) -> Dataset:
     """After fields were renamed, or dropped where the new name is None."""
+    moves = {old: new for old, new in names.items() if new is not None}
+    provenance = dataset.provenance and dataset.provenance.after_renaming(moves)
+    in_lerobot = _lerobot_names(replace(dataset, provenance=provenance))
 
     def follow(field: str, entry: Entry) -> Entry | None:
         if field not in names:
             return entry
-        return None if names[field] is None else entry | {"original_key": names[field]}
+        if field not in moves:
+            return None
+        # LeRobot spells the levels of a name with dots.
+        key = in_lerobot.get(moves[field], moves[field].replace("/", "."))
+        return entry | {"original_key": key}
 
-    return _revise_modality(dataset, follow)
+    return replace(_revise_modality(dataset, follow), provenance=provenance)
 
 
 def follow_values(
@@ -101,12 +108,27 @@ def forget_layout(dataset: Dataset, field: str) -> Dataset:
     return _revise_modality(dataset, follow)
 
 
+def _lerobot_names(dataset: Dataset) -> dict[str, str]:
+    """In a copy in another format, the modality file still has the names from before."""
+    origin = dataset.provenance
+    if origin and origin.format.startswith("lerobot") and not dataset.format.startswith("lerobot"):
+        return origin.original_names()
+    return {}
+
+
 def _revise_modality(dataset: Dataset, follow: Callable[[str, Entry], Entry | None]) -> Dataset:
     if MODALITY not in dataset.side_files:
         return dataset
+    present = {stated: name for name, stated in _lerobot_names(dataset).items()}
+
+    def by_stated_name(field: str, entry: Entry) -> Entry | None:
+        return follow(present.get(field, field), entry)
+
     try:
         before = json.loads(dataset.side_files[MODALITY].read_bytes())
-        after = {kind: dict(_followed(kind, group, follow)) for kind, group in before.items()}
+        after = {
+            kind: dict(_followed(kind, group, by_stated_name)) for kind, group in before.items()
+        }
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return set_aside(dataset, MODALITY, "no longer describes the fields")
     if after == before:

@@ -20,6 +20,7 @@ from demoreel.edit.naming import (
     vector_parts,
 )
 from demoreel.edit.side_files import follow_values
+from demoreel.edit.twins import with_twins
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
@@ -35,7 +36,8 @@ def affine(dataset: Dataset, dimensions: Names, scale: float = 1, offset: float 
     scale, offset = float(scale), float(offset)
     if not (math.isfinite(scale) and math.isfinite(offset)):
         raise UsageError(f"--affine needs a finite scale and offset, not {scale:g},{offset:g}.")
-    chosen = by_field(find_dimensions(dataset.schema, dimensions, Role.ACTION, "--affine"))
+    named = find_dimensions(dataset.schema, dimensions, Role.ACTION, "--affine")
+    chosen = by_field(with_twins(dataset, named))
     rules = []
     for name, positions in chosen.items():
         field = dataset.schema[name]
@@ -88,12 +90,13 @@ def to_delta(
             f"--to-delta cannot subtract {len(origins)} values from {len(targets)}. Name as many "
             "on each side, as in action[0:6]=state[0:6]."
         )
-    chosen, rules = by_field(targets), []
+    origin_of, copies = dict(zip(targets, origins, strict=True)), with_twins(dataset, targets)
+    chosen, rules = by_field(copies), []
     for name, positions in chosen.items():
         field = schema[name]
         if field.delta:
             raise UsageError(f"{name} holds deltas already. Leave out --to-delta.")
-        used = [o for target, o in zip(targets, origins, strict=True) if target.field == name]
+        used = [origin_of[named] for copy, named in copies.items() if copy.field == name]
         inputs = list(dict.fromkeys(origin.field for origin in used))
         whole = all(schema[other].dtype.kind != "f" for other in inputs)
         field = replace(

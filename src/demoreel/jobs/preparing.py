@@ -28,6 +28,11 @@ def prepare_options(
     options: WriteOptions, dataset: Dataset, format: str, destination: Path
 ) -> WriteOptions:
     target, suffix = find_target(format), destination.suffix.lower()
+    if suffix == ".zarr" and format != "zarr":
+        raise UsageError(
+            f"{destination} names a Zarr store, and the format to write is {format}. "
+            "Use --to zarr, or another name."
+        )
     for other in TARGETS:
         if suffix in other.file_suffixes and other is not target:
             raise UsageError(

@@ -109,9 +109,12 @@ class Steps:
                 raise DamagedDataError(episode.place(source), episode.problem)
         if not any(receipt.episodes for receipt in receipts):
             self._journal.staging.clear()
+            remedy = "Restore the dataset from a good copy."
+            if self._job.dataset.edits and not any(episode.damaged for episode in skipped):
+                remedy = "Check that the edits, such as --trim, leave some steps."
             raise DemoreelError(
                 f"{skipped[0].place(source)}: {skipped[0].problem}. In all, no episode is usable, "
-                "so nothing was written. Restore the dataset from a good copy."
+                f"so nothing was written. {remedy}"
             )
         return receipts
 

@@ -242,6 +242,12 @@ class _Header:
             values["num_demos"] = len(file["data"])
         if self.fps and self.fps != rate_in(values):
             values["fps"] = self.fps
+        if self.fps and (simulated := rate_in({"env_args": values["env_args"]})) not in (
+            None,
+            self.fps,
+        ):
+            text = f"env_args still runs the simulator at {simulated:g} Hz"
+            notes.append(f"{text}, so rollouts will not match these {self.fps:g} Hz steps")
         for name, value in values.items():
             owner, at, own_name = name[1:].rpartition("@")
             if not name.startswith("/"):

@@ -99,7 +99,8 @@ def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> Layout:
     schema = dataset.schema
     naming = "native" if options.native and options.names != "openx" else options.names
     info = dataset.attrs.get("info", {}) if naming == "native" else {}
-    namer = Namer(naming, is_v3)
+    # A field that is kept beside the data is read back under its own name.
+    namer = Namer(naming, is_v3, [f.name for f in schema.values() if why_not_held(f)])
     features = [
         Feature(namer.claim(key), Kind.NUMBERS, parts, dtype, (sum(part.size for part in parts),))
         for key, parts, dtype in _conventional(schema, naming)
@@ -121,7 +122,7 @@ def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> Layout:
         if why_not_held(field):
             beside.append(field)
             continue
-        declared = info.get("features", {}).get(field.name, {}).get("dtype", "")
+        declared = _declared(info, field, schema)
         was_image = declared == "image" or (naming == "native" and field.encoded and not declared)
         kind, dtype, shape = _stored_as(field, options.images or (was_image and not options.codec))
         if kind is Kind.TEXT and declared == "language" and is_v3:
@@ -136,6 +137,14 @@ def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> Layout:
     features.sort(key=lambda feature: feature.kind is not Kind.VIDEO)
     carried = {key: info[key] for key in ("tools",) if is_v3 and key in info}
     return Layout(tuple(features), task, tuple(beside), naming, carried)
+
+
+def _declared(info: Mapping[str, Any], field: Field, schema: Schema) -> str:
+    """The source's dtype. A camera that it does not list may be one of its videos, renamed."""
+    dtypes = {key: entry.get("dtype", "") for key, entry in info.get("features", {}).items()}
+    gone = {dtype for key, dtype in dtypes.items() if key not in schema}
+    was_video = field.role is Role.CAMERA and "video" in gone and "image" not in gone
+    return str(dtypes.get(field.name, "video" if was_video else ""))
 
 
 def _is_annotation(field: Field, dataset: Dataset) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from demoreel.contract.outputs import UniqueNames, safe_level
 from demoreel.model.field import Field, Role
@@ -24,11 +25,11 @@ _PICTURES = re.compile(r"^images?\.(?=.)")
 class Namer:
     """`native` is the naming of LeRobot's own datasets, which keep every name that they can."""
 
-    def __init__(self, naming: str, is_v3: bool = True) -> None:
+    def __init__(self, naming: str, is_v3: bool = True, taken: Iterable[str] = ()) -> None:
         self._naming = naming
         self._as_it_is = naming == "native" and is_v3
         self._names = UniqueNames(
-            [*INDEX_COLUMNS, TASK, *(() if self._as_it_is else _LEROBOTS_OWN)]
+            [*INDEX_COLUMNS, TASK, *(() if self._as_it_is else _LEROBOTS_OWN), *taken]
         )
 
     def claim(self, wanted: str) -> str:

@@ -123,6 +123,9 @@ def _outputs(dataset: Dataset, options: WriteOptions) -> Iterator[Output]:
         if not (others or output.rounded) and (first.name == own_name or not options.native):
             placed.add(first.name)
         yield output
+    # A field that is kept beside the data is read back under its own name.
+    for field in filter(_why_not_held, schema.values()):
+        names.claim(field.name)
     for field in schema.values():
         if field.name in placed:
             continue

@@ -148,7 +148,9 @@ def joins_vector(dataset: Dataset, role: Role, options: WriteOptions) -> bool:
 
 
 def _outputs(dataset: Dataset, options: WriteOptions, known: Mapping[str, Any]) -> Iterator[Output]:
-    names, schema = UniqueNames(["zarr.json"]), dataset.schema
+    schema = dataset.schema
+    # A field that is kept beside the data is read back under its own name.
+    names = UniqueNames(["zarr.json", *(f.name for f in schema.values() if why_not_held(f))])
     keeps_names = options.native or options.names == "source"
     placed = set()
     for role, key in _VECTOR_KEYS.items():
