@@ -98,6 +98,15 @@ def test_twins_follow_deltas_and_the_mirror(tmp_path):
     assert edit.mirror(copy)[0]["action_exact"][0][:2].tolist() == [-3.007, 3.008]
 
 
+@pytest.mark.parametrize("format", ["rlds", "zarr"])
+@pytest.mark.parametrize("step", [1, -1], ids=["copy first", "original first"])
+def test_a_copy_merges_with_data_that_has_its_twins_names(format, step, robomimic, tmp_path):
+    merged = edit.merge([write(robomimic, tmp_path / "copy", format), robomimic][::step])
+    written = write(merged, tmp_path / "merged", format, verify=True)
+    for episode in (1, 3):
+        np.testing.assert_allclose(written[episode]["action"][:], hdf5_files.numbers(1, 3, 7), 1e-6)
+
+
 def test_a_reward_pairs_with_the_one_that_trainers_read(robomimic, tmp_path):
     merged = edit.merge([write(robomimic, tmp_path / "copy"), robomimic])
     written = write(merged, tmp_path / "merged", verify=True)

@@ -16,6 +16,7 @@ from demoreel.edit.fields import join
 from demoreel.edit.mapped import recorded
 from demoreel.edit.pairing import common_field, conforming_rule, pair_fields
 from demoreel.edit.splits import TRAIN
+from demoreel.edit.twins import exact_twins
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
@@ -148,14 +149,22 @@ def _merged_schema(
     members: dict[str, dict[str, Field]] = {}
     vectors: dict[Role, Vector] = {}
     names: dict[str, dict[str, str]] = {}
+    twins = {label: exact_twins(dataset) for label, dataset in sources.items()}
     for label, dataset in sources.items():
-        known = [replace(next(iter(held.values())), name=name) for name, held in members.items()]
+        # A twin may have the original's name, but the partner is the field that trainers read.
+        known = [
+            replace(next(iter(held.values())), name=name)
+            for name, held in members.items()
+            if name in twins[label] or any(f.name not in twins[k] for k, f in held.items())
+        ]
         paired = pair_fields(Schema(known, vectors), dataset.schema)
-        names[label] = {name: paired.get(name, name) for name in dataset.schema}
-        for name, field in dataset.schema.items():
-            members.setdefault(names[label][name], {})[label] = field
+        # Where it is the twin that has a partner, the rounded copy adds nothing.
+        spare = {m: twin for twin, m in twins[label].items() if twin in paired and m not in paired}
+        names[label] = {n: paired.get(n, n) for n in dataset.schema if n not in spare}
+        for name, new in names[label].items():
+            members.setdefault(new, {})[label] = dataset.schema[name]
         for role, vector in dataset.schema.vectors.items():
-            parts = tuple(names[label][part] for part in vector.parts)
+            parts = tuple(names[label][spare.get(part, part)] for part in vector.parts)
             vectors.setdefault(role, replace(vector, parts=parts))
 
     parts = tuple(part for vector in vectors.values() for part in vector.parts)
@@ -192,7 +201,8 @@ def _same_role(dataset: Dataset, field: Field) -> str:
 def _conformed(dataset: Dataset, names: Mapping[str, str], schema: Schema) -> Dataset:
     changed = [old for old, new in names.items() if dataset.schema[old] != schema[new]]
     rules = [conforming_rule(dataset.schema[old], schema[names[old]]) for old in changed]
-    return derive(dataset, rules, changed) if rules else dataset
+    gone = [*changed, *(name for name in dataset.schema if name not in names)]
+    return derive(dataset, rules, gone) if gone else dataset
 
 
 def _splits(

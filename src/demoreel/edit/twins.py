@@ -19,6 +19,20 @@ def with_twins(dataset: Dataset, dimensions: Sequence[Dimension]) -> dict[Dimens
     return found
 
 
+def exact_twins(dataset: Dataset) -> dict[str, str]:
+    """The fields that repeat another one whole, each with that other."""
+    schema, source = dataset.schema, dataset.provenance
+    if source is None:
+        return {}
+    mains = {original: name for name, original in source.original_names().items() if name in schema}
+    vital = {*mains.values(), *(part for v in schema.vectors.values() for part in v.parts)}
+    return {
+        place.target: mains[place.field]
+        for place in source.placements
+        if place.field in mains and place.span is None and place.target not in vital
+    }
+
+
 def _copies(dataset: Dataset) -> Iterator[list[Dimension]]:
     schema, source = dataset.schema, dataset.provenance
     if source is None:

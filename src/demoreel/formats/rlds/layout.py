@@ -108,7 +108,8 @@ def _outputs(dataset: Dataset, options: WriteOptions) -> Iterator[Output]:
     if not _keeps_names(options):
         names = UniqueNames([*_RESERVED, "observation"])
         rewards = [f for f in schema.with_role(Role.REWARD) if can_join(f) and f.size == 1]
-        usual += [Output.joined("reward", [field], np.float32, ()) for field in rewards[:1]]
+        if not ("reward" in schema and _why_not_held(schema["reward"])):
+            usual += [Output.joined("reward", [field], np.float32, ()) for field in rewards[:1]]
     if not options.native:
         texts = [
             f for f in schema.with_role(Role.INSTRUCTION) if f.is_text and f.shape in ((), (1,))
