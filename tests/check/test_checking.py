@@ -14,7 +14,7 @@ from demoreel.cli.main import commands
 from demoreel.contract.findings import KINDS
 from demoreel.review.viewer.findings import group_findings
 from support import hdf5_files, ros_logs
-from support.damage import CAM, DATA, cell, damaged, in_hdf5, shorten
+from support.damage import CAM, DATA, cell, damaged, in_hdf5, in_json, shorten
 from support.lerobot_files import TOP, write_lerobot
 from support.memory import in_memory, numbered, numbered_episode
 from support.painted import paint, read_paint
@@ -204,6 +204,15 @@ def test_an_episode_table_is_rebuilt_across_files(tmp_path):
     demoreel.repair(root, tmp_path / "copy", workers=1)
     seen = [[read_paint(f)[:2] for f in e[TOP]] for e in demoreel.open(tmp_path / "copy")]
     assert seen == [[(e, step) for step in range(length)] for e, length in enumerate(lengths)]
+
+
+def test_absurd_counts_cost_no_time_or_memory(sound, tmp_path):
+    root = shutil.copytree(sound["rlds"], tmp_path / "rlds")
+    in_json("dataset_info.json", lambda i: i["splits"][0].update(shardLengths=[2, 10**7]))(root)
+    with pytest.raises(demoreel.DamagedDataError, match="lists 10,000,000 episodes"):
+        check(root)
+    endless = in_memory([{"action": np.broadcast_to(np.float32(0), (2**31, 7))}])
+    assert "2,147,483,648 steps are past the limit" in str(check(endless))
 
 
 def test_a_log_that_was_cut_short(tmp_path):

@@ -118,6 +118,7 @@ def test_frames_are_not_guessed_at(recordings, tmp_path):
     root = shutil.copytree(recordings / "recording", tmp_path / "cut")
     table = root / "data/chunk-000/file-000.parquet"
     table.write_bytes(table.read_bytes()[:-100])
-    with pytest.raises(demoreel.DemoreelError, match=f"No episode .* --drop {TOP}"):
-        demoreel.repair(root, tmp_path / "copy", workers=1)
-    assert list(demoreel.repair(root, tmp_path / "copy", drop=TOP, workers=1).kept) == [0, 1]
+    report = demoreel.repair(root, tmp_path / "copy", workers=1)
+    assert list(report.kept) == [0, 1]
+    assert ("missing-frames", TOP) in [(finding.code, finding.field) for finding in report.lost]
+    assert TOP not in demoreel.open(tmp_path / "copy").schema

@@ -178,6 +178,9 @@ class _Rebuilder:
                 frames = ends[-1]
             count = int(np.searchsorted(ends, frames))
             if frames not in ends or (np.diff(waiting[:count]) != 1).any():
+                text = "its frames do not add up to the rows, so they cannot be placed"
+                place = Place(self._info.root / self._info.file_name(0, *where, key), field=key)
+                self.lost += [found("missing-frames", text, place)] if waiting else []
                 return
             for at, number in enumerate(waiting[:count]):
                 times = (ends[at] / self._info.fps, ends[at + 1] / self._info.fps)

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from demoreel.contract.checks import FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
+from demoreel.formats.rlds.dataset_info import read_dataset_info
+from demoreel.formats.rlds.folder import INFO_FILE
+from demoreel.formats.rlds.tfrecord import FRAMING_BYTES
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.storage.source_file import SourceFile
+
+MAX_ABSENT = 20_000
+"""Each absent episode is a finding, so a shard's count past this is taken for a damaged number."""
 
 
 class Checks(FormatChecks):
@@ -15,6 +24,18 @@ class Checks(FormatChecks):
         "fails its checksum": "bad-checksum",
         "dataset_info.json does not list them": "stray-file",
     }
+
+    def __init__(self, dataset: Dataset, source: Any) -> None:
+        super().__init__(dataset, source)
+        for split in read_dataset_info(dataset.path / INFO_FILE).splits:
+            for name, count in zip(split.shard_names, split.shard_lengths, strict=True):
+                file = SourceFile.find(dataset.path / name) if count > MAX_ABSENT else None
+                if count - (file.size // FRAMING_BYTES if file else 0) > MAX_ABSENT:
+                    raise DamagedDataError(
+                        Place(dataset.path / INFO_FILE),
+                        f"it lists {count:,} episodes in {name}, which cannot hold them",
+                        "Restore both files from one good copy.",
+                    )
 
     def of_dataset(self, measured: Measured) -> Iterator[Finding]:
         # Damage that has an episode was met in reading that episode.

@@ -23,6 +23,7 @@ from demoreel.review.check import lags, pictures
 from demoreel.review.check.naming import from_error, from_notes
 from demoreel.review.check.signals import Signals
 
+MAX_EPISODE_VALUES = 1 << 23
 FIGURES = 7
 _GAP_STEPS = 2.5
 
@@ -95,6 +96,10 @@ class EpisodeChecker:
         place, signals = Place(self._folder / episode.origin.file, number), self.signals
         if not episode.length:
             seen.findings.append(found("empty-episode", "the episode has no steps", place))
+            return
+        if episode.length * max(1, signals.width) > MAX_EPISODE_VALUES:
+            text = f"it is not checked: {episode.length:,} steps are past the limit"
+            seen.findings.append(found("reader-warning", text, place))
             return
         values = np.full((episode.length, signals.width), np.nan)
         read = []
