@@ -110,6 +110,12 @@ def numbers_of(array: pa.Array, field: Field) -> Array:
     return cast
 
 
+def integers_of(column: pa.ChunkedArray) -> Array:
+    """One for each row. Raises `ValueError`."""
+    field = Field("", np.dtype(np.int64), ())
+    return numbers_of(column.combine_chunks(), field).reshape(len(column))
+
+
 def _texts(array: pa.Array, field: Field) -> Array:
     if _is_list(array) and pa.types.is_struct(array.type.value_type):
         return np.array([json.dumps(cell, ensure_ascii=False) for cell in array.to_pylist()], TEXT)

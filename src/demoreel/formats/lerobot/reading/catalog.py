@@ -18,6 +18,7 @@ from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.reading.info import RESTORE, Info
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
+from demoreel.storage.parquet_column import integers_of
 from demoreel.storage.parquet_rows import footer_of, read_table
 from demoreel.storage.source_file import SourceFile
 
@@ -156,12 +157,12 @@ class Catalog:
         optional = [name for key in videos for name in video_columns(key)]
         others = [name for name in footer_of(file).schema.names if _is_extra(name)]
         table = read_table(file, ["episode_index", "length", *_DATA, *optional, *others])
-        columns = {name: _integers(table[name]) for name in ("length", *_DATA)}
+        columns = {name: integers_of(table[name]) for name in ("length", *_DATA)}
         for name in optional:
             present = name in table.column_names
-            cells = table[name].cast(pa.float64()).to_numpy() if present else np.nan
+            cells = np.asarray(table[name].to_numpy(), np.float64) if present else np.nan
             columns[name] = np.broadcast_to(cells, len(table))
-        ids = _integers(table["episode_index"])
+        ids = integers_of(table["episode_index"])
         rows = table.select(others).to_pylist() if others else []
         return Tables(ids, columns, dict(zip(ids.tolist(), map(_stated, rows), strict=False)))
 
@@ -205,12 +206,6 @@ def _stated(row: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON values, so that a date or a decimal travels as its text."""
     stated = {name: value for name, value in row.items() if value is not None}
     return dict(json.loads(json.dumps(stated, default=str)))
-
-
-def _integers(column: pa.ChunkedArray) -> Array:
-    if column.null_count:
-        raise ValueError("a number is missing")
-    return np.asarray(column.cast(pa.int64()).to_numpy())
 
 
 def _required(path: Path) -> SourceFile:

@@ -13,8 +13,8 @@ from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
-from demoreel.storage.parquet_column import ParquetColumn
-from demoreel.storage.parquet_rows import ParquetRows, footer_of, parquet_errors, read_table
+from demoreel.storage.parquet_column import ParquetColumn, integers_of
+from demoreel.storage.parquet_rows import ParquetRows, footer_of, read_table
 from demoreel.storage.source_file import SourceFile
 
 MAX_ROWS = 1 << 27
@@ -26,9 +26,10 @@ def _rows_by_episode(file: SourceFile) -> dict[int, range | Array]:
     place = Place(file.path)
     if "episode_index" not in footer_of(file).names:
         raise DamagedDataError(place, "the table has no episode_index column")
-    with parquet_errors(place):
-        ids = read_table(file, ["episode_index"])[0].combine_chunks()
-        ids = (ids.flatten() if hasattr(ids, "flatten") else ids).cast("int64").to_numpy()
+    try:
+        ids = integers_of(read_table(file, ["episode_index"])[0])
+    except ValueError as error:
+        raise DamagedDataError(place, f"episode_index holds no whole numbers ({error})") from error
     order = np.argsort(ids, kind="stable")
     found: dict[int, range | Array] = {}
     for rows in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1) if len(ids) else ():
