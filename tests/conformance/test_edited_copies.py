@@ -144,3 +144,11 @@ def test_a_trim_that_leaves_nothing_is_not_blamed_on_the_data(robomimic, tmp_pat
 def test_another_format_is_not_written_under_a_zarr_stores_name(robomimic, tmp_path):
     with pytest.raises(UsageError, match="Use --to zarr"):
         write(robomimic, tmp_path / "out.zarr")
+
+
+def test_a_merge_of_like_copies_keeps_its_twins_and_its_way_home(robomimic, tmp_path):
+    copies = [write(robomimic[n : n + 1], tmp_path / f"copy{n}") for n in (1, 0)]
+    merged = write(edit.affine(edit.merge(copies), "action", 2), tmp_path / "merged")
+    np.testing.assert_array_equal(merged[0]["extra.actions"], 2 * hdf5_files.numbers(1, 3, 7))
+    home = write(merged, tmp_path / "home.hdf5", "robomimic")
+    np.testing.assert_array_equal(home[1]["actions"], 2 * hdf5_files.numbers(0, 4, 7))

@@ -343,7 +343,8 @@ def test_maniskill(tmp_path):
     }
     path = tmp_path / "trajectory.rgb.pd_joint_pos.cpu.h5"
     write_file(path, {f"traj_5/{name}": values for name, values in found.items()})
-    described = {"env_info": {"env_id": "PickCube-v1"}, "episodes": [{"episode_id": 5, "seed": 1}]}
+    listed = [{"episode_id": 5.0, "seed": 1}]
+    described = {"env_info": {"env_id": "PickCube-v1"}, "episodes": listed}
     path.with_suffix(".json").write_text(json.dumps(described))
     data = demoreel.open(path)
     episode = data[0]

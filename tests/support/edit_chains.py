@@ -79,7 +79,9 @@ def _shift(rng, data, plain, spec):
 
     def shifted(e):
         kept = e.rows(0, len(e.steps) - 1) if later else e.rows(1, len(e.steps))
-        return kept.changed(action=lambda _: e.arrays["action"][1:] if later else e.arrays["action"][:-1])
+        return kept.changed(
+            action=lambda _: e.arrays["action"][1:] if later else e.arrays["action"][:-1]
+        )
 
     return edit.shift_actions(data, 1 if later else -1), list(map(shifted, plain))
 
@@ -112,7 +114,9 @@ def _marks(rng, data, plain, spec):
     if length < 2:
         return data, plain
     ranges = [(0, length // 2), (length // 2, length)]
-    pieces = [p for e in plain for p in ([e.rows(*r) for r in ranges] if e.number == number else [e])]
+    pieces = [
+        p for e in plain for p in ([e.rows(*r) for r in ranges] if e.number == number else [e])
+    ]
     return edit.apply_marks(data, Marks(keep={number: ranges})), pieces
 
 

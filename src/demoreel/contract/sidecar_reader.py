@@ -139,7 +139,8 @@ def first_changed_file(files: Mapping[str, tuple[Path, int, str]]) -> str | None
 
 def source_origins(dataset: Dataset) -> list[Origin] | None:
     """Where each episode lay in what the dataset was converted from, if its sidecar says."""
-    sidecar = Sidecar.find(dataset.path) if dataset.provenance else None
+    merged = any(edit["edit"] == "merge" for edit in dataset.edits)
+    sidecar = Sidecar.find(dataset.path) if dataset.provenance and not merged else None
     origins = sidecar.origins() if sidecar else []
     if not all(0 <= number < len(origins) for number in dataset.numbers):
         return None

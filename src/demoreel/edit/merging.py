@@ -22,6 +22,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
+from demoreel.model.provenance import Provenance
 from demoreel.model.schema import Schema, Vector
 from demoreel.storage.source_file import unreadable
 
@@ -76,6 +77,7 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
         attrs=_attrs(given, notes),
         side_files=_side_files(sources, notes),
         inputs=tuple(dict.fromkeys(p for d in given for p in d.inputs or (d.path,))),
+        provenance=_provenance(given, notes),
     )
     described = [_describe(label, d, names[label], merged) for label, d in sources.items()]
     inherited = [note for dataset in sources.values() for note in dataset.notes]
@@ -229,6 +231,21 @@ def _attrs(datasets: Sequence[Dataset], notes: list[Note]) -> Mapping[str, Any]:
         text = f"the sources' metadata differs in {_some(differing)}; the first one's is written"
         notes.append(Note("note", f"{text}, and the others' is kept in the sidecar"))
     return first.attrs
+
+
+def _provenance(datasets: Sequence[Dataset], notes: list[Note]) -> Provenance | None:
+    """Datasets that were converted alike still have their exact twins, and their way home."""
+    sources = [dataset.provenance for dataset in datasets if dataset.provenance]
+    if len(sources) < len(datasets) or len({dataset.format for dataset in datasets}) > 1:
+        return None
+    first = sources[0]
+    layout = (first.format, first.schema, first.placements)
+    if any((source.format, source.schema, source.placements) != layout for source in sources):
+        return None
+    if any(source.attrs != first.attrs for source in sources):
+        text = f"the sources came from {first.format} data whose metadata differs"
+        notes.append(Note("note", f"{text}; converting back restores the first one's"))
+    return first
 
 
 def _side_files(sources: Mapping[str, Dataset], notes: list[Note]) -> dict[str, Path]:

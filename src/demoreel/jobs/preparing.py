@@ -28,7 +28,7 @@ def prepare_options(
     options: WriteOptions, dataset: Dataset, format: str, destination: Path
 ) -> WriteOptions:
     target, suffix = find_target(format), destination.suffix.lower()
-    if suffix == ".zarr" and format != "zarr":
+    if suffix == ".zarr" and format != "zarr" and target.public:
         raise UsageError(
             f"{destination} names a Zarr store, and the format to write is {format}. "
             "Use --to zarr, or another name."

@@ -138,4 +138,5 @@ def _add_companion(layout: Layout, path: Path) -> None:
     layout.values.update(content)
     for entry in listed if isinstance(listed, list) else ():
         if isinstance(entry, dict):
-            layout.entries[f"/traj_{entry.get('episode_id')}"] = entry
+            number = str(entry.get("episode_id")).removesuffix(".0")
+            layout.entries[f"/traj_{number}"] = entry
