@@ -13,14 +13,12 @@ from demoreel.api.paths import PathLike, local_path, source_paths
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.sidecar_source import with_sidecar
 from demoreel.formats.registry import open_files, open_path
-from demoreel.model.dataset import Dataset
+from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS, Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import without_topic
 from demoreel.model.wording import listed_names
 from demoreel.review.info import describe
 from demoreel.storage.source_file import unreadable
-
-_SLOWEST_FPS, _FASTEST_FPS = 0.001, 10_000
 
 
 def open(
@@ -49,10 +47,8 @@ def open(
         skip_bad: For ROS logs, read one that was cut short as far as it goes.
     """
     for option, rate in (("--fps", fps), ("--resample", log_rate)):
-        if rate is not None and not _SLOWEST_FPS <= rate <= _FASTEST_FPS:
-            raise UsageError(
-                f"{option} cannot be {rate:g}. Give {_SLOWEST_FPS} to {_FASTEST_FPS:,}."
-            )
+        if rate is not None and not SLOWEST_FPS <= rate <= FASTEST_FPS:
+            raise UsageError(f"{option} cannot be {rate:g}. Give {SLOWEST_FPS} to {FASTEST_FPS:,}.")
     options = ReadOptions(
         bgr=None if bgr is None else listed_names(bgr),
         follow_links=follow_links,

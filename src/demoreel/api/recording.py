@@ -27,14 +27,13 @@ from demoreel.jobs.recording.values import as_array, flattened
 from demoreel.jobs.report import Report
 from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import Array
+from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, listed_names
 from demoreel.review.terminal import printable
 from demoreel.storage.staging import Staging, holds_anything
-
-_SLOWEST_FPS, _FASTEST_FPS = 0.001, 10_000
 
 
 def create(
@@ -72,8 +71,8 @@ def create(
     """
     if resume and overwrite:
         raise UsageError("resume=True keeps a dataset and overwrite=True replaces it. Give one.")
-    if fps is not None and not _SLOWEST_FPS <= fps <= _FASTEST_FPS:
-        raise UsageError(f"fps cannot be {fps:g}. Give {_SLOWEST_FPS} to {_FASTEST_FPS:,}.")
+    if fps is not None and not SLOWEST_FPS <= fps <= FASTEST_FPS:
+        raise UsageError(f"fps cannot be {fps:g}. Give {SLOWEST_FPS} to {FASTEST_FPS:,}.")
     if workers is not None and workers < 1:
         raise UsageError(f"workers cannot be {workers}. Give 1 or more.")
     settings = Settings(

@@ -14,6 +14,8 @@ from demoreel.model.notes import Note
 from demoreel.model.provenance import Provenance
 from demoreel.model.schema import Schema
 
+SLOWEST_FPS, FASTEST_FPS = 0.001, 10_000
+
 
 class EpisodeSource(Protocol):
     """The episodes behind a dataset, addressed by their number in the source.

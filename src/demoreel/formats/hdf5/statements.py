@@ -21,10 +21,10 @@ from demoreel.formats.hdf5.dialects import (
 )
 from demoreel.formats.hdf5.layout import read_layout
 from demoreel.formats.hdf5.tree import Tree, looked_up, parsed, plain_value
+from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import read_json_object
 
-_SLOWEST_FPS, _FASTEST_FPS = 0.001, 10_000
 _LARGEST_STATEMENT = 1 << 20
 _SIMULATED_RATES = (
     ("env_args", "env_kwargs", "control_freq"),
@@ -113,7 +113,7 @@ def _rate(value: Any) -> float | None:
         rate = None if isinstance(value, bool | np.ndarray) else float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    if rate is None or not _SLOWEST_FPS <= rate <= _FASTEST_FPS:
+    if rate is None or not SLOWEST_FPS <= rate <= FASTEST_FPS:
         return None
     # As the number was typed: 29.97, which float32 holds as 29.969999.
     return float(str(np.float32(rate))) if float(np.float32(rate)) == rate else rate
