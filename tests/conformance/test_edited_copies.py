@@ -70,7 +70,7 @@ def test_the_split_that_lerobot_needed_does_not_come_home_after_an_edit(robomimi
 def test_an_edit_of_either_copy_changes_both(format, named, robomimic, tmp_path):
     copy = write(robomimic, tmp_path / "copy", format)
     names = ["action", *(n for n in copy.schema if n.endswith(("actions", "_exact")))]
-    summed = edit.resample(edit.affine(copy, f"{names[named]}[1]", 2, 1), 10, names[named])
+    summed = edit.resample(edit.affine(copy, f"{names[named]}[1]", 2, 1), 10, delta=names[named])
     expected = hdf5_files.numbers(0, 4, 7)
     expected[:, 1] = 2 * expected[:, 1] + 1
     expected = expected[::2] + expected[1::2]

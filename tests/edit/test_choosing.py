@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import demoreel
@@ -145,7 +146,7 @@ def test_marks_survive_a_file_and_cut_an_episode_into_pieces(tmp_path):
 
 
 def test_the_pieces_of_an_episode_stay_in_one_split():
-    marks = Marks(keep=dict.fromkeys(range(8), ((0, 1), (1, 2))))
+    marks = {"keep": dict.fromkeys(np.arange(8), np.array([(0, 1), (1, 2)]))}
     data = edit.make_split(edit.apply_marks(numbered([2] * 8, cameras=()), marks), {"val": 0.5})
     train, val = (set(origins(edit.select(data, split=name))) for name in ("train", "val"))
     assert (len(train), len(val), train & val) == (4, 4, set())

@@ -81,7 +81,7 @@ def test_deltas_are_taken_from_the_state_and_then_summed_by_themselves():
 def test_deltas_need_a_named_reference_where_widths_differ():
     with pytest.raises(UsageError, match="has 3 values and the state 2"):
         edit.to_delta(numbered())
-    data = edit.to_delta(numbered(), "action[2]", "state[0]")
+    data = edit.to_delta(numbered(), "action[2]", state="state[0]")
     assert data[3]["action"][0].tolist() == [3, 4, 2]
 
 
@@ -96,7 +96,7 @@ def test_a_lambda_computes_a_field_in_other_processes(convert, part_per_episode)
 
 def test_another_function_is_another_source_to_a_resumed_write():
     prints = {
-        edit.compute(numbered(), "r", lambda r, k=k: r * k, "reward").source.fingerprint([0])
+        edit.compute(numbered(), "r", lambda r, k=k: r * k, inputs="reward").source.fingerprint([0])
         for k in (1, 2, 2)
     }
     assert len(prints) == 2
@@ -107,7 +107,7 @@ def test_a_function_with_the_wrong_rows_or_that_cannot_travel_is_refused():
         edit.compute(numbered(), "x", lambda episode: np.zeros(5))[1]["x"]
     lock = threading.Lock()
     with pytest.raises(UsageError, match="other processes"):
-        edit.compute(numbered(), "x", lambda reward: reward * bool(lock), "reward")
+        edit.compute(numbered(), "x", lambda reward: reward * bool(lock), inputs="reward")
 
 
 @pytest.fixture
@@ -146,8 +146,8 @@ def test_the_modality_file_follows_names_and_values(groot, convert):
     "change",
     [
         lambda data: edit.set_action(data, "state,action"),
-        lambda data: edit.compute(data, "action", lambda action: action[:, 1:], "action"),
-        lambda data: edit.to_delta(data, "action[0]", "state[0]"),
+        lambda data: edit.compute(data, "action", lambda action: action[:, 1:], inputs="action"),
+        lambda data: edit.to_delta(data, "action[0]", state="state[0]"),
     ],
 )
 def test_a_modality_file_that_cannot_follow_is_set_aside(groot, change):

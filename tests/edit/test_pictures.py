@@ -136,7 +136,7 @@ def test_a_flip_of_pictures_alone_is_no_mirror_and_is_recorded_as_such(convert):
 def test_depth_is_resized_by_nearest_value(fit, expected):
     depth = np.arange(32, dtype=np.uint16).reshape(4, 8)
     big = depth.repeat(2, 0).repeat(2, 1)
-    data = edit.resize(in_memory([{"depth": big[np.newaxis]}]), (2, 2), fit)
+    data = edit.resize(in_memory([{"depth": big[np.newaxis]}]), (2, 2), fit=fit)
     assert data[0]["depth"][0].tolist() == expected
     assert data.schema["depth"].dtype == np.uint16
 
@@ -145,8 +145,8 @@ def test_colour_is_cropped_or_padded_about_its_middle():
     frame = np.zeros((20, 40, 3), np.uint8)
     frame[:, 10:30] = 200
     data = in_memory([{"top": frame[np.newaxis], "wrist": frame[np.newaxis]}])
-    assert (edit.resize(data, (16, 16), "crop")[0]["top"][0] == 200).all()
-    padded = edit.resize(data, (20, 20), "pad", cameras="top")
+    assert (edit.resize(data, (16, 16), fit="crop")[0]["top"][0] == 200).all()
+    padded = edit.resize(data, (20, 20), fit="pad", cameras="top")
     assert padded[0]["top"][0][:, 10, 0].tolist() == [0] * 5 + [200] * 10 + [0] * 5
     assert padded.schema["wrist"].shape == (20, 40, 3)
 
@@ -171,7 +171,7 @@ def test_resized_cameras_no_longer_claim_to_be_files(tmp_path):
     [
         lambda data: edit.resize(data, (0, 10)),
         lambda data: edit.resize(data, (10**5, 10**5)),
-        lambda data: edit.resize(data, (10, 10), "zoom"),
+        lambda data: edit.resize(data, (10, 10), fit="zoom"),
         lambda data: edit.flip_vertical(data, "action"),
         lambda data: edit.swap_red_blue(edit.drop(data, "top,wrist")),
     ],

@@ -103,7 +103,7 @@ def test_unstated_deltas_get_a_warning():
 def test_a_rate_that_does_not_divide_keeps_time_and_the_sum(old, new):
     steps = np.arange(1000)
     data = in_memory([{"observation/state": steps, "action": steps % 7 == 0}], fps=old)
-    (episode,) = edit.resample(data, new, "action")
+    (episode,) = edit.resample(data, new, delta="action")
     ticks = np.arange(episode.length)
     kept = ticks * round(old * 100) // round(new * 100)
     assert episode["observation/state"][:].tolist() == kept.tolist()

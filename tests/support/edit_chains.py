@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demoreel import edit
-from demoreel.edit.marks import Marks
 from support.memory import in_memory, numbered_episode
 
 TOP, WRIST, STATE = "observation/top", "observation/wrist", "observation/state"
@@ -117,7 +116,7 @@ def _marks(rng, data, plain, spec):
     pieces = [
         p for e in plain for p in ([e.rows(*r) for r in ranges] if e.number == number else [e])
     ]
-    return edit.apply_marks(data, Marks(keep={number: ranges})), pieces
+    return edit.apply_marks(data, {"keep": {number: ranges}}), pieces
 
 
 def _pictures(rng, data, plain, spec):
@@ -142,7 +141,7 @@ def _to_delta(rng, data, plain, spec):
 
 def _compute(rng, data, plain, spec):
     changed = [e.changed(reward=lambda a: a["action"][:, 0] / 2) for e in plain]
-    return edit.compute(data, "reward", lambda action: action[:, 0] / 2, ["action"]), changed
+    return edit.compute(data, "reward", lambda action: action[:, 0] / 2, inputs=["action"]), changed
 
 
 def _set_tasks(rng, data, plain, spec):

@@ -20,7 +20,7 @@ from demoreel.contract.sidecar import (
 )
 from demoreel.contract.sidecar_reader import Sidecar, first_changed_file, malformed_as_damage
 from demoreel.model.column import Column
-from demoreel.model.dataset import Dataset, EpisodeSource
+from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.field import Field, Role
@@ -28,6 +28,7 @@ from demoreel.model.notes import Note, without_topic
 from demoreel.model.provenance import Provenance
 from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.views import RelabelledColumn, join_values
+from demoreel.model.wrapping import WrappedSource
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.parquet import storable_text
 from demoreel.storage.parquet_rows import ParquetRows, footer_of
@@ -154,8 +155,7 @@ def _rows(numbers: Sequence[int]) -> dict[int, int]:
 
 
 @dataclass(frozen=True)
-class _SidecarSource:
-    inner: EpisodeSource
+class _SidecarSource(WrappedSource):
     sidecar: Sidecar
     rows: range | Mapping[int, int]
     source: Provenance
@@ -206,15 +206,6 @@ class _SidecarSource:
                 blocks = [np.asarray(value)[np.newaxis] for value in values]
                 final[target] = values[0] if field.varies else join_values(field, blocks)[0]
         return final
-
-    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
-        return self.inner.stored_bytes(numbers)
-
-    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
-        return self.inner.lengths(numbers, most_bytes)
-
-    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        return self.inner.find_damage(numbers)
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         return self.inner.fingerprint(numbers) + self.sidecar.file(EPISODE_TABLE).stamp

@@ -14,10 +14,9 @@ import numpy as np
 
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.mapped import WrappedSource, recorded
+from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import (
     Names,
-    find_field,
     listed,
 )
 from demoreel.edit.side_files import follow_values, forget_layout
@@ -27,14 +26,15 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, Place, UsageError
 from demoreel.model.field import TEXT, Field, Role, shape_text
 from demoreel.model.schema import Schema, Vector, can_join
+from demoreel.model.wrapping import WrappedSource
 
 
 def compute(
     dataset: Dataset,
     name: str,
     function: Callable[..., Any],
-    inputs: Names | None = None,
     *,
+    inputs: Names | None = None,
     role: Role | str | None = None,
 ) -> Dataset:
     """Add or replace the field `name`. `function` is tried at once, for the dtype and shape.
@@ -44,7 +44,7 @@ def compute(
     pictures are never held whole. A lambda will do: it travels by cloudpickle.
     """
     schema, portable = dataset.schema, _Portable(function)
-    used = None if inputs is None else [find_field(schema, n).name for n in listed(inputs)]
+    used = None if inputs is None else [schema.find(n).name for n in listed(inputs)]
     if used == []:
         raise UsageError(f"Computing {name} needs at least one input, or inputs=None.")
     tried = next((e for e in dataset if e.length and all(n in e for n in used or ())), None)

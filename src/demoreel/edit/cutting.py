@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.edit.mapped import WrappedSource
 from demoreel.edit.naming import last_level
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
@@ -20,6 +19,7 @@ from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
+from demoreel.model.wrapping import WrappedSource
 
 # RLDS's flags say where in its episode a step lies, so they move to the new ends.
 _BOUNDARIES = {"is_first": 0, "is_last": -1}

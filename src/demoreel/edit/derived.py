@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.edit.mapped import WrappedSource
 from demoreel.model.column import Array, ArrayColumn, Column, Values
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.schema import Schema, Vector
+from demoreel.model.wrapping import WrappedSource
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from demoreel.contract.outputs import holds_exactly
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, find_field, is_picture, listed
+from demoreel.edit.naming import Names, holds_numbers, listed
 from demoreel.edit.side_files import follow_names
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
@@ -40,7 +40,7 @@ def drop(dataset: Dataset, fields: Names) -> Dataset:
 
 def matching(schema: Schema, item: str) -> list[str]:
     patterned = [name for name in schema if item not in schema and fnmatchcase(name, item)]
-    return patterned or [find_field(schema, item).name]
+    return patterned or [schema.find(item).name]
 
 
 def rename(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
@@ -51,7 +51,7 @@ def rename(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
     """
     moves: dict[str, str] = {}
     for old, new in names.items():
-        found = find_field(dataset.schema, old).name
+        found = dataset.schema.find(old).name
         if not new.strip() or not new.isprintable() or found in moves:
             raise UsageError(f"--rename needs one new name for {found}, as in {old}=NEW.")
         moves[found] = new if set(new) & set("./") else found.removesuffix(old) + new
@@ -74,34 +74,34 @@ def renamed(dataset: Dataset, moves: Mapping[str, str]) -> Dataset:
     return follow_names(replace(moved, schema=Schema(moved.schema.values(), vectors)), moves)
 
 
-def join(dataset: Dataset, name: str, parts: Names) -> Dataset:
-    """Replace `parts` by one vector called `name`: flattened, and joined in this order."""
-    fields = [find_field(dataset.schema, part) for part in listed(parts)]
-    names = tuple(field.name for field in fields)
-    if not fields or (name in dataset.schema and name not in names):
+def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
+    """Replace `fields` by one vector called `name`: flattened, and joined in this order."""
+    parts = [dataset.schema.find(part) for part in listed(fields)]
+    names = tuple(field.name for field in parts)
+    if not parts or (name in dataset.schema and name not in names):
         raise UsageError(f"Joining needs at least one part, and a name that {name} does not have.")
-    dtype = np.result_type(*(field.dtype for field in fields))
-    for field in fields:
-        if field.is_text or field.varies or is_picture(field):
+    dtype = np.result_type(*(field.dtype for field in parts))
+    for field in parts:
+        if not holds_numbers(field):
             raise UsageError(f"{field.name} cannot be joined: parts are numbers of a fixed shape.")
     notes = [
         Note("warning", f"{field.name} is {dtype} in {name}, which may round it")
-        for field in fields
+        for field in parts
         if not holds_exactly(dtype, field.dtype)
     ]
-    labels = [label for field in fields for label in field.dimension_names or ()]
-    size = sum(field.size for field in fields)
+    labels = [label for field in parts for label in field.dimension_names or ()]
+    size = sum(field.size for field in parts)
     shared = {
         key: values.pop()
         for key in ("role", "unit", "frame", "delta")
-        if len(values := {getattr(field, key) for field in fields}) == 1
+        if len(values := {getattr(field, key) for field in parts}) == 1
     }
     joined = Field(
         name,
         dtype,
         (size,),
         dimension_names=tuple(labels) if len(labels) == size else None,
-        optional=any(field.optional for field in fields),
+        optional=any(field.optional for field in parts),
         **shared,
     )
     result = derive(dataset, [Rule(joined, names, _joined)], names)

@@ -1,4 +1,4 @@
-"""What edits are built from: sources that wrap another, and the record of what was done."""
+"""What edits are built from: changed or repeated episodes, and the record of what was done."""
 
 from __future__ import annotations
 
@@ -7,43 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from demoreel.edit.side_files import without_statistics
-from demoreel.model.dataset import Dataset, EpisodeSource
+from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.notes import Note
+from demoreel.model.wrapping import WrappedSource, source_number
 
 ANY_BYTES = 1 << 62
 """For `EpisodeSource.lengths`: count whatever it costs."""
-
-
-@dataclass(frozen=True)
-class WrappedSource:
-    """Passes everything on. An edit overrides what it changes."""
-
-    inner: EpisodeSource
-
-    def episode(self, number: int) -> Episode:
-        return self.inner.episode(number)
-
-    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
-        return self.inner.stored_bytes(numbers)
-
-    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
-        return self.inner.lengths(numbers, most_bytes)
-
-    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        return self.inner.find_damage(numbers)
-
-    def fingerprint(self, numbers: Sequence[int]) -> str:
-        return self.inner.fingerprint(numbers)
-
-    def source_number(self, number: int) -> int:
-        return source_number(self.inner, number)
-
-
-def source_number(source: EpisodeSource, number: int) -> int:
-    """`number` itself, unless an edit made this episode as a further copy or piece of another."""
-    return source.source_number(number) if isinstance(source, WrappedSource) else number
 
 
 def source_numbers(dataset: Dataset) -> list[int]:

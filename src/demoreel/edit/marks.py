@@ -6,19 +6,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes
 from demoreel.edit.mapped import known_lengths, recorded, repeat_episodes, source_numbers
 from demoreel.edit.selection import checked_numbers
-from demoreel.edit.user_files import UserPath, check_version, parse_json, read_text
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.storage.durable import replace_json
+from demoreel.storage.user_files import UserPath, check_version, parse_json, read_text
 
 MARKS_VERSION = 1
 
@@ -86,10 +88,26 @@ def write_marks(marks: Marks, path: UserPath) -> None:
         raise UsageError(f"{path} cannot be written ({error.strerror}). Check the path.") from error
 
 
-def apply_marks(dataset: Dataset, marks: Marks | UserPath) -> Dataset:
-    """Drop episodes and keep step ranges. Several ranges of an episode give several episodes."""
-    named_by = "" if isinstance(marks, Marks) else f", which {marks} marks"
-    marks = Marks.from_json(marks.to_json()) if isinstance(marks, Marks) else read_marks(marks)
+def apply_marks(dataset: Dataset, marks: Mapping[str, Any] | UserPath) -> Dataset:
+    """Drop episodes and keep step ranges. Several ranges of an episode give several episodes.
+
+    `marks` is the viewer's file, or what it holds: `{"drop": [3], "keep": {5: [(10, 80)]}}`.
+    """
+    if isinstance(marks, Mapping):
+        return _marked(dataset, Marks.from_json(_as_json(marks)), "")
+    return _marked(dataset, read_marks(marks), f", which {marks} marks")
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(map(_as_json, value)) if is_list else value
+
+
+def _marked(dataset: Dataset, marks: Marks, named_by: str) -> Dataset:
     checked_numbers(dataset, [*marks.drop, *marks.keep], named_by)
     dropped = set(marks.drop)
     pieces = [

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from demoreel.edit.fields import matching
-from demoreel.edit.naming import find_field, is_picture
+from demoreel.edit.naming import holds_numbers
 from demoreel.edit.reflections import KINDS, PLANES, reflection_signs
-from demoreel.edit.user_files import UserPath, check_version
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.schema import Schema
-from demoreel.storage.toml_file import read_toml
+from demoreel.storage.user_files import UserPath, check_version, read_toml
 
 SPEC_VERSION = 1
 
@@ -43,7 +42,7 @@ class MirrorSpec:
 
 
 def read_spec(path: UserPath, schema: Schema) -> MirrorSpec:
-    content = read_toml(Path(path).expanduser())
+    content = read_toml(path)
     check_version(content, SPEC_VERSION, path)
     try:
         return _resolve(Path(path).name, content, schema)
@@ -63,7 +62,7 @@ def _resolve(name: str, content: dict[str, Any], schema: Schema) -> MirrorSpec:
 
     values: dict[str, Mirroring] = {}
     for key, table in _tables(content.get("fields", {}), ""):
-        found = find_field(schema, key)
+        found = schema.find(key)
         mirroring = _mirroring(found, {"plane": content.get("plane")} | table)
         for each in (found.name, partners.get(found.name, found.name)):
             if values.setdefault(each, mirroring) != mirroring:
@@ -122,7 +121,7 @@ def _tables(tables: Any, prefix: str) -> Iterator[tuple[str, dict[str, Any]]]:
 def _mirroring(found: Field, table: dict[str, Any]) -> Mirroring:
     name, size = found.name, found.size
     _check_keys(table, _FIELD_KEYS)
-    if found.is_text or found.varies or is_picture(found):
+    if not holds_numbers(found):
         raise UsageError(f"{name} takes no rule: only numbers of a fixed shape do.")
     if table.keys() == {"plane"} or {"layout", "signs"} <= table.keys():
         raise UsageError(f"{name} needs an order, or either signs or a layout.")

@@ -12,14 +12,13 @@ import numpy as np
 from demoreel.edit import aloha_spec
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import matching
-from demoreel.edit.mapped import WrappedSource, recorded, repeat_episodes
+from demoreel.edit.mapped import recorded, repeat_episodes
 from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, read_spec
 from demoreel.edit.naming import Names, is_picture, listed
 from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
 from demoreel.edit.side_files import follow_values
 from demoreel.edit.sides import WordSwap, other_side
 from demoreel.edit.tasks import change_texts, language_fields
-from demoreel.edit.user_files import UserPath
 from demoreel.media.pixels import Flip
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset, EpisodeSource
@@ -29,6 +28,8 @@ from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 from demoreel.model.views import RelabelledColumn
+from demoreel.model.wrapping import WrappedSource
+from demoreel.storage.user_files import UserPath
 
 _FLIP = Flip(horizontal=True)
 

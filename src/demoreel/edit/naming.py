@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from demoreel.model.errors import UsageError
@@ -33,12 +32,6 @@ def listed(names: Names) -> list[str]:
     return [item.strip() for item in _ITEM.findall(names) if item.strip()]
 
 
-def find_field(schema: Schema, name: str) -> Field:
-    """As `Schema.find`, with no role preferred."""
-    alike = Schema(replace(field, role=Role.OTHER) for field in schema.values())
-    return schema[alike.find(name, Role.OTHER).name]
-
-
 def last_level(field: Field) -> str:
     return re.split(r"[/.]", field.name)[-1]
 
@@ -46,6 +39,11 @@ def last_level(field: Field) -> str:
 def is_picture(field: Field) -> bool:
     """Cameras, depth, and other images such as masks."""
     return field.role in (Role.CAMERA, Role.DEPTH) or field.encoded or field.video
+
+
+def holds_numbers(field: Field) -> bool:
+    """Of a fixed shape, and not a picture's."""
+    return not (field.is_text or field.varies or is_picture(field))
 
 
 def vector_parts(schema: Schema, role: Role) -> list[Field]:
@@ -72,9 +70,9 @@ def find_dimensions(schema: Schema, names: Names, role: Role, option: str) -> li
     for item in listed(names):
         match = _INDEXED.fullmatch(item)
         name, indices = (match[1], match[2]) if match and item not in schema else (item, None)
-        fields = _fields_called(schema, name, role)
+        fields = _fields_called(schema, name, role, option)
         for field in fields:
-            if field.is_text or field.varies or is_picture(field):
+            if not holds_numbers(field):
                 raise UsageError(
                     f"{option} cannot take {field.name}: it needs numbers of a fixed shape, "
                     "and not a picture."
@@ -103,10 +101,15 @@ def parse_slice(text: str) -> slice | None:
     return slice(*(int(end) if end else None for end in match.groups())) if match else None
 
 
-def _fields_called(schema: Schema, name: str, role: Role) -> list[Field]:
-    if name not in schema and name in ("action", "state") and Role(name) in schema.vectors:
+def _fields_called(schema: Schema, name: str, role: Role, option: str) -> list[Field]:
+    names_vector = name in ("action", "state") and name not in schema
+    if names_vector and Role(name) in schema.vectors:
         return vector_parts(schema, Role(name))
-    return [schema.find(name, role)]
+    if name in schema or schema.ending_in(name):
+        return [schema.find(name, role)]
+    problem = f"this dataset declares no {name}" if names_vector else f"{name!r} is not a field"
+    choices = ", ".join(field.name for field in schema.values() if holds_numbers(field))
+    raise UsageError(f"{option}: {problem}. Choose from: {choices}.")
 
 
 def _indices(text: str, size: int, labels: list[str], item: str, option: str) -> Sequence[int]:

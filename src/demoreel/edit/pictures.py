@@ -97,13 +97,13 @@ def _swapped(field: Field, column: Column) -> Column:
 
 
 def resize(
-    dataset: Dataset, size: Sequence[int], fit: str = "stretch", cameras: Names | None = None
+    dataset: Dataset, size: Sequence[int], fit: str = "stretch", cameras: Names = "all"
 ) -> Dataset:
     """Give pictures the `size` (height, width): colour with antialiasing, others by nearest value.
 
     Args:
         fit: `"stretch"`, `"crop"` to keep the middle, or `"pad"` to add bars of zeros.
-        cameras: By default every camera, depth image and mask.
+        cameras: `all` takes in depth images and masks too.
     """
     if fit not in FITS:
         raise UsageError(f"--fit cannot be {fit!r}. Use one of: {', '.join(FITS)}.")

@@ -69,7 +69,7 @@ def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) 
     )
 
 
-def subsample(dataset: Dataset, fraction: float, seed: int = 0) -> Dataset:
+def subsample(dataset: Dataset, fraction: float, *, seed: int = 0) -> Dataset:
     """Keep a random `fraction` of the episodes, and at least one, in their stored order."""
     if not 0 < fraction <= 1:
         raise UsageError(f"The fraction to keep cannot be {fraction:g}. Give over 0, up to 1.")

@@ -10,8 +10,8 @@ from pathlib import PurePath
 from typing import Any
 
 from demoreel.edit.selection import parse_numbers
-from demoreel.edit.user_files import UserPath, parse_json, read_text
 from demoreel.model.errors import UsageError
+from demoreel.storage.user_files import UserPath, parse_json, read_text
 
 Tasks = dict[int | str, str]
 

@@ -12,10 +12,9 @@ from pathlib import PurePath
 import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
-from demoreel.edit.mapped import WrappedSource, recorded, source_numbers
+from demoreel.edit.mapped import recorded, source_numbers
 from demoreel.edit.selection import checked_numbers, instructions_of, is_narrowed
 from demoreel.edit.task_file import read_tasks
-from demoreel.edit.user_files import UserPath
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -25,6 +24,8 @@ from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema
 from demoreel.model.views import ConstantColumn
 from demoreel.model.wording import number_ranges
+from demoreel.model.wrapping import WrappedSource
+from demoreel.storage.user_files import UserPath
 
 _NEW_FIELD = "language_instruction"
 # GR00T trains on `annotation.human.action.task_description` rather than on the task.

@@ -28,7 +28,7 @@ from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
 
 
-def affine(dataset: Dataset, dimensions: Names, scale: float = 1, offset: float = 0) -> Dataset:
+def affine(dataset: Dataset, fields: Names, scale: float = 1, offset: float = 0) -> Dataset:
     """Turn x into `scale * x + offset`. `affine(data, "action[6]", -1, 1)` inverts a gripper.
 
     Floats keep their dtype. Integers become int64, or float64 if the result may not be whole.
@@ -36,7 +36,7 @@ def affine(dataset: Dataset, dimensions: Names, scale: float = 1, offset: float 
     scale, offset = float(scale), float(offset)
     if not (math.isfinite(scale) and math.isfinite(offset)):
         raise UsageError(f"--affine needs a finite scale and offset, not {scale:g},{offset:g}.")
-    named = find_dimensions(dataset.schema, dimensions, Role.ACTION, "--affine")
+    named = find_dimensions(dataset.schema, fields, Role.ACTION, "--affine")
     chosen = by_field(with_twins(dataset, named))
     rules = []
     for name, positions in chosen.items():
@@ -69,22 +69,20 @@ def _affine(
     return rows.reshape(block.shape)
 
 
-def to_delta(
-    dataset: Dataset, dimensions: Names = "action", reference: Names | None = None
-) -> Dataset:
+def to_delta(dataset: Dataset, fields: Names = "action", state: Names | None = None) -> Dataset:
     """Subtract the same step's state from absolute targets, so that they become deltas.
 
     Args:
-        dimensions: Such as `"action[0:6,7:13]"`, which leaves two grippers absolute.
-        reference: As many dimensions to subtract, such as `"qpos[0:6]"`. By default the state's,
-            at the positions that `dimensions` have in the action.
+        fields: Such as `"action[0:6,7:13]"`, which leaves two grippers absolute.
+        state: As many dimensions to subtract, such as `"qpos[0:6]"`. By default the state's,
+            at the positions that `fields` have in the action.
     """
     schema = dataset.schema
-    targets = find_dimensions(schema, dimensions, Role.ACTION, "--to-delta")
-    if reference is None:
+    targets = find_dimensions(schema, fields, Role.ACTION, "--to-delta")
+    if state is None:
         origins = _same_positions_in_state(schema, targets)
     else:
-        origins = find_dimensions(schema, reference, Role.STATE, "--to-delta")
+        origins = find_dimensions(schema, state, Role.STATE, "--to-delta")
     if len(origins) != len(targets):
         raise UsageError(
             f"--to-delta cannot subtract {len(origins)} values from {len(targets)}. Name as many "

@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
+from demoreel.edit.naming import Names, listed
 from demoreel.edit.side_files import forget_layout
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
 from demoreel.model.notes import without_topic
 from demoreel.model.schema import Schema, Vector, can_join
-from demoreel.model.wording import listed_names
 
 
-def set_action(dataset: Dataset, parts: str | Sequence[str]) -> Dataset:
-    """Have writers build the action by flattening and joining `parts`, in this order.
+def set_action(dataset: Dataset, fields: Names) -> Dataset:
+    """Have writers build the action by flattening and joining `fields`, in this order.
 
-    A part is a field's name, or its ending where that is clear: `world_vector` for
+    Each is named whole, or by its ending where that is clear: `world_vector` for
     `action/world_vector`. Text is split at commas. The fields themselves stay as they are.
     """
-    return _set_vector(dataset, Role.ACTION, parts)
+    return _set_vector(dataset, Role.ACTION, fields)
 
 
-def set_state(dataset: Dataset, parts: str | Sequence[str]) -> Dataset:
+def set_state(dataset: Dataset, fields: Names) -> Dataset:
     """As `set_action`, for the state."""
-    return _set_vector(dataset, Role.STATE, parts)
+    return _set_vector(dataset, Role.STATE, fields)
 
 
-def _set_vector(dataset: Dataset, role: Role, parts: str | Sequence[str]) -> Dataset:
-    fields = [dataset.schema.find(name, role) for name in listed_names(parts)]
+def _set_vector(dataset: Dataset, role: Role, parts: Names) -> Dataset:
+    fields = [dataset.schema.find(name, role) for name in listed(parts)]
     if not fields:
         raise UsageError(f"--{role} needs at least one field, such as --{role} a,b.")
     for field in fields:

@@ -41,18 +41,22 @@ class Schema(Mapping[str, Field]):
     def with_role(self, role: Role) -> list[Field]:
         return [field for field in self.values() if field.role is role]
 
-    def find(self, name: str, role: Role) -> Field:
+    def ending_in(self, name: str) -> list[Field]:
+        return [field for field in self.values() if field.name.endswith((f"/{name}", f".{name}"))]
+
+    def find(self, name: str, role: Role | None = None) -> Field:
         """The field of that name, or the only one that ends in it: `image` for `obs/image`.
 
         Among several endings, the fields with `role` come first.
         """
         if name in self:
             return self[name]
-        endings = [f for f in self.values() if f.name.endswith((f"/{name}", f".{name}"))]
+        endings = self.ending_in(name)
         matches = [field for field in endings if field.role is role] or endings
         if len(matches) == 1:
             return matches[0]
-        choices = ", ".join(f.name for f in matches or self.with_role(role) or self.values())
+        offered = matches or [f for f in self.values() if f.role is role] or self.values()
+        choices = ", ".join(field.name for field in offered)
         problem = "names several fields" if matches else "is not a field"
         raise UsageError(f"{name!r} {problem}. Choose from: {choices}.")
 

@@ -11,7 +11,7 @@ from typing import Any
 from demoreel.formats.ros.message_paths import is_path
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
-from demoreel.storage.toml_file import read_toml
+from demoreel.storage.user_files import read_toml
 
 MAP_VERSION = 1
 MAX_BLOCK = 4096
