@@ -8,6 +8,7 @@ from demoreel import UsageError, edit
 from demoreel.edit.marks import Marks, read_marks, write_marks
 from support import sources
 from support.memory import numbered
+from support.outputs import notes_of
 
 
 @pytest.fixture
@@ -145,6 +146,18 @@ def test_marks_survive_a_file_and_cut_an_episode_into_pieces(tmp_path):
     assert [e.origin.first_step for e in edit.select(marked, episodes=[3])] == [0, 4]
 
 
+def test_marks_may_be_whole_floats():
+    marked = edit.apply_marks(numbered(), {"drop": [0.0, 1.0, 2.0], "keep": {3: [(4.0, 6.0)]}})
+    assert [e["observation/state"][:].tolist() for e in marked] == [[[3, 4], [3, 5]]]
+
+
+def test_a_split_that_a_new_one_cuts_across_gets_a_warning():
+    data = numbered([1] * 4, cameras=(), splits={"test": (0,)})
+    assert "test shares episodes" in notes_of(edit.make_split(data, {"val": 0.5}), "warning")
+    apart = numbered([1] * 4, cameras=(), splits={"test": (0,), "train": (1, 2, 3)})
+    assert not notes_of(edit.make_split(apart, {"val": 0.5}), "warning")
+
+
 def test_the_pieces_of_an_episode_stay_in_one_split():
     marks = {"keep": dict.fromkeys(np.arange(8), np.array([(0, 1), (1, 2)]))}
     data = edit.make_split(edit.apply_marks(numbered([2] * 8, cameras=()), marks), {"val": 0.5})
@@ -157,6 +170,7 @@ def test_the_pieces_of_an_episode_stay_in_one_split():
     [
         ('{"version": 2}', "version 2"),
         ('{"drop": [9]}', "no episode 9"),
+        ('{"drop": [1.5]}', "list of episode numbers"),
         ('{"drop": [true]}', "list of episode numbers"),
         ('{"keep": {"1": [[0, 4]]}}', "episode 1, which has 3 steps"),
         ('{"keep": {"1": [[2, 2]]}}', "rising pair"),

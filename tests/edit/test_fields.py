@@ -67,6 +67,12 @@ def test_dimensions_that_do_not_exist_are_refused(names):
         edit.affine(numbered(), names, 2)
 
 
+def test_a_state_that_is_not_declared_is_answered_with_every_field_of_numbers():
+    data = in_memory([{"action": [[1.0]], "joints": [[2.0]], "task": ["wipe"]}])
+    with pytest.raises(UsageError, match=r"declares no state\. Choose from: action, joints\.$"):
+        edit.affine(data, "state[0]", 2)
+
+
 def test_deltas_are_taken_from_the_state_and_then_summed_by_themselves():
     state = np.arange(4.0)[:, None] * [1, 2]
     data = edit.to_delta(
@@ -129,7 +135,7 @@ def modality(dataset):
 
 def test_the_modality_file_follows_names_and_values(groot, convert):
     data = edit.to_delta(
-        edit.rename(edit.drop(groot, "top"), {"wrist": "w"}), "action[:2]", "state"
+        edit.rename(edit.drop(groot, "top"), {"wrist": "w"}), "action[:2]", state="state"
     )
     assert modality(data) == {
         "state": MODALITY["state"],

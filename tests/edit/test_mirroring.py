@@ -150,23 +150,21 @@ def test_depth_flips_and_changes_places_and_the_base_may_end_the_action():
     (mirrored,) = edit.mirror(in_memory([episode]), "aloha")
     assert np.array_equal(mirrored["depth/left"], depth[1][..., ::-1])
     assert mirrored["action"][0].tolist() == [
-        -7,
-        8,
-        9,
-        -10,
-        11,
-        -12,
-        13,
-        0,
-        1,
-        2,
-        -3,
-        4,
-        -5,
-        6,
+        *(-7, 8, 9, -10, 11, -12, 13),
+        *(0, 1, 2, -3, 4, -5, 6),
         14,
         -15,
     ]
+
+
+def test_wrist_cameras_that_cannot_change_places_get_a_warning():
+    def warnings(*cameras):
+        frames = dict.fromkeys(cameras, np.zeros((1, 16, 16, 3), np.uint8))
+        data = in_memory([frames | {"action": np.zeros((1, 14))}])
+        return notes_of(edit.mirror(data, "aloha"), "warning")
+
+    assert "wrist_l, wrist_r is flipped but stays" in warnings("top", "wrist_l", "wrist_r")
+    assert not warnings("top", "wrist_left", "wrist_right")
 
 
 def test_only_whole_words_change_sides(tmp_path):

@@ -27,6 +27,8 @@ def from_file(tmp_path, content, name="tasks.csv"):
         'My labels,\n,\nepisode , task\r1.0, "pick, then plié"\r2.0,\r3.0, wipe \r',
         'sep=,\n,task,notes,episode_id\n0,"pick, then plié",x,1\n1,wipe,,3\n',
         '# by hand\nepisode_1.hdf5,"pick, then plié"\ndemo_3,wipe\n',
+        'My labels\n1,"pick, then plié"\n3,wipe\n',
+        ',task\n0,\n1,"pick, then plié"\n2,\n3,wipe\n',
     ],
 )
 def test_tables_as_people_save_them(tmp_path, content):
@@ -41,6 +43,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         '[{"episode": 1, "task": "pick, then plié"},\n{"episode": "3", "task": "wipe"}]',
         '{"episode_index": 1, "tasks": ["pick, then plié"], "length": 3}\n'
         '{"episode_index": 3, "tasks": ["wipe"], "length": 6}\n',
+        '[{"episode": 1, "task": "pick, then plié", "score": NaN}, {"ep": 3, "task": "wipe"}]',
         '{"tasks": {"task 1": "pick, then plié", "3": "wipe"}}',
     ],
 )
@@ -64,6 +67,9 @@ def test_ranges_and_replacements(tmp_path):
         ("episode,task\n1,plié\n".encode("cp1252"), "Save it as UTF-8"),
         ("episode,task\n#N/A,a\n", "'#N/A' is not an episode"),
         ("old,new\ntsak 0,a\n", "no episode has the instruction 'tsak 0'"),
+        ("task_index,task\n0,a\n1,b\n", "line 1: 'task_index' is not an episode"),
+        ("#DIV/0!,a\n1,b\n", "line 1: '#DIV/0!' is not an episode"),
+        (",a\n1,b\n", "line 1: '' is not an episode"),
         ("a,b\nc,d\n", "no heading"),
         ("", "no instruction"),
         ('{"1": 5}', "not an instruction"),

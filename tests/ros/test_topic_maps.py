@@ -122,9 +122,14 @@ def test_a_mistake_in_the_map_is_named(recording, topic_map, text, problem):
         demoreel.open(recording, topics=topic_map(text))
 
 
-def test_a_map_needs_its_version_and_must_exist(recording, tmp_path):
+def test_a_map_must_exist_and_be_of_a_known_version(recording, tmp_path):
     with pytest.raises(demoreel.UsageError, match="cannot be read"):
         demoreel.open(recording, topics=tmp_path / "map.toml")
     (tmp_path / "map.toml").write_text("version = 2\n" + ARM)
-    with pytest.raises(demoreel.UsageError, match="version = 1"):
+    with pytest.raises(demoreel.UsageError, match="has version 2"):
         demoreel.open(recording, topics=tmp_path / "map.toml")
+
+
+def test_a_map_as_powershell_saves_it_and_with_no_version(recording, tmp_path):
+    (tmp_path / "map.toml").write_text(ARM, "utf-16", newline="\r\n")
+    assert demoreel.open(recording, topics=tmp_path / "map.toml").fps == 100

@@ -66,12 +66,19 @@ class Marks:
             for span in ranges:
                 sound = _are_counts(span) and len(span) == 2 and span[0] < span[1]
                 require(sound, f"{span!r}, of episode {number}, is not a rising pair of steps")
-        kept = {int(n): sorted(set(map(tuple, ranges))) for n, ranges in keep.items() if ranges}
-        return cls(tuple(sorted(set(drop))), kept)
+        kept = {
+            int(number): sorted({(int(start), int(stop)) for start, stop in ranges})
+            for number, ranges in keep.items()
+            if ranges
+        }
+        return cls(tuple(sorted(set(map(int, drop)))), kept)
 
 
 def _are_counts(values: Any) -> bool:
-    return isinstance(values, list) and all(type(value) is int and value >= 0 for value in values)
+    """A table that has passed through pandas may have 3.0 for 3."""
+    return isinstance(values, list) and all(
+        type(value) in (int, float) and value >= 0 and value % 1 == 0 for value in values
+    )
 
 
 def read_marks(path: UserPath) -> Marks:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +33,7 @@ from demoreel.model.wrapping import WrappedSource
 from demoreel.storage.user_files import UserPath
 
 _FLIP = Flip(horizontal=True)
+_ON_AN_ARM = re.compile("wrist|hand|gripper", re.IGNORECASE)
 
 
 def mirror(
@@ -145,6 +147,10 @@ def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> lis
         other = other_side(name)
         if name < other and other in schema and name not in spec.partners:
             notes.append(Note("warning", f"{name} and {other} do not change places in this spec"))
+    wrists = [f.name for f in schema.with_role(Role.CAMERA) if _ON_AN_ARM.search(f.name)]
+    if spec.name in aloha_spec.NAMES and (lone := [n for n in wrists if n not in spec.partners]):
+        text = f"{', '.join(lone)} is flipped but stays on its arm, as its name has no side"
+        notes.append(Note("warning", f"{text}; --rename it with left or right, as in left_wrist"))
     return notes
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from demoreel.edit.mapped import source_numbers
 from demoreel.edit.selection import keep
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
+from demoreel.model.notes import Note
 from demoreel.model.wording import counted
 
 TRAIN = "train"
@@ -64,9 +65,18 @@ def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) 
     }
     return replace(
         dataset,
+        notes=(*dataset.notes, *_overlap_notes(splits, made)),
         splits=dict(sorted(splits.items(), key=lambda item: item[0] != TRAIN)),
         edits=(*dataset.edits, edit),
     )
+
+
+def _overlap_notes(splits: Mapping[str, Sequence[int]], made: Collection[str]) -> Iterator[Note]:
+    drawn = {position for name in made for position in splits[name]}
+    for name, members in splits.items():
+        if name not in made and not drawn.isdisjoint(members):
+            text = f"the split {name} shares episodes with the new {', '.join(made)}"
+            yield Note("warning", f"{text}, so it is not held out from them")
 
 
 def subsample(dataset: Dataset, fraction: float, *, seed: int = 0) -> Dataset:

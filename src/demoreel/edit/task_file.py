@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from demoreel.edit.selection import parse_numbers
 from demoreel.model.errors import UsageError
@@ -34,6 +34,13 @@ _LAYOUT = "Give the columns episode and task, or old and new."
 
 Entry = tuple[str, Any, Any, bool]
 """Where it stands, its key, its text, and whether the key must be an episode."""
+
+
+class _Table(NamedTuple):
+    delimiter: str
+    first_line: int
+    width: int
+    columns: tuple[int, int, bool]
 
 
 def read_tasks(path: UserPath) -> Tasks:
@@ -63,7 +70,7 @@ def _keys(where: str, key: Any, numbered: bool) -> Iterable[int | str]:
     if _RANGES.fullmatch(text):
         return parse_numbers(text, where)
     if numbered:
-        raise UsageError(f"{where}: {text!r} is not an episode. Give a number or a range: 3, 0-9.")
+        raise UsageError(f"{where}: {text!r} is not an episode, such as 3 or 0-9. {_LAYOUT}")
     return [text]
 
 
@@ -74,6 +81,8 @@ def _columns(headings: Iterable[Any]) -> tuple[int, int, bool] | None:
         next((names.index(name) for name in known if name in names), None)
         for known in (_EPISODE_HEADINGS, _OLD_HEADINGS, _TASK_HEADINGS)
     )
+    if task == 1 and names[0] == "" and len(names) == 2:
+        episode = 0  # pandas gives its index no heading.
     key = old if episode is None else episode
     return None if key is None or task is None else (key, task, episode is not None)
 
@@ -120,21 +129,22 @@ def _table_entries(text: str, path: UserPath) -> Iterator[Entry]:
         yield f"{path}, line {line}", cells[key], cells[task], numbered
 
 
-def _layout(text: str, path: UserPath) -> tuple[str, int, int, tuple[int, int, bool]]:
-    """The delimiter, first line, width and columns, from a heading or a number with a text."""
+def _layout(text: str, path: UserPath) -> _Table:
+    """From a heading, or else from the first number with a text."""
     found = []
     for delimiter in _DELIMITERS:
         for line, cells in _rows(text, delimiter, path):
             if columns := _columns(cells):
-                found.append((delimiter, line, len(cells), columns))
+                found.append((line, _Table(delimiter, line, len(cells), columns)))
                 break
             numbered = _NUMBER.fullmatch(cells[0]) or _RANGES.fullmatch(cells[0])
             if numbered and cells[1:] and not _NUMBER.fullmatch(cells[1]):
-                found.append((delimiter, line, 2, (0, 1, True)))
+                # From the top, so that a bad first row or an unknown heading is no title.
+                found.append((line, _Table(delimiter, 0, 2, (0, 1, True))))
                 break
     if not found:
         raise UsageError(f"{path} has no heading that demoreel knows. {_LAYOUT}")
-    return min(found, key=lambda layout: layout[1])
+    return min(found, key=lambda pair: pair[0])[1]
 
 
 def _rows(text: str, delimiter: str, path: UserPath) -> Iterator[tuple[int, list[str]]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 
@@ -16,3 +17,15 @@ def stays_inside(folder: Path, path: Path) -> bool:
     snapshots = (place for place in folder.parents if place.name == "snapshots")
     homes = [folder, *(place.with_name("blobs") for place in snapshots)]
     return any(target.is_relative_to(home) for home in homes)
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    """By name alone. A remote path is never within a local folder."""
+    return type(path) is type(folder) and path.is_relative_to(folder)
+
+
+def shared_folder(start: Path, paths: Iterable[Path]) -> Path | None:
+    """The nearest that holds them all, from the folder `start` upwards."""
+    distinct = set(paths)
+    folders = (start, *start.parents)
+    return next((f for f in folders if all(is_within(path, f) for path in distinct)), None)

@@ -52,8 +52,9 @@ def parse_json(text: str, path: UserPath) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         content: dict[str, Any] = {}
         for key, value in pairs:
-            if content.setdefault(key, value) != value:
+            if key in content and content[key] != value:
                 raise UsageError(f"{path} gives {key!r} twice. Remove one.")
+            content[key] = value
         return content
 
     try:

@@ -30,7 +30,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted
-from demoreel.storage.containment import stays_inside
+from demoreel.storage.containment import shared_folder, stays_inside
 from demoreel.storage.source_file import is_remote
 
 EPISODE_ARRAYS = "episode_arrays"
@@ -55,7 +55,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
 
 def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
     """In the order given. None unless they are files of one kind, in one tree of folders."""
-    folder = next((p for p in paths[0].parents if all(q.is_relative_to(p) for q in paths)), None)
+    folder = shared_folder(paths[0].parent, paths)
     if folder is None or not all(map(is_episode_file, paths)):
         return None
     try:

@@ -20,6 +20,7 @@ from demoreel.formats.ros.topic_map import read_topic_map
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.notes import Note
+from demoreel.storage.containment import shared_folder
 
 _LOGS_TRIED = 4
 
@@ -31,7 +32,8 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
 def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset:
     logs = logs_at(paths)
     first, index, plan, notes = _plan_from_first(logs, options)
-    folder = _shared_folder(paths)
+    start = paths[0] if paths[0].is_dir() else paths[0].parent
+    folder = shared_folder(start, paths) or start
     path = folder if paths[1:] else paths[0]
     return Dataset(
         source=RosSource(folder, logs, plan, options.skip_bad),
@@ -87,13 +89,6 @@ def _plan_from_first(
                 error.args = (f"{error} The log is also damaged: {index.damage}.",)
             errors.append(error)
     raise errors[0]
-
-
-def _shared_folder(paths: Sequence[Path]) -> Path:
-    folder = paths[0] if paths[0].is_dir() else paths[0].parent
-    while folder != folder.parent and not all(path.is_relative_to(folder) for path in paths):
-        folder = folder.parent
-    return folder
 
 
 def _split_notes(logs: Sequence[Log]) -> list[Note]:

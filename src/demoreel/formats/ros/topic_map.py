@@ -11,7 +11,7 @@ from typing import Any
 from demoreel.formats.ros.message_paths import is_path
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
-from demoreel.storage.user_files import read_toml
+from demoreel.storage.user_files import check_version, read_toml
 
 MAP_VERSION = 1
 MAX_BLOCK = 4096
@@ -96,11 +96,7 @@ _FIELD: dict[str, Rule] = {
 
 def read_topic_map(path: Path) -> TopicMap:
     content = read_toml(path)
-    if content.get("version") != MAP_VERSION:
-        raise UsageError(
-            f"{path} needs the line `version = {MAP_VERSION}` at its top; this demoreel reads no "
-            "other version. `demoreel info SRC --write-topics FILE` writes a map to start from."
-        )
+    check_version(content, MAP_VERSION, path)
     table: Rule = (lambda value: isinstance(value, dict)), "a table"
     _check(path, "the top", content, {"version": (bool, ""), "clock": table, "fields": table})
     clock = Clock(**_check(path, "[clock]", content.get("clock", {}), _CLOCK))
