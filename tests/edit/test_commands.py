@@ -9,7 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 import demoreel
-from demoreel.cli.edit_options import EDIT_OPTIONS, flag_name
+from demoreel.cli.command import flag_name
+from demoreel.cli.edit_options import EDIT_OPTIONS
 from demoreel.cli.main import commands
 from demoreel.formats.lerobot import paths
 from support import hdf5_files
@@ -185,9 +186,10 @@ def test_mirror_takes_the_old_scripts_flags(tmp_path):
 
 def test_both_halves_get_act_names_and_a_preview(tmp_path, out):
     folder = hdf5_files.write_aloha(tmp_path / "aloha", (2, 3))
-    run("mirror", folder, out, "--keep-original", "--verify", "--preview", tmp_path / "look.mp4")
+    run("mirror", folder, out, "--keep-original", "--verify")
     names = [f"{half}episode_{n}.hdf5" for half in ("", "mirror_") for n in (0, 1)]
     assert sorted(path.name for path in out.glob("*.hdf5")) == names
     assert json.loads((out / "demoreel.json").read_text())["edits"][0]["edit"] == "mirror"
-    tiles = np.split(decode(tmp_path / "look.mp4")[1][1], 3, axis=1)
+    run("render", folder, tmp_path / "look", "--mirror", "--layout=side-by-side", "--limit=1")
+    tiles = np.split(decode(tmp_path / "look/episode_0_side_by_side.mp4")[1][1], 3, axis=1)
     assert [read_paint(tile[:, ::-1]) for tile in tiles] == [(0, 1, 0), (0, 1, 2), (0, 1, 1)]

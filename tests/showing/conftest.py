@@ -3,6 +3,9 @@ from contextlib import ExitStack
 import pytest
 
 import demoreel
+from demoreel.api.reading import as_dataset
+from demoreel.review.viewer.marking import MarkBook
+from demoreel.review.viewer.server import Viewer
 
 
 @pytest.fixture(autouse=True)
@@ -22,12 +25,17 @@ def render(tmp_path):
 
 
 @pytest.fixture
-def view():
+def view(tmp_path):
     """Start a viewer on a free port, and close it after the test."""
     with ExitStack() as running:
 
-        def view(dataset, **options):
-            viewer = demoreel.view(dataset, **({"port": 0, "block": False} | options))
+        def view(dataset, findings=None, **options):
+            if findings is None:
+                viewer = demoreel.view(dataset, **({"port": 0, "block": False} | options))
+            else:
+                dataset = as_dataset(dataset)
+                marks = MarkBook(dataset, tmp_path / "marks.json")
+                viewer = Viewer(dataset, marks, [demoreel.Finding(**f) for f in findings], 0)
             return running.enter_context(viewer)
 
         yield view

@@ -216,7 +216,11 @@ def test_a_datasets_text_stays_text_in_the_viewer_and_the_gallery(page, view, re
     schema = Schema({**dataset.schema, "action": named}.values(), dataset.schema.vectors)
     dataset = replace(dataset, schema=schema)
 
-    page.goto(view(dataset, findings=[{"episode": 0, "severity": "info", "text": MARKUP}]).url)
+    page.goto(
+        view(
+            dataset, findings=[{"episode": 0, "severity": "info", "code": "note", "text": MARKUP}]
+        ).url
+    )
     for place in ("#instruction", "#dataset-name", ".task", "#attributes dd", "#problems", "h4"):
         expect(page.locator(place, has_text=MARKUP).first).to_be_visible()
     assert not page.locator("b, img[src=x]").count()

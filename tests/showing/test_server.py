@@ -93,7 +93,7 @@ def test_values_are_exact_where_json_numbers_would_not_be(view):
 
 
 def test_the_list_searches_sorts_and_filters(view):
-    findings = [{"episode": 4, "severity": "warning", "text": "odd"}]
+    findings = [{"episode": 4, "severity": "warning", "code": "note", "text": "odd"}]
     viewer = view(numbered((5, 3, 4, 6, 2), splits={"val": [1, 4]}), findings=findings)
     mark(viewer, 2, "drop", True)
     assert listed(viewer, search="1 TASK") == [1, 4]
@@ -157,7 +157,7 @@ def test_marks_made_on_an_edited_view_are_in_the_sources_numbers(view):
     dataset = numbered([4, 30], cameras=[])
     mark(view(dataset), 1, "keep", [[0, 3], [8, 13]])
     # This view's steps are the source's 10, 12, 14 and so on.
-    viewer = view(edit.resample(edit.trim(edit.select(dataset, episodes="1"), 10), 5, "none"))
+    viewer = view(edit.resample(edit.trim(edit.select(dataset, episodes="1"), 10), 5, delta="none"))
     assert get(viewer, "episodes/1")["keep"] == [[0, 2]]
     mark(viewer, 1, "keep", [[0, 2], [4, 7]])
     assert get(viewer, "marks")["keep"] == {"1": [[0, 3], [8, 13], [18, 23]]}

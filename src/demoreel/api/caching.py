@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from typing import Any, Literal
 
 from demoreel import edit
 from demoreel.api import reading
-from demoreel.api.paths import PathLike, local_path
+from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.writing import write
 from demoreel.formats.cache.detect import is_dataset_root as is_cache
 from demoreel.formats.cache.recipe import ATTRIBUTE, make_recipe, why_stale
@@ -30,7 +29,7 @@ _STORES: dict[str, dict[str, Any]] = {
 
 
 def cache(
-    source: Dataset | PathLike,
+    source: Dataset | Paths,
     destination: PathLike,
     *,
     resize: Sequence[int] | None = None,
@@ -57,7 +56,9 @@ def cache(
     """
     dataset = reading.as_dataset(source)
     if resize is not None:
-        dataset = edit.resize(dataset, resize, fit)
+        dataset = edit.resize(dataset, resize, fit=fit)
+    elif fit != "stretch":
+        raise UsageError("--fit does nothing without --resize.")
     running = {"workers": workers, "skip_bad": skip_bad, "quiet": quiet}
     build_cache(dataset, destination, store, jpeg_quality, overwrite, **running)
     return reading.open(destination)
@@ -78,7 +79,7 @@ def build_cache(
         raise UsageError(
             "--jpeg-quality has no effect without --store jpeg. Give both, or neither."
         )
-    folder = Path(os.path.realpath(local_path(destination)))
+    folder = real_path(destination)
     options = {"store": store, "jpeg_quality": jpeg_quality, "skip_bad": running["skip_bad"]}
     recipe = make_recipe(dataset, options)
     dataset = replace(dataset, attrs={**dataset.attrs, ATTRIBUTE: recipe})

@@ -5,21 +5,19 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from demoreel import edit
 from demoreel.api import reading as opening
-from demoreel.api.paths import PathLike, source_paths
+from demoreel.api.arguments import worker_count
+from demoreel.api.paths import PathLike, Paths, reading_from, source_paths
 from demoreel.api.writing import write
 from demoreel.contract.checks import FormatChecks, Salvage
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.sidecar_source import with_sidecar
-from demoreel.formats.registry import find_package, own_target
-from demoreel.jobs.processes import usable_cpus
+from demoreel.formats.registry import find_package, own_target, package_of
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.wording import listed_names
@@ -31,14 +29,18 @@ from demoreel.review.repair import RepairReport, is_loss, without_losses
 
 
 def check(
-    source: Dataset | PathLike,
+    source: Dataset | Paths,
     *,
     deep: bool = False,
     trainer: str | None = None,
     episodes: str | Iterable[int] | None = None,
     workers: int | None = None,
     quiet: bool = False,
-    **reading: Any,
+    fps: float | None = None,
+    robot: str | None = None,
+    bgr: str | Sequence[str] | None = None,
+    follow_links: bool = False,
+    topics: PathLike | None = None,
 ) -> CheckReport:
     """Look for damage. A dataset that cannot be opened gives findings too.
 
@@ -51,10 +53,12 @@ def check(
         episodes: Read only these, such as `"0-9,15"`.
         workers: Processes to use. By default, one for each CPU that this process may use.
         quiet: Show no progress.
-        reading: For a path, the options of `demoreel.open`.
+        fps, robot, bgr, follow_links, topics: For a path, as in `demoreel.open`.
     """
-    if workers is not None and workers < 1:
-        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    workers = worker_count(workers)
+    reading = _given(fps=fps, robot=robot, bgr=bgr, follow_links=follow_links, topics=topics)
+    if reading and isinstance(source, Dataset):
+        raise UsageError(f"{min(reading)}= is for a path. Give it to demoreel.open instead.")
     if trainer is not None:
         find_trainer(trainer)
     dataset = source if isinstance(source, Dataset) else _open(source, reading)
@@ -62,9 +66,7 @@ def check(
         return replace(dataset, deep=deep, trainer=trainer)
     chosen = dataset if episodes is None else edit.select(dataset, episodes=episodes)
     with StderrProgress(quiet) as progress:
-        findings, steps = run_checks(
-            _checks_of(dataset), chosen.numbers, deep, workers or usable_cpus(), progress
-        )
+        findings, steps = run_checks(_checks_of(dataset), chosen.numbers, deep, workers, progress)
     verdicts, command = judge_fit(dataset, trainer, findings) if trainer else ([], None)
     return CheckReport(
         path=dataset.path,
@@ -79,7 +81,7 @@ def check(
 
 
 def repair(
-    source: PathLike,
+    source: Paths,
     destination: PathLike,
     format: str | None = None,
     *,
@@ -88,7 +90,11 @@ def repair(
     overwrite: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
-    **reading: Any,
+    fps: float | None = None,
+    robot: str | None = None,
+    bgr: str | Sequence[str] | None = None,
+    follow_links: bool = False,
+    topics: PathLike | None = None,
 ) -> RepairReport:
     """Write a sound copy of what can be saved. No value is made up, and `source` stays as it is.
 
@@ -99,8 +105,9 @@ def repair(
         overwrite: Replace a dataset at `destination`.
         dry_run: Check and plan, but write nothing.
         quiet: Show no progress.
-        reading: The options of `demoreel.open`.
+        fps, robot, bgr, follow_links, topics: As in `demoreel.open`.
     """
+    reading = _given(fps=fps, robot=robot, bgr=bgr, follow_links=follow_links, topics=topics)
     running: dict[str, Any] = {"workers": workers, "quiet": quiet}
     with tempfile.TemporaryDirectory(prefix="demoreel-repair-") as scratch:
         salvage = _salvage(source, reading, Path(scratch))
@@ -138,10 +145,15 @@ def repair(
     )
 
 
-def _open(source: PathLike, reading: dict[str, Any]) -> Dataset | CheckReport:
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: v for name, v in options.items() if v is not None and v is not False}
+
+
+def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:
     """A path with no dataset at all is the caller's mistake, and raises."""
-    path = source_paths([source])[0]
-    package = find_package(path)
+    with reading_from(source):
+        path = source_paths(source)[0]
+        package = find_package(path)
     try:
         return opening.open(source, skip_bad=True, **reading)
     except UsageError:
@@ -149,36 +161,32 @@ def _open(source: PathLike, reading: dict[str, Any]) -> Dataset | CheckReport:
     except DemoreelError as error:
         place = error.place if isinstance(error, DamagedDataError) else None
         text = f"{error.problem}. {error.remedy}" if isinstance(error, DamagedDataError) else error
-        module = _optional_module(package.name, "checks")
+        module = package.optional_module("checks")
         findings = list(module.Checks.explain_failure(path)) if module else []
         findings = findings or [found("unreadable-dataset", str(text), place)]
     findings = tidied(findings, path.parent if path.is_file() else path)
     return CheckReport(path=path, format=None, episodes=0, steps=0, deep=False, findings=findings)
 
 
-def _optional_module(package: str, name: str) -> Any:
-    full_name = f"demoreel.formats.{package}.{name}"
-    return import_module(full_name) if find_spec(full_name) else None
-
-
 def _checks_of(dataset: Dataset) -> FormatChecks:
     source: Any = dataset.source
     while hasattr(source, "inner"):
         source = source.inner
-    _, layer, package, *_ = (*type(source).__module__.split("."), "", "")
-    module = _optional_module(package, "checks") if layer == "formats" else None
+    package = package_of(source)
+    module = package and package.optional_module("checks")
     kind = module.Checks if module and not dataset.edits else FormatChecks
     return kind(dataset, source)
 
 
-def _salvage(source: PathLike, reading: dict[str, Any], scratch: Path) -> Salvage | None:
-    path, *others = source_paths([source])
-    module = None if others else _optional_module(find_package(path).name, "salvage")
+def _salvage(source: Paths, reading: dict[str, Any], scratch: Path) -> Salvage | None:
+    with reading_from(source):
+        path, *others = source_paths(source)
+        module = None if others else find_package(path).optional_module("salvage")
     bgr = reading.get("bgr")
     options = ReadOptions(bgr=None if bgr is None else listed_names(bgr))
     salvage: Salvage | None = module and module.reopen(path, options, scratch)
     if salvage is None:
         return None
     dataset = with_sidecar(salvage.dataset)
-    stated = {name: reading[name] for name in ("fps", "robot") if reading.get(name) is not None}
-    return salvage._replace(dataset=replace(dataset, **stated))
+    declared = opening.declare(dataset, reading.get("fps"), reading.get("robot"))
+    return salvage._replace(dataset=declared)

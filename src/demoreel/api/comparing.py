@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from demoreel.api.paths import PathLike
+from demoreel.api.arguments import worker_count
+from demoreel.api.paths import Paths
 from demoreel.api.reading import as_dataset
 from demoreel.jobs.preparing import prepare_dataset
-from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.report import Report
 from demoreel.media.ffmpeg_images import PNG_MAGIC
 from demoreel.model.column import Column
@@ -21,8 +21,8 @@ from demoreel.review.progress import StderrProgress
 
 
 def diff(
-    a: Dataset | PathLike,
-    b: Dataset | PathLike,
+    a: Dataset | Paths,
+    b: Dataset | Paths,
     *,
     min_psnr: float = 0,
     workers: int | None = None,
@@ -39,7 +39,7 @@ def diff(
     """
     if not min_psnr >= 0:
         raise UsageError(f"--min-psnr cannot be {min_psnr:g}. Give decibels, such as 35, or inf.")
-    threads = _threads(workers)
+    threads = worker_count(workers)
     a, b = as_dataset(a), as_dataset(b)
     fields = pair_fields(a, b)
     match = Match(a, b, fields, pair_episodes(a, b, fields), lambda _: min_psnr)
@@ -60,7 +60,7 @@ def verify(
     episodes = [(position, position) for position in range(min(len(source), len(output)))]
     match = Match(source, output, pair_as_placed(source, output, report.fields), episodes, _floor)
     with StderrProgress(quiet) as progress:
-        comparison = compare(match, _threads(workers), progress, first_only=True)
+        comparison = compare(match, worker_count(workers), progress, first_only=True)
     if comparison.first:
         raise DemoreelError(
             f"The output (B) does not match {dataset.path} (A): {comparison.first}. Unless the "
@@ -68,12 +68,6 @@ def verify(
             "please report it."
         )
     return comparison
-
-
-def _threads(workers: int | None) -> int:
-    if workers is not None and workers < 1:
-        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
-    return workers or usable_cpus()
 
 
 def _floor(written: Column) -> float:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from demoreel.api.paths import PathLike, local_path, source_paths
+from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
 from demoreel.formats.ros.listing import list_topics
 from demoreel.formats.ros.reader import logs_at, readable_logs
 from demoreel.formats.ros.starting_map import starting_map
 from demoreel.model.errors import UsageError
-from demoreel.storage.source_file import unreadable
 
 
-def topics(
-    source: PathLike | Sequence[PathLike], *, write_map: PathLike | None = None
-) -> dict[str, Any]:
+def topics(source: Paths, *, write_map: PathLike | None = None) -> dict[str, Any]:
     """The topics of a ROS log, or of the first of several, whether or not any is usable.
 
     The result has `first_log`, its name, and `topics`. Each has `topic`, `type`, `count`, the mean
@@ -26,11 +21,8 @@ def topics(
     Args:
         write_map: A new file, to get a topic map that can be edited and given to `demoreel.open`.
     """
-    given = [source] if isinstance(source, str | os.PathLike) else source
-    try:
-        log, index = next(readable_logs(logs_at(source_paths(given))))
-    except OSError as error:
-        raise unreadable(Path(error.filename or given[0]), error) from error
+    with reading_from(source):
+        log, index = next(readable_logs(logs_at(source_paths(source))))
     if write_map is not None:
         _create(local_path(write_map), starting_map(index))
     return {"first_log": log.path.name, "topics": list_topics(index)}

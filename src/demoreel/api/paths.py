@@ -5,15 +5,19 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.wording import natural_order
-from demoreel.storage.source_file import is_remote
+from demoreel.storage.source_file import is_remote, unreadable
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
+"""A path, a glob or a URL, or a list of them."""
 
 # `Path` turns the two slashes into one.
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://?(.*)", re.DOTALL)
@@ -21,7 +25,7 @@ _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://?(.*)", re.DOTALL)
 
 def local_path(path: PathLike) -> Path:
     """Absolute, so that it holds in other processes and after a change of folder."""
-    text = os.fspath(path)
+    text = _text(path)
     if not text:
         raise UsageError("A path is empty. Name a folder.")
     # Only the scheme is repeated: the rest of a URL may hold credentials.
@@ -33,9 +37,23 @@ def local_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111  (Path's raises on "~odd")
 
 
-def source_paths(sources: Sequence[PathLike]) -> list[Path]:
+def real_path(path: PathLike) -> Path:
+    """With links followed. Unlike `Path.resolve`, it does not raise on a loop."""
+    return Path(os.path.realpath(local_path(path)))
+
+
+@contextmanager
+def reading_from(source: Paths) -> Iterator[None]:
+    """Turns what the system refuses into an error that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise unreadable(Path(error.filename or _listed(source)[0]), error) from error
+
+
+def source_paths(source: Paths) -> list[Path]:
     """Those that exist, in the order given. A glob's matches are sorted, numbers by value."""
-    if not sources:
+    if not (sources := _listed(source)):
         raise UsageError("No source is given. Name a dataset.")
     paths: list[Path] = []
     for path in _located(sources):
@@ -53,13 +71,24 @@ def source_paths(sources: Sequence[PathLike]) -> list[Path]:
     ]
 
 
+def _listed(source: Any) -> Sequence[PathLike]:
+    is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes | Dataset)
+    return list(source) if is_list else [source]
+
+
+def _text(path: PathLike) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"A path is needed here, and {path!r} is not one.")
+    return os.fspath(path)
+
+
 def _as_url(text: str) -> re.Match[str] | None:
     url = _URL.match(text)
     return url if url and not os.path.lexists(f"{url[1]}:") else None
 
 
 def _located(sources: Sequence[PathLike]) -> list[Path]:
-    urls = [_as_url(os.fspath(source)) for source in sources]
+    urls = [_as_url(_text(source)) for source in sources]
     if not any(urls):
         return list(map(local_path, sources))
     from demoreel.storage.remote.address import Addresses  # Local data is spared the imports.

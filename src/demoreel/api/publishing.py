@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from demoreel.api import reading
-from demoreel.api.paths import PathLike, local_path
+from demoreel.api.paths import PathLike, local_path, reading_from
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note, NoteKind
@@ -17,7 +17,6 @@ from demoreel.review.progress import StderrProgress
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.remote.hub import check_repo_id
 from demoreel.storage.remote.upload import Content, Upload, check_can_push, content_bytes
-from demoreel.storage.source_file import unreadable
 from demoreel.storage.staging import SUFFIX, beside_file
 
 _CARD = "README.md"
@@ -61,18 +60,13 @@ def push(
             f"{damage[0].place}: {damage[0].problem}. Nothing was pushed. "
             "Restore the file, or push the output of `demoreel repair`."
         )
-    try:
-        with StderrProgress(quiet) as progress:
-            files, left_out = _local_files(dataset.path)
-            progress.announce(
-                _listed("warning", "hidden or linked elsewhere, so not sent", left_out)
-            )
-            if dry_run:
-                progress.announce([Note("note", f"the dataset has {_amount(files)}")])
-                return f"hf://datasets/{repo_id}"
-            return _upload(dataset, files, Upload(repo_id, private), progress)
-    except OSError as error:
-        raise unreadable(Path(error.filename or dataset.path), error) from error
+    with reading_from(dataset.path), StderrProgress(quiet) as progress:
+        files, left_out = _local_files(dataset.path)
+        progress.announce(_listed("warning", "hidden or linked elsewhere, so not sent", left_out))
+        if dry_run:
+            progress.announce([Note("note", f"the dataset has {_amount(files)}")])
+            return f"hf://datasets/{repo_id}"
+        return _upload(dataset, files, Upload(repo_id, private), progress)
 
 
 def _upload(

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from demoreel.api.paths import PathLike
+from demoreel.api.paths import Paths
 from demoreel.api.reading import as_dataset
 from demoreel.model.dataset import Dataset
 from demoreel.train.statistics import dataset_statistics
 
 
 def statistics(
-    source: Dataset | PathLike, fields: str | Iterable[str] | None = None
+    source: Dataset | Paths, fields: str | Iterable[str] | None = None
 ) -> dict[str, dict[str, Any]]:
     """For each field: `count`, `min`, `max`, `mean`, `std`, `q01`, `q10`, `q50`, `q90` and `q99`.
 

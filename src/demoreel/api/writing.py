@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import os
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from demoreel.api.paths import PathLike, local_path
+from demoreel.api.arguments import check_count
+from demoreel.api.idle_options import idle_options
+from demoreel.api.paths import PathLike, Paths, real_path
+from demoreel.api.reading import as_dataset
 from demoreel.contract.options import WriteOptions
+from demoreel.formats.registry import find_target
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
 from demoreel.jobs.share import Share
@@ -19,7 +22,7 @@ from demoreel.review.report_text import skipped_notes
 
 
 def write(
-    dataset: Dataset,
+    source: Dataset | Paths,
     destination: PathLike,
     format: str = "lerobot",
     *,
@@ -38,7 +41,7 @@ def write(
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Report:
-    """Write `dataset` to `destination`, which appears only once it is whole.
+    """Write `source` to `destination`, which appears only once it is whole.
 
     After an interruption the same call carries on from the finished parts. Assumptions and
     warnings go to stderr, and are in the report.
@@ -59,22 +62,21 @@ def write(
             without `part` then does what is left, and makes the output appear.
         overwrite: Replace a dataset at `destination`, or another plan's unfinished work.
         skip_bad: Leave out damaged episodes and list them, instead of stopping.
-        verify: Read the output back and compare it with `dataset` before it appears.
+        verify: Read the output back and compare it with `source` before it appears.
         dry_run: Check and plan, but write nothing.
         quiet: Show no progress.
     """
-    if not isinstance(dataset, Dataset):
-        raise UsageError("demoreel.write takes a Dataset first. Make one with demoreel.open(path).")
-    if workers is not None and workers < 1:
-        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    check_count("--workers", workers)
     if executor not in ("local", "ray"):
         raise UsageError(f"--executor cannot be {executor!r}. Give local or ray.")
     if ray_address is not None and executor != "ray":
         raise UsageError("--ray-address has no use without --executor ray. Add that.")
     share = None if part is None else Share.parse(part)
-    path = Path(os.path.realpath(local_path(destination)))
+    path = real_path(destination)
     options = WriteOptions(codec, quality, images, names, jpeg_quality)
-    dataset = prepare_dataset(dataset, format)
+    target = find_target(format)
+    dataset = prepare_dataset(as_dataset(source), format)
+    dataset = replace(dataset, notes=(*dataset.notes, *idle_options(options, target, dataset)))
     request = Request(
         dataset=dataset,
         destination=path,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -29,8 +29,8 @@ def option_group(heading: str, **options: dict[str, Any]) -> Callable[[Function]
 
     def decorate(function: Function) -> Function:
         for name, settings in reversed(options.items()):
-            flag = f"--{name.replace('_', '-')}"
-            function = click.option(flag, cls=Option, heading=heading, **settings)(function)
+            add = click.option(flag_name(name), cls=Option, heading=heading, **settings)
+            function = add(function)
         return function
 
     return decorate
@@ -44,7 +44,32 @@ def value(metavar: str, text: str, **settings: Any) -> dict[str, Any]:
     return {"metavar": metavar, "help": text, **settings}
 
 
+def listing(metavar: str, text: str) -> dict[str, Any]:
+    """Items with commas between them. Giving the option again adds to them."""
+    return value(metavar, text, multiple=True, callback=_joined)
+
+
+def _joined(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> str | None:
+    return ",".join(texts) if texts else None
+
+
+def flag_name(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were on the command line."""
+    return {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
+
+
+def take(options: dict[str, Any], *groups: Iterable[str]) -> dict[str, Any]:
+    """Remove the options of these groups, and return them."""
+    return {name: options.pop(name) for group in groups for name in group}
+
+
 class Command(click.Command):
+    allow_extra_args = True  # So that `parse_args` can explain them.
+
     def __init__(self, *arguments: Any, interrupted: str = "Interrupted.", **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self._interrupted = interrupted
@@ -55,6 +80,23 @@ class Command(click.Command):
         for heading, group in groupby(options, lambda option: getattr(option, "heading", "Other")):
             with formatter.section(heading):
                 formatter.write_dl([r for option in group if (r := option.get_help_record(ctx))])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words = list(args)
+        try:
+            if surplus := super().parse_args(ctx, args):
+                ctx.fail(
+                    f"There are too many arguments, from {surplus[0]} on. If the shell expanded "
+                    "a pattern, put it in quotes, as in 'episode_*.hdf5'."
+                )
+            _refuse_repeats(ctx, self.make_parser(ctx).parse_args(words)[2])
+        except click.UsageError as error:
+            if ctx.resilient_parsing:  # Shell completion.
+                return []
+            message = f"error: {error.format_message()} See `{ctx.command_path} --help`."
+            print(printable(message), file=sys.stderr)
+            ctx.exit(BAD_USAGE)
+        return []
 
     def invoke(self, ctx: click.Context) -> Any:
         debug = ctx.params.pop("debug")
@@ -79,3 +121,11 @@ class Command(click.Command):
             "please report it, with the traceback that --debug shows.",
             BAD_DATA,
         )
+
+
+def _refuse_repeats(ctx: click.Context, given: list[click.Parameter]) -> None:
+    """click would keep the last value, and drop the others without a word."""
+    for option in given:
+        is_single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if is_single and given.count(option) > 1:
+            ctx.fail(f"{option.opts[-1]} takes one value, and is given more than once.")

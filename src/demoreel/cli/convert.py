@@ -6,17 +6,17 @@ from typing import Any
 
 import click
 
-from demoreel.cli import command as command_line
 from demoreel.cli import porting_script
-from demoreel.cli.command import Command, flag, option_group, value
-from demoreel.cli.output import INTERRUPTED, output_options, take_output_options, write_output
-from demoreel.cli.push import push_and_say
+from demoreel.cli.command import INTERRUPTED, Command, option_group, value
+from demoreel.cli.output import both_paths, output_options, take_output_options, write_output
+from demoreel.cli.push import PRIVATE, push_and_say
+from demoreel.cli.running import CARRY_ON
 from demoreel.cli.source import open_source, source_options
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.review.terminal import printable
 
 
-@click.command(cls=Command, interrupted=INTERRUPTED)
+@click.command(cls=Command, interrupted=CARRY_ON)
 @click.argument("source", metavar="SRC", required=False)
 @click.argument("destination", metavar="DST", required=False)
 @output_options
@@ -24,7 +24,7 @@ from demoreel.review.terminal import printable
 @option_group(
     "Publishing",
     push_to_hub=value("USER/NAME", "Then upload the output. 1 means --repo-id.", default="0"),
-    private=flag("Create the repository as private, and refuse a public one."),
+    private=PRIVATE,
 )
 @option_group(
     "In place of SRC and DST, as in LeRobot's Open X script",
@@ -40,7 +40,7 @@ def convert(
     private: bool,
     **options: Any,
 ) -> None:
-    """Convert the dataset SRC into DST, by default as LeRobot v3.0.
+    """Convert SRC into DST, by default as LeRobot v3.0.
 
     After an interruption, the same command carries on.
     """
@@ -51,8 +51,10 @@ def convert(
     as_script = raw_dir is not None or repo_id is not None
     if raw_dir and repo_id and source is None:
         source, destination = raw_dir, porting_script.repo_folder(repo_id)
-    elif as_script or source is None or destination is None:
+    elif as_script:
         raise UsageError("Give either SRC and DST, or --raw-dir DIR and --repo-id USER/NAME.")
+    source, destination = both_paths(source, destination)
+    writing["to"] = writing["to"] or "lerobot"
     if writing["dry_run"] or writing["part"] is not None:
         target = None
     if target:
@@ -62,8 +64,9 @@ def convert(
     dataset = open_source(source, writing["skip_bad"], **options)
     if as_script:
         dataset = porting_script.with_fallback_rate(dataset)
-        writing["names"] = writing["names"] or "openx"
-    write_output(dataset, destination, **writing | {"to": writing["to"] or "lerobot"})
+        if writing["to"].startswith("lerobot"):
+            writing["names"] = writing["names"] or "openx"
+    write_output(dataset, destination, **writing)
     if target:
         _push(destination, target, private, writing["quiet"])
 
@@ -78,4 +81,4 @@ def _push(destination: str, repo_id: str, private: bool, quiet: bool) -> None:
         raise DemoreelError(f"{error} {remedy}") from error
     except KeyboardInterrupt:
         print(printable(f"Interrupted. {remedy}"), file=sys.stderr)
-        sys.exit(command_line.INTERRUPTED)
+        sys.exit(INTERRUPTED)

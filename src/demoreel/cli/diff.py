@@ -1,13 +1,13 @@
 """`demoreel diff`."""
 
 import sys
-from json import dumps
 from typing import Any
 
 import click
 
 import demoreel
-from demoreel.cli.command import BAD_DATA, Command, flag, option_group, value
+from demoreel.cli.command import BAD_DATA, Command, option_group, value
+from demoreel.cli.running import REPORTING, print_result
 from demoreel.cli.source import open_source, source_options
 
 
@@ -16,11 +16,9 @@ from demoreel.cli.source import open_source, source_options
 @click.argument("b")
 @option_group(
     "Comparing",
-    json=flag("Print JSON."),
     min_psnr=value("DB", "Frames below this differ. inf allows no loss.", type=float, default=0),
-    workers=value("N", "Threads. One for each CPU by default.", type=int),
-    quiet=flag("Show no progress."),
 )
+@option_group("Running", **REPORTING)
 @source_options
 def diff(
     a: str, b: str, json: bool, min_psnr: float, workers: int | None, quiet: bool, **reading: Any
@@ -37,6 +35,6 @@ def diff(
         workers=workers,
         quiet=quiet,
     )
-    print(dumps(comparison.to_json(), indent=2) if json else comparison, flush=True)
+    print_result(comparison, json)
     if not comparison.same:
         sys.exit(BAD_DATA)

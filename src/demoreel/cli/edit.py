@@ -5,11 +5,12 @@ from typing import Any
 import click
 
 from demoreel.cli.command import Command
-from demoreel.cli.output import INTERRUPTED, output_options, take_output_options, write_output
+from demoreel.cli.output import output_options, take_output_options, write_output
+from demoreel.cli.running import CARRY_ON
 from demoreel.cli.source import open_source, source_options
 
 
-@click.command(cls=Command, interrupted=INTERRUPTED)
+@click.command(cls=Command, interrupted=CARRY_ON)
 @click.argument("source", metavar="SRC")
 @click.argument("destination", metavar="DST")
 @source_options

@@ -7,7 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import demoreel
-from demoreel.cli.command import Function, flag, option_group, value
+from demoreel.cli.command import (
+    Function,
+    flag,
+    flag_name,
+    given_options,
+    listing,
+    option_group,
+    value,
+)
 from demoreel.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -17,23 +25,24 @@ Options = Mapping[str, Any]
 
 
 def _repeatable(metavar: str, text: str, **settings: Any) -> dict[str, Any]:
+    """For values that have commas of their own."""
     return value(metavar, text, multiple=True, **settings)
 
 
 _GROUPS = {
     "Choosing episodes": {
         "split": value("NAME", "Only this split."),
-        "episodes": value("0-9,15", "Only these source numbers, inclusive."),
-        "delete": _repeatable("0-9,15", "Leave out these source numbers."),
+        "episodes": listing("0-9,15", "Only these source numbers, inclusive."),
+        "delete": listing("0-9,15", "Leave out these source numbers."),
         "task_matches": value("REGEX", "Only episodes with this in an instruction."),
         "min_length": value("STEPS", "Only episodes at least this long.", type=int),
         "marks": value("FILE", "Apply the marks that `demoreel view` saved."),
     },
     "Correcting": {
-        "flip_vertical": _repeatable("CAMERAS", "Exchange top and bottom. Names, or all."),
-        "flip_horizontal": _repeatable("CAMERAS", "Exchange left and right, in pictures only."),
-        "rotate_180": _repeatable("CAMERAS", "Give a half turn."),
-        "swap_red_blue": _repeatable("CAMERAS", "Exchange red and blue."),
+        "flip_vertical": listing("CAMERAS", "Exchange top and bottom. Names, or all."),
+        "flip_horizontal": listing("CAMERAS", "Exchange left and right, in pictures only."),
+        "rotate_180": listing("CAMERAS", "Turn upside down, without mirroring."),
+        "swap_red_blue": listing("CAMERAS", "Exchange red and blue."),
         "task": value("TEXT", "The instruction of every episode."),
         "tasks_from": value("FILE", "Instructions from CSV or JSON."),
     },
@@ -41,16 +50,16 @@ _GROUPS = {
         "trim": value("A:B", "Keep these steps, as in a slice: 10:200 or 10:-5."),
         "trim_idle": flag("Cut the motionless start and end."),
         "idle_threshold": value("X", "What counts as motion, in the field's unit.", type=float),
-        "idle_fields": _repeatable("FIELDS", "What to watch. By default the state and action."),
+        "idle_fields": listing("FIELDS", "What to watch. By default the state and action."),
         "shift_actions": value("N", "Give each step the action from N steps later.", type=int),
         "resample": value("HZ", "Lower the rate, by dropping steps.", type=float),
-        "delta": _repeatable("FIELDS", "What --resample sums, as action[0:6], or none."),
+        "delta": listing("FIELDS", "What --resample sums, as action[0:6], or none."),
     },
     "Fields": {
-        "drop": _repeatable("FIELDS", "Leave these out."),
-        "rename": _repeatable("OLD=NEW", "Rename a field."),
-        "action": value("A,B,C", "Fields to join into the action, in order."),
-        "state": value("A,B,C", "Fields to join into the state, in order."),
+        "drop": listing("FIELDS", "Leave these out."),
+        "rename": listing("OLD=NEW", "Rename a field."),
+        "action": listing("A,B,C", "Fields to join into the action, in order."),
+        "state": listing("A,B,C", "Fields to join into the state, in order."),
         "affine": _repeatable("FIELD=A,B", "Turn x into A*x+B, as in action[6]=-1,1."),
         "to_delta": _repeatable(
             "[FIELD[=STATE]]",
@@ -62,7 +71,7 @@ _GROUPS = {
     "Sizes and splits": {
         "resize": _repeatable("[CAMERAS=]HxW", "Resize all pictures, or these."),
         "fit": value("HOW", "stretch (the default), crop or pad."),
-        "make_split": _repeatable("val=0.1", "Draw a split at random. The rest is train."),
+        "make_split": listing("val=0.1", "Draw a split at random. The rest is train."),
         "split_seed": value("N", "For --make-split. 0 by default.", type=int),
     },
 }
@@ -85,15 +94,6 @@ def edit_options(function: Function) -> Function:
     return function
 
 
-def given_options(options: Options) -> dict[str, Any]:
-    """Those that were on the command line."""
-    return {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
-
-
-def flag_name(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
-
-
 def apply_edits(dataset: Dataset, **options: Any) -> Dataset:
     given = given_options(options)
     for option, needed in _NEEDS.items():
@@ -110,14 +110,14 @@ def _choose(dataset: Dataset, given: Options) -> Dataset:
     edit, whole = demoreel.edit, dataset
     dataset = edit.select(dataset, split=given.get("split"), episodes=given.get("episodes"))
     if "delete" in given:
-        dataset = edit.delete(dataset, ",".join(given["delete"]))
+        dataset = edit.delete(dataset, given["delete"])
     conditions = {name: given.get(name) for name in ("task_matches", "min_length")}
     dataset = edit.select(dataset, **conditions)
     if "marks" in given:
         dataset = edit.apply_marks(dataset, given["marks"])
     if dataset.edits != whole.edits:
         # After a choice an edit cannot tell a wrong number from one that was left out.
-        edit.delete(whole, ",".join(given["delete"]) if "delete" in given else [])
+        edit.delete(whole, given.get("delete", []))
         for option, apply in (("marks", edit.apply_marks), ("tasks_from", edit.set_tasks)):
             if option in given:
                 apply(whole, given[option])
@@ -127,7 +127,7 @@ def _choose(dataset: Dataset, given: Options) -> Dataset:
 def _correct(dataset: Dataset, given: Options) -> Dataset:
     for name in _PICTURE_EDITS:
         if name in given:
-            dataset = getattr(demoreel.edit, name)(dataset, ",".join(given[name]))
+            dataset = getattr(demoreel.edit, name)(dataset, given[name])
     if "task" in given:
         dataset = demoreel.edit.set_task(dataset, given["task"])
     if "tasks_from" in given:
@@ -145,19 +145,19 @@ def _change_time(dataset: Dataset, given: Options) -> Dataset:
         dataset = edit.trim(dataset, steps.start, steps.stop)
     if "trim_idle" in given:
         dataset = edit.trim_idle(
-            dataset, given.get("idle_threshold"), _joined(given, "idle_fields")
+            dataset, threshold=given.get("idle_threshold"), fields=given.get("idle_fields")
         )
     if "shift_actions" in given:
         dataset = edit.shift_actions(dataset, given["shift_actions"])
     if "resample" in given:
-        dataset = edit.resample(dataset, given["resample"], _joined(given, "delta"))
+        dataset = edit.resample(dataset, given["resample"], delta=given.get("delta"))
     return dataset
 
 
 def _change_fields(dataset: Dataset, given: Options) -> Dataset:
     edit = demoreel.edit
     if "drop" in given:
-        dataset = edit.drop(dataset, ",".join(given["drop"]))
+        dataset = edit.drop(dataset, given["drop"])
     if "rename" in given:
         dataset = edit.rename(dataset, assignments("rename", given["rename"], "top=front"))
     if "action" in given:
@@ -172,7 +172,7 @@ def _change_fields(dataset: Dataset, given: Options) -> Dataset:
         dataset = edit.affine(dataset, dimensions, *terms)
     for text in given.get("to_delta", ()):
         dimensions, _, reference = text.partition("=")
-        dataset = edit.to_delta(dataset, dimensions, reference or None)
+        dataset = edit.to_delta(dataset, dimensions, state=reference or None)
     return dataset
 
 
@@ -190,29 +190,25 @@ def _finish(dataset: Dataset, given: Options) -> Dataset:
         names = [field.name for field in found if field.name not in resized]
         if not names:
             raise UsageError(f"--resize {text} names cameras that have a size already. Give one.")
-        dataset = demoreel.edit.resize(dataset, sides, given.get("fit", "stretch"), names)
+        fit = given.get("fit", "stretch")
+        dataset = demoreel.edit.resize(dataset, sides, fit=fit, cameras=names)
         resized.update(names)
     if "make_split" in given:
         texts = assignments("make_split", given["make_split"], "val=0.1")
-        numbers = _numbers("make_split", ",".join(given["make_split"]), texts.values(), "val=0.1")
+        numbers = _numbers("make_split", given["make_split"], texts.values(), "val=0.1")
         fractions = dict(zip(texts, numbers, strict=True))
-        dataset = demoreel.edit.make_split(dataset, fractions, given.get("split_seed", 0))
+        dataset = demoreel.edit.make_split(dataset, fractions, seed=given.get("split_seed", 0))
     return dataset
 
 
-def _joined(given: Options, option: str) -> str | None:
-    return ",".join(given[option]) if option in given else None
-
-
-def assignments(option: str, texts: Iterable[str], example: str) -> dict[str, str]:
-    """From `a=b,c=d`, given once or several times."""
+def assignments(option: str, text: str, example: str) -> dict[str, str]:
+    """From `a=b,c=d`."""
     pairs: dict[str, str] = {}
-    for text in texts:
-        for item in text.split(","):
-            name, _, assigned = (part.strip() for part in item.partition("="))
-            if not name or not assigned or name in pairs:
-                raise _unreadable(option, text, f"{example}, each name once")
-            pairs[name] = assigned
+    for item in text.split(","):
+        name, _, assigned = (part.strip() for part in item.partition("="))
+        if not name or not assigned or name in pairs:
+            raise _unreadable(option, text, f"{example}, each name once")
+        pairs[name] = assigned
     return pairs
 
 

@@ -7,9 +7,11 @@ from typing import Any
 import click
 
 import demoreel
-from demoreel.cli.command import Command, flag, option_group, value
+from demoreel.cli.command import Command, flag, flag_name, given_options, option_group, value
+from demoreel.cli.running import REPORTING
 from demoreel.cli.source import open_source, source_options
 from demoreel.formats.ros.errors import UnusableTopicsError
+from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.review.terminal import printable
 
 
@@ -17,17 +19,22 @@ from demoreel.review.terminal import printable
 @click.argument("source", metavar="SRC")
 @option_group(
     "Output",
-    json=flag("Print JSON."),
+    json=REPORTING["json"],
     stats=flag("Add exact statistics of the numbers."),
     write_topics=value("FILE", "For ROS logs: list the topics, and write a map to edit."),
     skip_bad=flag("For ROS logs: describe what can be read of damaged ones."),
 )
 @source_options
 def info(source: str, json: bool, stats: bool, write_topics: str | None, **reading: Any) -> None:
-    """Show a dataset's episodes, splits, fields and assumptions, and a log's topics."""
+    """Show a dataset's episodes, splits, fields and assumptions.
+
+    For a ROS log it also lists the topics. Exits with 1 if a file is missing or cut short.
+    """
     from demoreel.review.info import info_text
 
     if write_topics is not None:
+        if idle := given_options({"stats": stats, **reading}).keys() - {"skip_bad"}:
+            raise UsageError(f"{flag_name(min(idle))} does nothing with --write-topics.")
         _show_topics(source, json, write_topics)
         advice = f"Wrote {write_topics}. Edit it, then give it with --topics."
         print(printable(advice), file=sys.stderr)
@@ -51,13 +58,12 @@ def info(source: str, json: bool, stats: bool, write_topics: str | None, **readi
         print(dumps(described, indent=2), flush=True)
     if damage := described["damage"]:
         more = f" Other files with damage: {len(damage) - 1:,}." if damage[1:] else ""
-        raise demoreel.DemoreelError(damage[0] + more)
+        raise DemoreelError(f"{damage[0]}{more} `demoreel check` lists all damage.")
 
 
 def _show_topics(source: str, json: bool, write_map: str | None = None) -> None:
-    from demoreel.api.logs import topics
     from demoreel.review.info import topics_text
 
-    listed = topics(source, write_map=write_map)
+    listed = demoreel.topics(source, write_map=write_map)
     text = dumps(listed, indent=2) if json else topics_text(listed["topics"], listed["first_log"])
     print(text, flush=True)

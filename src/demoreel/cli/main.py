@@ -14,22 +14,20 @@ COMMANDS = (
     *("info", "convert", "edit", "merge", "mirror", "diff"),
     *("check", "repair", "render", "view", "cache", "push"),
 )
+"""Each is the function of that name in the module of that name, which imports nothing heavy."""
 
 
 class _Commands(click.Group):
-    """Each command is the function of that name, in the module of that name."""
-
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of use, rather than of the alphabet."""
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = getattr(import_module(f"demoreel.cli.{cmd_name}"), cmd_name)
-        return command
 
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands={name: getattr(import_module(f"demoreel.cli.{name}"), name) for name in COMMANDS},
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, message="demoreel %(version)s")
 def commands() -> None:
     """Convert, edit, check and view robot datasets, with nothing invented or silently lost."""

@@ -7,7 +7,9 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import demoreel
-from demoreel.cli.command import Function, flag, option_group, value
+from demoreel.cli.command import Function, flag, given_options, option_group, take, value
+from demoreel.cli.running import RUNNING
+from demoreel.model.errors import UsageError
 from demoreel.model.wording import counted
 from demoreel.review.terminal import printable
 
@@ -15,26 +17,18 @@ if TYPE_CHECKING:
     from demoreel.jobs.report import Report
     from demoreel.model.dataset import Dataset
 
-INTERRUPTED = "Interrupted, so the output is not there yet. Run the same command to carry on."
+FORMATS = "lerobot (v3.0), lerobot-v2.1, rlds, aloha, robomimic or zarr."
 
 _WRITING = {
-    "to": value("FORMAT", "lerobot (v3.0), lerobot-v2.1, rlds, aloha, robomimic or zarr."),
-    "codec": value("CODEC", "h264, av1 or hevc. By default video is copied, or else h264."),
-    "quality": value("LEVEL", "low, normal (the default), high or lossless."),
-    "jpeg_quality": value("1-100", "For frames that have to become JPEG.", type=int),
-    "images": flag("In LeRobot, keep the source's image files, in columns."),
-    "names": value("STYLE", "standard (the default), openx or source."),
-}
-_RUNNING = {
-    "workers": value("N", "Processes. One for each CPU by default.", type=int),
-    "overwrite": flag("Replace the dataset at DST once the new one is whole."),
-    "skip_bad": flag("Leave out damaged episodes and list them."),
-    "verify": flag("Compare the output with the source before it appears."),
-    "dry_run": flag("Show the plan and write nothing."),
-    "quiet": flag("Print only notes and errors."),
+    "to": value("FORMAT", FORMATS),
+    "codec": value("CODEC", "For LeRobot: h264, av1 or hevc. By default copied, or else h264."),
+    "quality": value("LEVEL", "low, normal, high or lossless. By default copied, or else normal."),
+    "jpeg_quality": value("1-100", "For RLDS and ALOHA: JPEG at this quality.", type=int),
+    "images": flag("For LeRobot: keep the source's image files, in place of video."),
+    "names": value("STYLE", "Of fields: standard (the default), source or, for LeRobot, openx."),
 }
 _CLUSTER = {
-    "executor": value("NAME", "local (the default) or ray.", default="local"),
+    "executor": value("NAME", "local (the default) or ray."),
     "ray_address": value("ADDRESS", "The Ray cluster. By default Ray finds or starts one."),
     "part": value("I/N", "Write one share, for a job array. The plain command then finishes."),
 }
@@ -43,28 +37,39 @@ _CLUSTER = {
 def output_options(function: Function) -> Function:
     """The command separates them with `take_output_options`, for `write_output`."""
     function = option_group("On several machines", **_CLUSTER)(function)
-    return option_group("Output", **_WRITING)(option_group("Running", **_RUNNING)(function))
+    return option_group("Output", **_WRITING)(option_group("Running", **RUNNING)(function))
 
 
 def take_output_options(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options.pop(name) for name in (*_WRITING, *_RUNNING, *_CLUSTER)}
+    return take(options, _WRITING, RUNNING, _CLUSTER)
 
 
-def write_output(dataset: Dataset, destination: str, **writing: Any) -> Report:
+def both_paths(source: str | None, destination: str | None) -> tuple[str, str]:
+    """For a command that also has a form without them, so that click cannot require them."""
+    if source is None or destination is None:
+        missing = "SRC and DST are" if source is None else "DST is"
+        raise UsageError(f"{missing} missing. Name the dataset to read, then the place to write.")
+    return source, destination
+
+
+def write_output(dataset: Dataset, destination: str, **writing: Any) -> None:
     """Write and print the report. Without `--to`, the dataset keeps its format."""
     from demoreel.formats.registry import own_target
-    from demoreel.review.report_text import report_text
 
     format = writing.pop("to") or own_target(dataset)
-    writing["names"] = writing["names"] or "standard"
-    report = demoreel.write(dataset, destination, format, **writing)
+    report = demoreel.write(dataset, destination, format, **given_options(writing))
     if writing["quiet"] and not report.dry_run:
-        return report
+        return
     if report.parts_left is None:
-        print(report_text(report, with_notes=not _notes_already_on_stdout()), flush=True)
+        print_report(report, verified=writing["verify"])
     else:
         print(_share_text(report, writing["part"]), flush=True)
-    return report
+
+
+def print_report(report: Report, verified: bool = False) -> None:
+    from demoreel.review.report_text import report_text
+
+    print(report_text(report, not _notes_already_on_stdout(), verified), flush=True)
 
 
 def _share_text(report: Report, share: str) -> str:

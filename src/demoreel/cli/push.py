@@ -6,6 +6,9 @@ import click
 
 import demoreel
 from demoreel.cli.command import Command, flag, option_group
+from demoreel.cli.running import running
+
+PRIVATE = flag("Create the repository as private, and refuse a public one.")
 
 
 @click.command(cls=Command, interrupted="Interrupted. Run the same command to carry on.")
@@ -13,14 +16,14 @@ from demoreel.cli.command import Command, flag, option_group
 @click.argument("repo_id", metavar="REPO_ID")
 @option_group(
     "Publishing",
-    private=flag("Create the repository as private, and refuse a public one."),
-    dry_run=flag("Check the dataset and send nothing."),
-    quiet=flag("Print only notes and errors."),
+    private=PRIVATE,
+    **running("quiet", dry_run="Check the dataset and send nothing."),
 )
 def push(source: str, repo_id: str, **options: Any) -> None:
-    """Upload the local dataset SRC to the Hugging Face Hub, as USER/NAME.
+    """Upload the local dataset SRC to the Hugging Face Hub.
 
-    Only what differs is sent. Data files of an earlier upload that SRC lacks are removed.
+    REPO_ID is USER/NAME. Only what differs is sent. Data files of an earlier upload that SRC
+    lacks are removed.
     """
     push_and_say(source, repo_id, **options)
 

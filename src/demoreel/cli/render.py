@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 import demoreel
-from demoreel.cli.command import Command, flag, option_group, value
+from demoreel.cli.command import Command, flag, option_group, take, value
 from demoreel.cli.preview import open_preview, preview_options
+from demoreel.cli.running import running
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import byte_size, counted
 from demoreel.review.terminal import printable
@@ -18,29 +19,28 @@ _OUTPUT = {
     "plots": flag("Also draw each joint's state against its command."),
     "limit": value("N|all", "Episodes to render: the first 50, unless --episodes names them."),
 }
-_RUNNING = {
-    "workers": value("N", "Processes. One for each CPU by default.", type=int),
-    "overwrite": flag("Replace files of the same names in DIR."),
-    "skip_bad": flag("Only warn of what is too damaged to render."),
-    "dry_run": flag("List the files and write nothing."),
-    "quiet": flag("Print only notes and errors."),
-}
+_RUNNING = running(
+    *("workers", "quiet"),
+    overwrite="Replace files of the same names in DIR.",
+    skip_bad="Only warn of what is too damaged to render.",
+    dry_run="List the files and write nothing.",
+)
 
 
 @click.command(cls=Command)
 @click.argument("source", metavar="SRC")
-@click.argument("folder", metavar="DIR")
+@click.argument("destination", metavar="DIR")
 @option_group("Output", **_OUTPUT)
 @option_group("Running", **_RUNNING)
 @preview_options
-def render(source: str, folder: str, **options: Any) -> None:
-    """Write episodes to DIR as mp4 files, with a page that shows them."""
-    rendering = {name: options.pop(name) for name in (*_OUTPUT, *_RUNNING)}
+def render(source: str, destination: str, **options: Any) -> None:
+    """Write episodes to DIR as mp4 files, with a page to show them."""
+    rendering = take(options, _OUTPUT, _RUNNING)
     limit = rendering.pop("limit")
     if limit is not None or options["episodes"] is not None:
         rendering["limit"] = _parse_limit(limit)
     dataset = open_preview(source, rendering["skip_bad"], **options)
-    *files, page = demoreel.render(dataset, folder, **rendering)
+    *files, page = demoreel.render(dataset, destination, **rendering)
     if rendering["dry_run"]:
         print("\n".join(map(printable, [*files, page])), flush=True)
     elif not rendering["quiet"]:

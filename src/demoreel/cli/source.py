@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import demoreel
-from demoreel.cli.command import Function, flag, option_group, value
+from demoreel.cli.command import Function, flag, listing, option_group, value
 from demoreel.cli.edit_options import apply_edits, edit_options
 
 if TYPE_CHECKING:
@@ -15,9 +14,9 @@ if TYPE_CHECKING:
 _READING = {
     "fps": value("HZ", "The recording's rate. Changes no row.", type=float),
     "robot": value("NAME", "The robot's name."),
-    "bgr": value("CAMERAS", "Cameras stored as BGR, or all, or none."),
+    "bgr": listing("CAMERAS", "Cameras stored as BGR, or all, or none."),
     "topics": value("FILE", "For ROS logs: the topic map."),
-    "follow_links": flag("Let HDF5 links lead outside the dataset."),
+    "follow_links": flag("Let HDF5 and Zarr links lead outside the dataset."),
 }
 
 reading_options = option_group("What the source does not say", **_READING)
@@ -28,11 +27,16 @@ def source_options(function: Function) -> Function:
     return reading_options(edit_options(function))
 
 
-def open_unedited(source: str | Sequence[str], skip_bad: bool = False, **options: Any) -> Dataset:
+def open_unedited(source: str, skip_bad: bool = False, **options: Any) -> Dataset:
+    from demoreel.api.reading import holds_logs
+
     reading = {name: options[name] for name in _READING}
-    return demoreel.open(source, log_rate=options.get("resample"), skip_bad=skip_bad, **reading)
+    # A log's topics are aligned onto the new rate, rather than thinned out afterwards.
+    if options.get("resample") is not None and holds_logs(source):
+        reading["log_rate"] = options["resample"]
+    return demoreel.open(source, skip_bad=skip_bad, **reading)
 
 
-def open_source(source: str | Sequence[str], skip_bad: bool = False, **options: Any) -> Dataset:
+def open_source(source: str, skip_bad: bool = False, **options: Any) -> Dataset:
     dataset = open_unedited(source, skip_bad, **options)
     return apply_edits(dataset, **{k: v for k, v in options.items() if k not in _READING})

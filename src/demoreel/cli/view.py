@@ -31,15 +31,14 @@ def view(
     check: bool,
     **reading: Any,
 ) -> None:
-    """Look through SRC in a browser, and mark what to drop or keep.
+    """Look through SRC in a browser, and mark what to drop.
 
     The edit options apply live. SRC is never changed.
     """
     # With `skip_bad`, a log that was cut short is shown as far as it goes.
     dataset = open_preview(source, skip_bad=True, **reading)
-    findings = [finding.to_json() for finding in demoreel.check(dataset).findings] if check else []
     with demoreel.view(
-        dataset, port=port, save_marks=save_marks, findings=findings, block=False
+        dataset, port=port, save_marks=save_marks, check=check, block=False
     ) as viewer:
         forward = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} HOST"
         hints = [

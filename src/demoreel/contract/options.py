@@ -38,6 +38,8 @@ class WriteOptions:
                 )
         if self.jpeg_quality is not None and not 1 <= self.jpeg_quality <= 100:
             raise UsageError(f"--jpeg-quality cannot be {self.jpeg_quality}. Give 1 to 100.")
+        if self.lossless and self.jpeg_quality is not None:
+            raise UsageError("--quality lossless writes no JPEG. Leave out --jpeg-quality.")
 
     @property
     def lossless(self) -> bool:

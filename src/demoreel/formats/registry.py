@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -27,6 +28,10 @@ class Package:
     def module(self, name: str) -> Any:
         return import_module(f"demoreel.formats.{self.name}.{name}")
 
+    def optional_module(self, name: str) -> Any:
+        """None if the package has none, as may be so for `checks` and `salvage`."""
+        return self.module(name) if find_spec(f"demoreel.formats.{self.name}.{name}") else None
+
 
 @dataclass(frozen=True)
 class Target:
@@ -37,6 +42,8 @@ class Target:
     """Below `demoreel.formats`. It has `make_writer`."""
     native: tuple[str, ...]
     """The values of `Dataset.format` whose names, attributes and layout are this format's own."""
+    takes: tuple[str, ...] = ()
+    """The output options that have an effect. Any other is warned of."""
     file_suffixes: tuple[str, ...] = ()
     """A destination with one of these is a single file rather than a folder."""
     public: bool = True
@@ -44,6 +51,8 @@ class Target:
 
 _LEROBOT = ("lerobot", "lerobot-v2.1", "lerobot-v2.0")
 _ROBOMIMIC = ("robomimic", "libero", "mimicgen", "robosuite", "isaac-lab")
+_LEROBOT_OPTIONS = ("--codec", "--quality", "--images", "--names openx", "--names source")
+_JPEG_OPTIONS = ("--quality", "--jpeg-quality")
 
 # In the order of detection: formats with a file that marks them come first.
 PACKAGES = (
@@ -56,12 +65,12 @@ PACKAGES = (
     Package("ros", "ROS logs", joins_files=True),
 )
 TARGETS = (
-    Target("lerobot", "lerobot.writer", _LEROBOT),
-    Target("lerobot-v2.1", "lerobot.v2_writer", _LEROBOT),
-    Target("rlds", "rlds.writer", ("rlds",)),
-    Target("aloha", "hdf5.aloha_writer", ("aloha", "agilex", "rdt")),
-    Target("robomimic", "hdf5.robomimic_writer", _ROBOMIMIC, (".hdf5", ".h5")),
-    Target("zarr", "zarr.writer", ("zarr",), (".zip",)),
+    Target("lerobot", "lerobot.writer", _LEROBOT, _LEROBOT_OPTIONS),
+    Target("lerobot-v2.1", "lerobot.v2_writer", _LEROBOT, _LEROBOT_OPTIONS),
+    Target("rlds", "rlds.writer", ("rlds",), (*_JPEG_OPTIONS, "--names source")),
+    Target("aloha", "hdf5.aloha_writer", ("aloha", "agilex", "rdt"), _JPEG_OPTIONS),
+    Target("robomimic", "hdf5.robomimic_writer", _ROBOMIMIC, file_suffixes=(".hdf5", ".h5")),
+    Target("zarr", "zarr.writer", ("zarr",), ("--names source",), (".zip",)),
     Target("cache", "cache.writer", ("cache",), public=False),
 )
 
@@ -75,6 +84,12 @@ def find_package(path: Path) -> Package:
         f"{path} holds no dataset that demoreel reads ({known}). Name the dataset's own folder or "
         "file: the one with meta/info.json, dataset_info.json or .zgroup, or with the episodes."
     )
+
+
+def package_of(source: object) -> Package | None:
+    """The package that defines the class of an `EpisodeSource`."""
+    module = type(source).__module__
+    return next((p for p in PACKAGES if module.startswith(f"demoreel.formats.{p.name}.")), None)
 
 
 def open_path(path: Path, options: ReadOptions) -> Dataset:

@@ -15,14 +15,18 @@ from demoreel.review.terminal import aligned, printable, splits_text
 _CAUSES_SHOWN = 20
 
 
-def report_text(report: Report, with_notes: bool) -> str:
+def report_text(report: Report, with_notes: bool, verified: bool = False) -> str:
     lines = [printable(line) for line in _summary(report)]
+    if verified and not report.dry_run:
+        lines.append("Verified: the output was read back, and matches the source.")
     rows = [("source field", "output", "stored as")]
     for placement in report.fields:
         span = "[{}:{}]".format(*placement.span) if placement.span else ""
         rows.append((placement.field, placement.target + span, placement.form))
     lines += ["", *aligned(rows, "  ")]
-    lines += ["", f"Episode metadata, source names and checksums go with it: see {SIDECAR_FILE}."]
+    if not report.dry_run:
+        kept = "Episode metadata, source names and checksums go with it"
+        lines += ["", f"{kept}: see {SIDECAR_FILE}."]
     notes = [*report.notes, *skipped_notes(report.skipped)]
     if with_notes and notes:
         lines += ["", *map(printable, notes)]

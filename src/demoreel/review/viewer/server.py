@@ -8,7 +8,7 @@ import re
 import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -16,9 +16,10 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qsl
 
+from demoreel.contract.findings import Finding
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.viewer.findings import Findings
+from demoreel.review.viewer.findings import group_findings
 from demoreel.review.viewer.marking import MarkBook
 from demoreel.review.viewer.site import NotFoundError, Reply, Site, refusal
 
@@ -45,10 +46,10 @@ class Viewer:
     """A running viewer, as `demoreel.view` returns it. Leaving a `with` block closes it."""
 
     def __init__(
-        self, dataset: Dataset, marks: MarkBook, findings: Findings, port: int | None
+        self, dataset: Dataset, marks: MarkBook, findings: Iterable[Finding], port: int | None
     ) -> None:
         answering: set[object] = set()
-        self._site = Site(dataset, marks, findings, lambda: bool(answering))
+        self._site = Site(dataset, marks, group_findings(findings), lambda: bool(answering))
         self._server = _listen(port)
         self._server.site, self._server.answering = self._site, answering
         self.port: int = self._server.server_address[1]
