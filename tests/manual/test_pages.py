@@ -11,7 +11,7 @@ from make_example import make_example
 from support import sources
 from support.commands import succeeds
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 WITH_PYTHON = [page for page in PAGES if "```python" in page.read_text()]
 
@@ -25,13 +25,18 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
         exec(block, {})
 
 
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]+)(?:#([^)]+))?\)", page.read_text()):
-        assert (page.parent / target).is_file()
-        text = (page.parent / target).read_text() if anchor else ""
-        headings = [line.lstrip("# ").lower().replace(" ", "-") for line in text.splitlines()]
-        assert not anchor or anchor in headings
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.is_file()
+        assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,0 +1,91 @@
+"""The sizes in docs/limits.md are the ones that the code enforces."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+import demoreel
+
+PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+SOURCE = Path(demoreel.__file__).parent
+UNITS = {"": 1, "MB": 10**6, "MiB": 2**20, "GiB": 2**30}
+
+# By a row's first two cells, of which the second may be cut short: each package and its constant.
+CONSTANTS = {
+    "Any format: One step": [
+        "formats/cache MOST_STEP_BYTES",
+        "formats/hdf5 MAX_ROW_BYTES",
+        "formats/rlds MAX_VALUE_BYTES",
+        "formats/torchrl MAX_ROW_BYTES",
+        "formats/zarr MAX_ROW_BYTES",
+        "jobs _MOST_STEP_BYTES",
+        "storage MAX_CELL_BYTES",
+    ],
+    "Any format: Pixels": ["media MAX_PIXELS"],
+    "Any format: Frames": ["media MAX_FRAMES"],
+    "Any format: A JSON": ["storage MAX_JSON_BYTES"],
+    "LeRobot: Rows": ["formats/lerobot MAX_ROWS"],
+    "LeRobot: A `.jsonl`": ["formats/lerobot MAX_LINES_BYTES"],
+    "RLDS: Episodes |": ["formats/rlds MAX_EPISODES"],
+    "RLDS: An episode": ["formats/rlds MAX_RECORD_BYTES"],
+    "RLDS: Episodes listed": ["formats/rlds MAX_ABSENT"],
+    "HDF5: Steps": ["formats/hdf5 MAX_STEPS"],
+    "HDF5: A chunk": ["formats/hdf5 MAX_CHUNK_BYTES"],
+    "HDF5: Chunks": ["formats/hdf5 MAX_CHUNKS"],
+    "HDF5: Members": ["formats/hdf5 MAX_MEMBERS"],
+    "HDF5: Depth": ["formats/hdf5 MAX_DEPTH"],
+    "HDF5: An array outside": ["formats/hdf5 MAX_FILE_VALUE_BYTES"],
+    "Zarr: Episodes": ["formats/zarr MAX_EPISODES"],
+    "Zarr: A chunk": ["formats/zarr MAX_CHUNK_BYTES"],
+    "Zarr: Chunks": ["formats/zarr MAX_CHUNKS_A_ROW"],
+    "Zarr: A zip": ["formats/zarr MAX_DIRECTORY_BYTES"],
+    "Zarr: Values": ["formats/zarr MAX_META_VALUES"],
+    "Zarr, TorchRL: Steps": ["formats/zarr MAX_ROWS", "formats/torchrl MAX_ROWS"],
+    "ROS: A chunk": ["formats/ros MAX_CHUNK_BYTES"],
+    "ROS: A message definition": ["formats/ros MAX_DEFINITION_BYTES"],
+    "ROS: `metadata.yaml`": ["formats/ros MAX_METADATA_BYTES"],
+    "ROS: How many times": ["formats/ros _MOST_GROWTH"],
+    "ROS: Steps": ["formats/ros MAX_STEPS"],
+    "ROS: One field's": ["formats/ros _MOST_BLOCK_BYTES"],
+    "ROS: Samples": ["formats/ros MAX_BLOCK"],
+    "Your own files: Instructions": ["storage MOST_BYTES"],
+    "Your own files: A mirror spec": ["storage MOST_TOML_BYTES"],
+    "Arguments: Episodes": ["edit _MOST_LISTED"],
+    "Arguments: Offsets": ["train MOST_OFFSETS"],
+    "Side files: One file": ["contract MAX_SIDE_FILE_BYTES"],
+    "Side files: Their number": ["contract MAX_SIDE_FILES"],
+    "Statistics, jumps and outliers: Values a step in one": ["review/check MAX_FIELD_VALUES"],
+    "Statistics, jumps and outliers: Values a step in all": ["review/check MAX_VALUES"],
+    "Statistics, jumps and outliers: Such values": ["review/check MAX_EPISODE_VALUES"],
+    "Curves: Values a step": ["review/render MOST_DIMENSIONS"],
+    "Curves: Values drawn": ["review/render _MOST_VALUES"],
+    "Panels: On a dashboard": ["review/render/dashboard MOST_PANELS"],
+    "Panels: In a plot": ["review/render/plots MOST_PANELS"],
+    "Panels: In each": ["review/viewer _MOST_PANELS"],
+    "Encoded cameras: Pixels": ["review/render _LARGEST_SIDE"],
+}
+
+
+def stated_sizes():
+    rows = re.findall(r"^\| (.*?) ?\| (.+ \|) ([\d,]+) ?(\w*).*\|$", PAGE.read_text(), re.MULTILINE)
+    group = None
+    for where, what, number, unit in rows:
+        group = where or group
+        yield f"{group}: {what}", int(number.replace(",", "")) * UNITS[unit]
+
+
+def enforced(constant):
+    package, name = constant.split()
+    files = [*SOURCE.glob(f"{package}.py"), *SOURCE.glob(f"{package}/**/*.py")]
+    (home,) = [file for file in files if f"\n{name} = " in file.read_text()]
+    module = ".".join(home.relative_to(SOURCE.parent).with_suffix("").parts)
+    return getattr(import_module(module), name)
+
+
+def test_each_stated_size_is_the_enforced_one():
+    checked = []
+    for row, size in stated_sizes():
+        (key,) = [key for key in CONSTANTS if row.startswith(key)]
+        assert {enforced(constant) for constant in CONSTANTS[key]} == {size}, row
+        checked.append(key)
+    assert sorted(checked) == sorted(CONSTANTS)
