@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from demoreel.api.showing import render, view
     from demoreel.api.statistics import statistics
     from demoreel.api.writing import write
-    from demoreel.contract.findings import Finding
     from demoreel.jobs.report import Report
     from demoreel.model.column import Column
     from demoreel.model.dataset import Dataset
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
     from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
     from demoreel.model.field import Field, Role
     from demoreel.review.check.result import CheckReport
-    from demoreel.review.diff.result import Comparison, Difference
+    from demoreel.review.diff.result import Comparison
     from demoreel.review.repair import RepairReport
     from demoreel.train.loader import Loader
     from demoreel.train.mixture import Mixture
@@ -49,10 +48,8 @@ _HOMES = {
     "DamagedDataError": "model.errors",
     "Dataset": "model.dataset",
     "DemoreelError": "model.errors",
-    "Difference": "review.diff.result",
     "Episode": "model.episode",
     "Field": "model.field",
-    "Finding": "contract.findings",
     "Loader": "train.loader",
     "Mixture": "train.mixture",
     "Normaliser": "train.normaliser",
@@ -85,10 +82,8 @@ __all__ = [
     "DamagedDataError",
     "Dataset",
     "DemoreelError",
-    "Difference",
     "Episode",
     "Field",
-    "Finding",
     "Loader",
     "Mixture",
     "Normaliser",
