@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 BENCHMARKS ?= convert_oxe convert_aloha convert_versions route_memory convert_ros load \
 	mirror_aloha edit_lerobot render check cluster scale
 
-.PHONY: demo test oracles lint format benchmark clean
+.PHONY: demo test test-install oracles lint format benchmark clean
 
 ## Generate a small RLDS dataset and convert it to LeRobot, both under build/demo.
 demo: $(VENV)/.core
@@ -17,7 +17,11 @@ demo: $(VENV)/.core
 
 ## The tests that need nothing but this package.
 test: $(VENV)/.dev
-	$(PYTEST) -m "not oracle"
+	$(PYTEST) -m "not oracle and not install"
+
+## Install the package into empty environments, on Python 3.10 and 3.13, and use it there.
+test-install: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m install tests/install
 
 ## The tests against the real tools, whose environments are built when absent.
 oracles: $(VENV)/.dev
@@ -47,5 +51,6 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
 	touch $@ $(VENV)/.core

@@ -10,6 +10,7 @@ from pathlib import Path
 
 REQUIREMENTS = Path(__file__).parent / "requirements"
 PYTHON_VERSION = "3.12"
+UV = [sys.executable, "-m", "uv", "--quiet"]
 CACHE = Path(
     os.environ.get("DEMOREEL_ORACLES")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "demoreel-oracles"
@@ -39,22 +40,24 @@ def python_with(*tools):
         if not ((folder / "complete").exists() and python.exists()):
             print(f"Building {folder}", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
-            uv = [sys.executable, "-m", "uv", "--quiet"]
-            subprocess.run([*uv, "venv", "--python", _base_python(), folder], check=True)
+            create_environment(folder, PYTHON_VERSION)
             wanted = [f"--requirement={file}" for file in files]
-            subprocess.run(
-                [*uv, "pip", "install", "--python", python, *wanted],
-                check=True,
-            )
+            subprocess.run([*UV, "pip", "install", "--python", python, *wanted], check=True)
             (folder / "complete").touch()
     return python
 
 
-def _base_python():
+def create_environment(folder, python_version):
+    """The interpreter of a new, empty environment."""
+    subprocess.run([*UV, "venv", "--python", _base_python(python_version), folder], check=True)
+    return folder / "bin" / "python"
+
+
+def _base_python(version):
     """A pyenv interpreter if there is one (uv cannot see through its shims), else uv's choice."""
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    installed = sorted(pyenv.glob(f"versions/{PYTHON_VERSION}.*/bin/python"))
-    return installed[-1] if installed else PYTHON_VERSION
+    installed = sorted(pyenv.glob(f"versions/{version}.*/bin/python"))
+    return installed[-1] if installed else version
 
 
 def without_network():

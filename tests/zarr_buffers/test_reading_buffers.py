@@ -103,7 +103,7 @@ def test_umi_without_its_codec_names_the_extra_and_keeps_the_numbers(tmp_path, m
     monkeypatch.setitem(sys.modules, "imagecodecs", None)
     episode = demoreel.open(path)[2]
     assert episode["robot0_eef_pos"][3].tolist() == [2, 3, 3]
-    with pytest.raises(DemoreelError, match=r'JPEG XL .* pip install "demoreel\[jpegxl\]"'):
+    with pytest.raises(DemoreelError, match=r"JPEG XL .* jpegxl extra: pip install '"):
         episode["camera0_rgb"][0]
 
 

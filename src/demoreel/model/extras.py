@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +15,24 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise DemoreelError(
-            f"{purpose} needs {error.name or module}, which cannot be imported. "
-            f'Install it with: pip install "demoreel[{extra}]"'
-        ) from error
+        raise missing_extra(extra, purpose, error.name or module) from error
+
+
+def missing_extra(extra: str, purpose: str, library: str = "another package") -> DemoreelError:
+    return DemoreelError(
+        f"{purpose} needs {library}, which cannot be imported. "
+        f"Install the {extra} extra: {_install_command(extra)}"
+    )
+
+
+def _install_command(extra: str) -> str:
+    """Names the extra's libraries: demoreel is in no package index, and its clone may be gone."""
+    from importlib import metadata  # Slow to import, and needed only here.
+
+    try:
+        declared = metadata.requires("demoreel") or []
+    except metadata.PackageNotFoundError:
+        declared = []
+    marker = re.compile(rf"extra == ['\"]{extra}['\"]")
+    libraries = [line.partition(";")[0].strip() for line in declared if marker.search(line)]
+    return shlex.join(["pip", "install", *(libraries or [f".[{extra}]"])])
