@@ -36,7 +36,10 @@ def video_errors(place: Place) -> Iterator[None]:
 
 
 class IndexedClip(VideoClip):
-    """`numbers` gives each step's frame. `missing` makes the error for a step that has none."""
+    """`numbers` gives each step's frame. `missing` makes the error for a step that has none.
+
+    `colours` reads what the source states of these frames.
+    """
 
     def __init__(
         self,
@@ -45,18 +48,25 @@ class IndexedClip(VideoClip):
         place: Place,
         missing: Missing | None = None,
         steps: Array | None = None,
+        colours: Callable[[], Array | None] | None = None,
     ) -> None:
         self.index = index
         self.numbers = numbers
         self._place = place
         self._missing = missing
         self._steps = np.arange(len(numbers)) if steps is None else steps
+        self._colours = colours
 
     def take(self, steps: Sequence[int] | Array) -> IndexedClip:
         at = np.asarray(steps, np.int64)
+        if len(at) == len(self.numbers) and (at == np.arange(len(at))).all():
+            return self
         return IndexedClip(
             self.index, self.numbers[at], self._place, self._missing, self._steps[at]
         )
+
+    def stated_colours(self) -> Array | None:
+        return self._colours() if self._colours else None
 
     def frames(self) -> Iterator[av.VideoFrame]:
         return (picture for picture, _ in self.decoded())

@@ -89,5 +89,9 @@ class VideoClip(ABC):
         """None where a copy would not do, as when the clip does not start at a keyframe."""
         return None
 
+    def stated_colours(self) -> Any:
+        """The source's own summary of exactly these frames, if it has one. It may be wrong."""
+        return None
+
 
 Stored = EncodedImages | VideoClip

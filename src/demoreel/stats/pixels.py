@@ -28,6 +28,13 @@ def colour_histogram(column: Column) -> Array:
     return np.array([np.bincount(channel, minlength=LEVELS) for channel in channels])
 
 
+def sampled_pixels(column: Column) -> int:
+    """How many pixels `colour_histogram` would count."""
+    height, width = column.field.known_shape[:2]
+    rows, columns = _grid(height, width, _COLOUR_SIDE)
+    return len(sampled_steps(len(column))) * len(range(height)[rows]) * len(range(width)[columns])
+
+
 def summarise_colours(histogram: Array) -> Array:
     """On a scale of 0 to 1."""
     return summarise_counts(np.arange(LEVELS) / (LEVELS - 1), histogram.reshape(-1, LEVELS))
@@ -40,10 +47,14 @@ def depth_sample(column: Column) -> Array:
 def _sample(column: Column, side: int) -> Array:
     """Pixels x channels. Taken on a grid, since averaging would shrink the spread."""
     height, width = column.field.known_shape[:2]
-    stride = max(1, round(math.sqrt(height * width) / side))
-    grids = []
+    grid, samples = _grid(height, width, side), []
     for step in sampled_steps(len(column)):
         frame = column[step].reshape(height, width, -1)
-        grid = frame[min(stride // 2, height - 1) :: stride, min(stride // 2, width - 1) :: stride]
-        grids.append(grid.reshape(-1, frame.shape[2]))
-    return np.concatenate(grids)
+        samples.append(frame[grid].reshape(-1, frame.shape[2]))
+    return np.concatenate(samples)
+
+
+def _grid(height: int, width: int, side: int) -> tuple[slice, slice]:
+    stride = max(1, round(math.sqrt(height * width) / side))
+    first_row, first_column = min(stride // 2, height - 1), min(stride // 2, width - 1)
+    return slice(first_row, None, stride), slice(first_column, None, stride)

@@ -9,15 +9,22 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
 from demoreel.contract.options import WriteOptions
 from demoreel.formats.lerobot.layout import Feature
 from demoreel.media.codecs import CODECS, VideoSettings
+from demoreel.media.frames import rgb_pixels
 from demoreel.media.packet_spool import append_packet
 from demoreel.media.video import EpisodeEncoder, check_encoder
-from demoreel.model.column import Column
+from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.stored import CopyablePackets, Packet, VideoClip, VideoStream
+from demoreel.stats.colours import describes, is_possible
+from demoreel.stats.pixels import colour_histogram
 
 _EPISODES_TRIED = 8
 _MOST_EPISODES_OPENED = 1000
@@ -31,6 +38,8 @@ class Camera:
     may_copy: bool
     copied_format: str | None = None
     """The pixel format of the source's video, if the episodes that were tried can be copied."""
+    keeps_colours: bool = False
+    """Whether the source's statistics fitted the frame that was tried."""
 
     def copyable(self, column: Column) -> CopyablePackets | None:
         packets = _packets(column) if self.may_copy else None
@@ -38,23 +47,40 @@ class Camera:
         wanted = (settings.codec, settings.height, settings.width)
         return packets if stream and (stream.codec, stream.height, stream.width) == wanted else None
 
+    def stated_colours(self, column: Column) -> Array | None:
+        return _stated_colours(column) if self.keeps_colours else None
+
 
 def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOptions) -> Camera:
-    codec, copied_format = options.codec, None
+    codec, copied_format, keeps_colours = options.codec, None, False
     may_copy = feature.field.video and options.quality is None
     for column in islice(_sound_columns(dataset, feature), _EPISODES_TRIED * may_copy):
         with suppress(DamagedDataError):
             packets, clip = _packets(column), column.stored()
             fits = packets and packets.stream.codec in ([codec] if codec else CODECS)
             if packets and fits and isinstance(clip, VideoClip):
-                (frame,) = clip.take([0]).frames()
+                (frame,) = clip.take([len(column) // 4 * 2]).frames()
                 codec, copied_format = packets.stream.codec, frame.format.name
+                keeps_colours = _colours_fit(column, frame)
                 break
     height, width, _ = feature.shape
     settings = VideoSettings(codec or "h264", options.quality or "normal", height, width, fps)
     if copied_format is None:
         check_encoder(settings)
-    return Camera(settings, may_copy, copied_format)
+    return Camera(settings, may_copy, copied_format, keeps_colours)
+
+
+def _colours_fit(column: Column, frame: av.VideoFrame) -> bool:
+    if (stated := _stated_colours(column)) is None:
+        return False
+    pixels = rgb_pixels(frame, VideoReformatter())[np.newaxis]
+    return describes(stated, colour_histogram(ArrayColumn(column.field, pixels, column.place)))
+
+
+def _stated_colours(column: Column) -> Array | None:
+    clip = column.stored()
+    stated = clip.stated_colours() if isinstance(clip, VideoClip) else None
+    return stated if stated is not None and is_possible(stated) else None
 
 
 def _sound_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:

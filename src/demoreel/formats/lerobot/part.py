@@ -15,11 +15,12 @@ from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
 from demoreel.formats.lerobot.spools import PACKETS, PIXELS, ROWS, BatchSpool
 from demoreel.formats.lerobot.target import Target
-from demoreel.model.column import Column
+from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
-from demoreel.stats.pixels import colour_histogram, depth_sample, sampled_steps
+from demoreel.stats.colours import Colours
+from demoreel.stats.pixels import colour_histogram, depth_sample, sampled_pixels, sampled_steps
 from demoreel.storage.parquet import as_lists
 
 _STEPS_PER_SAMPLE_OF_A_COPY = 256
@@ -29,7 +30,7 @@ _STEPS_PER_SAMPLE_OF_A_COPY = 256
 def open_part(folder: Path, target: Target) -> Iterator[LeRobotPart]:
     format = RowFormat(target.layout)
     pixel_schema = pa.schema(
-        (f.key, pa.list_(pa.from_numpy_dtype(f.dtype) if f.kind is Kind.DEPTH else pa.int64()))
+        (f.key, pa.list_(pa.from_numpy_dtype(f.dtype) if f.kind is Kind.DEPTH else pa.float64()))
         for f in target.layout.pictures
     )
     with (
@@ -71,17 +72,20 @@ class LeRobotPart:
             self._rows.append(batch)
             advance(table_share * len(batch))
         notes, videos = list(rows.notes), []
+        stated: dict[str, Array] = {}
         for key, camera in self._cameras.items():
             videos.append(
                 self._videos.add(camera, columns[key], lambda n: advance(n * video_share))
             )
-            if videos[-1].stream:
+            if videos[-1].stream and (colours := camera.stated_colours(columns[key])) is not None:
+                stated[key] = colours
+            elif videos[-1].stream:
                 columns[key] = _few_frames(columns[key])
             elif camera.copied_format:
                 text = f"{key} is re-encoded with loss, as it is cut between keyframes or is not"
                 notes.append(Note("note", f"{text} {camera.settings.codec} video"))
         if pictures:
-            samples = [_sample(feature, columns[feature.key]) for feature in pictures]
+            samples = [_sample(f, columns[f.key], stated.get(f.key)) for f in pictures]
             self._pixels.append(pa.record_batch(samples, list(columns)))
 
         detail = {
@@ -102,7 +106,11 @@ def _few_frames(column: Column) -> Column:
     return TakenColumn(column, steps // 2 * 2)
 
 
-def _sample(feature: Feature, column: Column) -> pa.Array:
+def _sample(feature: Feature, column: Column, stated: Array | None) -> pa.Array:
     if feature.kind is Kind.DEPTH:
         return as_lists(depth_sample(column).astype(feature.dtype).reshape(1, -1))
-    return as_lists(colour_histogram(column).reshape(1, -1))
+    if stated is None:
+        colours = Colours.counted(colour_histogram(column))
+    else:
+        colours = Colours.stated(stated, sampled_pixels(column))
+    return as_lists(colours.packed().reshape(1, -1))

@@ -25,14 +25,18 @@ _OWN_FILES = (
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    return open_catalog(Catalog(read_info(path)), options)
+    # Whoever expects damage, as repair does, should not inherit statistics.
+    return open_catalog(Catalog(read_info(path)), options, trusts_statistics=not options.skip_bad)
 
 
-def open_catalog(catalog: Catalog, options: ReadOptions) -> Dataset:
+def open_catalog(
+    catalog: Catalog, options: ReadOptions, trusts_statistics: bool = False
+) -> Dataset:
     info, path, numbers = catalog.info, catalog.info.root, catalog.numbers
     schemas = SchemaReader(catalog)
     schema = schemas.read()
-    source = LeRobotSource(catalog, schema, options.bgr_cameras(schema) or frozenset())
+    bgr = options.bgr_cameras(schema) or frozenset()
+    source = LeRobotSource(catalog, schema, bgr, trusts_statistics)
     splits, split_notes = _splits(info, numbers)
     folders = {template.partition("/")[0] for template in (info.data_path, info.video_path)}
     side_files, side_notes = find_side_files(path, lambda name: name in (*_OWN_FILES, *folders))

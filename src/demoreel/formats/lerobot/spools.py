@@ -15,7 +15,7 @@ from demoreel.formats.lerobot.cameras import SpooledVideo
 ROWS = "rows.arrow"
 """The batches of `rows.py`."""
 PIXELS = "pixels.arrow"
-"""One batch of one row an episode: each picture feature's histogram or depth sample."""
+"""One batch of one row an episode: each picture feature's packed `Colours` or depth sample."""
 PACKETS = "packets.bin"
 
 

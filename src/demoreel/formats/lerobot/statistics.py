@@ -21,7 +21,7 @@ from demoreel.formats.lerobot.spools import (
     with_readers,
 )
 from demoreel.model.column import Array
-from demoreel.stats.pixels import summarise_colours
+from demoreel.stats.colours import Colours, pool
 from demoreel.stats.summary import DIMENSIONS_PER_PASS, IN_MEMORY_VALUES, STATISTICS, summarise
 from demoreel.storage.parquet import flat_values
 
@@ -42,10 +42,10 @@ def summarise_column(
 
 
 def summarise_sample(feature: Feature, sample: Array) -> Array:
-    """Of one episode's entry in the pixel spool, or of a sum of histograms."""
+    """Of one episode's entry in the pixel spool."""
     if feature.kind is Kind.DEPTH:
         return summarise(lambda: [sample.reshape(-1, 1)])
-    return summarise_colours(sample)
+    return Colours.unpacked(sample).summary
 
 
 def as_three_channels(summary: Array) -> Array:
@@ -91,7 +91,7 @@ class FeatureStatistics:
         elif self.feature.kind is Kind.DEPTH:
             summary = summarise(lambda: (sample.reshape(-1, 1) for sample in self._samples()))
         else:
-            summary = summarise_colours(np.asarray(sum(self._samples())))
+            summary = pool(map(Colours.unpacked, self._samples()))
         return Finished([], summary.tolist())
 
     def _samples(self) -> Iterator[Array]:

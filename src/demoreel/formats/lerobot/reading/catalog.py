@@ -25,6 +25,7 @@ from demoreel.storage.source_file import SourceFile
 MAX_LINES_BYTES = 1 << 30
 _DATA = ("data/chunk_index", "data/file_index")
 _VIDEO = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
+_LISTED_IN = "listed in"
 _OWN_KEYS = ("episode_index", "length", "tasks", "dataset_from_index", "dataset_to_index")
 _OWN_PREFIXES = ("data/", "videos/", "stats/", "meta/episodes/")
 
@@ -83,6 +84,10 @@ class Catalog:
     def stated_lengths(self, numbers: Sequence[int]) -> list[int]:
         rows = np.searchsorted(self._tables.ids, np.asarray(numbers, np.int64))
         return list(self._tables.columns["length"][rows].tolist())
+
+    def episode_file(self, number: int) -> Path:
+        """The table that lists the episode."""
+        return self.episode_files[int(self._cells(number, [_LISTED_IN])[0])]
 
     def attrs(self, number: int) -> Mapping[str, Any]:
         """What other tools have added to the episode's row."""
@@ -144,6 +149,7 @@ class Catalog:
             name: np.concatenate([piece.columns[name] for piece in pieces])[order]
             for name in pieces[0].columns
         }
+        columns[_LISTED_IN] = np.repeat(range(len(pieces)), [len(p.ids) for p in pieces])[order]
         with as_damage(self.episode_files[0]):
             if (twice := ids[order][1:][np.diff(ids[order]) == 0]).size:
                 raise ValueError(f"episode {twice[0]} is listed twice")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog
+from demoreel.formats.lerobot.reading.colours import stated_colours
 from demoreel.formats.lerobot.reading.depth import depth_values
 from demoreel.formats.lerobot.reading.features import feature_info
 from demoreel.formats.lerobot.reading.table import EpisodeRows, TaskColumn, locate_rows
 from demoreel.formats.lerobot.reading.videos import Pairing, pair_frames
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.media.video_column import DepthVideoColumn, VideoColumn
-from demoreel.model.column import Column
+from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field, Role
@@ -33,13 +34,18 @@ from demoreel.storage.source_file import SourceFile, is_remote, stamp_files
 _MOST_FILES_OPENED = 500
 """Beyond this many, or remotely, planning only looks whether the files are there."""
 
+_Pairings = Callable[[str], Pairing]
+
 
 class LeRobotSource:
-    def __init__(self, catalog: Catalog, schema: Schema, bgr: frozenset[str]) -> None:
+    def __init__(
+        self, catalog: Catalog, schema: Schema, bgr: frozenset[str], trusts_statistics: bool
+    ) -> None:
         self.catalog = catalog
         self._info = catalog.info
         self._schema = schema
         self._bgr = bgr
+        self._offers_colours = trusts_statistics and self._info.is_v3
         self._videos = [field.name for field in schema.values() if field.video]
         stated = sum(catalog.stated_lengths(catalog.numbers))
         self.lengths_are_sure = stated == self._info.content.get("total_frames")
@@ -49,12 +55,13 @@ class LeRobotSource:
         name = self.catalog.data_name(number)
         rows = EpisodeRows(self.catalog.path(name), number, self._info.is_v3)
         self._check_length(rows.length, rows.place)
+        pairings = cache(partial(self._pairing, rows))
         columns = {
-            field.name: partial(self._column, field, rows)
+            field.name: partial(self._column, field, rows, pairings)
             for field in self._schema.values()
             if not field.optional or field.name in rows
         }
-        attrs, notes = partial(self._attrs, rows, number), partial(self._notes, rows)
+        attrs, notes = partial(self._attrs, rows, number), partial(self._notes, rows, pairings)
         return Episode(rows.length, columns, attrs, Origin(number, name), notes=notes)
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
@@ -133,20 +140,21 @@ class LeRobotSource:
             except DamagedDataError as error:
                 yield error
 
-    def _pairing(self, key: str, rows: EpisodeRows) -> Pairing:
+    def _pairing(self, rows: EpisodeRows, key: str) -> Pairing:
         span, place = self.catalog.video(rows.place.episode or 0, key), rows.place.within(key)
         root, fps = self._info.root, self._info.fps
         return pair_frames(root, span, place, rows.length, fps, lambda: rows.timestamps)
 
-    def _column(self, field: Field, rows: EpisodeRows) -> Column:
+    def _column(self, field: Field, rows: EpisodeRows, pairings: _Pairings) -> Column:
         entry = self._info.features.get(field.name, {})
         swapped = field.name in self._bgr
         if field.video:
-            pairing = self._pairing(field.name, rows)
+            pairing = pairings(field.name)
             if field.role is Role.DEPTH:
                 values, _ = depth_values(feature_info(entry))
-                return DepthVideoColumn(field, pairing.clip, pairing.place, values)
-            column = VideoColumn(field, pairing.clip, pairing.place)
+                return DepthVideoColumn(field, pairing.clip(), pairing.place, values)
+            colours = partial(self._colours, rows.place.episode or 0, field.name)
+            column = VideoColumn(field, pairing.clip(colours), pairing.place)
             return SwappedColumn(column) if swapped else column
         if field.encoded:
             place = rows.place.within(field.name)
@@ -158,6 +166,11 @@ class LeRobotSource:
             return TaskColumn(field, numbers, lambda: self.catalog.tasks)
         return rows.column(field)
 
+    def _colours(self, number: int, key: str) -> Array | None:
+        if not self._offers_colours:
+            return None
+        return stated_colours(self.catalog.episode_file(number), number, key)
+
     def _has_own_clock(self, rows: EpisodeRows) -> bool:
         return "timestamp" not in self._schema and not is_regular(rows.timestamps, self._info.fps)
 
@@ -165,7 +178,7 @@ class LeRobotSource:
         clock = {"timestamp": rows.timestamps} if self._has_own_clock(rows) else {}
         return {**self.catalog.attrs(number), **clock}
 
-    def _notes(self, rows: EpisodeRows) -> Iterator[Note]:
+    def _notes(self, rows: EpisodeRows, pairings: _Pairings) -> Iterator[Note]:
         yield from rows.notes
         if self._has_own_clock(rows):
             yield Note("warning", "timestamp is not frame_index / fps; it is kept as an attribute")
@@ -174,4 +187,4 @@ class LeRobotSource:
                 yield Note("warning", f"{name} is left out: {paths.INFO} does not describe it")
         for key in self._videos:
             with suppress(DamagedDataError):
-                yield from self._pairing(key, rows).notes
+                yield from pairings(key).notes

@@ -28,9 +28,10 @@ class Pairing:
     available: int
     place: Place
 
-    @property
-    def clip(self) -> IndexedClip:
-        return IndexedClip(self.index, self.frames, self.place, self._missing)
+    def clip(self, colours: Callable[[], Array | None] | None = None) -> IndexedClip:
+        """`colours` is stated of all of the episode's frames, so it holds only if all are used."""
+        colours = colours if self.available == len(self.frames) else None
+        return IndexedClip(self.index, self.frames, self.place, self._missing, colours=colours)
 
     @property
     def damage(self) -> DamagedDataError | None:

@@ -1,0 +1,83 @@
+"""An episode's colour statistics, in a form that pools over episodes. All on a scale of 0 to 1."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.stats.pixels import LEVELS, summarise_colours
+from demoreel.stats.summary import QUANTILES, STATISTICS
+
+_MIN, _MAX, _MEAN, _STD = map(STATISTICS.index, ("min", "max", "mean", "std"))
+_RISING = [_MIN, *map(STATISTICS.index, QUANTILES), _MAX]
+_SHARES_BELOW = np.array([0, *QUANTILES.values(), 1])
+_UPPER_EDGES = (np.arange(LEVELS) + 0.5) / (LEVELS - 1)
+_ROUNDING = 1 / (LEVELS - 1)
+_FRAME_TOLERANCE = 0.08
+
+
+@dataclass(frozen=True)
+class Colours:
+    summary: Array
+    """Statistics x channels."""
+    histogram: Array
+    """Channels x levels."""
+
+    @classmethod
+    def counted(cls, histogram: Array) -> Colours:
+        return cls(summarise_colours(histogram), histogram)
+
+    @classmethod
+    def stated(cls, summary: Array, pixels: int) -> Colours:
+        """The histogram spreads `pixels` evenly between the stated quantiles."""
+        points = np.maximum.accumulate(summary[_RISING]).T
+        below = np.array([np.interp(_UPPER_EDGES, known, _SHARES_BELOW) for known in points])
+        return cls(summary, np.diff(np.rint(below * pixels), prepend=0))
+
+    @classmethod
+    def unpacked(cls, values: Array) -> Colours:
+        rows = values.reshape(len(STATISTICS) + LEVELS, -1)
+        return cls(rows[: len(STATISTICS)], rows[len(STATISTICS) :].T)
+
+    def packed(self) -> Array:
+        return np.vstack([self.summary, self.histogram.T]).ravel()
+
+
+def is_possible(summary: Array) -> bool:
+    """Whether any pixels could have these statistics, give or take a level."""
+    points, mean, std = summary[_RISING], summary[_MEAN], summary[_STD]
+    # Cantelli's inequality bounds how far from the mean a quantile can lie.
+    shares = _SHARES_BELOW[1:-1, np.newaxis]
+    gaps = points[1:-1] - mean
+    least_std = np.maximum(gaps * np.sqrt(1 / shares - 1), -gaps / np.sqrt(1 / shares - 1))
+    rising = np.diff(points, axis=0, prepend=0, append=1) >= -_ROUNDING
+    most_variance = (points[-1] - mean) * (mean - points[0])
+    spread = (least_std <= std + _ROUNDING) & (std**2 <= most_variance + _ROUNDING**2)
+    return bool(rising.all() and spread.all())
+
+
+def describes(summary: Array, histogram: Array) -> bool:
+    """Whether one frame's histogram is close to its episode's stated mean and spread."""
+    gaps = (summarise_colours(histogram) - summary)[[_MEAN, _STD]]
+    return bool((np.abs(gaps) <= _FRAME_TOLERANCE).all())
+
+
+def pool(episodes: Iterable[Colours]) -> Array:
+    """Extremes and moments come from the summaries, and quantiles from the histograms."""
+    histogram, sums, squares = np.zeros(1), np.zeros(1), np.zeros(1)
+    least, most = np.full(1, np.inf), np.full(1, -np.inf)
+    for episode in episodes:
+        summary, weight = episode.summary, episode.histogram.sum(axis=1)
+        histogram = histogram + episode.histogram
+        sums = sums + weight * summary[_MEAN]
+        squares = squares + weight * (summary[_MEAN] ** 2 + summary[_STD] ** 2)
+        least, most = np.minimum(least, summary[_MIN]), np.maximum(most, summary[_MAX])
+    pooled, total = summarise_colours(histogram), histogram.sum(axis=1)
+    pooled[_MEAN] = sums / total
+    pooled[_STD] = np.sqrt(np.maximum(squares / total - pooled[_MEAN] ** 2, 0))
+    pooled[_RISING] = pooled[_RISING].clip(least, most)
+    pooled[_MIN], pooled[_MAX] = least, most
+    return pooled
