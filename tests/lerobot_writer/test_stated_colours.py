@@ -59,8 +59,9 @@ def test_each_episode_keeps_its_statistics_and_the_dataset_pools_them(tmp_path, 
     # Both episodes are short enough to weigh as three frames, so each counts for half.
     pixels = np.concatenate([np.tile(pixels_of(3), (2, 1)), np.tile(pixels_of(1), (3, 1))])
     for name, wanted in statistics_of(pixels).items():
-        tolerance = 0.1 if name in QUANTILES else 1e-9
-        np.testing.assert_allclose(np.ravel(output.stats[TOP][name]), wanted, atol=tolerance)
+        # A quantile is only known to lie between those of the episodes.
+        gap = abs(stated[1][name] - stated[3][name]) if name in QUANTILES else 0
+        assert (abs(np.ravel(output.stats[TOP][name]) - wanted) <= gap + 1e-9).all(), name
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,8 @@ def index(path):
     """VideoError is this layer's own, and every caller turns it into a DemoreelError."""
     try:
         found = index_video(SourceFile.find(path))
-        found.starting_packets(found.frame_of)
+        for frame in range(len(found)):
+            found.starting_packet(frame)
     except VideoError as error:
         raise demoreel.DemoreelError(str(error)) from error
 

@@ -14,7 +14,7 @@ from av.video.reformatter import VideoReformatter
 from demoreel.media.frames import rgb_pixels
 from demoreel.media.mp4 import VideoError
 from demoreel.media.swapped_yuv import plane_rows
-from demoreel.media.video_decoding import borrowed_decoder
+from demoreel.media.video_decoding import POOL
 from demoreel.media.video_index import VideoFile, VideoIndex, index_video
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
@@ -69,25 +69,30 @@ class IndexedClip(VideoClip):
         return self._colours() if self._colours else None
 
     def frames(self) -> Iterator[av.VideoFrame]:
-        return (picture for picture, _ in self.decoded())
+        return (picture for picture, _ in self.decoded(range(len(self.numbers))))
 
-    def decoded(self) -> Iterator[tuple[av.VideoFrame, VideoReformatter]]:
-        """Each step's frame, with a scaler that is the caller's until the last has been taken."""
-        if not len(self.numbers):
+    def decoded(self, steps: Sequence[int]) -> Iterator[tuple[av.VideoFrame, VideoReformatter]]:
+        """Each step's frame, with a scaler that is the caller's until the last has been taken.
+
+        The loader asks for a step or two at a time, where NumPy would cost more than lists do.
+        """
+        frames = list(map(self.numbers.item, steps))
+        if not frames:
             return
-        self._require_all()
-        frames, position, previous = self.numbers.tolist(), 0, MISSING
+        if MISSING in frames:
+            self.take(steps)._require_all()
+        index, position, previous = self.index, 0, MISSING
         try:
-            starts = self.index.starting_packets(self.numbers).tolist()
-            with borrowed_decoder(self.index, frames[0], starts[0]) as decoder:
-                for position, frame in enumerate(frames):
-                    if frame != previous:
-                        picture = decoder.decode(self.index, frame, starts[position])
-                    previous = frame
-                    yield picture, decoder.scaler
+            decoder = POOL.take(index, frames[0])
+            for position, frame in enumerate(frames):  # noqa: B007  (the error names it)
+                if frame != previous:
+                    picture = decoder.decode(index, frame)
+                previous = frame
+                yield picture, decoder.scaler
         except VideoError as error:
-            place = self._place.at(int(self._steps[position]))
+            place = self._place.at(int(self._steps[steps[position]]))
             raise DamagedDataError(place, str(error)) from error
+        POOL.give_back(decoder)
 
     def packets(self) -> CopyablePackets | None:
         self._require_all()
@@ -135,15 +140,12 @@ class VideoColumn(Column):
 
     def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
         wanted = self._positions(steps)
-        shape = (*wanted.shape, *self.field.known_shape)
-        if out is None:
-            out = np.empty(shape, self.field.dtype)
-        elif out.shape != shape:
-            raise ValueError(f"{self.field.name} needs a buffer of shape {shape}, not {out.shape}")
-        order = np.argsort(wanted.ravel(), kind="stable")
+        out = self._buffer(wanted, out)
+        listed = wanted.ravel().tolist()
+        order = sorted(range(len(listed)), key=listed.__getitem__)
         slots = list(np.ndindex(wanted.shape)) if wanted.ndim != 1 else range(len(wanted))
-        decoded = self._clip.take(wanted.ravel()[order]).decoded()
-        for position, (picture, scaler) in zip(order.tolist(), decoded, strict=True):
+        decoded = self._clip.decoded(sorted(listed))
+        for position, (picture, scaler) in zip(order, decoded, strict=True):
             out[slots[position]] = self.pixels(picture, scaler)
         return out
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import cast
 
 import av
@@ -44,8 +42,8 @@ class Decoder:
         """Whether another reader would cost this one's last reader a long way back."""
         return self._since_keyframe > _CHEAP_RESTART_PACKETS
 
-    def decode(self, index: VideoIndex, frame: int, start: int) -> av.VideoFrame:
-        """`start` is the packet of the frame's keyframe."""
+    def decode(self, index: VideoIndex, frame: int) -> av.VideoFrame:
+        start = index.starting_packet(frame)
         try:
             if not self.can_continue(index, frame, start):
                 self._restart(index, start)
@@ -73,7 +71,7 @@ class Decoder:
             # A packet that owns its bytes has the padding that decoders read past the end.
             packet = av.Packet(len(data))
             packet.update(data)
-            packet.pts = int(index.frame_of[self._next_packet])
+            packet.pts = index.frame_of.item(self._next_packet)
             self._next_packet += 1
         elif self._drained:
             raise VideoError("the frame cannot be decoded (the decoder gives nothing for it)")
@@ -114,7 +112,9 @@ class _Pool:
     def _new_lock(self) -> None:
         self._lock = threading.Lock()
 
-    def take(self, index: VideoIndex, frame: int, start: int) -> Decoder:
+    def take(self, index: VideoIndex, frame: int) -> Decoder:
+        """The one best placed for that frame. Give it back unless it has failed."""
+        start = index.starting_packet(frame)
         with self._lock:
             fitting = [decoder for decoder in self._idle if decoder.stream == index.stream]
             found = [decoder for decoder in fitting if decoder.can_continue(index, frame, start)]
@@ -131,12 +131,4 @@ class _Pool:
             del self._idle[:-MAX_IDLE_DECODERS]
 
 
-_POOL = _Pool()
-
-
-@contextmanager
-def borrowed_decoder(index: VideoIndex, frame: int, start: int) -> Iterator[Decoder]:
-    """The one best placed for that frame. After an error it is not used again."""
-    decoder = _POOL.take(index, frame, start)
-    yield decoder
-    _POOL.give_back(decoder)
+POOL = _Pool()

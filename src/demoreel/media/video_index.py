@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -55,12 +56,13 @@ class VideoIndex(ABC):
     def first_shown(self) -> int:
         return int(np.searchsorted(self.seconds, -1e-6))
 
-    def starting_packets(self, frames: Array) -> Array:
-        """Where decoding must start for each frame."""
-        keys = np.searchsorted(self._keys, frames, side="right") - 1
-        if len(keys) and keys.min() < 0:
+    def starting_packet(self, frame: int) -> int:
+        """Where decoding must start for the frame."""
+        keys = self._keys.data
+        earlier = bisect_right(keys, frame)
+        if not earlier:
             raise VideoError("the video has no keyframe before this frame")
-        return np.asarray(self.packet_of[self._keys[keys]])
+        return self.packet_of.data[keys[earlier - 1]]
 
     def copyable(self, frames: Array) -> CopyablePackets | None:
         """If these frames are consecutive, and a closed run of packets from a keyframe on."""
@@ -97,7 +99,7 @@ class _FileIndex(VideoIndex):
         self._sizes = samples.sizes.astype(np.uint32)
 
     def read_packet(self, packet: int) -> bytes:
-        return self._file.read(int(self._offsets[packet]), int(self._sizes[packet]))
+        return self._file.read(self._offsets.item(packet), self._sizes.item(packet))
 
     def template(self) -> bytes:
         return _template(self._file)

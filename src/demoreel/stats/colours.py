@@ -67,17 +67,16 @@ def describes(summary: Array, histogram: Array) -> bool:
 
 def pool(episodes: Iterable[Colours]) -> Array:
     """Extremes and moments come from the summaries, and quantiles from the histograms."""
-    histogram, sums, squares = np.zeros(1), np.zeros(1), np.zeros(1)
+    histogram, mean, variance = np.zeros(1), np.zeros(1), np.zeros(1)
     least, most = np.full(1, np.inf), np.full(1, -np.inf)
     for episode in episodes:
-        summary, weight = episode.summary, episode.histogram.sum(axis=1)
-        histogram = histogram + episode.histogram
-        sums = sums + weight * summary[_MEAN]
-        squares = squares + weight * (summary[_MEAN] ** 2 + summary[_STD] ** 2)
-        least, most = np.minimum(least, summary[_MIN]), np.maximum(most, summary[_MAX])
-    pooled, total = summarise_colours(histogram), histogram.sum(axis=1)
-    pooled[_MEAN] = sums / total
-    pooled[_STD] = np.sqrt(np.maximum(squares / total - pooled[_MEAN] ** 2, 0))
-    pooled[_RISING] = pooled[_RISING].clip(least, most)
-    pooled[_MIN], pooled[_MAX] = least, most
+        summary, histogram = episode.summary, histogram + episode.histogram
+        share, gap = episode.histogram.sum() / histogram.sum(), summary[_MEAN] - mean
+        mean = mean + share * gap
+        variance = (1 - share) * (variance + share * gap**2) + share * summary[_STD] ** 2
+        least, most = np.minimum(least, summary), np.maximum(most, summary)
+    pooled = summarise_colours(histogram)
+    pooled[_MEAN], pooled[_STD] = mean, np.sqrt(variance)
+    pooled[_RISING] = pooled.clip(least, most)[_RISING]
+    pooled[_MIN], pooled[_MAX] = least[_MIN], most[_MAX]
     return pooled
