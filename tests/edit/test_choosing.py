@@ -185,3 +185,22 @@ def test_bad_marks_are_refused(tmp_path, text, message):
     (tmp_path / "marks.json").write_text(text)
     with pytest.raises(UsageError, match=message):
         edit.apply_marks(numbered(), tmp_path / "marks.json")
+
+
+def test_a_wrong_number_is_refused_after_an_earlier_choice_too():
+    chosen = edit.delete(numbered(), [1])
+    assert len(edit.delete(chosen, [1, 2])) == 2
+    for attempt in (
+        lambda: edit.delete(chosen, [4]),
+        lambda: edit.set_tasks(chosen[:2], {4: "wipe"}),
+        lambda: edit.apply_marks(
+            edit.apply_marks(chosen, {"keep": {0: [(0, 1), (1, 2)]}}), {"drop": [4]}
+        ),
+    ):
+        with pytest.raises(UsageError, match="no episode 4"):
+            attempt()
+
+
+def test_a_mask_is_not_taken_for_the_numbers_0_and_1():
+    with pytest.raises(UsageError, match="not by a mask"):
+        edit.select(numbered(), episodes=[False, False, True, True])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import demoreel
 from demoreel import DemoreelError, Role, UsageError, edit
 from demoreel.model.schema import Schema
 from support.memory import in_memory, numbered
@@ -166,3 +167,17 @@ def test_other_tools_statistics_are_set_aside_once_the_data_differs(groot):
     assert edit.select(groot, episodes="0-3").side_files == groot.side_files
     for data in (edit.trim(groot, 1), edit.delete(groot, [0])):
         assert set(data.side_files) == {"meta/modality.json", "before_edit/meta/norm_stats.json"}
+
+
+def test_whole_numbers_that_outgrow_the_first_dtype_are_refused():
+    def counts(episode):
+        return np.full(episode.length, 300) if episode.origin.episode else np.zeros(5, np.int8)
+
+    with pytest.raises(DemoreelError, match="past int8"):
+        edit.compute(numbered(), "count", counts)[1]["count"]
+
+
+def test_computing_a_field_names_the_twin_that_it_leaves_behind(tmp_path, convert):
+    convert(in_memory([{"action": np.full((2, 3), 0.1), "task": ["wipe"] * 2}]))
+    doubled = edit.compute(demoreel.open(tmp_path / "out"), "action", np.negative, inputs="action")
+    assert "extra.action still holds the earlier values" in notes_of(doubled, "warning")

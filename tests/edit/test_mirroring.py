@@ -284,3 +284,22 @@ def test_bad_specs_are_refused_by_name(tmp_path, text, message):
     data = in_memory([{"action": np.ones((1, 3)), "count": np.ones(1, np.uint8)}])
     with pytest.raises(UsageError, match=rf"robot\.toml.*{message}"):
         edit.mirror(data, spec_file(tmp_path, text))
+
+
+def test_words_that_the_mirror_makes_untrue_get_a_warning(tmp_path):
+    text = "turn the Leftmost knob clockwise with the left arm"
+    data = in_memory([{"task": [text], "action": np.zeros((1, 1))}])
+    spec = spec_file(tmp_path, 'keep = "action"\nwords = [["clockwise", "counter-clockwise"]]')
+    (note,) = edit.mirror(data, spec)[0].notes
+    assert 'still says "leftmost"' in note.text
+    assert not edit.mirror(data, spec, keep_instructions=True)[0].notes
+
+
+@pytest.mark.parametrize("named", ["action", "extra.action"])
+def test_a_rule_serves_a_field_and_its_exact_twin(tmp_path, convert, named):
+    convert(in_memory([{"action": [[0.1, 0.2]], "task": ["wipe"]}]))
+    data = demoreel.open(tmp_path / "out")
+    (episode,) = edit.mirror(data, spec_file(tmp_path, f"fields.{named}.signs = [1, -1]"))
+    assert episode["extra.action"][0].tolist() == [0.1, -0.2]
+    assert episode["action"][0].tolist() == np.float32([0.1, -0.2]).tolist()
+    assert edit.mirror(data, "aloha", keep=named)[0]["extra.action"][0].tolist() == [0.1, 0.2]

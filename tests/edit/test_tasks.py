@@ -1,6 +1,9 @@
+import h5py
 import pytest
 
+import demoreel
 from demoreel import UsageError, edit
+from support import hdf5_files
 from support.memory import in_memory, numbered
 from support.outputs import notes_of
 
@@ -110,3 +113,27 @@ def test_a_dataset_without_instructions_gets_the_field(convert):
     partly = edit.set_tasks(bare, {1: "fold"})
     assert tasks(partly) == ["", "fold"]
     assert "episodes 0 is not listed" in notes_of(partly, "warning")
+
+
+def test_attributes_that_repeat_the_instruction_under_other_names_follow_it(tmp_path):
+    folder = hdf5_files.write_aloha(tmp_path / "aloha", (2,))
+    with h5py.File(folder / "episode_0.hdf5", "a") as file:
+        file.attrs["instruction"] = "use the left arm"
+        file.attrs["instructions"] = ["use the left arm", "left, please"]
+        file.attrs["task_folder"] = "left_cups"
+    data = demoreel.open(folder)
+    edits = {"mirrored": edit.mirror(data), "set": edit.set_task(data, "wipe")}
+    expected = {"mirrored": ["use the right arm", "right, please"], "set": ["wipe", "wipe"]}
+    for name, edited in edits.items():
+        demoreel.write(edited, tmp_path / name, format="aloha", workers=1)
+        with h5py.File(next((tmp_path / name).glob("*.hdf5"))) as file:
+            assert file.attrs["instruction"] == expected[name][0]
+            assert list(file.attrs["instructions"].astype(str)) == expected[name]
+            assert file.attrs["task_folder"] == "left_cups"
+
+
+def test_blank_cells_of_a_data_frame_change_nothing():
+    listed = {0: None, 1: "pick, then plié", 2: float("nan"), 3: "wipe"}
+    assert tasks(edit.set_tasks(numbered(), listed)) == WANTED
+    with pytest.raises(UsageError, match="5 is not an instruction"):
+        edit.set_tasks(numbered(), {1: 5})

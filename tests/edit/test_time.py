@@ -137,3 +137,20 @@ def test_damage_goes_with_the_field_or_the_steps_that_hold_it():
     assert damaged(edit.trim(edit.merge([numbered(), data]), 0, 5)) == [1]
     assert damaged(edit.drop(edit.flip_vertical(data), "top")) == [3]
     assert damaged(edit.drop(edit.rename(data, {"wrist": "hand"}), "hand")) == [1]
+
+
+def test_a_base_that_drives_while_the_arms_rest_is_not_idle():
+    base = np.zeros((60, 2))
+    base[5:12, 0] = 0.3
+    data = in_memory([resting() | {"action/base": base}])
+    assert data.schema.vectors[demoreel.Role.ACTION].parts == ("action",)
+    assert span(edit.trim_idle(data)[0]) == (4, 51)
+
+
+def test_a_known_delta_is_summed_beside_those_that_are_named():
+    ones = np.ones((4, 1))
+    data = in_memory([{"action/arm": ones * 3, "action/base": ones, "observation/state": ones}])
+    data = edit.to_delta(data, "arm", state="state")
+    (episode,) = edit.resample(data, 5, delta="base")
+    assert episode["action/arm"][:].tolist() == [[4], [4]]
+    assert episode["action/base"][:].tolist() == [[2], [2]]

@@ -20,7 +20,7 @@ class Kind(NamedTuple):
 
 
 _MEND = "`demoreel repair` writes a copy without this fault."
-_DROP = "Restore the file from a good copy. `demoreel repair` leaves the episode out."
+_DROP = "Restore the file from a good copy. `demoreel repair` leaves out what is damaged."
 _LOOK = "Look at it with `demoreel view --check`, and leave it out with --delete if it is bad."
 _STOPS = "Training stops when it reaches this."
 _WRONG_FRAMES = "Actions are paired with the wrong frames, with no error."
@@ -40,7 +40,9 @@ def _doubt(effect: str, remedy: str = _LOOK) -> Kind:
 
 
 KINDS: dict[str, Kind] = {
-    "unreadable-dataset": Kind("error", "mends", "No loader opens it.", "See the message."),
+    "unreadable-dataset": Kind(
+        "error", "mends", "demoreel cannot read it, so nothing was checked.", "See the message."
+    ),
     "unfinished-recording": Kind(
         "error",
         "mends",

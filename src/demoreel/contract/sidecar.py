@@ -17,6 +17,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement, Provenance
+from demoreel.model.related import related_groups
 from demoreel.model.wording import number_ranges
 from demoreel.storage.durable import write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
@@ -88,7 +89,17 @@ def write_sidecar(
         "notes": [asdict(note) for note in notes],
         "skipped": [asdict(episode) for episode in skipped],
     }
+    if related := _related(dataset, skipped):
+        content["related"] = related
     write_readable_json(root / SIDECAR_FILE, content)
+
+
+def _related(dataset: Dataset, skipped: Sequence[SkippedEpisode]) -> list[str]:
+    absent = {episode.episode for episode in skipped}
+    written = (position for position, n in enumerate(dataset.numbers) if n not in absent)
+    numbers = {position: number for number, position in enumerate(written)}
+    groups = related_groups(dataset, numbers)
+    return [number_ranges(map(numbers.__getitem__, group)) for group in groups if group[1:]]
 
 
 def _describe_earlier(earlier: Provenance) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -145,7 +145,7 @@ def _described(target: Field, known: Field) -> Field:
 def _members(text: str, count: int) -> Sequence[int]:
     runs = [[int(end) for end in run.split("-")] for run in text.split(",")]
     if not all(0 <= run[0] <= run[-1] < count for run in runs):
-        raise ValueError("a split names an episode that is not there")
+        raise ValueError("it names an episode that is not there")
     ranges = [range(run[0], run[-1] + 1) for run in runs]
     return ranges[0] if len(ranges) == 1 else tuple(sorted(set().union(*ranges)))
 
@@ -164,8 +164,7 @@ class _SidecarSource(WrappedSource):
 
     def episode(self, number: int) -> Episode:
         episode = self.inner.episode(number)
-        index = self.rows.index(number) if isinstance(self.rows, range) else self.rows[number]
-        row = _Row(self.sidecar, index, number)
+        row = _Row(self.sidecar, self._index(number), number)
         columns = episode.openers
         for name in self.relabelled.intersection(columns):
             columns[name] = partial(_relabelled, self.schema[name], columns[name])
@@ -177,6 +176,17 @@ class _SidecarSource(WrappedSource):
             final=lambda: self._final(row.decoded("final", "final_types")),
             origin=replace(episode.origin, mirrored=bool(row["mirrored"])),
         )
+
+    def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
+        # A copy, so that the content is not pickled along with this source.
+        related = replace(self.sidecar).content.get("related", ())
+        with malformed_as_damage(Place(self.sidecar.root / SIDECAR_FILE)):
+            groups = [_members(text, len(self.rows)) for text in related]
+        firsts = {index: group[0] for group in groups for index in group}
+        return [firsts.get(index, index) for index in map(self._index, numbers)]
+
+    def _index(self, number: int) -> int:
+        return self.rows.index(number) if isinstance(self.rows, range) else self.rows[number]
 
     def _add_side_columns(
         self, columns: dict[str, Callable[[], Column]], kept: list[str], row: _Row, length: int

@@ -11,6 +11,7 @@ from demoreel.model.field import Field
 from demoreel.model.schema import Schema
 
 NAMES = ("aloha", "mobile-aloha", "mobile_aloha")
+COVERS = " It takes 14 joint values, left arm first, under ALOHA's or LeRobot's names."
 
 # Waist, shoulder, elbow, forearm roll, wrist angle, wrist rotate, gripper.
 _ARM_SIGNS = (-1, 1, 1, -1, 1, -1, 1)

@@ -15,11 +15,9 @@ import numpy as np
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import (
-    Names,
-    listed,
-)
+from demoreel.edit.naming import Names, listed
 from demoreel.edit.side_files import follow_values, forget_layout
+from demoreel.edit.twins import stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -76,9 +74,8 @@ def compute(
         schema=Schema(result.schema.values(), vectors),
     )
     title = getattr(function, "__name__", type(function).__name__)
-    return recorded(
-        result, {"edit": "compute", "fields": [name], "function": title, "inputs": used}
-    )
+    edit = {"edit": "compute", "fields": [name], "function": title, "inputs": used}
+    return recorded(result, edit, stale_copy_notes(dataset, name))
 
 
 def _described(schema: Schema, name: str, sample: Array, role: Role | str | None) -> Field:
@@ -107,7 +104,13 @@ def _check_rows(field: Field, values: Any, count: int) -> Array:
             f"The function for {field.name} returned {shape_text(rows.shape)} {rows.dtype}, where "
             f"{shape_text(wanted)} {field.dtype_name} is needed. Return a row for each step."
         )
-    return rows.astype(field.dtype)
+    cast = rows.astype(field.dtype)
+    if field.dtype.kind in "iu" and not np.array_equal(cast, rows):
+        raise DemoreelError(
+            f"The function for {field.name} returned values past {field.dtype_name}, which it "
+            "returned first. Return one dtype for all episodes."
+        )
+    return cast
 
 
 def _checked(field: Field, function: Callable[..., Any], *blocks: Array) -> Array:

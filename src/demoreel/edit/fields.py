@@ -30,7 +30,12 @@ def drop(dataset: Dataset, fields: Names) -> Dataset:
     if not names or len(names) == len(dataset.schema):
         raise UsageError("--drop needs at least one field, and must leave at least one.")
     notes = [
-        Note("warning", f"the {role} no longer includes {', '.join(lost)}")
+        Note(
+            "warning",
+            f"the {role} no longer includes {', '.join(lost)}"
+            if len(lost) < len(vector.parts)
+            else f"the dataset no longer has its {role}",
+        )
         for role, vector in dataset.schema.vectors.items()
         if (lost := [part for part in vector.parts if part in names])
     ]

@@ -10,7 +10,14 @@ import numpy as np
 
 from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, by_field, find_dimensions, vector_parts
+from demoreel.edit.naming import (
+    Names,
+    action_names,
+    by_field,
+    find_dimensions,
+    holds_numbers,
+    vector_parts,
+)
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -38,10 +45,11 @@ def trim_idle(
     if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError(f"--idle-threshold cannot be {threshold:g}. Give 0 or more.")
     if fields is None:
-        parts = [
-            *vector_parts(dataset.schema, Role.STATE),
-            *vector_parts(dataset.schema, Role.ACTION),
-        ]
+        # Every action: a mobile base may drive while the arms rest.
+        actions = filter(
+            holds_numbers, map(dataset.schema.__getitem__, action_names(dataset.schema))
+        )
+        parts = [*vector_parts(dataset.schema, Role.STATE), *actions]
         if not parts:
             raise UsageError(
                 f"--trim-idle watches the state and the action, and {dataset.path} declares "

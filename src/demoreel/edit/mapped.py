@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,6 +55,7 @@ def repeat_episodes(dataset: Dataset, positions: Sequence[int]) -> Dataset:
         dataset,
         source=_RepeatedSource(dataset.source, originals),
         numbers=tuple(numbers),
+        opened=dataset.opened or dataset.numbers,
         splits={name: members for name, members in splits.items() if members},
     )
 
@@ -77,6 +78,9 @@ class _RepeatedSource(WrappedSource):
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         return self.inner.fingerprint(self._inner_numbers(numbers))
+
+    def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
+        return super().recordings(self._inner_numbers(numbers))
 
     def source_number(self, number: int) -> int:
         return super().source_number(self.originals.get(number, number))

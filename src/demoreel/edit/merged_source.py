@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from demoreel.model.dataset import EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
+from demoreel.model.related import recordings
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Member:
     label: str
     folder: str
     """Its own folder, relative to the shared one."""
+    identity: str
+    """The same for members that were opened from the same files."""
 
 
 @dataclass(frozen=True)
@@ -41,36 +44,41 @@ class MergedSource:
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
         sizes: dict[int, int] = {}
-        for source, outer, inner in self._by_member(numbers):
-            sizes.update(zip(outer, source.stored_bytes(inner), strict=True))
+        for member, outer, inner in self._by_member(numbers):
+            sizes.update(zip(outer, member.source.stored_bytes(inner), strict=True))
         return [sizes[number] for number in numbers]
 
     def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
         lengths: dict[int, int] = {}
-        for source, outer, inner in self._by_member(numbers):
-            counted = source.lengths(inner, most_bytes * len(outer) // len(numbers))
+        for member, outer, inner in self._by_member(numbers):
+            counted = member.source.lengths(inner, most_bytes * len(outer) // len(numbers))
             if counted is None:
                 return None
             lengths.update(zip(outer, counted, strict=True))
         return [lengths[number] for number in numbers]
 
+    def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
+        keys: dict[int, Hashable] = {}
+        for member, outer, inner in self._by_member(numbers):
+            own = ((member.identity, key) for key in recordings(member.source, inner))
+            keys.update(zip(outer, own, strict=True))
+        return [keys[number] for number in numbers]
+
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         members = self._by_member(numbers)
-        return [damage for source, _, inner in members for damage in source.find_damage(inner)]
+        return [damage for each, _, inner in members for damage in each.source.find_damage(inner)]
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         members = self._by_member(numbers)
-        prints = [(inner, source.fingerprint(inner)) for source, _, inner in members]
+        prints = [(inner, member.source.fingerprint(inner)) for member, _, inner in members]
         return hashlib.sha256(repr(prints).encode()).hexdigest()
 
-    def _by_member(
-        self, numbers: Sequence[int]
-    ) -> Iterator[tuple[EpisodeSource, list[int], list[int]]]:
-        """Each source that is needed, with the numbers here and the numbers there."""
+    def _by_member(self, numbers: Sequence[int]) -> Iterator[tuple[Member, list[int], list[int]]]:
+        """Each member that is needed, with the numbers here and the numbers there."""
         groups: dict[int, list[int]] = {}
         for number in numbers:
             groups.setdefault(bisect_right(self.starts, number) - 1, []).append(number)
         for index, outer in groups.items():
             member = self.members[index]
             inner = [member.numbers[number - self.starts[index]] for number in outer]
-            yield member.source, outer, inner
+            yield member, outer, inner

@@ -50,6 +50,7 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
             dataset.numbers,
             label,
             _relative(dataset.folder, folder),
+            repr(dataset.inputs or dataset.path),
         )
         for label, dataset in sources.items()
     ]

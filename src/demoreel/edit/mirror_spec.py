@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +39,25 @@ class MirrorSpec:
     kept: frozenset[str] = frozenset()
     words: tuple[tuple[str, str], ...] = ()
     """Pairs besides left and right."""
+
+    def with_twins(self, twins: Mapping[str, str], schema: Schema) -> MirrorSpec:
+        """What is said of a field holds for its exact twin too, and the other way round."""
+        pairs = [
+            (a, b) for a, b in twins.items() if a in schema and schema[a].size == schema[b].size
+        ]
+        other = dict(pairs) | {b: a for a, b in pairs}
+        partners = {other[a]: other[b] for a, b in self.partners.items() if {a, b} <= other.keys()}
+        values = {
+            other[name]: rule
+            for name, rule in self.values.items()
+            if name in other and (name not in self.partners or other[name] in partners)
+        }
+        return replace(
+            self,
+            partners={**partners, **self.partners},
+            values={**values, **self.values},
+            kept=self.kept.union(other[name] for name in self.kept if name in other),
+        )
 
 
 def read_spec(path: UserPath, schema: Schema) -> MirrorSpec:

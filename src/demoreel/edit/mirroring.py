@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,15 +18,17 @@ from demoreel.edit.mapped import recorded, repeat_episodes
 from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, read_spec
 from demoreel.edit.naming import Names, is_picture, listed
 from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
+from demoreel.edit.repeated_texts import change_texts, restated, texts_of
 from demoreel.edit.side_files import follow_values
 from demoreel.edit.sides import WordSwap, other_side
-from demoreel.edit.tasks import change_texts, language_fields
+from demoreel.edit.tasks import language_fields
+from demoreel.edit.twins import exact_twins
 from demoreel.media.pixels import Flip
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Field, Role
+from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 from demoreel.model.views import RelabelledColumn
@@ -55,6 +58,8 @@ def mirror(
     schema = dataset.schema
     found, notes = _find_spec(dataset, spec)
     kept = found.kept | {name for item in listed(keep) for name in matching(schema, item)}
+    found = replace(found, kept=kept).with_twins(exact_twins(dataset), schema)
+    kept = found.kept
     if lone := [name for name in kept if found.partners.get(name, name) not in kept]:
         raise UsageError(f"{lone[0]} changes places with another field. Keep both, or neither.")
     texts = [f.name for f in language_fields(schema) if f.is_text and not f.varies]
@@ -68,14 +73,16 @@ def mirror(
     notes += _check_untouched(schema, {*rules, *kept}, found)
 
     mirrored = derive(dataset, list(rules.values()))
+    changed_texts = tuple(name for name in texts if words and name in rules)
+    source: EpisodeSource = _MirroredSource(mirrored.source, words or other_side, changed_texts)
     if keep_original:
         doubled = repeat_episodes(dataset, [*range(len(dataset))] * 2)
         originals = dict(zip(doubled.numbers[len(dataset) :], dataset.numbers, strict=True))
-        source = _BothHalves(doubled.source, _MirroredSource(mirrored.source), originals)
+        source = _BothHalves(doubled.source, source, originals)
         both = [_true_of_both(field, mirrored.schema[name]) for name, field in schema.items()]
         result = replace(doubled, source=source, schema=Schema(both, schema.vectors))
     else:
-        result = replace(mirrored, source=_MirroredSource(mirrored.source))
+        result = replace(mirrored, source=source)
     values = {name: rule for name, rule in found.values.items() if name not in kept}
     edit = {
         "edit": "mirror",
@@ -134,8 +141,10 @@ def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> lis
     left = [field for name, field in schema.items() if name not in covered and not field.is_text]
     vital = [f.name for f in left if f.role in (Role.STATE, Role.ACTION) or f.name in parts]
     if vital:
+        sizes = ", ".join(f"{name} ({shape_text(schema[name].shape)})" for name in vital)
+        why = aloha_spec.COVERS if spec.name in aloha_spec.NAMES else ""
         raise UsageError(
-            f"The mirror spec {spec.name} does not cover {', '.join(vital)}. Give each a "
+            f"The mirror spec {spec.name} does not cover {sizes}.{why} Give each a "
             f'[fields."{vital[0]}"] table in a spec file (--spec FILE), keep them as they are '
             f"with --keep {','.join(vital)}, or leave them out with --drop."
         )
@@ -163,10 +172,28 @@ def _true_of_both(original: Field, mirrored: Field) -> Field:
     )
 
 
+@dataclass(frozen=True)
 class _MirroredSource(WrappedSource):
+    words: WordSwap
+    texts: tuple[str, ...]
+    """The fields in which the words have changed places."""
+
     def episode(self, number: int) -> Episode:
         episode = self.inner.episode(number)
-        return episode.changed(origin=replace(episode.origin, mirrored=not episode.origin.mirrored))
+        return episode.changed(
+            origin=replace(episode.origin, mirrored=not episode.origin.mirrored),
+            attrs=lambda: restated(episode.attrs, partial(self._before, episode), self.words),
+            notes=partial(self._missed_words, episode),
+        )
+
+    def _before(self, episode: Episode) -> set[str]:
+        after = texts_of(episode, self.texts)
+        return set(map(self.words, after)) - after
+
+    def _missed_words(self, episode: Episode) -> Iterator[Note]:
+        for word in sorted(self.words.missed(" ".join(texts_of(episode, self.texts)))):
+            text = f'the instruction still says "{word}"; list it in the words of a spec file'
+            yield Note("warning", f"{text}, or correct the output with --tasks-from")
 
 
 @dataclass(frozen=True)

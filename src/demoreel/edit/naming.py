@@ -51,6 +51,12 @@ def vector_parts(schema: Schema, role: Role) -> list[Field]:
     return [schema[name] for name in vector.parts] if vector else []
 
 
+def action_names(schema: Schema) -> list[str]:
+    state = vector_parts(schema, Role.STATE)
+    parts = [field for field in vector_parts(schema, Role.ACTION) if field not in state]
+    return [field.name for field in dict.fromkeys([*schema.with_role(Role.ACTION), *parts])]
+
+
 def find_pictures(schema: Schema, cameras: Names | None, option: str) -> list[Field]:
     pictures = [field for field in schema.values() if is_picture(field)]
     if not pictures:

@@ -79,7 +79,6 @@ class _SizedColumn(Column):
                     self.place.at(step),
                     f"the frame is {shape_text(frame.shape)}, where the others are "
                     f"{shape_text(self.field.shape)}",
-                    "Convert with --skip-bad to leave the episode out, or with --episodes to "
-                    "keep sizes apart.",
+                    "Add --skip-bad to leave the episode out, or --episodes to keep sizes apart.",
                 )
         return np.array(frames, self.field.dtype).reshape(stop - start, *self.field.known_shape)

@@ -12,8 +12,15 @@ import numpy as np
 
 from demoreel.edit.cutting import ShortenedSource, is_boundary, take
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, by_field, find_dimensions, last_level, listed
-from demoreel.edit.timing import action_names
+from demoreel.edit.naming import (
+    Names,
+    action_names,
+    by_field,
+    find_dimensions,
+    holds_numbers,
+    last_level,
+    listed,
+)
 from demoreel.edit.twins import with_twins
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.dataset import Dataset
@@ -78,13 +85,13 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
 
 
 def _deltas(dataset: Dataset, delta: Names | None) -> dict[str, list[int]]:
+    """Those named, and whole the other fields that are known to be deltas."""
     schema = dataset.schema
-    names = (
-        [field.name for field in schema.values() if field.delta] if delta is None else listed(delta)
-    )
-    if names == ["none"] or (delta is None and not names):
+    if delta is not None and listed(delta) == ["none"]:
         return {}
-    return by_field(with_twins(dataset, find_dimensions(schema, names, Role.ACTION, "--delta")))
+    found = [] if delta is None else find_dimensions(schema, delta, Role.ACTION, "--delta")
+    known = {f.name: list(range(f.size)) for f in schema.values() if f.delta and holds_numbers(f)}
+    return known | by_field(with_twins(dataset, found))
 
 
 def _is_ending(field: Field) -> bool:

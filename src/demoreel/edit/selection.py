@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.edit.mapped import known_lengths, source_numbers
+from demoreel.edit.repeated_texts import texts_of
 from demoreel.edit.side_files import without_statistics
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, UsageError
@@ -17,7 +18,6 @@ from demoreel.model.field import Role
 from demoreel.model.wording import number_ranges
 
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")
-_CHOOSING = ("select", "delete", "slice", "subsample", "marks")
 _MOST_LISTED = 10_000_000
 
 
@@ -74,29 +74,29 @@ def keep(dataset: Dataset, positions: Sequence[int], edit: Mapping[str, Any]) ->
 
 
 def checked_numbers(dataset: Dataset, numbers: Iterable[int], named_by: str = "") -> set[int]:
-    """Refuse a number that is no episode's, unless an earlier edit may have left it out."""
-    if is_narrowed(dataset):
-        return set(numbers)
-    return _existing(numbers, source_numbers(dataset), f"{dataset.path}{named_by}")
+    """Refuse a number that is no episode's, though an earlier edit may have left it out."""
+    return _existing(numbers, dataset.opened or dataset.numbers, f"{dataset.path}{named_by}")
 
 
 def is_narrowed(dataset: Dataset) -> bool:
-    return any(edit["edit"] in _CHOOSING for edit in dataset.edits)
+    return len(set(source_numbers(dataset))) < len(dataset.opened)
 
 
 def instructions_of(dataset: Dataset, position: int) -> set[str] | None:
     """None for a damaged episode."""
     names = [field.name for field in dataset.schema.with_role(Role.INSTRUCTION)]
     try:
-        episode = dataset[position]
-        return {text for name in names if name in episode for text in np.ravel(episode[name][:])}
+        return texts_of(dataset[position], names)
     except DamagedDataError:
         return None
 
 
 def parse_numbers(episodes: str | Iterable[int], option: str) -> Iterator[int]:
     if not isinstance(episodes, str):
-        yield from map(operator.index, episodes)
+        for number in episodes:
+            if isinstance(number, bool | np.bool_):
+                raise UsageError("Episodes are chosen by number, not by a mask of True and False.")
+            yield operator.index(number)
         return
     count = 0
     for item in episodes.split(","):

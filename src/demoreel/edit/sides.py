@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterable
 
 _SIDES = ("left", "right")
+_HANDED = re.compile(
+    r"\b(?:(?:left|right)(?:most|wards?|hand|handed)|(?:anti|counter)?clockwise)\b", re.IGNORECASE
+)
 
 
 class WordSwap:
@@ -19,6 +22,10 @@ class WordSwap:
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(self._swapped, text)
+
+    def missed(self, text: str) -> set[str]:
+        """The words that a mirror makes untrue, and that are not exchanged."""
+        return {word.lower() for word in _HANDED.findall(self._pattern.sub(" ", text))}
 
     def _swapped(self, match: re.Match[str]) -> str:
         word = match[0]

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from demoreel.edit.mapped import source_numbers
 from demoreel.edit.selection import keep
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
+from demoreel.model.related import related_groups
 from demoreel.model.wording import counted
 
 TRAIN = "train"
@@ -44,7 +44,7 @@ def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) 
     pool: Iterable[int] = range(len(dataset))
     if TRAIN in dataset.splits:
         pool = sorted({p for name in (TRAIN, *shares) for p in dataset.splits.get(name, ())})
-    groups = _groups(dataset, pool)
+    groups = related_groups(dataset, pool)
     if len(groups) < len(shares):
         raise UsageError(
             f"--make-split cannot share {counted(len(groups), 'episode')} among "
@@ -83,7 +83,7 @@ def subsample(dataset: Dataset, fraction: float, *, seed: int = 0) -> Dataset:
     """Keep a random `fraction` of the episodes, and at least one, in their stored order."""
     if not 0 < fraction <= 1:
         raise UsageError(f"The fraction to keep cannot be {fraction:g}. Give over 0, up to 1.")
-    groups = _groups(dataset, range(len(dataset)))
+    groups = related_groups(dataset, range(len(dataset)))
     count = min(len(groups), max(1, round(fraction * len(groups))))
     drawn = _generator(seed).choice(len(groups), count, replace=False)
     positions = sorted(position for group in drawn for position in groups[group])
@@ -95,11 +95,3 @@ def _generator(seed: int) -> np.random.Generator:
     if seed < 0:
         raise UsageError(f"The seed cannot be {seed}. Give 0 or more.")
     return np.random.default_rng(seed)
-
-
-def _groups(dataset: Dataset, positions: Iterable[int]) -> list[list[int]]:
-    numbers = source_numbers(dataset)
-    groups: dict[int, list[int]] = {}
-    for position in positions:
-        groups.setdefault(numbers[position], []).append(position)
-    return list(groups.values())

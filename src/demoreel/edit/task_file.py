@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
@@ -48,19 +49,27 @@ def read_tasks(path: UserPath) -> Tasks:
     is_json = PurePath(path).suffix.lower() in (".json", ".jsonl") or text.lstrip()[:1] in "{["
     tasks: Tasks = {}
     entries = (_json_entries if is_json else _table_entries)(text, path) if text.strip() else ()
-    for where, key, task, numbered in entries:
-        if isinstance(task, list) and len(task) == 1:
-            task = task[0]
-        if task is None or (isinstance(task, str) and not task.strip()):
-            continue
-        if not isinstance(task, str):
-            raise UsageError(f"{where}: {task!r} is not an instruction. Give one text.")
-        for each in _keys(where, key, numbered):
-            if tasks.setdefault(each, task.strip()) != task.strip():
-                raise UsageError(f"{where}: {each!r} has another instruction above. Remove one.")
+    for where, key, value, numbered in entries:
+        if task := instruction_in(value, where):
+            for each in _keys(where, key, numbered):
+                if tasks.setdefault(each, task) != task:
+                    raise UsageError(
+                        f"{where}: {each!r} has another instruction above. Remove one."
+                    )
     if not tasks:
         raise UsageError(f"{path} lists no instruction. {_LAYOUT}")
     return tasks
+
+
+def instruction_in(value: Any, where: str) -> str:
+    """Empty for a blank cell, which pandas gives as NaN."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if not isinstance(value, str):
+        raise UsageError(f"{where}: {value!r} is not an instruction. Give one text.")
+    return value.strip()
 
 
 def _keys(where: str, key: Any, numbered: bool) -> Iterable[int | str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
@@ -13,9 +13,10 @@ import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.mapped import recorded, source_numbers
+from demoreel.edit.repeated_texts import change_texts, restated, texts_of
 from demoreel.edit.selection import checked_numbers, instructions_of, is_narrowed
-from demoreel.edit.task_file import read_tasks
-from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.edit.task_file import instruction_in, read_tasks
+from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import Place, UsageError
@@ -49,7 +50,13 @@ def set_tasks(dataset: Dataset, tasks: Mapping[int | str, str] | UserPath) -> Da
     if not isinstance(tasks, Mapping):
         edit["file"], named_by = PurePath(tasks).name, f", which {tasks} lists"
         tasks = read_tasks(tasks)
-    listed = {k if isinstance(k, str) else operator.index(k): str(v) for k, v in tasks.items()}
+    listed = {
+        key if isinstance(key, str) else operator.index(key): task
+        for key, value in tasks.items()
+        if (task := instruction_in(value, f"tasks[{key!r}]"))
+    }
+    if not listed:
+        raise UsageError('set_tasks needs at least one instruction, as in {3: "open"}.')
     numbers = checked_numbers(dataset, (k for k in listed if isinstance(k, int)), named_by)
     notes = []
     if not dataset.schema.with_role(Role.INSTRUCTION):
@@ -115,12 +122,6 @@ def language_fields(schema: Schema) -> list[Field]:
     ]
 
 
-def change_texts(change: Callable[[str], str], texts: Array) -> Array:
-    """`change` is called once for each distinct text."""
-    changed = {text: change(text) for text in set(texts.flat)}
-    return np.array([changed[text] for text in texts.flat], TEXT).reshape(texts.shape)
-
-
 @dataclass(frozen=True)
 class _TaskSource(WrappedSource):
     field: Field
@@ -133,8 +134,8 @@ class _TaskSource(WrappedSource):
         opener = partial(self._column, episode, task)
         return episode.changed(
             columns=episode.openers | {self.field.name: opener},
-            attrs=lambda: self._followed(episode.attrs, task),
-            final=lambda: self._followed(episode.final, task),
+            attrs=partial(self._attrs, episode, task),
+            final=lambda: {**episode.final, **self._own(episode.final, task)},
         )
 
     def _column(self, episode: Episode, task: str | None) -> Column:
@@ -145,10 +146,16 @@ class _TaskSource(WrappedSource):
         texts = change_texts(self._replaced, np.asarray(episode[name]))
         return ArrayColumn(self.field, texts, episode[name].place)
 
-    def _followed(self, values: Mapping[str, object], task: str | None) -> Mapping[str, object]:
+    def _attrs(self, episode: Episode, task: str | None) -> Mapping[str, object]:
+        old = partial(texts_of, episode, [self.field.name])
+        change = self._replaced if task is None else lambda _: task
+        return restated(episode.attrs, old, change) | self._own(episode.attrs, task)
+
+    def _own(self, values: Mapping[str, object], task: str | None) -> dict[str, str]:
+        """The new value of what goes by the field's own name, whatever it held."""
         if not isinstance(old := values.get(self.field.name), str):
-            return values
-        return {**values, self.field.name: self._replaced(old) if task is None else task}
+            return {}
+        return {self.field.name: self._replaced(old) if task is None else task}
 
     def _replaced(self, text: str) -> str:
         return self.listed.get(text, self.listed.get(text.strip(), text))

@@ -8,12 +8,10 @@ from functools import partial
 
 from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes, take
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import vector_parts
+from demoreel.edit.naming import action_names
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Role
-from demoreel.model.schema import Schema
 
 
 def trim(dataset: Dataset, start: int | None = None, stop: int | None = None) -> Dataset:
@@ -57,12 +55,6 @@ def shift_actions(dataset: Dataset, steps: int) -> Dataset:
     shifted = replace(dataset, source=_ShiftedSource(dataset.source, steps, tuple(actions)))
     edit = {"edit": "shift_actions", "steps": steps, "fields": actions}
     return recorded(shifted, edit, cut_end_notes(dataset) if steps > 0 else [])
-
-
-def action_names(schema: Schema) -> list[str]:
-    state = vector_parts(schema, Role.STATE)
-    parts = [field for field in vector_parts(schema, Role.ACTION) if field not in state]
-    return [field.name for field in dict.fromkeys([*schema.with_role(Role.ACTION), *parts])]
 
 
 @dataclass(frozen=True)

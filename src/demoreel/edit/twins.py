@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from demoreel.edit.naming import Dimension
 from demoreel.model.dataset import Dataset
+from demoreel.model.notes import Note
 
 
 def with_twins(dataset: Dataset, dimensions: Sequence[Dimension]) -> dict[Dimension, Dimension]:
@@ -31,6 +32,15 @@ def exact_twins(dataset: Dataset) -> dict[str, str]:
         for place in source.placements
         if place.field in mains and place.span is None and place.target not in vital
     }
+
+
+def stale_copy_notes(dataset: Dataset, name: str) -> list[Note]:
+    """For an edit that replaces the field `name` and cannot do the same to its copies."""
+    size = dataset.schema[name].size if name in dataset.schema else 0
+    copies = with_twins(dataset, [Dimension(name, index) for index in range(size)])
+    others = sorted({copy.field for copy in copies} - {name})
+    text = f"{', '.join(others)} still holds the earlier values of {name}; compute or drop it too"
+    return [Note("warning", text)] if others else []
 
 
 def _copies(dataset: Dataset) -> Iterator[list[Dimension]]:

@@ -12,13 +12,7 @@ import numpy as np
 
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import (
-    Dimension,
-    Names,
-    by_field,
-    find_dimensions,
-    vector_parts,
-)
+from demoreel.edit.naming import Dimension, Names, by_field, find_dimensions, vector_parts
 from demoreel.edit.side_files import follow_values
 from demoreel.edit.twins import with_twins
 from demoreel.model.column import Array

@@ -65,6 +65,8 @@ class Dataset(Sequence[Episode]):
     """The files and folders that are read, where `path` is only the folder that they share."""
     provenance: Provenance | None = None
     """What the dataset was converted from, where a sound sidecar says so."""
+    opened: Sequence[int] = ()
+    """The source's numbers, once `numbers` has come to differ from them."""
 
     @property
     def folder(self) -> Path:
@@ -105,6 +107,7 @@ class Dataset(Sequence[Episode]):
         return replace(
             self,
             numbers=tuple(self.numbers[position] for position in positions),
+            opened=self.opened or self.numbers,
             splits={name: members for name, members in splits.items() if members},
             edits=(*self.edits, edit),
         )

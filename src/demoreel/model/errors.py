@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-REPLACE_OR_SKIP = "Restore the file from a good copy, or convert with --skip-bad to leave it out."
+REPLACE_OR_SKIP = "Restore the file from a good copy, or add --skip-bad to leave it out."
 
 
 class DemoreelError(Exception):

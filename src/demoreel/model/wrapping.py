@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from demoreel.model.dataset import EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
+from demoreel.model.related import recordings
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class WrappedSource:
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         return self.inner.fingerprint(numbers)
+
+    def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
+        return recordings(self.inner, numbers)
 
     def source_number(self, number: int) -> int:
         return source_number(self.inner, number)

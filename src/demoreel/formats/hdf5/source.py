@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ from demoreel.model.views import ConstantColumn
 from demoreel.storage.source_file import SourceFile, is_remote, stamp_files
 
 _SKIP_OR_DROP = "Leave the episode out with --skip-bad, or the field with --drop."
+_MIRROR_PREFIX = re.compile(r"(?<![^/])mirror_(?=[^/]*$)")
 _METADATA_BYTES = 1 << 15
 _ALWAYS_COUNTED_EPISODES = 128
 
@@ -83,6 +85,11 @@ class Hdf5Source:
         if len(numbers) > max(_ALWAYS_COUNTED_EPISODES, most_bytes // _METADATA_BYTES):
             return None
         return [count_steps(self._tree(number)) for number in numbers]
+
+    def recordings(self, numbers: Sequence[int]) -> list[tuple[str, str]]:
+        """ACT++ names the mirror image of `episode_3.hdf5` `mirror_episode_3.hdf5`."""
+        addresses = (self.addresses[number] for number in numbers)
+        return [(_MIRROR_PREFIX.sub("", each.file), each.group) for each in addresses]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         """HDF5 notices on opening a file that it was cut short."""

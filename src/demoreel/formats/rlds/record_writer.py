@@ -45,7 +45,7 @@ _SCRATCH_IN_MEMORY = 32 << 20
 _COPIED_AT_ONCE = 1 << 20
 _INTEGERS_AT_ONCE = 1 << 18
 _STEPS_PER_REPORT = 64
-_OTHER_FORMAT = "Convert with --skip-bad to leave the episode out, or choose another format."
+_OTHER_FORMAT = "Add --skip-bad to leave the episode out, or choose another format."
 
 
 @contextmanager

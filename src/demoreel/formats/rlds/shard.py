@@ -68,7 +68,7 @@ class Shard:
                 Place(self.path),
                 f"the shard goes on after the {counted(self.episodes, 'record')} that "
                 "dataset_info.json lists",
-                "Restore both files from one good copy, or convert with --skip-bad to leave the "
+                "Restore both files from one good copy, or add --skip-bad to leave the "
                 "surplus out.",
             )
         return None

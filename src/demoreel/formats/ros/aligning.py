@@ -22,7 +22,7 @@ from demoreel.formats.ros.topic_map import STEP_TIME, Clock
 from demoreel.model.column import Array
 from demoreel.model.notes import Note
 
-LEAVE_OUT = "convert with --skip-bad to leave the log out."
+LEAVE_OUT = "add --skip-bad to leave the log out."
 _CLOCKS_AGREE = SECOND
 _RATE_TOLERANCE = 0.05
 _MOST_BLOCK_BYTES = 1 << 30

@@ -30,7 +30,7 @@ from demoreel.storage.index_cache import recall, remember
 from demoreel.storage.source_file import SourceFile, stamp_files
 from demoreel.version import __version__
 
-SALVAGE = "Restore the log from a good copy, or convert with --skip-bad to use what can be read."
+SALVAGE = "Restore the log from a good copy, or add --skip-bad to use what can be read."
 _MOST_REMEMBERED_BYTES = 32 << 20
 _ALIGNED: Recent[Aligned] = Recent(48 << 20, lambda aligned: aligned.size)
 

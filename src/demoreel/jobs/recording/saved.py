@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
+from demoreel.model.related import recordings
 from demoreel.model.schema import Schema
 from demoreel.storage.durable import read_own_json
 from demoreel.storage.source_file import stamp_files
@@ -94,6 +95,12 @@ class RecordedSource:
             return None
         lengths = dict(zip(old, known, strict=True))
         return [lengths[n] if n in old else Saved.read(self._folder(n)).length for n in numbers]
+
+    def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
+        old = self._old(numbers)
+        known = recordings(self.base.source, list(old.values())) if self.base else []
+        keys = dict(zip(old, known, strict=True))
+        return [keys.get(number, ("recorded", number)) for number in numbers]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         return self.base.source.find_damage(list(self._old(numbers).values())) if self.base else []
