@@ -64,6 +64,11 @@ def test_picture_options_need_a_camera(tmp_path):
         ("merge SRC SRC -o DST --topics map.toml", "--topics is for ROS logs"),
         ("info SRC --write-topics DST --stats", "--stats does nothing with --write-topics"),
         ("convert SRC DST --split a --split b", "--split takes one value"),
+        ("info SRC --affine qpos[0]", "Give it as qpos[0]=A,B to turn x into A*x+B"),
+        ("info SRC --affine qpos=1,2,3", "as in qpos=-1,1"),
+        ("info SRC --affine 2,1", "as in action[6]=-1,1"),
+        ("convert SRC DST --to OpenVLA", "For that trainer, use --to rlds"),
+        ("repair SRC DST --to act", "For that trainer, use --to aloha"),
         ("convert SRC", "DST is missing"),
         ("mirror", "SRC and DST are missing"),
         ("info episode_0.hdf5 episode_1.hdf5", "from episode_1.hdf5 on. If the shell expanded"),
@@ -76,6 +81,12 @@ def test_bad_usage_gives_one_line(aloha, tmp_path, words, message):
     assert line.startswith("error: ")
     assert message in line
     assert not paths["DST"].exists()
+
+
+def test_a_name_on_the_hub_is_told_from_a_mistyped_path(aloha, monkeypatch):
+    monkeypatch.chdir(aloha.parent)
+    assert "as hf://datasets/lerobot/pusht." in run("info", "lerobot/pusht", code=1)
+    assert "hf://" not in run("info", "aloha/episode_9.hdf5", code=1)
 
 
 def test_a_list_given_twice_is_one_list(aloha, tmp_path):

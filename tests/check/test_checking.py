@@ -88,7 +88,7 @@ def test_an_edit_is_not_held_against_the_stored_statistics(sound):
 def test_the_viewer_takes_the_findings(sound, tmp_path):
 
     dataset = demoreel.open(damaged("NaN", sound, tmp_path))
-    rows = [finding.to_json() for finding in check(dataset).findings]
+    rows = check(dataset).findings
     assert [(f["code"], f["step"]) for f in group_findings(rows)[2]] == [("not-finite", 2)]
 
 
@@ -173,9 +173,84 @@ def test_what_no_command_can_do_and_what_needs_a_repair(sound, tmp_path):
     assert "7 or 10 values, and these have 3" in str(report)
     command = check(damaged("NaN", sound, tmp_path), trainer="openpi").command
     assert command.endswith(
-        "v3-repaired && demoreel convert v3-repaired v3-openpi --to lerobot-v2.1"
+        "v3_repaired && demoreel convert v3_repaired v3_openpi --to lerobot-v2.1"
     )
+    blind = in_memory([{"action": np.ones((3, 2))}])
+    assert "a camera or a state" in str(check(blind, trainer="diffusion-policy"))
     assert "one length" in str(check(sound["aloha"], trainer="act"))
+
+
+def test_the_printed_command_reads_the_source_as_the_check_did(sound, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pattern = f"{sound['aloha']}/episode_[02].hdf5"
+    command = check(pattern, trainer="lerobot", fps=12.5, robot="my arm", bgr=["none"]).command
+    assert run(*shlex.split(command)[1:], "--workers=1").exit_code == 0
+    copy = demoreel.open(shlex.split(command)[3])
+    assert (len(copy), copy.fps, copy.robot) == (2, 12.5, "my arm")
+    assert "--bgr none" in command
+    assert check(edit.trim(demoreel.open(pattern), 1), trainer="lerobot").command is None
+
+
+def test_the_printed_repair_names_a_format_where_it_must(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for episode, value in enumerate((1.0, np.nan)):
+        arrays = {"action": np.full((4, 2), value), "state": np.ones((4, 2))}
+        hdf5_files.write_file(tmp_path / f"own/{episode}.hdf5", arrays)
+    for command in check("own", trainer="lerobot").command.replace("HZ", "10").split(" && "):
+        result = run(*shlex.split(command)[1:], "--workers=1")
+        assert result.exit_code == 0, result.output
+    report = check("own_lerobot", trainer="lerobot")
+    assert (report.ok, report.episodes) == (True, 1)
+
+
+def test_openvla_needs_a_folder_of_the_datasets_name_and_two_episodes(tmp_path):
+    data = numbered(width=7, splits={"train": [0, 1, 2], "val": [3]})
+    demoreel.write(data, tmp_path / "my-demos", "rlds", workers=1)
+    (refusal,) = check(tmp_path / "my-demos", trainer="openvla").errors
+    assert "the folder my_demos/<version>" in refusal.text
+    assert check((tmp_path / "my-demos").rename(tmp_path / "my_demos"), trainer="openvla").ok
+    alone = check(numbered([3], width=7), trainer="openvla")
+    assert "two episodes" in str(alone)
+    assert alone.command is None
+
+
+def test_a_note_that_several_fields_share_names_each(tmp_path):
+    wide = {"action": np.ones((3, 2)), "observation/state": np.ones((3, 2))}
+    demoreel.write(in_memory([wide]), tmp_path / "out", names="source", workers=1)
+    text = str(check(tmp_path / "out"))
+    assert re.findall(r"field (\S+): it is float64", text) == ["action", "observation.state"]
+
+
+def test_every_open_x_schema_gives_findings(samples):
+    """They are descriptions without shards, and most are of ArrayRecord copies."""
+    described = sorted(samples.glob("rlds/oxe_schemas/**/dataset_info.json"))
+    assert len(described) > 60
+    for file in described:
+        info, report = json.loads(file.read_text()), check(file.parent, trainer="openvla")
+        assert str(report)
+        codes = {finding.code for finding in report.errors} - {"trainer-refuses"}
+        if info.get("fileFormat") == "array_record":
+            assert "ArrayRecord" in report.errors[0].text, file
+        else:
+            assert codes in ({"missing-file"}, {"unreadable-dataset"}), file
+
+
+@pytest.mark.parametrize(
+    ("destination", "format", "message"),
+    [("v2", None, "already exists"), ("v3/copy", None, "overlaps"), ("new", "hdf", "cannot write")],
+)
+def test_a_repair_refuses_its_output_before_checking(
+    sound, monkeypatch, destination, format, message
+):
+    monkeypatch.delattr("demoreel.api.checking.run_checks")
+    with pytest.raises(demoreel.DemoreelError, match=message):
+        demoreel.repair(sound["v3"], sound["v3"].parent / destination, format)
+
+
+def test_a_repair_says_when_nothing_was_wrong(sound, tmp_path):
+    for source, is_sound in ((sound["v3"], True), (damaged("NaN", sound, tmp_path), False)):
+        report = demoreel.repair(source, tmp_path / "copy", dry_run=True, workers=1)
+        assert ("Nothing needs mending." in str(report)) == is_sound
 
 
 def test_a_dry_run_writes_nothing_and_the_source_stays(sound, tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 import demoreel
 from demoreel.api.reading import as_dataset
+from demoreel.contract.findings import Finding
 from demoreel.review.viewer.marking import MarkBook
 from demoreel.review.viewer.server import Viewer
 
@@ -35,7 +36,7 @@ def view(tmp_path):
             else:
                 dataset = as_dataset(dataset)
                 marks = MarkBook(dataset, tmp_path / "marks.json")
-                viewer = Viewer(dataset, marks, [demoreel.Finding(**f) for f in findings], 0)
+                viewer = Viewer(dataset, marks, [Finding(**f) for f in findings], 0)
             return running.enter_context(viewer)
 
         yield view

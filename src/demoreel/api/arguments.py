@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from demoreel.formats.registry import TARGETS, Target, find_target
 from demoreel.jobs.processes import usable_cpus
+from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
 from demoreel.model.errors import UsageError
 
 
@@ -11,6 +13,24 @@ def check_count(option: str, count: int | None) -> None:
         raise UsageError(f"{option} cannot be {count}. Give 1 or more.")
 
 
+def check_rate(option: str, rate: float | None) -> None:
+    if rate is not None and not SLOWEST_FPS <= rate <= FASTEST_FPS:
+        raise UsageError(f"{option} cannot be {rate:g}. Give {SLOWEST_FPS} to {FASTEST_FPS:,}.")
+
+
 def worker_count(workers: int | None) -> int:
     check_count("--workers", workers)
     return workers or usable_cpus()
+
+
+def target_named(format: str) -> Target:
+    """People know their trainer's name, and often not that of its format."""
+    if all(format != target.name for target in TARGETS):
+        from demoreel.review.check.trainers import TRAINERS
+
+        if trainer := TRAINERS.get(str(format).lower()):
+            raise UsageError(
+                f"demoreel cannot write {format!r}. For that trainer, use --to {trainer.target}. "
+                f"`demoreel check SRC --for {format.lower()}` gives the whole command."
+            )
+    return find_target(format)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,8 @@ from demoreel.formats.cache.recipe import ATTRIBUTE, make_recipe, why_stale
 from demoreel.jobs.report import Report
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.terminal import printable
+from demoreel.model.notes import Note
+from demoreel.review.terminal import tell
 from demoreel.storage.staging import holds_anything
 from demoreel.train.build_lock import build_lock
 
@@ -122,4 +122,4 @@ def _why_rebuild(folder: Path, recipe: Mapping[str, Any]) -> str | None:
 
 
 def _say(text: str) -> None:
-    print(printable(f"note: {text}"), file=sys.stderr, flush=True)
+    tell(Note("note", text))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,22 +12,25 @@ from typing import Any
 
 from demoreel import edit
 from demoreel.api import reading as opening
-from demoreel.api.arguments import worker_count
-from demoreel.api.paths import PathLike, Paths, reading_from, source_paths
+from demoreel.api.arguments import target_named, worker_count
+from demoreel.api.paths import PathLike, Paths, reading_from, real_path, source_paths
 from demoreel.api.writing import write
 from demoreel.contract.checks import FormatChecks, Salvage
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.sidecar_source import with_sidecar
 from demoreel.formats.registry import find_package, own_target, package_of
+from demoreel.jobs.destination import check_location, check_replaceable
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.wording import listed_names
+from demoreel.review.check.fit import judge_fit
 from demoreel.review.check.result import CheckReport
 from demoreel.review.check.run import run_checks, tidied
-from demoreel.review.check.trainers import find_trainer, judge_fit
+from demoreel.review.check.trainers import find_trainer
 from demoreel.review.progress import StderrProgress
 from demoreel.review.repair import RepairReport, is_loss, without_losses
+from demoreel.storage.staging import Staging
 
 
 def check(
@@ -56,7 +61,7 @@ def check(
         fps, robot, bgr, follow_links, topics: For a path, as in `demoreel.open`.
     """
     workers = worker_count(workers)
-    reading = _given(fps=fps, robot=robot, bgr=bgr, follow_links=follow_links, topics=topics)
+    reading = opening.stated(fps, robot, bgr, follow_links, topics)
     if reading and isinstance(source, Dataset):
         raise UsageError(f"{min(reading)}= is for a path. Give it to demoreel.open instead.")
     if trainer is not None:
@@ -67,7 +72,8 @@ def check(
     chosen = dataset if episodes is None else edit.select(dataset, episodes=episodes)
     with StderrProgress(quiet) as progress:
         findings, steps = run_checks(_checks_of(dataset), chosen.numbers, deep, workers, progress)
-    verdicts, command = judge_fit(dataset, trainer, findings) if trainer else ([], None)
+    words = _command_line_source(source, dataset, reading)
+    verdicts, command = judge_fit(dataset, trainer, findings, words) if trainer else ([], None)
     return CheckReport(
         path=dataset.path,
         format=dataset.format,
@@ -107,12 +113,14 @@ def repair(
         quiet: Show no progress.
         fps, robot, bgr, follow_links, topics: As in `demoreel.open`.
     """
-    reading = _given(fps=fps, robot=robot, bgr=bgr, follow_links=follow_links, topics=topics)
+    reading = opening.stated(fps, robot, bgr, follow_links, topics)
     running: dict[str, Any] = {"workers": workers, "quiet": quiet}
     with tempfile.TemporaryDirectory(prefix="demoreel-repair-") as scratch:
         salvage = _salvage(source, reading, Path(scratch))
         dataset = salvage.dataset if salvage else opening.open(source, skip_bad=True, **reading)
-        format = format or own_target(dataset)
+        # The deep check may take hours, so what the write would refuse is refused first.
+        format = target_named(format or own_target(dataset)).name
+        _check_destination(real_path(destination), dataset, overwrite)
         narrowed = edit.drop(dataset, drop) if listed_names(drop) else dataset
         dropped = dataset.schema.keys() - narrowed.schema.keys()
         now = [f for f in check(dataset, deep=True, **running).findings if f.field not in dropped]
@@ -145,8 +153,26 @@ def repair(
     )
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: v for name, v in options.items() if v is not None and v is not False}
+def _check_destination(destination: Path, dataset: Dataset, overwrite: bool) -> None:
+    for source in dataset.inputs or [dataset.path]:
+        check_location(destination, source)
+    # With unfinished work beside it, only the write can tell whether the output is its own.
+    check_replaceable(destination, overwrite or Staging(destination).folder.exists())
+
+
+def _command_line_source(
+    source: Dataset | Paths, dataset: Dataset, reading: dict[str, Any]
+) -> list[str] | None:
+    """None for a list of paths or an edited dataset, which no SRC can name."""
+    is_pattern = isinstance(source, str | os.PathLike) and glob.has_magic(os.fspath(source))
+    is_list = not isinstance(source, str | os.PathLike | Dataset)
+    if is_list or (dataset.edits and not is_pattern):
+        return None
+    words = [str(source if is_pattern else dataset.path)]
+    for name, given in reading.items():
+        text = ",".join(listed_names(given)) if name == "bgr" else str(given)
+        words += [f"--{name.replace('_', '-')}", *([] if given is True else [text])]
+    return words
 
 
 def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:
@@ -183,7 +209,8 @@ def _salvage(source: Paths, reading: dict[str, Any], scratch: Path) -> Salvage |
         path, *others = source_paths(source)
         module = None if others else find_package(path).optional_module("salvage")
     bgr = reading.get("bgr")
-    options = ReadOptions(bgr=None if bgr is None else listed_names(bgr))
+    # With `skip_bad`, a reader takes nothing stored on trust, such as a camera's statistics.
+    options = ReadOptions(bgr=None if bgr is None else listed_names(bgr), skip_bad=True)
     salvage: Salvage | None = module and module.reopen(path, options, scratch)
     if salvage is None:
         return None

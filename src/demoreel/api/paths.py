@@ -21,6 +21,7 @@ Paths = PathLike | Sequence[PathLike]
 
 # `Path` turns the two slashes into one.
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://?(.*)", re.DOTALL)
+_REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def local_path(path: PathLike) -> Path:
@@ -56,19 +57,26 @@ def source_paths(source: Paths) -> list[Path]:
     if not (sources := _listed(source)):
         raise UsageError("No source is given. Name a dataset.")
     paths: list[Path] = []
-    for path in _located(sources):
+    for given, path in zip(sources, _located(sources), strict=True):
         if _exists(path):
             paths.append(path)
             continue
         is_glob = glob.has_magic(str(path))
         if not (matches := _matches(path) if is_glob else []):
             problem = "matches nothing" if is_glob else "does not exist"
-            raise DemoreelError(f"{path} {problem}. Check the path.")
+            raise DemoreelError(f"{path} {problem}. Check the path{_hub_hint(given)}.")
         paths += sorted(matches, key=lambda match: natural_order(str(match)))
     # A link to a file keeps its own name and neighbours, as the Hub's cache needs.
     return [
         path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in paths
     ]
+
+
+def _hub_hint(given: PathLike) -> str:
+    """lerobot takes USER/NAME where we take a path."""
+    text = _text(given)
+    is_repo_id = _REPO_ID.fullmatch(text) and not Path(text).parent.exists()
+    return f", or name a dataset on the Hub as hf://datasets/{text}" if is_repo_id else ""
 
 
 def _listed(source: Any) -> Sequence[PathLike]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from demoreel import edit
+from demoreel.api.arguments import check_rate
 from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.sidecar_source import with_sidecar
 from demoreel.formats.registry import find_package, open_files, open_path
-from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS, Dataset
+from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import without_topic
 from demoreel.model.wording import listed_names
@@ -44,7 +45,7 @@ def open(
         log_rate: For ROS logs, a fixed rate to align the topics onto.
         skip_bad: For ROS logs, read one that was cut short as far as it goes.
     """
-    _check_rate("--resample", log_rate)
+    check_rate("--resample", log_rate)
     options = ReadOptions(
         bgr=None if bgr is None else listed_names(bgr),
         follow_links=follow_links,
@@ -75,6 +76,20 @@ def as_dataset(source: Dataset | Paths) -> Dataset:
     return source if isinstance(source, Dataset) else open(source)
 
 
+def stated(
+    fps: float | None,
+    robot: str | None,
+    bgr: str | Sequence[str] | None,
+    follow_links: bool,
+    topics: PathLike | None,
+) -> dict[str, Any]:
+    """Those that the caller gave, as keywords for `open`."""
+    given = {"fps": fps, "robot": robot, "bgr": bgr, "follow_links": follow_links, "topics": topics}
+    return {
+        name: value for name, value in given.items() if value is not None and value is not False
+    }
+
+
 def holds_logs(source: Paths) -> bool:
     with reading_from(source):
         return any(map(_is_log, source_paths(source)))
@@ -82,17 +97,12 @@ def holds_logs(source: Paths) -> bool:
 
 def declare(dataset: Dataset, fps: float | None, robot: str | None) -> Dataset:
     """What the caller states replaces what was read or assumed."""
-    _check_rate("--fps", fps)
+    check_rate("--fps", fps)
     if fps is not None:
         dataset = replace(dataset, fps=float(fps), notes=without_topic(dataset.notes, "fps"))
     if robot is not None:
         dataset = replace(dataset, robot=robot, notes=without_topic(dataset.notes, "robot"))
     return dataset
-
-
-def _check_rate(option: str, rate: float | None) -> None:
-    if rate is not None and not SLOWEST_FPS <= rate <= FASTEST_FPS:
-        raise UsageError(f"{option} cannot be {rate:g}. Give {SLOWEST_FPS} to {FASTEST_FPS:,}.")
 
 
 def _is_log(path: Path) -> bool:

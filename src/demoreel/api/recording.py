@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demoreel.api.paths import PathLike, local_path
-from demoreel.api.reading import as_dataset
+from demoreel.api.arguments import check_count, check_rate, target_named
+from demoreel.api.paths import PathLike, real_path
+from demoreel.api.recording_start import start
 from demoreel.api.writing import write
-from demoreel.formats.registry import TARGETS, find_target, find_writer
-from demoreel.jobs.destination import check_location, check_replaceable
+from demoreel.formats.registry import TARGETS
 from demoreel.jobs.recording.base import Base
 from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import Declared, declared_fields, fields_like
@@ -27,12 +25,11 @@ from demoreel.jobs.recording.values import as_array, flattened
 from demoreel.jobs.report import Report
 from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import Array
-from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, listed_names
-from demoreel.review.terminal import printable
+from demoreel.review.terminal import tell
 from demoreel.storage.staging import Staging, holds_anything
 
 
@@ -71,10 +68,8 @@ def create(
     """
     if resume and overwrite:
         raise UsageError("resume=True keeps a dataset and overwrite=True replaces it. Give one.")
-    if fps is not None and not SLOWEST_FPS <= fps <= FASTEST_FPS:
-        raise UsageError(f"fps cannot be {fps:g}. Give {SLOWEST_FPS} to {FASTEST_FPS:,}.")
-    if workers is not None and workers < 1:
-        raise UsageError(f"workers cannot be {workers}. Give 1 or more.")
+    check_rate("fps", fps)
+    check_count("workers", workers)
     settings = Settings(
         format,
         None if fps is None else float(fps),
@@ -84,7 +79,7 @@ def create(
         *(codec, quality, jpeg_quality, images, names),
     )
     return Recorder(
-        Path(os.path.realpath(local_path(destination))),
+        real_path(destination),
         settings,
         None if schema is None else declared_fields(schema),
         resume,
@@ -114,14 +109,17 @@ class Recorder:
         self._encoders: Mapping[str, EpisodeEncoder] = {}
         self._draft: Draft | None = None
         self._closed = False
-        self._setup = Setup(settings, (), {}, declared is not None, overwrite, appends=False)
+        setup = Setup(settings, (), {}, declared is not None, overwrite, appends=False)
         settings.options  # noqa: B018  (checks them)
-        find_target(settings.target)
+        target_named(settings.target)
         with self._disk_errors():
-            self._output = Staging(destination, _is_file_name(destination))
-            self._spool = Spool(self._output)
+            output = Staging(destination, _is_file_name(destination))
+            self._spool = Spool(output)
             try:
-                self._begin(declared, resume)
+                self._setup, self._base = start(output, self._spool, setup, declared, resume)
+                if fields := self._setup.fields or declared:
+                    settled = replace(self._setup, fields=fields)
+                    self._adopt(Plan.settle(settled, destination, self._base))
             except BaseException:
                 self._spool.release()
                 raise
@@ -254,34 +252,6 @@ class Recorder:
             except DemoreelError as error:  # The caller's own exception must not be hidden.
                 _warn(str(error))
 
-    def _begin(self, declared: list[Field] | None, resume: bool) -> None:
-        destination, spool, setup = self._destination, self._spool, self._setup
-        check_location(destination, spool.folder)
-        spool.recover(lambda path: len(as_dataset(path)))
-        if spool.saved and not resume:
-            raise DemoreelError(
-                f"{spool.folder} holds {counted(len(spool.saved), 'episode')} of an unfinished "
-                "recording. Pass resume=True to go on with it, or delete that folder."
-            )
-        if spool.saved:
-            setup = _resumed(spool, setup.settings, declared)
-        elif resume:
-            setup = replace(setup, appends=holds_anything(destination))
-        if setup.appends and holds_anything(destination):
-            self._base = Base.of(as_dataset(destination), destination)
-            check_replaceable(destination, overwrite=True)
-            settings = setup.settings.continuing(self._base.settings, destination)
-            setup = replace(setup, settings=settings)
-        else:
-            _check_free(self._output, setup.overwrite)
-        if setup.settings.fps is None and setup.settings.target.startswith("lerobot"):
-            raise UsageError("LeRobot needs a frame rate. Give it as fps=.")
-        # Imported now, so that the first frame does not wait for it.
-        find_writer(setup.settings.target)
-        self._setup = setup
-        if fields := setup.fields or declared:
-            self._adopt(Plan.settle(replace(setup, fields=fields), destination, self._base))
-
     def _plan_for(self, names: Collection[str], step: Callable[[], Mapping[str, Array]]) -> Plan:
         """It counts only once a step has been taken under it."""
         fields = self._base.named_as(names).schema.values() if self._base else fields_like(step())
@@ -356,34 +326,9 @@ class Recorder:
             ) from error
 
 
-def _resumed(spool: Spool, given: Settings, declared: list[Field] | None) -> Setup:
-    """The format may change, so that no recording is stuck with one that refuses it."""
-    stored = spool.read_setup()
-    earlier = replace(stored.settings, format=given.format or stored.settings.format)
-    for field in declared or ():
-        forms = [(f.name, f.dtype, f.size) for f in (*stored.fields, stored.instruction)]
-        if (field.name, field.dtype, field.size) not in forms:
-            raise UsageError(
-                f"{spool.folder} was not recorded with {field.name} as it is declared now. "
-                "Leave schema= out, or record to another path."
-            )
-    return replace(stored, settings=given.continuing(earlier, spool.folder))
-
-
-def _check_free(output: Staging, overwrite: bool) -> None:
-    """Now, rather than after hours of recording."""
-    check_replaceable(output.destination, overwrite=True)
-    taken = next(filter(holds_anything, (output.destination, output.folder)), None)
-    if taken and not overwrite:
-        raise DemoreelError(
-            f"{taken} already exists. Choose another path, or pass overwrite=True to replace it "
-            "once the new dataset is complete. resume=True adds to a finished dataset."
-        )
-
-
 def _is_file_name(destination: Path) -> bool:
     return any(destination.suffix.lower() in target.file_suffixes for target in TARGETS)
 
 
 def _warn(text: str) -> None:
-    print(printable(Note("warning", text)), file=sys.stderr, flush=True)
+    tell(Note("warning", text))

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from demoreel.api.arguments import check_count
+from demoreel.api.arguments import check_count, target_named
 from demoreel.api.idle_options import idle_options
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.reading import as_dataset
 from demoreel.contract.options import WriteOptions
-from demoreel.formats.registry import find_target
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
 from demoreel.jobs.share import Share
@@ -74,7 +73,7 @@ def write(
     share = None if part is None else Share.parse(part)
     path = real_path(destination)
     options = WriteOptions(codec, quality, images, names, jpeg_quality)
-    target = find_target(format)
+    target = target_named(format)
     dataset = prepare_dataset(as_dataset(source), format)
     dataset = replace(dataset, notes=(*dataset.notes, *idle_options(options, target, dataset)))
     request = Request(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.terminal import printable
+from demoreel.review.terminal import tell
 
 BAD_DATA, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -94,7 +93,7 @@ class Command(click.Command):
             if ctx.resilient_parsing:  # Shell completion.
                 return []
             message = f"error: {error.format_message()} See `{ctx.command_path} --help`."
-            print(printable(message), file=sys.stderr)
+            tell(message)
             ctx.exit(BAD_USAGE)
         return []
 
@@ -108,7 +107,7 @@ class Command(click.Command):
             if debug:
                 traceback.print_exc()
             message, code = self._explain(error)
-            print(printable(message), file=sys.stderr)
+            tell(message)
             ctx.exit(code)
 
     def _explain(self, error: BaseException) -> tuple[str, int]:

@@ -13,7 +13,7 @@ from demoreel.cli.push import PRIVATE, push_and_say
 from demoreel.cli.running import CARRY_ON
 from demoreel.cli.source import open_source, source_options
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.terminal import printable
+from demoreel.review.terminal import tell
 
 
 @click.command(cls=Command, interrupted=CARRY_ON)
@@ -80,5 +80,5 @@ def _push(destination: str, repo_id: str, private: bool, quiet: bool) -> None:
     except DemoreelError as error:
         raise DemoreelError(f"{error} {remedy}") from error
     except KeyboardInterrupt:
-        print(printable(f"Interrupted. {remedy}"), file=sys.stderr)
+        tell(f"Interrupted. {remedy}")
         sys.exit(INTERRUPTED)

@@ -166,9 +166,11 @@ def _change_fields(dataset: Dataset, given: Options) -> Dataset:
         dataset = edit.set_state(dataset, given["state"])
     for text in given.get("affine", ()):
         dimensions, _, numbers = text.rpartition("=")
-        terms = list(_numbers("affine", text, numbers.split(","), "action[6]=-1,1"))
+        field = dimensions or (text if re.match(r"[^\W\d]", text) else "action[6]")
+        example = f"{field}=A,B to turn x into A*x+B, as in {field}=-1,1"
+        terms = list(_numbers("affine", text, numbers.split(","), example))
         if not dimensions or len(terms) > 2:
-            raise _unreadable("affine", text, "action[6]=-1,1")
+            raise _unreadable("affine", text, example)
         dataset = edit.affine(dataset, dimensions, *terms)
     for text in given.get("to_delta", ()):
         dimensions, _, reference = text.partition("=")

@@ -1,6 +1,5 @@
 """`demoreel info`."""
 
-import sys
 from json import dumps
 from typing import Any
 
@@ -11,8 +10,8 @@ from demoreel.cli.command import Command, flag, flag_name, given_options, option
 from demoreel.cli.running import REPORTING
 from demoreel.cli.source import open_source, source_options
 from demoreel.formats.ros.errors import UnusableTopicsError
-from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.terminal import printable
+from demoreel.model.errors import REPLACE_OR_SKIP, DemoreelError, UsageError
+from demoreel.review.terminal import tell
 
 
 @click.command(cls=Command)
@@ -37,7 +36,7 @@ def info(source: str, json: bool, stats: bool, write_topics: str | None, **readi
             raise UsageError(f"{flag_name(min(idle))} does nothing with --write-topics.")
         _show_topics(source, json, write_topics)
         advice = f"Wrote {write_topics}. Edit it, then give it with --topics."
-        print(printable(advice), file=sys.stderr)
+        tell(advice)
         return
     try:
         dataset = open_source(source, **reading)
@@ -58,7 +57,9 @@ def info(source: str, json: bool, stats: bool, write_topics: str | None, **readi
         print(dumps(described, indent=2), flush=True)
     if damage := described["damage"]:
         more = f" Other files with damage: {len(damage) - 1:,}." if damage[1:] else ""
-        raise DemoreelError(f"{damage[0]}{more} `demoreel check` lists all damage.")
+        # The usual remedy is for commands that write.
+        first = damage[0].removesuffix(f" {REPLACE_OR_SKIP}")
+        raise DemoreelError(f"{first}{more} `demoreel check` lists all damage, with remedies.")
 
 
 def _show_topics(source: str, json: bool, write_map: str | None = None) -> None:

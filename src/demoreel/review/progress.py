@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from demoreel.model.notes import Note
-from demoreel.review.terminal import printable
+from demoreel.review.terminal import tell
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -32,7 +32,7 @@ class StderrProgress:
         for note in notes:
             if note not in self._announced:
                 self._announced.add(note)
-                print(printable(note), file=sys.stderr, flush=True)
+                tell(note)
 
     def begin(self, stage: str, total: float, done: float) -> None:
         self._close_bar()

@@ -40,6 +40,8 @@ class RepairReport:
         for heading, findings in sections.items():
             if findings:
                 lines += [f"{heading}:", *(f"  {line}" for line in grouped(findings, False))]
+        if not (self.mended or self.lost):
+            lines.append("Nothing needs mending.")
         lines.append(
             f"{'Would write' if self.written.dry_run else 'Wrote'} "
             f"{counted(len(self.kept), 'episode')} to {self.written.destination} "

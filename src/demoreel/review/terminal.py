@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,3 +26,8 @@ def aligned(rows: Iterable[Sequence[object]], indent: str = "") -> list[str]:
 
 def splits_text(splits: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in splits.items()) or "none"
+
+
+def tell(message: object) -> None:
+    """A line for the user that is no part of a command's result."""
+    print(printable(message), file=sys.stderr, flush=True)

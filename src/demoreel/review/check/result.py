@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ class CheckReport:
         lines = [*grouped(self.findings), f"{self.path} ({what}): {counts}."]
         if self.format and not self.deep:
             lines.append("No frame was decoded; --deep does that.")
-        if self.trainer:
+        if self.trainer and self.format:
             lines.append(f"{self.trainer} {'takes' if self.ok else 'cannot use'} it as it is.")
         if self.command:
             lines.append(f"For a copy that it takes: {self.command}")
@@ -73,14 +73,15 @@ def grouped(findings: Iterable[Finding], advice: bool = True) -> Iterator[str]:
     """Those of one code and field under one heading, with a few of them in full."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
-        subject = finding.text if finding.code in _UNGROUPED else finding.field
-        groups.setdefault((finding.severity, finding.code, subject), []).append(finding)
+        text = finding.text if finding.code in _UNGROUPED else None
+        groups.setdefault((finding.severity, finding.code, finding.field, text), []).append(finding)
     for first, *others in groups.values():
         numbers = {f.episode for f in (first, *others) if f.episode is not None}
         where = f" in {counted(len(numbers), 'episode')}: {number_ranges(numbers, 8)}"
         heading = f"{first.severity} [{first.code}]{where if len(numbers) > 1 else ''}"
         if first.code in _UNGROUPED:
-            yield f"{heading} {first.text}" if others else f"{heading} {_line(first)}"
+            shared = replace(first, file=None, episode=None, step=None) if others else first
+            yield f"{heading} {_line(shared)}"
             continue
         yield heading
         yield from (f"  {_line(finding)}" for finding in (first, *others[: _SHOWN - 1]))
@@ -88,10 +89,12 @@ def grouped(findings: Iterable[Finding], advice: bool = True) -> Iterator[str]:
             yield f"  and {len(others) + 1 - _SHOWN:,} more"
         if advice and first.severity != "info":
             yield f"  In training: {first.effect}"
-            yield f"  Remedy: {first.remedy}"
+            if first.code != "unreadable-dataset":  # Its own text has the remedy.
+                yield f"  Remedy: {first.remedy}"
 
 
 def _line(finding: Finding) -> str:
     file = Path(finding.file) if finding.file not in (None, ".") else None
-    place = str(Place(file, finding.episode, finding.field, finding.step))
+    named = None if finding.text.startswith(f"{finding.field} ") else finding.field
+    place = str(Place(file, finding.episode, named, finding.step))
     return f"{place}: {finding.text}" if place else finding.text

@@ -1,19 +1,19 @@
-"""Whether a trainer takes a dataset as it is, and the command that makes one it does."""
+"""What each trainer needs of a dataset, from reading its loader."""
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.edit.mapped import known_lengths
 from demoreel.edit.naming import vector_parts
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
+from demoreel.model.wording import some_of
 
 
 class Need(NamedTuple):
@@ -29,6 +29,8 @@ class Trainer(NamedTuple):
     needs: Callable[[Dataset], Iterator[Need]]
     fatal: tuple[str, ...] = ()
     """The codes of warnings that this trainer does not survive."""
+    next_step: Callable[[Dataset], str] | None = None
+    """How to point the trainer at a dataset that it takes."""
 
 
 def _vector(dataset: Dataset, role: Role, *names: str) -> Iterator[Need]:
@@ -42,7 +44,7 @@ def _vector(dataset: Dataset, role: Role, *names: str) -> Iterator[Need]:
     elif candidates:
         yield Need(f"{text}; check the parts and their order", (f"--{role}", ",".join(candidates)))
     else:
-        yield Need(f"it needs a {role}, and the dataset has none", None)
+        yield Need(f"no field is known as the {role}; if one is, convert with --{role}", None)
 
 
 def _prompt(dataset: Dataset) -> Iterator[Need]:
@@ -55,10 +57,18 @@ def _camera(dataset: Dataset) -> Iterator[Need]:
         yield Need("it needs a camera, and the dataset has none", None)
 
 
+def _one_split(dataset: Dataset) -> Iterator[Need]:
+    if "train" in dataset.splits and len(dataset.splits["train"]) < len(dataset):
+        others = some_of([name for name in dataset.splits if name != "train"] or ["the rest"])
+        text = f"it ignores splits, so it would train on {others} too; convert with --split train"
+        yield Need(text, binding=False)
+
+
 def _lerobot(dataset: Dataset) -> Iterator[Need]:
     yield from _vector(dataset, Role.ACTION, "action")
     for need in _vector(dataset, Role.STATE, "observation.state"):
         yield need._replace(binding=need.options is not None)
+    yield from _one_split(dataset)
 
 
 def _openpi(dataset: Dataset) -> Iterator[Need]:
@@ -66,6 +76,17 @@ def _openpi(dataset: Dataset) -> Iterator[Need]:
     yield from _vector(dataset, Role.STATE)
     yield from _camera(dataset)
     yield from _prompt(dataset)
+    yield from _one_split(dataset)
+
+
+def _start_openpi(dataset: Dataset) -> str:
+    schema = dataset.schema
+    vectors = [*vector_parts(schema, Role.STATE), *vector_parts(schema, Role.ACTION)]
+    keys = ", ".join(field.name for field in (*schema.with_role(Role.CAMERA), *vectors))
+    return (
+        "move or link the dataset to $HF_LEROBOT_HOME/<repo_id>, where it looks. In its data "
+        f"config, set prompt_from_task and use these keys: {keys}"
+    )
 
 
 def _gr00t(dataset: Dataset) -> Iterator[Need]:
@@ -86,17 +107,40 @@ def _openvla(dataset: Dataset) -> Iterator[Need]:
     yield from _vector(dataset, Role.ACTION, "action")
     yield from _camera(dataset)
     yield from _prompt(dataset)
-    if dataset.format == "rlds":
-        if "train" not in dataset.splits:
-            yield Need("it needs a split named train", ("--make-split", "val=0.1"))
-        elif "val" not in dataset.splits and len(dataset.splits["train"]) <= 10:
-            yield Need("its last 5% of train is no episode here", ("--make-split", "val=0.2"))
-    elif len(dataset) <= 10 and "val" not in dataset.splits:
-        yield Need("so few episodes need a split named val", ("--make-split", "val=0.2"))
-    size = sum(part.size for part in vector_parts(dataset.schema, Role.ACTION))
+    yield from _validation(dataset)
+    parts = vector_parts(dataset.schema, Role.ACTION)
+    size = sum(part.size for part in parts)
     if Role.ACTION in dataset.schema.vectors and size not in (7, 10):
         yield Need(f"it takes end-effector actions of 7 or 10 values, and these have {size}", None)
-    yield Need("add the dataset's name to its configs.py and transforms.py", binding=False)
+    elif any("joint" in name.lower() for part in parts for name in part.dimension_names or ()):
+        yield Need("it takes end-effector actions, and these are named as joints", binding=False)
+    if dataset.format == "rlds" and _named_folder(dataset) is None:
+        yield Need(f"it looks for the folder {dataset.name}/<version>; rename this one, or copy it")
+
+
+def _validation(dataset: Dataset) -> Iterator[Need]:
+    """Without a split named val, OpenVLA holds out the last 5% of train."""
+    splits = dataset.splits
+    if dataset.format == "rlds" and "train" not in splits:
+        text = "it needs a split named train"
+    elif "val" not in splits and len(splits.get("train", dataset)) <= 10:
+        text = "so few episodes need a split named val"
+    else:
+        return
+    if len(dataset) < 2:
+        yield Need("it needs two episodes, one to train on and one to validate on", None)
+    else:
+        yield Need(text, ("--make-split", "val=0.2" if len(dataset) <= 10 else "val=0.1"))
+
+
+def _named_folder(dataset: Dataset) -> Path | None:
+    """TFDS finds a dataset at ROOT/NAME/VERSION, or at ROOT/NAME/CONFIG/VERSION."""
+    return next((at for at in list(dataset.path.parents)[:2] if at.name == dataset.name), None)
+
+
+def _start_openvla(dataset: Dataset) -> str:
+    root = (_named_folder(dataset) or dataset.path).parent
+    return f"add {dataset.name} to its configs.py and transforms.py. The data root is {root}"
 
 
 def _act(dataset: Dataset) -> Iterator[Need]:
@@ -114,6 +158,13 @@ def _act(dataset: Dataset) -> Iterator[Need]:
 
 def _diffusion_policy(dataset: Dataset) -> Iterator[Need]:
     yield from _vector(dataset, Role.ACTION)
+    schema = dataset.schema
+    if not (
+        schema.with_role(Role.CAMERA)
+        or schema.with_role(Role.STATE)
+        or Role.STATE in schema.vectors
+    ):
+        yield Need("it needs a camera or a state to observe, and no field is known as either", None)
     if dataset.format == "zarr" and (dataset.folder / "zarr.json").is_file():
         yield Need("it reads Zarr format 2, and this is format 3")
 
@@ -121,9 +172,9 @@ def _diffusion_policy(dataset: Dataset) -> Iterator[Need]:
 _V2 = ("lerobot-v2.1", "lerobot-v2.0")
 TRAINERS = {
     "lerobot": Trainer("lerobot", ("lerobot",), _lerobot, ("missing-statistics",)),
-    "openpi": Trainer("lerobot-v2.1", _V2, _openpi),
+    "openpi": Trainer("lerobot-v2.1", _V2, _openpi, next_step=_start_openpi),
     "gr00t": Trainer("lerobot-v2.1", _V2, _gr00t),
-    "openvla": Trainer("rlds", ("rlds",), _openvla),
+    "openvla": Trainer("rlds", ("rlds",), _openvla, next_step=_start_openvla),
     "act": Trainer("aloha", ("aloha", "agilex"), _act),
     "diffusion-policy": Trainer(
         "zarr", ("zarr", "robomimic", "mimicgen"), _diffusion_policy, ("spare-rows", "episode-gap")
@@ -135,32 +186,3 @@ def find_trainer(name: str) -> Trainer:
     if name not in TRAINERS:
         raise UsageError(f"--for cannot be {name!r}. Use one of: {', '.join(TRAINERS)}.")
     return TRAINERS[name]
-
-
-def judge_fit(
-    dataset: Dataset, name: str, findings: Sequence[Finding]
-) -> tuple[list[Finding], str | None]:
-    """What stands in the trainer's way, and the command that removes it."""
-    trainer = find_trainer(name)
-    needs = list(trainer.needs(dataset))
-    if dataset.format not in trainer.formats:
-        needs.append(Need(f"it reads {' or '.join(trainer.formats)}, and this is {dataset.format}"))
-    if dataset.fps is None and trainer.target.startswith("lerobot"):
-        needs.append(Need("it needs a frame rate, and the dataset states none", ("--fps", "HZ")))
-    fatal = sorted({finding.code for finding in findings}.intersection(trainer.fatal))
-    needs += [Need(f"it does not get past {code}") for code in fatal]
-    verdicts = [
-        found("trainer-refuses" if need.binding else "trainer-caveat", f"{name}: {need.text}")
-        for need in needs
-    ]
-    binding = [need for need in needs if need.binding]
-    if any(need.options is None for need in binding):
-        return verdicts, None
-    source, commands = str(dataset.path), []
-    stem = dataset.name
-    if any(f.severity == "error" and KINDS[f.code].repair != "keeps" for f in findings):
-        commands.append(["repair", source, source := f"{stem}-repaired"])
-    if binding:
-        options = [option for need in binding for option in need.options or ()]
-        commands.append(["convert", source, f"{stem}-{name}", "--to", trainer.target, *options])
-    return verdicts, " && ".join(shlex.join(["demoreel", *words]) for words in commands) or None

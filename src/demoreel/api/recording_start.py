@@ -1,0 +1,70 @@
+"""Where a recording starts from: nothing, an unfinished recording, or a finished dataset."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from demoreel.api.reading import as_dataset
+from demoreel.formats.registry import find_writer
+from demoreel.jobs.destination import check_location, check_replaceable
+from demoreel.jobs.recording.base import Base
+from demoreel.jobs.recording.setup import Settings, Setup
+from demoreel.jobs.recording.spool import Spool
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.field import Field
+from demoreel.model.wording import counted
+from demoreel.storage.staging import Staging, holds_anything
+
+
+def start(
+    output: Staging, spool: Spool, setup: Setup, declared: list[Field] | None, resume: bool
+) -> tuple[Setup, Base | None]:
+    """`setup` as completed by what is there, and the finished dataset that is added to, if any."""
+    destination, base = output.destination, None
+    check_location(destination, spool.folder)
+    spool.recover(lambda path: len(as_dataset(path)))
+    if spool.saved and not resume:
+        raise DemoreelError(
+            f"{spool.folder} holds {counted(len(spool.saved), 'episode')} of an unfinished "
+            "recording. Pass resume=True to go on with it, or delete that folder."
+        )
+    if spool.saved:
+        setup = _resumed(spool, setup.settings, declared)
+    elif resume:
+        setup = replace(setup, appends=holds_anything(destination))
+    if setup.appends and holds_anything(destination):
+        base = Base.of(as_dataset(destination), destination)
+        check_replaceable(destination, overwrite=True)
+        setup = replace(setup, settings=setup.settings.continuing(base.settings, destination))
+    else:
+        _check_free(output, setup.overwrite)
+    if setup.settings.fps is None and setup.settings.target.startswith("lerobot"):
+        raise UsageError("LeRobot needs a frame rate. Give it as fps=.")
+    # Imported now, so that the first frame does not wait for it.
+    find_writer(setup.settings.target)
+    return setup, base
+
+
+def _resumed(spool: Spool, given: Settings, declared: list[Field] | None) -> Setup:
+    """The format may change, so that no recording is stuck with one that refuses it."""
+    stored = spool.read_setup()
+    earlier = replace(stored.settings, format=given.format or stored.settings.format)
+    for field in declared or ():
+        forms = [(f.name, f.dtype, f.size) for f in (*stored.fields, stored.instruction)]
+        if (field.name, field.dtype, field.size) not in forms:
+            raise UsageError(
+                f"{spool.folder} was not recorded with {field.name} as it is declared now. "
+                "Leave schema= out, or record to another path."
+            )
+    return replace(stored, settings=given.continuing(earlier, spool.folder))
+
+
+def _check_free(output: Staging, overwrite: bool) -> None:
+    """Now, rather than after hours of recording."""
+    check_replaceable(output.destination, overwrite=True)
+    taken = next(filter(holds_anything, (output.destination, output.folder)), None)
+    if taken and not overwrite:
+        raise DemoreelError(
+            f"{taken} already exists. Choose another path, or pass overwrite=True to replace it "
+            "once the new dataset is complete. resume=True adds to a finished dataset."
+        )

@@ -1,0 +1,198 @@
+"""Four jobs from start to end, with the commands that a new user types or is told to."""
+
+import json
+import shlex
+import shutil
+import signal
+import subprocess
+from contextlib import contextmanager
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, Request, build_opener
+
+import h5py
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import demoreel
+from support import hdf5_files
+from support.commands import DEMOREEL, only_error, run, succeeds
+from support.memory import numbered
+from support.outputs import decode, digests
+from support.painted import read_paint
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+
+
+def follow_advice(source, trainer):
+    """Run what `check --for` prints. Gives the copy's name, and what `check` then says of it."""
+    refusal = run("check", source, "--for", trainer)
+    assert refusal.returncode == 1, refusal.stderr
+    advice = refusal.stdout.splitlines()[-1].removeprefix("For a copy that it takes: ")
+    for command in advice.split(" && "):
+        _, *words = shlex.split(command)
+        succeeds(*words)
+    verdict = succeeds("check", words[2], "--for", trainer, "--deep").stdout
+    assert f"{trainer} takes it as it is." in verdict
+    return words[2], verdict
+
+
+def v2_column(root, name):
+    """By episode, read without demoreel."""
+    files = sorted(root.glob("data/*/*.parquet"))
+    return [np.array(pq.ParquetFile(file).read([name])[name].to_pylist()) for file in files]
+
+
+@contextmanager
+def viewer(*arguments):
+    """Gives a function that asks the viewer as its page does."""
+    command = [*DEMOREEL, "view", *map(str, arguments), "--port=0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        url, opener = process.stdout.readline().strip(), build_opener(ProxyHandler({}))
+
+        def ask(path, put=None, **query):
+            body = None if put is None else json.dumps(put).encode()
+            method = "PUT" if body else "GET"
+            address = f"{url}api/{path}?{urlencode(query)}".removesuffix("?")
+            request = Request(address, body, method=method)
+            with opener.open(request, timeout=60) as response:
+                return json.load(response)
+
+        try:
+            yield ask
+        finally:
+            process.send_signal(signal.SIGTERM)
+
+
+def test_porting_bridge_for_openpi(samples, tmp_path):
+    bridge = samples / "rlds/octo_bridge_debug/bridge_dataset"
+    assert "train 25, val 25" in succeeds("info", bridge).stdout
+    guess = only_error(run("convert", bridge, "out", "--to", "openpi"), code=2)
+    assert "--to lerobot-v2.1" in guess
+
+    copy, verdict = follow_advice(bridge, "openpi")
+    assert "it would train on val too; convert with --split train" in verdict
+    assert "$HF_LEROBOT_HOME/<repo_id>" in verdict
+    assert "observation.images.image_3, observation.state, action" in verdict
+    succeeds("diff", bridge, copy)
+
+    port = ["convert", bridge, "train", "--to=lerobot-v2.1", "--split=train", "--verify"]
+    assert "Verified" in succeeds(*port).stdout
+    succeeds("check", "train", "--for=openpi", "--strict")
+    info = json.loads((tmp_path / "train/meta/info.json").read_text())
+    assert (info["codebase_version"], info["fps"], info["total_frames"]) == ("v2.1", 5, 250)
+    assert np.shape(v2_column(tmp_path / "train", "action")) == (25, 10, 7)
+
+
+def test_mirroring_aloha_and_training_from_it(tmp_path):
+    lengths = (5, 3, 4)
+    hdf5_files.write_aloha(tmp_path / "aloha_episodes", lengths)
+    succeeds("mirror", "aloha_episodes", "doubled", "--keep-original", "--verify")
+    assert "act takes it as it is." in succeeds("check", "doubled", "--for", "act").stdout
+    assert sum("mirror" in file.name for file in tmp_path.glob("doubled/*.hdf5")) == 3
+
+    recorded = []
+    for episode in range(3):
+        with h5py.File(f"aloha_episodes/episode_{episode}.hdf5") as file:
+            recorded.append(file["action"][:])
+    signs = [-1, 1, 1, -1, 1, -1, 1] * 2
+    wanted = np.concatenate([*recorded, *(np.roll(rows, 7, axis=1) * signs for rows in recorded)])
+    camera = "observations/images/cam_high"
+    windows = demoreel.Windows(demoreel.open("doubled"), {camera: [0], "action": range(2)})
+    seen = []
+    for batch in demoreel.Loader(windows, batch_size=5, shuffle=True):
+        for frames, actions in zip(batch[camera], batch["action"], strict=True):
+            (row,) = np.flatnonzero((wanted == actions[0]).all(axis=1))
+            picture = frames[0][:, ::-1] if row >= sum(lengths) else frames[0]
+            seen.append((row, read_paint(picture)[:2]))
+    steps = [(episode, step) for episode, length in enumerate(lengths) for step in range(length)]
+    assert sorted(seen) == list(enumerate(steps * 2))
+
+
+def test_mirroring_a_robot_that_only_looks_like_aloha(samples, tmp_path):
+    source = samples / "hdf5/aloha_like_curi1"
+    refusal = only_error(run("mirror", source, "out", "--to=zarr"), code=2)
+    assert "--keep qpos,qvel" in refusal
+    succeeds("mirror", source, "out", "--to=zarr", "--keep=qpos,qvel", "--episodes=0")
+    (name,) = (name for name in demoreel.open("out").schema if "left_wrist" in name)
+    right = demoreel.open(source)[0]["images/cam_right_wrist"][7]
+    assert np.abs(demoreel.open("out")[0][name][7] - right[:, ::-1].astype(int)).mean() < 1
+
+
+@pytest.fixture(params=["painted", "real"])
+def five_episodes(request, tmp_path):
+    """A LeRobot v2 set that may be changed."""
+    root = tmp_path / "recorded"
+    if request.param == "painted":
+        demoreel.write(numbered((8, 6, 9, 7, 10), cameras=["top"]), root, "lerobot-v2.1", workers=1)
+        (root / "demoreel.json").unlink()
+        shutil.rmtree(root / "sidecar")
+        return root
+    real = request.getfixturevalue("samples") / "lerobot/groot_sim_picknplace"
+    for file in filter(lambda path: path.is_file(), real.rglob("*")):
+        (copy := root / file.relative_to(real)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+    return root
+
+
+def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
+    root, actions = five_episodes, v2_column(five_episodes, "action")
+    videos = sorted(root.glob("videos/*/*/*.mp4"))
+    videos[1].write_bytes(videos[1].read_bytes()[:500])
+    (root / "data/chunk-000/episode_000003.parquet").unlink()
+    before = digests(root)
+
+    complaint = only_error(run("info", root))
+    assert "`demoreel check`" in complaint
+    assert "--skip-bad" not in complaint
+    checked = run("check", root, "--json")
+    errors = [f for f in json.loads(checked.stdout)["findings"] if f["severity"] == "error"]
+    assert checked.returncode == 1
+    assert {(f["episode"], f["code"]) for f in errors if f["episode"] is not None} == {
+        (1, "truncated-file"),
+        (3, "missing-file"),
+    }
+    with viewer(root, "--check") as ask:
+        rows = ask("episodes", show="findings")["rows"]
+        assert [row["number"] for row in rows if row["severity"] == "error"] == [1, 3]
+
+    assert "In the source they are 0,2,4." in succeeds("repair", root, "fixed").stdout
+    succeeds("check", "fixed", "--deep")
+    with viewer("fixed", "--save-marks=marks.json") as ask:
+        first_word = ask("episodes")["rows"][0]["instruction"].split()[0]
+        assert ask("episodes", search=first_word)["rows"][0]["number"] == 0
+        ask("episodes/0/drop", put=True)
+        ask("episodes/2/keep", put=[[2, 7]])
+    succeeds("edit", "fixed", "clean", "--marks=marks.json", "--verify")
+
+    kept = v2_column(tmp_path / "clean", "action")
+    assert [rows.tolist() for rows in kept] == [actions[2].tolist(), actions[4][2:7].tolist()]
+    (video,) = tmp_path.glob("clean/videos/*/*/episode_000001.mp4")
+    gaps = np.array(decode(video)[1], int) - decode(videos[4])[1][2:7]
+    assert np.abs(gaps).mean() < 3
+    assert digests(root) == before
+
+
+@pytest.mark.parametrize("real", [False, True], ids=["painted", "real"])
+def test_exporting_for_openvla(real, request, tmp_path):
+    source = tmp_path / "My Demos-2"
+    if real:
+        source = request.getfixturevalue("samples") / "lerobot/cr5"
+    else:
+        demoreel.write(numbered((5, 3, 4, 6, 2), width=7), source, "lerobot-v2.1", workers=1)
+    copy, verdict = follow_advice(source, "openvla")
+    assert f"add {copy} to its configs.py and transforms.py. The data root is {tmp_path}" in verdict
+    # The CR5 arm has six joints and a gripper, which pass for an end effector by their number.
+    assert ("these are named as joints" in verdict) == real
+
+    # TFDS looks below the data root for the name.
+    info = json.loads((tmp_path / copy / "1.0.0/dataset_info.json").read_text())
+    assert info["name"] == copy
+    sizes = {split["name"]: sum(map(int, split["shardLengths"])) for split in info["splits"]}
+    assert sizes == {"train": 4, "val": 1}
+    exported = sorted(episode["action"][:].tolist() for episode in demoreel.open(copy))
+    assert exported == sorted(rows.tolist() for rows in v2_column(source, "action"))
