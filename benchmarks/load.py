@@ -32,12 +32,10 @@ def converted(work, name, tools, script, route, source):
     return workloads._once(work, name, partial(peer, 0, tools, script, route, source))
 
 
-def measure(title, rounds, ours_and_floors, peers):
-    """The quick routes run before and after the peers, since machines drift."""
-    routes = ours_and_floors | peers
+def measure(title, rounds, routes):
+    """The routes take turns, since machines drift."""
     rates = {label: [] for label in routes}
-    quick = list(ours_and_floors)
-    for label in quick * (rounds // 2) + list(peers) + quick * (rounds - rounds // 2):
+    for label in list(routes) * rounds:
         rates[label].append(routes[label]())
     print(f"\n{title}")
     for label, found in rates.items():
@@ -55,8 +53,9 @@ def robomimic_rows(path, zarr, scratch, seconds, rounds):
     rate = measure(
         "robomimic: 19 steps of two cameras, three vectors and the action",
         rounds,
-        {"Loader": partial(run, "robomimic", path), "floor": partial(run, "robomimic_floor", path)},
         {
+            "Loader": partial(run, "robomimic", path),
+            "floor": partial(run, "robomimic_floor", path),
             "SequenceDataset": partial(other, "sequence_dataset", path),
             "drop-in": partial(run, "drop_in", path, scratch / "buffer", tools=TORCH),
             "Zarr buffer": partial(other, "zarr_buffer", zarr),
@@ -70,64 +69,72 @@ def robomimic_rows(path, zarr, scratch, seconds, rounds):
     share("drop-in", rate["drop-in"], rate["DataLoader floor"])
 
 
-def lerobot_rows(name, folder, lance, seconds, rounds):
-    """Returns LeRobotDataset's rate."""
-    other = partial(peer, seconds + 1, LEROBOT, "load_lerobot.py", "lerobot", name)
-    rate = measure(
-        f"{name} as lerobot's own AV1 files, in place",
-        rounds,
-        {"Loader": partial(ours, seconds, "lerobot", name, folder)},
-        {
-            "LeRobotDataset": partial(other, folder),
-            "floor": partial(ours, seconds, "av1_floor", name, folder),
-            "Lance": partial(other, lance),
-        },
-    )
-    harness.verdict(f"{name}: Loader / LeRobotDataset", rate["Loader"] / rate["LeRobotDataset"], 2)
-    harness.verdict(f"{name}: Loader / Lance", rate["Loader"] / rate["Lance"], 1)
-    share(f"{name}: Loader", rate["Loader"], rate["floor"])
-    return rate["LeRobotDataset"]
+def lerobot_rows(name, folders, seconds, rounds):
+    run = partial(ours, seconds)
+    other = partial(peer, seconds, LEROBOT, "load_lerobot.py", "lerobot", name)
+    routes = {
+        "AV1": partial(run, "lerobot", name, folders["AV1"]),
+        "AV1 floor": partial(run, "video_floor", name, folders["AV1"]),
+        "LeRobotDataset": partial(other, folders["AV1"]),
+        "Lance": partial(other, folders["Lance"]),
+        "H.264": partial(run, "lerobot", name, folders["H.264"]),
+        "H.264 floor": partial(run, "video_floor", name, folders["H.264"]),
+    }
+    if "cache" in folders:
+        routes["cache"] = partial(run, "lerobot", name, folders["cache"])
+        routes["cache floor"] = partial(run, "cache_floor", folders["cache"])
+    rate = measure(f"{name}: lerobot's own AV1 files, and demoreel's H.264", rounds, routes)
+    harness.verdict(f"{name}: AV1 / Lance", rate["AV1"] / rate["Lance"], 1)
+    for label, aim in {"AV1": 2, "H.264": 3, "cache": 25}.items():
+        if label in rate:
+            ratio = rate[label] / rate["LeRobotDataset"]
+            harness.verdict(f"{name}: {label} / LeRobotDataset", ratio, aim)
+            share(f"{name}: {label}", rate[label], rate[f"{label} floor"])
 
 
-def cache_rows(source, peer_rate, scratch, seconds, choice):
-    folder = scratch / "cache"
-    options = ["--resize", "224x224", "--store", "jpeg", "--quiet", *choice]
+def encoded(source, folder, *options):
+    harness.run_demoreel("convert", source, folder, "--quiet", *options)
+    return folder
+
+
+def cached(source, folder, *options):
+    options = ["--resize", "224x224", "--store", "jpeg", "--quiet", *options]
     built = harness.run_demoreel("cache", source, folder, *options)
-    os.sync()
-    rate = measure(
-        f"aloha from a JPEG cache at 224x224: {folder_bytes(folder) / 1e6:,.0f} MB, built in "
-        f"{built.seconds:.1f} s with at most {built.peak_bytes / 1e6:.0f} MB a process",
-        1,
-        {"Loader": partial(ours, seconds, "lerobot", "aloha", folder)},
-        {"floor": partial(ours, seconds, "cache_floor", folder)},
+    print(
+        f"\nThe JPEG cache at 224x224: {folder_bytes(folder) / 1e6:,.0f} MB, built in "
+        f"{built.seconds:.1f} s with at most {built.peak_bytes / 1e6:.0f} MB a process"
     )
-    harness.verdict("cache / LeRobotDataset", rate["Loader"] / peer_rate, 25)
-    share("cache", rate["Loader"], rate["floor"])
+    return folder
 
 
 def main():
-    arguments = harness.parse_arguments(__doc__, rounds=2)
+    arguments = harness.parse_arguments(__doc__, rounds=3)
     # Otherwise each peer is compiled again at every start, which takes longer than its run.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     work, samples, rounds = arguments.work, arguments.samples, arguments.rounds
-    seconds = 0.1 if arguments.quick else 3
+    seconds, cut = (0.1, ["--trim", "0:16"]) if arguments.quick else (5, [])
     demos = workloads.robomimic(work, samples)
     zarr = converted(
         work, "robomimic-zarr", ROBOMIMIC, "load_robomimic.py", "convert_to_zarr", demos
     )
-    videos = {
-        "oxe": workloads.oxe_by_lerobot(work, samples),
-        "aloha": workloads.aloha_by_lerobot(work, samples),
-    }
-    lance = {
-        name: converted(work, f"{name}-lance", LEROBOT, "load_lerobot.py", "convert_to_lance", path)
-        for name, path in videos.items()
+    sources = {
+        "oxe": (workloads.oxe, workloads.oxe_by_lerobot, ["--fps", "10"]),
+        "aloha": (workloads.aloha, workloads.aloha_by_lerobot, []),
     }
     with harness.scratch_folder(work) as scratch:
         robomimic_rows(demos, zarr, scratch, seconds, rounds)
-        rates = {n: lerobot_rows(n, videos[n], lance[n], seconds, rounds) for n in videos}
-        choice = ["--trim", "0:16"] if arguments.quick else []
-        cache_rows(videos["aloha"], rates["aloha"], scratch, seconds, choice)
+        for name, (original, by_lerobot, options) in sources.items():
+            av1 = by_lerobot(work, samples)
+            lance = f"{name}-lance", LEROBOT, "load_lerobot.py", "convert_to_lance", av1
+            folders = {
+                "AV1": av1,
+                "Lance": converted(work, *lance),
+                "H.264": encoded(original(work, samples), scratch / name, *options, *cut),
+            }
+            if name == "aloha":
+                folders["cache"] = cached(av1, scratch / "cache", *cut)
+            os.sync()
+            lerobot_rows(name, folders, seconds, rounds)
 
 
 if __name__ == "__main__":

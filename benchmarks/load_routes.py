@@ -116,22 +116,24 @@ def cache_floor(folder):
     return _threads((len(steps[0]), *columns[0][0].field.shape), fill)
 
 
-def av1_floor(workload, folder):
+def video_floor(workload, folder):
     """Packets in memory, one decoder a thread, from the last keyframe, into the batch as RGB."""
     cameras = []
     for camera in sorted(Path(folder, "videos").iterdir()):
         cameras.append([])
         for path in sorted(camera.rglob("*.mp4")):
             with av.open(str(path)) as file:
-                size = file.streams.video[0].height, file.streams.video[0].width
+                stream = file.streams.video[0].codec_context
+                size, codec, header = (stream.height, stream.width), stream.name, stream.extradata
                 cameras[-1] += [(bytes(p), p.is_keyframe) for p in file.demux(video=0) if p.size]
     count, own = len(OFFSETS[workload][0]), threading.local()
     one_thread = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 
     def fill(out, draw):
         if not hasattr(own, "decoder"):
-            own.decoder, own.scaler = av.CodecContext.create("libdav1d", "r"), VideoReformatter()
-            own.decoder.thread_count, own.decoder.options = 1, {"max_frame_delay": "1"}
+            own.decoder, own.scaler = av.CodecContext.create(codec, "r"), VideoReformatter()
+            own.decoder.thread_count, own.decoder.extradata = 1, header
+            own.decoder.options = {"max_frame_delay": "1"} if codec == "libdav1d" else {}
         for packets, frames in zip(cameras, out, strict=True):
             first = key = int(draw * (len(packets) - count))
             while not packets[key][1]:
@@ -146,4 +148,4 @@ def av1_floor(workload, folder):
 
 
 if __name__ == "__main__":
-    serve(robomimic, drop_in, lerobot, robomimic_floor, drop_in_floor, cache_floor, av1_floor)
+    serve(robomimic, drop_in, lerobot, robomimic_floor, drop_in_floor, cache_floor, video_floor)

@@ -4,7 +4,7 @@ import sys
 import time
 
 BATCH, WORKERS = 32, 2
-WARM_UP_SECONDS = 1.0
+WARM_UP_SECONDS = 2.0
 
 STEPS = 19
 CAMERAS = {"agentview_image": (84, 84, 3), "robot0_eye_in_hand_image": (84, 84, 3)}
