@@ -253,6 +253,12 @@ def test_a_repair_says_when_nothing_was_wrong(sound, tmp_path):
         assert ("Nothing needs mending." in str(report)) == is_sound
 
 
+def test_a_code_does_not_follow_from_the_words_of_a_message(sound, tmp_path):
+    root = shutil.copytree(sound["v3"], tmp_path / "v3")
+    in_json("meta/info.json", lambda info: info.update(splits={"rows are out of order": "x"}))(root)
+    assert [f.code for f in check(root).findings if "the split" in f.text] == ["reader-warning"]
+
+
 def test_a_dry_run_writes_nothing_and_the_source_stays(sound, tmp_path):
     root = damaged("video shifted", sound, tmp_path)
     cell(DATA, "action", 0, [np.inf, 0, 0])(root)

@@ -209,8 +209,7 @@ def _salvage(source: Paths, reading: dict[str, Any], scratch: Path) -> Salvage |
         path, *others = source_paths(source)
         module = None if others else find_package(path).optional_module("salvage")
     bgr = reading.get("bgr")
-    # With `skip_bad`, a reader takes nothing stored on trust, such as a camera's statistics.
-    options = ReadOptions(bgr=None if bgr is None else listed_names(bgr), skip_bad=True)
+    options = ReadOptions(bgr=None if bgr is None else listed_names(bgr))
     salvage: Salvage | None = module and module.reopen(path, options, scratch)
     if salvage is None:
         return None

@@ -6,7 +6,7 @@ and a `salvage` module, with `reopen(path, options, scratch) -> Salvage | None`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -54,9 +54,8 @@ class Bulk(NamedTuple):
 class FormatChecks:
     """As it stands, those of a format with none of its own."""
 
-    phrases: ClassVar[Mapping[str, str | None]] = {}
-    """The code for an error or note of the reader's that has this phrase. The first counts.
-    None is for a note that these checks put more precisely."""
+    restated: ClassVar[Collection[str]] = ()
+    """The topics of the reader's notes that these checks put more precisely."""
 
     def __init__(self, dataset: Dataset, source: Any) -> None:
         """`source` is the reader's own, below the sidecar's."""

@@ -255,5 +255,7 @@ class _Row:
         file: SourceFile = self._sidecar.file(ATTRIBUTE_FILE)
         start = self["attr_offset"] + offset
         if not 0 <= start <= start + size <= file.size:
-            raise DamagedDataError(Place(file.path, self.place.episode), "the file is cut short")
+            raise DamagedDataError(
+                Place(file.path, self.place.episode), "the file is cut short", code="truncated-file"
+            )
         return file.read(start, size)

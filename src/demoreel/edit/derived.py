@@ -112,7 +112,7 @@ class _DerivedSource(WrappedSource):
                 found.append(damage)
             elif users:
                 place = damage.place.within(field if field in users else users[0])
-                found.append(DamagedDataError(place, damage.problem, damage.remedy))
+                found.append(DamagedDataError(place, damage.problem, damage.remedy, damage.code))
         return found
 
     def _attrs(self, episode: Episode) -> Mapping[str, Any]:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from demoreel.model.column import Array
+from demoreel.model.errors import ParsingError
 from demoreel.model.stored import VideoStream
 
 MAX_FRAMES = 1 << 24
@@ -25,7 +26,7 @@ _VISUAL_ENTRY_BYTES = 78
 Boxes = dict[bytes, bytes]
 
 
-class VideoError(Exception):
+class VideoError(ParsingError):
     """A video file, or a frame in it, cannot be read."""
 
 

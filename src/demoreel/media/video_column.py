@@ -32,7 +32,7 @@ def video_errors(place: Place) -> Iterator[None]:
     try:
         yield
     except VideoError as error:
-        raise DamagedDataError(place, str(error)) from error
+        raise error.at(place) from error
 
 
 class IndexedClip(VideoClip):
@@ -91,7 +91,7 @@ class IndexedClip(VideoClip):
                 yield picture, decoder.scaler
         except VideoError as error:
             place = self._place.at(int(self._steps[steps[position]]))
-            raise DamagedDataError(place, str(error)) from error
+            raise error.at(place) from error
         POOL.give_back(decoder)
 
     def packets(self) -> CopyablePackets | None:

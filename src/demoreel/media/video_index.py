@@ -136,7 +136,7 @@ def _open(source: BinaryIO) -> av.container.InputContainer:
     container = av.open(source, "r", container_options={"format_whitelist": _CONTAINERS})
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
-        raise VideoError("the file holds no video that can be decoded")
+        raise VideoError("the file holds no video that can be decoded", "truncated-file")
     return container
 
 
@@ -156,12 +156,12 @@ def _scan(file: VideoFile) -> Samples:
             described = VideoStream(name, context.height, context.width, header)
             tick, start = float(stream.time_base or 0), stream.start_time or 0
     except (av.FFmpegError, OSError, ValueError) as error:
-        pointer = file.read(0, min(8, file.size)) == b"version "
-        raise VideoError(
-            "the file is a Git LFS pointer and not the video (`git lfs pull` fetches that)"
-            if pointer
-            else "the file is not a whole mp4 video"
-        ) from error
+        if file.read(0, min(8, file.size)) == b"version ":
+            problem = (
+                "the file is a Git LFS pointer and not the video (`git lfs pull` fetches that)"
+            )
+            raise VideoError(problem) from error
+        raise VideoError("the file is not a whole mp4 video", "truncated-file") from error
     offsets, sizes, keyframes, times = np.array(rows, np.int64).reshape(-1, 4).T
     return Samples(described, offsets, sizes, keyframes.astype(bool), (times - start) * tick)
 
@@ -176,5 +176,5 @@ def _template(file: VideoFile) -> bytes:
             packet.stream, packet.pts, packet.dts = copy, 0, 0
             out.mux_one(packet)
     except (av.FFmpegError, OSError, ValueError) as error:
-        raise VideoError("the file is not a whole mp4 video") from error
+        raise VideoError("the file is not a whole mp4 video", "truncated-file") from error
     return template.getvalue()

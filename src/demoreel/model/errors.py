@@ -48,11 +48,26 @@ class Place:
 class DamagedDataError(DemoreelError):
     """Part of a source is missing or cannot be read. The rest may be sound."""
 
-    def __init__(self, place: Place, problem: str, remedy: str = REPLACE_OR_SKIP) -> None:
+    def __init__(
+        self, place: Place, problem: str, remedy: str = REPLACE_OR_SKIP, code: str | None = None
+    ) -> None:
+        """`code` is what `check` calls this damage, where the reader knows."""
         super().__init__(f"{place}: {problem}. {remedy}")
         self.place = place
         self.problem = problem
         self.remedy = remedy
+        self.code = code
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.place, self.problem, self.remedy)
+        return type(self), (self.place, self.problem, self.remedy, self.code)
+
+
+class ParsingError(Exception):
+    """Damage that is met below the level that knows its place."""
+
+    def __init__(self, problem: str, code: str | None = None) -> None:
+        super().__init__(problem)
+        self.code = code
+
+    def at(self, place: Place) -> DamagedDataError:
+        return DamagedDataError(place, str(self), code=self.code)

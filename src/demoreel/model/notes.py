@@ -14,7 +14,8 @@ class Note:
     """One statement for the user.
 
     An *assumption* is a value taken from convention rather than from the files, and its text
-    names the option that overrides it. `topic` lets that override withdraw the note.
+    names the option that overrides it. `topic` lets that override withdraw the note. The topic of a
+    reader's warning may be a code of `check`.
     """
 
     kind: NoteKind

@@ -31,7 +31,11 @@ def parquet_errors(place: Place) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
-        raise DamagedDataError(place, f"the file is not sound Parquet ({reason})") from error
+        # The marker that ends a Parquet file is absent. Arrow has no class for that.
+        code = "truncated-file" if "magic bytes not found" in reason else None
+        raise DamagedDataError(
+            place, f"the file is not sound Parquet ({reason})", code=code
+        ) from error
 
 
 def _open(stream: BinaryIO, **options: Any) -> Any:

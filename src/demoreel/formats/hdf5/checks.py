@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import ClassVar
 
 from demoreel.contract.checks import FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
@@ -19,13 +18,7 @@ from demoreel.model.wording import number_ranges
 
 class Checks(FormatChecks):
     source: Hdf5Source
-    phrases: ClassVar[Mapping[str, str | None]] = {
-        "cut short": "truncated-file",
-        "rows, and the episode has": "short-field",
-        "states num_samples": None,
-        "that the data lacks": "absent-split-member",
-        "as they hold no demo": "absent-split-member",
-    }
+    restated = ("num_samples",)
 
     def of_episodes(self, numbers: Sequence[int]) -> Iterator[Finding]:
         for number in numbers:

@@ -91,7 +91,7 @@ def _of_content(source: Hdf5Source, trees: Sequence[Tree]) -> Iterator[Note]:
         stated, steps = tree.attribute("num_samples"), count_steps(tree)
         if isinstance(stated, int) and stated != steps:
             text = f"{tree.group} states num_samples {stated:,}, but has {steps:,} rows"
-            yield Note("warning", f"{text}. The rows decide, in every episode")
+            yield Note("warning", f"{text}. The rows decide, in every episode", "num_samples")
             break
 
 

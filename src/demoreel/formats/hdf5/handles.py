@@ -19,8 +19,8 @@ from demoreel.storage.source_file import SourceFile
 _MAX_OPEN_FILES = 8
 _HDF5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
 _PLAIN_WORDS = {
-    "truncated file": "the file is cut short",
-    "file signature not found": "it is not an HDF5 file",
+    "truncated file": ("the file is cut short", "truncated-file"),
+    "file signature not found": ("it is not an HDF5 file", None),
 }
 
 
@@ -49,8 +49,8 @@ class Hdf5File:
             yield handle.file
         except _HDF5_ERRORS as error:
             plain = (words for sign, words in _PLAIN_WORDS.items() if sign in str(error))
-            problem = next(plain, f"HDF5 cannot read it ({error})")
-            raise DamagedDataError(place, problem) from error
+            problem, code = next(plain, (f"HDF5 cannot read it ({error})", None))
+            raise DamagedDataError(place, problem, code=code) from error
 
     def require_links(self, what: str) -> None:
         """Refuse `what`, which leads to another file, unless that was asked for."""

@@ -253,7 +253,8 @@ def _splits(listing: _Listing) -> tuple[dict[str, tuple[int, ...]], list[Note]]:
     notes = []
     if absent:
         text = f"the masks name {counted(len(absent), 'demo')} that the data lacks"
-        notes.append(Note("warning", text))
+        notes.append(Note("warning", text, "absent-split-member"))
     if empty := sum(not members for members in splits.values()):
-        notes.append(Note("warning", f"left out, as they hold no demo: {counted(empty, 'mask')}"))
+        text = f"left out, as they hold no demo: {counted(empty, 'mask')}"
+        notes.append(Note("warning", text, "absent-split-member"))
     return {name: tuple(sorted(members)) for name, members in splits.items() if members}, notes

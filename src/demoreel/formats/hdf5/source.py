@@ -145,7 +145,7 @@ class Hdf5Source:
             raise DamagedDataError(place, problem, _SKIP_OR_DROP)
         if not follows_steps(array, length):
             problem = f"it has {array.rows:,} rows, and the episode has {length:,} steps"
-            raise DamagedDataError(place, problem, _SKIP_OR_DROP)
+            raise DamagedDataError(place, problem, _SKIP_OR_DROP, "short-field")
         return self._rows(name, array, length, place)
 
     def _rows(self, name: str, array: StoredArray, count: int, place: Place) -> Column:

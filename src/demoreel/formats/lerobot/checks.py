@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from typing import ClassVar
 
 from demoreel.contract.checks import Bulk, FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
@@ -20,26 +19,7 @@ from demoreel.model.wording import number_ranges
 
 class Checks(FormatChecks):
     source: LeRobotSource
-    phrases: ClassVar[Mapping[str, str | None]] = {
-        "rows where the metadata lists": "length-mismatch",
-        "magic bytes not found": "truncated-file",
-        "not a whole mp4": "truncated-file",
-        "holds no video that can be decoded": "truncated-file",
-        "two rows have the frame_index": "repeated-step",
-        "the task table has no task": "unknown-task",
-        "rows are out of order": "row-order",
-        "frame_index has gaps": "step-gap",
-        "timestamp is not frame_index / fps": "irregular-timestamps",
-        "is declared as": "feature-mismatch",
-        "is declared, but has no video": None,
-        "is declared, but": "feature-mismatch",
-        "does not list it": "feature-mismatch",
-        "does not describe it": "feature-mismatch",
-        "frames that belong to no row": "surplus-frames",
-        "the episode table lists": "wrong-count",
-        "disagree on the number of steps": "wrong-count",
-        "of those episodes are there": "absent-split-member",
-    }
+    restated = ("absent-camera",)
 
     @classmethod
     def explain_failure(cls, path: Path) -> Iterator[Finding]:

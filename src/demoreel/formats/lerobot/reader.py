@@ -61,10 +61,10 @@ def _count_notes(info: Info, source: LeRobotSource) -> Iterator[Note]:
     listed, stated = len(source.catalog.numbers), info.content.get("total_episodes")
     if stated != listed:
         text = f"{paths.INFO} counts {stated} episodes, and the episode table lists {listed:,}"
-        yield Note("warning", f"{text}; those are read")
+        yield Note("warning", f"{text}; those are read", "wrong-count")
     elif not source.lengths_are_sure:
         text = f"{paths.INFO} and the episode table disagree on the number of steps"
-        yield Note("warning", f"{text}; the rows are counted instead")
+        yield Note("warning", f"{text}; the rows are counted instead", "wrong-count")
 
 
 def _splits(info: Info, numbers: Sequence[int]) -> tuple[dict[str, range], list[Note]]:
@@ -78,7 +78,13 @@ def _splits(info: Info, numbers: Sequence[int]) -> tuple[dict[str, range], list[
         members = range(bisect_left(numbers, first), bisect_left(numbers, stop))
         if len(members) < stop - first:
             found = f"{len(members):,} of those episodes are there"
-            notes.append(Note("warning", f"the split {name} is {text}, but only {found}"))
+            notes.append(
+                Note(
+                    "warning",
+                    f"the split {name} is {text}, but only {found}",
+                    "absent-split-member",
+                )
+            )
         if members:
             splits[name] = members
     return splits, notes

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import Any
 
 from demoreel.contract.checks import FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
@@ -19,12 +19,6 @@ MAX_ABSENT = 20_000
 
 
 class Checks(FormatChecks):
-    phrases: ClassVar[Mapping[str, str | None]] = {
-        "the shard is cut short": "truncated-file",
-        "fails its checksum": "bad-checksum",
-        "dataset_info.json does not list them": "stray-file",
-    }
-
     def __init__(self, dataset: Dataset, source: Any) -> None:
         super().__init__(dataset, source)
         for split in read_dataset_info(dataset.path / INFO_FILE).splits:

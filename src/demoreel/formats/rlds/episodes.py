@@ -18,7 +18,7 @@ from demoreel.formats.rlds.wire import MalformedError
 from demoreel.media.image_column import SwappedColumn
 from demoreel.model.column import BLOCK_BYTES, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
-from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.errors import Place
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
 
@@ -125,4 +125,4 @@ def _as_damage(place: Place) -> Iterator[None]:
     try:
         yield
     except MalformedError as error:
-        raise DamagedDataError(place, str(error)) from error
+        raise error.at(place) from error

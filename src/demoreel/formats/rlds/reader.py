@@ -47,7 +47,9 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         side_files.pop(METADATA_FILE, None)
     if unlisted:
         shown = ", ".join(unlisted[:5]) + (f" and {len(unlisted) - 5} more" if unlisted[5:] else "")
-        notes.append(Note("warning", f"left out, as {INFO_FILE} does not list them: {shown}"))
+        notes.append(
+            Note("warning", f"left out, as {INFO_FILE} does not list them: {shown}", "stray-file")
+        )
 
     reader = EpisodeReader(features, pairs, assumed.bgr if bgr is None else bgr)
     source = RldsSource(folder, info, reader)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from demoreel.formats.rlds.example import Example, open_example
 from demoreel.formats.rlds.tfrecord import Record, Scan, scan, verify
+from demoreel.formats.rlds.wire import MalformedError
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.wording import counted
 from demoreel.storage import index_cache
@@ -36,11 +37,12 @@ class Shard:
             raise DamagedDataError(Place(self.path, number), "the shard is missing")
         records, obstacle = _records(file, self.episodes)
         if number - self.first_episode >= len(records):
-            problem = obstacle or (
+            obstacle = obstacle or MalformedError(
                 f"the shard is cut short: it holds {counted(len(records), 'record')} "
-                f"where dataset_info.json lists {self.episodes:,}"
+                f"where dataset_info.json lists {self.episodes:,}",
+                "truncated-file",
             )
-            raise DamagedDataError(Place(self.path, number), problem)
+            raise obstacle.at(Place(self.path, number))
         return file, records[number - self.first_episode]
 
     def open(self, number: int) -> Example:

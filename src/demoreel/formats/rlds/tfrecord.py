@@ -26,7 +26,7 @@ class Record(NamedTuple):
 
 class Scan(NamedTuple):
     records: list[Record]
-    obstacle: str | None
+    obstacle: MalformedError | None
     """Why the scan stopped before the end of the file, if it did."""
 
 
@@ -66,10 +66,11 @@ def scan(file: SourceFile, most: int) -> Scan:
 def verify(file: SourceFile, record: Record) -> None:
     """Check both checksums, a piece at a time."""
     if _stated_size(file, record.offset - _HEADER.size) != record.size:
-        raise MalformedError("the record's header fails its checksum")
+        raise MalformedError("the record's header fails its checksum", "bad-checksum")
     file.prefetch(record.offset, record.size + _FOOTER.size)
     if not _payload_is_sound(file, record):
-        raise MalformedError("the record fails its checksum, so some byte in it has changed")
+        problem = "the record fails its checksum, so some byte in it has changed"
+        raise MalformedError(problem, "bad-checksum")
 
 
 def _stated_size(file: SourceFile, position: int) -> int | None:
@@ -96,11 +97,15 @@ def _size_from_payload(file: SourceFile, offset: int) -> int | None:
     return record.size if fits and _payload_is_sound(file, record) else None
 
 
-def _cut_short(file: SourceFile, records: list[Record]) -> str:
-    return f"the shard is cut short: it ends at byte {file.size:,}, inside record {len(records)}"
+def _cut_short(file: SourceFile, records: list[Record]) -> MalformedError:
+    problem = f"the shard is cut short: it ends at byte {file.size:,}, inside record {len(records)}"
+    return MalformedError(problem, "truncated-file")
 
 
-def _bad_header(file: SourceFile, position: int, records: list[Record]) -> str:
+def _bad_header(file: SourceFile, position: int, records: list[Record]) -> MalformedError:
     if position == 0 and file.read(0, 8) == b"version ":
-        return "the shard is a Git LFS pointer and not the data (`git lfs pull` fetches that)"
-    return f"the header of record {len(records)}, at byte {position:,}, fails its checksum"
+        return MalformedError(
+            "the shard is a Git LFS pointer and not the data (`git lfs pull` fetches that)"
+        )
+    problem = f"the header of record {len(records)}, at byte {position:,}, fails its checksum"
+    return MalformedError(problem, "bad-checksum")

@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from demoreel.model.errors import ParsingError
 from demoreel.storage.source_file import SourceFile
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -14,7 +15,7 @@ _WINDOW = 512
 _FIRST_DELIMITED = 1 << 3 | DELIMITED
 
 
-class MalformedError(Exception):
+class MalformedError(ParsingError):
     """A record is not what its format or its schema says it is."""
 
 

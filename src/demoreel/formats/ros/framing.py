@@ -18,3 +18,8 @@ def sized(data: memoryview, at: int) -> tuple[memoryview, int]:
     if end > len(data):
         raise UnreadableError(MALFORMED)
     return data[at + 4 : end], end
+
+
+def code_of(damage: str) -> str | None:
+    """What `check` calls a log's damage, which the index keeps as text."""
+    return "truncated-file" if CUT_SHORT in damage else None

@@ -15,6 +15,7 @@ import numpy as np
 from demoreel.formats.ros.aligned import Aligned
 from demoreel.formats.ros.aligning import align_log
 from demoreel.formats.ros.columns import Messages, picture_column
+from demoreel.formats.ros.framing import code_of
 from demoreel.formats.ros.index import Store, files_of, index_log, looks_whole
 from demoreel.formats.ros.logs import Log
 from demoreel.formats.ros.plan import STEP_TIME_FIELD, Plan, Reading
@@ -23,7 +24,7 @@ from demoreel.formats.ros.topic_map import STEP_TIME
 from demoreel.formats.ros.unpacked import readable
 from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
-from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.storage.index_cache import recall, remember
@@ -48,7 +49,8 @@ class RosSource:
         place, files = Place(log.path, number), files_of(log)
         aligned = _ALIGNED.get((files, self._plan_digest), lambda: self._align(log, files))
         if aligned.damage and (aligned.failure or not self._skip_bad):
-            raise DamagedDataError(place, aligned.damage, *([] if aligned.failure else [SALVAGE]))
+            remedy = REPLACE_OR_SKIP if aligned.failure else SALVAGE
+            raise DamagedDataError(place, aligned.damage, remedy, code_of(aligned.damage))
         if aligned.failure:
             raise DamagedDataError(place, *aligned.failure)
         open_column = partial(_column, aligned, Store(files, aligned.chunks), place)
@@ -60,7 +62,8 @@ class RosSource:
         }
         name = log.path.relative_to(self._folder).as_posix()
         name = log.path.name if name == "." else name
-        salvaged = [Note("warning", f"{name}: {aligned.damage}")] if aligned.damage else []
+        damage = aligned.damage
+        salvaged = [Note("warning", f"{name}: {damage}", code_of(damage))] if damage else []
         return Episode(
             len(aligned.arrays[STEP_TIME]),
             columns,
@@ -81,7 +84,7 @@ class RosSource:
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         logs = {} if self._skip_bad else {number: self._logs[number] for number in numbers}
         return [
-            DamagedDataError(Place(log.path, number), damage, SALVAGE)
+            DamagedDataError(Place(log.path, number), damage, SALVAGE, code_of(damage))
             for number, log in logs.items()
             if not looks_whole(log) and (damage := index_log(log).damage)
         ]

@@ -105,7 +105,7 @@ class ZarrArray:
         try:
             entry = self.store.find(self.metadata.chunk_key(index))
             if entry is None:
-                raise ChunkError("is missing")
+                raise missing_chunk()
             return entry.read(size_limit(self.metadata))
         except ChunkError as error:
             raise self.damage(index, error, place) from error
@@ -123,13 +123,11 @@ class ZarrArray:
                 if name not in listings[folder]:
                     yield position, index
 
-    def damage(self, index: tuple[int, ...], error: object, place: Place) -> DamagedDataError:
-        remedy = (
-            f"{REPLACE_OR_SKIP} {_IF_LEFT_OUT}" if str(error) == "is missing" else REPLACE_OR_SKIP
-        )
-        return DamagedDataError(
-            place, f"the chunk {self.metadata.chunk_key(index)} {error}", remedy
-        )
+    def damage(self, index: tuple[int, ...], error: ChunkError, place: Place) -> DamagedDataError:
+        is_missing = error.code == "missing-chunk"
+        remedy = f"{REPLACE_OR_SKIP} {_IF_LEFT_OUT}" if is_missing else REPLACE_OR_SKIP
+        problem = f"the chunk {self.metadata.chunk_key(index)} {error}"
+        return DamagedDataError(place, problem, remedy, error.code)
 
     def _rows(self, index: tuple[int, ...], start: int, stop: int) -> Array:
         """Some rows of one chunk, or the one value that fills them."""
@@ -161,7 +159,11 @@ class ZarrArray:
         with suppress(TypeError, ValueError, OverflowError):
             if self.fills_gaps and not isinstance(stated, list | dict):
                 return np.array(str(stated or "") if dtype == TEXT else stated or 0, dtype)
-        raise ChunkError("is missing")
+        raise missing_chunk()
+
+
+def missing_chunk() -> ChunkError:
+    return ChunkError("is missing", "missing-chunk")
 
 
 class RowsColumn(Column):

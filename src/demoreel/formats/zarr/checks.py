@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
 
 from demoreel.contract.checks import FormatChecks
 from demoreel.contract.findings import Finding, found
@@ -13,15 +12,7 @@ from demoreel.model.errors import Place
 
 class Checks(FormatChecks):
     source: ZarrSource
-    phrases: ClassVar[Mapping[str, str | None]] = {
-        "and the episode ends at row": "short-field",
-        "rows, and meta/episode_ends counts": None,
-        "is missing": "missing-chunk",
-        "zip file's checksum": "bad-checksum",
-        "lacks chunks": "filled-chunk",
-        "room that was never filled": "spare-rows",
-        "are not episodes": "spare-rows",
-    }
+    restated = ("short-array",)
 
     def of_episodes(self, numbers: Sequence[int]) -> Iterator[Finding]:
         spans = [(rows.start, rows.stop) for rows in map(self.source.rows, numbers)]

@@ -102,7 +102,7 @@ def _decode(codec: Codec, data: Any, limit: int, shape: tuple[int, ...], dtype: 
     if name == "crc32c":
         content, stated = bytes(data)[:-4], bytes(data)[-4:]
         if _COUNT.pack(google_crc32c.value(content)) != stated:
-            raise ChunkError("fails its checksum")
+            raise ChunkError("fails its checksum", "bad-checksum")
         return content
     for key in ("dtype", "astype", "encode_dtype", "decode_dtype"):
         if codec.get(key) and np.dtype(codec[key]).kind not in "biuf":

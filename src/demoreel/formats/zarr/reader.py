@@ -118,7 +118,9 @@ class _Buffer:
             raise DemoreelError(f"{store.path} has no readable array in data/{why}. {RESTORE}")
         if longer := [s.field.name for s in self.steps if s.array.metadata.shape[0] > self._rows]:
             text = f"the rows after the last episode's end are left out of {', '.join(longer)}"
-            self.notes.append(Note("note", f"{text}; they are room that was never filled"))
+            self.notes.append(
+                Note("note", f"{text}; they are room that was never filled", "spare-rows")
+            )
 
     def first_timestamps(self) -> Array:
         """Some of the first episode's, or none."""
@@ -133,8 +135,8 @@ class _Buffer:
                     return step.array.read(0, int(count), Place()).ravel()
         return np.empty(0)
 
-    def _warn(self, text: str) -> None:
-        self.notes.append(Note("warning", text))
+    def _warn(self, text: str, topic: str | None = None) -> None:
+        self.notes.append(Note("warning", text, topic))
 
     def _note_group(self, folder: str) -> None:
         if attributes := read_attributes(self._store, folder):
@@ -179,7 +181,10 @@ class _Buffer:
             raise DemoreelError(f"{path}: {damage.problem}. {RESTORE}") from damage
         ends = np.trim_zeros(stated, "b")
         if len(ends) < len(stated):
-            self._warn(f"the {len(stated) - len(ends):,} zeros that end {ENDS} are not episodes")
+            self._warn(
+                f"the {len(stated) - len(ends):,} zeros that end {ENDS} are not episodes",
+                "spare-rows",
+            )
         with np.errstate(invalid="ignore"):
             sound = (
                 (ends >= np.concatenate([[0], ends[:-1]])) & (ends <= MAX_ROWS) & (ends % 1 == 0)
@@ -236,7 +241,10 @@ class _Buffer:
             if not layout and (array.frame_codec or {}).get("id") in _PLAIN_IMAGES:
                 field = replace(field, encoded=field.dtype == np.uint8)
         if described.shape[0] < self._rows:
-            self._warn(f"{name} has {described.shape[0]:,} rows, and {ENDS} counts {self._rows:,}")
+            self._warn(
+                f"{name} has {described.shape[0]:,} rows, and {ENDS} counts {self._rows:,}",
+                "short-array",
+            )
         self._report_gaps(array, self._rows)
         self._describe(array, **({"pixels": asdict(layout)} if layout else {}))
         self.steps.append(StepArray(field, array, layout))
@@ -260,5 +268,6 @@ class _Buffer:
             self._warn(
                 f"{described.key} lacks chunks ({described.chunk_key(first[1])} is first), which "
                 f"read as {described.fill_value or 0!r}: zarr-python 3 leaves out a chunk of only "
-                "that value, but so would an incomplete copy"
+                "that value, but so would an incomplete copy",
+                "filled-chunk",
             )

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demoreel.formats.zarr.array import RowsColumn, ZarrArray
+from demoreel.formats.zarr.array import RowsColumn, ZarrArray, missing_chunk
 from demoreel.formats.zarr.store import ChunkError, FolderStore, Store
 from demoreel.formats.zarr.videos import Videos
 from demoreel.media.image_column import ImageColumn, SwappedColumn
@@ -34,7 +34,7 @@ class StepArray:
     def shortfall(self, rows: range, place: Place) -> DamagedDataError | None:
         held = self.array.metadata.shape[0]
         problem = f"the array has {held:,} rows, and the episode ends at row {rows.stop:,}"
-        return DamagedDataError(place, problem) if rows.stop > held else None
+        return DamagedDataError(place, problem, code="short-field") if rows.stop > held else None
 
     def column(self, rows: range, place: Place) -> Column:
         if damage := self.shortfall(rows, place):
@@ -96,7 +96,7 @@ class ZarrSource:
             if not (damage or step.array.fills_gaps or step.array.obstacle):
                 absent = step.array.absent_chunks([(span.start, span.stop) for span in rows])
                 damage = next(
-                    (step.array.damage(i, "is missing", places[n]) for n, i in absent), None
+                    (step.array.damage(i, missing_chunk(), places[n]) for n, i in absent), None
                 )
             found += [damage] if damage else []
         return found + (self.videos.find_damage(numbers) if self.videos else [])

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from demoreel.formats.zarr.archive import ENCRYPTED, open_archive
-from demoreel.model.errors import DemoreelError
+from demoreel.model.errors import DemoreelError, ParsingError
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import MAX_JSON_BYTES, SourceFile
 
@@ -17,7 +17,7 @@ RESTORE = "Restore it from a good copy of the dataset."
 _STORED, _DEFLATED = 0, 8
 
 
-class ChunkError(Exception):
+class ChunkError(ParsingError):
     """Stored bytes are not what their metadata says. The text continues `the chunk ...`."""
 
 
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
             except zlib.error as error:
                 raise ChunkError(f"cannot be inflated ({error})") from error
         if self.crc is not None and zlib.crc32(data) != self.crc:
-            raise ChunkError("fails the zip file's checksum")
+            raise ChunkError("fails the zip file's checksum", "bad-checksum")
         return data
 
 

@@ -72,7 +72,7 @@ class EpisodeChecker:
                     self._episode(number, self._dataset.source.episode(number), seen)
             except DemoreelError as error:
                 place = Place(episode=number)
-                seen.findings.append(from_error(error, self.checks, place, "unreadable-episode"))
+                seen.findings.append(from_error(error, place, "unreadable-episode"))
         order = {number: position for position, number in enumerate(numbers)}
         seen.summaries.sort(key=lambda summary: order[summary.number])
         return seen
@@ -113,7 +113,7 @@ class EpisodeChecker:
                     seen.findings += self._other(episode[name], name, number, values, seen)
             except DemoreelError as error:
                 at = Place(episode=number, field=name)
-                seen.findings.append(from_error(error, self.checks, at, "unreadable-field"))
+                seen.findings.append(from_error(error, at, "unreadable-field"))
         for name in () if np.isfinite(values).all() else read:
             seen.findings += self._finite(values[:, signals.spans[name]], 0, place.within(name))
         step_seconds = np.nan
@@ -167,7 +167,7 @@ class EpisodeChecker:
                 return
             watched = pictures.watch(column)
         except DemoreelError as error:
-            yield from_error(error, self.checks, place, "undecodable-frame")
+            yield from_error(error, place, "undecodable-frame")
             return
         state = np.nan_to_num(values[:, self.signals.state])
         yield from pictures.judge(watched, state, self._dataset.fps, place)

@@ -6,33 +6,37 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from demoreel.contract.checks import FormatChecks
-from demoreel.contract.findings import Finding, found
+from demoreel.contract.findings import KINDS, Finding, found
+from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.notes import Note
 
 
-def from_error(error: DemoreelError, checks: FormatChecks, place: Place, usual: str) -> Finding:
+def from_error(error: DemoreelError, place: Place, usual: str) -> Finding:
     """`place` is what was being read, and `usual` the code if nothing says more."""
-    text = str(error)
+    text, code = str(error), None
     if isinstance(error, DamagedDataError):
-        text, at = error.problem, error.place
+        text, at, code = error.problem, error.place, error.code
         episode = at.episode if place.episode is None else place.episode
         place = Place(at.file, episode, place.field or at.field, at.step)
     if place.file and not place.file.exists():
         return found("missing-file", text, place)
-    return found(_code(text, checks, usual) or usual, text, place)
+    return found(code or usual, text, place)
 
 
 def from_notes(notes: Iterable[Note], checks: FormatChecks, place: Place) -> Iterator[Finding]:
     for note in notes:
-        usual = "reader-warning" if note.kind == "warning" else "note"
-        code = "stale-sidecar" if note.topic == "sidecar" else _code(note.text, checks, usual)
-        subject = note.text.partition(" ")[0]
-        text = f"assumed: {note.text}" if note.kind == "assumption" else note.text
-        if code:
-            is_field = subject in checks.dataset.schema
-            yield found(code, text, replace(place, field=subject) if is_field else place)
+        if note.topic not in checks.restated:
+            subject = note.text.partition(" ")[0]
+            at = replace(place, field=subject) if subject in checks.dataset.schema else place
+            text = f"assumed: {note.text}" if note.kind == "assumption" else note.text
+            yield found(_code(note, checks.dataset), text, at)
 
 
-def _code(text: str, checks: FormatChecks, usual: str) -> str | None:
-    return next((code for phrase, code in checks.phrases.items() if phrase in text), usual)
+def _code(note: Note, dataset: Dataset) -> str:
+    if note.topic == "sidecar":
+        return "stale-sidecar"
+    # An edited dataset is checked for its episodes, not for the files behind them.
+    if note.topic in KINDS and not dataset.edits:
+        return note.topic
+    return "reader-warning" if note.kind == "warning" else "note"

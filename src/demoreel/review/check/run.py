@@ -75,7 +75,7 @@ def run_checks(
         try:
             findings.extend(checks.of_dataset(measured))
         except DemoreelError as error:
-            findings.append(from_error(error, checks, Place(), "unreadable-dataset"))
+            findings.append(from_error(error, Place(), "unreadable-dataset"))
     return tidied(findings, dataset.folder), int(measured.lengths.sum())
 
 

@@ -226,7 +226,7 @@ def as_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except DamagedDataError as error:
-        raise DamagedDataError(error.place, error.problem, RESTORE) from error
+        raise DamagedDataError(error.place, error.problem, RESTORE, error.code) from error
     except (
         *(AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError),
         pa.ArrowException,

@@ -82,8 +82,8 @@ class SchemaReader:
                 if (rows := EpisodeRows(path, number, self._info.is_v3)).length:
                     yield rows
 
-    def _warn(self, text: str) -> None:
-        self.notes.append(Note("warning", text))
+    def _warn(self, text: str, topic: str | None = None) -> None:
+        self.notes.append(Note("warning", text, topic))
 
     def _declared(self, name: str, entry: Mapping[str, Any]) -> list[Field]:
         kind = entry["dtype"]
@@ -104,7 +104,9 @@ class SchemaReader:
         else:
             raise ValueError(f"{kind} is not a supported dtype")
         if self._rows and name not in self._rows:
-            self._warn(f"{name} is declared, but {self._rows.place.file} lacks it")
+            self._warn(
+                f"{name} is declared, but {self._rows.place.file} lacks it", "feature-mismatch"
+            )
             field = replace(field, optional=True)
         return [field]
 
@@ -166,7 +168,10 @@ class SchemaReader:
         files = (SourceFile.find(self._info.root / span.name) for span in spans if span)
         file = next(filter(None, files), None)
         if file is None and len(self._catalog.numbers):
-            self._warn(f"{declared.name} is left out: it is declared, but has no video file at all")
+            self._warn(
+                f"{declared.name} is left out: it is declared, but has no video file at all",
+                "absent-camera",
+            )
             return []
         if declared.role is Role.DEPTH and info.get("video.pix_fmt", "gray12le") == "gray12le":
             values, unit = depth_values(info)
@@ -186,13 +191,19 @@ class SchemaReader:
     def _compare(self, declared: Field, found: Field) -> None:
         if (declared.dtype, declared.shape) != (found.dtype, found.shape):
             said, stored = (f"{f.dtype_name} {shape_text(f.shape)}" for f in (declared, found))
-            self._warn(f"{found.name} is declared as {said}, but is stored and read as {stored}")
+            self._warn(
+                f"{found.name} is declared as {said}, but is stored and read as {stored}",
+                "feature-mismatch",
+            )
 
     def _undeclared(self) -> Iterator[Field]:
         known = (*self._info.features, *INDEX_COLUMNS, TASK)
         for name in self._rows.run.footer.schema.names if self._rows else ():
             if name not in known and (field := self._stored(name)):
-                self._warn(f"{name} is read from the tables, though {paths.INFO} does not list it")
+                self._warn(
+                    f"{name} is read from the tables, though {paths.INFO} does not list it",
+                    "feature-mismatch",
+                )
                 yield field
 
     def _clock(self) -> list[Field]:
@@ -202,7 +213,8 @@ class SchemaReader:
             if stored and self._rows and not is_regular(self._rows.timestamps, self._info.fps):
                 self._warn(
                     "timestamp is not frame_index / fps, which lerobot refuses; it is read as a "
-                    "field of its own, and rows are paired with frames in order"
+                    "field of its own, and rows are paired with frames in order",
+                    "irregular-timestamps",
                 )
                 return [replace(stored, shape=(), unit="s")]
         return []

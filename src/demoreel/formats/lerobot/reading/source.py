@@ -116,6 +116,7 @@ class LeRobotSource:
                 place,
                 f"the table has {found:,} rows where the metadata lists {stated:,}",
                 "Leave the episode out with --skip-bad, or go by the rows with `demoreel repair`.",
+                "length-mismatch",
             )
 
     def _damage(self, number: int) -> Iterator[DamagedDataError]:
@@ -181,10 +182,18 @@ class LeRobotSource:
     def _notes(self, rows: EpisodeRows, pairings: _Pairings) -> Iterator[Note]:
         yield from rows.notes
         if self._has_own_clock(rows):
-            yield Note("warning", "timestamp is not frame_index / fps; it is kept as an attribute")
+            yield Note(
+                "warning",
+                "timestamp is not frame_index / fps; it is kept as an attribute",
+                "irregular-timestamps",
+            )
         for name in rows.run.footer.schema.names:
             if name not in self._schema and name not in INDEX_COLUMNS:
-                yield Note("warning", f"{name} is left out: {paths.INFO} does not describe it")
+                yield Note(
+                    "warning",
+                    f"{name} is left out: {paths.INFO} does not describe it",
+                    "feature-mismatch",
+                )
         for key in self._videos:
             with suppress(DamagedDataError):
                 yield from pairings(key).notes

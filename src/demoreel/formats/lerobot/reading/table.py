@@ -50,7 +50,7 @@ def locate_rows(path: Path, number: int, shared: bool) -> tuple[SourceFile, rang
             raise DamagedDataError(place, f"the table is past the limit of {MAX_ROWS:,} rows")
         rows = _rows_by_episode(file).get(number) if shared else range(count)
     except DamagedDataError as error:
-        raise DamagedDataError(place, error.problem) from error
+        raise DamagedDataError(place, error.problem, code=error.code) from error
     if rows is None:
         raise DamagedDataError(place, "the table has no row of this episode")
     return file, rows
@@ -93,12 +93,18 @@ class EpisodeRows:
         gaps = np.diff(steps[order])
         if (gaps == 0).any():
             repeated = steps[order][gaps.argmin()]
-            raise DamagedDataError(self.place, f"two rows have the frame_index {repeated}")
+            raise DamagedDataError(
+                self.place, f"two rows have the frame_index {repeated}", code="repeated-step"
+            )
         if (np.diff(steps) < 0).any():
             self._order = order if self._order is None else self._order[order]
-            self.notes.append(Note("warning", "rows are out of order, and are read by frame_index"))
+            self.notes.append(
+                Note("warning", "rows are out of order, and are read by frame_index", "row-order")
+            )
         if (gaps > 1).any():
-            self.notes.append(Note("warning", "frame_index has gaps, so rows may be missing"))
+            self.notes.append(
+                Note("warning", "frame_index has gaps, so rows may be missing", "step-gap")
+            )
 
 
 class TaskColumn(Column):
@@ -115,5 +121,7 @@ class TaskColumn(Column):
         numbers, tasks = np.asarray(self._numbers.read_range(start, stop)).tolist(), self._tasks()
         for step, number in enumerate(numbers, start):
             if number not in tasks:
-                raise DamagedDataError(self.place.at(step), f"the task table has no task {number}")
+                raise DamagedDataError(
+                    self.place.at(step), f"the task table has no task {number}", code="unknown-task"
+                )
         return np.array([tasks[number] for number in numbers], TEXT)

@@ -41,7 +41,9 @@ class Pairing:
     @property
     def notes(self) -> list[Note]:
         text = f"{self.place.field} has video frames that belong to no row; they are left out"
-        return [Note("warning", text)] if self.available > len(self.frames) else []
+        return (
+            [Note("warning", text, "surplus-frames")] if self.available > len(self.frames) else []
+        )
 
     def _missing(self, step: int) -> DamagedDataError:
         sound = int(np.argmax(self.frames == MISSING))
