@@ -1,6 +1,6 @@
 """Train a small policy on Push-T, from pictures, on the CPU. It takes about a minute.
 
-The dataset is Diffusion Policy's pusht_cchi_v7_replay.zarr. Needs demoreel[torch].
+The dataset is Diffusion Policy's pusht_cchi_v7_replay.zarr. Needs the torch extra.
 """
 
 import argparse

@@ -297,7 +297,7 @@ def test_side_files_are_named_and_large_ones_left_out(tmp_path, convert):
     plan = demoreel.write(demoreel.open(folder, fps=10), tmp_path / "out", dry_run=True)
     assert 500_000 < plan.bytes < 600_000
     output = convert(folder)
-    assert "notes.txt is copied" in notes_of(output.report)
+    assert "copied into the sidecar: notes.txt" in notes_of(output.report)
     assert "backup.tar" in notes_of(output.report, "warning")
     assert [path.name for path in (output.root / "sidecar/source").iterdir()] == ["notes.txt"]
 

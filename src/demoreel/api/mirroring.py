@@ -101,16 +101,20 @@ def _episode_numbers(folder: Path, count: int | None) -> list[int]:
             f"{folder} cannot be read ({error.strerror}). Check the path."
         ) from error
     present = {int(match[1]) for match in matches if match}
-    if count is None and present:
+    if not present:
+        raise DemoreelError(
+            f"{folder} has no episode_<i>.hdf5. For other names, use: demoreel mirror SRC DST."
+        )
+    if count is None:
         return sorted(present)
-    missing = next((number for number in range(count or 1) if number not in present), None)
+    missing = next((number for number in range(count) if number not in present), None)
     if missing is not None:
         raise DemoreelError(
             f"{folder / f'episode_{missing}.hdf5'} does not exist, so nothing was written. The "
-            f"folder's episodes: {number_ranges(present, 8) or 'none'}. Without --num_episodes, "
+            f"folder's episodes: {number_ranges(present, 8)}. Without --num_episodes, "
             "all of those are mirrored."
         )
-    return list(range(count or 0))
+    return list(range(count))
 
 
 def _open_episode(path: Path, fps: float | None, bgr: str | Sequence[str] | None) -> Dataset:
@@ -157,33 +161,10 @@ def _run(tasks: list[_Task], drafts: Path, workers: int, progress: StderrProgres
     sync(tasks[0].path.parent)
 
 
-def check_preview(dataset: Dataset, path: PathLike, destination: PathLike, overwrite: bool) -> None:
-    """Refuse, before the dataset is written, a preview that could not or should not be."""
-    file = Path(os.path.realpath(local_path(path)))
-    datasets = (*(dataset.inputs or (dataset.path,)), os.path.realpath(local_path(destination)))
-    if not dataset.schema.with_role(Role.CAMERA):
-        raise UsageError(f"--preview needs a camera, and {dataset.path} has none.")
-    if any(file.is_relative_to(str(place)) for place in datasets) or not file.parent.is_dir():
-        raise UsageError(f"--preview {path} must lie in an existing folder, outside SRC and DST.")
-    if file.is_dir() or (file.exists() and not overwrite):
-        raise UsageError(f"{path} already exists. Choose another name, or pass --overwrite.")
-
-
-def write_preview(dataset: Dataset, path: PathLike) -> None:
-    file = local_path(path)
-    draft = file.with_name(f"{file.name}.draft")
-    with _writing(file):
-        try:
-            _write_video(dataset, draft)
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
-
-
 def _write_video(dataset: Dataset, path: Path) -> None:
-    """The first episode that has steps, with its cameras side by side in name order."""
+    """The one episode, with its cameras side by side in name order."""
     # Flipping each finished row costs a tenth of flipping its JPEGs, so that flip is undone.
-    episode = next(episode for episode in edit.flip_horizontal(dataset) if episode.length)
+    episode = edit.flip_horizontal(dataset)[0]
     cameras = sorted(f.name for f in dataset.schema.with_role(Role.CAMERA) if f.name in episode)
     rows = Flip(horizontal=True).apply_to_frames(side_by_side_frames(episode, cameras[::-1]))
     write_h264(path, rows, dataset.fps or _ASSUMED_FPS, draft=True)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -22,8 +21,8 @@ from demoreel.jobs.executor import Task
 from demoreel.jobs.tasks import Job, Tick
 from demoreel.jobs.worker import portable
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.extras import import_extra
 from demoreel.storage.durable import unique_sibling
-from demoreel.storage.remote.service import missing_extra
 from demoreel.storage.source_file import is_remote
 from demoreel.version import __version__
 
@@ -58,10 +57,7 @@ class RayExecutor:
         self._address = address
         self._most = most
         self._running: dict[Any, Any] = {}
-        try:
-            self._ray = import_module("ray")
-        except ImportError:
-            raise missing_extra("ray", "--executor ray") from None
+        self._ray = import_extra("ray", "ray", "--executor ray")
 
     def __enter__(self) -> RayExecutor:
         with ExitStack() as stack:

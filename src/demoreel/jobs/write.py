@@ -26,7 +26,7 @@ from demoreel.jobs.tasks import Job
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note
-from demoreel.model.wording import byte_size
+from demoreel.model.wording import byte_size, some_of
 from demoreel.storage.staging import Staging, free_bytes
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -137,7 +137,9 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
     ]
     if request.dry_run and damage:
         warnings.append(Note("warning", "the counts include episodes that will be skipped"))
-    side_files = [Note("note", f"{name} is copied into the sidecar") for name in dataset.side_files]
+    side_files = []
+    if dataset.side_files:
+        side_files = [Note("note", f"copied into the sidecar: {some_of(list(dataset.side_files))}")]
     stored_bytes = sum(part.stored_bytes for part in parts)
     estimate = None
     may_not_fit = free_bytes(request.destination) < stored_bytes * _AMPLE_SPACE

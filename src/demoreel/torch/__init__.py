@@ -1,4 +1,4 @@
-"""PyTorch datasets that stand in for those of other projects. Needs `demoreel[torch]`."""
+"""PyTorch datasets that stand in for those of other projects. Needs the torch extra."""
 
 from demoreel.torch.robomimic import RobomimicDataset
 

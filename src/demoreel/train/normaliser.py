@@ -12,7 +12,7 @@ from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, shape_text
-from demoreel.model.wording import listed_names
+from demoreel.model.wording import listed_names, some_of
 from demoreel.train.fields import PICTURES, find_output
 from demoreel.train.statistics import dataset_statistics
 
@@ -170,9 +170,8 @@ def _is_flat(low: Array, high: Array) -> Array:
 def _constant_text(field: Field, constant: Array) -> str:
     labels = field.dimension_names if len(field.dimension_names or ()) == constant.size else None
     indices = np.flatnonzero(constant).tolist()
-    named = [f"{i} ({labels[i]})" if labels else str(i) for i in indices[:_DIMENSIONS_NAMED]]
-    more = f" and {len(indices) - len(named):,} more" if len(indices) > len(named) else ""
+    named = [f"{i} ({labels[i]})" if labels else str(i) for i in indices]
     return (
         f"{field.name} never changes in dimension{'s' if indices[1:] else ''} "
-        f"{', '.join(named)}{more}, which the normaliser shifts to 0 and does not scale."
+        f"{some_of(named, _DIMENSIONS_NAMED)}, which the normaliser shifts to 0 and does not scale."
     )
