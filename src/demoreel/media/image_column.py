@@ -25,6 +25,8 @@ class ImageColumn(Column):
         super().__init__(field, len(files), place)
         self._files = files
         self._swapped = swapped
+        plain = type(self).decode is ImageColumn.decode and field.dtype == np.uint8
+        self._is_plain_rgb = plain and field.shape[2:] == (3,)
 
     def stored(self) -> Stored | None:
         return EncodedImages(self._files, self._swapped)
@@ -37,7 +39,7 @@ class ImageColumn(Column):
         if self.field.varies:
             return [self._pixels(step) for step in range(start, stop)]
         frames = np.empty((stop - start, *self.field.known_shape), self.field.dtype)
-        self._decode_steps(range(start, stop), frames)
+        self.fill(range(start, stop), frames)
         return frames
 
     def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
@@ -45,23 +47,21 @@ class ImageColumn(Column):
         if self.field.varies or wanted.ndim != 1:
             return super().read(wanted, out)
         out = self._buffer(wanted, out)
-        self._decode_steps(wanted.tolist(), out)
+        self.fill(wanted.tolist(), out)
         return out
 
     def decode(self, data: bytes) -> Array:
         return decode_image(data, self.field.shape, self.field.dtype, self._swapped)
 
-    def _decode_steps(self, steps: Sequence[int], out: Array) -> None:
+    def fill(self, steps: Sequence[int], out: Array) -> None:
         """Each distinct step is decoded once, and a JPEG straight into its place."""
-        plain_rgb = type(self).decode is ImageColumn.decode and self.field.shape[2:] == (3,)
-        direct = plain_rgb and self.field.dtype == np.uint8
         rows: dict[int, int] = {}
         for row, step in enumerate(steps):
             if rows.setdefault(step, row) != row:
                 out[row] = out[rows[step]]
                 continue
             data = self._files[step]
-            if not (direct and decode_jpeg_into(data, out[row], self._swapped)):
+            if not (self._is_plain_rgb and decode_jpeg_into(data, out[row], self._swapped)):
                 out[row] = self._pixels(step, data)
 
     def _pixels(self, step: int, data: bytes | None = None) -> Array:

@@ -141,13 +141,18 @@ class VideoColumn(Column):
     def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
         wanted = self._positions(steps)
         out = self._buffer(wanted, out)
-        listed = wanted.ravel().tolist()
-        order = sorted(range(len(listed)), key=listed.__getitem__)
         slots = list(np.ndindex(wanted.shape)) if wanted.ndim != 1 else range(len(wanted))
-        decoded = self._clip.decoded(sorted(listed))
+        self._decode_into(wanted.ravel().tolist(), out, slots)
+        return out
+
+    def fill(self, steps: Sequence[int], out: Array) -> None:
+        self._decode_into(steps, out, range(len(steps)))
+
+    def _decode_into(self, steps: Sequence[int], out: Array, slots: Sequence[Any]) -> None:
+        order = sorted(range(len(steps)), key=steps.__getitem__)
+        decoded = self._clip.decoded(sorted(steps))
         for position, (picture, scaler) in zip(order, decoded, strict=True):
             out[slots[position]] = self.pixels(picture, scaler)
-        return out
 
 
 class DepthVideoColumn(VideoColumn):

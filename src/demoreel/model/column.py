@@ -82,6 +82,10 @@ class Column(ABC):
             out[inside] = np.asarray(self.read_range(start, stop))[wanted[inside] - start]
         return out
 
+    def fill(self, steps: Sequence[int], out: Array) -> None:
+        """`read` for an inner loop, which vouches for `steps` and for the shape of `out`."""
+        self.read(steps, out)
+
     def blocks(self) -> Iterator[Values]:
         """The whole column, a bounded number of bytes at a time."""
         for start, stop in block_ranges(len(self), self.step_bytes):

@@ -49,6 +49,9 @@ class RelabelledColumn(Column):
     def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
         return self._inner.read(steps, out)
 
+    def fill(self, steps: Sequence[int], out: Array) -> None:
+        self._inner.fill(steps, out)
+
 
 class TakenColumn(Column):
     """Some steps of another column: a `range`, or an array of any steps in any order."""

@@ -240,8 +240,11 @@ def _copy_steps(sources: list[Source], steps: _Steps, out: Array, rows: Sequence
                 and rows[sample + run] == row + run
             ):
                 run += 1
-            wanted = steps.inside[sample : sample + run].ravel()
-            source.read(wanted, out[row : row + run].reshape(run * width, *out.shape[2:]))
+            if run == 1:
+                source.fill(steps.inside[sample].tolist(), out[row])
+            else:
+                wanted = steps.inside[sample : sample + run].ravel().tolist()
+                source.fill(wanted, out[row : row + run].reshape(run * width, *out.shape[2:]))
         sample += run
 
 

@@ -69,7 +69,7 @@ def open_column(extent: Extent) -> Column:
         return _RawColumn(extent)
     items = _Items(extent)
     if stored.coding is Coding.JPEG:
-        files = LazyFiles(extent.length, lambda step: items.at(step).tobytes())
+        files = LazyFiles(extent.length, items.bytes_at)
         return ImageColumn(stored.field, files, extent.place, stored.swapped)
     return (_TextColumn if stored.coding is Coding.TEXT else _CompressedColumn)(extent, items)
 
@@ -129,6 +129,9 @@ class _Items:
             raise DamagedDataError(self._extent.place.at(step), "an offset is wrong", REBUILD)
         return data[start:stop]
 
+    def bytes_at(self, step: int) -> bytes:
+        return self.at(step).tobytes()
+
 
 class _TextColumn(Column):
     def __init__(self, extent: Extent, items: _Items) -> None:
@@ -136,7 +139,7 @@ class _TextColumn(Column):
         self._items = items
 
     def read_range(self, start: int, stop: int) -> Values:
-        texts = [text_from_bytes(self._items.at(step).tobytes()) for step in range(start, stop)]
+        texts = [text_from_bytes(self._items.bytes_at(step)) for step in range(start, stop)]
         return np.array(texts, self.field.dtype).reshape(stop - start, *self.field.known_shape)
 
 
