@@ -15,11 +15,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import demoreel
-from support import hdf5_files
+from support import hdf5_files, ros_logs
 from support.commands import DEMOREEL, only_error, run, succeeds
 from support.memory import numbered
 from support.outputs import decode, digests
-from support.painted import read_paint
+from support.painted import paint, read_paint
 
 
 @pytest.fixture(autouse=True)
@@ -175,6 +175,20 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
     gaps = np.array(decode(video)[1], int) - decode(videos[4])[1][2:7]
     assert np.abs(gaps).mean() < 3
     assert digests(root) == before
+
+
+def test_the_viewers_command_cuts_the_steps_that_were_marked(tmp_path):
+    messages = [ros_logs.jpeg("/top", 100 * k, paint(0, k)) for k in range(20)]
+    ros_logs.write_log(tmp_path / "log.mcap", messages)
+    with viewer("log.mcap", "--resample=5", "--robot=my arm", "--flip-vertical=all") as ask:
+        ask("episodes/0/keep", put=[[2, 5]])
+        _, *words = shlex.split(ask("dataset")["marksCommand"])
+    succeeds(*words, "--to=zarr")
+    cut = demoreel.open("OUT")
+    (camera,) = (name for name, field in cut.schema.items() if field.role.value == "camera")
+    # At half the camera's rate, step n shows frame 2n.
+    assert [read_paint(frame)[1] for frame in cut[0][camera]] == [4, 6, 8]
+    assert cut.robot == "my arm"
 
 
 @pytest.mark.parametrize("real", [False, True], ids=["painted", "real"])

@@ -49,7 +49,7 @@ def test_only_the_episode_that_misses_a_keyframe_is_encoded(tmp_path, convert):
     assert output.painted(TOP) == expected_paint((3, 5, 4))
     before, after = packets(source), packets(output.root)
     assert (after[:3], after[8:]) == (before[:3], before[8:])
-    assert "re-encoded with loss" in notes_of(output.report)
+    assert notes_of(output.report).count("not copied but re-encoded with loss") == 1
     assert "in 1 episode of the source: 1" in notes_of(output.report)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import glob
-import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,6 +11,7 @@ from typing import Any
 from demoreel import edit
 from demoreel.api import reading as opening
 from demoreel.api.arguments import target_named, worker_count
+from demoreel.api.command_line import source_words
 from demoreel.api.paths import PathLike, Paths, reading_from, real_path, source_paths
 from demoreel.api.writing import write
 from demoreel.contract.checks import FormatChecks, Salvage
@@ -72,7 +71,8 @@ def check(
     chosen = dataset if episodes is None else edit.select(dataset, episodes=episodes)
     with StderrProgress(quiet) as progress:
         findings, steps = run_checks(_checks_of(dataset), chosen.numbers, deep, workers, progress)
-    words = _command_line_source(source, dataset, reading)
+    # No SRC names an edited dataset, and a command for the unedited one would mislead.
+    words = None if dataset is source and dataset.edits else source_words(source, dataset, reading)
     verdicts, command = judge_fit(dataset, trainer, findings, words) if trainer else ([], None)
     return CheckReport(
         path=dataset.path,
@@ -158,21 +158,6 @@ def _check_destination(destination: Path, dataset: Dataset, overwrite: bool) -> 
         check_location(destination, source)
     # With unfinished work beside it, only the write can tell whether the output is its own.
     check_replaceable(destination, overwrite or Staging(destination).folder.exists())
-
-
-def _command_line_source(
-    source: Dataset | Paths, dataset: Dataset, reading: dict[str, Any]
-) -> list[str] | None:
-    """None for a list of paths or an edited dataset, which no SRC can name."""
-    is_pattern = isinstance(source, str | os.PathLike) and glob.has_magic(os.fspath(source))
-    is_list = not isinstance(source, str | os.PathLike | Dataset)
-    if is_list or (dataset.edits and not is_pattern):
-        return None
-    words = [str(source if is_pattern else dataset.path)]
-    for name, given in reading.items():
-        text = ",".join(listed_names(given)) if name == "bgr" else str(given)
-        words += [f"--{name.replace('_', '-')}", *([] if given is True else [text])]
-    return words
 
 
 def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:

@@ -11,7 +11,7 @@ from demoreel.api.paths import PathLike, local_path, reading_from
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note, NoteKind
-from demoreel.model.wording import byte_size, counted
+from demoreel.model.wording import byte_size, counted, some_of
 from demoreel.review.card import dataset_card
 from demoreel.review.progress import StderrProgress
 from demoreel.storage.containment import stays_inside
@@ -138,5 +138,4 @@ def _amount(files: Mapping[str, Content]) -> str:
 
 
 def _listed(kind: NoteKind, text: str, names: list[str]) -> list[Note]:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
-    return [Note(kind, f"{text}: {', '.join(names[:_NAMES_SHOWN])}{more}")] if names else []
+    return [Note(kind, f"{text}: {some_of(names, _NAMES_SHOWN)}")] if names else []

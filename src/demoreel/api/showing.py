@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from demoreel.api import reading
 from demoreel.api.arguments import check_count, worker_count
+from demoreel.api.command_line import source_words
 from demoreel.api.paths import PathLike, Paths, real_path
-from demoreel.api.reading import as_dataset
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.review.progress import StderrProgress
@@ -48,7 +50,7 @@ def render(
     """
     check_count("--limit", limit)
     request = RenderRequest(
-        dataset=as_dataset(source),
+        dataset=reading.as_dataset(source),
         folder=real_path(destination),
         layout=layout,
         plots=plots,
@@ -80,18 +82,29 @@ def view(
         block: Wait for Ctrl-C. Otherwise return at once and print nothing: the result has `url`,
             `port`, `marks_file`, `wait()` and `close()`, and works in a `with` block.
     """
-    from demoreel.api import checking
-    from demoreel.review.viewer.marking import MarkBook, usual_marks_file
-    from demoreel.review.viewer.server import Viewer
-
-    dataset = as_dataset(source)
-    if not dataset:
-        raise UsageError(f"No episode of {dataset.path} is chosen, so there is nothing to view.")
-    marks_file = real_path(usual_marks_file(dataset) if save_marks is None else save_marks)
-    check_outside_source(marks_file, dataset)
-    marks = MarkBook(dataset, marks_file)
-    viewer = Viewer(dataset, marks, checking.check(dataset).findings if check else (), port)
+    dataset = source if isinstance(source, Dataset) else reading.open(source, skip_bad=True)
+    viewer = start_viewer(dataset, source_words(source, dataset, {}), port, save_marks, check)
     if block:
         print(viewer.url, flush=True)
         viewer.wait()
     return viewer
+
+
+def start_viewer(
+    dataset: Dataset,
+    source: Sequence[str] | None,
+    port: int | None,
+    save_marks: PathLike | None,
+    check: bool,
+) -> Viewer:
+    """`source` is what `demoreel edit` must be given to read the steps that the marks refer to."""
+    from demoreel.api import checking
+    from demoreel.review.viewer.marking import MarkBook, usual_marks_file
+    from demoreel.review.viewer.server import Viewer
+
+    if not dataset:
+        raise UsageError(f"No episode of {dataset.path} is chosen, so there is nothing to view.")
+    marks_file = real_path(usual_marks_file(dataset) if save_marks is None else save_marks)
+    check_outside_source(marks_file, dataset)
+    marks = MarkBook(dataset, marks_file, source)
+    return Viewer(dataset, marks, checking.check(dataset).findings if check else (), port)

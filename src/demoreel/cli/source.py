@@ -27,14 +27,19 @@ def source_options(function: Function) -> Function:
     return reading_options(edit_options(function))
 
 
-def open_unedited(source: str, skip_bad: bool = False, **options: Any) -> Dataset:
+def reading_keywords(source: str, options: dict[str, Any]) -> dict[str, Any]:
+    """For `demoreel.open`."""
     from demoreel.api.reading import holds_logs
 
     reading = {name: options[name] for name in _READING}
     # A log's topics are aligned onto the new rate, rather than thinned out afterwards.
     if options.get("resample") is not None and holds_logs(source):
         reading["log_rate"] = options["resample"]
-    return demoreel.open(source, skip_bad=skip_bad, **reading)
+    return reading
+
+
+def open_unedited(source: str, skip_bad: bool = False, **options: Any) -> Dataset:
+    return demoreel.open(source, skip_bad=skip_bad, **reading_keywords(source, options))
 
 
 def open_source(source: str, skip_bad: bool = False, **options: Any) -> Dataset:

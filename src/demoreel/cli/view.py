@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-import demoreel
 from demoreel.cli.command import Command, flag, option_group, value
 from demoreel.cli.preview import open_preview, preview_options
+from demoreel.cli.source import reading_keywords
 from demoreel.review.terminal import printable
 
 
@@ -35,11 +35,13 @@ def view(
 
     The edit options apply live. SRC is never changed.
     """
+    from demoreel.api.command_line import source_words
+    from demoreel.api.showing import start_viewer
+
     # With `skip_bad`, a log that was cut short is shown as far as it goes.
     dataset = open_preview(source, skip_bad=True, **reading)
-    with demoreel.view(
-        dataset, port=port, save_marks=save_marks, check=check, block=False
-    ) as viewer:
+    words = source_words(source, dataset, reading_keywords(source, reading))
+    with start_viewer(dataset, words, port, save_marks, check) as viewer:
         forward = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} HOST"
         hints = [
             *dataset.notes,

@@ -19,6 +19,7 @@ from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
+from demoreel.model.wording import some_of
 from demoreel.stats.colours import Colours
 from demoreel.stats.pixels import colour_histogram, depth_sample, sampled_pixels, sampled_steps
 from demoreel.storage.parquet import as_lists
@@ -73,6 +74,7 @@ class LeRobotPart:
             advance(table_share * len(batch))
         notes, videos = list(rows.notes), []
         stated: dict[str, Array] = {}
+        encoded: dict[str, list[str]] = {}
         for key, camera in self._cameras.items():
             videos.append(
                 self._videos.add(camera, columns[key], lambda n: advance(n * video_share))
@@ -82,8 +84,11 @@ class LeRobotPart:
             elif videos[-1].stream:
                 columns[key] = _few_frames(columns[key])
             elif camera.copied_format:
-                text = f"{key} is re-encoded with loss, as it is cut between keyframes or is not"
-                notes.append(Note("note", f"{text} {camera.settings.codec} video"))
+                encoded.setdefault(camera.settings.codec, []).append(key)
+        for codec, keys in encoded.items():
+            why = f"where it is cut between keyframes or is not {codec} video"
+            text = f"the video of {some_of(keys)} is not copied but re-encoded with loss {why}"
+            notes.append(Note("note", text))
         if pictures:
             samples = [_sample(f, columns[f.key], stated.get(f.key)) for f in pictures]
             self._pixels.append(pa.record_batch(samples, list(columns)))

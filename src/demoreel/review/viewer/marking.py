@@ -7,9 +7,10 @@ import json
 import math
 import os
 import re
+import shlex
 import threading
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -38,8 +39,11 @@ def usual_marks_file(dataset: Dataset) -> Path:
 class MarkBook:
     """Speaks in the numbers of the dataset on show. A change is on the disk before it counts."""
 
-    def __init__(self, dataset: Dataset, path: Path) -> None:
+    def __init__(self, dataset: Dataset, path: Path, source: Sequence[str] | None = None) -> None:
+        """`source` is SRC and its reading options, for the command that applies the marks."""
         self.path = path
+        name, *reading = source or ["SRC"]
+        self.command = shlex.join(["demoreel", "edit", name, "OUT", *reading, "--marks", str(path)])
         self._sources = dict(zip(dataset.numbers, source_numbers(dataset), strict=True))
         self._changing = threading.Lock()
         self._adopt(self._saved())

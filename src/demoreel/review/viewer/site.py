@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from http import HTTPStatus
@@ -108,9 +107,6 @@ class Site:
     def _overview(self) -> dict[str, Any]:
         dataset = self._dataset
         notes = [{"severity": note.kind, "text": note.text} for note in dataset.notes]
-        command = ["demoreel", "edit", str(dataset.path), "OUT", "--marks", str(self._marks.path)]
-        if dataset.inputs:
-            command[2] = "SRC"
         return {
             "identity": self.identity,
             "name": dataset.name,
@@ -127,7 +123,7 @@ class Site:
             "hasFindings": any(number is not None for number in self._findings),
             "marks": self._marks.counts(),
             "marksFile": self._marks.path.name,
-            "marksCommand": shlex.join(command),
+            "marksCommand": self._marks.command,
         }
 
     def _list(self, parameters: Mapping[str, str]) -> dict[str, Any]:
