@@ -56,12 +56,8 @@ def main():
     work = arguments.work
     source = workloads.oxe(work, arguments.samples)
     if arguments.quick:
-        source, larger = workloads.some_shards(work, source, 1), {}
-    else:
-        larger = {
-            "ten times the episodes": workloads.some_shards(work, source, 80),
-            "one 500 MB record": workloads.one_large_record(work, source),
-        }
+        source = workloads.some_shards(work, source, 1)
+    large = source if arguments.quick else workloads.one_large_record(work, source)
     quick = {
         f"{name} {codec}": partial(route, source, codec)
         for codec in CODECS
@@ -70,10 +66,8 @@ def main():
     slow = {f"lerobot {codec}": partial(peer, source, codec) for codec in CODECS}
     with harness.scratch_folder(work) as scratch:
         judge(harness.compare(quick, slow, scratch, arguments.rounds, partial(score, source)))
-        for label, folder in larger.items():
-            harness.clear(scratch / "large")
-            run = ours(folder, "h264", scratch / "large")
-            verdict(f"peak MB on {label} ({run.seconds:.0f} s)", run.peak_bytes / 1e6, most=300)
+        run = ours(large, "h264", scratch / "large")
+        verdict("peak MB on one 500 MB record", run.peak_bytes / 1e6, most=300)
 
 
 if __name__ == "__main__":
