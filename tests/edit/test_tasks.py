@@ -47,6 +47,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         '{"episode_index": 1, "tasks": ["pick, then plié"], "length": 3}\n'
         '{"episode_index": 3, "tasks": ["wipe"], "length": 6}\n',
         '[{"episode": 1, "task": "pick, then plié", "score": NaN}, {"ep": 3, "task": "wipe"}]',
+        '{"1": "pick,\xa0then plié", "3": "wipe\\u0000"}',
         '{"tasks": {"task 1": "pick, then plié", "3": "wipe"}}',
     ],
 )

@@ -69,7 +69,8 @@ def instruction_in(value: Any, where: str) -> str:
         return ""
     if not isinstance(value, str):
         raise UsageError(f"{where}: {value!r} is not an instruction. Give one text.")
-    return value.strip()
+    # Text pasted from a page has spaces that look the same and would make another task.
+    return value.replace("\N{NO-BREAK SPACE}", " ").rstrip("\0").strip()
 
 
 def _keys(where: str, key: Any, numbered: bool) -> Iterable[int | str]:

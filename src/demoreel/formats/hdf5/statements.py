@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.rates import as_rate
 from demoreel.contract.roles import INSTRUCTION_NAMES
 from demoreel.formats.hdf5.dialects import (
     LIBERO,
@@ -21,7 +22,6 @@ from demoreel.formats.hdf5.dialects import (
 )
 from demoreel.formats.hdf5.layout import read_layout
 from demoreel.formats.hdf5.tree import Tree, looked_up, parsed, plain_value
-from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import read_json_object
 
@@ -43,7 +43,7 @@ _LIBERO_FILE = re.compile(r"(?:[A-Z_]+SCENE[0-9]+_)?([a-z]+(?:_[a-z]+){2,})_demo
 
 def stated_rate(tree: Tree) -> float | None:
     own = {name: _stated(tree, name) for name in RATE_NAMES}
-    own["frequency"] = _rate(own["frequency"]) or _stated(tree, "additional_info/frequency")
+    own["frequency"] = as_rate(own["frequency"]) or _stated(tree, "additional_info/frequency")
     return rate_in(own) or rate_in(read_layout(tree.file).values)
 
 
@@ -53,7 +53,7 @@ def rate_in(values: Mapping[str, Any]) -> float | None:
     dt, decimation = (looked_up(values, "env_args", "sim_args", n) for n in ("dt", "decimation"))
     if isinstance(dt, float) and isinstance(decimation, int) and dt * decimation > 0:
         simulated.append(round(1 / (dt * decimation), 6))
-    return next(filter(None, map(_rate, named + simulated)), None)
+    return next(filter(None, map(as_rate, named + simulated)), None)
 
 
 def stated_robot(values: Mapping[str, Any]) -> str | None:
@@ -104,19 +104,6 @@ def _stated(tree: Tree, name: str) -> Any:
     if array is None or max(1, array.rows) * array.row_bytes > _LARGEST_STATEMENT:
         return tree.attribute(name)
     return plain_value(array.whole(tree.place))
-
-
-def _rate(value: Any) -> float | None:
-    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
-        value = value.item()
-    try:
-        rate = None if isinstance(value, bool | np.ndarray) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    if rate is None or not SLOWEST_FPS <= rate <= FASTEST_FPS:
-        return None
-    # As the number was typed: 29.97, which float32 holds as 29.969999.
-    return float(str(np.float32(rate))) if float(np.float32(rate)) == rate else rate
 
 
 def _first_text(value: Any) -> str:

@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from demoreel.contract.rates import as_rate
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.source_file import read_json_object
 
@@ -37,9 +38,8 @@ def read_metadata(path: Path, episodes: int) -> Stated:
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         if ours["episodes"] == episodes:
             splits = {name: _members(runs, episodes) for name, runs in ours["splits"].items()}
-    is_rate = isinstance(fps, int | float) and not isinstance(fps, bool) and 0 < fps < 1e6
     return Stated(
-        float(content["fps"]) if is_rate else None,
+        as_rate(fps),
         robot if isinstance(robot, str) and robot else None,
         splits,
         written_here=bool(ours),

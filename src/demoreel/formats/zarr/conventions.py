@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.rates import as_rate
 from demoreel.contract.roles import evident_vector, with_guessed_roles
 from demoreel.model.column import Array
 from demoreel.model.field import Field, Role
@@ -48,9 +49,8 @@ def describe_fields(fields: Iterable[Field]) -> tuple[Schema, list[Note]]:
 def find_rate(
     schema: Mapping[str, Field], attributes: Mapping[str, Any], timestamps: Callable[[], Array]
 ) -> tuple[float | None, list[Note]]:
-    stated = attributes.get("fps")
-    if type(stated) in (int, float) and 0 < attributes["fps"] < 1e6:
-        return float(attributes["fps"]), []
+    if stated := as_rate(attributes.get("fps")):
+        return stated, []
     if all(name in schema and schema[name].shape == shape for name, shape in _PUSH_T.items()):
         text = f"the rate is {_PUSH_T_FPS:g} Hz, as the arrays are Push-T's (override: --fps N)"
         return _PUSH_T_FPS, [Note("assumption", text, "fps")]
