@@ -33,7 +33,7 @@ def _only_loopback(monkeypatch):
     monkeypatch.setattr(
         socket.socket, "connect", guarded(socket.socket.connect, lambda _, to: to[0])
     )
-    monkeypatch.setattr(pages, "_kept", pages._KeptPages())
+    pages._kept.clear()
     yield
     connections.close_if_idle()
     assert not tried

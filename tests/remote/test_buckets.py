@@ -14,6 +14,7 @@ import demoreel
 from demoreel import DamagedDataError, DemoreelError, UsageError
 from demoreel.api.paths import source_paths
 from demoreel.cli.main import commands
+from demoreel.storage.recent import Recent
 from demoreel.storage.remote import pages
 from demoreel.storage.source_file import SourceFile
 from support import sources
@@ -182,7 +183,7 @@ def test_wrong_addresses_and_a_missing_extra(s3, toy, monkeypatch):
     with pytest.raises(UsageError, match="only a source can be remote"):
         demoreel.write(demoreel.open(url), "s3://there/out")
     monkeypatch.setitem(sys.modules, "s3fs", None)
-    with pytest.raises(DemoreelError, match=r"pip install 'demoreel\[s3\]'"):
+    with pytest.raises(DemoreelError, match="s3 extra: pip install 's3fs"):
         demoreel.open(url)
 
 
@@ -221,6 +222,7 @@ def test_a_remote_path_answers_as_a_local_one_does(s3, tmp_path):
 
 def test_streaming_uses_large_ranges_and_hopping_small_ones(s3, noise, monkeypatch):
     monkeypatch.setattr(pages, "KEPT_BYTES", 12 << 20)
+    monkeypatch.setattr(pages, "_kept", Recent(12 << 20, len))
     file = remote_file(noise)
     with file.open() as stream:
         assert b"".join(iter(lambda: stream.read(50_000), b"")) == NOISE

@@ -213,3 +213,28 @@ def test_older_forms_of_features_json(tmp_path, form):
     data = demoreel.open(folder)
     assert dict(data.schema) == dict(modern)
     np.testing.assert_array_equal(data[1]["action"][:], sources.action(1, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "fps", "warning"),
+    [
+        ('{"fps": "12.5"}', 12.5, ""),
+        ('{"fps": "n/a"}', None, "is not a rate"),
+        ('{"fps": 12.5,}', None, "holds no JSON object"),
+    ],
+)
+def test_a_rate_in_the_metadata_is_read_or_said_to_be_unusable(tmp_path, text, fps, warning):
+    folder = sources.toy(tmp_path)
+    (folder / "metadata.json").write_text(text)
+    data = demoreel.open(folder)
+    assert data.fps == fps
+    assert warning in notes_of(data, "warning") if warning else not notes_of(data, "warning")
+
+
+def test_a_link_to_a_file_elsewhere_does_not_travel(tmp_path):
+    folder = sources.toy(tmp_path / "data")
+    (tmp_path / "private.txt").write_text("not part of the dataset")
+    (folder / "notes.txt").symlink_to(tmp_path / "private.txt")
+    data = demoreel.open(folder)
+    assert not data.side_files
+    assert "notes.txt" in notes_of(data, "warning")

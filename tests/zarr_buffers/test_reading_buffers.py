@@ -294,3 +294,10 @@ def test_push_t(samples):
     chunk = numcodecs.Blosc().decode((dataset.path / "data/img/0.0.0.0").read_bytes())
     stored = np.frombuffer(chunk, "<f4").reshape(161, 96, 96, 3)
     np.testing.assert_array_equal(dataset[0]["img"][150:], stored[150:])
+
+
+@pytest.mark.parametrize("stated", ["12.5", " 12.5 Hz", 12.5])
+def test_the_rate_may_be_stated_as_text(tmp_path, stated):
+    buffers.write_buffer(tmp_path / "a.zarr", [2], {"action": np.zeros((2, 1))})
+    (tmp_path / "a.zarr/.zattrs").write_text(json.dumps({"fps": stated}))
+    assert demoreel.open(tmp_path / "a.zarr").fps == 12.5

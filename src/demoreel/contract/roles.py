@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,13 +28,13 @@ _ACTION_NAMES = ("action", "actions", "action_dict")
 _OBSERVATION_NAMES = ("observation", "observations", "obs")
 _STATE_NAMES = ("state", "qpos", "qvel", "effort", "proprio", "agent_pos")
 _SIGNALS = {"reward": Role.REWARD, "rewards": Role.REWARD, "done": Role.DONE, "dones": Role.DONE}
-_SMALLEST_PICTURE = 16
+SMALLEST_PICTURE = 16
 _LARGEST_MATRIX = 4
 
 
 def with_guessed_roles(fields: Iterable[Field]) -> list[Field]:
     """Fields that have a role keep it. At most one is the instruction."""
-    guessed = [replace(f, role=_guess(f)) if f.role is Role.OTHER else f for f in fields]
+    guessed = [replace(f, role=guess_role(f)) if f.role is Role.OTHER else f for f in fields]
     if any(field.role is Role.INSTRUCTION for field in guessed):
         return guessed
     chosen = likeliest_instruction(guessed)
@@ -45,6 +45,15 @@ def likeliest_instruction(fields: Iterable[Field]) -> Field | None:
     texts = [field for field in fields if field.is_text and field.shape in ((), (1,))]
     matches = (f for name in INSTRUCTION_NAMES for f in texts if _levels(f)[-1] == name)
     return next(matches, None)
+
+
+def with_evident_vectors(
+    fields: Iterable[Field], usual_names: Mapping[Role, Sequence[str]]
+) -> tuple[Schema, list[Note]]:
+    schema = Schema(fields)
+    found = {role: evident_vector(schema, role, names) for role, names in usual_names.items()}
+    vectors = {role: vector for role, (vector, _) in found.items() if vector}
+    return Schema(schema.values(), vectors), [note for _, notes in found.values() for note in notes]
 
 
 def evident_vector(
@@ -76,11 +85,12 @@ def is_camera(field: Field) -> bool:
         return False
     if "depth" in field.name.lower().rpartition("/")[2] or _is_labels(field):
         return False
-    large = all(size is None or size >= _SMALLEST_PICTURE for size in field.shape[:2])
+    large = all(size is None or size >= SMALLEST_PICTURE for size in field.shape[:2])
     return field.encoded or large
 
 
-def _guess(field: Field) -> Role:
+def guess_role(field: Field, signals: Mapping[str, Role] = _SIGNALS) -> Role:
+    """Never the instruction. `signals` are the names of single values that have a role."""
     levels = _levels(field)
     if field.is_text:
         return Role.OTHER
@@ -95,7 +105,7 @@ def _guess(field: Field) -> Role:
     if levels[0] in _OBSERVATION_NAMES or levels[0] in _STATE_NAMES:
         return Role.STATE
     if field.shape in ((), (1,)) and levels[:-1] in ([], ["next"]):
-        return _SIGNALS.get(levels[-1], Role.OTHER)
+        return signals.get(levels[-1], Role.OTHER)
     return Role.OTHER
 
 

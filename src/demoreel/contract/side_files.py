@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
 from demoreel.storage.containment import stays_inside
 
 MAX_SIDE_FILE_BYTES = 64 << 20
 MAX_SIDE_FILES = 1000
-_OURS = ("demoreel.json", "sidecar")
-_OUR_SUFFIXES = (".demoreel", ".demoreel-partial")
+SIDECAR_NAMES = ("demoreel.json", "sidecar")
+OUR_SUFFIXES = (".demoreel", ".demoreel-partial")
 _DEEPEST = 4
 
 
@@ -22,20 +23,25 @@ def find_side_files(
     found: dict[str, Path] = {}
     left_out = []
     for name, path in _walk(folder, "", is_data):
-        fits = path.is_file() and path.stat().st_size <= MAX_SIDE_FILE_BYTES
-        if fits and len(found) < MAX_SIDE_FILES and stays_inside(folder, path):
+        if len(found) < MAX_SIDE_FILES and can_travel(folder, path):
             found[name] = path
         else:
             left_out.append(name)
-    shown = ", ".join(left_out[:5]) + (f" and {len(left_out) - 5:,} more" if left_out[5:] else "")
+    shown = some_of(left_out)
     text = f"other files are left out, being too large, too many or links to elsewhere: {shown}"
     return found, [Note("warning", text)] if left_out else []
+
+
+def can_travel(folder: Path, path: Path) -> bool:
+    """A link to elsewhere would copy that file into whatever is written, and perhaps published."""
+    fits = path.is_file() and path.stat().st_size <= MAX_SIDE_FILE_BYTES
+    return fits and stays_inside(folder, path)
 
 
 def _walk(folder: Path, prefix: str, is_data: Callable[[str], bool]) -> Iterator[tuple[str, Path]]:
     for path in sorted(folder.iterdir()):
         name = prefix + path.name
-        ours = name in _OURS or name.endswith(_OUR_SUFFIXES)
+        ours = name in SIDECAR_NAMES or name.endswith(OUR_SUFFIXES)
         if ours or path.name.startswith(".") or is_data(name):
             continue
         if path.is_dir() and not path.is_symlink() and name.count("/") < _DEEPEST:

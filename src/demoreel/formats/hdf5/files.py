@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+from demoreel.contract.side_files import OUR_SUFFIXES
 from demoreel.model.errors import DemoreelError
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import stays_inside
@@ -14,7 +15,6 @@ MAX_FOLDER_DEPTH = 8
 
 _SUFFIXES = (".hdf5", ".h5", ".hdf")
 _MAGIC = b"\x89HDF\r\n\x1a\n"
-_OUR_SUFFIXES = (".demoreel", ".demoreel-partial")
 
 
 def is_episode_file(path: Path) -> bool:
@@ -52,4 +52,4 @@ def episode_files(root: Path, follow_links: bool) -> Iterator[Path]:
 def _is_passed_over(path: Path) -> bool:
     if path.name == "sidecar":
         return path.with_name("demoreel.json").exists()
-    return path.name.startswith(".") or path.name.endswith(_OUR_SUFFIXES)
+    return path.name.startswith(".") or path.name.endswith(OUR_SUFFIXES)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from demoreel.contract.side_files import SIDECAR_NAMES
 from demoreel.formats.rlds.folder import (
     FEATURES_FILE,
-    SIDECAR_NAMES,
     VERSION,
     is_version_folder,
     version_folders,

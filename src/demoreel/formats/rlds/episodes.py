@@ -12,7 +12,7 @@ import numpy as np
 from demoreel.formats.rlds.columns import CharacterCodeColumn, count_items, open_column, stored_keys
 from demoreel.formats.rlds.example import Example
 from demoreel.formats.rlds.features import Features, Leaf
-from demoreel.formats.rlds.roles import STEPS, holds_character_codes, is_per_step, item_field
+from demoreel.formats.rlds.fields import STEPS, holds_character_codes, is_per_step, item_field
 from demoreel.formats.rlds.shard import Shard
 from demoreel.formats.rlds.wire import MalformedError
 from demoreel.media.image_column import SwappedColumn

@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from demoreel.contract.side_files import SIDECAR_NAMES, can_travel
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
 
 INFO_FILE = "dataset_info.json"
 FEATURES_FILE = "features.json"
 METADATA_FILE = "metadata.json"
 
-SIDECAR_NAMES = ("demoreel.json", "sidecar")
-
-MAX_SIDE_FILE_BYTES = 64 << 20
 
 VERSION = re.compile(r"\d+\.\d+\.\d+")
 _SHARD = re.compile(r"\.(tfrecord|array_record|riegeli|parquet)(-\d+(-of-\d+)?)?$")
@@ -51,7 +50,7 @@ def choose_version(path: Path) -> tuple[Path, list[Note]]:
         return folders[0], []
     parents = sorted({str(folder.parent.relative_to(path)) for folder in folders})
     if len(parents) > 1:
-        shown = ", ".join(parents[:12]) + (", ..." if len(parents) > 12 else "")
+        shown = some_of(parents, 12)
         raise UsageError(f"{path} holds {len(parents)} RLDS datasets. Name one of them: {shown}.")
     folders.sort(key=lambda folder: [int(part) for part in folder.name.split(".")])
     others = ", ".join(folder.name for folder in folders[:-1])
@@ -60,7 +59,7 @@ def choose_version(path: Path) -> tuple[Path, list[Note]]:
 
 
 def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], list[str]]:
-    """The side files, and the names of the unlisted shards, folders and large files."""
+    """The side files, and the names of the unlisted shards, folders, links and large files."""
     side_files, unlisted = {}, []
     for path in sorted(folder.iterdir()):
         if path.name in shard_names or path.name in (INFO_FILE, FEATURES_FILE):
@@ -68,7 +67,7 @@ def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], l
         if path.name.startswith(".") or path.name in SIDECAR_NAMES:
             continue
         is_shard = ".tfrecord" in path.name or _SHARD.search(path.name)
-        if is_shard or not path.is_file() or path.stat().st_size > MAX_SIDE_FILE_BYTES:
+        if is_shard or not can_travel(folder, path):
             unlisted.append(path.name)
         else:
             side_files[path.name] = path

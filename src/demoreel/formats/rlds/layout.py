@@ -11,9 +11,9 @@ import numpy as np
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, UniqueNames, short_name
 from demoreel.formats.rlds.features import Leaf, Nesting, Route, parse_features
+from demoreel.formats.rlds.fields import STEPS, holds_character_codes, is_per_step
 from demoreel.formats.rlds.folder import FEATURES_FILE
 from demoreel.formats.rlds.pictures import Pictures, plan_pictures
-from demoreel.formats.rlds.roles import STEPS, holds_character_codes, is_per_step
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, DemoreelError

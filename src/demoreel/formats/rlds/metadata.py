@@ -11,11 +11,13 @@ from typing import Any
 
 from demoreel.contract.rates import as_rate
 from demoreel.model.errors import DemoreelError
+from demoreel.model.notes import Note
 from demoreel.storage.source_file import read_json_object
 
 METADATA_VERSION = 1
 _OURS = "demoreel"
 _KNOWN_KEYS = ("fps", "robot", _OURS)
+_NO_RATE = Note("warning", "the fps in metadata.json is not a rate, and is passed over", "fps")
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,16 @@ class Stated:
     written_here: bool = False
     """If so the cameras are RGB, whatever is known of a dataset with this name."""
     says_more: bool = False
+    notes: tuple[Note, ...] = ()
 
 
 def read_metadata(path: Path, episodes: int) -> Stated:
     """The file is free in form, so whatever does not fit is passed over."""
-    content = _content(path)
+    try:
+        content = read_json_object(path) if path.is_file() else {}
+    except DemoreelError:
+        text = f"{path.name} holds no JSON object, so no rate, robot or splits are taken from it"
+        return Stated(notes=(Note("warning", text),))
     fps, robot, ours = map(content.get, _KNOWN_KEYS)
     ours = ours if isinstance(ours, dict) and ours.get("version") == METADATA_VERSION else {}
     splits: dict[str, Sequence[int]] = {}
@@ -44,6 +51,7 @@ def read_metadata(path: Path, episodes: int) -> Stated:
         splits,
         written_here=bool(ours),
         says_more=any(key not in _KNOWN_KEYS for key in content),
+        notes=() if fps is None or as_rate(fps) else (_NO_RATE,),
     )
 
 

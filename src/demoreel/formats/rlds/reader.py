@@ -9,6 +9,7 @@ from demoreel.formats.rlds.conventions import apply_conventions
 from demoreel.formats.rlds.dataset_info import read_dataset_info
 from demoreel.formats.rlds.episodes import EpisodeReader
 from demoreel.formats.rlds.features import Features, read_features
+from demoreel.formats.rlds.fields import fields_of, holds_character_codes, is_per_step
 from demoreel.formats.rlds.folder import (
     FEATURES_FILE,
     INFO_FILE,
@@ -18,11 +19,11 @@ from demoreel.formats.rlds.folder import (
     other_files,
 )
 from demoreel.formats.rlds.metadata import read_metadata
-from demoreel.formats.rlds.roles import fields_of, holds_character_codes, is_per_step
 from demoreel.formats.rlds.source import RldsSource
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
 from demoreel.model.notes import Note, without_topic
+from demoreel.model.wording import some_of
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
@@ -39,14 +40,14 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     assumed = apply_conventions([info.name, dataset_folder_name(folder)], pairs, stated)
     bgr = options.bgr_cameras(assumed.schema)
     notes += assumed.notes if bgr is None else without_topic(assumed.notes, "bgr")
-    notes += _feature_notes(features)
+    notes += [*stated.notes, *_feature_notes(features)]
 
     shard_names = {name.partition("/")[0] for split in info.splits for name in split.shard_names}
     side_files, unlisted = other_files(folder, shard_names)
     if stated.written_here and not stated.says_more:
         side_files.pop(METADATA_FILE, None)
     if unlisted:
-        shown = ", ".join(unlisted[:5]) + (f" and {len(unlisted) - 5} more" if unlisted[5:] else "")
+        shown = some_of(unlisted)
         notes.append(
             Note("warning", f"left out, as {INFO_FILE} does not list them: {shown}", "stray-file")
         )

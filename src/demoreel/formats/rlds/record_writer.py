@@ -17,6 +17,7 @@ import numpy as np
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.rlds.columns import stored_keys, stores_shape
 from demoreel.formats.rlds.features import Leaf
+from demoreel.formats.rlds.fields import STEPS, holds_character_codes, is_per_step
 from demoreel.formats.rlds.layout import (
     EPISODE_ID,
     FILE_PATH,
@@ -26,7 +27,6 @@ from demoreel.formats.rlds.layout import (
     Feature,
     Layout,
 )
-from demoreel.formats.rlds.roles import STEPS, holds_character_codes, is_per_step
 from demoreel.formats.rlds.tfrecord import FRAMING_BYTES, write_record
 from demoreel.formats.rlds.value_lists import encode_varints
 from demoreel.formats.rlds.wire import delimited_header

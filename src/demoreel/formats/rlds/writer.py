@@ -19,6 +19,7 @@ from demoreel.contract.outputs import kept_beside
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter, Writer
 from demoreel.formats.rlds.feature_tree import describe_features
+from demoreel.formats.rlds.fields import STEPS
 from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
 from demoreel.formats.rlds.layout import (
     INSTRUCTION,
@@ -31,7 +32,6 @@ from demoreel.formats.rlds.metadata import carried_metadata
 from demoreel.formats.rlds.numbering import Description, RldsNumbering
 from demoreel.formats.rlds.open_x import look_up
 from demoreel.formats.rlds.record_writer import RecordDraft, open_part
-from demoreel.formats.rlds.roles import STEPS
 from demoreel.formats.rlds.splits import partition
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode

@@ -19,12 +19,12 @@ from demoreel.formats.ros.decoding import Bytes, Channel, decoder
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.logs import Log, container_of
 from demoreel.formats.ros.packing import pack, unpack
-from demoreel.formats.ros.recent import Recent
 from demoreel.formats.ros.scan import ROW, Scan
 from demoreel.formats.ros.unpacked import needs_copy, readable
 from demoreel.model.column import Array
 from demoreel.model.wording import byte_size, counted
 from demoreel.storage.index_cache import recall, remember
+from demoreel.storage.recent import Recent
 from demoreel.storage.source_file import SourceFile
 
 _CONTAINERS: dict[str | None, ModuleType] = {"mcap": mcap_file, "bag": bag_file, "db3": sqlite_file}
@@ -63,7 +63,7 @@ class Store:
         elif storage == Storage.ROWS:
             data = sqlite_file.read_row(file, offset)
         else:
-            chunk = _CHUNKS.get(
+            chunk = _CHUNKS.get_or_make(
                 (file, start),
                 lambda: inflate(Storage(storage), file.read(start, stored_size), chunk_size),
             )
@@ -128,7 +128,7 @@ def looks_whole(log: Log) -> bool:
 
 def index_log(log: Log) -> LogIndex:
     files = files_of(log)
-    index = _INDEXES.get(files, lambda: _index_files(files))
+    index = _INDEXES.get_or_make(files, lambda: _index_files(files))
     bag = read_bag_metadata(log)
     gone = ["a file of it is gone"] if len(files) < len(log.files) else []
     problems = [*bag.problems, *gone, *index.problems]

@@ -10,11 +10,11 @@ import numpy as np
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.pictures import Form
 from demoreel.formats.ros.plan import Reading
-from demoreel.formats.ros.recent import Recent
 from demoreel.formats.ros.samples import Joints, collect
 from demoreel.formats.ros.unpacked import readable
 from demoreel.model.field import Field
 from demoreel.storage.index_cache import recall, remember
+from demoreel.storage.recent import Recent
 
 Survey = dict[str, list[str] | None]
 """The sorted joints by path. None where the first values have no names to go with them."""
@@ -40,4 +40,4 @@ def survey_joints(index: LogIndex, topic: str, paths: Sequence[str]) -> Survey:
         remember(files[0], kind, found)
         return found
 
-    return _SURVEYS.get(kind, survey)
+    return _SURVEYS.get_or_make(kind, survey)

@@ -30,8 +30,3 @@ def list_topics(index: LogIndex, readings: Sequence[Reading] = ()) -> list[dict[
             }
         )
     return listed
-
-
-def some_of(names: Sequence[str], most: int = 12) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

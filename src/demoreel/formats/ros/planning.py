@@ -17,13 +17,13 @@ from demoreel.formats.ros.clock import steady_rate
 from demoreel.formats.ros.errors import UnreadableError, UnusableTopicsError
 from demoreel.formats.ros.fields import reading_for
 from demoreel.formats.ros.index import LogIndex
-from demoreel.formats.ros.listing import some_of
 from demoreel.formats.ros.plan import STEP_TIME_FIELD, Plan, Reading
 from demoreel.formats.ros.topic_map import MAX_BLOCK, Clock, TopicMap
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema, Vector
+from demoreel.model.wording import some_of
 
 WRITE_A_MAP = "`demoreel info SRC --write-topics FILE`"
 _PICKED = "topics are picked by type, and none is the action unless --action names it"
@@ -120,7 +120,9 @@ def _follow_map(index: LogIndex, log: Path, topic_map: TopicMap, options: ReadOp
     for topic in filter(None, [*(choice.topic for choice in topic_map.choices), clock_topic]):
         if topic not in present:
             close = get_close_matches(topic, present, 1)
-            advice = f"Did you mean {close[0]}?" if close else f"It has {some_of(sorted(present))}."
+            advice = (
+                f"Did you mean {close[0]}?" if close else f"It has {some_of(sorted(present), 12)}."
+            )
             raise UsageError(f"{options.topics}: {log} has no message on {topic}. {advice}")
     picked = Picked(list(topic_map.choices))
     for choice in topic_map.choices:

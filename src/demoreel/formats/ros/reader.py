@@ -11,7 +11,7 @@ from pathlib import Path
 
 from demoreel.contract.reader import ReadOptions
 from demoreel.formats.ros.index import LogIndex, index_log
-from demoreel.formats.ros.listing import list_topics, some_of
+from demoreel.formats.ros.listing import list_topics
 from demoreel.formats.ros.logs import Log, container_of, find_logs
 from demoreel.formats.ros.plan import Plan
 from demoreel.formats.ros.planning import make_plan, schema_of
@@ -20,6 +20,7 @@ from demoreel.formats.ros.topic_map import read_topic_map
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
 from demoreel.storage.containment import shared_folder
 
 _LOGS_TRIED = 4

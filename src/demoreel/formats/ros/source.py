@@ -19,7 +19,6 @@ from demoreel.formats.ros.framing import code_of
 from demoreel.formats.ros.index import Store, files_of, index_log, looks_whole
 from demoreel.formats.ros.logs import Log
 from demoreel.formats.ros.plan import STEP_TIME_FIELD, Plan, Reading
-from demoreel.formats.ros.recent import Recent
 from demoreel.formats.ros.topic_map import STEP_TIME
 from demoreel.formats.ros.unpacked import readable
 from demoreel.model.column import ArrayColumn, Column
@@ -28,6 +27,7 @@ from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.storage.index_cache import recall, remember
+from demoreel.storage.recent import Recent
 from demoreel.storage.source_file import SourceFile, stamp_files
 from demoreel.version import __version__
 
@@ -47,7 +47,7 @@ class RosSource:
     def episode(self, number: int) -> Episode:
         log = self._logs[number]
         place, files = Place(log.path, number), files_of(log)
-        aligned = _ALIGNED.get((files, self._plan_digest), lambda: self._align(log, files))
+        aligned = _ALIGNED.get_or_make((files, self._plan_digest), lambda: self._align(log, files))
         if aligned.damage and (aligned.failure or not self._skip_bad):
             remedy = REPLACE_OR_SKIP if aligned.failure else SALVAGE
             raise DamagedDataError(place, aligned.damage, remedy, code_of(aligned.damage))

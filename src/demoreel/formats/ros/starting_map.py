@@ -10,11 +10,12 @@ from demoreel.formats.ros.choosing import field_names, pick_by_type
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.fields import reading_for
 from demoreel.formats.ros.index import LogIndex
-from demoreel.formats.ros.listing import list_topics, some_of
+from demoreel.formats.ros.listing import list_topics
 from demoreel.formats.ros.plan import Reading
 from demoreel.formats.ros.planning import usual_clock
 from demoreel.formats.ros.topic_map import MAP_VERSION, Choice, Clock
 from demoreel.model.field import shape_text
+from demoreel.model.wording import some_of
 
 _OPENING = f"""\
 # A topic map for demoreel. Edit it, then give it with --topics.
@@ -43,7 +44,7 @@ def starting_map(index: LogIndex) -> str:
     def heading(reading: Reading) -> str:
         entry, field = facts[reading.topic], reading.field
         rate = f"{entry['rate']:.1f} Hz" if entry["rate"] else "once"
-        names = f": {some_of(field.dimension_names)}" if field.dimension_names else ""
+        names = f": {some_of(field.dimension_names, 12)}" if field.dimension_names else ""
         values = f"{field.dtype_name} {shape_text(field.shape)}{'' if reading.joints else names}"
         return "# " + _quoted(f"{entry['type']}, {rate}, {values}")[1:-1]
 

@@ -9,12 +9,12 @@ from demoreel.formats.ros.decoding import decoder
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex, Store
 from demoreel.formats.ros.pictures import Form, Picture
-from demoreel.formats.ros.recent import Recent
 from demoreel.media.h264_stream import StreamFollower, as_mp4, length_prefixed
 from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import VideoIndex
 from demoreel.model.column import Array
 from demoreel.model.stored import CopyablePackets
+from demoreel.storage.recent import Recent
 
 # A decoder carries on from where it was only if it is given the same index again.
 _INDEXES: Recent[VideoIndex] = Recent(16 << 20, lambda index: 64 * len(index) + (16 << 10))
@@ -65,4 +65,6 @@ def describe_video(index: LogIndex, topic: str) -> Picture:
 
 def index_frames(store: Store, frames: Frames) -> VideoIndex:
     """Raises `VideoError`, as the result does."""
-    return _INDEXES.get((store.files, frames.channel.topic), lambda: _LoggedVideo(store, frames))
+    return _INDEXES.get_or_make(
+        (store.files, frames.channel.topic), lambda: _LoggedVideo(store, frames)
+    )

@@ -13,7 +13,7 @@ import numpy as np
 
 from demoreel.contract.buffer_cameras import as_camera
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.contract.roles import with_evident_vectors, with_guessed_roles
 from demoreel.contract.side_files import find_side_files
 from demoreel.formats.torchrl.detect import META_FILE, STORAGE_FILE, find_storage
 from demoreel.formats.torchrl.source import StepTensor, TorchRlSource, is_shift
@@ -24,7 +24,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.field import Role
 from demoreel.model.notes import Note
-from demoreel.model.schema import Schema, Vector
+from demoreel.model.schema import Schema
 from demoreel.storage.source_file import read_json_object
 
 _NEXT = "next/"
@@ -132,11 +132,10 @@ def _schema(steps: list[StepTensor], notes: list[Note]) -> Schema:
         replace(field, role=Role.OTHER) if name in _SIGNALS and _NEXT + name in guessed else field
         for name, field in guessed.items()
     )
-    vectors: dict[Role, Vector] = {}
-    for role, usual in _USUAL_NAMES.items():
-        vector, assumed = evident_vector(
-            fields, role, [n for n in usual if n in fields and fields[n].role is role]
-        )
-        vectors |= {role: vector} if vector else {}
-        notes += assumed
-    return Schema(fields.values(), vectors)
+    usual = {
+        role: [name for name in names if name in fields and fields[name].role is role]
+        for role, names in _USUAL_NAMES.items()
+    }
+    schema, assumed = with_evident_vectors(fields.values(), usual)
+    notes += assumed
+    return schema

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,38 +17,16 @@ from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, DemoreelError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.stored import LazyFiles, Stored, VideoClip
+from demoreel.storage.recent import Recent
 
 _CACHE_BYTES = 64 << 20
-_CACHED_CHUNKS = 4096
+_LEAST_CHUNK_BYTES = 16 << 10
 _LARGE_ROW_BYTES = 4 << 10
 _LARGE_CHUNK_BYTES = 8 << 20
 _IF_LEFT_OUT = "If its writer left it out on purpose, save the array with write_empty_chunks=True."
 
 
-class _RecentChunks:
-    """Decoded chunks. It has no lock, which a fork could copy while held."""
-
-    def __init__(self) -> None:
-        self._chunks: OrderedDict[object, Array] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, key: object) -> Array | None:
-        with suppress(KeyError):
-            self._chunks.move_to_end(key)
-        return self._chunks.get(key)
-
-    def put(self, key: object, chunk: Array) -> None:
-        # The newest stays whatever its size, or a large chunk would be decoded for every block.
-        with suppress(KeyError):
-            while self._bytes > _CACHE_BYTES or len(self._chunks) >= _CACHED_CHUNKS:
-                self._bytes -= self._chunks.popitem(last=False)[1].nbytes
-        if not self._chunks:
-            self._bytes = 0
-        if self._chunks.setdefault(key, chunk) is chunk:
-            self._bytes += chunk.nbytes
-
-
-_recent = _RecentChunks()
+_recent: Recent[Array] = Recent(_CACHE_BYTES, lambda chunk: max(chunk.nbytes, _LEAST_CHUNK_BYTES))
 
 
 class ZarrArray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.rates import as_rate
-from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.contract.roles import with_evident_vectors, with_guessed_roles
 from demoreel.model.column import Array
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
@@ -31,15 +31,12 @@ def describe_fields(fields: Iterable[Field]) -> tuple[Schema, list[Note]]:
     named = {field.name: _with_role(field) for field in with_guessed_roles(fields)}
     umi = _umi_state(named)
     named |= {name: replace(named[name], unit=unit) for name, unit in umi.items()}
-    schema, notes = Schema(named.values()), []
-    vectors: dict[Role, Vector] = {}
-    for role, usual in _USUAL_NAMES.items():
-        vector, assumed = evident_vector(schema, role, usual)
-        if vector is None and umi and role is Role.STATE:
-            text = f"the state is {' + '.join(umi)}, as in UMI (override: --state A,B,C)"
-            vector, assumed = Vector(tuple(umi)), [Note("assumption", text, "state")]
-        vectors |= {role: vector} if vector else {}
-        notes += assumed
+    schema, notes = with_evident_vectors(named.values(), _USUAL_NAMES)
+    vectors = dict(schema.vectors)
+    if umi and Role.STATE not in vectors:
+        vectors[Role.STATE] = Vector(tuple(umi))
+        text = f"the state is {' + '.join(umi)}, as in UMI (override: --state A,B,C)"
+        notes.append(Note("assumption", text, "state"))
     if umi and not schema.with_role(Role.ACTION):
         text = f"UMI stores no action; its trainer uses the pose, as --action {','.join(umi)} does"
         notes.append(Note("note", text, "action"))

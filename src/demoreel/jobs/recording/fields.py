@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.contract.roles import SMALLEST_PICTURE, with_evident_vectors, with_guessed_roles
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.field import TEXT, Field, Role, shape_text
@@ -29,7 +29,6 @@ _USUAL_VECTORS = {
 }
 _PICTURE_DTYPES = ("video", "image")
 _CAMERA_WORD = re.compile("image|cam|rgb", re.IGNORECASE)
-_SMALLEST_PICTURE = 16
 _MOST_STEP_BYTES = 256 << 20
 
 
@@ -63,10 +62,7 @@ def fields_like(step: Mapping[str, Array]) -> list[Field]:
 
 
 def with_vectors(fields: Iterable[Field]) -> tuple[Schema, list[Note]]:
-    schema = Schema(fields)
-    found = {role: evident_vector(schema, role, names) for role, names in _USUAL_VECTORS.items()}
-    vectors = {role: vector for role, (vector, _) in found.items() if vector}
-    return Schema(schema.values(), vectors), [note for _, notes in found.values() for note in notes]
+    return with_evident_vectors(fields, _USUAL_VECTORS)
 
 
 def instruction_of(fields: Iterable[Field]) -> Field:
@@ -100,7 +96,7 @@ def _is_misshapen_camera(field: Field) -> bool:
     if field.role in (Role.CAMERA, Role.DEPTH) or not _CAMERA_WORD.search(field.name):
         return False
     sizes = sorted(field.known_shape)
-    picture = len(sizes) == 3 and sizes[0] == 3 and sizes[1] >= _SMALLEST_PICTURE
+    picture = len(sizes) == 3 and sizes[0] == 3 and sizes[1] >= SMALLEST_PICTURE
     return picture and (field.dtype != np.uint8 or field.shape[2] != 3)
 
 

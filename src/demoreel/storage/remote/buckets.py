@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
+from demoreel.model.extras import missing_extra
 from demoreel.storage.remote.connections import connections
 from demoreel.storage.remote.retries import (
     AbsentError,
@@ -23,7 +24,7 @@ from demoreel.storage.remote.retries import (
     UnreachableError,
     status_error,
 )
-from demoreel.storage.remote.service import FOLDER, Entry, missing_extra
+from demoreel.storage.remote.service import FOLDER, Entry
 
 
 @dataclass(unsafe_hash=True)
@@ -207,9 +208,11 @@ class GoogleBucket(Bucket):
         return fs
 
     async def _read(self, key: str, version: str, start: int, stop: int, fs: Any) -> bytes:
-        path = f"{self.name}/{key}"
+        # Not `_cat_file`: before gcsfs 2026.8 it ignores the generation.
+        url, wanted = fs.url(f"{self.name}/{key}"), {"Range": f"bytes={start}-{stop - 1}"}
         try:
-            return bytes(await fs._cat_file(path, start, stop, generation=version or None))
+            _, body = await fs._call("GET", url, headers=wanted, generation=version or None)
+            return bytes(body)
         except FileNotFoundError:
             raise ChangedError from None
 

@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.extras import missing_extra
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.remote.retries import (
     AbsentError,
@@ -24,7 +25,7 @@ from demoreel.storage.remote.retries import (
     status_error,
     with_retries,
 )
-from demoreel.storage.remote.service import FOLDER, Entry, missing_extra
+from demoreel.storage.remote.service import FOLDER, Entry
 from demoreel.storage.remote.store import explain
 
 ACCESS_REMEDY = "If the dataset is private or gated, set HF_TOKEN or run `hf auth login`."

@@ -10,13 +10,12 @@ from __future__ import annotations
 import errno
 import io
 import os
-import threading
-from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from demoreel.storage.recent import Recent
 from demoreel.storage.remote.store import Store
 
 PAGE_BYTES = 64 << 10
@@ -25,35 +24,7 @@ _RANGE_PAGES = 128
 _WHOLE_FILE_PAGES = 4
 _RANGES_AT_ONCE = 4
 
-_PageKey = tuple[str, int]
-
-
-class _KeptPages:
-    def __init__(self) -> None:
-        self._pages: OrderedDict[_PageKey, bytes] = OrderedDict()
-        self.renew_lock()
-
-    def renew_lock(self) -> None:
-        self._lock = threading.Lock()
-
-    def __contains__(self, key: _PageKey) -> bool:
-        return key in self._pages
-
-    def get(self, key: _PageKey) -> bytes | None:
-        with self._lock:
-            if (page := self._pages.get(key)) is not None:
-                self._pages.move_to_end(key)
-            return page
-
-    def keep(self, key: _PageKey, page: bytes) -> None:
-        with self._lock:
-            self._pages[key] = page
-            while len(self._pages) > KEPT_BYTES // PAGE_BYTES:
-                self._pages.popitem(last=False)
-
-
-_kept = _KeptPages()
-os.register_at_fork(after_in_child=_kept.renew_lock)
+_kept: Recent[bytes] = Recent(KEPT_BYTES, lambda page: PAGE_BYTES)
 
 
 class RemoteObject:
@@ -128,7 +99,7 @@ class RemoteObject:
             data = self._store.read_range(self._key, self.version, start, stop)
         pages = {n: data[i * PAGE_BYTES : (i + 1) * PAGE_BYTES] for i, n in enumerate(numbers)}
         for number, page in pages.items():
-            _kept.keep((self._identity, number), page)
+            _kept.put((self._identity, number), page)
         return pages
 
 

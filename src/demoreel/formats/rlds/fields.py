@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from demoreel.contract.roles import is_camera, is_depth, likeliest_instruction
+from demoreel.contract.roles import guess_role, likeliest_instruction
 from demoreel.formats.rlds.features import Leaf
 from demoreel.model.field import TEXT, Field, Role
 
 STEPS = "steps/"
+_SIGNALS = {"reward": Role.REWARD, "is_last": Role.DONE}
 
 
 def is_per_step(leaf: Leaf) -> bool:
@@ -57,23 +58,4 @@ def _step_field(leaf: Leaf) -> Field:
     field = item_field(leaf)
     if holds_character_codes(leaf):
         return replace(field, dtype=TEXT, shape=())
-    return replace(field, role=_role(field))
-
-
-def _role(field: Field) -> Role:
-    top = field.name.partition("/")[0]
-    if field.is_text:
-        return Role.OTHER
-    if is_depth(field):
-        return Role.DEPTH
-    if is_camera(field):
-        return Role.CAMERA
-    if field.encoded:
-        return Role.OTHER
-    if top in ("action", "actions", "action_dict"):
-        return Role.ACTION
-    if top == "observation":
-        return Role.OTHER if "embedding" in field.name else Role.STATE
-    if field.shape in ((), (1,)):
-        return {"reward": Role.REWARD, "is_last": Role.DONE}.get(field.name, Role.OTHER)
-    return Role.OTHER
+    return replace(field, role=guess_role(field, _SIGNALS))

@@ -1,0 +1,116 @@
+"""The episodes in a set of HDF5 files: their numbers, their splits, and a sample of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from demoreel.formats.hdf5.handles import Hdf5File
+from demoreel.formats.hdf5.layout import Layout, number_in, read_layout
+from demoreel.formats.hdf5.source import Address
+from demoreel.formats.hdf5.steps import count_steps
+from demoreel.formats.hdf5.tree import Tree, episode_tree
+from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.model.notes import Note
+from demoreel.model.wording import counted
+
+
+@dataclass
+class Listing:
+    addresses: list[Address] = field(default_factory=list)
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    """Of the files that hold a group for each episode."""
+    unreadable: list[DamagedDataError] = field(default_factory=list)
+
+
+def list_episodes(folder: Path, paths: Sequence[Path], follow_links: bool, most: int) -> Listing:
+    """Where the files that were tried are one episode each, the others stay unopened."""
+    layouts: dict[Path, Layout] = {}
+    damage: dict[Path, DamagedDataError] = {}
+
+    def look_at(wanted: Iterable[Path]) -> None:
+        for path in wanted:
+            try:
+                layouts[path] = read_layout(Hdf5File.find(path, follow_links))
+            except DamagedDataError as error:
+                damage[path] = error
+
+    look_at(paths[index] for index in _spread(len(paths), most))
+    if not layouts or any(layout.container is not None for layout in layouts.values()):
+        look_at([path for path in paths if path not in layouts and path not in damage])
+    if not layouts:
+        first = next(iter(damage.values()))
+        raise DamagedDataError(first.place, first.problem, "Restore it from a good copy.")
+    names = {path: str(path.relative_to(folder)) for path in paths}
+    if all(layout.container is None for layout in layouts.values()):
+        return Listing([Address(names[path]) for path in paths])
+    listing = Listing(unreadable=list(damage.values()))
+    for path in filter(layouts.__contains__, paths):
+        name, layout = names[path], layouts[path]
+        listing.layouts[name] = layout
+        listing.addresses += [Address(name, group, n) for n, group in enumerate(layout.groups)]
+    return listing
+
+
+def numbered(addresses: Sequence[Address]) -> dict[int, Address]:
+    """By the numbers in their names, if those ascend. Otherwise from 0."""
+    names = (a.group.rpartition("/")[2] if a.group else Path(a.file).stem for a in addresses)
+    numbers = [number for number in map(number_in, names) if number is not None]
+    usable = len(numbers) == len(addresses) and numbers == sorted(set(numbers))
+    return dict(zip(numbers if usable else range(len(addresses)), addresses, strict=True))
+
+
+def _spread(count: int, most: int) -> list[int]:
+    """With the first and the last."""
+    if count <= most:
+        return list(range(count))
+    return [index * (count - 1) // (most - 1) for index in range(most)]
+
+
+def sample_trees(
+    path: Path,
+    folder: Path,
+    addresses: Mapping[int, Address],
+    listing: Listing,
+    follow_links: bool,
+    most: int,
+) -> list[Tree]:
+    """Sound episodes from all over the dataset, and from every file that holds several."""
+    numbers = list(addresses)
+    chosen = {numbers[index] for index in _spread(len(numbers), most)}
+    chosen.update(number for number, address in addresses.items() if address.record == 0)
+    trees, damage = [], list(listing.unreadable)
+    for number in sorted(chosen):
+        address = addresses[number]
+        try:
+            file = Hdf5File.find(folder / address.file, follow_links, number)
+            tree = episode_tree(file, address.group, number)
+            count_steps(tree)
+            trees.append(tree)
+        except DamagedDataError as error:
+            damage.append(error)
+    if not trees and damage:
+        raise DamagedDataError(damage[0].place, damage[0].problem, "Restore it from a good copy.")
+    if not trees:
+        raise DemoreelError(f"{path} holds no episodes. Was the recording ended before the first?")
+    return trees
+
+
+def mask_splits(listing: Listing) -> tuple[dict[str, tuple[int, ...]], list[Note]]:
+    positions = {(a.file, a.group): position for position, a in enumerate(listing.addresses)}
+    splits: dict[str, set[int]] = {}
+    absent = set()
+    for file, layout in listing.layouts.items():
+        for name, groups in layout.masks.items():
+            members = {(file, group) for group in groups}
+            absent |= members - positions.keys()
+            splits.setdefault(name, set()).update(positions[m] for m in members if m in positions)
+    notes = []
+    if absent:
+        text = f"the masks name {counted(len(absent), 'demo')} that the data lacks"
+        notes.append(Note("warning", text, "absent-split-member"))
+    if empty := sum(not members for members in splits.values()):
+        text = f"left out, as they hold no demo: {counted(empty, 'mask')}"
+        notes.append(Note("warning", text, "absent-split-member"))
+    return {name: tuple(sorted(members)) for name, members in splits.items() if members}, notes
