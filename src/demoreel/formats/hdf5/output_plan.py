@@ -25,7 +25,7 @@ class OutputPlan:
 
     def __init__(self, dataset: Dataset, options: WriteOptions, title: str) -> None:
         self.outputs: list[Output] = []
-        self.notes: list[Note] = list(_idle_options(options, title))
+        self.notes: list[Note] = []
         self._schema = dataset.schema
         self._native = options.native
         self._title = title
@@ -125,13 +125,3 @@ class OutputPlan:
             pass
         self._groups.update(groups)
         return name
-
-
-def _idle_options(options: WriteOptions, title: str) -> Iterator[Note]:
-    given = {
-        "--codec": options.codec,
-        "--images": options.images,
-        "--names": options.names != "standard",
-    }
-    for option in filter(given.__getitem__, given):
-        yield Note("note", f"{option} has no effect on {title} files")
