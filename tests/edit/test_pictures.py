@@ -12,7 +12,7 @@ from demoreel import DamagedDataError, UsageError, edit
 from demoreel.media import jpeg_flip
 from demoreel.media.pixels import Flip
 from demoreel.model.notes import Note
-from support import sources
+from support import hdf5_files, sources
 from support.memory import in_memory, numbered
 from support.outputs import notes_of
 from support.painted import encode, paint, psnr
@@ -122,7 +122,7 @@ def test_a_flip_of_pictures_alone_is_no_mirror_and_is_recorded_as_such(convert):
     assert not flipped[1].origin.mirrored
     output = convert(flipped)
     assert [record["edit"] for record in output.sidecar["edits"]] == ["flip_horizontal"]
-    assert "upside down" not in notes_of(output.report)
+    assert "upside down" in notes_of(output.report)
 
 
 @pytest.mark.parametrize(
@@ -179,3 +179,27 @@ def test_resized_cameras_no_longer_claim_to_be_files(tmp_path):
 def test_bad_requests_are_refused(attempt):
     with pytest.raises(UsageError):
         attempt(numbered())
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int32, np.int64])
+@pytest.mark.parametrize("channels", [(), (1,)])
+def test_raw_masks_follow_the_cameras(dtype, channels):
+    labels = (np.arange(32 * 32).reshape(1, 32, 32, *channels) // 3 % 5).astype(dtype)
+    labels = labels[:, ::2, ::2].repeat(2, axis=1).repeat(2, axis=2)
+    data = in_memory([{"obs/top_segmentation": labels, "action": np.zeros((1, 14))}])
+    for edited, expected in (
+        (edit.flip_vertical(data), labels[:, ::-1]),
+        (edit.mirror(data, "aloha"), labels[:, :, ::-1]),
+        (edit.resize(data, (16, 16)), labels[:, ::2, ::2]),
+    ):
+        found = edited[0]["obs/top_segmentation"][:]
+        assert found.dtype == dtype
+        assert np.array_equal(found, expected)
+
+
+def test_frames_count_as_upright_only_once_every_camera_is_turned_over(tmp_path):
+    data = demoreel.open(hdf5_files.write_libero(tmp_path / "libero.hdf5"))
+    one = edit.flip_vertical(data, "agentview_rgb")
+    assert "upside down" in notes_of(one)
+    assert "upside down" in notes_of(edit.flip_horizontal(data))
+    assert "upside down" not in notes_of(edit.rotate_180(one, "eye_in_hand_rgb"))

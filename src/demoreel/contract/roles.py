@@ -80,6 +80,13 @@ def is_depth(field: Field) -> bool:
     return named and all(size is None or size > _LARGEST_MATRIX for size in field.shape[:2])
 
 
+def is_mask(field: Field) -> bool:
+    """A picture of labels, such as a segmentation."""
+    large = all((size or 0) >= SMALLEST_PICTURE for size in field.shape[:2])
+    shaped = len(field.shape) >= 2 and field.shape[2:] in ((), (1,), (3,)) and not field.is_text
+    return shaped and large and _is_labels(field)
+
+
 def is_camera(field: Field) -> bool:
     if field.dtype != np.uint8 or field.shape[2:] != (3,):
         return False

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from demoreel.contract.roles import is_mask
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
@@ -38,7 +39,7 @@ def last_level(field: Field) -> str:
 
 def is_picture(field: Field) -> bool:
     """Cameras, depth, and other images such as masks."""
-    return field.role in (Role.CAMERA, Role.DEPTH) or field.encoded or field.video
+    return field.role in (Role.CAMERA, Role.DEPTH) or field.encoded or field.video or is_mask(field)
 
 
 def holds_numbers(field: Field) -> bool:

@@ -46,11 +46,20 @@ def rotate_180(dataset: Dataset, cameras: Names = "all") -> Dataset:
 def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str) -> Dataset:
     fields = find_pictures(dataset.schema, cameras, f"--{name.replace('_', '-')}")
     flipped = derive(dataset, [flip_rule(field, field.name, flip) for field in fields])
-    return recorded(
-        replace(flipped, notes=without_topic(dataset.notes, "orientation")),
-        {"edit": name, "cameras": [field.name for field in fields]},
-        reencoding_notes(dataset, fields, flip),
-    )
+    edit = {"edit": name, "cameras": [field.name for field in fields]}
+    result = recorded(flipped, edit, reencoding_notes(dataset, fields, flip))
+    if not _all_turned_over(result):
+        return result
+    return replace(result, notes=without_topic(result.notes, "orientation"))
+
+
+def _all_turned_over(dataset: Dataset) -> bool:
+    """Until then, a warning that the frames are upside down is still true of some."""
+    turned: set[str] = set()
+    for edit in dataset.edits:
+        if edit["edit"] in ("flip_vertical", "rotate_180"):
+            turned ^= set(edit["cameras"])
+    return all(field.name in turned for field in dataset.schema.with_role(Role.CAMERA))
 
 
 def flip_rule(source: Field, name: str, flip: Flip) -> Rule:
