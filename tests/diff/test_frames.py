@@ -160,7 +160,8 @@ def test_equal_files_are_not_decoded_unless_their_channel_order_differs(monkeypa
     files = [encode(frame) for frame in PAINTED]
     plain, swapped = (ImageColumn(field, files, Place(), order) for order in (False, True))
     assert compare_frames(plain, swapped, 0)[1].kind == "swapped"
-    monkeypatch.delattr(ImageColumn, "decode")
+    for decoding in ("fill", "decode"):
+        monkeypatch.setattr(ImageColumn, decoding, lambda *_: pytest.fail("A frame is decoded."))
     fidelity, difference = compare_frames(plain, ImageColumn(field, list(files), Place()), 0)
     assert (fidelity.identical, difference) == (24, None)
 
