@@ -5,8 +5,9 @@ from importlib import import_module
 from pathlib import Path
 
 import demoreel
+from manual.pages import ROOT
 
-PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+PAGE = ROOT / "docs" / "limits.md"
 SOURCE = Path(demoreel.__file__).parent
 UNITS = {"": 1, "MB": 10**6, "MiB": 2**20, "GiB": 2**30}
 

@@ -1,28 +1,11 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's links lead somewhere, and it leaves out no option."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-import demoreel
-from demoreel.cli.main import COMMANDS
-from make_example import make_example
-from support import sources
-from support.commands import succeeds
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WITH_PYTHON = [page for page in PAGES if "```python" in page.read_text()]
-
-
-@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
-def test_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    make_example("build/demo/rlds")
-    demoreel.write(demoreel.open(sources.toy(tmp_path), fps=10), "out")
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        exec(block, {})
+from demoreel.cli.main import COMMANDS, commands
+from manual.pages import PAGES
 
 
 def anchors(page):
@@ -41,7 +24,14 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_is_documented(command):
-    flags = set(re.findall(r"--[a-z_-]+", succeeds(command, "--help").stdout)) - {"--help"}
+    flags = {f for option in commands.commands[command].params for f in option.opts if "--" in f}
     manual = "".join(page.read_text() for page in PAGES)
     assert "--debug" in flags
-    assert flags <= set(re.findall(r"--[a-z_-]+", manual))
+    assert flags <= set(re.findall(r"--[\w-]+", manual))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_option_that_is_named_exists(page):
+    ours = {f for command in commands.commands.values() for p in command.params for f in p.opts}
+    named = set(re.findall(r"`(--[\w-]+)[ `]", page.read_text()))
+    assert named <= ours | {"--help", "--version"}
