@@ -20,7 +20,7 @@ RECORD = Path(__file__).with_suffix(".txt")
 MANUAL = Path(__file__).parents[2] / "docs" / "python.md"
 HEADER = """\
 # The public interface. Write this file again with: python tests/pins/interface.py
-# An addition is fine once it is recorded here. Removing, renaming or reordering what is here,
+# Additions are fine, and are pinned once recorded. Removing, renaming or reordering what is here,
 # changing a default, or adding a required argument breaks users' scripts.
 # Arguments before `*` go by position. `--flag=` takes a value, and `...` may be repeated.
 """
@@ -32,7 +32,6 @@ HOMES_OF_VALUES = {
     "Note": "model.notes",
     "Origin": "model.episode",
     "Place": "model.errors",
-    "Placement": "model.provenance",
     "SkippedEpisode": "contract.receipt",
     "Viewer": "review.viewer.server",
 }

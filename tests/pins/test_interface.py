@@ -1,5 +1,6 @@
 """What is public stays as interface.txt records it, and costs nothing until it is used."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,31 +15,41 @@ FORMAT_LIBRARIES = {
 }
 
 
-def promises(text):
-    """Each entry, and each word of it: with its position, where that counts."""
-    found = set()
+def entries(text):
+    """By title, the words of each entry: with their positions, where those count."""
+    found = {}
     for line in text.replace("\n    ", " ").splitlines():
         if line and not line.startswith("#"):
             title, _, words = line.partition(":")
             ordered, _, named = f"{words} ".partition(" * ")
             if title.startswith("class"):
                 ordered, named = "", words
-            found |= {title, *(f"{title}: {word}" for word in named.split())}
-            found |= {f"{title}: {word} at {place}" for place, word in enumerate(ordered.split())}
+            placed = {f"{word} at {place}" for place, word in enumerate(ordered.split())}
+            found[title] = placed | set(named.split())
     return found
 
 
-def test_the_interface_is_the_recorded_one(tmp_path):
+def breaks(recorded, now):
+    now = entries(now)
+    for title, words in entries(recorded).items():
+        if title not in now:
+            yield f"{title} is gone"
+            continue
+        yield from (f"{title} has lost {word}" for word in sorted(words - now[title]))
+        for word in sorted(now[title] - words):
+            if not title.startswith("class") and not re.search(r"=|^[-*\[]", word):
+                yield f"{title} now requires {word}"
+
+
+def test_nothing_recorded_is_removed_or_changed(tmp_path):
     subprocess.run([sys.executable, HERE / "interface.py", tmp_path / "now.txt"], check=True)
-    recorded = promises((HERE / "interface.txt").read_text())
-    now = promises((tmp_path / "now.txt").read_text())
-    gone, added = "\n".join(sorted(recorded - now)), "\n".join(sorted(now - recorded))
-    assert not gone, f"This breaks users' scripts. Bring back:\n{gone}"
-    assert not added, f"Record these with `python tests/pins/interface.py`:\n{added}"
+    recorded = (HERE / "interface.txt").read_text()
+    assert "def demoreel.open" in entries(recorded)
+    assert list(breaks(recorded, (tmp_path / "now.txt").read_text())) == []
 
 
 @pytest.mark.parametrize(
-    ("changed", "breaks"),
+    ("changed", "is_break"),
     [
         ("def f: a b=1 c=2 * x=0\n    y=0 z=0", False),
         ("def f: a b=1 * y=0 x=0", False),
@@ -46,11 +57,12 @@ def test_the_interface_is_the_recorded_one(tmp_path):
         ("def f: a b=2 * x=0 y=0", True),
         ("def f: a * b=1 x=0 y=0", True),
         ("def f: a b=1 * x=0", True),
+        ("def f: a b=1 * x=0 y=0 z", True),
         ("def g: a b=1 * x=0 y=0", True),
     ],
 )
-def test_a_break_is_told_from_an_addition(changed, breaks):
-    assert bool(promises("def f: a b=1 * x=0 y=0") - promises(changed)) == breaks
+def test_a_break_is_told_from_an_addition(changed, is_break):
+    assert any(breaks("def f: a b=1 * x=0 y=0", changed)) == is_break
 
 
 @pytest.mark.parametrize(
