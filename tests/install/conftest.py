@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from packaging.utils import canonicalize_name
 
 from oracles.environments import OFFLINE, UV, create_environment, without_network
 
@@ -43,13 +44,14 @@ class Environment:
             self.python,
             "-Ic",
             "from importlib.metadata import distributions\n"
-            "for d in distributions(): print(d.name.lower().replace('_', '-'), d.version)",
+            "for d in distributions(): print(d.name, d.version)",
         )
-        return dict(map(str.split, listed.splitlines()))
+        pairs = map(str.split, listed.splitlines())
+        return {canonicalize_name(name): version for name, version in pairs}
 
-    def run(self, program, *arguments, code=0):
+    def run(self, program, *arguments, code=0, **settings):
         """With no network. The tests' helpers can be imported, and the checkout's source cannot."""
-        variables = os.environ | OFFLINE | {"PYTHONPATH": str(ROOT / "tests")}
+        variables = os.environ | OFFLINE | {"PYTHONPATH": str(ROOT / "tests")} | settings
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
         result = subprocess.run(
             [*without_network(), self.prefix / "bin" / program, *map(str, arguments)],
@@ -60,8 +62,22 @@ class Environment:
             timeout=600,
             check=False,
         )
-        assert result.returncode == code, result.stderr[-6000:]
+        assert result.returncode == code, result.stdout[-6000:] + result.stderr[-6000:]
         return result
+
+    def run_tests(self, *paths, options=()):
+        """Some of the project's own tests, on the installed package."""
+        self.install("pytest", "hypothesis", "mcap", "uv")
+        tests = [ROOT / "tests" / path for path in paths]
+        settings = [
+            "-q",
+            "--tb=short",
+            "-p",
+            "no:cacheprovider",
+            "--basetemp",
+            self.folder / "runs",
+        ]
+        print(self.run("python", "-m", "pytest", *settings, *options, *tests).stdout[-200:])
 
 
 @pytest.fixture
