@@ -4,10 +4,14 @@ BIN := $(VENV)/bin
 # A file's tests share their fixtures, so each file stays in one process.
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-BENCHMARKS ?= convert_oxe convert_aloha convert_versions route_memory convert_ros load \
-	mirror_aloha edit_lerobot render check cluster scale
+# The tests start hundreds of interpreters, and without bytecode each compiles all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-install oracles lint format benchmark clean
+INSTALL_TESTS ?= install
+BENCHMARKS ?= convert_oxe convert_aloha encoders convert_versions route_memory convert_ros load \
+	mirror_aloha edit_lerobot render check cluster scale tenfold
+
+.PHONY: setup demo test test-install environments oracles lint format benchmark clean
 
 ## Generate a small RLDS dataset and convert it to LeRobot, both under build/demo.
 demo: $(VENV)/.core
@@ -15,13 +19,20 @@ demo: $(VENV)/.core
 	$(BIN)/demoreel info build/demo/rlds
 	$(BIN)/demoreel convert build/demo/rlds build/demo/lerobot --fps 10 --overwrite
 
+## Make .venv, with the package and its development tools.
+setup: $(VENV)/.dev
+
 ## The tests that need nothing but this package.
 test: $(VENV)/.dev
 	$(PYTEST) -m "not oracle and not install"
 
 ## Install the package into empty environments, on Python 3.10 and 3.13, and use it there.
 test-install: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m install tests/install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m $(INSTALL_TESTS) tests/install
+
+## Build the real tools' environments now, rather than at their first use.
+environments: $(VENV)/.dev
+	$(BIN)/python tests/oracles/environments.py
 
 ## The tests against the real tools, whose environments are built when absent.
 oracles: $(VENV)/.dev

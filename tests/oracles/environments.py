@@ -16,6 +16,11 @@ CACHE = Path(
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "demoreel-oracles"
 )
 
+FOR_TESTS = (
+    *("moto", "tfds", "lerobot", "lerobot033", "robomimic", "torchrl", "torch demoreel"),
+    *("mujoco", "zarr2", "zarr3"),
+)
+
 # The tools probe cloud services unless told not to.
 OFFLINE = {
     "HF_HUB_OFFLINE": "1",
@@ -70,5 +75,5 @@ def without_network():
 
 
 if __name__ == "__main__":
-    for requirements in sorted(REQUIREMENTS.glob("*.txt")):
-        print(python_with(requirements.stem))
+    for tools in FOR_TESTS:
+        print(python_with(*tools.split()))
