@@ -5,8 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from demoreel.model.errors import DemoreelError
-
 
 class Entry(NamedTuple):
     is_folder: bool
@@ -45,7 +43,3 @@ class Service(Protocol):
 
     def local_copy(self, key: str) -> Path | None:
         """The same file, if another tool has already downloaded it."""
-
-
-def missing_extra(extra: str, purpose: str) -> DemoreelError:
-    return DemoreelError(f"{purpose} needs another package: pip install 'demoreel[{extra}]'.")
