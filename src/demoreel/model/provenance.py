@@ -20,7 +20,7 @@ class Placement:
     target: str
     """The name that the output's reader gives it."""
     kind: str
-    """`column`, `video`, `images`, `task` or `sidecar`."""
+    """`column`, `video`, `jpeg`, `images` (files that need not be JPEG), `task` or `sidecar`."""
     form: str
     """How it is stored, in words."""
     span: tuple[int, int] | None = None

@@ -142,8 +142,8 @@ class AlohaWriter:
         name, size = output.field.name, shape_text(output.field.shape[:2])
         if name in self._jpegs:
             made = "as in the source" if name in copied else f"quality {self._level}"
-            return "images", f"JPEG {size}, {made}"
-        return ("images", f"raw {size}") if _is_camera(output) else None
+            return "jpeg", f"JPEG {size}, {made}"
+        return ("column", f"raw {size}") if _is_camera(output) else None
 
     def _explain(
         self, dataset: Dataset, cameras: Sequence[Output], copied: set[str]

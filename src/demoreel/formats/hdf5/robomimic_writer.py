@@ -140,7 +140,7 @@ def _plan(dataset: Dataset, options: WriteOptions) -> OutputPlan:
 
 def _form(output: Output) -> tuple[str, str] | None:
     field = output.field
-    return ("images", f"raw {shape_text(field.shape[:2])}") if field.role is Role.CAMERA else None
+    return ("column", f"raw {shape_text(field.shape[:2])}") if field.role is Role.CAMERA else None
 
 
 def _final(output: Output, final: Mapping[str, Any]) -> Any:

@@ -165,7 +165,8 @@ def _form(feature: Feature) -> tuple[str, str]:
     shape = (*leaf.sequences[1:], *leaf.shape)
     if pictures:
         copied = ", copied" if pictures.expects_copy else ""
-        return "images", f"{pictures.format.upper()} {shape_text(shape)}{copied}"
+        kind = "jpeg" if pictures.format == "jpeg" else "images"
+        return kind, f"{pictures.format.upper()} {shape_text(shape)}{copied}"
     dtype = "string" if leaf.dtype == TEXT else leaf.dtype.name
     encoding = "" if leaf.encoding == "none" else f" as {leaf.encoding}"
     return "column", f"{dtype} {shape_text(shape)}{encoding}" if shape else dtype + encoding

@@ -181,14 +181,11 @@ class Plan:
 
 
 def _form(field: Field, placements: Sequence[Placement], target: str) -> Form:
-    for place in placements if field.role is Role.CAMERA else ():
-        if place.field == field.name and place.kind == "video":
-            return Form.VIDEO
-        if place.field == field.name and place.kind == "images" and "raw" not in place.form:
-            if "jpeg" not in place.form.lower():
-                return Form.PNG
-            return Form.SWAPPED_JPEG if target in _SWAPS_JPEG else Form.JPEG
-    return plain_form(field)
+    jpeg = Form.SWAPPED_JPEG if target in _SWAPS_JPEG else Form.JPEG
+    forms = {"video": Form.VIDEO, "jpeg": jpeg, "images": Form.PNG}
+    kinds = (place.kind for place in placements if place.field == field.name)
+    chosen = (forms[kind] for kind in kinds if kind in forms and field.role is Role.CAMERA)
+    return next(chosen, plain_form(field))
 
 
 def _continued(setup: Setup, base: Dataset) -> list[Field]:
