@@ -25,7 +25,7 @@ def decode(share):
     path, part, parts = share
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
-        stream.thread_count = 1
+        stream.codec_context.thread_count = 1
         packets = [packet for packet in container.demux(stream) if packet.size]
         keys = [at for at, packet in enumerate(packets) if packet.is_keyframe] + [len(packets)]
         first, stop = (keys[(len(keys) - 1) * n // parts] for n in (part, part + 1))

@@ -49,7 +49,7 @@ def encode(shard, camera, path, encoder, options):
     decoder.thread_count = 1
     with av.open(str(path), "w") as container:
         stream = container.add_stream(encoder, rate=10, options=options)
-        stream.width = stream.height = 256
+        stream.codec_context.width = stream.codec_context.height = 256
         stream.codec_context.gop_size = 2
         stream.codec_context.max_b_frames = 0
         stream.codec_context.thread_count = 1

@@ -36,7 +36,7 @@ def encode(path, camera, output, encoder, options):
     scaler = VideoReformatter()
     with av.open(str(output), "w") as container:
         stream = container.add_stream(encoder, rate=50, options=options)
-        stream.width, stream.height = 640, 480
+        stream.codec_context.width, stream.codec_context.height = 640, 480
         stream.codec_context.gop_size = 2
         stream.codec_context.max_b_frames = 0
         stream.codec_context.thread_count = 1

@@ -43,7 +43,11 @@ def psnr(output, episodes):
                     errors.append(np.mean((simplejpeg.decode_jpeg(rows[step]) - wanted) ** 2))
     with av.open(str(output / "episode_0_mirror_video.mp4")) as preview:
         stream = preview.streams.video[0]
-        assert (stream.frames, stream.width, stream.height) == (steps, 3 * 640, 480)
+        assert (stream.frames, stream.codec_context.width, stream.codec_context.height) == (
+            steps,
+            3 * 640,
+            480,
+        )
     return float(10 * np.log10(255**2 / max(np.mean(errors), 1e-9)))
 
 

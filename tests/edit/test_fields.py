@@ -60,6 +60,13 @@ def test_affine_inverts_a_gripper_by_its_name_and_touches_nothing_else():
     assert edit.affine(data, "open", 0.5)[0]["open"][:].tolist() == [0.5]
 
 
+@pytest.mark.parametrize(("value", "scale"), [(2**63 + 5, 1), (2**62, 4), (2**62, -4)])
+def test_affine_refuses_integers_that_would_wrap(value, scale):
+    data = in_memory([{"count": np.array([value], np.uint64)}])
+    with pytest.raises(UsageError, match="int64 cannot hold"):
+        edit.affine(data, "count", scale, 1)[0]["count"][:]
+
+
 @pytest.mark.parametrize(
     "names", ["action[3]", "action[0:9]", "action[]", "action[2:1]", "top", ""]
 )

@@ -244,7 +244,11 @@ def test_depth_video_keeps_its_values_and_parameters(tmp_path, convert, quantise
         settings = "lossless=1:log-level=none:pools=none:rc-lookahead=0:bframes=0"
         options = {"preset": "ultrafast", "x265-params": settings}
         stream = container.add_stream("libx265", rate=10, options=options)
-        stream.height, stream.width, stream.pix_fmt = 24, 32, "gray12le"
+        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = (
+            24,
+            32,
+            "gray12le",
+        )
         for code in (64, 1024, 2048, 4032):
             frame = av.VideoFrame(32, 24, "gray12le")
             frame.planes[0].update(np.full(frame.planes[0].buffer_size // 2, code, "<u2"))

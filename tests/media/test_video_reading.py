@@ -72,7 +72,7 @@ def test_the_tagged_matrix_and_range_are_honoured(tmp_path, matrix, range_):
     planes = np.repeat(np.rint([y, y, y, y, cb + 128, cr + 128]).astype(np.uint8), 256)
     with av.open(str(tmp_path / "tagged.mp4"), "w") as container:
         stream = container.add_stream("libx264", rate=10, options={"qp": "1"})
-        stream.height = stream.width = 32
+        stream.codec_context.height = stream.codec_context.width = 32
         stream.codec_context.colorspace, stream.codec_context.color_range = matrix, range_
         frame = av.VideoFrame.from_ndarray(planes.reshape(48, 32), format="yuv420p")
         container.mux([*stream.encode(frame), *stream.encode(None)])

@@ -59,6 +59,12 @@ def _affine(
     if dtype.kind == "f":
         rows[:, positions] = rows[:, positions].astype(np.float64) * scale + offset
     else:
+        exact = block.reshape(rows.shape).astype(np.float64)
+        largest = max(
+            exact.max(initial=0), abs(exact[:, positions] * scale + offset).max(initial=0)
+        )
+        if largest >= 2.0**63:
+            raise UsageError(f"--affine gives {largest:g}, which int64 cannot hold. Scale it less.")
         rows[:, positions] = rows[:, positions] * int(scale) + int(offset)
     return rows.reshape(block.shape)
 

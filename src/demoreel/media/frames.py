@@ -84,7 +84,8 @@ def rgb_pixels(frame: av.VideoFrame, scaler: VideoReformatter) -> Array:
         frame,
         format="rgb24",
         src_color_range=ColorRange.JPEG if full else ColorRange.MPEG,
-        dst_color_range=ColorRange.JPEG,
+        # RGB has no range, but before PyAV 17 the tags are ignored unless the two differ.
+        dst_color_range=ColorRange.MPEG if full else ColorRange.JPEG,
         **ONE_THREAD,
     )
     rows = plane_rows(converted.planes[0])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from bisect import bisect_right
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -16,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demoreel.model.errors import DamagedDataError, Place
+from demoreel.storage.recent import Recent
 from demoreel.storage.source_file import SourceFile
 
 MAX_CELL_BYTES = 256 << 20
@@ -23,6 +23,7 @@ _CACHED_BYTES = 48 << 20
 _WHOLE_CHUNK_BYTES = 16 << 20
 _PIECE_BYTES = 4 << 20
 _CACHED_FOOTERS = 32
+_CACHE = Recent[pa.Array](_CACHED_BYTES, lambda chunk: chunk.get_total_buffer_size() + 1024)
 
 
 @contextmanager
@@ -170,36 +171,6 @@ class _Cursor:
     def __del__(self) -> None:
         if stream := getattr(self, "_stream", None):
             stream.close()
-
-
-class _ChunkCache:
-    def __init__(self) -> None:
-        self.reset()
-        os.register_at_fork(after_in_child=self.reset)
-
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._chunks: OrderedDict[object, tuple[pa.Array, int]] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, key: object) -> pa.Array | None:
-        with self._lock:
-            if key not in self._chunks:
-                return None
-            self._chunks.move_to_end(key)
-            return self._chunks[key][0]
-
-    def put(self, key: object, chunk: pa.Array) -> None:
-        size = chunk.get_total_buffer_size() + 1024
-        with self._lock:
-            if key not in self._chunks:
-                self._chunks[key] = chunk, size
-                self._bytes += size
-            while self._bytes > _CACHED_BYTES and len(self._chunks) > 1:
-                self._bytes -= self._chunks.popitem(last=False)[1][1]
-
-
-_CACHE = _ChunkCache()
 
 
 def _plain(array: pa.Array, rows: int) -> pa.Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.roles import SMALLEST_PICTURE
 from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.tree import as_text, is_text, ragged_dtype
 from demoreel.media.ffmpeg_images import JPEG_MAGIC, PNG_MAGIC
@@ -20,7 +21,6 @@ from demoreel.model.field import TEXT, Field, shape_text
 from demoreel.model.stored import LazyFiles
 
 _SMALLEST_IMAGE_FILE = 60
-_SMALLEST_PICTURE = 16
 _LARGE_ROW_BYTES = 1 << 14
 
 
@@ -138,7 +138,7 @@ def _may_hold_files(array: StoredArray) -> bool:
 
 def _is_channel_first(array: StoredArray) -> bool:
     shape = array.shape[1:]
-    is_picture = len(shape) == 3 and shape[0] == 3 and min(shape[1:]) >= _SMALLEST_PICTURE
+    is_picture = len(shape) == 3 and shape[0] == 3 and min(shape[1:]) >= SMALLEST_PICTURE
     return is_picture and array.dtype == np.uint8
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import kept_beside
+from demoreel.contract.outputs import holds_exactly, kept_beside
 from demoreel.formats.lerobot.cameras import Camera
 from demoreel.formats.lerobot.layout import (
     TEXT_KINDS,
@@ -110,7 +110,7 @@ def _field_notes(layout: Layout) -> Iterator[Note]:
         yield Note("note", f"no field is known as an instruction, so every task is empty{kept}")
     yield from (note for _, note in _beside(layout))
     for feature in layout.of_kind(Kind.NUMBERS):
-        if rounded := [p.name for p in feature.parts if not np.can_cast(p.dtype, feature.dtype)]:
+        if rounded := [p.name for p in feature.parts if not holds_exactly(feature.dtype, p.dtype)]:
             yield Note(
                 "note",
                 f"{feature.key} is {feature.dtype.name}, as trainers need; the exact values of "

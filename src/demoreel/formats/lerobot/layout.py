@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import holds_exactly
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.names import ACTION, ANNOTATION, STATE, Namer
 from demoreel.model.dataset import Dataset
@@ -106,7 +107,7 @@ def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> Layout:
         for key, parts, dtype in _conventional(schema, naming)
     ]
     # A part that the joined dtype would round is written again as it is.
-    exact = {part.name for f in features for part in f.parts if np.can_cast(part.dtype, f.dtype)}
+    exact = {part.name for f in features for part in f.parts if holds_exactly(f.dtype, part.dtype)}
     rounded = {part.name for feature in features for part in feature.parts} - exact
     task = next(iter(schema.with_role(Role.INSTRUCTION)), None)
     if naming in ("source", "native"):

@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import av
 
 from demoreel.media.canvas import Box, Canvas, even
-from demoreel.media.h264_file import write_h264
 from demoreel.model.episode import Episode
 from demoreel.review.render.cameras import picture_frames
 
 _LARGEST_SIDE = 4096
 """What hardware decoders take."""
-
-
-def write_side_by_side(episode: Episode, cameras: Sequence[str], path: Path, fps: float) -> None:
-    """An H.264 mp4 of these fields, from left to right. The episode must have a step."""
-    write_h264(path, side_by_side_frames(episode, cameras), fps)
 
 
 def side_by_side_frames(episode: Episode, cameras: Sequence[str]) -> Iterator[av.VideoFrame]:
