@@ -76,7 +76,6 @@ def replay_buffer(path):
 INPUTS = {
     "aloha_episodes": aloha,
     "aloha_mobile_wash_pan": aloha,
-    "bridge/1.0.0": bridge,
     "bridge_dataset/1.0.0": bridge,
     "data/sim_transfer_cube": lambda path: aloha(path, [2] * 50),
     "libero": lambda path: hdf5_files.write_libero(path / "bowl_demo.hdf5"),

@@ -59,6 +59,12 @@ def test_a_stored_final_observation_reads():
     assert episode.final["observation/state"].tolist() == [1 / 3]
 
 
+def test_stored_pieces_of_one_episode_stay_in_one_split():
+    data = demoreel.open(STORED / "pieces")
+    drawn = {tuple(edit.make_split(data, {"val": 0.5}, seed=n).splits["val"]) for n in range(12)}
+    assert drawn == {(0, 1), (2, 3)}
+
+
 def test_a_stored_sidecar_restores_the_source(tmp_path):
     demoreel.write(demoreel.open(STORED / "with-sidecar"), tmp_path / "back", "rlds", workers=1)
     assert_source_fields(demoreel.open(tmp_path / "back"))
@@ -89,7 +95,7 @@ def layout(folder):
 
 def test_version_1_is_still_written_with_all_that_it_had(tmp_path):
     write_stored(tmp_path)
-    for name in DATASETS:
+    for name in (*DATASETS, "with-final", "pieces"):
         assert json.loads((tmp_path / name / "demoreel.json").read_text())["version"] == 1
         assert not layout(STORED / name) - layout(tmp_path / name)
 

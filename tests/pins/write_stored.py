@@ -66,6 +66,12 @@ def with_final_observation():
     return memory.in_memory([steps], finals=[final])
 
 
+def two_pieces_of_each_episode(scratch):
+    marks = scratch / "marks.json"
+    marks.write_text(json.dumps({"keep": dict.fromkeys("01", ((0, 1), (1, 2)))}))
+    return edit.apply_marks(memory.numbered((2, 2), cameras=()), marks)
+
+
 def shuffled_loader():
     windows = demoreel.Windows(memory.numbered((5, 3, 4), cameras=()), ["action"])
     return demoreel.Loader(windows, 2, shuffle=True, seed=7, workers=0)
@@ -81,6 +87,7 @@ def write_stored(folder):
         demoreel.write(data, folder / "with-sidecar", "zarr", workers=1)
         for store in STORES:
             demoreel.cache(data, folder / f"cache-{store}", store=store, workers=1)
+        demoreel.cache(two_pieces_of_each_episode(Path(scratch)), folder / "pieces", workers=1)
         normaliser = demoreel.Normaliser.fit(data, {"action": "min_max"})
     demoreel.cache(with_final_observation(), folder / "with-final", workers=1)
     loader = shuffled_loader()
