@@ -20,6 +20,7 @@ def import_everything():
     # As the command line does before it imports them.
     os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import_module("numpy.ma")  # pyarrow imports it at its first array.
     for name in _USED:
         package = import_module(f"{demoreel.__name__}.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

@@ -6,6 +6,7 @@ with itself. Imports are counted on neither side.
 
 import hashlib
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -57,14 +58,14 @@ def measure(name, source, scratch, arguments):
     chosen = ",".join(map(str, range(1, episodes, 4)))
     source_pictures = pictures(source)
     for job in JOBS[: 1 if arguments.quick else None]:
-        output, ours = scratch / f"{name}-{job}", []
-        peer = run_lerobot(job, source, output, chosen)
-        for _ in range(arguments.rounds):
+        output, times = scratch / f"{name}-{job}", {run_lerobot: [], run_demoreel: []}
+        for run in [*times] * arguments.rounds:
             harness.clear(output)
-            ours.append(run_demoreel(job, source, output, chosen).seconds)
-        seconds = statistics.median(ours)
-        print(f"\n{job} {name}: lerobot {peer.seconds:.2f} s, demoreel {seconds:.2f} s")
-        harness.verdict(f"{job} {name}: times as fast as lerobot", peer.seconds / seconds, least=2)
+            os.sync()
+            times[run].append(run(job, source, output, chosen).seconds)
+        peer, ours = map(statistics.median, times.values())
+        print(f"\n{job} {name}: lerobot {peer:.2f} s, demoreel {ours:.2f} s")
+        harness.verdict(f"{job} {name}: times as fast as lerobot", peer / ours, least=2)
         share = identical_share(job, source_pictures, episodes, output)
         harness.verdict(f"{job} {name}: share of identical frames", share, least=1)
 

@@ -72,6 +72,37 @@ def test_the_state_after_any_file_operation_resumes_to_the_same_bytes(tmp_path, 
         assert [path.name for path in moment.iterdir()] == ["out"]
 
 
+@pytest.mark.parametrize(("small_source_bytes", "reused"), [(1 << 30, 0), (0, 2)])
+def test_a_power_cut_spoils_no_output(tmp_path, convert, monkeypatch, small_source_bytes, reused):
+    """What was never flushed comes back as zeros of the right size."""
+    monkeypatch.setattr("demoreel.jobs.write._SMALL_SOURCE_BYTES", small_source_bytes)
+    folder, flushed = sources.toy(tmp_path), set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    interrupt(convert, folder)
+    for path in tmp_path.glob(f"{STAGING}/parts/*/*"):
+        if path.stat().st_ino not in flushed and path.name != "receipt.json":
+            path.write_bytes(bytes(path.stat().st_size))
+    monkeypatch.setattr("demoreel.jobs.journal.boot_id", lambda: "restarted")
+    monkeypatch.setattr("demoreel.jobs.write.boot_id", lambda: "restarted")
+
+    output = convert(folder)
+
+    assert output.report.parts_reused == reused
+    assert digests(output.root) == digests(convert(folder, out="fresh").root)
+
+
+def test_every_file_of_an_output_is_flushed(tmp_path, convert, monkeypatch):
+    flushed = set()
+
+    def note(descriptor):
+        status = os.fstat(descriptor)
+        flushed.add((status.st_ino, status.st_size))
+
+    monkeypatch.setattr(os, "fsync", note)
+    files = [path.stat() for path in convert(sources.toy(tmp_path)).root.rglob("*")]
+    assert {(status.st_ino, status.st_size) for status in files} <= flushed
+
+
 def test_the_output_does_not_depend_on_workers(tmp_path, convert):
     folder = sources.toy(tmp_path)
     assert digests(convert(folder, out="one").root) == digests(convert(folder, workers=3).root)

@@ -15,7 +15,7 @@ from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report
 from demoreel.jobs.tasks import RECEIPT
 from demoreel.model.errors import DemoreelError
-from demoreel.storage.durable import read_own_json, replace_json
+from demoreel.storage.durable import boot_id, read_own_json, replace_json
 from demoreel.storage.staging import Staging
 
 JOURNAL_VERSION = 1
@@ -29,6 +29,7 @@ class Journal:
             "fingerprint": fingerprint,
             "parts": [part.name for part in parts],
         }
+        self._boot = boot_id()
         self._plan_file = staging.folder / "plan.json"
         self._report_file = staging.folder / "report.json"
         self._damage_mark = staging.folder / "stopped-by-damage"
@@ -93,7 +94,7 @@ class Journal:
         """A finished part's receipt. Until finishing begins, its files must also be whole."""
         folder = self.part_folder(part)
         content = read_own_json(folder / RECEIPT)
-        if content is None:
+        if content is None or content.get("boot") not in (None, self._boot):
             return None
         receipt = Receipt.from_json(folder, content)
         whole = self._finished.exists() or _have_sizes(folder, receipt.file_sizes)

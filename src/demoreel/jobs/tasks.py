@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class Job:
     dataset: Dataset
     writer: Writer
     skip_bad: bool
+    boot: str | None = None
+    """If given, parts are not flushed to the disk, and count only while the machine stays up."""
 
     @property
     def side_steps(self) -> SideSteps:
@@ -57,13 +60,13 @@ class WritePart:
         sizes = {}
         for path in sorted(draft.iterdir()):
             sizes[path.name] = path.stat().st_size
-            if sizes[path.name]:
+            if sizes[path.name] and not job.boot:
                 sync(path)
         written = [outcome for outcome in outcomes if isinstance(outcome, WrittenEpisode)]
         skipped = [outcome for outcome in outcomes if isinstance(outcome, SkippedEpisode)]
         receipt = Receipt(self.folder, written, skipped, sizes)
         # A receipt lost in a power cut only costs the part again.
-        replace_json(draft / RECEIPT, receipt.to_json(), durable=False)
+        replace_json(draft / RECEIPT, receipt.to_json() | {"boot": job.boot}, durable=False)
         try:
             draft.rename(self.folder)
         except OSError:
@@ -115,15 +118,16 @@ class Finish:
     def __call__(self, job: Job, tick: Tick) -> None:
         files, result = self.task.run(self.root)
         checksums = {name: seal(self.root / name) for name in files}
-        replace_json(self.receipt, {"files": checksums, "result": result})
+        replace_json(self.receipt, {"files": checksums, "result": result}, durable=not job.boot)
         tick(1, 0)
 
 
 def seal(path: Path) -> tuple[int, str]:
     """Flush a finished file to the disk, and give its size and SHA-256."""
-    sync(path)
     digest = hashlib.sha256()
-    with path.open("rb") as file:
+    with ThreadPoolExecutor(1) as beside, path.open("rb") as file:
+        flushed = beside.submit(sync, path)
         while chunk := file.read(1 << 20):
             digest.update(chunk)
+        flushed.result()
         return file.tell(), digest.hexdigest()

@@ -27,11 +27,14 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import byte_size, some_of
+from demoreel.storage.durable import boot_id
 from demoreel.storage.staging import Staging, free_bytes
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _AMPLE_SPACE = 100
 """With this many times the source's size free, the output's is not worth estimating."""
+_SMALL_SOURCE_BYTES = 256 << 20
+"""Up to here, starting again after a power cut is cheaper than flushing each part every time."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,9 @@ def run_write(request: Request, observer: Observer) -> Report:
         if request.dry_run or request.share or not staging.folder.exists():
             check_replaceable(request.destination, request.overwrite)
         parts = cut_parts(dataset)
-        job = Job(dataset, make_writer(dataset, request.options), request.skip_bad)
-        plan = fingerprint(dataset, request.format, request.options, job.writer.versions)
+        writer = make_writer(dataset, request.options)
+        job = Job(dataset, writer, request.skip_bad, _boot_if_small(request, parts))
+        plan = fingerprint(dataset, request.format, request.options, writer.versions)
         journal = Journal(staging, plan, parts)
         if request.share:
             parts = request.share.of(parts)
@@ -98,6 +102,11 @@ def run_write(request: Request, observer: Observer) -> Report:
     except OSError as error:
         raise _write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
+
+
+def _boot_if_small(request: Request, parts: list[Part]) -> str | None:
+    small = sum(part.stored_bytes for part in parts) <= _SMALL_SOURCE_BYTES
+    return boot_id() if small and not request.share and not request.on_ray else None
 
 
 def _executor(

@@ -34,8 +34,10 @@ class Colours:
     def stated(cls, summary: Array, pixels: int) -> Colours:
         """The histogram spreads `pixels` evenly between the stated quantiles."""
         points = np.maximum.accumulate(summary[_RISING]).T
-        below = np.array([np.interp(_UPPER_EDGES, known, _SHARES_BELOW) for known in points])
-        return cls(summary, np.diff(np.rint(below * pixels), prepend=0))
+        below = np.zeros((len(points), LEVELS + 1))
+        below[:, 1:] = [np.interp(_UPPER_EDGES, known, _SHARES_BELOW) for known in points]
+        counts = np.rint(below * pixels)
+        return cls(summary, counts[:, 1:] - counts[:, :-1])
 
     @classmethod
     def unpacked(cls, values: Array) -> Colours:
@@ -46,17 +48,18 @@ class Colours:
         return np.vstack([self.summary, self.histogram.T]).ravel()
 
 
-def is_possible(summary: Array) -> bool:
-    """Whether any pixels could have these statistics, give or take a level."""
-    points, mean, std = summary[_RISING], summary[_MEAN], summary[_STD]
+def are_possible(summaries: Array) -> Array:
+    """For each summary, whether any pixels could have these statistics, give or take a level."""
+    by_statistic = summaries.swapaxes(0, 1)
+    points, mean, std = by_statistic[_RISING], by_statistic[_MEAN], by_statistic[_STD]
     # Cantelli's inequality bounds how far from the mean a quantile can lie.
-    shares = _SHARES_BELOW[1:-1, np.newaxis]
+    shares = _SHARES_BELOW[1:-1, np.newaxis, np.newaxis]
     gaps = points[1:-1] - mean
     least_std = np.maximum(gaps * np.sqrt(1 / shares - 1), -gaps / np.sqrt(1 / shares - 1))
     rising = np.diff(points, axis=0, prepend=0, append=1) >= -_ROUNDING
     most_variance = (points[-1] - mean) * (mean - points[0])
     spread = (least_std <= std + _ROUNDING) & (std**2 <= most_variance + _ROUNDING**2)
-    return bool(rising.all() and spread.all())
+    return np.asarray(rising.all(axis=(0, 2)) & spread.all(axis=(0, 2)))
 
 
 def describes(summary: Array, histogram: Array) -> bool:

@@ -18,6 +18,14 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def boot_id() -> str | None:
+    """Files that were never flushed can be trusted for as long as this stays the same."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+    except OSError:
+        return None
+
+
 def unique_sibling(path: Path) -> Path:
     return path.with_name(f"{path.name}.{uuid.uuid4().hex[:12]}.tmp")
 

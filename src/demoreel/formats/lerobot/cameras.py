@@ -23,7 +23,7 @@ from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.stored import CopyablePackets, Packet, VideoClip, VideoStream
-from demoreel.stats.colours import describes, is_possible
+from demoreel.stats.colours import describes
 from demoreel.stats.pixels import colour_histogram
 
 _EPISODES_TRIED = 8
@@ -79,8 +79,7 @@ def _colours_fit(column: Column, frame: av.VideoFrame) -> bool:
 
 def _stated_colours(column: Column) -> Array | None:
     clip = column.stored()
-    stated = clip.stated_colours() if isinstance(clip, VideoClip) else None
-    return stated if stated is not None and is_possible(stated) else None
+    return clip.stated_colours() if isinstance(clip, VideoClip) else None
 
 
 def _sound_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:

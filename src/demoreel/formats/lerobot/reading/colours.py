@@ -11,6 +11,7 @@ import numpy as np
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field
+from demoreel.stats.colours import are_possible
 from demoreel.stats.summary import STATISTICS
 from demoreel.storage.parquet_column import integers_of, numbers_of
 from demoreel.storage.parquet_rows import read_table
@@ -20,7 +21,7 @@ _NUMBERS = Field("", np.dtype(np.float64), ())
 
 
 def stated_colours(table: Path, number: int, key: str) -> Array | None:
-    """Statistics x channels, or None unless the table has all of them."""
+    """Statistics x channels, or None unless the table has all of them, and pixels could."""
     file = SourceFile.find(table)
     rows, values = _read(file, key) if file else ({}, ())
     return values[rows[number]] if number in rows else None
@@ -36,4 +37,6 @@ def _read(file: SourceFile, key: str) -> tuple[Mapping[int, int], Sequence[Array
         numbers = integers_of(table["episode_index"]).tolist()
     except (DamagedDataError, KeyError, ValueError):
         return {}, ()
-    return {number: row for row, number in enumerate(numbers)}, list(values)
+    with np.errstate(all="ignore"):
+        possible = np.flatnonzero(are_possible(values)).tolist()
+    return {numbers[row]: row for row in possible}, list(values)
