@@ -4,6 +4,8 @@ The target is set against the route of ACT++'s script. A tuned form of it is tim
 demoreel's time is the whole command's. The peer's imports are not counted.
 """
 
+import math
+import sys
 from functools import partial
 
 import av
@@ -13,6 +15,7 @@ import simplejpeg
 
 import harness
 import workloads
+from measure import timed
 
 SEEN_BY = {"cam_left_wrist": "cam_right_wrist", "cam_right_wrist": "cam_left_wrist"}
 STEPS_PER_SCORED_FRAME = 20
@@ -62,21 +65,25 @@ def main():
         folder = linked(source, output)
         return harness.run_demoreel("mirror", "--dataset_dir", folder, "--num_episodes", episodes)
 
+    def floor(output):
+        return timed([sys.executable, harness.HERE / "mirror_floor.py", source, output])
+
     def opencv(flips, output):
         folder = linked(source, output)
         return harness.run_peer(workloads.PEER_TOOLS, "opencv_mirror.py", folder, episodes, flips)
 
     with harness.scratch_folder(arguments.work) as scratch:
-        ours, peer, tuned = harness.compare(
-            {"demoreel": demoreel},
+        ours, least, peer, tuned = harness.compare(
+            {"demoreel": demoreel, "floor": floor},
             {"script": partial(opencv, "numpy"), "tuned script": partial(opencv, "opencv")},
             scratch,
             arguments.rounds,
-            lambda label, output: psnr(output, episodes),
+            lambda label, output: math.nan if label == "floor" else psnr(output, episodes),
         ).values()
     harness.verdict("times as fast as the script's route", peer.seconds / ours.seconds, least=10)
     harness.verdict("peak MB a process", ours.peak_mb, most=300)
     print(f"Against the tuned script: {tuned.seconds / ours.seconds:.2f} times as fast.")
+    print(f"The floor is {peer.seconds / least.seconds:.2f} times as fast as the script's route.")
 
 
 if __name__ == "__main__":
