@@ -177,7 +177,7 @@ def many_videos(folder, count):
 @pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors in /proc")
 def test_memory_and_descriptors_level_off_on_thousands_of_videos(tmp_path, monkeypatch):
     monkeypatch.setattr(open_episodes, "HELD_BYTES", 1 << 20)
-    monkeypatch.setattr(parquet_rows, "_CACHED_BYTES", 100_000)
+    monkeypatch.setattr(parquet_rows._CACHE, "_most_bytes", 100_000)
     windows = Windows(demoreel.open(many_videos(tmp_path / "set", 512)), list("abcd"), skip=(1, 0))
     batches = iter(Loader(windows, 16, shuffle=True, workers=0))
     descriptors, blocks = [], []
