@@ -66,7 +66,7 @@ class VideoSettings:
         """Single-threaded and without reordering: one encoder runs per core."""
         level = _LEVELS[self.codec].get(self.quality)
         if self.codec == "h264":
-            # Without CABAC, files are a twentieth larger and decode a third faster.
+            # Without CABAC, files are up to an eighth larger and read a third quicker.
             return {
                 "preset": "superfast",
                 "tune": "psnr",
