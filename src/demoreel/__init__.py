@@ -27,24 +27,24 @@ if TYPE_CHECKING:
     from demoreel.api.showing import render, view
     from demoreel.api.statistics import statistics
     from demoreel.api.writing import write
+    from demoreel.checking.repair import RepairReport
+    from demoreel.checking.result import CheckReport
+    from demoreel.comparing.result import Comparison
     from demoreel.jobs.report import Report
     from demoreel.model.column import Column
     from demoreel.model.dataset import Dataset
     from demoreel.model.episode import Episode
     from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
     from demoreel.model.field import Field, Role
-    from demoreel.review.check.result import CheckReport
-    from demoreel.review.diff.result import Comparison
-    from demoreel.review.repair import RepairReport
     from demoreel.train.loader import Loader
     from demoreel.train.mixture import Mixture
     from demoreel.train.normaliser import Normaliser
     from demoreel.train.windows import Windows
 
 _HOMES = {
-    "CheckReport": "review.check.result",
+    "CheckReport": "checking.result",
     "Column": "model.column",
-    "Comparison": "review.diff.result",
+    "Comparison": "comparing.result",
     "DamagedDataError": "model.errors",
     "Dataset": "model.dataset",
     "DemoreelError": "model.errors",
@@ -54,7 +54,7 @@ _HOMES = {
     "Mixture": "train.mixture",
     "Normaliser": "train.normaliser",
     "Recorder": "api.recording",
-    "RepairReport": "review.repair",
+    "RepairReport": "checking.repair",
     "Report": "jobs.report",
     "Role": "model.field",
     "UsageError": "model.errors",

@@ -12,7 +12,7 @@ import demoreel
 from demoreel import edit
 from demoreel.cli.main import commands
 from demoreel.contract.findings import KINDS
-from demoreel.review.viewer.findings import group_findings
+from demoreel.viewer.findings import group_findings
 from support import hdf5_files, ros_logs
 from support.damage import CAM, DATA, cell, damaged, in_hdf5, in_json, shorten
 from support.lerobot_files import TOP, write_lerobot

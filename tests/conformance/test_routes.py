@@ -8,8 +8,9 @@ import pytest
 import demoreel
 from conformance.sources import SOURCES
 from demoreel import Role
-from demoreel.contract.sidecar_reader import source_origins
-from demoreel.formats.registry import PACKAGES, TARGETS, find_package, own_target
+from demoreel.formats.registry import FORMATS as READERS
+from demoreel.formats.registry import TARGETS, find_format, own_target
+from demoreel.sidecar.reader import source_origins
 from support.painted import read_paint
 
 FORMATS = [target.name for target in TARGETS if target.public]
@@ -71,7 +72,7 @@ def split_contents(dataset):
 
 
 def test_the_suite_covers_every_reader_and_writer(opened):
-    assert {find_package(opened(name).path) for name in SOURCES} == set(PACKAGES)
+    assert {find_format(opened(name).path) for name in SOURCES} == set(READERS)
     assert {own_target(opened(name)) for name in WRITABLE} == set(FORMATS)
 
 

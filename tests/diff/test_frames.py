@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 import demoreel
+from demoreel.comparing.frames import compare_frames
 from demoreel.media.image_column import ImageColumn
 from demoreel.model import column
 from demoreel.model.errors import Place
-from demoreel.review.diff.frames import compare_frames
 from support.memory import in_memory
 from support.painted import encode, paint, psnr
 

@@ -92,7 +92,7 @@ def render(aloha):
 
 
 def view(aloha):
-    page = Path(str(files("demoreel.review.viewer") / "page"))
+    page = Path(str(files("demoreel.viewer") / "page"))
     assets = [path for path in page.rglob("*.*") if path.name != "index.html"]
     assert {path.suffix for path in assets} >= {".css", ".js"}
     with demoreel.view(aloha, port=0, save_marks="marks.json", block=False) as viewer:

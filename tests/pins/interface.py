@@ -26,14 +26,14 @@ HEADER = """\
 """
 CONSTRUCTED_BY_USERS = {"Field", "Loader", "Mixture", "RobomimicDataset", "Windows"}
 HOMES_OF_VALUES = {
-    "Difference": "review.diff.result",
-    "Fidelity": "review.diff.result",
+    "Difference": "comparing.result",
+    "Fidelity": "comparing.result",
     "Finding": "contract.findings",
     "Note": "model.notes",
     "Origin": "model.episode",
     "Place": "model.errors",
     "SkippedEpisode": "contract.receipt",
-    "Viewer": "review.viewer.server",
+    "Viewer": "viewer.server",
 }
 PROTOCOLS = ("__len__", "__getitem__", "__iter__", "__array__", "__enter__")
 

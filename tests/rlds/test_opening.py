@@ -10,7 +10,7 @@ import demoreel
 import rlds_by_hand as rlds
 from demoreel import DemoreelError, UsageError
 from demoreel.formats.rlds import tfrecord
-from demoreel.review import info
+from demoreel.reporting import info
 from support import sources
 from support.outputs import digests, notes_of
 

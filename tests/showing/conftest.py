@@ -5,8 +5,8 @@ import pytest
 import demoreel
 from demoreel.api.reading import as_dataset
 from demoreel.contract.findings import Finding
-from demoreel.review.viewer.marking import MarkBook
-from demoreel.review.viewer.server import Viewer
+from demoreel.viewer.marking import MarkBook
+from demoreel.viewer.server import Viewer
 
 
 @pytest.fixture(autouse=True)

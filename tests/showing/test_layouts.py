@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from demoreel.model.schema import Schema
-from demoreel.review.render import charts
-from demoreel.review.render.curves import CurveReader
-from demoreel.review.render.dashboard import arrange
+from demoreel.rendering import charts
+from demoreel.rendering.curves import CurveReader
+from demoreel.rendering.dashboard import arrange
 from support.memory import in_memory, numbered, numbered_episode
 from support.outputs import decode, expected_paint
 from support.painted import paint, read_paint

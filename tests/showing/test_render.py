@@ -16,8 +16,8 @@ import rlds_by_hand as rlds
 from demoreel import DemoreelError, UsageError, edit
 from demoreel.cli.main import commands
 from demoreel.model.schema import Schema
-from demoreel.review.render import tasks
-from demoreel.review.render.cameras import camera_labels
+from demoreel.rendering import tasks
+from demoreel.rendering.cameras import camera_labels
 from support import sources
 from support.commands import succeeds
 from support.hdf5_files import write_aloha

@@ -155,12 +155,12 @@ def test_a_damaged_episode_can_be_left_out(build, tmp_path, monkeypatch):
 RANK = """
 import sys, time, demoreel
 from demoreel.formats.cache import writer
-make_writer = writer.make_writer
+make_writer = writer.CacheWriter
 def slowly(*arguments):
     print("built")
     time.sleep(0.5)
     return make_writer(*arguments)
-writer.make_writer = slowly
+writer.CacheWriter = slowly
 demoreel.cache
 print("ready", flush=True)
 sys.stdin.read()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from demoreel.formats.registry import TARGETS, Target, find_target
+from demoreel.contract.format import Target
+from demoreel.formats.registry import TARGETS, find_target
 from demoreel.jobs.processes import usable_cpus
 from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
 from demoreel.model.errors import UsageError
@@ -26,7 +27,7 @@ def worker_count(workers: int | None) -> int:
 def target_named(format: str) -> Target:
     """People know their trainer's name, and often not that of its format."""
     if all(format != target.name for target in TARGETS):
-        from demoreel.review.check.trainers import TRAINERS
+        from demoreel.checking.trainers import TRAINERS
 
         if trainer := TRAINERS.get(str(format).lower()):
             raise UsageError(

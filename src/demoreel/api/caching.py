@@ -17,7 +17,7 @@ from demoreel.jobs.report import Report
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note
-from demoreel.review.terminal import tell
+from demoreel.reporting.terminal import tell
 from demoreel.storage.staging import holds_anything
 from demoreel.train.build_lock import build_lock
 

@@ -14,21 +14,21 @@ from demoreel.api.arguments import target_named, worker_count
 from demoreel.api.command_line import source_words
 from demoreel.api.paths import PathLike, Paths, reading_from, real_path, source_paths
 from demoreel.api.writing import write
+from demoreel.checking.fit import judge_fit
+from demoreel.checking.repair import RepairReport, is_loss, without_losses
+from demoreel.checking.result import CheckReport
+from demoreel.checking.run import run_checks, tidied
+from demoreel.checking.trainers import find_trainer
 from demoreel.contract.checks import FormatChecks, Salvage
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.sidecar_source import with_sidecar
-from demoreel.formats.registry import find_package, own_target, package_of
+from demoreel.formats.registry import find_format, format_named, own_target
 from demoreel.jobs.destination import check_location, check_replaceable
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.wording import listed_names
-from demoreel.review.check.fit import judge_fit
-from demoreel.review.check.result import CheckReport
-from demoreel.review.check.run import run_checks, tidied
-from demoreel.review.check.trainers import find_trainer
-from demoreel.review.progress import StderrProgress
-from demoreel.review.repair import RepairReport, is_loss, without_losses
+from demoreel.reporting.progress import StderrProgress
+from demoreel.sidecar.source import with_sidecar
 from demoreel.storage.staging import Staging
 
 
@@ -164,7 +164,7 @@ def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:
     """A path with no dataset at all is the caller's mistake, and raises."""
     with reading_from(source):
         path = source_paths(source)[0]
-        package = find_package(path)
+        format = find_format(path)
     try:
         return opening.open(source, skip_bad=True, **reading)
     except UsageError:
@@ -172,8 +172,7 @@ def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:
     except DemoreelError as error:
         place = error.place if isinstance(error, DamagedDataError) else None
         text = f"{error.problem}. {error.remedy}" if isinstance(error, DamagedDataError) else error
-        module = package.optional_module("checks")
-        findings = list(module.Checks.explain_failure(path)) if module else []
+        findings = list(format.checks().explain_failure(path))
         findings = findings or [found("unreadable-dataset", str(text), place)]
     findings = tidied(findings, path.parent if path.is_file() else path)
     return CheckReport(path=path, format=None, episodes=0, steps=0, deep=False, findings=findings)
@@ -183,19 +182,18 @@ def _checks_of(dataset: Dataset) -> FormatChecks:
     source: Any = dataset.source
     while hasattr(source, "inner"):
         source = source.inner
-    package = package_of(source)
-    module = package and package.optional_module("checks")
-    kind = module.Checks if module and not dataset.edits else FormatChecks
+    format = None if dataset.edits else format_named(dataset.format)
+    kind = format.checks() if format else FormatChecks
     return kind(dataset, source)
 
 
 def _salvage(source: Paths, reading: dict[str, Any], scratch: Path) -> Salvage | None:
     with reading_from(source):
         path, *others = source_paths(source)
-        module = None if others else find_package(path).optional_module("salvage")
+        reopen = None if others else find_format(path).salvage
     bgr = reading.get("bgr")
     options = ReadOptions(bgr=None if bgr is None else listed_names(bgr))
-    salvage: Salvage | None = module and module.reopen(path, options, scratch)
+    salvage = reopen(path, options, scratch) if reopen else None
     if salvage is None:
         return None
     dataset = with_sidecar(salvage.dataset)

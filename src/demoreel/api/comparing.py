@@ -7,17 +7,17 @@ import math
 from demoreel.api.arguments import worker_count
 from demoreel.api.paths import Paths
 from demoreel.api.reading import as_dataset
+from demoreel.comparing.datasets import Match, compare
+from demoreel.comparing.fields import pair_as_placed, pair_fields
+from demoreel.comparing.order import pair_episodes
+from demoreel.comparing.result import Comparison
 from demoreel.jobs.preparing import prepare_dataset
 from demoreel.jobs.report import Report
 from demoreel.media.ffmpeg_images import PNG_MAGIC
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.diff.datasets import Match, compare
-from demoreel.review.diff.fields import pair_as_placed, pair_fields
-from demoreel.review.diff.order import pair_episodes
-from demoreel.review.diff.result import Comparison
-from demoreel.review.progress import StderrProgress
+from demoreel.reporting.progress import StderrProgress
 
 
 def diff(

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from demoreel.contract.format import Target
 from demoreel.contract.options import WriteOptions
 from demoreel.edit.naming import is_picture
-from demoreel.formats.registry import Target
 from demoreel.model.dataset import Dataset
 from demoreel.model.notes import Note
 

@@ -25,8 +25,8 @@ from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, number_ranges
-from demoreel.review.progress import StderrProgress
-from demoreel.review.render.side_by_side import side_by_side_frames
+from demoreel.rendering.side_by_side import side_by_side_frames
+from demoreel.reporting.progress import StderrProgress
 from demoreel.storage.durable import sync
 from demoreel.storage.staging import Staging
 

@@ -12,8 +12,8 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note, NoteKind
 from demoreel.model.wording import byte_size, counted, some_of
-from demoreel.review.card import dataset_card
-from demoreel.review.progress import StderrProgress
+from demoreel.reporting.card import dataset_card
+from demoreel.reporting.progress import StderrProgress
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.remote.hub import check_repo_id
 from demoreel.storage.remote.upload import Content, Upload, check_can_push, content_bytes

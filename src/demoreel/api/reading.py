@@ -11,13 +11,13 @@ from demoreel import edit
 from demoreel.api.arguments import check_rate
 from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.sidecar_source import with_sidecar
-from demoreel.formats.registry import find_package, open_files, open_path
+from demoreel.formats.registry import find_format, open_files, open_path
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import without_topic
 from demoreel.model.wording import listed_names
-from demoreel.review.info import describe
+from demoreel.reporting.info import describe
+from demoreel.sidecar.source import with_sidecar
 
 
 def open(
@@ -106,4 +106,4 @@ def declare(dataset: Dataset, fps: float | None, robot: str | None) -> Dataset:
 
 
 def _is_log(path: Path) -> bool:
-    return find_package(path).name == "ros"
+    return find_format(path).is_log

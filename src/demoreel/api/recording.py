@@ -29,7 +29,7 @@ from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, listed_names
-from demoreel.review.terminal import tell
+from demoreel.reporting.terminal import tell
 from demoreel.storage.staging import Staging, holds_anything
 
 

@@ -12,12 +12,12 @@ from demoreel.api.command_line import source_words
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.review.progress import StderrProgress
-from demoreel.review.render.plan import check_outside_source
-from demoreel.review.render.run import RenderRequest, run_render
+from demoreel.rendering.plan import check_outside_source
+from demoreel.rendering.run import RenderRequest, run_render
+from demoreel.reporting.progress import StderrProgress
 
 if TYPE_CHECKING:
-    from demoreel.review.viewer.server import Viewer
+    from demoreel.viewer.server import Viewer
 
 
 def render(
@@ -99,8 +99,8 @@ def start_viewer(
 ) -> Viewer:
     """`source` is what `demoreel edit` must be given to read the steps that the marks refer to."""
     from demoreel.api import checking
-    from demoreel.review.viewer.marking import MarkBook, usual_marks_file
-    from demoreel.review.viewer.server import Viewer
+    from demoreel.viewer.marking import MarkBook, usual_marks_file
+    from demoreel.viewer.server import Viewer
 
     if not dataset:
         raise UsageError(f"No episode of {dataset.path} is chosen, so there is nothing to view.")

@@ -16,8 +16,8 @@ from demoreel.jobs.share import Share
 from demoreel.jobs.write import Request, run_write
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.review.progress import StderrProgress
-from demoreel.review.report_text import skipped_notes
+from demoreel.reporting.progress import StderrProgress
+from demoreel.reporting.report_text import skipped_notes
 
 
 def write(

@@ -8,7 +8,7 @@ from demoreel.cli.command import Command, option_group, take, value
 from demoreel.cli.output import print_report
 from demoreel.cli.running import CARRY_ON, running
 from demoreel.cli.source import open_source, source_options
-from demoreel.review.terminal import printable
+from demoreel.reporting.terminal import printable
 
 _RUNNING = running(
     *("workers", "skip_bad", "dry_run", "quiet"),

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.terminal import tell
+from demoreel.reporting.terminal import tell
 
 BAD_DATA, BAD_USAGE, INTERRUPTED = 1, 2, 130
 

@@ -13,7 +13,7 @@ from demoreel.cli.push import PRIVATE, push_and_say
 from demoreel.cli.running import CARRY_ON
 from demoreel.cli.source import open_source, source_options
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.review.terminal import tell
+from demoreel.reporting.terminal import tell
 
 
 @click.command(cls=Command, interrupted=CARRY_ON)

@@ -11,7 +11,7 @@ from demoreel.cli.running import REPORTING
 from demoreel.cli.source import open_source, source_options
 from demoreel.formats.ros.errors import UnusableTopicsError
 from demoreel.model.errors import REPLACE_OR_SKIP, DemoreelError, UsageError
-from demoreel.review.terminal import tell
+from demoreel.reporting.terminal import tell
 
 
 @click.command(cls=Command)
@@ -29,7 +29,7 @@ def info(source: str, json: bool, stats: bool, write_topics: str | None, **readi
 
     For a ROS log it also lists the topics. Exits with 1 if a file is missing or cut short.
     """
-    from demoreel.review.info import info_text
+    from demoreel.reporting.info import info_text
 
     if write_topics is not None:
         if idle := given_options({"stats": stats, **reading}).keys() - {"skip_bad"}:
@@ -47,7 +47,7 @@ def info(source: str, json: bool, stats: bool, write_topics: str | None, **readi
     if not json:
         print(info_text(described), flush=True)
     if stats:
-        from demoreel.review.statistics_text import statistics_json, statistics_text
+        from demoreel.reporting.statistics_text import statistics_json, statistics_text
 
         found = demoreel.statistics(dataset)
         described["statistics"] = statistics_json(found)
@@ -63,7 +63,7 @@ def info(source: str, json: bool, stats: bool, write_topics: str | None, **readi
 
 
 def _show_topics(source: str, json: bool, write_map: str | None = None) -> None:
-    from demoreel.review.info import topics_text
+    from demoreel.reporting.info import topics_text
 
     listed = demoreel.topics(source, write_map=write_map)
     text = dumps(listed, indent=2) if json else topics_text(listed["topics"], listed["first_log"])

@@ -20,7 +20,7 @@ from demoreel.cli.output import both_paths, output_options, take_output_options,
 from demoreel.cli.running import CARRY_ON
 from demoreel.cli.source import open_source, source_options
 from demoreel.model.errors import UsageError
-from demoreel.review.terminal import printable
+from demoreel.reporting.terminal import printable
 
 _MIRRORING = {
     "spec": value("aloha|FILE", "How the robot mirrors. ALOHA is recognised by itself."),

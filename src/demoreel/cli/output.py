@@ -11,7 +11,7 @@ from demoreel.cli.command import Function, flag, given_options, option_group, ta
 from demoreel.cli.running import RUNNING
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import counted
-from demoreel.review.terminal import printable
+from demoreel.reporting.terminal import printable
 
 if TYPE_CHECKING:
     from demoreel.jobs.report import Report
@@ -67,7 +67,7 @@ def write_output(dataset: Dataset, destination: str, **writing: Any) -> None:
 
 
 def print_report(report: Report, verified: bool = False) -> None:
-    from demoreel.review.report_text import report_text
+    from demoreel.reporting.report_text import report_text
 
     print(report_text(report, not _notes_already_on_stdout(), verified), flush=True)
 

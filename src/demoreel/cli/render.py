@@ -10,7 +10,7 @@ from demoreel.cli.preview import open_preview, preview_options
 from demoreel.cli.running import running
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import byte_size, counted
-from demoreel.review.terminal import printable
+from demoreel.reporting.terminal import printable
 
 _OUTPUT = {
     "layout": value(

@@ -10,7 +10,7 @@ import click
 from demoreel.cli.command import Command, flag, option_group, value
 from demoreel.cli.preview import open_preview, preview_options
 from demoreel.cli.source import reading_keywords
-from demoreel.review.terminal import printable
+from demoreel.reporting.terminal import printable
 
 
 @click.command(cls=Command)

@@ -1,1 +1,1 @@
-"""What a format supplies, and the sidecar that every output carries. Internal."""
+"""What a format supplies, and what the formats share. It is internal."""

@@ -1,8 +1,4 @@
-"""What a format adds to the checks that are written against the model.
-
-A format's package may have a `checks` module, with a subclass of `FormatChecks` named `Checks`,
-and a `salvage` module, with `reopen(path, options, scratch) -> Salvage | None`.
-"""
+"""What a format adds to the checks that are written against the model."""
 
 from __future__ import annotations
 

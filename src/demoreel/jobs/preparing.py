@@ -7,18 +7,19 @@ from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
 from demoreel.edit.picture_sizes import settle_picture_sizes
-from demoreel.formats.registry import TARGETS, episode_order, find_target
-from demoreel.jobs.restoring import restore
+from demoreel.formats.registry import TARGETS, find_target
+from demoreel.jobs.round_trip import restore
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 
 
 def prepare_dataset(dataset: Dataset, format: str) -> Dataset:
     """On the way back to the format that it came from, a dataset gets its names back."""
-    native = find_target(format).native
+    target = find_target(format)
+    native = target.native
     if dataset.provenance and dataset.format not in native and dataset.provenance.format in native:
         dataset = restore(dataset, dataset.provenance)
-    order = episode_order(dataset, format)
+    order = list(target.episode_order(dataset))
     if order != list(range(len(dataset))):
         dataset = dataset.subset(order, {"edit": "order", "for": format})
     return settle_picture_sizes(dataset)
@@ -28,12 +29,12 @@ def prepare_options(
     options: WriteOptions, dataset: Dataset, format: str, destination: Path
 ) -> WriteOptions:
     target, suffix = find_target(format), destination.suffix.lower()
-    if suffix == ".zarr" and format != "zarr" and target.public:
-        raise UsageError(
-            f"{destination} names a Zarr store, and the format to write is {format}. "
-            "Use --to zarr, or another name."
-        )
     for other in TARGETS:
+        if suffix in other.folder_suffixes and other is not target and target.public:
+            raise UsageError(
+                f"{destination} names a {other.name.title()} store, and the format to write is "
+                f"{format}. Use --to {other.name}, or another name."
+            )
         if suffix in other.file_suffixes and other is not target:
             raise UsageError(
                 f"{destination} names a {suffix} file, and {format} is written as a folder. "

@@ -9,8 +9,6 @@ from typing import Any
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.sidecar import CHECKSUM_TABLE, SIDECAR_FILE, SideFiles, write_sidecar
-from demoreel.contract.sidecar_spool import SidecarTables
 from demoreel.contract.writer import FinishTask
 from demoreel.jobs.executor import Executor
 from demoreel.jobs.journal import Journal
@@ -19,6 +17,8 @@ from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report, episode_notes
 from demoreel.jobs.tasks import Finish, Job, WritePart, seal
 from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.sidecar.spool import SidecarTables
+from demoreel.sidecar.writer import CHECKSUM_TABLE, SIDECAR_FILE, SideFiles, write_sidecar
 
 
 class Steps:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
-from demoreel.contract.side_steps import SideSteps
-from demoreel.contract.sidecar_spool import SidecarSpool, open_sidecar_spool
 from demoreel.contract.writer import FinishTask, PartWriter, Writer
 from demoreel.jobs.plan import Part
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
+from demoreel.sidecar.overflow import SideSteps
+from demoreel.sidecar.spool import SidecarSpool, open_sidecar_spool
 from demoreel.storage.durable import replace_json, sync, unique_sibling
 
 RECEIPT = "receipt.json"

@@ -15,7 +15,7 @@ import pyarrow as pa
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import kept_beside
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Finished, Numbering, PartWriter, Writer
+from demoreel.contract.writer import Finished, Numbering, PartWriter
 from demoreel.formats.cache.detect import KIND, MANIFEST
 from demoreel.formats.cache.layout import VERSION, Coding, StoredField, table_name, why_not_storable
 from demoreel.formats.cache.part import TABLE, Encoder, compress, open_part
@@ -37,10 +37,6 @@ _WORTHWHILE_SHARE = 2 / 3
 """LZ4 takes several times as long as a copy, so it has to shrink frames at least this far."""
 
 _FORMS = {Coding.RAW: "raw", Coding.LZ4: "LZ4, lossless", Coding.TEXT: "text"}
-
-
-def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
-    return CacheWriter(dataset, options)
 
 
 class CacheWriter:

@@ -18,7 +18,7 @@ import simplejpeg
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter, Writer
+from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter
 from demoreel.formats.hdf5.dialects import (
     ALOHA_DEPTH,
     ALOHA_IMAGES,
@@ -57,10 +57,6 @@ _HOMES = {Role.CAMERA: ALOHA_IMAGES, Role.DEPTH: ALOHA_DEPTH, Role.STATE: "obser
 _SPOOLED_IN_MEMORY = 32 << 20
 _TRIAL_STEPS = 4
 _JPEG_END = b"\xff\xd9"
-
-
-def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
-    return AlohaWriter(dataset, options)
 
 
 class AlohaWriter:

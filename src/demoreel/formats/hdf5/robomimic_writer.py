@@ -14,7 +14,7 @@ import numpy as np
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Added, Advance, Numbering, PartWriter, Writer
+from demoreel.contract.writer import Added, Advance, Numbering, PartWriter
 from demoreel.formats.hdf5.output_file import (
     VERSIONS,
     create_file,
@@ -35,10 +35,6 @@ from demoreel.model.views import join_values
 
 _DEFAULT_NAME = "demo.hdf5"
 _OBSERVED_ROLES = (Role.CAMERA, Role.DEPTH, Role.STATE)
-
-
-def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
-    return RobomimicWriter(dataset, options)
 
 
 class RobomimicWriter:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.sidecar import SIDECAR_FILE
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import TOLERANCE_SECONDS, timestamp_error, timestamps
@@ -27,6 +26,7 @@ from demoreel.formats.lerobot.statistics import (
 )
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.notes import Note
+from demoreel.sidecar.writer import SIDECAR_FILE
 from demoreel.stats.summary import summarise_counts, summarise_range
 from demoreel.storage.durable import write_readable_json
 

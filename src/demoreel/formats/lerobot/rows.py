@@ -11,7 +11,6 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from demoreel.contract.sidecar import SIDECAR_FOLDER
 from demoreel.formats.lerobot.layout import TEXT_KINDS, Feature, Kind, Layout
 from demoreel.formats.lerobot.names import TASK
 from demoreel.media.images import encode_lossless, opens_as
@@ -19,6 +18,7 @@ from demoreel.model.column import Array, block_ranges
 from demoreel.model.episode import Episode
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
+from demoreel.sidecar.writer import SIDECAR_FOLDER
 from demoreel.storage.parquet import as_lists, list_type, storable_text
 
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])

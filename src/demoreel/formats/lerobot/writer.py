@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Numbering, PartWriter, Writer
+from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.cameras import plan_camera
 from demoreel.formats.lerobot.explain import placements, plan_notes
@@ -33,10 +33,6 @@ _TRIAL_STEPS = 4
 _TRIAL_PACKETS = 256
 _INDEX_BYTES = 36
 _MP4_INDEX_BYTES = 8
-
-
-def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
-    return LeRobotWriter(dataset, options, is_v3=True)
 
 
 class LeRobotWriter:

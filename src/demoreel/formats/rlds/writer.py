@@ -17,7 +17,7 @@ import simplejpeg
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import kept_beside
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Numbering, PartWriter, Writer
+from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.rlds.feature_tree import describe_features
 from demoreel.formats.rlds.fields import STEPS
 from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
@@ -49,10 +49,6 @@ _TRIAL_STEPS = 4
 def episode_order(dataset: Dataset) -> list[int]:
     """Positions in the order that they are read back, which is split by split."""
     return [position for members in partition(dataset).members.values() for position in members]
-
-
-def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
-    return RldsWriter(dataset, options)
 
 
 class RldsWriter:

@@ -11,7 +11,7 @@ import numcodecs
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import kept_beside
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Numbering, PartWriter, Writer
+from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.zarr.codecs import IMAGE_CODECS
 from demoreel.formats.zarr.layout import ArrayPlan, joins_vector, plan_layout, why_not_held
 from demoreel.formats.zarr.numbering import ZarrNumbering
@@ -25,10 +25,6 @@ from demoreel.model.schema import can_join
 from demoreel.model.views import TakenColumn
 
 _TRIAL_STEPS = 16
-
-
-def make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
-    return ZarrWriter(dataset, options)
 
 
 class ZarrWriter:

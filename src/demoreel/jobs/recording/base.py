@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from demoreel.contract.sidecar import SIDECAR_FILE, SIDECAR_FOLDER
-from demoreel.contract.sidecar_reader import Sidecar
 from demoreel.jobs.recording.setup import Settings
 from demoreel.jobs.recording.tracks import Form
-from demoreel.jobs.restoring import restore
+from demoreel.jobs.round_trip import restore
 from demoreel.media.codecs import CODECS
 from demoreel.media.ffmpeg_images import JPEG_MAGIC
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.stored import EncodedImages, Stored, VideoClip
+from demoreel.sidecar.reader import Sidecar
+from demoreel.sidecar.writer import SIDECAR_FILE, SIDECAR_FOLDER
 
 RECORDING = "recording"
 """`Dataset.format` of a recording whose names are not those of its target."""

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from demoreel.contract.attributes import AttributeEncoder
 from demoreel.jobs.recording import tracks
 from demoreel.jobs.recording.saved import BULK, Saved
 from demoreel.jobs.recording.setup import Setup
@@ -16,6 +15,7 @@ from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
+from demoreel.sidecar.attributes import AttributeEncoder
 
 BACKLOG_BYTES = 96 << 20
 """Of frames that wait for their encoders, over all cameras."""

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.attributes import decode_attributes
 from demoreel.jobs.recording.tracks import Form, open_track
 from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.dataset import Dataset
@@ -20,6 +19,7 @@ from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.related import recordings
 from demoreel.model.schema import Schema
+from demoreel.sidecar.attributes import decode_attributes
 from demoreel.storage.durable import read_own_json
 from demoreel.storage.source_file import stamp_files
 

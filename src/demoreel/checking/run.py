@@ -1,0 +1,151 @@
+"""Running all the checks of one dataset, in several processes if it is worth it."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from demoreel.checking import checksums, lags
+from demoreel.checking.comparing import Peers
+from demoreel.checking.episodes import FIGURES, EpisodeChecker, Seen
+from demoreel.checking.naming import from_error, from_notes
+from demoreel.contract.checks import MOMENTS, FormatChecks, Measured
+from demoreel.contract.findings import SEVERITIES, Finding, found
+from demoreel.jobs.local import LocalExecutor
+from demoreel.jobs.observer import Observer
+from demoreel.jobs.tasks import Tick
+from demoreel.model.column import Array
+from demoreel.model.errors import DemoreelError, Place
+from demoreel.model.field import Role
+
+_MOST_EPISODES_A_TASK = 250
+_TASKS_A_WORKER = 16
+_FEWEST_QUICK_EPISODES_A_WORKER = 50
+_VAGUE = ("unreadable-episode", "unreadable-field")
+
+
+@dataclass(frozen=True)
+class _Task:
+    result: Path
+    numbers: Sequence[int] = ()
+    files: Sequence[checksums.Listed] = ()
+
+    def __call__(self, checker: EpisodeChecker, tick: Tick) -> None:
+        seen = checker.run(self.numbers) if self.numbers else Seen()
+        seen.findings += [finding for file in self.files for finding in checksums.verify(*file)]
+        self.result.write_bytes(pickle.dumps(seen))
+        tick(len(self.numbers), sum(summary.length for summary in seen.summaries))
+
+
+def run_checks(
+    checks: FormatChecks, numbers: Sequence[int], deep: bool, workers: int, observer: Observer
+) -> tuple[list[Finding], int]:
+    """The findings, and the number of steps that were read."""
+    dataset, checker = checks.dataset, EpisodeChecker(checks, deep)
+    is_all = len(numbers) == len(dataset)
+    hashed = deep and is_all and dataset.provenance and not dataset.edits
+    files = checksums.listed_files(dataset.path) if hashed else []
+    workers = min(workers, len(numbers) // (1 if deep else _FEWEST_QUICK_EPISODES_A_WORKER)) or 1
+    observer.begin("checking", max(1, len(numbers)), 0)
+    seen = _read(checker, numbers, files, workers, observer)
+    findings = [*from_notes(dataset.notes, checks, Place()), *seen.findings]
+    if not dataset.schema.with_role(Role.ACTION) and Role.ACTION not in dataset.schema.vectors:
+        findings.append(found("no-action", "no field holds actions"))
+    if not len(dataset):
+        findings.append(found("wrong-count", "the dataset has no episodes"))
+    summaries, signals = seen.summaries, checker.signals
+    figures = np.array([s.figures for s in summaries]).reshape(
+        len(summaries), FIGURES, signals.width
+    )
+    measured = Measured(
+        np.array([summary.number for summary in summaries], np.int64),
+        np.array([summary.length for summary in summaries], np.int64),
+        {name: figures[:, : len(MOMENTS), span] for name, span in signals.spans.items()},
+        {name: _colour_moments(*sums) for name, sums in seen.colours.items()},
+        is_whole=len(summaries) == len(dataset) > 0,
+    )
+    with np.errstate(all="ignore"):
+        findings += Peers(dataset, signals, summaries, figures).findings() if summaries else ()
+        findings += lags.judge_pooled(seen.curves, dataset.fps)
+        try:
+            findings.extend(checks.of_dataset(measured))
+        except DemoreelError as error:
+            findings.append(from_error(error, Place(), "unreadable-dataset"))
+    return tidied(findings, dataset.folder), int(measured.lengths.sum())
+
+
+def tidied(findings: Iterable[Finding], folder: Path) -> list[Finding]:
+    """The gravest first, each once, and a vague error only where no precise one explains it."""
+    kept = list(dict.fromkeys(_relative(finding, folder) for finding in findings))
+    precise = {(f.episode, f.field) for f in kept if f.severity == "error" and f.code not in _VAGUE}
+    kept = [f for f in kept if f.code not in _VAGUE or f.field is None or _key(f) not in precise]
+    firsts: dict[object, Finding] = {}
+    for finding in kept:
+        once = finding.episode is not None and finding.code not in ("reader-warning", "note")
+        firsts.setdefault((finding.code, *_key(finding)) if once else finding, finding)
+    return sorted(
+        firsts.values(),
+        key=lambda f: (SEVERITIES.index(f.severity), f.code, f.field or "", f.episode or 0),
+    )
+
+
+def _key(finding: Finding) -> tuple[int | None, str | None]:
+    return finding.episode, finding.field
+
+
+def _relative(finding: Finding, folder: Path) -> Finding:
+    if finding.file is None:
+        return finding
+    inside = "." if finding.file == str(folder) else finding.file.removeprefix(f"{folder}/")
+    return replace(finding, file=inside)
+
+
+def _colour_moments(count: Array, total: Array, squares: Array) -> Array:
+    mean = total / count
+    return np.array([mean, np.sqrt(np.maximum(squares / count - mean**2, 0))])
+
+
+def _read(
+    checker: EpisodeChecker,
+    numbers: Sequence[int],
+    files: Sequence[checksums.Listed],
+    workers: int,
+    observer: Observer,
+) -> Seen:
+    seen = Seen()
+    with tempfile.TemporaryDirectory(prefix="demoreel-check-") as scratch:
+        tasks = list(
+            _tasks(
+                Path(scratch),
+                numbers,
+                files,
+                workers,
+                1 if checker.deep else _FEWEST_QUICK_EPISODES_A_WORKER,
+            )
+        )
+        with LocalExecutor(checker, workers) as executor:
+            for _ in executor.run(tasks, observer.advance):
+                pass
+        for task in tasks:
+            seen.add(pickle.loads(task.result.read_bytes()))
+    return seen
+
+
+def _tasks(
+    scratch: Path,
+    numbers: Sequence[int],
+    files: Sequence[checksums.Listed],
+    workers: int,
+    fewest: int,
+) -> Iterator[_Task]:
+    shares = workers * _TASKS_A_WORKER
+    size = min(_MOST_EPISODES_A_TASK, max(len(numbers) // shares + 1, fewest))
+    for first in range(0, len(numbers), size):
+        yield _Task(scratch / f"episodes-{first}", numbers[first : first + size])
+    for share in range(min(shares, len(files))):
+        yield _Task(scratch / f"files-{share}", files=files[share::shares])

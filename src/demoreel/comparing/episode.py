@@ -1,0 +1,161 @@
+"""Comparing one episode with another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from demoreel.comparing.fields import FieldPairing, Pair, Strand
+from demoreel.comparing.frames import compare_frames, stored_alike
+from demoreel.comparing.result import Difference, Fidelity
+from demoreel.comparing.values import cast, contrast, unequal, value_difference
+from demoreel.model.column import Array, ArrayColumn, Column, block_ranges
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import TEXT, Field
+from demoreel.model.wording import counted
+
+Floor = Callable[[Column], float]
+"""The lowest PSNR that a camera column of B may have."""
+
+
+@dataclass
+class Findings:
+    steps: int = 0
+    differences: list[Difference] = field(default_factory=list)
+    cameras: dict[str, Fidelity] = field(default_factory=dict)
+
+    @contextmanager
+    def reading(self, name: str | None = None) -> Iterator[None]:
+        """What cannot be read is not known to be the same, and must not hide the rest."""
+        try:
+            yield
+        except DamagedDataError as damage:
+            text = f"{damage.place.file or 'it'} cannot be compared: {damage.problem}"
+            self.differences.append(Difference("unreadable", text, None, name, damage.place.step))
+
+
+def compare_steps(
+    a: Episode, b: Episode, pairs: Sequence[Pair], floor: Floor, findings: Findings
+) -> None:
+    """For episodes of one length."""
+    for pair in pairs:
+        name = pair.a.field.name
+        with findings.reading(name):
+            in_a, in_b = name in a, pair.b.field.name in b
+            if in_a and in_b:
+                fidelity, found = _compare(pair, a[name], b[pair.b.field.name], floor)
+                if fidelity:
+                    findings.cameras[name] = findings.cameras.get(name, Fidelity()) + fidelity
+                if found:
+                    findings.differences.append(_named(found, pair))
+            elif (in_a or in_b) and not _is_blank(a[name] if in_a else b[pair.b.field.name]):
+                text = f"only {'A' if in_a else 'B'} has it in this episode"
+                findings.differences.append(Difference("field", text, field=name))
+
+
+def _is_blank(column: Column) -> bool:
+    """A format that must have a label gives an empty one."""
+    return column.field.is_text and not any(np.any(np.asarray(text) != "") for text in column)
+
+
+def _named(found: Difference, pair: Pair) -> Difference:
+    name = pair.a.field.name
+    where = "" if str(pair.b) == name else f" (B's {pair.b})"
+    return replace(found, text=found.text + where, field=name)
+
+
+def _compare(
+    pair: Pair, a: Column, b: Column, floor: Floor
+) -> tuple[Fidelity | None, Difference | None]:
+    if pair.is_camera:
+        return compare_frames(a, b, floor(b))
+    if pair.a.span is None and pair.b.span is None and stored_alike(a, b):
+        return None, None
+    for start, stop in block_ranges(len(a), max(a.step_bytes, b.step_bytes)):
+        left, right = a.read_range(start, stop), b.read_range(start, stop)
+        if isinstance(left, list) or isinstance(right, list):
+            for step, text in enumerate(map(value_difference, left, right), start):
+                if text:
+                    return None, Difference("value", text, step=step)
+        elif found := _block_difference(pair, _rows(pair.a, left), _rows(pair.b, right), start):
+            return None, found
+    return None, None
+
+
+def _rows(strand: Strand, block: Array) -> Array:
+    rows = block.reshape(len(block), block.size // len(block))
+    return rows[:, slice(*strand.span)] if strand.span else rows
+
+
+def _block_difference(pair: Pair, a: Array, b: Array, start: int) -> Difference | None:
+    if a.shape != b.shape:
+        return Difference("shape", f"{a.shape[1]:,} values in A, {b.shape[1]:,} in B", step=start)
+    dtype = pair.rounded_to
+    wrong = unequal(a, b) if dtype is None else unequal(cast(a, dtype), cast(b, dtype))
+    if not wrong.any():
+        return None
+    position = int(wrong.argmax())
+    row, dimension = divmod(position, a.shape[1])
+    dimension += pair.a.span[0] if pair.a.span else 0
+    text = contrast(a, b, position)
+    if pair.a.field.size > 1:
+        text = f"{_dimension_text(pair.a.field, dimension)} is {text}"
+    return Difference("text" if a.dtype == TEXT else "value", text, step=start + row)
+
+
+def _dimension_text(field: Field, dimension: int) -> str:
+    if len(field.known_shape) > 1:
+        return f"item {[int(index) for index in np.unravel_index(dimension, field.known_shape)]}"
+    names = field.dimension_names or ()
+    return f"dimension {dimension}" + (f" ({names[dimension]})" if dimension < len(names) else "")
+
+
+def length_difference(a: Episode, b: Episode) -> Difference | None:
+    if a.length == b.length:
+        return None
+    return Difference("length", f"{counted(a.length, 'step')} in A, {b.length:,} in B")
+
+
+def attribute_differences(a: Episode, b: Episode, pairing: FieldPairing) -> Iterator[Difference]:
+    for name in dict.fromkeys([*a.attrs, *b.attrs]):
+        if name in a.attrs and name in b.attrs:
+            if text := value_difference(a.attrs[name], b.attrs[name]):
+                yield Difference("attribute", f"the attribute {name} differs: {text}")
+        elif not (pairing.a_is_derived if name in a.attrs else pairing.b_is_derived):
+            side = "A" if name in a.attrs else "B"
+            yield Difference("attribute", f"only {side} has the attribute {name}")
+
+
+def final_differences(
+    a: Episode, b: Episode, pairing: FieldPairing, floor: Floor
+) -> Iterator[Difference]:
+    """A final value need not be in every copy of its field, but must be in one."""
+    matched_a, matched_b = set(), set()
+    for pair in pairing.pairs if a.final and b.final else ():
+        left, right = pair.a.field, pair.b.field
+        if left.name in a.final and right.name in b.final:
+            matched_a.add(left.name)
+            matched_b.add(right.name)
+            columns = _final_column(left, a.final), _final_column(right, b.final)
+            # Its column says nothing of how the frame was stored.
+            if found := _compare(pair, *columns, lambda _: floor(b[right.name]))[1]:  # noqa: B023
+                text = f"after the last step, {found.text}"
+                yield _named(Difference("final", text), pair)
+    for side, episode, matched, derived in (
+        ("A", a, matched_a, pairing.a_is_derived),
+        ("B", b, matched_b, pairing.b_is_derived),
+    ):
+        for name in () if derived else episode.final:
+            if name not in matched:
+                text = f"only {side} has a value after the last step"
+                yield Difference("final", text, field=name)
+
+
+def _final_column(field: Field, final: Mapping[str, Any]) -> Column:
+    value = np.asarray(final[field.name], TEXT if field.is_text else None)
+    return ArrayColumn(field, value[np.newaxis], Place())

@@ -1,0 +1,68 @@
+"""Everything that code outside `formats` may know of a format.
+
+Each format's package has a `format` module with one `Format`. That module imports its reader, its
+writers and its checks inside functions, so that recognising a folder loads no heavy library.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from demoreel.contract.checks import FormatChecks, Salvage
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.writer import Writer
+from demoreel.model.dataset import Dataset
+
+
+def _stored_order(dataset: Dataset) -> Sequence[int]:
+    return range(len(dataset))
+
+
+def _no_checks() -> type[FormatChecks]:
+    return FormatChecks
+
+
+@dataclass(frozen=True)
+class Target:
+    """A layout that can be written, under the name that `--to` takes."""
+
+    name: str
+    make_writer: Callable[[Dataset, WriteOptions], Writer]
+    native: tuple[str, ...]
+    """The values of `Dataset.format` whose names, attributes and layout are this target's own."""
+    default_for: tuple[str, ...] = ()
+    """The values of `Dataset.format` whose edited copies are written so, if not all of `native`."""
+    takes: tuple[str, ...] = ()
+    """The output options that have an effect. Any other is reported as ignored."""
+    file_suffixes: tuple[str, ...] = ()
+    """A destination with one of these is a single file rather than a folder."""
+    folder_suffixes: tuple[str, ...] = ()
+    """A destination with one of these is a folder that only this target may write."""
+    episode_order: Callable[[Dataset], Sequence[int]] = _stored_order
+    """Returns positions in the order that the target's reader gives them, as RLDS does by split."""
+    public: bool = True
+
+
+@dataclass(frozen=True)
+class Format:
+    """A family of layouts that one reader opens."""
+
+    title: str
+    names: tuple[str, ...]
+    """The values of `Dataset.format` that its reader gives."""
+    holds_dataset: Callable[[Path], bool]
+    """Says whether the reader should try this path, even if only to name the corruption."""
+    is_dataset_root: Callable[[Path], bool]
+    """Says whether the path is itself one dataset, which `--overwrite` may replace."""
+    open_dataset: Callable[[Path, ReadOptions], Dataset]
+    open_files: Callable[[Sequence[Path], ReadOptions], Dataset | None] | None = None
+    """Makes one dataset of the episode files that a glob or a list names."""
+    targets: tuple[Target, ...] = ()
+    checks: Callable[[], type[FormatChecks]] = _no_checks
+    salvage: Callable[[Path, ReadOptions, Path], Salvage | None] | None = None
+    """Rebuilds lost metadata from the data, using a scratch folder."""
+    is_log: bool = False
+    """Whether signals have their own clocks, so that a topic map and `--resample` align them."""

@@ -1,0 +1,34 @@
+"""What the rest of demoreel knows of the cache."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from demoreel.contract.format import Format, Target
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.writer import Writer
+from demoreel.formats.cache.detect import holds_dataset, is_dataset_root
+from demoreel.model.dataset import Dataset
+
+
+def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
+    from demoreel.formats.cache.reader import open_dataset
+
+    return open_dataset(path, options)
+
+
+def _make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    from demoreel.formats.cache.writer import CacheWriter
+
+    return CacheWriter(dataset, options)
+
+
+FORMAT = Format(
+    title="demoreel's cache",
+    names=("cache",),
+    holds_dataset=holds_dataset,
+    is_dataset_root=is_dataset_root,
+    open_dataset=_open_dataset,
+    targets=(Target("cache", _make_writer, ("cache",), public=False),),
+)

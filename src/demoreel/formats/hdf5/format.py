@@ -1,0 +1,62 @@
+"""What the rest of demoreel knows of HDF5."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from demoreel.contract.checks import FormatChecks
+from demoreel.contract.format import Format, Target
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.writer import Writer
+from demoreel.formats.hdf5.detect import holds_dataset, is_dataset_root
+from demoreel.model.dataset import Dataset
+
+_ALOHA = ("aloha", "agilex", "rdt")
+_ROBOMIMIC = ("robomimic", "libero", "mimicgen", "robosuite", "isaac-lab")
+
+
+def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
+    from demoreel.formats.hdf5.reader import open_dataset
+
+    return open_dataset(path, options)
+
+
+def _open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
+    from demoreel.formats.hdf5.reader import open_files
+
+    return open_files(paths, options)
+
+
+def _make_aloha_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    from demoreel.formats.hdf5.aloha_writer import AlohaWriter
+
+    return AlohaWriter(dataset, options)
+
+
+def _make_robomimic_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    from demoreel.formats.hdf5.robomimic_writer import RobomimicWriter
+
+    return RobomimicWriter(dataset, options)
+
+
+def _checks() -> type[FormatChecks]:
+    from demoreel.formats.hdf5.checks import Checks
+
+    return Checks
+
+
+FORMAT = Format(
+    title="HDF5",
+    names=(*_ALOHA, *_ROBOMIMIC, "robotwin", "maniskill", "hdf5"),
+    holds_dataset=holds_dataset,
+    is_dataset_root=is_dataset_root,
+    open_dataset=_open_dataset,
+    open_files=_open_files,
+    targets=(
+        Target("aloha", _make_aloha_writer, _ALOHA, takes=("--quality", "--jpeg-quality")),
+        Target("robomimic", _make_robomimic_writer, _ROBOMIMIC, file_suffixes=(".hdf5", ".h5")),
+    ),
+    checks=_checks,
+)

@@ -1,0 +1,57 @@
+"""What the rest of demoreel knows of RLDS."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from demoreel.contract.checks import FormatChecks
+from demoreel.contract.format import Format, Target
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.writer import Writer
+from demoreel.formats.rlds.detect import holds_dataset, is_dataset_root
+from demoreel.model.dataset import Dataset
+
+
+def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
+    from demoreel.formats.rlds.reader import open_dataset
+
+    return open_dataset(path, options)
+
+
+def _make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    from demoreel.formats.rlds.writer import RldsWriter
+
+    return RldsWriter(dataset, options)
+
+
+def _episode_order(dataset: Dataset) -> Sequence[int]:
+    from demoreel.formats.rlds.writer import episode_order
+
+    return episode_order(dataset)
+
+
+def _checks() -> type[FormatChecks]:
+    from demoreel.formats.rlds.checks import Checks
+
+    return Checks
+
+
+FORMAT = Format(
+    title="RLDS",
+    names=("rlds",),
+    holds_dataset=holds_dataset,
+    is_dataset_root=is_dataset_root,
+    open_dataset=_open_dataset,
+    targets=(
+        Target(
+            "rlds",
+            _make_writer,
+            ("rlds",),
+            takes=("--quality", "--jpeg-quality", "--names source"),
+            episode_order=_episode_order,
+        ),
+    ),
+    checks=_checks,
+)

@@ -1,0 +1,51 @@
+"""What the rest of demoreel knows of Zarr."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from demoreel.contract.checks import FormatChecks
+from demoreel.contract.format import Format, Target
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.reader import ReadOptions
+from demoreel.contract.writer import Writer
+from demoreel.formats.zarr.detect import holds_dataset, is_dataset_root
+from demoreel.model.dataset import Dataset
+
+
+def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
+    from demoreel.formats.zarr.reader import open_dataset
+
+    return open_dataset(path, options)
+
+
+def _make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+    from demoreel.formats.zarr.writer import ZarrWriter
+
+    return ZarrWriter(dataset, options)
+
+
+def _checks() -> type[FormatChecks]:
+    from demoreel.formats.zarr.checks import Checks
+
+    return Checks
+
+
+FORMAT = Format(
+    title="Zarr",
+    names=("zarr",),
+    holds_dataset=holds_dataset,
+    is_dataset_root=is_dataset_root,
+    open_dataset=_open_dataset,
+    targets=(
+        Target(
+            "zarr",
+            _make_writer,
+            ("zarr",),
+            takes=("--names source",),
+            file_suffixes=(".zip",),
+            folder_suffixes=(".zarr",),
+        ),
+    ),
+    checks=_checks,
+)

@@ -1,0 +1,1 @@
+"""Text for people: dataset summaries, reports, progress and the dataset card."""

@@ -1,0 +1,98 @@
+"""What a dataset holds, as JSON values and as text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import shape_text
+from demoreel.model.wording import byte_size
+from demoreel.reporting.terminal import aligned, printable, splits_text
+from demoreel.storage.source_file import is_remote
+
+INFO_VERSION = 1
+MOST_SCANNED_BYTES = 2 << 30
+_MOST_FETCHED_BYTES = 16 << 20
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    damage = dataset.source.find_damage(dataset.numbers)
+    lengths = None
+    try:
+        if not damage:
+            most = _MOST_FETCHED_BYTES if is_remote(dataset.path) else MOST_SCANNED_BYTES
+            lengths = dataset.source.lengths(dataset.numbers, most)
+    except DamagedDataError as error:
+        damage = [error]
+    vectors = {role.value: list(vector.parts) for role, vector in dataset.schema.vectors.items()}
+    return {
+        "version": INFO_VERSION,
+        "name": dataset.name,
+        "path": str(dataset.path),
+        "format": dataset.format,
+        "episodes": len(dataset),
+        "steps": None if lengths is None else sum(lengths),
+        "bytes": sum(dataset.source.stored_bytes(dataset.numbers)),
+        "fps": dataset.fps,
+        "robot": dataset.robot,
+        "splits": {name: len(members) for name, members in dataset.splits.items()},
+        "fields": {name: field.to_json() for name, field in dataset.schema.items()},
+        "action": vectors.get("action"),
+        "state": vectors.get("state"),
+        **_log_facts(dataset),
+        "notes": [{"kind": note.kind, "text": note.text} for note in dataset.notes],
+        "damage": [str(error) for error in damage],
+    }
+
+
+def info_text(info: Mapping[str, Any]) -> str:
+    uncounted = "unknown" if info["damage"] else "not counted, as that would read the whole set"
+    facts = [
+        ("name", info["name"]),
+        ("path", info["path"]),
+        ("format", info["format"]),
+        ("episodes", f"{info['episodes']:,}"),
+        ("steps", uncounted if info["steps"] is None else f"{info['steps']:,}"),
+        ("size", byte_size(info["bytes"])),
+        ("fps", f"{info['fps']:g}" if info["fps"] else "unknown (give it with --fps)"),
+        ("robot", info["robot"] or "unknown"),
+        ("splits", splits_text(info["splits"])),
+        *[
+            (role, " + ".join(info[role] or []) or f"not known (build it with --{role})")
+            for role in ("action", "state")
+        ],
+    ]
+    fields = [("field", "dtype", "shape", "role")]
+    fields += [
+        (name, field["dtype"], shape_text(field["shape"]), field["role"])
+        for name, field in info["fields"].items()
+    ]
+    lines = [*aligned(facts), "", *aligned(fields, "  ")]
+    if "topics" in info:
+        lines += ["", topics_text(info["topics"], info["first_log"])]
+    if info["notes"]:
+        lines += ["", *(printable(f"{note['kind']}: {note['text']}") for note in info["notes"])]
+    return "\n".join(lines)
+
+
+def topics_text(topics: Sequence[Mapping[str, Any]], log: str) -> str:
+    rows = [("topic", "type", "count", "rate", "largest gap", "fields")]
+    rows += [
+        (
+            topic["topic"],
+            topic["type"],
+            f"{topic['count']:,}",
+            "-" if topic["rate"] is None else f"{topic['rate']:,.1f} Hz",
+            "-" if topic["largest_gap"] is None else f"{topic['largest_gap'] * 1000:,.0f} ms",
+            ", ".join(topic["fields"]),
+        )
+        for topic in topics
+    ]
+    return "\n".join([printable(f"Topics of {log}:"), *aligned(rows, "  ")])
+
+
+def _log_facts(dataset: Dataset) -> dict[str, Any]:
+    is_log = dataset.format == "ros" and "topics" in dataset.attrs
+    return {key: dataset.attrs[key] for key in ("first_log", "topics")} if is_log else {}

@@ -1,0 +1,74 @@
+"""A write's closing report, or a dry run's plan, as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from demoreel.contract.receipt import SkippedEpisode
+from demoreel.jobs.report import Report
+from demoreel.model.notes import Note
+from demoreel.model.wording import byte_size, counted, number_ranges
+from demoreel.reporting.terminal import aligned, printable, splits_text
+from demoreel.sidecar.writer import SIDECAR_FILE
+
+_CAUSES_SHOWN = 20
+
+
+def report_text(report: Report, with_notes: bool, verified: bool = False) -> str:
+    lines = [printable(line) for line in _summary(report)]
+    if verified and not report.dry_run:
+        lines.append("Verified: the output was read back, and matches the source.")
+    rows = [("source field", "output", "stored as")]
+    for placement in report.fields:
+        span = "[{}:{}]".format(*placement.span) if placement.span else ""
+        rows.append((placement.field, placement.target + span, placement.form))
+    lines += ["", *aligned(rows, "  ")]
+    if not report.dry_run:
+        kept = "Episode metadata, source names and checksums go with it"
+        lines += ["", f"{kept}: see {SIDECAR_FILE}."]
+    notes = [*report.notes, *skipped_notes(report.skipped)]
+    if with_notes and notes:
+        lines += ["", *map(printable, notes)]
+    return "\n".join(lines)
+
+
+def skipped_notes(skipped: Sequence[SkippedEpisode]) -> list[Note]:
+    """Neighbours with one cause share a line."""
+    notes = []
+    for (file, field, step, problem), run in groupby(
+        skipped, key=lambda episode: (episode.file, episode.field, episode.step, episode.problem)
+    ):
+        numbers = [episode.episode for episode in run]
+        where = [file, field and f"field {field}", None if step is None else f"step {step}"]
+        subject = f"episode{'s' if numbers[1:] else ''} {number_ranges(numbers)}"
+        text = f"left out {subject} ({', '.join(filter(None, where))}): {problem}"
+        notes.append(Note("warning", text))
+    if len(notes) > _CAUSES_SHOWN:
+        every = number_ranges(episode.episode for episode in skipped)
+        text = f"left out in all: episodes {every}; {SIDECAR_FILE} gives each one's cause"
+        notes[_CAUSES_SHOWN:] = [Note("warning", text)]
+    return notes
+
+
+def _summary(report: Report) -> Iterator[str]:
+    episodes = counted(report.episodes, "episode")
+    steps, size = report.steps or 0, byte_size(report.bytes or 0)
+    target = f"{report.destination} as {report.format}"
+    if report.dry_run:
+        yield f"Dry run: would write {episodes} to {target}, in {counted(report.parts, 'part')}."
+        if report.bytes is not None:
+            yield f"Estimated size: {size}, for about {counted(steps, 'step')}."
+    else:
+        yield f"Wrote {episodes} ({counted(steps, 'step')}, {size}) to {target}."
+        if report.parts_reused:
+            yield (
+                f"Took {report.seconds:.1f} s; resumed with {report.parts_reused:,} of "
+                f"{counted(report.parts, 'part')} already finished."
+            )
+        else:
+            yield f"Took {report.seconds:.1f} s, at {steps / report.seconds:,.0f} steps/s."
+    if report.splits:
+        yield f"Splits: {splits_text(report.splits)}."
+    if report.skipped:
+        yield f"Left out {counted(len(report.skipped), 'episode')}."

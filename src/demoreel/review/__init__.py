@@ -1,1 +1,0 @@
-"""Showing datasets and writes to people."""

@@ -1,0 +1,197 @@
+"""What a part sets aside for the sidecar, and the finish task that makes tables of it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TextIO
+
+import numpy as np
+import pyarrow as pa
+
+from demoreel.contract.receipt import Receipt, WrittenEpisode
+from demoreel.contract.writer import Finished
+from demoreel.model.column import block_ranges
+from demoreel.model.episode import Episode
+from demoreel.sidecar.attributes import AttributeEncoder
+from demoreel.sidecar.overflow import COUNTERS, SideSteps, column_name, table_name
+from demoreel.sidecar.writer import ATTRIBUTE_FILE, EPISODE_TABLE, SIDECAR_FOLDER
+from demoreel.storage.parquet import ParquetFile, storable_text
+
+_LINES, _BULK = _SPOOL_FILES = ("attributes.jsonl", "attributes.bin")
+_COPIED_AT_ONCE = 1 << 20
+_ROW_GROUP_BYTES = 4 << 20
+_ROW_BYTES = 256
+_EPISODES_SCHEMA = pa.schema(
+    [
+        ("episode_index", pa.int64()),
+        ("length", pa.int64()),
+        ("source_dataset", pa.string()),
+        ("source_episode", pa.int64()),
+        ("source_file", pa.string()),
+        ("source_record", pa.int64()),
+        ("source_first_step", pa.int64()),
+        ("source_stride", pa.float64()),
+        ("mirrored", pa.bool_()),
+        ("attrs", pa.string()),
+        ("attr_types", pa.string()),
+        ("final", pa.string()),
+        ("final_types", pa.string()),
+        ("attr_offset", pa.int64()),
+        ("step_row", pa.int64()),
+        ("step_fields", pa.list_(pa.string())),
+    ]
+)
+
+
+class SetAside(NamedTuple):
+    """One episode's share of the spool."""
+
+    encoded: Sequence[str]
+    """Values and types of the attributes, then of the final observation."""
+    bulk: Sequence[int]
+    """Where their bulk starts and stops."""
+    batch_sizes: Sequence[int]
+    """Of the step batches, which follow the bulk."""
+    step_fields: Sequence[str]
+
+
+class SidecarSpool:
+    """`encode` may fail or be in vain. Only what is then passed to `keep` counts."""
+
+    def __init__(self, steps: SideSteps, lines: TextIO, bulk: BinaryIO) -> None:
+        self._steps = steps
+        self._lines = lines
+        self._bulk = bulk
+
+    def encode(self, episode: Episode) -> SetAside:
+        start = self._bulk.tell()
+        encoder = AttributeEncoder(self._bulk)
+        encoded = [*encoder.encode(episode.attrs), *encoder.encode(episode.final)]
+        stop = self._bulk.tell()
+        names = [field.name for field in self._steps.beside if field.name in episode]
+        names += self._steps.binary_texts(episode)
+        sizes = []
+        if names or self._steps.beside:
+            step_bytes = sum(episode[name].step_bytes for name in names)
+            for first, last in block_ranges(episode.length, step_bytes):
+                batch = self._steps.batch(episode, slice(first, last))
+                sizes.append(self._bulk.write(batch.serialize()))
+        return SetAside(encoded, (start, stop), sizes, names)
+
+    def keep(self, share: SetAside) -> None:
+        self._lines.write(json.dumps(share) + "\n")
+
+
+@contextmanager
+def open_sidecar_spool(folder: Path, steps: SideSteps) -> Iterator[SidecarSpool]:
+    with (
+        (folder / _LINES).open("w", encoding="ascii") as lines,
+        (folder / _BULK).open("wb") as bulk,
+    ):
+        yield SidecarSpool(steps, lines, bulk)
+
+
+class _Entry(NamedTuple):
+    number: int
+    episode: WrittenEpisode
+    share: SetAside
+    spool: BinaryIO
+
+
+@dataclass(frozen=True)
+class SidecarTables:
+    receipts: Sequence[Receipt]
+    steps: SideSteps
+    name = "sidecar episodes"
+
+    @property
+    def reads(self) -> list[Path]:
+        return [receipt.folder / name for receipt in self.receipts for name in _SPOOL_FILES]
+
+    def run(self, root: Path) -> Finished:
+        used = {name for entry in self._entries() for name in entry.share.step_fields}
+        used.update(field.name for field in self.steps.beside)
+        positions = [i for i, field in enumerate(self.steps.fields) if field.name in used]
+        names = [EPISODE_TABLE, ATTRIBUTE_FILE]
+        with (
+            ParquetFile(root / EPISODE_TABLE, _EPISODES_SCHEMA) as table,
+            (root / ATTRIBUTE_FILE).open("wb") as bulk,
+        ):
+            rows, size = [], 0
+            for entry, step_row in self._with_steps_written(root, positions, names):
+                rows.append(_row(entry, _copy_bulk(entry, bulk), step_row))
+                size += sum(map(len, entry.share.encoded)) + _ROW_BYTES
+                if size > _ROW_GROUP_BYTES:
+                    table.write_rows(rows)
+                    rows, size = [], 0
+            table.write_rows(rows)
+            if not bulk.tell():
+                (root / names.pop(1)).unlink()
+        return Finished(names)
+
+    def _entries(self) -> Iterator[_Entry]:
+        number = 0
+        for receipt in self.receipts:
+            with (
+                (receipt.folder / _LINES).open(encoding="ascii") as lines,
+                (receipt.folder / _BULK).open("rb") as spool,
+            ):
+                for episode, line in zip(receipt.episodes, lines, strict=True):
+                    yield _Entry(number, episode, SetAside(*json.loads(line)), spool)
+                    number += 1
+
+    def _with_steps_written(
+        self, root: Path, positions: Sequence[int], names: list[str]
+    ) -> Iterator[tuple[_Entry, int | None]]:
+        """Each entry with its first row in a step table, whose name is added to `names`."""
+        columns = [(name, pa.int64()) for name in COUNTERS]
+        for position in positions:
+            name = column_name(self.steps.fields[position].name)
+            columns.append((name, self.steps.schema.field(position).type))
+        for name, entries in groupby(self._entries(), lambda entry: table_name(entry.number)):
+            with ExitStack() as stack:
+                table, row = None, 0
+                for entry in entries:
+                    if not entry.share.batch_sizes:
+                        yield entry, None
+                        continue
+                    if table is None:
+                        names.append(f"{SIDECAR_FOLDER}/{name}")
+                        table = ParquetFile(root / names[-1], pa.schema(columns))
+                        stack.enter_context(table)
+                    self._write_steps(entry, table, positions)
+                    yield entry, row
+                    row += entry.episode.length
+
+    def _write_steps(self, entry: _Entry, table: ParquetFile, positions: Sequence[int]) -> None:
+        entry.spool.seek(entry.share.bulk[1])
+        step = 0
+        for size in entry.share.batch_sizes:
+            batch = pa.ipc.read_record_batch(entry.spool.read(size), self.steps.schema)
+            counters = [np.full(len(batch), entry.number), np.arange(step, step + len(batch))]
+            table.write_columns([*counters, *map(batch.column, positions)])
+            step += len(batch)
+
+
+def _copy_bulk(entry: _Entry, bulk: BinaryIO) -> int:
+    offset, (start, stop) = bulk.tell(), entry.share.bulk
+    entry.spool.seek(start)
+    for position in range(start, stop, _COPIED_AT_ONCE):
+        bulk.write(entry.spool.read(min(_COPIED_AT_ONCE, stop - position)))
+    return offset
+
+
+def _row(entry: _Entry, bulk_offset: int, step_row: int | None) -> list[Any]:
+    origin = entry.episode.origin
+    return [
+        *(entry.number, entry.episode.length),
+        *(origin.dataset and storable_text(origin.dataset), origin.episode),
+        *(storable_text(origin.file), origin.record, origin.first_step, origin.stride),
+        *(origin.mirrored, *entry.share.encoded, bulk_offset, step_row),
+        list(map(storable_text, entry.share.step_fields)),
+    ]
