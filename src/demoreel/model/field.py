@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
 import numpy as np
+
+from demoreel.model.embodiment import Group, groups_within, joined_groups
 
 TEXT: np.dtype[Any] = np.dtype(object)
 """The dtype of text. Values are `str`; bytes that are not UTF-8 survive as surrogate escapes."""
@@ -52,6 +55,8 @@ class Field:
     """Whether each step is stored as an image file."""
     video: bool = False
     """Whether the steps are stored as frames of a video."""
+    groups: tuple[Group, ...] = field(default=(), compare=False)
+    """What the dimensions mean, in order, perhaps with gaps. Read it from the dataset's schema."""
 
     @property
     def is_text(self) -> bool:
@@ -75,6 +80,40 @@ class Field:
         """Values in one step, counting a size that varies as 1."""
         return math.prod(self.known_shape)
 
+    def with_groups(self, groups: Iterable[Group]) -> Field:
+        """Return the field with these groups, and with a `delta` flag that agrees with them."""
+        ordered = tuple(sorted(groups, key=lambda group: group.start))
+        known = [group for group in ordered if group.mode]
+        if not known:
+            return replace(self, groups=ordered)
+        all_relative = sum(group.size for group in known if group.is_relative) == self.size
+        return replace(self, groups=ordered, delta=True if all_relative else None)
+
+    def joining(self, parts: Sequence[Field]) -> Field:
+        """Return the field with the groups and dimension names of the parts that it joins.
+
+        Where only some parts have names, the others' dimensions are named after their field.
+        """
+        names = None
+        if any(part.dimension_names for part in parts):
+            names = tuple(name for part in parts for name in part.labels)
+        groups = joined_groups([(part.groups, part.size) for part in parts])
+        return replace(self, groups=groups, dimension_names=names)
+
+    def part_of(self, joined: Field, start: int = 0) -> Field:
+        """Return the field with the groups that `joined` has for it, from dimension `start` on."""
+        if not joined.groups:
+            return replace(self, groups=())
+        return self.with_groups(groups_within(joined.groups, start, start + self.size))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """A name for each dimension: its own, or one made from the field's."""
+        if self.dimension_names and len(self.dimension_names) == self.size:
+            return self.dimension_names
+        level = re.split(r"[/.]", self.name)[-1]
+        return (level,) if self.size == 1 else tuple(f"{level}_{i}" for i in range(self.size))
+
     def to_json(self) -> dict[str, Any]:
         """All but the name, leaving out what is unknown."""
         described = {
@@ -87,6 +126,7 @@ class Field:
             "frame": self.frame,
             "delta": self.delta,
             "optional": self.optional or None,
+            "groups": [group.to_json() for group in self.groups] or None,
         }
         return {key: value for key, value in described.items() if value is not None}
 
@@ -96,7 +136,7 @@ class Field:
         dtype = TEXT if described["dtype"] == "string" else np.dtype(str(described["dtype"]))
         if dtype.kind not in "biufO":
             raise ValueError(f"{name} has the unsupported dtype {dtype}")
-        return cls(
+        found = cls(
             name,
             dtype,
             tuple(None if size is None else int(size) for size in described["shape"]),
@@ -107,7 +147,11 @@ class Field:
             frame=described.get("frame"),
             delta=described.get("delta"),
             optional=bool(described.get("optional")),
+            groups=tuple(map(Group.from_json, described.get("groups", ()))),
         )
+        if any(group.stop > found.size for group in found.groups):
+            raise ValueError(f"{name} has a group past its last dimension")
+        return found
 
 
 def shape_text(shape: Shape) -> str:

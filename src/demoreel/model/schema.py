@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from demoreel.model.embodiment import Group, joined_groups, reference_for
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 
@@ -40,6 +41,31 @@ class Schema(Mapping[str, Field]):
 
     def with_role(self, role: Role) -> list[Field]:
         return [field for field in self.values() if field.role is role]
+
+    def parts(self, role: Role) -> list[Field]:
+        """Return the fields that make up the action or the state, in order."""
+        vector = self.vectors.get(role)
+        return [self[name] for name in vector.parts] if vector else []
+
+    def groups(self, role: Role) -> tuple[Group, ...]:
+        """Return the groups of the action or the state, with their spans in the joined vector."""
+        return joined_groups([(part.groups, part.size) for part in self.parts(role)])
+
+    def state_fields(self) -> list[Field]:
+        """Return the parts of the state, and then the other fields that have its role."""
+        action = self.parts(Role.ACTION)
+        others = [field for field in self.with_role(Role.STATE) if field not in action]
+        return list(dict.fromkeys([*self.parts(Role.STATE), *others]))
+
+    def reference(self, group: Group) -> tuple[Field, Group] | None:
+        """Return the state's field and group that measure what an action's group commands."""
+        state = [(field, other) for field in self.state_fields() for other in field.groups]
+        found = reference_for(group, (other for _, other in state))
+        return next((pair for pair in state if pair[1] is found), None)
+
+    def with_fields(self, fields: Iterable[Field]) -> Schema:
+        """Return the schema with these fields replaced or added, and the same vectors."""
+        return Schema([*self.values(), *fields], self.vectors)
 
     def ending_in(self, name: str) -> list[Field]:
         return [field for field in self.values() if field.name.endswith((f"/{name}", f".{name}"))]
