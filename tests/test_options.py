@@ -11,6 +11,8 @@ from click.testing import CliRunner
 
 import demoreel
 from demoreel.cli.main import COMMANDS, commands
+from demoreel.formats.registry import TARGETS
+from demoreel.options import CLUSTER, OPTIONS, OUTPUT, READING, RUNNING, naming_flags
 from support import hdf5_files
 from support.memory import numbered
 
@@ -149,9 +151,42 @@ def test_functions_take_a_dataset_a_path_or_a_list(aloha, tmp_path):
         (lambda data, out: demoreel.write(data, None), "A path is needed"),
         (lambda data, out: demoreel.check(data, fps=5), "fps= is for a path"),
         (lambda data, out: demoreel.open(data.path, log_rate=5), "log_rate is for ROS logs"),
-        (lambda data, out: demoreel.cache(data, out, fit="crop"), "without --resize"),
+        (lambda data, out: demoreel.cache(data, out, fit="crop"), "without edit.resize"),
     ],
 )
 def test_an_argument_that_cannot_apply_is_refused(aloha, tmp_path, call, message):
     with pytest.raises(demoreel.UsageError, match=message):
         call(demoreel.open(aloha), tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("message", "in_python"),
+    [
+        ("State it with --fps N.", "State it with fps=N."),
+        ("Restore it, or add --skip-bad to go on.", "Restore it, or add skip_bad=True to go on."),
+        ("Use --to zarr, or --codec h264.", 'Use format="zarr", or codec="h264".'),
+        ("--workers cannot be 0.", "workers= cannot be 0."),
+        ("Lower them with --resample 10.", "Lower them with edit.resample(..., 10)."),
+        ("--trim cannot read 'a'.", "edit.trim cannot read 'a'."),
+        ("Give --images --overwrite.", "Give images=True overwrite=True."),
+        ("Run `demoreel check SRC --deep`.", "Run `demoreel check SRC --deep`."),
+        ("runs/a--fps and --fps/b take --policy", "runs/a--fps and --fps/b take --policy"),
+    ],
+)
+def test_an_error_names_the_argument_to_a_python_caller(message, in_python):
+    assert str(demoreel.UsageError(message)) == in_python
+    with naming_flags():
+        assert str(demoreel.UsageError(message)) == message
+
+
+def test_one_mistake_is_named_in_each_caller_s_words(aloha, tmp_path):
+    assert "--workers cannot be 0" in run("convert", aloha, tmp_path / "a", "--workers", 0, code=2)
+    with pytest.raises(demoreel.UsageError, match=r"^workers= cannot be 0"):
+        demoreel.write(aloha, tmp_path / "b", workers=0)
+
+
+def test_the_table_agrees_with_the_library():
+    assert OPTIONS["to"].choices == tuple(target.name for target in TARGETS if target.public)
+    assert set(READING) <= set(inspect.signature(demoreel.open).parameters)
+    written = set(inspect.signature(demoreel.write).parameters) | {"to"}
+    assert {*OUTPUT, *RUNNING, *CLUSTER} <= written

@@ -9,10 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 import demoreel
-from demoreel.cli.command import flag_name
-from demoreel.cli.edit_options import EDIT_OPTIONS
 from demoreel.cli.main import commands
 from demoreel.formats.lerobot import paths
+from demoreel.options import EDITS, flag_name
 from support import hdf5_files
 from support.lerobot_files import TASKS, TOP, action, write_lerobot
 from support.outputs import Output, decode, digests, expected_paint
@@ -41,7 +40,7 @@ def out(tmp_path):
 
 def test_the_manual_lists_every_edit_option():
     manual = (Path(__file__).parents[2] / "docs/editing.md").read_text()
-    assert [name for name in EDIT_OPTIONS if f"`{flag_name(name)}" not in manual] == []
+    assert [name for name in EDITS if f"`{flag_name(name)}" not in manual] == []
 
 
 def test_options_apply_in_their_fixed_order_and_the_sidecar_maps_the_steps(source, out):

@@ -4,27 +4,28 @@ from typing import Any
 
 import click
 
-from demoreel.cli.command import Command, option_group, take, value
+from demoreel.cli.command import (
+    Command,
+    option_group,
+    take,
+)
 from demoreel.cli.output import print_report
-from demoreel.cli.running import CARRY_ON, running
+from demoreel.cli.running import RESUME
 from demoreel.cli.source import open_source, source_options
 from demoreel.reporting.terminal import printable
 
-_RUNNING = running(
-    *("workers", "skip_bad", "dry_run", "quiet"),
-    overwrite="Build even if DST is up to date, or is another kind of dataset.",
-)
+_RUNNING = ("workers", "overwrite", "skip_bad", "dry_run", "quiet")
 
 
-@click.command(cls=Command, interrupted=CARRY_ON)
+@click.command(cls=Command, interrupted=RESUME)
 @click.argument("source", metavar="SRC")
 @click.argument("destination", metavar="DST")
+@option_group("Output", "store", jpeg_quality="With --store jpeg: encode every frame anew.")
 @option_group(
-    "Output",
-    store=value("FORM", "For pictures: lossless (the default), raw or jpeg.", default="lossless"),
-    jpeg_quality=value("1-100", "With --store jpeg: encode every frame anew.", type=int),
+    "Running",
+    *_RUNNING,
+    overwrite="Build even if DST is up to date, or is another kind of dataset.",
 )
-@option_group("Running", **_RUNNING)
 @source_options
 def cache(
     source: str, destination: str, store: str, jpeg_quality: int | None, **options: Any

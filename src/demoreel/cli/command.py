@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import Any, TypeVar
 
 import click
 
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.options import OPTIONS, flag_name, naming_flags
+from demoreel.options import Option as TableOption
 from demoreel.reporting.terminal import tell
 
 BAD_DATA, BAD_USAGE, INTERRUPTED = 1, 2, 130
@@ -23,11 +25,12 @@ class Option(click.Option):
         self.heading = heading
 
 
-def option_group(heading: str, **options: dict[str, Any]) -> Callable[[Function], Function]:
-    """A decorator that adds options, each keyword's with those settings: `skip_bad=dict(...)`."""
+def option_group(heading: str, *names: str, **reworded: str) -> Callable[[Function], Function]:
+    """Add options of the table under a heading. A keyword gives one the command's own help."""
 
     def decorate(function: Function) -> Function:
-        for name, settings in reversed(options.items()):
+        for name in reversed(dict.fromkeys([*names, *reworded])):
+            settings = _settings(OPTIONS[name], reworded.get(name))
             add = click.option(flag_name(name), cls=Option, heading=heading, **settings)
             function = add(function)
         return function
@@ -35,30 +38,25 @@ def option_group(heading: str, **options: dict[str, Any]) -> Callable[[Function]
     return decorate
 
 
-def flag(text: str) -> dict[str, Any]:
-    return {"is_flag": True, "help": text}
-
-
-def value(metavar: str, text: str, **settings: Any) -> dict[str, Any]:
-    return {"metavar": metavar, "help": text, **settings}
-
-
-def listing(metavar: str, text: str) -> dict[str, Any]:
-    """Items with commas between them. Giving the option again adds to them."""
-    return value(metavar, text, multiple=True, callback=_joined)
+def _settings(option: TableOption, help: str | None) -> dict[str, Any]:
+    *first, last = option.choices or [""]
+    help = (help or option.help).replace("{choices}", f"{', '.join(first)} or {last}")
+    if option.metavar is None:
+        return {"is_flag": True, "help": help}
+    settings: dict[str, Any] = {"metavar": option.metavar, "help": help, "type": option.type}
+    if option.default is not None:
+        settings["default"] = option.default
+    if option.many:
+        settings["multiple"] = True
+    if option.many == "commas":
+        settings["callback"] = _joined
+    if option.bare is not None:
+        settings |= {"is_flag": False, "flag_value": option.bare}
+    return settings
 
 
 def _joined(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> str | None:
     return ",".join(texts) if texts else None
-
-
-def flag_name(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
-
-
-def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that were on the command line."""
-    return {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
 
 
 def take(options: dict[str, Any], *groups: Iterable[str]) -> dict[str, Any]:
@@ -72,7 +70,9 @@ class Command(click.Command):
     def __init__(self, *arguments: Any, interrupted: str = "Interrupted.", **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self._interrupted = interrupted
-        self.params.append(click.Option(["--debug"], **flag("Show a traceback with an error.")))
+        self.params.append(
+            click.Option(["--debug"], is_flag=True, help="Show a traceback with an error.")
+        )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
@@ -97,6 +97,7 @@ class Command(click.Command):
             ctx.exit(BAD_USAGE)
         return []
 
+    @naming_flags()
     def invoke(self, ctx: click.Context) -> Any:
         debug = ctx.params.pop("debug")
         try:

@@ -7,30 +7,29 @@ from typing import Any
 import click
 
 from demoreel.cli import porting_script
-from demoreel.cli.command import INTERRUPTED, Command, option_group, value
+from demoreel.cli.command import (
+    INTERRUPTED,
+    Command,
+    option_group,
+)
 from demoreel.cli.output import both_paths, output_options, take_output_options, write_output
-from demoreel.cli.push import PRIVATE, push_and_say
-from demoreel.cli.running import CARRY_ON
+from demoreel.cli.push import push_and_say
+from demoreel.cli.running import RESUME
 from demoreel.cli.source import open_source, source_options
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.options import (
+    DEFAULT_FORMAT,
+)
 from demoreel.reporting.terminal import tell
 
 
-@click.command(cls=Command, interrupted=CARRY_ON)
+@click.command(cls=Command, interrupted=RESUME)
 @click.argument("source", metavar="SRC", required=False)
 @click.argument("destination", metavar="DST", required=False)
 @output_options
 @source_options
-@option_group(
-    "Publishing",
-    push_to_hub=value("USER/NAME", "Then upload the output. 1 means --repo-id.", default="0"),
-    private=PRIVATE,
-)
-@option_group(
-    "In place of SRC and DST, as in LeRobot's Open X script",
-    raw_dir=value("DIR", "The RLDS dataset."),
-    repo_id=value("USER/NAME", "Write under $HF_LEROBOT_HOME."),
-)
+@option_group("Publishing", "push_to_hub", "private")
+@option_group("In place of SRC and DST, as in LeRobot's Open X script", "raw_dir", "repo_id")
 def convert(
     source: str | None,
     destination: str | None,
@@ -54,7 +53,7 @@ def convert(
     elif as_script:
         raise UsageError("Give either SRC and DST, or --raw-dir DIR and --repo-id USER/NAME.")
     source, destination = both_paths(source, destination)
-    writing["to"] = writing["to"] or "lerobot"
+    writing["to"] = writing["to"] or DEFAULT_FORMAT
     if writing["dry_run"] or writing["part"] is not None:
         target = None
     if target:
@@ -63,8 +62,10 @@ def convert(
         check_can_push(target)
     dataset = open_source(source, writing["skip_bad"], **options)
     if as_script:
+        from demoreel.api.arguments import target_named
+
         dataset = porting_script.with_fallback_rate(dataset)
-        if writing["to"].startswith("lerobot"):
+        if "--names openx" in target_named(writing["to"]).takes:
             writing["names"] = writing["names"] or "openx"
     write_output(dataset, destination, **writing)
     if target:

@@ -6,19 +6,20 @@ from typing import Any
 import click
 
 import demoreel
-from demoreel.cli.command import BAD_DATA, Command, option_group, value
-from demoreel.cli.running import REPORTING, print_result
+from demoreel.cli.command import (
+    BAD_DATA,
+    Command,
+    option_group,
+)
+from demoreel.cli.running import NO_PROGRESS, print_result
 from demoreel.cli.source import open_source, source_options
 
 
 @click.command(cls=Command)
 @click.argument("a")
 @click.argument("b")
-@option_group(
-    "Comparing",
-    min_psnr=value("DB", "Frames below this differ. inf allows no loss.", type=float, default=0),
-)
-@option_group("Running", **REPORTING)
+@option_group("Comparing", "min_psnr")
+@option_group("Running", "json", "workers", quiet=NO_PROGRESS)
 @source_options
 def diff(
     a: str, b: str, json: bool, min_psnr: float, workers: int | None, quiet: bool, **reading: Any

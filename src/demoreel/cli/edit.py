@@ -4,13 +4,15 @@ from typing import Any
 
 import click
 
-from demoreel.cli.command import Command
+from demoreel.cli.command import (
+    Command,
+)
 from demoreel.cli.output import output_options, take_output_options, write_output
-from demoreel.cli.running import CARRY_ON
+from demoreel.cli.running import RESUME
 from demoreel.cli.source import open_source, source_options
 
 
-@click.command(cls=Command, interrupted=CARRY_ON)
+@click.command(cls=Command, interrupted=RESUME)
 @click.argument("source", metavar="SRC")
 @click.argument("destination", metavar="DST")
 @source_options

@@ -6,11 +6,17 @@ from typing import Any
 import click
 
 import demoreel
-from demoreel.cli.command import Command, flag, flag_name, given_options, option_group, value
-from demoreel.cli.running import REPORTING
+from demoreel.cli.command import (
+    Command,
+    option_group,
+)
 from demoreel.cli.source import open_source, source_options
 from demoreel.formats.ros.errors import UnusableTopicsError
 from demoreel.model.errors import REPLACE_OR_SKIP, DemoreelError, UsageError
+from demoreel.options import (
+    flag_name,
+    given_options,
+)
 from demoreel.reporting.terminal import tell
 
 
@@ -18,10 +24,10 @@ from demoreel.reporting.terminal import tell
 @click.argument("source", metavar="SRC")
 @option_group(
     "Output",
-    json=REPORTING["json"],
-    stats=flag("Add exact statistics of the numbers."),
-    write_topics=value("FILE", "For ROS logs: list the topics, and write a map to edit."),
-    skip_bad=flag("For ROS logs: describe what can be read of damaged ones."),
+    "json",
+    "stats",
+    "write_topics",
+    skip_bad="For ROS logs: describe what can be read of corrupt ones.",
 )
 @source_options
 def info(source: str, json: bool, stats: bool, write_topics: str | None, **reading: Any) -> None:

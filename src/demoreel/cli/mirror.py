@@ -7,27 +7,20 @@ import click
 import demoreel
 from demoreel.cli.command import (
     Command,
-    Option,
-    flag,
-    flag_name,
-    given_options,
-    listing,
     option_group,
     take,
-    value,
 )
 from demoreel.cli.output import both_paths, output_options, take_output_options, write_output
-from demoreel.cli.running import CARRY_ON
+from demoreel.cli.running import RESUME
 from demoreel.cli.source import open_source, source_options
 from demoreel.model.errors import UsageError
+from demoreel.options import (
+    MIRRORING,
+    flag_name,
+    given_options,
+)
 from demoreel.reporting.terminal import printable
 
-_MIRRORING = {
-    "spec": value("aloha|FILE", "How the robot mirrors. ALOHA is recognised by itself."),
-    "keep_original": flag("Write the originals too."),
-    "keep": listing("FIELDS", "Leave these as they are."),
-    "keep_instructions": flag('Do not exchange "left" and "right" in instructions.'),
-}
 _SCRIPT = "In place of SRC and DST, as in ACT++'s postprocess_episodes.py"
 _SCRIPT_OPTIONS = (
     *("spec", "keep", "keep_instructions", "jpeg_quality", "fps", "bgr"),
@@ -35,22 +28,11 @@ _SCRIPT_OPTIONS = (
 )
 
 
-@click.command(cls=Command, interrupted=CARRY_ON)
+@click.command(cls=Command, interrupted=RESUME)
 @click.argument("source", metavar="SRC", required=False)
 @click.argument("destination", metavar="DST", required=False)
-@option_group("Mirroring", **_MIRRORING)
-@click.option(
-    "--dataset_dir",
-    cls=Option,
-    heading=_SCRIPT,
-    **value("DIR", "Write mirror_episode_<i>.hdf5 beside each episode_<i>.hdf5."),
-)
-@click.option(
-    "--num_episodes",
-    cls=Option,
-    heading=_SCRIPT,
-    **value("N", "Episodes 0 to N-1. By default all.", type=int),
-)
+@option_group("Mirroring", *MIRRORING)
+@option_group(_SCRIPT, "dataset_dir", "num_episodes")
 @output_options
 @source_options
 def mirror(
@@ -67,7 +49,7 @@ def mirror(
     """
     if (dataset_dir, num_episodes) == (None, None):
         source, destination = both_paths(source, destination)
-        writing, mirroring = take_output_options(options), given_options(take(options, _MIRRORING))
+        writing, mirroring = take_output_options(options), given_options(take(options, MIRRORING))
         dataset = open_source(source, writing["skip_bad"], **options)
         write_output(demoreel.edit.mirror(dataset, **mirroring), destination, **writing)
     elif dataset_dir is not None and source is None:

@@ -7,41 +7,34 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import demoreel
-from demoreel.cli.command import Function, flag, given_options, option_group, take, value
-from demoreel.cli.running import RUNNING
+from demoreel.cli.command import (
+    Function,
+    option_group,
+    take,
+)
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import counted
+from demoreel.options import (
+    CLUSTER,
+    OUTPUT,
+    RUNNING,
+    given_options,
+)
 from demoreel.reporting.terminal import printable
 
 if TYPE_CHECKING:
     from demoreel.jobs.report import Report
     from demoreel.model.dataset import Dataset
 
-FORMATS = "lerobot (v3.0), lerobot-v2.1, rlds, aloha, robomimic or zarr."
-
-_WRITING = {
-    "to": value("FORMAT", FORMATS),
-    "codec": value("CODEC", "For LeRobot: h264, av1 or hevc. By default copied, or else h264."),
-    "quality": value("LEVEL", "low, normal, high or lossless. By default copied, or else normal."),
-    "jpeg_quality": value("1-100", "For RLDS and ALOHA: JPEG at this quality.", type=int),
-    "images": flag("For LeRobot: keep the source's image files, in place of video."),
-    "names": value("STYLE", "Of fields: standard (the default), source or, for LeRobot, openx."),
-}
-_CLUSTER = {
-    "executor": value("NAME", "local (the default) or ray."),
-    "ray_address": value("ADDRESS", "The Ray cluster. By default Ray finds or starts one."),
-    "part": value("I/N", "Write one share, for a job array. The plain command then finishes."),
-}
-
 
 def output_options(function: Function) -> Function:
     """The command separates them with `take_output_options`, for `write_output`."""
-    function = option_group("On several machines", **_CLUSTER)(function)
-    return option_group("Output", **_WRITING)(option_group("Running", **RUNNING)(function))
+    function = option_group("On several machines", *CLUSTER)(function)
+    return option_group("Output", *OUTPUT)(option_group("Running", *RUNNING)(function))
 
 
 def take_output_options(options: dict[str, Any]) -> dict[str, Any]:
-    return take(options, _WRITING, RUNNING, _CLUSTER)
+    return take(options, OUTPUT, RUNNING, CLUSTER)
 
 
 def both_paths(source: str | None, destination: str | None) -> tuple[str, str]:

@@ -5,20 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import demoreel
-from demoreel.cli.command import Function, option_group, value
+from demoreel.cli.command import (
+    Function,
+    option_group,
+)
 from demoreel.cli.source import open_source, source_options
 
 if TYPE_CHECKING:
     from demoreel.model.dataset import Dataset
 
-_mirroring = option_group(
-    "Mirroring",
-    mirror=value("[SPEC]", "Show what demoreel mirror would write.", is_flag=False, flag_value=""),
-)
-
 
 def preview_options(function: Function) -> Function:
-    return source_options(_mirroring(function))
+    return source_options(option_group("Mirroring", "mirror")(function))
 
 
 def open_preview(source: str, skip_bad: bool, mirror: str | None, **options: Any) -> Dataset:

@@ -5,20 +5,16 @@ from typing import Any
 import click
 
 import demoreel
-from demoreel.cli.command import Command, flag, option_group
-from demoreel.cli.running import running
-
-PRIVATE = flag("Create the repository as private, and refuse a public one.")
+from demoreel.cli.command import (
+    Command,
+    option_group,
+)
 
 
 @click.command(cls=Command, interrupted="Interrupted. Run the same command to carry on.")
 @click.argument("source", metavar="SRC")
 @click.argument("repo_id", metavar="REPO_ID")
-@option_group(
-    "Publishing",
-    private=PRIVATE,
-    **running("quiet", dry_run="Check the dataset and send nothing."),
-)
+@option_group("Publishing", "private", "quiet", dry_run="List the files and send nothing.")
 def push(source: str, repo_id: str, **options: Any) -> None:
     """Upload the local dataset SRC to the Hugging Face Hub.
 

@@ -5,33 +5,31 @@ from typing import Any
 import click
 
 import demoreel
-from demoreel.cli.command import Command, flag, option_group, take, value
+from demoreel.cli.command import (
+    Command,
+    option_group,
+    take,
+)
 from demoreel.cli.preview import open_preview, preview_options
-from demoreel.cli.running import running
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import byte_size, counted
 from demoreel.reporting.terminal import printable
 
-_OUTPUT = {
-    "layout": value(
-        "LAYOUT", "cameras (the default), side-by-side or dashboard.", default="cameras"
-    ),
-    "plots": flag("Also draw each joint's state against its command."),
-    "limit": value("N|all", "Episodes to render: the first 50, unless --episodes names them."),
-}
-_RUNNING = running(
-    *("workers", "quiet"),
-    overwrite="Replace files of the same names in DIR.",
-    skip_bad="Only warn of what is too damaged to render.",
-    dry_run="List the files and write nothing.",
-)
+_OUTPUT = ("layout", "plots", "limit")
+_RUNNING = ("workers", "overwrite", "skip_bad", "dry_run", "quiet")
 
 
 @click.command(cls=Command)
 @click.argument("source", metavar="SRC")
 @click.argument("destination", metavar="DIR")
-@option_group("Output", **_OUTPUT)
-@option_group("Running", **_RUNNING)
+@option_group("Output", *_OUTPUT)
+@option_group(
+    "Running",
+    *_RUNNING,
+    overwrite="Replace files of the same names in DIR.",
+    skip_bad="Only warn of what is too corrupt to render.",
+    dry_run="List the files and write nothing.",
+)
 @preview_options
 def render(source: str, destination: str, **options: Any) -> None:
     """Write episodes to DIR as mp4 files, with a page to show them."""

@@ -6,21 +6,23 @@ from typing import Any
 import click
 
 import demoreel
-from demoreel.cli.command import BAD_DATA, Command, given_options, listing, option_group, value
-from demoreel.cli.output import FORMATS
-from demoreel.cli.running import CARRY_ON, REPORTING, print_result, running
+from demoreel.cli.command import (
+    BAD_DATA,
+    Command,
+    option_group,
+)
+from demoreel.cli.running import NO_PROGRESS, RESUME, print_result
 from demoreel.cli.source import reading_options
+from demoreel.options import (
+    given_options,
+)
 
 
-@click.command(cls=Command, interrupted=CARRY_ON)
+@click.command(cls=Command, interrupted=RESUME)
 @click.argument("source", metavar="SRC")
 @click.argument("destination", metavar="DST")
-@option_group(
-    "Repairing",
-    to=value("FORMAT", FORMATS),
-    drop=listing("FIELDS", "Leave these out, so that their damage costs no episode."),
-)
-@option_group("Running", **running("overwrite", "dry_run"), **REPORTING)
+@option_group("Repairing", "to", drop="Leave these out, so that their corruption costs no episode.")
+@option_group("Running", "overwrite", "dry_run", "json", "workers", quiet=NO_PROGRESS)
 @reading_options
 def repair(source: str, destination: str, to: str | None, json: bool, **options: Any) -> None:
     """Write a sound copy of SRC to DST, in the same format.

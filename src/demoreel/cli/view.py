@@ -7,7 +7,10 @@ from typing import Any
 
 import click
 
-from demoreel.cli.command import Command, flag, option_group, value
+from demoreel.cli.command import (
+    Command,
+    option_group,
+)
 from demoreel.cli.preview import open_preview, preview_options
 from demoreel.cli.source import reading_keywords
 from demoreel.reporting.terminal import printable
@@ -15,13 +18,7 @@ from demoreel.reporting.terminal import printable
 
 @click.command(cls=Command)
 @click.argument("source", metavar="SRC")
-@option_group(
-    "Viewer",
-    port=value("N", "By default the first free one from 8765.", type=int),
-    save_marks=value("FILE", "Keep the marks here, rather than with your user data."),
-    no_browser=flag("Only print the address."),
-    check=flag("Run the quick check first, and show its findings."),
-)
+@option_group("Viewer", "port", "save_marks", "no_browser", "check")
 @preview_options
 def view(
     source: str,

@@ -6,15 +6,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from demoreel.options import OPTIONS, flag_name, in_callers_words
+
 REPLACE_OR_SKIP = "Restore the file from a good copy, or add --skip-bad to leave it out."
 
 
 class DemoreelError(Exception):
     """Base of every error that demoreel raises. The message names the cause and the remedy."""
 
+    def __str__(self) -> str:
+        return in_callers_words(super().__str__())
+
 
 class UsageError(DemoreelError):
     """The request cannot be met as given: an option is wrong or missing."""
+
+
+def check_choice(name: str, value: str | None) -> None:
+    """Refuse a value that is not among the option's choices. None leaves the choice open."""
+    choices = OPTIONS[name].choices
+    if value is not None and value not in choices:
+        raise UsageError(
+            f"{flag_name(name)} cannot be {value!r}. Use one of: {', '.join(choices)}."
+        )
 
 
 @dataclass(frozen=True)

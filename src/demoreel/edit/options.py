@@ -1,0 +1,244 @@
+"""Applying edit options as the command line does: in one fixed order, to one source or several."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from demoreel import edit
+from demoreel.edit.fields import matching
+from demoreel.edit.merged_source import Member, MergedSource
+from demoreel.edit.naming import find_pictures, listed, parse_slice
+from demoreel.edit.selection import checked_numbers, keep, parse_numbers
+from demoreel.edit.splits import TRAIN
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.options import EDITS, flag_name, given_options
+
+Given = Mapping[str, Any]
+
+_SIZE = re.compile(r"([0-9]{1,9})(?:\s*[x,*\N{MULTIPLICATION SIGN}]\s*([0-9]{1,9}))?", re.I)
+_NAMING_EPISODES = ("delete", "marks", "tasks_from")
+_CHOOSING = ("split", "episodes", "delete", "task_matches", "min_length", "marks")
+_AFTER_MERGING = ("make_split",)
+
+
+def apply(
+    source: Dataset | Sequence[Dataset], *, allow_missing: bool = False, **options: Any
+) -> Dataset:
+    """Apply the command line's edit options, in its order, merging first if given several datasets.
+
+    For example, `apply([monday, tuesday], trim="0:120", resample=10)` does what
+    `demoreel merge monday tuesday --trim 0:120 --resample 10` does.
+
+    Episode numbers are those of the merged dataset. Sources that do not fit together are edited
+    one by one, in the same order, and merged as soon as the edits have made them fit.
+
+    Args:
+        source: A dataset, or several to merge.
+        allow_missing: As in `merge`.
+        options: The edit options, with values as they are typed on the command line.
+
+    Raises:
+        UsageError: An option is unknown or wrong, or the sources do not fit even after the edits.
+    """
+    given = _checked(options)
+    steps = [name for name in EDITS if name in given and name in _STEPS]
+    datasets = [source] if isinstance(source, Dataset) else list(source)
+    try:
+        dataset = edit.merge(datasets, allow_missing=allow_missing)
+    except UsageError:
+        if not steps or not all(isinstance(dataset, Dataset) for dataset in datasets):
+            raise
+        dataset, steps = _merged_once_fitting(datasets, steps, given, allow_missing)
+    if given.keys() & _CHOOSING:
+        # After a choice an edit cannot tell a wrong number or text from one that was left out.
+        for name in filter(steps.__contains__, _NAMING_EPISODES):
+            _STEPS[name](dataset, given[name], given)
+    for name in steps:
+        dataset = _STEPS[name](dataset, given[name], given)
+    return dataset
+
+
+def _checked(options: Given) -> dict[str, Any]:
+    if unknown := options.keys() - EDITS.keys():
+        raise UsageError(f"{min(unknown)} is no edit option. Choose from: {', '.join(EDITS)}.")
+    given = given_options(options)
+    for name, value in given.items():
+        option = EDITS[name]
+        if option.needs and option.needs not in given:
+            raise UsageError(f"{flag_name(name)} does nothing without {flag_name(option.needs)}.")
+        if option.many == "repeated" and isinstance(value, str | bool):
+            given[name] = [option.bare if value is True else value]
+    return given
+
+
+def _merged_once_fitting(
+    datasets: Sequence[Dataset], steps: list[str], given: Given, allow_missing: bool
+) -> tuple[Dataset, list[str]]:
+    """Edit each source until they can be merged. Return the merge, and the steps that are left."""
+    sources = _numbered_in_turn(datasets)
+    early = [name for name in steps if name not in _AFTER_MERGING]
+    for done, name in enumerate(early, 1):
+        edited = [_edit_one(source, sources, name, given) for source in sources]
+        sources = [source for source in edited if len(source)] or edited[:1]
+        # Merging numbers the episodes anew, so it waits for the edits that name them.
+        if done < len(early) and not set(early[done:]) & {*_CHOOSING, *_NAMING_EPISODES}:
+            try:
+                return edit.merge(sources, allow_missing=allow_missing), steps[done:]
+            except UsageError:
+                continue
+    return edit.merge(sources, allow_missing=allow_missing), steps[len(early) :]
+
+
+def _numbered_in_turn(datasets: Sequence[Dataset]) -> list[Dataset]:
+    """Give each source the episode numbers, and the splits, that it will have in the merge."""
+    starts = [0, *itertools.accumulate(map(len, datasets))]
+    has_splits = any(dataset.splits for dataset in datasets)
+    return [
+        replace(
+            dataset,
+            source=MergedSource([Member(dataset.source, dataset.numbers, "", "", "")], span),
+            numbers=range(*span),
+            opened=range(starts[-1]),
+            splits=dataset.splits or ({TRAIN: range(len(dataset))} if has_splits else {}),
+        )
+        for dataset, span in zip(datasets, itertools.pairwise(starts), strict=True)
+    ]
+
+
+def _edit_one(source: Dataset, sources: Sequence[Dataset], name: str, given: Given) -> Dataset:
+    """Apply the part of an option that concerns this source. What concerns none is an error."""
+
+    def concerns(field: str) -> bool:
+        return _has_field(source, field) or not any(_has_field(other, field) for other in sources)
+
+    value = given[name]
+    if name == "split" and any(value in other.splits for other in sources):
+        return keep(source, sorted(source.splits.get(value, ())), {"edit": "select", name: value})
+    if name == "episodes":
+        wanted = checked_numbers(source, parse_numbers(value, "--episodes"))
+        positions = [position for position, n in enumerate(source.numbers) if n in wanted]
+        return keep(source, positions, {"edit": "select", name: str(value)})
+    if name == "drop":
+        value = ",".join(filter(concerns, listed(value)))
+    if name == "rename":
+        renames = _assignments(name, value, "top=front")
+        value = ",".join(f"{old}={new}" for old, new in renames.items() if concerns(old))
+    return source if value == "" and name != "task" else _STEPS[name](source, value, given)
+
+
+def _has_field(dataset: Dataset, name: str) -> bool:
+    try:
+        return bool(matching(dataset.schema, name))
+    except UsageError:
+        return False
+
+
+def _trim(dataset: Dataset, text: str, _: Given) -> Dataset:
+    if (steps := parse_slice(text)) is None:
+        raise _unreadable("trim", text, "10:200, 10: or :-5")
+    return edit.trim(dataset, steps.start, steps.stop)
+
+
+def _trim_idle(dataset: Dataset, _: bool, given: Given) -> Dataset:
+    threshold, fields = given.get("idle_threshold"), given.get("idle_fields")
+    return edit.trim_idle(dataset, threshold=threshold, fields=fields)
+
+
+def _affine(dataset: Dataset, texts: Sequence[str], _: Given) -> Dataset:
+    for text in texts:
+        dimensions, __, numbers = text.rpartition("=")
+        field = dimensions or (text if re.match(r"[^\W\d]", text) else "action[6]")
+        example = f"{field}=A,B to turn x into A*x+B, as in {field}=-1,1"
+        terms = list(_numbers("affine", text, numbers.split(","), example))
+        if not dimensions or len(terms) > 2:
+            raise _unreadable("affine", text, example)
+        dataset = edit.affine(dataset, dimensions, *terms)
+    return dataset
+
+
+def _to_delta(dataset: Dataset, texts: Sequence[str], _: Given) -> Dataset:
+    for text in texts:
+        dimensions, __, reference = text.partition("=")
+        dataset = edit.to_delta(dataset, dimensions, state=reference or None)
+    return dataset
+
+
+def _resize(dataset: Dataset, texts: Sequence[str], given: Given) -> Dataset:
+    resized: set[str] = set()
+    # A size for named cameras goes before the one for all, so that none is resized twice.
+    for text in sorted(texts, key=lambda text: "=" not in text):
+        cameras, _, size = text.rpartition("=")
+        if not (match := _SIZE.fullmatch(size.strip())):
+            raise _unreadable("resize", text, "224x224 or wrist=120x160, height first")
+        sides = (int(match[1]), int(match[2] or match[1]))
+        found = find_pictures(dataset.schema, cameras or None, "--resize")
+        names = [field.name for field in found if field.name not in resized]
+        if not names:
+            raise UsageError(f"--resize {text} names cameras that have a size already. Give one.")
+        dataset = edit.resize(dataset, sides, fit=given.get("fit", "stretch"), cameras=names)
+        resized.update(names)
+    return dataset
+
+
+def _make_split(dataset: Dataset, text: str, given: Given) -> Dataset:
+    texts = _assignments("make_split", text, "val=0.1")
+    numbers = _numbers("make_split", text, texts.values(), "val=0.1")
+    fractions = dict(zip(texts, numbers, strict=True))
+    return edit.make_split(dataset, fractions, seed=given.get("split_seed", 0))
+
+
+# Each takes the dataset, the option's value and all the options. `EDITS` gives the order.
+_STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
+    "split": lambda data, name, _: edit.select(data, split=name),
+    "episodes": lambda data, numbers, _: edit.select(data, episodes=numbers),
+    "delete": lambda data, numbers, _: edit.delete(data, numbers),
+    "task_matches": lambda data, pattern, _: edit.select(data, task_matches=pattern),
+    "min_length": lambda data, steps, _: edit.select(data, min_length=steps),
+    "marks": lambda data, file, _: edit.apply_marks(data, file),
+    "flip_vertical": lambda data, cameras, _: edit.flip_vertical(data, cameras),
+    "flip_horizontal": lambda data, cameras, _: edit.flip_horizontal(data, cameras),
+    "rotate_180": lambda data, cameras, _: edit.rotate_180(data, cameras),
+    "swap_red_blue": lambda data, cameras, _: edit.swap_red_blue(data, cameras),
+    "task": lambda data, text, _: edit.set_task(data, text),
+    "tasks_from": lambda data, file, _: edit.set_tasks(data, file),
+    "trim": _trim,
+    "trim_idle": _trim_idle,
+    "shift_actions": lambda data, steps, _: edit.shift_actions(data, steps),
+    "resample": lambda data, fps, given: edit.resample(data, fps, delta=given.get("delta")),
+    "drop": lambda data, fields, _: edit.drop(data, fields),
+    "rename": lambda data, text, _: edit.rename(data, _assignments("rename", text, "top=front")),
+    "action": lambda data, fields, _: edit.set_action(data, fields),
+    "state": lambda data, fields, _: edit.set_state(data, fields),
+    "affine": _affine,
+    "to_delta": _to_delta,
+    "resize": _resize,
+    "make_split": _make_split,
+}
+
+
+def _assignments(option: str, text: str, example: str) -> dict[str, str]:
+    """Read `a=b,c=d`."""
+    pairs: dict[str, str] = {}
+    for item in text.split(","):
+        name, _, assigned = (part.strip() for part in item.partition("="))
+        if not name or not assigned or name in pairs:
+            raise _unreadable(option, text, f"{example}, each name once")
+        pairs[name] = assigned
+    return pairs
+
+
+def _numbers(option: str, text: str, items: Iterable[str], example: str) -> Iterator[float]:
+    for item in items:
+        try:
+            yield float(item[:-1]) / 100 if item.endswith("%") else float(item)
+        except ValueError:
+            raise _unreadable(option, text, example) from None
+
+
+def _unreadable(option: str, text: str, example: str) -> UsageError:
+    return UsageError(f"{flag_name(option)} cannot read {text!r}. Give it as {example}.")

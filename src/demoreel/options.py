@@ -1,0 +1,327 @@
+"""The one table of options.
+
+The command line's flags and help, the choices that a value must be among, the order of edits, the
+warnings about ignored options and the names that errors use all come from here. An option's name
+is its Python argument, and with dashes its flag. This module imports nothing heavy, so that
+`--help` stays quick.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Option:
+    """One option. Without a `metavar` it is a switch."""
+
+    help: str
+    metavar: str | None = None
+    type: type = str
+    choices: tuple[str, ...] = ()
+    default: Any = None
+    many: Literal["commas", "repeated"] | None = None
+    """Says how several values are given. Those with commas of their own repeat the flag."""
+    bare: str | None = None
+    """The value when the flag is given without one, if that is allowed."""
+    needs: str | None = None
+    """The option without which this one does nothing."""
+    python: str | None = None
+    """How Python spells it, if not as the option's name. `{}` stands for the value."""
+
+
+Options = Mapping[str, Option]
+
+
+def _list(help: str, metavar: str, **settings: Any) -> Option:
+    return Option(help, metavar, many="commas", **settings)
+
+
+READING: Options = {
+    "fps": Option("The recording's rate. Changes no row.", "HZ", float),
+    "robot": Option("The robot's name.", "NAME"),
+    "bgr": _list("Cameras stored as BGR, or all, or none.", "CAMERAS"),
+    "topics": Option("For ROS logs: the topic map.", "FILE"),
+    "follow_links": Option("Let HDF5 and Zarr links lead outside the dataset."),
+}
+
+# Edits apply in the order of this table.
+EDITS_BY_HEADING: Mapping[str, Options] = {
+    "Choosing episodes": {
+        "split": Option("Only this split.", "NAME"),
+        "episodes": _list("Only these source numbers, inclusive.", "0-9,15"),
+        "delete": _list("Leave out these source numbers.", "0-9,15", python="edit.delete"),
+        "task_matches": Option("Only episodes with this in an instruction.", "REGEX"),
+        "min_length": Option("Only episodes at least this long.", "STEPS", int),
+        "marks": Option(
+            "Apply the marks that `demoreel view` saved.", "FILE", python="edit.apply_marks"
+        ),
+    },
+    "Correcting": {
+        "flip_vertical": _list(
+            "Exchange top and bottom. Names, or all.", "CAMERAS", python="edit.flip_vertical"
+        ),
+        "flip_horizontal": _list(
+            "Exchange left and right, in images only.", "CAMERAS", python="edit.flip_horizontal"
+        ),
+        "rotate_180": _list(
+            "Turn upside down, without mirroring.", "CAMERAS", python="edit.rotate_180"
+        ),
+        "swap_red_blue": _list("Exchange red and blue.", "CAMERAS", python="edit.swap_red_blue"),
+        "task": Option("The instruction of every episode.", "TEXT", python="edit.set_task"),
+        "tasks_from": Option("Instructions from CSV or JSON.", "FILE", python="edit.set_tasks"),
+    },
+    "Time": {
+        "trim": Option(
+            "Keep these steps, as in a slice: 10:200 or 10:-5.", "A:B", python="edit.trim"
+        ),
+        "trim_idle": Option("Cut the motionless start and end.", python="edit.trim_idle"),
+        "idle_threshold": Option(
+            "What counts as motion, in the field's unit.",
+            "X",
+            float,
+            needs="trim_idle",
+            python="threshold={}",
+        ),
+        "idle_fields": _list(
+            "What to watch. By default the state and action.",
+            "FIELDS",
+            needs="trim_idle",
+            python="fields={}",
+        ),
+        "shift_actions": Option(
+            "Give each step the action from N steps later.", "N", int, python="edit.shift_actions"
+        ),
+        "resample": Option(
+            "Lower the rate, by dropping steps.", "HZ", float, python="edit.resample"
+        ),
+        "delta": _list("What --resample sums: action[0:6], or none.", "FIELDS", needs="resample"),
+    },
+    "Fields": {
+        "drop": _list("Leave these out.", "FIELDS", python="edit.drop"),
+        "rename": _list("Rename a field.", "OLD=NEW", python="edit.rename"),
+        "action": _list(
+            "Fields to join into the action, in order.", "A,B,C", python="edit.set_action"
+        ),
+        "state": _list(
+            "Fields to join into the state, in order.", "A,B,C", python="edit.set_state"
+        ),
+        "affine": Option(
+            "Turn x into A*x+B, as in action[6]=-1,1.",
+            "FIELD=A,B",
+            many="repeated",
+            python="edit.affine",
+        ),
+        "to_delta": Option(
+            "Subtract the state from the action, or from action[0:6].",
+            "[FIELD[=STATE]]",
+            many="repeated",
+            bare="action",
+            python="edit.to_delta",
+        ),
+    },
+    "Sizes and splits": {
+        "resize": Option(
+            "Resize all images, or these.", "[CAMERAS=]HxW", many="repeated", python="edit.resize"
+        ),
+        "fit": Option(
+            "How to resize: {choices}. By default stretch.",
+            "HOW",
+            choices=("stretch", "crop", "pad"),
+            needs="resize",
+        ),
+        "make_split": _list(
+            "Draw a split at random. The rest is train.", "val=0.1", python="edit.make_split"
+        ),
+        "split_seed": Option(
+            "For --make-split. 0 by default.", "N", int, needs="make_split", python="seed={}"
+        ),
+    },
+}
+EDITS: Options = {
+    name: option for group in EDITS_BY_HEADING.values() for name, option in group.items()
+}
+
+DEFAULT_FORMAT = "lerobot"
+OUTPUT: Options = {
+    "to": Option(
+        "{choices}. Plain lerobot is v3.0.",
+        "FORMAT",
+        choices=("lerobot", "lerobot-v2.1", "rlds", "aloha", "robomimic", "zarr"),
+        python="format={}",
+    ),
+    "codec": Option(
+        "For LeRobot: {choices}. By default video is copied, or else h264.",
+        "CODEC",
+        choices=("h264", "av1", "hevc"),
+    ),
+    "quality": Option(
+        "{choices}. By default copied, or else normal.",
+        "LEVEL",
+        choices=("low", "normal", "high", "lossless"),
+    ),
+    "jpeg_quality": Option("For RLDS and ALOHA: JPEG at this quality.", "1-100", int),
+    "images": Option("For LeRobot: keep the source's image files, in place of video."),
+    "names": Option(
+        "How to name fields: {choices}. By default standard.",
+        "STYLE",
+        choices=("standard", "openx", "source"),
+    ),
+}
+OVERRIDDEN_BY: Mapping[str, Mapping[str, str]] = {
+    "codec": {"images": "which writes no video"},
+    "quality": {"images": "which writes no video", "jpeg_quality": "which takes its place"},
+}
+"""For an output option, the others that leave it without effect, and why."""
+FOR_CAMERAS = ("codec", "quality", "jpeg_quality", "images")
+
+RUNNING: Options = {
+    "workers": Option("How many work at once. One for each CPU by default.", "N", int),
+    "overwrite": Option("Replace the dataset at DST once the new one is whole."),
+    "skip_bad": Option("Leave out corrupt episodes and list them."),
+    "verify": Option("Compare the output with the source before it appears."),
+    "dry_run": Option("Show the plan and write nothing."),
+    "quiet": Option("Print only notes and errors."),
+}
+CLUSTER: Options = {
+    "executor": Option("{choices}. By default local.", "NAME", choices=("local", "ray")),
+    "ray_address": Option("The Ray cluster. By default Ray finds or starts one.", "ADDRESS"),
+    "part": Option("Write one shard, for a job array. The plain command then finishes.", "I/N"),
+}
+MIRRORING: Options = {
+    "spec": Option("How the robot mirrors. ALOHA is recognised by itself.", "aloha|FILE"),
+    "keep_original": Option("Write the originals too."),
+    "keep": _list("Leave these as they are.", "FIELDS"),
+    "keep_instructions": Option('Do not exchange "left" and "right" in instructions.'),
+}
+
+_OF_ONE_COMMAND: Options = {
+    # info
+    "json": Option("Print the result as JSON."),
+    "stats": Option("Add exact statistics of the numbers."),
+    "write_topics": Option(
+        "For ROS logs: list the topics, and write a map to edit.",
+        "FILE",
+        python="demoreel.topics(write_map={})",
+    ),
+    # convert
+    "push_to_hub": Option("Then upload the output. 1 means --repo-id.", "USER/NAME", default="0"),
+    "private": Option("Create the repository as private, and refuse a public one."),
+    "raw_dir": Option("The RLDS dataset.", "DIR"),
+    "repo_id": Option("Write under $HF_LEROBOT_HOME.", "USER/NAME"),
+    # merge
+    "allow_missing": Option("Accept a camera or action that only some have."),
+    # mirror
+    "dataset_dir": Option("Write mirror_episode_<i>.hdf5 beside each episode_<i>.hdf5.", "DIR"),
+    "num_episodes": Option("Episodes 0 to N-1. By default all.", "N", int),
+    # diff
+    "min_psnr": Option("Frames below this differ. inf allows no loss.", "DB", float, default=0),
+    # check
+    "deep": Option("Also decode every frame, verify checksums and estimate lags."),
+    "for": Option(
+        "Say whether this trainer takes SRC: {choices}.",
+        "TRAINER",
+        choices=("lerobot", "openpi", "gr00t", "openvla", "act", "diffusion-policy"),
+        python="trainer={}",
+    ),
+    "strict": Option("Exit with 1 on warnings too."),
+    # render and view
+    "mirror": Option(
+        "Show what demoreel mirror would write.", "[SPEC]", bare="", python="edit.mirror"
+    ),
+    "layout": Option(
+        "{choices}. By default cameras.",
+        "LAYOUT",
+        choices=("cameras", "side-by-side", "dashboard"),
+        default="cameras",
+    ),
+    "plots": Option("Also draw each joint's state against its command."),
+    "limit": Option("Episodes to render: the first 50, unless --episodes names them.", "N|all"),
+    "port": Option("By default the first free one from 8765.", "N", int),
+    "save_marks": Option("Keep the marks here, rather than with your user data.", "FILE"),
+    "no_browser": Option("Only print the address."),
+    "check": Option("Run the quick check first, and show its findings."),
+    # cache
+    "store": Option(
+        "For images: {choices}. By default lossless.",
+        "FORM",
+        choices=("lossless", "raw", "jpeg"),
+        default="lossless",
+    ),
+}
+
+OPTIONS: Options = {
+    **READING,
+    **EDITS,
+    **OUTPUT,
+    **RUNNING,
+    **CLUSTER,
+    **MIRRORING,
+    **_OF_ONE_COMMAND,
+}
+
+
+def flag_name(name: str) -> str:
+    """Return `--skip-bad` for `skip_bad`. The two flags of ACT++'s script keep its spelling."""
+    return f"--{name if name in ('dataset_dir', 'num_episodes') else name.replace('_', '-')}"
+
+
+def given_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that were given, leaving out those at None, False or no values."""
+    return {
+        name: value
+        for name, value in values.items()
+        if value is not None and value is not False and not (isinstance(value, tuple) and not value)
+    }
+
+
+_on_command_line = ContextVar("on_command_line", default=False)
+_NAMES_BY_FLAG = {flag_name(name): name for name in OPTIONS}
+# A command in backticks is for the shell, whoever reads it.
+_FLAG_IN_TEXT = re.compile(
+    r"`[^`]*`|(?<![^\s(])(?P<flag>--[a-z][\w-]*)(?![\w/=-])(?: (?P<word>[^\s;)]*[^\s;).,:]))?"
+)
+_LOOKS_LIKE_VALUE = re.compile(r"[A-Z][A-Z0-9]*\b.*|-?[0-9].*|.*[=\[/.].*|all|none")
+_STANDS_UNQUOTED = re.compile(r"[A-Z]+|-?[0-9.]+")
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Make errors name flags, rather than Python arguments, inside this block."""
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)
+
+
+def in_callers_words(text: str) -> str:
+    """Turn the flags in a message into Python arguments, unless the command line is running.
+
+    For example, `Give --fps N, or add --skip-bad.` becomes `Give fps=N, or add skip_bad=True.`
+    """
+    return text if _on_command_line.get() else _FLAG_IN_TEXT.sub(_as_python, text)
+
+
+def _as_python(match: re.Match[str]) -> str:
+    name, word = _NAMES_BY_FLAG.get(match["flag"]), match["word"]
+    if name is None:
+        return match[0]
+    option = OPTIONS[name]
+    spelling = option.python or f"{name}={{}}"
+    names_value = word and (word in option.choices or _LOOKS_LIKE_VALUE.fullmatch(word))
+    if option.metavar is None or not names_value:
+        rest = f" {in_callers_words(word)}" if word else ""
+        return spelling.format("" if option.metavar else True) + rest
+    if "{}" not in spelling:
+        return f"{spelling}(..., {_quoted(word)})"
+    return spelling.format(_quoted(word))
+
+
+def _quoted(word: str) -> str:
+    return word if _STANDS_UNQUOTED.fullmatch(word) else f'"{word}"'
