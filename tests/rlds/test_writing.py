@@ -13,10 +13,9 @@ from PIL import Image
 import demoreel
 import rlds_by_hand as rlds
 from demoreel import DemoreelError, edit
-from demoreel.formats.rlds import numbering, record_writer, tfrecord
-from demoreel.formats.rlds.feature_tree import describe_features
-from demoreel.formats.rlds.features import read_features
-from demoreel.formats.rlds.value_lists import encode_varints
+from demoreel.formats.rlds import numbering, part, tfrecord
+from demoreel.formats.rlds.example import encode_varints
+from demoreel.formats.rlds.features import describe_features, read_features
 from demoreel.model.errors import DamagedDataError
 from support import memory, sources
 from support.painted import encode, paint, read_paint
@@ -257,7 +256,7 @@ def test_a_flipped_jpeg_keeps_its_quality(tmp_path):
 
 
 def test_an_episode_is_never_held_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(record_writer, "_SCRATCH_IN_MEMORY", 1 << 20)
+    monkeypatch.setattr(part, "_SCRATCH_IN_MEMORY", 1 << 20)
     values = np.broadcast_to(np.arange(1 << 14, dtype=np.float32), (1000, 1 << 14))
     dataset = memory.in_memory([{"wide": values}])
     write(memory.numbered(cameras=()), tmp_path / "imports")
@@ -272,7 +271,7 @@ def test_an_episode_is_never_held_whole(tmp_path, monkeypatch):
 
 
 def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(record_writer, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(part, "MAX_RECORD_BYTES", 1000)
     with pytest.raises(DamagedDataError, match=r"episode 1: .* past the 2 GiB .*--resize"):
         write(memory.numbered((4, 400), cameras=()), tmp_path / "out")
 

@@ -8,7 +8,7 @@ import pytest
 
 import demoreel
 from demoreel import DemoreelError, edit
-from demoreel.formats.zarr import archive_writer, layout, numbering
+from demoreel.formats.zarr import archive, layout, numbering
 from support import memory
 from support import zarr_buffers as buffers
 from support.painted import read_paint
@@ -70,12 +70,12 @@ def test_overwrite(name, tmp_path):
 
 
 def test_zip64(monkeypatch, tmp_path):
-    monkeypatch.setattr(archive_writer, "_NARROW_OFFSETS", 100)
+    monkeypatch.setattr(archive, "_NARROW_OFFSETS", 100)
     entries = {f"data/é/{number}": bytes([number]) * number for number in range(9)}
     file = io.BytesIO()
-    archive_writer.write_archive(file, entries.items())
-    with zipfile.ZipFile(file) as archive:
-        assert {name: archive.read(name) for name in archive.namelist()} == entries
+    archive.write_archive(file, entries.items())
+    with zipfile.ZipFile(file) as written:
+        assert {name: written.read(name) for name in written.namelist()} == entries
     write(memory.numbered(), tmp_path / "b.zip")
     assert read_paint(demoreel.open(tmp_path / "b.zip")[3]["top"][5]) == (3, 5, 0)
 

@@ -19,13 +19,15 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter
-from demoreel.formats.hdf5.dialects import (
+from demoreel.formats.hdf5.conventions import (
     ALOHA_DEPTH,
     ALOHA_IMAGES,
     ALOHA_STATE,
-    RATE_NAMES,
+    FPS_NAMES,
     aloha_kind,
 )
+from demoreel.formats.hdf5.layout import OutputPlan
+from demoreel.formats.hdf5.metadata import fps_in
 from demoreel.formats.hdf5.output_file import (
     VERSIONS,
     Progress,
@@ -34,10 +36,8 @@ from demoreel.formats.hdf5.output_file import (
     write_native,
     write_padded,
 )
-from demoreel.formats.hdf5.output_plan import OutputPlan
 from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
-from demoreel.formats.hdf5.statements import rate_in
-from demoreel.formats.hdf5.steps import JPEG_SIZES
+from demoreel.formats.hdf5.schema import JPEG_SIZES
 from demoreel.media.images import encode_jpeg
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
@@ -129,9 +129,9 @@ class AlohaWriter:
         if compressed or "compress" in attrs or not self._native:
             attrs["compress"] = compressed
         names = [output.field.name for output in self._plan.outputs]
-        implied = rate_in(attrs) or (self._native and aloha_kind(attrs, names).usual_fps)
+        implied = fps_in(attrs) or (self._native and aloha_kind(attrs, names).usual_fps)
         if self._fps and self._fps != implied:
-            attrs |= dict.fromkeys([n for n in RATE_NAMES if n in attrs] or ["fps"], self._fps)
+            attrs |= dict.fromkeys([n for n in FPS_NAMES if n in attrs] or ["fps"], self._fps)
         return attrs
 
     def _form(self, output: Output, copied: set[str]) -> tuple[str, str] | None:
@@ -200,8 +200,8 @@ def _is_camera(output: Output) -> bool:
 
 
 def _is_simulated(episode: Episode) -> bool:
-    stated = episode.attrs.get("sim")
-    return isinstance(stated, bool | np.bool_) and bool(stated)
+    declared = episode.attrs.get("sim")
+    return isinstance(declared, bool | np.bool_) and bool(declared)
 
 
 def _first_attributes(dataset: Dataset) -> Mapping[str, Any]:

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from demoreel.contract.checks import FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
+from demoreel.formats.hdf5.contents import read_contents
 from demoreel.formats.hdf5.handles import Hdf5File
-from demoreel.formats.hdf5.layout import read_layout
+from demoreel.formats.hdf5.schema import count_steps
 from demoreel.formats.hdf5.source import Hdf5Source
-from demoreel.formats.hdf5.steps import count_steps
 from demoreel.formats.hdf5.tree import episode_tree
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.wording import number_ranges
@@ -26,9 +26,9 @@ class Checks(FormatChecks):
             with suppress(DemoreelError):
                 if address.group:
                     tree = episode_tree(self._file(address.file), address.group, number)
-                    stated, steps = tree.attribute("num_samples"), count_steps(tree)
-                    if isinstance(stated, int) and stated != steps:
-                        text = f"num_samples is {stated:,}, and there are {steps:,} rows"
+                    declared, steps = tree.attribute("num_samples"), count_steps(tree)
+                    if isinstance(declared, int) and declared != steps:
+                        text = f"num_samples is {declared:,}, and there are {steps:,} rows"
                         yield found("length-mismatch", text, tree.place)
 
     def of_dataset(self, measured: Measured) -> Iterator[Finding]:
@@ -45,9 +45,9 @@ class Checks(FormatChecks):
             if measured.is_whole and addresses[number].group:
                 steps[addresses[number].file] = steps.get(addresses[number].file, 0) + length
         for name, count in steps.items():
-            values, place = read_layout(self._file(name)).values, Place(self.source.folder / name)
-            if isinstance(stated := values.get("total"), int) and stated != count:
-                text = f"total is {stated:,}, and there are {count:,} steps"
+            values, place = read_contents(self._file(name)).values, Place(self.source.folder / name)
+            if isinstance(declared := values.get("total"), int) and declared != count:
+                text = f"total is {declared:,}, and there are {count:,} steps"
                 yield found("wrong-count", text, place, "warning")
             if self.dataset.format == "robomimic" and "env_args" not in values:
                 text = "there is no env_args attribute, which robomimic's trainer reads"

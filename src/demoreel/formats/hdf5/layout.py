@@ -1,142 +1,127 @@
-"""Where a file keeps its episodes, and what it holds besides them."""
+"""Which array each source field becomes. The two writers differ only in their usual names."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass, field
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from h5py import h5g
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import Output, UniqueNames, kept_beside, short_name
+from demoreel.contract.writer import Advance
+from demoreel.formats.hdf5.output_file import Progress, safe_path
+from demoreel.formats.hdf5.schema import JPEG_SIZES
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.notes import Note
+from demoreel.model.provenance import Placement
+from demoreel.model.schema import can_join
 
-from demoreel.formats.hdf5.handles import Hdf5File
-from demoreel.formats.hdf5.tree import (
-    Tree,
-    as_text,
-    is_text,
-    json_value,
-    member_names,
-    open_member,
-    plain_value,
-)
-from demoreel.model.errors import Place
-from demoreel.model.wording import natural_order
-from demoreel.storage.containment import stays_inside
-from demoreel.storage.source_file import read_json_object
-
-MASKS = "mask"
-MAX_FILE_VALUE_BYTES = 1 << 20
-MAX_MASK_BYTES = 256 << 20
-
-_WORDS = "episode|ep|demo|demonstration|traj|trajectory|trial|rollout|run|seq|sequence|take"
-_EPISODE_NAME = re.compile(rf"(?:mirror_)?(?:{_WORDS})?[_ -]?([0-9]{{1,18}})", re.IGNORECASE)
-_CONTAINERS = ("data", "episodes", "demos", "demonstrations", "trajectories", "rollouts", "trials")
-_ACTIONS = {"action", "actions"}
-_LARGEST_NUMBER = 10**8
+INSTRUCTION = "language_instruction"
 
 
-@dataclass(frozen=True)
-class Layout:
-    container: str | None = None
-    """The group with the episodes: `/data`, or empty for the root. None if it is one."""
-    groups: tuple[str, ...] = ("",)
-    values: dict[str, Any] = field(default_factory=dict)
-    """As JSON. The container's attributes by name, and all else as `/array` or `/path@name`."""
-    entries: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """What a JSON file alongside says of each episode, by group."""
-    masks: dict[str, list[str]] = field(default_factory=dict)
-    """The groups that each names. They may not exist."""
-    left_out: dict[str, str] = field(default_factory=dict)
+class OutputPlan:
+    """Add what the trainers look for by name, then `place_the_rest`."""
 
-    def full_name(self, key: str) -> str:
-        """A key of `values` in the form that cannot be taken for an episode's own attribute."""
-        return key if key.startswith("/") else f"{self.container or '/'}@{key}"
+    def __init__(self, dataset: Dataset, options: WriteOptions, title: str) -> None:
+        self.outputs: list[Output] = []
+        self.notes: list[Note] = []
+        self._schema = dataset.schema
+        self._native = options.native
+        self._title = title
+        self._beside: list[Placement] = []
+        self._arrays = UniqueNames([JPEG_SIZES])
+        self._groups: set[str] = set()
 
+    def __contains__(self, name: object) -> bool:
+        return any(output.field.name == name for output in self.outputs)
 
-def number_in(name: str) -> int | None:
-    """7 for `demo_7` or `episode_7`. None for other names, and for what looks like a time."""
-    match = _EPISODE_NAME.fullmatch(name)
-    return int(match[1]) if match and int(match[1]) < _LARGEST_NUMBER else None
+    def add_vector(self, role: Role, name: str, dtype: Any) -> None:
+        """Native data keeps its array of that name, unless the user chose other fields."""
+        vector = self._schema.vectors.get(role)
+        if self._native and name in self._schema and not (vector and vector.parts != (name,)):
+            self.add(name, self._schema[name])
+        elif vector:
+            self.add_joined(name, [self._schema[part] for part in vector.parts], dtype)
 
+    def add_signal(self, role: Role, name: str, dtype: Any) -> None:
+        """One value a step, such as a reward."""
+        fields = [f for f in self._schema.with_role(role) if can_join(f) and f.size == 1]
+        if self._native and name in self._schema:
+            self.add(name, self._schema[name])
+        elif fields:
+            self.add_joined(name, fields[:1], dtype, ())
 
-def companion_of(path: Path) -> Path:
-    """Where ManiSkill describes a file."""
-    return path.with_suffix(".json")
+    def add_joined(
+        self, name: str, parts: list[Field], dtype: Any, shape: tuple[int, ...] | None = None
+    ) -> None:
+        self.outputs.append(Output.joined(self._claim(name), parts, dtype, shape))
 
+    def add(self, name: str, field: Field) -> None:
+        self.outputs.append(Output.renamed(self._claim(name), field))
 
-@lru_cache(maxsize=256)
-def read_layout(file: Hdf5File) -> Layout:
-    place = Place(file.path)
-    with file.opened(place) as opened:
-        found = _find_episodes(file, h5g.open(opened.id, b"/"))
-    if found is None:
-        return Layout()
-    container, names = found
-    groups = tuple(f"{container}/{name}" for name in sorted(names, key=natural_order))
-    rest = Tree(file, "", place, skipped={group[1:] for group in groups})
-    layout = Layout(container, groups, left_out=rest.left_out)
-    for name, value in rest.all_attributes().items():
-        owner, own_name = rest.attributes[name]
-        key = own_name if owner == container.encode() else f"/{name if owner else '@' + name}"
-        layout.values[key] = json_value(value)
-    for name, array in rest.arrays.items():
-        size = max(1, array.rows) * array.row_bytes
-        is_mask = name.startswith(f"{MASKS}/") and (is_text(array.dtype) or not array.rows)
-        if size > (MAX_MASK_BYTES if is_mask else MAX_FILE_VALUE_BYTES):
-            layout.left_out[name] = "it belongs to no episode, and is too large for an attribute"
-        elif is_mask and array.shape:
-            members = as_text(array.read(0, array.rows, place)).ravel() if array.rows else ()
-            layout.masks[name.partition("/")[2]] = [f"{container}/{member}" for member in members]
-        else:
-            layout.values[f"/{name}"] = json_value(plain_value(array.whole(place)))
-    if groups and groups[0].startswith("/traj_"):
-        _add_companion(layout, companion_of(file.path))
-    return layout
+    def place_the_rest(self, home: Callable[[Field], str | None], keeps: str) -> None:
+        """`home` gives a field's usual group, if it has one. Native cameras must be in `keeps`."""
+        exact = {p.name for output in self.outputs for p in output.parts if p not in output.rounded}
+        placed = {part.name for output in self.outputs for part in output.parts}
+        for field in self._schema.values():
+            if field.name in exact:
+                continue
+            if reason := self._why_not_held(field):
+                placement, note = kept_beside(field, self._title, reason)
+                self._beside.append(placement)
+                self.notes.append(note)
+                continue
+            astray = field.role is Role.CAMERA and keeps not in field.name
+            group = None if field.name in placed else home(field)
+            if self._native and not astray and field.name not in self:
+                self.add(safe_path(field.name), field)
+            elif field.role is Role.INSTRUCTION:
+                self.add(INSTRUCTION, field)
+            else:
+                self.add(f"{group or 'extra'}/{short_name(field)}", field)
 
+    def placements(self, form: Callable[[Output], tuple[str, str] | None]) -> list[Placement]:
+        """`form` gives the kind and form of an output that is not a plain array."""
+        found: list[Placement] = []
+        for output in self.outputs:
+            field = output.field
+            plain = ("column", f"{field.dtype_name} {shape_text(field.shape)}")
+            found += output.placements(*form(output) or plain)
+        return found + self._beside
 
-def _find_episodes(file: Hdf5File, root: Any) -> tuple[str, list[str]] | None:
-    names = member_names(root)
-    if _ACTIONS.intersection(names):
+    def step_bytes(self, skipped: Callable[[Output], bool] = lambda output: False) -> int:
+        fields = [output.field for output in self.outputs if not skipped(output)]
+        return sum(field.size * field.dtype.itemsize for field in fields if not field.is_text)
+
+    def each_in(
+        self, episode: Episode, advance: Advance, check: Callable[[], None]
+    ) -> Iterator[tuple[Output, Progress]]:
+        """The outputs that this episode has, each with its share of the progress."""
+        present = [output for output in self.outputs if output.is_in(episode)]
+        total = episode.length * sum(output.field.size + 1 for output in present)
+        for output in present:
+
+            def progress(steps: int, share: float = (output.field.size + 1) / total) -> None:
+                check()
+                advance(steps * share)
+
+            yield output, progress
+
+    def _why_not_held(self, field: Field) -> str | None:
+        if field.varies and not self._native:
+            return "its shape varies"
+        if field.optional and field.role is Role.CAMERA and not self._native:
+            return "episodes may lack it"
         return None
-    for name in _CONTAINERS:
-        group = open_member(file, root, name, f"/{name}") if name in names else None
-        if isinstance(group, h5g.GroupID):
-            episodes = _episodes_in(file, group, f"/{name}")
-            if episodes or not len(group):
-                return f"/{name}", episodes
-    episodes = _episodes_in(file, root, "")
-    return ("", episodes) if episodes else None
 
-
-def _episodes_in(file: Hdf5File, group: Any, path: str) -> list[str]:
-    """Members with an episode's name or, failing that, with actions of their own."""
-    names = member_names(group)
-
-    def members_of(name: str) -> list[str] | None:
-        member = open_member(file, group, name, f"{path}/{name}")
-        return member_names(member) if isinstance(member, h5g.GroupID) else None
-
-    if _ACTIONS.intersection(names):
-        return []
-    numbered = {name for name in names if _EPISODE_NAME.fullmatch(name)}
-    for name in numbered:
-        if group.links.get_info(name.encode()).type:
-            open_member(file, group, name, f"{path}/{name}")
-    if numbered and all(members_of(name) is None for name in sorted(numbered)[:8]):
-        numbered = set()
-    others = [n for n in names if n not in numbered and _ACTIONS.intersection(members_of(n) or ())]
-    # A lone `robot` group with actions is part of an episode.
-    return [*numbered, *others] if numbered or others[1:] or path else []
-
-
-def _add_companion(layout: Layout, path: Path) -> None:
-    if not (path.is_file() and stays_inside(path.parent, path)):
-        return
-    content = read_json_object(path)
-    listed = content.pop("episodes", None)
-    layout.values.update(content)
-    for entry in listed if isinstance(listed, list) else ():
-        if isinstance(entry, dict):
-            number = str(entry.get("episode_id")).removesuffix(".0")
-            layout.entries[f"/traj_{number}"] = entry
+    def _claim(self, wanted: str) -> str:
+        """A free name, which is no group's and lies below no array."""
+        levels = wanted.split("/")
+        groups = ["/".join(levels[:count]).casefold() for count in range(1, len(levels))]
+        if any(group in self._arrays for group in groups):
+            wanted, groups = "_".join(levels), []
+        while (name := self._arrays.claim(wanted)).casefold() in self._groups:
+            pass
+        self._groups.update(groups)
+        return name

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from demoreel.formats.hdf5.contents import FileContents, number_in, read_contents
 from demoreel.formats.hdf5.handles import Hdf5File
-from demoreel.formats.hdf5.layout import Layout, number_in, read_layout
+from demoreel.formats.hdf5.schema import count_steps
 from demoreel.formats.hdf5.source import Address
-from demoreel.formats.hdf5.steps import count_steps
 from demoreel.formats.hdf5.tree import Tree, episode_tree
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.notes import Note
@@ -19,37 +19,37 @@ from demoreel.model.wording import counted
 @dataclass
 class Listing:
     addresses: list[Address] = field(default_factory=list)
-    layouts: dict[str, Layout] = field(default_factory=dict)
+    files: dict[str, FileContents] = field(default_factory=dict)
     """Of the files that hold a group for each episode."""
     unreadable: list[DamagedDataError] = field(default_factory=list)
 
 
 def list_episodes(folder: Path, paths: Sequence[Path], follow_links: bool, most: int) -> Listing:
     """Where the files that were tried are one episode each, the others stay unopened."""
-    layouts: dict[Path, Layout] = {}
+    files: dict[Path, FileContents] = {}
     damage: dict[Path, DamagedDataError] = {}
 
     def look_at(wanted: Iterable[Path]) -> None:
         for path in wanted:
             try:
-                layouts[path] = read_layout(Hdf5File.find(path, follow_links))
+                files[path] = read_contents(Hdf5File.find(path, follow_links))
             except DamagedDataError as error:
                 damage[path] = error
 
     look_at(paths[index] for index in _spread(len(paths), most))
-    if not layouts or any(layout.container is not None for layout in layouts.values()):
-        look_at([path for path in paths if path not in layouts and path not in damage])
-    if not layouts:
+    if not files or any(contents.container is not None for contents in files.values()):
+        look_at([path for path in paths if path not in files and path not in damage])
+    if not files:
         first = next(iter(damage.values()))
         raise DamagedDataError(first.place, first.problem, "Restore it from a good copy.")
     names = {path: str(path.relative_to(folder)) for path in paths}
-    if all(layout.container is None for layout in layouts.values()):
+    if all(contents.container is None for contents in files.values()):
         return Listing([Address(names[path]) for path in paths])
     listing = Listing(unreadable=list(damage.values()))
-    for path in filter(layouts.__contains__, paths):
-        name, layout = names[path], layouts[path]
-        listing.layouts[name] = layout
-        listing.addresses += [Address(name, group, n) for n, group in enumerate(layout.groups)]
+    for path in filter(files.__contains__, paths):
+        name, contents = names[path], files[path]
+        listing.files[name] = contents
+        listing.addresses += [Address(name, group, n) for n, group in enumerate(contents.groups)]
     return listing
 
 
@@ -101,8 +101,8 @@ def mask_splits(listing: Listing) -> tuple[dict[str, tuple[int, ...]], list[Note
     positions = {(a.file, a.group): position for position, a in enumerate(listing.addresses)}
     splits: dict[str, set[int]] = {}
     absent = set()
-    for file, layout in listing.layouts.items():
-        for name, groups in layout.masks.items():
+    for file, contents in listing.files.items():
+        for name, groups in contents.masks.items():
             members = {(file, group) for group in groups}
             absent |= members - positions.keys()
             splits.setdefault(name, set()).update(positions[m] for m in members if m in positions)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -12,20 +13,30 @@ import h5py
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import Output
+from demoreel.contract.outputs import Output, UniqueNames, safe_level
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Added, Advance, Numbering, PartWriter
+from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter
+from demoreel.formats.hdf5.contents import MASKS
+from demoreel.formats.hdf5.conventions import (
+    BOTTOM_ROW_FIRST,
+    IMAGE_CONVENTION,
+    LIBERO,
+    TOP_ROW_FIRST,
+)
+from demoreel.formats.hdf5.layout import OutputPlan
+from demoreel.formats.hdf5.metadata import fps_in
 from demoreel.formats.hdf5.output_file import (
     VERSIONS,
     create_file,
+    safe_path,
+    set_attribute,
+    write_array,
     write_column,
     write_native,
 )
-from demoreel.formats.hdf5.output_plan import OutputPlan
 from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
-from demoreel.formats.hdf5.robomimic_header import Header, native_values, restate
-from demoreel.formats.hdf5.robomimic_numbering import PART_FILE, RobomimicNumbering
-from demoreel.formats.hdf5.steps import OBSERVED, next_name
+from demoreel.formats.hdf5.schema import OBSERVED, next_name
+from demoreel.formats.hdf5.tree import json_value, parsed, plain_value
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
@@ -35,6 +46,8 @@ from demoreel.model.views import join_values
 
 _DEFAULT_NAME = "demo.hdf5"
 _OBSERVED_ROLES = (Role.CAMERA, Role.DEPTH, Role.STATE)
+_ROBOSUITE, _GYM = 1, 2
+PART_FILE = "demos.part"
 
 
 class RobomimicWriter:
@@ -175,3 +188,159 @@ class _Part:
 def _open_part(writer: RobomimicWriter, folder: Path) -> Iterator[PartWriter]:
     with create_file(folder / PART_FILE) as (file, check):
         yield _Part(writer, file, check)
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the file says of itself."""
+
+    file_name: str
+    dataset_name: str
+    fps: float | None
+    values: Mapping[str, Any]
+    """As the reader gives them."""
+
+    def write(
+        self, file: Any, by_demo: Sequence[Mapping[str, Any]], total: int, instruction: str | None
+    ) -> list[str]:
+        """`by_demo` has the distinct values that demos brought from their own files."""
+        values, notes = dict(self.values), []
+        for name, value in by_demo[0].items():
+            agreed = all(other.get(name) == value for other in by_demo)
+            if agreed or name in ("env_args", "env_info"):
+                values.setdefault(name, value)
+            if not agreed and name == "env_args":
+                notes.append("the sources' env_args differ, and the file has those of the first")
+        if "env_args" not in values and "env_info" not in values:
+            notes.append("env_args is a placeholder that names no simulator, so turn rollouts off")
+        values["env_args"] = self._env_args(values)
+        values["total"] = total
+        restate(values, "problem_info", "language_instruction", instruction)
+        if "num_demos" in values:
+            values["num_demos"] = len(file["data"])
+        if self.fps and self.fps != fps_in(values):
+            values["fps"] = self.fps
+        if self.fps and (simulated := fps_in({"env_args": values["env_args"]})) not in (
+            None,
+            self.fps,
+        ):
+            text = f"env_args still runs the simulator at {simulated:g} Hz"
+            notes.append(f"{text}, so rollouts will not match these {self.fps:g} Hz steps")
+        for name, value in values.items():
+            owner, at, own_name = name[1:].rpartition("@")
+            if not name.startswith("/"):
+                set_attribute(file["data"], name, value)
+            elif not at:
+                write_array(file, name[1:], value)
+            elif not owner or safe_path(owner) in file:
+                set_attribute(file[safe_path(owner)] if owner else file, own_name, value)
+        return notes
+
+    def _env_args(self, values: Mapping[str, Any]) -> Any:
+        """robomimic reads `env_kwargs` of every dataset."""
+        declared, info = parsed(values.get("env_args")), parsed(values.get("env_info"))
+        if isinstance(declared, dict):
+            whole = "env_kwargs" in declared and isinstance(values["env_args"], str)
+            return values["env_args"] if whole else json.dumps({"env_kwargs": {}} | declared)
+        if isinstance(info, dict):
+            name = values.get("env") or info.get("env_name")
+            return json.dumps({"env_name": name, "type": _ROBOSUITE, "env_kwargs": info})
+        rate = self.fps and (int(self.fps) if self.fps == int(self.fps) else self.fps)
+        settings = {"control_freq": rate} if rate else {}
+        return json.dumps({"env_name": self.dataset_name, "type": _GYM, "env_kwargs": settings})
+
+
+def restate(values: dict[str, Any], name: str, key: str, instruction: str | None) -> None:
+    """Bring an attribute's JSON into line with an edited instruction: simulators read it there."""
+    declared = parsed(values.get(name))
+    old = declared.get(key) if isinstance(declared, dict) else None
+    if instruction and isinstance(old, str) and old.strip('"') != instruction:
+        values[name] = json.dumps(declared | {key: instruction})
+
+
+def native_values(dataset: Dataset) -> dict[str, Any]:
+    values = {key: value for key, value in dataset.attrs.items() if key != EPISODE_ARRAYS}
+    if dataset.format == LIBERO.format:
+        # So that nobody is told to turn the frames a second time.
+        upright = not any(note.topic == "orientation" for note in dataset.notes)
+        if upright or IMAGE_CONVENTION in values or "problem_info" not in values:
+            values[IMAGE_CONVENTION] = TOP_ROW_FIRST if upright else BOTTOM_ROW_FIRST
+    return values
+
+
+@dataclass(frozen=True)
+class _Assemble:
+    header: Header
+    parts: Mapping[Path, int]
+    """The demos in each."""
+    masks: Mapping[str, Sequence[int]]
+    total: int
+    instruction: str | None
+    """The one that all demos share."""
+    name = "demos"
+
+    @property
+    def reads(self) -> list[Path]:
+        return list(self.parts)
+
+    def run(self, root: Path) -> Finished:
+        root.mkdir(parents=True, exist_ok=True)
+        by_demo: dict[str, dict[str, Any]] = {}
+        with create_file(root / self.header.file_name) as (file, check):
+            data, number = file.create_group("data"), 0
+            for path, count in self.parts.items():
+                with path.open("rb") as stream, h5py.File(stream, "r") as part:
+                    for index in range(count):
+                        part.copy(str(index), data, f"demo_{number}")
+                        brought = _values_of_its_file(part[str(index)])
+                        by_demo.setdefault(repr(brought), brought)
+                        number += 1
+                        check()
+            for name, members in self.masks.items():
+                names = np.array([f"demo_{member}" for member in members], "S")
+                file.create_dataset(f"{MASKS}/{name}", data=names, track_times=False)
+            notes = self.header.write(file, list(by_demo.values()), self.total, self.instruction)
+        return Finished([self.header.file_name], notes)
+
+
+def _values_of_its_file(demo: Any) -> dict[str, Any]:
+    names = [name for name in demo.attrs if isinstance(name, str) and name.startswith("/")]
+    return {n.removeprefix("/data@"): json_value(plain_value(demo.attrs[n])) for n in names}
+
+
+class RobomimicNumbering:
+    def __init__(
+        self, header: Header, splits: Mapping[str, Sequence[int]], receipts: Sequence[Receipt]
+    ) -> None:
+        self._episodes = [episode for receipt in receipts for episode in receipt.episodes]
+        numbers = {episode.position: number for number, episode in enumerate(self._episodes)}
+        names = UniqueNames()
+        masks = {
+            names.claim(safe_level(name)): sorted(numbers[p] for p in members if p in numbers)
+            for name, members in splits.items()
+        }
+        instructions = {episode.detail["instruction"] for episode in self._episodes}
+        self.tasks = [
+            _Assemble(
+                header,
+                {receipt.folder / PART_FILE: len(receipt.episodes) for receipt in receipts},
+                {name: members for name, members in masks.items() if members},
+                sum(episode.length for episode in self._episodes),
+                instructions.pop() if len(instructions) == 1 else None,
+            )
+        ]
+
+    def commit(
+        self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
+    ) -> Sequence[Note]:
+        notes = [Note("note", text) for text in results[_Assemble.name]]
+        if not all(episode.detail["next_obs"] for episode in self._episodes):
+            text = (
+                "there is no next_obs where the source has no observation after the last action. "
+                "Set train.hdf5_load_next_obs to false, as robomimic's BC configs do"
+            )
+            notes.append(Note("note", text))
+        if any(episode.detail["wide"] for episode in self._episodes):
+            text = "actions lie outside -1 to 1, which robomimic expects. Scale them with --affine"
+            notes.append(Note("warning", text))
+        return notes

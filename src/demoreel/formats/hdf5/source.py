@@ -14,12 +14,18 @@ import numpy as np
 
 from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.columns import field_of, open_column
-from demoreel.formats.hdf5.dialects import AGILEX, ALOHA, RDT, Dialect
+from demoreel.formats.hdf5.contents import read_contents
+from demoreel.formats.hdf5.conventions import AGILEX, ALOHA, RDT, Variant
 from demoreel.formats.hdf5.handles import Hdf5File
-from demoreel.formats.hdf5.layout import read_layout
-from demoreel.formats.hdf5.statements import episode_instruction
-from demoreel.formats.hdf5.steps import JPEG_SIZES, MAX_STEPS, count_steps, follows_steps, is_shift
-from demoreel.formats.hdf5.survey import Survey
+from demoreel.formats.hdf5.metadata import episode_instruction
+from demoreel.formats.hdf5.schema import (
+    JPEG_SIZES,
+    MAX_STEPS,
+    InferredSchema,
+    count_steps,
+    follows_steps,
+    is_shift,
+)
 from demoreel.formats.hdf5.tree import Tree, episode_tree, plain_value
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.model.column import BLOCK_BYTES, ArrayColumn, Column
@@ -47,11 +53,11 @@ class Address:
 class Hdf5Source:
     folder: Path
     addresses: Mapping[int, Address]
-    dialect: Dialect
-    survey: Survey
+    variant: Variant
+    inferred: InferredSchema
     follow_links: bool
     bgr: frozenset[str] | None
-    """The cameras with red and blue exchanged. None leaves it to the dialect."""
+    """The cameras with red and blue exchanged. None leaves it to the variant."""
     shared: frozenset[str]
     """The files' own values that all of them agree on. The others go with each episode."""
     unreadable: Sequence[DamagedDataError]
@@ -62,10 +68,10 @@ class Hdf5Source:
         length = count_steps(tree)
         columns: dict[str, Callable[[], Column]] = {
             name: partial(self._column, name, tree, length)
-            for name, field in self.survey.schema.items()
+            for name, field in self.inferred.schema.items()
             if name in tree.arrays or not field.optional
         }
-        mirrored = self.dialect in (ALOHA, AGILEX, RDT) and "mirror" in tree.file.path.name
+        mirrored = self.variant in (ALOHA, AGILEX, RDT) and "mirror" in tree.file.path.name
         return Episode(
             length,
             columns,
@@ -124,8 +130,10 @@ class Hdf5Source:
 
     @cached_property
     def _known(self) -> frozenset[str]:
-        survey = self.survey
-        return frozenset([*survey.schema, *survey.shifts.values(), *survey.others, JPEG_SIZES])
+        inferred = self.inferred
+        return frozenset(
+            [*inferred.schema, *inferred.shifts.values(), *inferred.others, JPEG_SIZES]
+        )
 
     def _tree(self, number: int) -> Tree:
         address = self.addresses[number]
@@ -133,10 +141,10 @@ class Hdf5Source:
         return episode_tree(file, address.group, number)
 
     def _column(self, name: str, tree: Tree, length: int) -> Column:
-        field = self.survey.schema[name]
+        field = self.inferred.schema[name]
         place = Place(tree.place.file, tree.place.episode, name)
-        if name == self.survey.instruction:
-            return ConstantColumn(field, episode_instruction(tree, self.dialect), length, place)
+        if name == self.inferred.instruction:
+            return ConstantColumn(field, episode_instruction(tree, self.variant), length, place)
         if not length:
             return ArrayColumn(field, np.empty((0, *field.known_shape), field.dtype), place)
         array = tree.arrays.get(name)
@@ -149,15 +157,15 @@ class Hdf5Source:
         return self._rows(name, array, length, place)
 
     def _rows(self, name: str, array: StoredArray, count: int, place: Place) -> Column:
-        field, named = self.survey.schema[name], name in (self.bgr or ())
-        usual = self.bgr is None and self.dialect.swapped and field.shape[2:] == (3,)
+        field, named = self.inferred.schema[name], name in (self.bgr or ())
+        usual = self.bgr is None and self.variant.swapped and field.shape[2:] == (3,)
         column = open_column(field, array, count, place, named or usual)
         return SwappedColumn(column) if named and not isinstance(column, ImageColumn) else column
 
     def _final(self, tree: Tree, length: int) -> dict[str, Any]:
         final = {}
-        for name in self.survey.schema if length else ():
-            for stored, rows in ((name, length + 1), (self.survey.shifts.get(name), length)):
+        for name in self.inferred.schema if length else ():
+            for stored, rows in ((name, length + 1), (self.inferred.shifts.get(name), length)):
                 array = tree.arrays.get(stored or "")
                 if array is not None and array.rows == rows:
                     place = tree.place.within(name)
@@ -165,22 +173,22 @@ class Hdf5Source:
         return final
 
     def _attrs(self, tree: Tree) -> dict[str, Any]:
-        layout = read_layout(tree.file)
+        contents = read_contents(tree.file)
         attrs = {
-            layout.full_name(key): value
-            for key, value in layout.values.items()
+            contents.full_name(key): value
+            for key, value in contents.values.items()
             if key not in self.shared
         }
-        attrs |= layout.entries.get(tree.group, {}) | tree.all_attributes()
+        attrs |= contents.entries.get(tree.group, {}) | tree.all_attributes()
         repeated = {
             following
-            for name, following in self.survey.shifts.items()
+            for name, following in self.inferred.shifts.items()
             if name in tree.arrays
             and following in tree.arrays
             and is_shift(tree.arrays[name], tree.arrays[following], tree.place.within(name))
         }
         for name, array in tree.arrays.items():
-            is_field = name in self.survey.schema and name != self.survey.instruction
+            is_field = name in self.inferred.schema and name != self.inferred.instruction
             if not (is_field or name in repeated or name == JPEG_SIZES):
                 key = f"./{name}" if name in attrs else name
                 attrs[key] = _whole(name, array, tree.place.within(name))

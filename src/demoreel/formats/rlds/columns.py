@@ -9,9 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from demoreel.formats.rlds.example import Example
+from demoreel.formats.rlds.example import BytesList, Example, FloatList, IntList
 from demoreel.formats.rlds.features import MAX_VALUE_BYTES, Leaf
-from demoreel.formats.rlds.value_lists import BytesList, FloatList, IntList
 from demoreel.formats.rlds.wire import MalformedError
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import decode_image

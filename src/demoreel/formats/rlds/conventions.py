@@ -1,23 +1,73 @@
-"""Filling in what RLDS files do not say, with a note for each value assumed."""
+"""Gives RLDS's features their roles, and fills in what its files do not say."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from demoreel.contract.roles import evident_vector
+from demoreel.contract.roles import evident_vector, guess_role, likeliest_instruction
 from demoreel.formats.rlds.features import Leaf
-from demoreel.formats.rlds.metadata import Stated
+from demoreel.formats.rlds.metadata import Declared
 from demoreel.formats.rlds.open_x import KnownSet, look_up
-from demoreel.model.field import Field, Role
+from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector, can_join
 
+STEPS = "steps/"
+_SIGNALS = {"reward": Role.REWARD, "is_last": Role.DONE}
 _USUAL_NAMES = {
     Role.ACTION: ("action", "actions"),
     Role.STATE: ("observation/state", "observation/proprio"),
 }
 _PREPROCESSED = ((256, 256, 3), "jpeg")
+
+
+def is_per_step(leaf: Leaf) -> bool:
+    return leaf.key.startswith(STEPS) and bool(leaf.sequences)
+
+
+def holds_character_codes(leaf: Leaf) -> bool:
+    is_codes = leaf.dtype.kind in "iu" and len(leaf.shape) == 1 and len(leaf.sequences) == 1
+    return is_codes and leaf.key == f"{STEPS}observation/instruction"
+
+
+def item_field(leaf: Leaf) -> Field:
+    """The field for one item of the leaf's outermost sequence, with no role yet."""
+    return Field(
+        name=leaf.key.removeprefix(STEPS) if is_per_step(leaf) else leaf.key,
+        dtype=leaf.dtype,
+        shape=(*leaf.sequences[1:], *leaf.shape),
+        description=leaf.description,
+        optional=leaf.optional,
+        encoded=leaf.encoding == "image" and len(leaf.sequences) < 2,
+    )
+
+
+def fields_of(leaves: Sequence[Leaf]) -> list[tuple[Leaf, Field]]:
+    """Every per-step leaf. An instruction kept once an episode is repeated for each step."""
+    pairs = [(leaf, _step_field(leaf)) for leaf in leaves if is_per_step(leaf)]
+    instruction = _instruction(pairs)
+    if instruction is None:
+        once = [(leaf, item_field(leaf)) for leaf in leaves if not leaf.sequences]
+        taken = {field.name for _, field in pairs}
+        instruction = _instruction([pair for pair in once if pair[1].name not in taken])
+        pairs += [instruction] if instruction else []
+    return [
+        (leaf, replace(field, role=Role.INSTRUCTION) if (leaf, field) == instruction else field)
+        for leaf, field in pairs
+    ]
+
+
+def _instruction(pairs: list[tuple[Leaf, Field]]) -> tuple[Leaf, Field] | None:
+    chosen = likeliest_instruction(field for _, field in pairs)
+    return next((pair for pair in pairs if pair[1] is chosen), None)
+
+
+def _step_field(leaf: Leaf) -> Field:
+    field = item_field(leaf)
+    if holds_character_codes(leaf):
+        return replace(field, dtype=TEXT, shape=())
+    return replace(field, role=guess_role(field, _SIGNALS))
 
 
 @dataclass(frozen=True)
@@ -30,11 +80,11 @@ class Conventions:
 
 
 def apply_conventions(
-    names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]], stated: Stated
+    names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]], declared: Declared
 ) -> Conventions:
     """`names` are what the dataset may be known by, the likeliest first."""
     name, known = look_up(names)
-    if stated.written_here:
+    if declared.written_here:
         known = replace(known, bgr=())
     fields = Schema(field for _, field in pairs)
     notes: list[Note] = []
@@ -43,9 +93,9 @@ def apply_conventions(
         text = f"{claim}, from the Open X table's entry for {name} (override: {override})"
         notes.append(Note("assumption", text, topic))
 
-    if known.fps and not stated.fps:
+    if known.fps and not declared.fps:
         assume("fps", f"the rate is {known.fps:g} Hz{known.rate_caveat}", "--fps N")
-    if known.robot and not stated.robot:
+    if known.robot and not declared.robot:
         assume("robot", f"the robot is {known.robot}", "--robot NAME")
 
     vectors = {}
@@ -71,7 +121,11 @@ def apply_conventions(
         assume("bgr", claim, f"--bgr {','.join(corrected)}")
     schema = Schema(fields.values(), vectors)
     return Conventions(
-        schema, stated.fps or known.fps, stated.robot or known.robot, frozenset(bgr), tuple(notes)
+        schema,
+        declared.fps or known.fps,
+        declared.robot or known.robot,
+        frozenset(bgr),
+        tuple(notes),
     )
 
 

@@ -1,13 +1,14 @@
-"""A `tf.train.Example` in a file: where each key's list lies."""
+"""Gives random access to the lists of a `tf.train.Example` that lies in a file."""
 
 from __future__ import annotations
 
-from collections.abc import KeysView
+from collections.abc import Callable, KeysView, Sequence
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import TypeVar, cast, overload
+
+import numpy as np
 
 from demoreel.formats.rlds.tfrecord import Record
-from demoreel.formats.rlds.value_lists import BytesList, FloatList, IntList
 from demoreel.formats.rlds.wire import (
     DELIMITED,
     MalformedError,
@@ -17,16 +18,133 @@ from demoreel.formats.rlds.wire import (
     repeated,
     walk,
 )
+from demoreel.model.column import Array
 from demoreel.model.field import text_from_bytes
 from demoreel.storage.source_file import SourceFile
 
-ValueList = TypeVar("ValueList", BytesList, FloatList, IntList)
+_VARINT_CHUNK = 1 << 16
 
-_LIST_TYPES = {1: BytesList, 2: FloatList, 3: IntList}
-_LIST_NAMES = {BytesList: "bytes", FloatList: "floats", IntList: "integers"}
 _EMPTY = Span(0, 0)
 _ENTRY_HEAD = 160
 _RECENT_EXAMPLES = 512
+
+
+class BytesList(Sequence[bytes]):
+    def __init__(self, file: SourceFile, message: Span) -> None:
+        self._file = file
+        self._starts, self._sizes = repeated(file, message)
+
+    @property
+    def longest(self) -> int:
+        return max(self._sizes, default=0)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    @overload
+    def __getitem__(self, key: int) -> bytes: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[bytes]: ...
+    def __getitem__(self, key: int | slice) -> bytes | list[bytes]:
+        if isinstance(key, slice):
+            return [self[index] for index in range(len(self))[key]]
+        return self._file.read(self._starts[key], self._sizes[key])
+
+
+class FloatList:
+    def __init__(self, file: SourceFile, message: Span) -> None:
+        self._read, size = _packed_content(file, message)
+        self._count, spare = divmod(size, 4)
+        if spare:
+            raise MalformedError("a list of floats ends in the middle of one")
+
+    def __len__(self) -> int:
+        return self._count
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.frombuffer(self._read(4 * start, 4 * (stop - start)), "<f4")
+
+
+class IntList:
+    """Varints differ in length, so one scan notes how many end in each chunk of the list."""
+
+    def __init__(self, file: SourceFile, message: Span) -> None:
+        self._read, self._size = _packed_content(file, message)
+        offsets, counts = [0], [0]
+        while offsets[-1] < self._size:
+            ends = np.flatnonzero(self._bytes(offsets[-1], offsets[-1] + _VARINT_CHUNK) < 0x80)
+            if not ends.size:
+                raise MalformedError("a list of integers ends in the middle of one")
+            offsets.append(offsets[-1] + int(ends[-1]) + 1)
+            counts.append(counts[-1] + ends.size)
+        self._offsets, self._counts = offsets, np.array(counts)
+
+    def __len__(self) -> int:
+        return int(self._counts[-1])
+
+    def read(self, start: int, stop: int) -> Array:
+        values = np.empty(stop - start, np.int64)
+        chunk = int(np.searchsorted(self._counts, start, side="right")) - 1
+        position = start
+        while position < stop:
+            decoded = _decode_varints(self._bytes(self._offsets[chunk], self._offsets[chunk + 1]))
+            first = int(self._counts[chunk])
+            wanted = decoded[position - first : stop - first]
+            values[position - start : position - start + len(wanted)] = wanted
+            position += len(wanted)
+            chunk += 1
+        return values
+
+    def _bytes(self, start: int, stop: int) -> Array:
+        return np.frombuffer(self._read(start, min(stop, self._size) - start), np.uint8)
+
+
+def encode_varints(values: Array) -> bytes:
+    """Of any integers or booleans. A negative one takes ten bytes, as protobuf has it."""
+    numbers = values.ravel().astype(np.int64).view(np.uint64)
+    widest = -(-int(numbers.max(initial=1)).bit_length() // 7)
+    if widest == 1:
+        return numbers.astype(np.uint8).tobytes()
+    septets = np.empty((len(numbers), widest), np.uint8)
+    used = np.ones(septets.shape, bool)
+    for place in range(widest):
+        septets[:, place] = numbers.astype(np.uint8) & 0x7F
+        numbers = numbers >> np.uint64(7)
+        if place + 1 < widest:
+            used[:, place + 1] = numbers != 0
+            septets[:, place] |= used[:, place + 1].view(np.uint8) << 7
+    return septets[used].tobytes()
+
+
+def _decode_varints(data: Array) -> Array:
+    ends = np.flatnonzero(data < 0x80)
+    if len(ends) == len(data):
+        return data
+    lengths = np.diff(ends, prepend=-1)
+    values = data[ends].astype(np.uint64)
+    for back in range(1, min(int(lengths.max()), 10)):
+        longer = np.flatnonzero(lengths > back)
+        values[longer] = (values[longer] << np.uint64(7)) | (data[ends[longer] - back] & 0x7F)
+    return values.view(np.int64)
+
+
+def _packed_content(file: SourceFile, message: Span) -> tuple[Callable[[int, int], bytes], int]:
+    """A reader of a number list's bytes, and their count.
+
+    TensorFlow writes one packed run. Protobuf also allows a tag before each value; without the
+    tags those values are the same bytes.
+    """
+    runs = [(kind, span) for number, kind, span in walk(file, message) if number == 1]
+    if len(runs) == 1 and runs[0][0] == DELIMITED:
+        start, stop = runs[0][1]
+        return lambda offset, size: file.read(start + offset, size), stop - start
+    joined = b"".join(file.read(start, stop - start) for _, (start, stop) in runs)
+    return lambda offset, size: joined[offset : offset + size], len(joined)
+
+
+ValueList = TypeVar("ValueList", BytesList, FloatList, IntList)
+_LIST_TYPES = {1: BytesList, 2: FloatList, 3: IntList}
+_LIST_NAMES = {BytesList: "bytes", FloatList: "floats", IntList: "integers"}
 
 
 class Example:

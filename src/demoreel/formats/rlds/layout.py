@@ -10,10 +10,10 @@ import numpy as np
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, UniqueNames, short_name
+from demoreel.formats.rlds.conventions import STEPS, holds_character_codes, is_per_step
 from demoreel.formats.rlds.features import Leaf, Nesting, Route, parse_features
-from demoreel.formats.rlds.fields import STEPS, holds_character_codes, is_per_step
 from demoreel.formats.rlds.folder import FEATURES_FILE
-from demoreel.formats.rlds.pictures import Pictures, plan_pictures
+from demoreel.formats.rlds.images import ImagePlan, plan_images
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, DemoreelError
@@ -37,11 +37,11 @@ class Feature:
     leaf: Leaf
     output: Output | None = None
     """None for an episode's attribute, and for what the writer supplies."""
-    pictures: Pictures | None = None
+    images: ImagePlan | None = None
 
 
 @dataclass(frozen=True)
-class Layout:
+class RldsLayout:
     fields: tuple[Feature, ...]
     supplied: tuple[Feature, ...]
     attributes: tuple[Feature, ...]
@@ -58,7 +58,7 @@ def joins_vector(dataset: Dataset, role: Role, options: WriteOptions) -> bool:
     return vector is not None and (vector.chosen_by_user or not _keeps_names(options))
 
 
-def plan_layout(dataset: Dataset, options: WriteOptions) -> Layout:
+def plan_layout(dataset: Dataset, options: WriteOptions) -> RldsLayout:
     known = _native_leaves(dataset) if options.native else {}
     tried = _some_episodes(dataset)
     fields, beside = [], {}
@@ -70,10 +70,10 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> Layout:
             beside[output.parts[0].name] = reason
             continue
         leaf = leaf or _new_leaf(field, known.get(STEPS + field.name))
-        pictures = plan_pictures(output, leaf, tried, options) if leaf.encoding == "image" else None
-        if pictures and pictures.format != (leaf.image_format or "png"):
-            leaf = replace(leaf, image_format=pictures.format, node=None)
-        fields.append(Feature(leaf, output, pictures))
+        images = plan_images(output, leaf, tried, options) if leaf.encoding == "image" else None
+        if images and images.format != (leaf.image_format or "png"):
+            leaf = replace(leaf, image_format=images.format, node=None)
+        fields.append(Feature(leaf, output, images))
 
     taken = {feature.leaf.key for feature in fields} | {STEPS + name for name in beside}
     labels = [Field(FIRST, np.dtype(bool), ()), Field(LAST, np.dtype(bool), ())]
@@ -85,12 +85,12 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> Layout:
             for key, dtype in ((EPISODE_ID, np.dtype(np.int64)), (FILE_PATH, TEXT))
         ]
     attributes = [
-        Feature(leaf, pictures=Pictures() if leaf.encoding == "image" else None)
+        Feature(leaf, images=ImagePlan() if leaf.encoding == "image" else None)
         for key, leaf in known.items()
         if not is_per_step(leaf) and key not in taken
         if leaf.optional or all(_has_attribute(episode, key) for episode in tried)
     ]
-    return Layout(tuple(fields), tuple(map(Feature, supplied)), tuple(attributes), beside)
+    return RldsLayout(tuple(fields), tuple(map(Feature, supplied)), tuple(attributes), beside)
 
 
 def _keeps_names(options: WriteOptions) -> bool:

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Finished
-from demoreel.formats.rlds.dataset_info import DEFAULT_TEMPLATE, shard_name
 from demoreel.formats.rlds.folder import FEATURES_FILE, INFO_FILE, METADATA_FILE
-from demoreel.formats.rlds.metadata import with_splits
-from demoreel.formats.rlds.record_writer import RECORDS
+from demoreel.formats.rlds.metadata import DEFAULT_TEMPLATE, shard_name, with_splits
+from demoreel.formats.rlds.part import RECORDS
 from demoreel.formats.rlds.tfrecord import FRAMING_BYTES
 from demoreel.model.notes import Note
 from demoreel.storage.durable import write_readable_json

@@ -5,11 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from demoreel.contract.reader import ReadOptions
-from demoreel.formats.rlds.conventions import apply_conventions
-from demoreel.formats.rlds.dataset_info import read_dataset_info
-from demoreel.formats.rlds.episodes import EpisodeReader
+from demoreel.formats.rlds.conventions import (
+    apply_conventions,
+    fields_of,
+    holds_character_codes,
+    is_per_step,
+)
 from demoreel.formats.rlds.features import Features, read_features
-from demoreel.formats.rlds.fields import fields_of, holds_character_codes, is_per_step
 from demoreel.formats.rlds.folder import (
     FEATURES_FILE,
     INFO_FILE,
@@ -18,8 +20,8 @@ from demoreel.formats.rlds.folder import (
     dataset_folder_name,
     other_files,
 )
-from demoreel.formats.rlds.metadata import read_metadata
-from demoreel.formats.rlds.source import RldsSource
+from demoreel.formats.rlds.metadata import read_dataset_info, read_metadata
+from demoreel.formats.rlds.source import EpisodeReader, RldsSource
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
 from demoreel.model.notes import Note, without_topic
@@ -36,15 +38,15 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
             "but not an RLDS one. Open a dataset, or a config of this one, that holds episodes."
         )
     pairs = fields_of(features.leaves)
-    stated = read_metadata(folder / METADATA_FILE, sum(sum(s.shard_lengths) for s in info.splits))
-    assumed = apply_conventions([info.name, dataset_folder_name(folder)], pairs, stated)
+    declared = read_metadata(folder / METADATA_FILE, sum(sum(s.shard_lengths) for s in info.splits))
+    assumed = apply_conventions([info.name, dataset_folder_name(folder)], pairs, declared)
     bgr = options.bgr_cameras(assumed.schema)
     notes += assumed.notes if bgr is None else without_topic(assumed.notes, "bgr")
-    notes += [*stated.notes, *_feature_notes(features)]
+    notes += [*declared.notes, *_feature_notes(features)]
 
     shard_names = {name.partition("/")[0] for split in info.splits for name in split.shard_names}
     side_files, unlisted = other_files(folder, shard_names)
-    if stated.written_here and not stated.says_more:
+    if declared.written_here and not declared.says_more:
         side_files.pop(METADATA_FILE, None)
     if unlisted:
         shown = some_of(unlisted)
@@ -63,7 +65,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         path=folder,
         fps=assumed.fps,
         robot=assumed.robot,
-        splits=stated.splits or source.splits,
+        splits=declared.splits or source.splits,
         attrs={"dataset_info": info.content, "features": features.content},
         side_files=side_files,
         notes=tuple(notes),

@@ -51,7 +51,7 @@ def scan(file: SourceFile, most: int) -> Scan:
     while position < file.size and len(records) < most:
         if position + FRAMING_BYTES > file.size:
             return Scan(records, _cut_short(file, records))
-        size = _stated_size(file, position)
+        size = _declared_size(file, position)
         if size is None:
             size = _size_from_payload(file, position + _HEADER.size)
         if size is None:
@@ -65,21 +65,21 @@ def scan(file: SourceFile, most: int) -> Scan:
 
 def verify(file: SourceFile, record: Record) -> None:
     """Check both checksums, a piece at a time."""
-    if _stated_size(file, record.offset - _HEADER.size) != record.size:
+    if _declared_size(file, record.offset - _HEADER.size) != record.size:
         raise MalformedError("the record's header fails its checksum", "bad-checksum")
     file.prefetch(record.offset, record.size + _FOOTER.size)
-    if not _payload_is_sound(file, record):
+    if not _payload_is_valid(file, record):
         problem = "the record fails its checksum, so some byte in it has changed"
         raise MalformedError(problem, "bad-checksum")
 
 
-def _stated_size(file: SourceFile, position: int) -> int | None:
+def _declared_size(file: SourceFile, position: int) -> int | None:
     header = file.read(position, _HEADER.size)
     size, checksum = _HEADER.unpack(header)
     return int(size) if masked(google_crc32c.value(header[:8])) == checksum else None
 
 
-def _payload_is_sound(file: SourceFile, record: Record) -> bool:
+def _payload_is_valid(file: SourceFile, record: Record) -> bool:
     crc, end = 0, record.offset + record.size
     for start in range(record.offset, end, _CHECKED_AT_ONCE):
         crc = google_crc32c.extend(crc, file.read(start, min(_CHECKED_AT_ONCE, end - start)))
@@ -94,7 +94,7 @@ def _size_from_payload(file: SourceFile, offset: int) -> int | None:
         return None
     record = Record(offset, used + size)
     fits = offset + record.size + _FOOTER.size <= file.size
-    return record.size if fits and _payload_is_sound(file, record) else None
+    return record.size if fits and _payload_is_valid(file, record) else None
 
 
 def _cut_short(file: SourceFile, records: list[Record]) -> MalformedError:

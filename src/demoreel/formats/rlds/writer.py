@@ -18,8 +18,8 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import kept_beside
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
-from demoreel.formats.rlds.feature_tree import describe_features
-from demoreel.formats.rlds.fields import STEPS
+from demoreel.formats.rlds.conventions import STEPS
+from demoreel.formats.rlds.features import describe_features
 from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
 from demoreel.formats.rlds.layout import (
     INSTRUCTION,
@@ -31,7 +31,7 @@ from demoreel.formats.rlds.layout import (
 from demoreel.formats.rlds.metadata import carried_metadata
 from demoreel.formats.rlds.numbering import Description, RldsNumbering
 from demoreel.formats.rlds.open_x import look_up
-from demoreel.formats.rlds.record_writer import RecordDraft, open_part
+from demoreel.formats.rlds.part import RecordDraft, open_part
 from demoreel.formats.rlds.splits import partition
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -78,7 +78,7 @@ class RldsWriter:
         self.notes = [
             *without_topic(dataset.notes, *unused),
             *_name_notes(folder_name, name),
-            *self._picture_notes(options),
+            *self._image_notes(options),
             *(note for _, note in beside),
             *self._field_notes(dataset, options),
             *splits.notes,
@@ -98,13 +98,11 @@ class RldsWriter:
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
         return RldsNumbering(self._description, receipts)
 
-    def _picture_notes(self, options: WriteOptions) -> Iterator[Note]:
+    def _image_notes(self, options: WriteOptions) -> Iterator[Note]:
         lossy = [
             feature.leaf.key.removeprefix(STEPS)
             for feature in self._layout.fields
-            if feature.pictures
-            and feature.pictures.jpeg_level
-            and not feature.pictures.expects_copy
+            if feature.images and feature.images.jpeg_level and not feature.images.expects_copy
         ]
         if lossy:
             text = f"frames are encoded with loss (JPEG, quality {options.jpeg_level})"
@@ -157,12 +155,12 @@ def _carried_info(dataset: Dataset, options: WriteOptions) -> dict[str, Any]:
 
 
 def _form(feature: Feature) -> tuple[str, str]:
-    leaf, pictures = feature.leaf, feature.pictures
+    leaf, images = feature.leaf, feature.images
     shape = (*leaf.sequences[1:], *leaf.shape)
-    if pictures:
-        copied = ", copied" if pictures.expects_copy else ""
-        kind = "jpeg" if pictures.format == "jpeg" else "images"
-        return kind, f"{pictures.format.upper()} {shape_text(shape)}{copied}"
+    if images:
+        copied = ", copied" if images.expects_copy else ""
+        kind = "jpeg" if images.format == "jpeg" else "images"
+        return kind, f"{images.format.upper()} {shape_text(shape)}{copied}"
     dtype = "string" if leaf.dtype == TEXT else leaf.dtype.name
     encoding = "" if leaf.encoding == "none" else f" as {leaf.encoding}"
     return "column", f"{dtype} {shape_text(shape)}{encoding}" if shape else dtype + encoding

@@ -1,4 +1,4 @@
-"""Decoding a chunk. Only the codecs named here ever run, and none may exceed a stated size."""
+"""Decoding a chunk. Only the codecs named here ever run, and none may exceed a declared size."""
 
 from __future__ import annotations
 
@@ -100,8 +100,8 @@ def _decode(codec: Codec, data: Any, limit: int, shape: tuple[int, ...], dtype: 
     if name in IMAGE_CODECS:
         return _decode_image(codec, bytes(data), shape, dtype)
     if name == "crc32c":
-        content, stated = bytes(data)[:-4], bytes(data)[-4:]
-        if _COUNT.pack(google_crc32c.value(content)) != stated:
+        content, declared = bytes(data)[:-4], bytes(data)[-4:]
+        if _COUNT.pack(google_crc32c.value(content)) != declared:
             raise ChunkError("fails its checksum", "bad-checksum")
         return content
     for key in ("dtype", "astype", "encode_dtype", "decode_dtype"):

@@ -43,11 +43,11 @@ def describe_fields(fields: Iterable[Field]) -> tuple[Schema, list[Note]]:
     return Schema(named.values(), vectors), notes
 
 
-def find_rate(
+def find_fps(
     schema: Mapping[str, Field], attributes: Mapping[str, Any], timestamps: Callable[[], Array]
 ) -> tuple[float | None, list[Note]]:
-    if stated := as_rate(attributes.get("fps")):
-        return stated, []
+    if declared := as_rate(attributes.get("fps")):
+        return declared, []
     if all(name in schema and schema[name].shape == shape for name, shape in _PUSH_T.items()):
         text = f"the rate is {_PUSH_T_FPS:g} Hz, as the arrays are Push-T's (override: --fps N)"
         return _PUSH_T_FPS, [Note("assumption", text, "fps")]

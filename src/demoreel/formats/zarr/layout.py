@@ -13,8 +13,8 @@ import numpy as np
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, UniqueNames, safe_level, short_name
 from demoreel.formats.zarr import blosc
-from demoreel.formats.zarr.array import FrameChunks
 from demoreel.formats.zarr.codecs import encode_texts
+from demoreel.formats.zarr.columns import FrameChunks
 from demoreel.formats.zarr.detect import ENDS
 from demoreel.formats.zarr.metadata import Codec
 from demoreel.media.pixel_layout import PixelLayout
@@ -86,7 +86,7 @@ class ArrayPlan:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ZarrLayout:
     steps: tuple[tuple[Output, ArrayPlan], ...]
     per_episode: tuple[ArrayPlan, ...]
     constants: tuple[tuple[ArrayPlan, Array], ...]
@@ -107,7 +107,7 @@ def why_not_held(source: Field) -> str | None:
     return None if source.size else "it is empty"
 
 
-def plan_layout(dataset: Dataset, options: WriteOptions) -> Layout:
+def plan_layout(dataset: Dataset, options: WriteOptions) -> ZarrLayout:
     native = dataset.attrs if options.native else {}
     known = {key: _mapping(entry) for key, entry in _mapping(native.get("arrays")).items()}
     known = {key: entry for key, entry in known.items() if _is_safe(key)}
@@ -131,7 +131,7 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> Layout:
     groups = {key: dict(_mapping(found)) for key, found in _mapping(native.get("groups")).items()}
     declared = {"fps": dataset.fps, "robot": dataset.robot}
     groups[""] = groups.get("", {}) | {key: value for key, value in declared.items() if value}
-    return Layout(tuple(steps), tuple(per_episode), tuple(constants), groups)
+    return ZarrLayout(tuple(steps), tuple(per_episode), tuple(constants), groups)
 
 
 def whole_array(key: str, values: Array, known: Mapping[str, Any]) -> ArrayPlan:

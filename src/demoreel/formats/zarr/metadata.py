@@ -152,15 +152,15 @@ def _named(node: Any) -> tuple[str, dict[str, Any]]:
     return (node, {}) if isinstance(node, str) else (node["name"], node.get("configuration") or {})
 
 
-def _checked(key: str, attributes: dict[str, Any], **stated: Any) -> ArrayMetadata:
-    shape, chunks, axes = (tuple(stated[name]) for name in ("shape", "chunks", "axes"))
-    sizes_are_sound = all(type(size) is int and 0 <= size < 1 << 62 for size in shape + chunks)
-    if not sizes_are_sound or len(shape) != len(chunks) or (0 in chunks and 0 not in shape):
+def _checked(key: str, attributes: dict[str, Any], **declared: Any) -> ArrayMetadata:
+    shape, chunks, axes = (tuple(declared[name]) for name in ("shape", "chunks", "axes"))
+    sizes_are_valid = all(type(size) is int and 0 <= size < 1 << 62 for size in shape + chunks)
+    if not sizes_are_valid or len(shape) != len(chunks) or (0 in chunks and 0 not in shape):
         raise ValueError(f"the shape is {list(shape)} and the chunks are {list(chunks)}")
-    if sorted(axes) != list(range(len(shape))) or stated["separator"] not in (".", "/"):
+    if sorted(axes) != list(range(len(shape))) or declared["separator"] not in (".", "/"):
         raise ValueError("its order of axes or its separator is not one that Zarr has")
-    codecs = tuple({**codec, "id": str(codec["id"])} for codec in stated["codecs"])
-    dtype, names = stated["stored_dtype"], [codec["id"] for codec in codecs]
+    codecs = tuple({**codec, "id": str(codec["id"])} for codec in declared["codecs"])
+    dtype, names = declared["stored_dtype"], [codec["id"] for codec in codecs]
     if "pickle" in names:
         raise UnsupportedError("it is pickled, and unpickling would run its author's code")
     if dtype.kind not in "biufOSU" or not 0 < dtype.itemsize <= (
@@ -169,13 +169,13 @@ def _checked(key: str, attributes: dict[str, Any], **stated: Any) -> ArrayMetada
         raise UnsupportedError(f"its dtype is {dtype}")
     if (dtype.kind == "O") != any(name in TEXT_CODECS for name in names[:1]):
         raise UnsupportedError("it holds Python objects other than text")
-    stated |= {
+    declared |= {
         "shape": shape or (1,),
         "chunks": tuple(max(size, 1) for size in chunks) or (1,),
         "codecs": codecs,
         "axes": None if list(axes) == sorted(axes) else axes,
     }
-    found = ArrayMetadata(key=key, is_scalar=not shape, attributes=attributes, **stated)
+    found = ArrayMetadata(key=key, is_scalar=not shape, attributes=attributes, **declared)
     if found.row_bytes > MAX_ROW_BYTES:
         raise ValueError(f"one row is past the limit of {MAX_ROW_BYTES >> 20} MiB")
     pieces = zip(found.shape[1:], found.chunks[1:], strict=True)

@@ -13,9 +13,9 @@ import numpy as np
 
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Finished, FinishTask
-from demoreel.formats.zarr.archive_writer import write_archive
+from demoreel.formats.zarr.archive import write_archive
 from demoreel.formats.zarr.detect import ENDS
-from demoreel.formats.zarr.layout import ArrayPlan, Layout, whole_array
+from demoreel.formats.zarr.layout import ArrayPlan, ZarrLayout, whole_array
 from demoreel.formats.zarr.part import block_values, read_blocks, spool_name
 from demoreel.model.field import TEXT
 from demoreel.model.notes import Note
@@ -96,7 +96,9 @@ class _Archive:
 
 
 class ZarrNumbering:
-    def __init__(self, layout: Layout, archive: str | None, receipts: Sequence[Receipt]) -> None:
+    def __init__(
+        self, layout: ZarrLayout, archive: str | None, receipts: Sequence[Receipt]
+    ) -> None:
         episodes = [episode for receipt in receipts for episode in receipt.episodes]
         self._unfit = sorted({key for episode in episodes for key in episode.detail})
         steps = [sum(episode.length for episode in receipt.episodes) for receipt in receipts]
@@ -158,7 +160,7 @@ def _array_entries(plan: ArrayPlan, described: Mapping[str, Any]) -> list[Entry]
     return [*attributes, (f"{plan.key}/.zarray", _json(described))]
 
 
-def _group_entries(layout: Layout, arrays: Iterable[Entry]) -> Iterator[Entry]:
+def _group_entries(layout: ZarrLayout, arrays: Iterable[Entry]) -> Iterator[Entry]:
     groups = {group for key, _ in arrays for group in PurePosixPath(key).parent.parents}
     for group in sorted({*groups, PurePosixPath("data")}):
         yield str(group / ".zgroup"), _json({"zarr_format": 2})

@@ -17,9 +17,9 @@ import numpy as np
 
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.zarr import blosc
-from demoreel.formats.zarr.array import FrameChunks
 from demoreel.formats.zarr.codecs import decode_texts, encode_frame, encode_texts
-from demoreel.formats.zarr.layout import QUICK_BLOSC, ArrayPlan, Layout
+from demoreel.formats.zarr.columns import FrameChunks
+from demoreel.formats.zarr.layout import QUICK_BLOSC, ArrayPlan, ZarrLayout
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.field import TEXT
@@ -34,14 +34,14 @@ def spool_name(position: int) -> str:
 
 
 @contextmanager
-def open_part(folder: Path, layout: Layout) -> Iterator[ZarrPart]:
+def open_part(folder: Path, layout: ZarrLayout) -> Iterator[ZarrPart]:
     with ExitStack() as files:
         names = map(spool_name, range(len(layout.spooled)))
         yield ZarrPart(layout, [files.enter_context((folder / n).open("wb")) for n in names])
 
 
 class ZarrPart:
-    def __init__(self, layout: Layout, spools: list[BinaryIO]) -> None:
+    def __init__(self, layout: ZarrLayout, spools: list[BinaryIO]) -> None:
         self._layout = layout
         self._spools = spools
         self._row_bytes = sum(plan.row_bytes for _, plan in layout.steps)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demoreel.formats.zarr.array import RowsColumn, ZarrArray, missing_chunk
+from demoreel.formats.zarr.columns import RowsColumn, ZarrArray, missing_chunk
 from demoreel.formats.zarr.store import ChunkError, FolderStore, Store
 from demoreel.formats.zarr.videos import Videos
 from demoreel.media.image_column import ImageColumn, SwappedColumn

@@ -12,15 +12,15 @@ import numpy as np
 
 from demoreel.contract.rates import as_rate
 from demoreel.contract.roles import INSTRUCTION_NAMES
-from demoreel.formats.hdf5.dialects import (
+from demoreel.formats.hdf5.contents import read_contents
+from demoreel.formats.hdf5.conventions import (
+    FPS_NAMES,
     LIBERO,
-    RATE_NAMES,
     RDT,
     RDT_INSTRUCTIONS,
     ROBOTWIN,
-    Dialect,
+    Variant,
 )
-from demoreel.formats.hdf5.layout import read_layout
 from demoreel.formats.hdf5.tree import Tree, looked_up, parsed, plain_value
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import read_json_object
@@ -41,14 +41,14 @@ _INSTRUCTIONS = (*INSTRUCTION_NAMES, "instructions", "language_raw", "lang")
 _LIBERO_FILE = re.compile(r"(?:[A-Z_]+SCENE[0-9]+_)?([a-z]+(?:_[a-z]+){2,})_demo")
 
 
-def stated_rate(tree: Tree) -> float | None:
-    own = {name: _stated(tree, name) for name in RATE_NAMES}
-    own["frequency"] = as_rate(own["frequency"]) or _stated(tree, "additional_info/frequency")
-    return rate_in(own) or rate_in(read_layout(tree.file).values)
+def declared_fps(tree: Tree) -> float | None:
+    own = {name: _declared(tree, name) for name in FPS_NAMES}
+    own["frequency"] = as_rate(own["frequency"]) or _declared(tree, "additional_info/frequency")
+    return fps_in(own) or fps_in(read_contents(tree.file).values)
 
 
-def rate_in(values: Mapping[str, Any]) -> float | None:
-    named = [values.get(key) for name in RATE_NAMES for key in (name, f"/@{name}", f"/{name}")]
+def fps_in(values: Mapping[str, Any]) -> float | None:
+    named = [values.get(key) for name in FPS_NAMES for key in (name, f"/@{name}", f"/{name}")]
     simulated = [looked_up(values, *keys) for keys in _SIMULATED_RATES]
     dt, decimation = (looked_up(values, "env_args", "sim_args", n) for n in ("dt", "decimation"))
     if isinstance(dt, float) and isinstance(decimation, int) and dt * decimation > 0:
@@ -56,7 +56,7 @@ def rate_in(values: Mapping[str, Any]) -> float | None:
     return next(filter(None, map(as_rate, named + simulated)), None)
 
 
-def stated_robot(values: Mapping[str, Any]) -> str | None:
+def declared_robot(values: Mapping[str, Any]) -> str | None:
     for keys in _ROBOTS:
         found = looked_up(values, *keys)
         names = found if isinstance(found, list) else [found]
@@ -66,9 +66,9 @@ def stated_robot(values: Mapping[str, Any]) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def episode_instruction(tree: Tree, dialect: Dialect) -> str:
+def episode_instruction(tree: Tree, variant: Variant) -> str:
     """The one that holds for the whole episode. Empty if there is none."""
-    return next(filter(None, map(_first_text, _instructions(tree, dialect))), "")
+    return next(filter(None, map(_first_text, _instructions(tree, variant))), "")
 
 
 def named_instruction(path: Path) -> str:
@@ -77,17 +77,17 @@ def named_instruction(path: Path) -> str:
     return match[1].replace("_", " ") if match else ""
 
 
-def _instructions(tree: Tree, dialect: Dialect) -> Iterator[Any]:
-    path, values = tree.file.path, read_layout(tree.file).values
-    yield from (_stated(tree, name) for name in _INSTRUCTIONS)
+def _instructions(tree: Tree, variant: Variant) -> Iterator[Any]:
+    path, values = tree.file.path, read_contents(tree.file).values
+    yield from (_declared(tree, name) for name in _INSTRUCTIONS)
     yield looked_up(tree.attribute("ep_meta"), "lang")
     yield looked_up(values, "problem_info", "language_instruction")
     yield from (values.get(key) for name in _INSTRUCTIONS for key in (name, f"/@{name}"))
-    if dialect == RDT:
+    if variant == RDT:
         yield _from_json(path.parent, RDT_INSTRUCTIONS, "instruction")
-    elif dialect == ROBOTWIN:
+    elif variant == ROBOTWIN:
         yield _from_json(path.parent.parent, f"instructions/{path.stem}.json", "seen")
-    elif dialect == LIBERO:
+    elif variant == LIBERO:
         yield named_instruction(path)
 
 
@@ -98,7 +98,7 @@ def _from_json(folder: Path, name: str, key: str) -> Any:
     )
 
 
-def _stated(tree: Tree, name: str) -> Any:
+def _declared(tree: Tree, name: str) -> Any:
     """An attribute, or a small array of that name."""
     array = tree.arrays.get(name)
     if array is None or max(1, array.rows) * array.row_bytes > _LARGEST_STATEMENT:

@@ -132,10 +132,10 @@ class ZarrArray:
         return np.frombuffer(data, array.stored_dtype).reshape(-1, *array.shape[1:])
 
     def _fill_value(self) -> Array:
-        stated, dtype = self.metadata.fill_value, self.metadata.dtype
+        declared, dtype = self.metadata.fill_value, self.metadata.dtype
         with suppress(TypeError, ValueError, OverflowError):
-            if self.fills_gaps and not isinstance(stated, list | dict):
-                return np.array(str(stated or "") if dtype == TEXT else stated or 0, dtype)
+            if self.fills_gaps and not isinstance(declared, list | dict):
+                return np.array(str(declared or "") if dtype == TEXT else declared or 0, dtype)
         raise missing_chunk()
 
 

@@ -1,9 +1,9 @@
-"""A schema from some of the episodes, since HDF5 files declare none."""
+"""Infers a schema from some of the episodes, since HDF5 files declare none."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -11,30 +11,84 @@ import numpy as np
 
 from demoreel.contract.outputs import UniqueNames, holds_exactly
 from demoreel.contract.roles import evident_vector, is_camera, with_guessed_roles
+from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.columns import field_of
-from demoreel.formats.hdf5.dialects import OWN_LAYOUT, Dialect, Parts
-from demoreel.formats.hdf5.statements import episode_instruction
-from demoreel.formats.hdf5.steps import (
-    JPEG_SIZES,
-    NEXT,
-    count_steps,
-    follows_steps,
-    is_shift,
-    may_be_steps,
-    next_name,
-)
+from demoreel.formats.hdf5.conventions import OWN_LAYOUT, Parts, Variant
+from demoreel.formats.hdf5.metadata import episode_instruction
 from demoreel.formats.hdf5.tree import Tree
-from demoreel.model.errors import DamagedDataError
+from demoreel.model.column import block_ranges
+from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector, can_join
 
+MAX_STEPS = 10_000_000
+JPEG_SIZES = "compress_len"
+OBSERVED, NEXT = "obs", "next_obs"
+
+_CLOCKS = ("action", "actions", "observations/qpos", "joint_action/vector")
+_NEVER_STEPS = (JPEG_SIZES, "initial_state", "src_demo_inds")
 _SHIFTS_TRIED = 3
 _ROLES = {"base_action": Role.ACTION, "terminated": Role.DONE, "state": Role.STATE}
 
 
+def count_steps(tree: Tree) -> int:
+    """The rows of the actions or, failing those, the count that most rows are part of."""
+    arrays = {name: array for name, array in tree.arrays.items() if may_be_steps(name, array)}
+    actions = (name for name in arrays if name.partition("/")[0] in _CLOCKS)
+    clock = next((name for name in _CLOCKS if name in arrays), None) or next(actions, None)
+    if clock:
+        steps = arrays[clock].rows
+    else:
+        frames = [array.rows for array in arrays.values() if array.is_frames]
+        counts = Counter(frames or [array.rows for array in arrays.values()])
+        steps = max(counts, key=lambda rows: rows * counts[rows], default=0)
+    if steps > MAX_STEPS:
+        problem = f"it declares {steps:,} steps, past the limit of {MAX_STEPS:,}"
+        raise DamagedDataError(tree.place, problem)
+    return steps
+
+
+def may_be_steps(name: str, array: StoredArray) -> bool:
+    return bool(array.shape) and name.partition("/")[0] not in _NEVER_STEPS
+
+
+def follows_steps(array: StoredArray, steps: int) -> bool:
+    """One row more is the observation after the last action."""
+    return array.rows in (steps, steps + 1)
+
+
+def next_name(name: str) -> str | None:
+    """`next_obs/x` for `obs/x`."""
+    return f"{NEXT}{name[len(OBSERVED) :]}" if name.partition("/")[0] == OBSERVED else None
+
+
+def is_shift(
+    observed: StoredArray, following: StoredArray, place: Place, thorough: bool = True
+) -> bool:
+    """Whether `following` is `observed` moved on one step. Unless `thorough`, three rows tell."""
+    if (observed.shape, observed.dtype) != (following.shape, following.dtype):
+        return False
+    observed.check_limits(place)
+    following.check_limits(place)
+    shared = observed.rows - 1
+    spans: Iterable[tuple[int, int]] = block_ranges(shared, observed.row_bytes)
+    if not thorough and shared > 0:
+        spans = [(row, row + 1) for row in {0, shared // 2, shared - 1}]
+    return all(
+        _content(observed, start + 1, stop + 1, place) == _content(following, start, stop, place)
+        for start, stop in spans
+    )
+
+
+def _content(array: StoredArray, start: int, stop: int, place: Place) -> object:
+    """As bytes, in which NaN equals itself."""
+    rows = array.read(start, stop, place)
+    return list(map(bytes, rows.ravel())) if rows.dtype.kind == "O" else rows.tobytes()
+
+
 @dataclass(frozen=True)
-class Survey:
+class InferredSchema:
     schema: Schema
     shifts: dict[str, str]
     """Each field's `next_obs`, where that only repeats it."""
@@ -44,7 +98,7 @@ class Survey:
     """The field that is made from each episode's one instruction."""
 
 
-def survey(trees: Sequence[Tree], dialect: Dialect) -> tuple[Survey, list[Note]]:
+def infer_schema(trees: Sequence[Tree], variant: Variant) -> tuple[InferredSchema, list[Note]]:
     lengths = {tree: count_steps(tree) for tree in trees}
     trees = [tree for tree in trees if lengths[tree]] or trees
     holders = defaultdict(list)
@@ -52,31 +106,31 @@ def survey(trees: Sequence[Tree], dialect: Dialect) -> tuple[Survey, list[Note]]
         for name in tree.arrays:
             holders[name].append(tree)
     shifts = _find_shifts(holders)
-    usual = {name for parts in dialect.actions + dialect.states for name in parts}
+    usual = {name for parts in variant.actions + variant.states for name in parts}
     fields, others = [], set()
     for name, found in holders.items():
         if name in shifts.values() or name == JPEG_SIZES:
             continue
-        field = _per_step_field(name, found, lengths, dialect, name in usual)
+        field = _per_step_field(name, found, lengths, variant, name in usual)
         if field is None:
             others.add(name)
         else:
             # Where most episodes have a camera or an action, one that lacks it is damaged.
             needed = (is_camera(field) or name in usual) and 2 * len(found) >= len(trees)
             fields.append(replace(field, optional=len(found) < len(trees) and not needed))
-    fields = with_guessed_roles(_with_known_role(field, dialect) for field in fields)
+    fields = with_guessed_roles(_with_known_role(field, variant) for field in fields)
 
     instruction = None
     has_own = any(field.role is Role.INSTRUCTION for field in fields)
-    if not has_own and any(episode_instruction(tree, dialect) for tree in trees):
+    if not has_own and any(episode_instruction(tree, variant) for tree in trees):
         instruction = UniqueNames(field.name for field in fields).claim("language_instruction")
         fields.append(Field(instruction, TEXT, (), Role.INSTRUCTION))
-    schema, notes = _with_vectors(Schema(fields), dialect)
+    schema, notes = _with_vectors(Schema(fields), variant)
     shifts = {name: following for name, following in shifts.items() if name in schema}
     if moved := [name for name in schema if name.partition("/")[0] == NEXT]:
         text = f"kept as fields, since they are not obs moved on one step: {', '.join(moved)}"
         notes.append(Note("note", text))
-    return Survey(schema, shifts, frozenset(others), instruction), notes
+    return InferredSchema(schema, shifts, frozenset(others), instruction), notes
 
 
 def _find_shifts(holders: dict[str, list[Tree]]) -> dict[str, str]:
@@ -97,14 +151,14 @@ def _find_shifts(holders: dict[str, list[Tree]]) -> dict[str, str]:
 
 
 def _per_step_field(
-    name: str, trees: Sequence[Tree], lengths: dict[Tree, int], dialect: Dialect, usual: bool
+    name: str, trees: Sequence[Tree], lengths: dict[Tree, int], variant: Variant, usual: bool
 ) -> Field | None:
     """None for an array that mostly has rows of its own, such as a calibration matrix."""
     timed = [tree for tree in trees if may_be_steps(name, tree.arrays[name])]
     following = [tree for tree in timed if follows_steps(tree.arrays[name], lengths[tree])]
     if not timed:
         return None
-    turn = dialect is OWN_LAYOUT
+    turn = variant is OWN_LAYOUT
     field = _agreed([field_of(name, t.arrays[name], t.place, turn) for t in following or timed])
     is_footage = is_camera(field) and all(tree.arrays[name].rows > 1 for tree in timed)
     return field if 2 * len(following) > len(trees) or usual or is_footage else None
@@ -123,19 +177,19 @@ def _agreed(found: Sequence[Field]) -> Field:
     return replace(alike[0], dtype=dtype, shape=shape, encoded=any(f.encoded for f in alike))
 
 
-def _with_known_role(field: Field, dialect: Dialect) -> Field:
+def _with_known_role(field: Field, variant: Variant) -> Field:
     if not field.is_text and not field.encoded and len(field.shape) < 2:
-        for role, choices in ((Role.ACTION, dialect.actions), (Role.STATE, dialect.states)):
+        for role, choices in ((Role.ACTION, variant.actions), (Role.STATE, variant.states)):
             if any(field.name in parts for parts in choices):
                 return replace(field, role=role)
         return replace(field, role=_ROLES.get(field.name, field.role))
     return field
 
 
-def _with_vectors(schema: Schema, dialect: Dialect) -> tuple[Schema, list[Note]]:
+def _with_vectors(schema: Schema, variant: Variant) -> tuple[Schema, list[Note]]:
     vectors, notes = {}, []
-    for role, choices in ((Role.ACTION, dialect.actions), (Role.STATE, dialect.states)):
-        vector, assumed = _usual_vector(schema, role, choices, dialect)
+    for role, choices in ((Role.ACTION, variant.actions), (Role.STATE, variant.states)):
+        vector, assumed = _usual_vector(schema, role, choices, variant)
         notes += assumed
         if vector:
             vectors[role] = vector
@@ -143,12 +197,12 @@ def _with_vectors(schema: Schema, dialect: Dialect) -> tuple[Schema, list[Note]]
 
 
 def _usual_vector(
-    schema: Schema, role: Role, choices: Sequence[Parts], dialect: Dialect
+    schema: Schema, role: Role, choices: Sequence[Parts], variant: Variant
 ) -> tuple[Vector | None, list[Note]]:
     for parts in choices:
         if all(name in schema and can_join(schema[name]) for name in parts):
             text = (
-                f"the {role} is {', '.join(parts)}, as is usual for {dialect.title} "
+                f"the {role} is {', '.join(parts)}, as is usual for {variant.title} "
                 f"(override: --{role} A,B,C)"
             )
             return Vector(parts), [Note("assumption", text, role.value)] if parts[1:] else []

@@ -16,8 +16,9 @@ import numpy as np
 
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.rlds.columns import stored_keys, stores_shape
+from demoreel.formats.rlds.conventions import STEPS, holds_character_codes, is_per_step
+from demoreel.formats.rlds.example import encode_varints
 from demoreel.formats.rlds.features import Leaf
-from demoreel.formats.rlds.fields import STEPS, holds_character_codes, is_per_step
 from demoreel.formats.rlds.layout import (
     EPISODE_ID,
     FILE_PATH,
@@ -25,10 +26,9 @@ from demoreel.formats.rlds.layout import (
     INSTRUCTION,
     LAST,
     Feature,
-    Layout,
+    RldsLayout,
 )
 from demoreel.formats.rlds.tfrecord import FRAMING_BYTES, write_record
-from demoreel.formats.rlds.value_lists import encode_varints
 from demoreel.formats.rlds.wire import delimited_header
 from demoreel.model.column import Column, Values
 from demoreel.model.episode import Episode
@@ -49,13 +49,13 @@ _OTHER_FORMAT = "Add --skip-bad to leave the episode out, or choose another form
 
 
 @contextmanager
-def open_part(folder: Path, layout: Layout) -> Iterator[RldsPart]:
+def open_part(folder: Path, layout: RldsLayout) -> Iterator[RldsPart]:
     with (folder / RECORDS).open("wb") as records:
         yield RldsPart(layout, records, folder)
 
 
 class RldsPart:
-    def __init__(self, layout: Layout, records: BinaryIO, folder: Path) -> None:
+    def __init__(self, layout: RldsLayout, records: BinaryIO, folder: Path) -> None:
         self._layout = layout
         self._records = records
         self._folder = folder
@@ -77,10 +77,10 @@ class RecordDraft:
         self.size = 0
         self.notes: dict[Note, None] = {}
 
-    def fill(self, layout: Layout, advance: Advance) -> None:
-        # Pictures are nearly all of the work, so progress is shared out among them.
-        pictures = sum(1 for feature in layout.fields if feature.pictures)
-        share = 1 / max(pictures, 1) / self._episode.length
+    def fill(self, layout: RldsLayout, advance: Advance) -> None:
+        # Images are nearly all of the work, so progress is shared out among them.
+        images = sum(1 for feature in layout.fields if feature.images)
+        share = 1 / max(images, 1) / self._episode.length
         for feature in layout.fields:
             self._add_field(feature, lambda steps: advance(steps * share))
         for feature in layout.supplied:
@@ -137,8 +137,8 @@ class RecordDraft:
             self._add(
                 feature, (_character_codes(block, leaf, column.place) for block in column.blocks())
             )
-        elif feature.pictures and len(leaf.sequences) == 1:
-            files = _reported(feature.pictures.files(column), advance)
+        elif feature.images and len(leaf.sequences) == 1:
+            files = _reported(feature.images.files(column), advance)
             self._add_list(leaf.key, _BYTES, _items(files))
         else:
             self._add(feature, column.blocks())
@@ -151,8 +151,8 @@ class RecordDraft:
         try:
             if value is None:
                 raise ValueError("the episode has none")
-            if isinstance(value, Column) and feature.pictures and len(leaf.sequences) == 1:
-                self._add_list(leaf.key, _BYTES, _items(feature.pictures.files(value)))
+            if isinstance(value, Column) and feature.images and len(leaf.sequences) == 1:
+                self._add_list(leaf.key, _BYTES, _items(feature.images.files(value)))
             elif isinstance(value, Column):
                 self._add(feature, value.blocks())
             else:
@@ -195,8 +195,8 @@ class RecordDraft:
                     f"a value is {shape_text(found)}, and the others are {shape_text(leaf.shape)}"
                 )
                 raise DamagedDataError(self._place.within(leaf.key), problem, _OTHER_FORMAT)
-            if feature.pictures:
-                yield from _items(map(feature.pictures.encode, values))
+            if feature.images:
+                yield from _items(map(feature.images.encode, values))
             elif leaf.encoding != "none":
                 shapes += found * len(values) if stores_shape(leaf) else ()
                 raw = (

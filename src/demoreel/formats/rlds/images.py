@@ -27,7 +27,7 @@ _PNG_SUBTRACTS_ROW_ABOVE = 2
 
 
 @dataclass(frozen=True)
-class Pictures:
+class ImagePlan:
     format: str = "png"
     """What features.json declares. TFDS goes by each file's own first bytes."""
     jpeg_level: int | None = None
@@ -54,9 +54,9 @@ class Pictures:
         return encode_jpeg(pixels, self.jpeg_level) if self.jpeg_level else encode_png(pixels)
 
 
-def plan_pictures(
+def plan_images(
     output: Output, leaf: Leaf, tried: Sequence[Episode], options: WriteOptions
-) -> Pictures:
+) -> ImagePlan:
     source, first, copyable, takes_remade = output.parts[0], b"", False, False
     for episode in tried[:1]:
         with suppress(DamagedDataError):
@@ -67,7 +67,7 @@ def plan_pictures(
                 copyable = _own_files(column, takes_remade) is not None
     is_colour = source.role is Role.CAMERA and source.dtype == np.uint8 and source.shape[2:] == (3,)
     if is_colour and not options.lossless and (options.quality or options.jpeg_quality):
-        return Pictures("jpeg", options.jpeg_level, may_copy=False)
+        return ImagePlan("jpeg", options.jpeg_level, may_copy=False)
     was_lossy = (
         source.video
         or first.startswith(JPEG_MAGIC)
@@ -76,10 +76,10 @@ def plan_pictures(
     level = options.jpeg_level if is_colour and was_lossy and not options.lossless else None
     if copyable:
         sniffed = "jpeg" if first.startswith(JPEG_MAGIC) else "png"
-        return Pictures(
+        return ImagePlan(
             leaf.image_format or sniffed, level, expects_copy=True, takes_remade=takes_remade
         )
-    return Pictures("jpeg" if level else "png", level)
+    return ImagePlan("jpeg" if level else "png", level)
 
 
 def _own_files(column: Column, takes_remade: bool) -> Sequence[bytes] | None:
