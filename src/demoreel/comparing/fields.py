@@ -88,7 +88,7 @@ def pair_as_placed(a: Dataset, b: Dataset, placements: Sequence[Placement]) -> F
 
 
 def _added(dataset: Dataset) -> frozenset[str]:
-    return dataset.provenance.added if dataset.provenance else frozenset()
+    return dataset.provenance.placeholders if dataset.provenance else frozenset()
 
 
 def _namings(dataset: Dataset) -> list[Naming]:
@@ -102,7 +102,7 @@ def _placed(schema: Schema, placements: Iterable[Placement]) -> Naming:
     naming: dict[str, list[Strand]] = {}
     for placement in placements:
         field, span = schema.get(placement.target), placement.span
-        if field and (span is None or 0 <= span[0] < span[1] <= field.size):
+        if field and placement.field and (span is None or 0 <= span[0] < span[1] <= field.size):
             strands = naming.setdefault(placement.field, [])
             if Strand(field, span) not in strands:
                 strands.append(Strand(field, span))

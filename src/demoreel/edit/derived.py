@@ -15,6 +15,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.schema import Schema, Vector
+from demoreel.model.views import RelabelledColumn
 from demoreel.model.wrapping import WrappedSource
 
 
@@ -75,8 +76,9 @@ def derive(dataset: Dataset, rules: Sequence[Rule], dropped: Collection[str] = (
         for role, vector in dataset.schema.vectors.items()
         if (parts := tuple(part for part in vector.parts if part in order))
     }
+    written = (name for name, rule in by_name.items() if rule.make is not RelabelledColumn)
     return replace(
-        dataset,
+        dataset.with_written(written),
         source=_DerivedSource(dataset.source, by_name, frozenset(dropped), order),
         schema=Schema(fields, vectors),
     )

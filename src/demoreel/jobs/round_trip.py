@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -47,11 +46,10 @@ class _Restored:
 
 def restore(dataset: Dataset, source: Provenance) -> Dataset:
     """Fields that have been added or renamed since keep their present names."""
-    edits = json.dumps(dataset.edits)
-    found = (_locate(field, dataset.schema, source, edits) for field in source.schema.values())
+    found = (_locate(field, dataset.schema, source) for field in source.schema.values())
     restored = [entry for entry in found if entry]
     names = {entry.field.name for entry in restored}
-    supplied = {name for name in source.added if name not in edits}
+    supplied = source.placeholders
     gone = {p.target for p in source.placements if p.field in names} | supplied | names
     kept = [field for field in dataset.schema.values() if field.name not in gone]
     fields = [*(entry.field for entry in restored), *kept]
@@ -73,7 +71,7 @@ def restore(dataset: Dataset, source: Provenance) -> Dataset:
     )
 
 
-def _locate(original: Field, schema: Schema, source: Provenance, edits: str) -> _Restored | None:
+def _locate(original: Field, schema: Schema, source: Provenance) -> _Restored | None:
     places = [p for p in source.placements if p.field == original.name and p.target in schema]
     if not places:
         return None
@@ -85,7 +83,7 @@ def _locate(original: Field, schema: Schema, source: Provenance, edits: str) -> 
         return _Restored(replace(now, name=original.name), (main,), unchanged=True)
     if main.span and main.span[1] > now.size:
         return None
-    if json.dumps(main.target) in edits and not is_picture and original.dtype.kind != "f":
+    if main.target in source.edited and not is_picture and original.dtype.kind != "f":
         field = replace(field, dtype=now.dtype)
     if main.span is None and (now.dtype, now.shape) == (field.dtype, field.shape):
         field = replace(field, encoded=now.encoded, video=now.video)

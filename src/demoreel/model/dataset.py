@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, overload
@@ -57,16 +57,22 @@ class Dataset(Sequence[Episode]):
     attrs: Mapping[str, Any] = field(default_factory=dict)
     """The format's own metadata, as JSON values."""
     side_files: Mapping[str, Path] = field(default_factory=dict)
-    """Files that belong to the dataset but hold no episodes, by relative name."""
+    """The auxiliary files, which belong to the dataset but hold no episodes, by relative name."""
     notes: tuple[Note, ...] = ()
     edits: tuple[Mapping[str, Any], ...] = ()
-    """What was applied since opening, in order, as JSON values."""
+    """What was applied since opening, in order, as JSON values. It is a record for people."""
     inputs: tuple[Path, ...] = ()
     """The files and folders that are read, where `path` is only the folder that they share."""
     provenance: Provenance | None = None
-    """What the dataset was converted from, where a sound sidecar says so."""
+    """What the dataset was converted from, where its sidecar says so."""
     opened: Sequence[int] = ()
     """The source's numbers, once `numbers` has come to differ from them."""
+    edited: bool = False
+    """Whether an edit or a selection has made this differ from the files at `path`."""
+    merged: bool = False
+    """Whether the episodes come from several datasets."""
+    flipped: frozenset[str] = frozenset()
+    """The cameras that edits have turned upside down."""
 
     @property
     def folder(self) -> Path:
@@ -97,6 +103,14 @@ class Dataset(Sequence[Episode]):
         count = min(most, len(self))
         return [index * len(self) // count for index in range(count)]
 
+    def with_edit(self, edit: Mapping[str, Any]) -> Dataset:
+        """Return the dataset marked as edited, with `edit` added to its record."""
+        return replace(self, edits=(*self.edits, edit), edited=True)
+
+    def with_written(self, names: Iterable[str]) -> Dataset:
+        """Return the dataset with these fields marked as edited, so that none is a placeholder."""
+        return replace(self, provenance=self.provenance and self.provenance.after_writing(names))
+
     def subset(self, positions: Sequence[int], edit: Mapping[str, Any]) -> Dataset:
         """The episodes at these distinct positions. A split that is left empty is dropped."""
         moved = {old: new for new, old in enumerate(positions)}
@@ -105,11 +119,10 @@ class Dataset(Sequence[Episode]):
             for name, members in self.splits.items()
         }
         return replace(
-            self,
+            self.with_edit(edit),
             numbers=tuple(self.numbers[position] for position in positions),
             opened=self.opened or self.numbers,
             splits={name: members for name, members in splits.items() if members},
-            edits=(*self.edits, edit),
         )
 
     def __repr__(self) -> str:

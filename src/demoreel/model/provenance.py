@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from demoreel.model.schema import Schema
+
+Purpose = Literal["primary", "copy", "placeholder"]
 
 _LAST_LEVEL = re.compile(r"[^/.]*$")
 
@@ -25,26 +27,59 @@ class Placement:
     """How it is stored, in words."""
     span: tuple[int, int] | None = None
     """The dimensions it fills, where the target joins several fields."""
+    purpose: Purpose = "primary"
+    """Trainers read a `primary`. A `copy` repeats the whole field at full precision, because its
+    primary is rounded or joined. A `placeholder` has no source field: the format required it."""
+
+    @classmethod
+    def placeholder(cls, target: str) -> Placement:
+        """Describe a field that a writer supplied, such as RLDS's `is_first` or an empty task."""
+        return cls("", target, "column", "supplied by the writer", purpose="placeholder")
 
 
 @dataclass(frozen=True)
 class Provenance:
+    """The dataset that this one was converted from. Targets are this dataset's field names."""
+
     name: str
     format: str
     schema: Schema
     attrs: Mapping[str, Any]
     placements: tuple[Placement, ...]
-    added: frozenset[str] = frozenset()
-    """The fields that the writer supplied, such as RLDS's `is_first`."""
     added_splits: frozenset[str] = frozenset()
+    """The splits that the writer supplied, because its format must have one."""
+    edited: frozenset[str] = frozenset()
+    """The targets that an edit has written since the conversion."""
+    files_may_differ: bool = False
+    """Whether something may have filled a placeholder without clearing its mark."""
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return frozenset(p.target for p in self.placements if p.purpose == "placeholder")
+
+    def primary(self, field: str) -> Placement | None:
+        """Return the place where trainers read a source field."""
+        found = (p for p in self.placements if p.field == field and p.purpose == "primary")
+        return next(found, None)
+
+    def copies(self) -> list[tuple[Placement, Placement]]:
+        """Return each full-precision copy, with the primary value that it repeats."""
+        copies = (p for p in self.placements if p.purpose == "copy")
+        return [(copy, primary) for copy in copies if (primary := self.primary(copy.field))]
 
     def original_names(self) -> dict[str, str]:
-        """By the name of the field that holds each whole. Exact twins are not among them."""
-        first = {placement.field: placement for placement in reversed(self.placements)}
-        return {p.target: p.field for p in first.values() if p.span is None}
+        """Return the source's name for each field that is one source field's primary value."""
+        primaries = filter(None, map(self.primary, self.schema))
+        return {p.target: p.field for p in primaries if p.span is None}
+
+    def after_writing(self, names: Iterable[str]) -> Provenance:
+        """Return the provenance once an edit has given these fields new values."""
+        written = frozenset(names)
+        kept = (p for p in self.placements if p.purpose != "placeholder" or p.target not in written)
+        return replace(self, placements=tuple(kept), edited=self.edited | written)
 
     def after_renaming(self, moves: Mapping[str, str]) -> Provenance:
-        """Where just the last level of a name changes, the original's changes with it."""
+        """Rename the source's fields too, where only the last level of a name changes."""
         originals, targets, names = self.original_names(), {}, {}
         for old, new in moves.items():
             (path, level), (new_path, new_level) = _levels(old), _levels(new)
@@ -65,7 +100,25 @@ class Provenance:
         return replace(self, schema=Schema(fields, vectors), placements=placements)
 
 
+def shared_provenance(sources: Sequence[Provenance]) -> Provenance | None:
+    """Return the provenance of a merge, or None unless its sources were converted alike.
+
+    A field stays a placeholder only if it is one in every source.
+    """
+
+    def mapping(source: Provenance) -> object:
+        filled = [p for p in source.placements if p.purpose != "placeholder"]
+        return source.format, source.schema, filled
+
+    first = sources[0]
+    if any(mapping(source) != mapping(first) for source in sources):
+        return None
+    written = {n for s in sources for n in s.edited | (first.placeholders - s.placeholders)}
+    differ = any(source.files_may_differ for source in sources)
+    return replace(first.after_writing(written), files_may_differ=differ)
+
+
 def _levels(name: str) -> tuple[str, str]:
-    """All but the last level, and the last."""
+    """Split a name before its last level."""
     path = _LAST_LEVEL.sub("", name)
     return path, name[len(path) :]

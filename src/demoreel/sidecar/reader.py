@@ -105,8 +105,7 @@ class Sidecar:
                 str(source["format"]),
                 Schema(fields, vectors),
                 dict(source["attrs"]),
-                tuple(placements),
-                frozenset(content.get("added", ())),
+                (*placements, *map(Placement.placeholder, content.get("added", ()))),
                 frozenset(content.get("added_splits", ())),
             )
 

@@ -15,7 +15,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note, without_topic
-from demoreel.model.provenance import Provenance
+from demoreel.model.provenance import Placement, Provenance
 from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.views import RelabelledColumn, join_values
 from demoreel.model.wrapping import WrappedSource
@@ -71,7 +71,10 @@ def _completed(dataset: Dataset, sidecar: Sidecar, names: Sequence[str]) -> Data
     origin = sidecar.provenance(content["earlier"]) if content["earlier"] else source
     provenance = replace(
         origin,
-        added=origin.added | added,
+        placements=(
+            *_with_purposes(origin.placements, schema),
+            *map(Placement.placeholder, sorted(added - origin.placeholders)),
+        ),
         added_splits=origin.added_splits | frozenset(() if splits else dataset.splits),
     )
     side_files = {
@@ -106,6 +109,17 @@ def _completed(dataset: Dataset, sidecar: Sidecar, names: Sequence[str]) -> Data
         notes=(*without_topic(dataset.notes, *settled), *carried),
         provenance=provenance,
     )
+
+
+def _with_purposes(placements: Sequence[Placement], schema: Schema) -> list[Placement]:
+    firsts = {place.field: place for place in reversed(placements)}
+    vectors = {part for vector in schema.vectors.values() for part in vector.parts}
+    return [
+        replace(p, purpose="copy")
+        if p.field and p is not firsts[p.field] and not p.span and p.target not in vectors
+        else p
+        for p in placements
+    ]
 
 
 def _schema(own: Schema, source: Provenance) -> Schema:

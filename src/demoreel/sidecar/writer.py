@@ -103,7 +103,7 @@ def _related(dataset: Dataset, skipped: Sequence[SkippedEpisode]) -> list[str]:
 
 
 def _describe_earlier(earlier: Provenance) -> dict[str, Any]:
-    added = {"added": sorted(earlier.added), "added_splits": sorted(earlier.added_splits)}
+    added = {"added": sorted(earlier.placeholders), "added_splits": sorted(earlier.added_splits)}
     return _describe_source(earlier) | added
 
 
