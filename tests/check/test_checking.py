@@ -304,7 +304,7 @@ def test_a_log_that_was_cut_short(tmp_path):
     log.write_bytes(log.read_bytes()[: log.stat().st_size * 2 // 3])
     errors = check(tmp_path / "logs").errors
     assert [(f.code, f.file, f.episode) for f in errors] == [("truncated-file", "1.mcap", 1)]
-    with pytest.raises(demoreel.UsageError, match="--to"):
+    with pytest.raises(demoreel.UsageError, match="format="):
         demoreel.repair(tmp_path / "logs", tmp_path / "copy", workers=1)
 
 

@@ -142,7 +142,7 @@ def test_a_trim_that_leaves_nothing_is_not_blamed_on_the_data(robomimic, tmp_pat
 
 
 def test_another_format_is_not_written_under_a_zarr_stores_name(robomimic, tmp_path):
-    with pytest.raises(UsageError, match="Use --to zarr"):
+    with pytest.raises(UsageError, match='Use format="zarr"'):
         write(robomimic, tmp_path / "out.zarr")
 
 

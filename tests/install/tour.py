@@ -8,6 +8,7 @@ import warnings
 from http.client import HTTPConnection
 from importlib.resources import files
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import av
 import numpy as np
@@ -99,7 +100,7 @@ def view(aloha):
 
         def get(address):
             connection = HTTPConnection("127.0.0.1", viewer.port, timeout=60)
-            connection.request("GET", address)
+            connection.request("GET", urlsplit(viewer.url).path + address.lstrip("/"))
             reply = connection.getresponse()
             body = reply.read()
             connection.close()

@@ -92,7 +92,7 @@ class Shell:
                 address = urlsplit(process.stdout.readline().strip())
                 assert address.port, f"{line}\n{process.stderr.read()}"
                 connection = HTTPConnection("127.0.0.1", address.port, timeout=60)
-                connection.request("GET", "/api/episodes/0/thumbnail")
+                connection.request("GET", f"{address.path}api/episodes/0/thumbnail")
                 picture = connection.getresponse().read()
                 connection.close()
             finally:

@@ -154,7 +154,7 @@ def test_the_keys_step_play_and_change_episode(page, view):
 def test_marking_works_through_a_forwarded_port(page, view):
     viewer = view(numbered((3, 30)))
     with forwarded(viewer.port) as port:
-        page.goto(f"http://localhost:{port}/")
+        page.goto(viewer.url.replace(f"127.0.0.1:{viewer.port}", f"localhost:{port}"))
         shown(page, 0, 0)
         page.click("#drop")
         expect(page.locator(".row.dropped")).to_have_count(1)

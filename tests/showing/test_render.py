@@ -238,7 +238,7 @@ def test_only_its_own_files_are_replaced_and_only_when_asked(tmp_path, render):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/notes.txt").write_text("mine")
     render(numbered([2]))
-    with pytest.raises(DemoreelError, match="--overwrite"):
+    with pytest.raises(DemoreelError, match="overwrite=True"):
         render(numbered([3]))
     out = render(numbered([3]), overwrite=True)
     assert painted(out / "episode_0_top.mp4") == expected_paint([3])

@@ -27,26 +27,27 @@ from support.outputs import digests
 from support.painted import read_paint
 
 
-def ask(port, path, method="GET", body=None, headers=None):
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request(method, path, body, headers or {})
+def ask(url, path, method="GET", body=None, headers=None):
+    address = urlsplit(url)
+    with closing(http.client.HTTPConnection("127.0.0.1", address.port, timeout=60)) as connection:
+        connection.request(method, address.path.rstrip("/") + path, body, headers or {})
         response = connection.getresponse()
         return response.status, response.read()
 
 
 def get(viewer, path, **parameters):
-    status, body = ask(viewer.port, f"/api/{path}?{urlencode(parameters)}")
+    status, body = ask(viewer.url, f"/api/{path}?{urlencode(parameters)}")
     assert status == 200, body
     return json.loads(body)
 
 
 def mark(viewer, episode, kind, content):
-    return ask(viewer.port, f"/api/episodes/{episode}/{kind}", "PUT", json.dumps(content))[0]
+    return ask(viewer.url, f"/api/episodes/{episode}/{kind}", "PUT", json.dumps(content))[0]
 
 
-def frames(port, episode, start, count):
+def frames(url, episode, start, count):
     """Camera by camera: pixels, or the text of an error."""
-    body = io.BytesIO(ask(port, f"/api/episodes/{episode}/frames?start={start}&count={count}")[1])
+    body = io.BytesIO(ask(url, f"/api/episodes/{episode}/frames?start={start}&count={count}")[1])
     found = []
     while header := body.read(5):
         size, is_image = struct.unpack("<I?", header)
@@ -65,14 +66,14 @@ def listed(viewer, **query):
 def test_frames_are_those_of_the_steps_asked_for(tmp_path, view, side):
     viewer = view(sources.toy(tmp_path, {"train": [[2, 5]]}, size=(side, side)))
     expected = [(1, step, camera) for camera in (0, 1) for step in (2, 3, 4)]
-    assert list(map(read_paint, frames(viewer.port, 1, 2, 3))) == expected
+    assert list(map(read_paint, frames(viewer.url, 1, 2, 3))) == expected
 
 
 def test_swapped_files_and_edits_show_as_a_trainer_would_get_them(tmp_path, view):
     aloha = demoreel.open(write_aloha(tmp_path / "aloha", [3]))
-    assert read_paint(frames(view(aloha).port, 0, 2, 1)[0]) == (0, 2, 0)
+    assert read_paint(frames(view(aloha).url, 0, 2, 1)[0]) == (0, 2, 0)
     flipped = edit.flip_vertical(demoreel.open(sources.toy(tmp_path)))
-    assert [read_paint(f[::-1]) for f in frames(view(flipped).port, 1, 1, 1)] == [
+    assert [read_paint(f[::-1]) for f in frames(view(flipped).url, 1, 1, 1)] == [
         (1, 1, 0),
         (1, 1, 1),
     ]
@@ -205,7 +206,7 @@ def test_damage_shows_where_it_is_and_the_rest_works(tmp_path, view):
     source = sources.toy(tmp_path, {"train": [[3], [2]]}, change=spoil)
     sources.shards(source)[1].unlink()
     viewer = view(source)
-    before, broken, after, *wrist = frames(viewer.port, 0, 0, 3)
+    before, broken, after, *wrist = frames(viewer.url, 0, 0, 3)
     assert "step 1: the image cannot be decoded" in broken
     assert [read_paint(frame)[1] for frame in (before, after, *wrist)] == [0, 2, 0, 1, 2]
     assert "00001-of-00002" in get(viewer, "episodes/1")["errors"][0]
@@ -229,25 +230,36 @@ def test_damage_shows_where_it_is_and_the_rest_works(tmp_path, view):
 )
 def test_only_its_own_page_is_answered_on_any_local_port(view, headers, status):
     viewer = view(numbered([1]))
-    assert ask(viewer.port, "/api/dataset", headers=headers)[0] == status
-    assert ask(viewer.port, "/api/episodes/0/drop", "PUT", "true", headers)[0] == status
+    assert ask(viewer.url, "/api/dataset", headers=headers)[0] == status
+    assert ask(viewer.url, "/api/episodes/0/drop", "PUT", "true", headers)[0] == status
     assert viewer.marks_file.exists() == (status == 200)
+
+
+def test_nothing_is_answered_without_the_token(view):
+    viewer, other = view(numbered([1])), view(numbered([1]))
+    bare = f"http://127.0.0.1:{viewer.port}"
+    for url in (bare, bare + urlsplit(other.url).path, viewer.url[:-2]):
+        for path in ("/", "/api/dataset", "/api/episodes/0/frames?start=0&count=1", "/api/marks"):
+            assert ask(url, path)[0] == 403
+        assert ask(url, "/api/episodes/0/drop", "PUT", "true")[0] == 403
+    assert not viewer.marks_file.exists()
+    assert ask(viewer.url, "/api/dataset")[0] == 200
 
 
 def test_it_serves_only_the_page_and_the_chosen_episodes_on_loopback(view):
     viewer = view(edit.select(numbered(), episodes="1"))
     assert viewer._server.socket.getsockname()[0] == "127.0.0.1"
-    assert ask(viewer.port, "/")[0] == ask(viewer.port, "/scripts/main.js")[0] == 200
+    assert ask(viewer.url, "/")[0] == ask(viewer.url, "/scripts/main.js")[0] == 200
     for path in ("/../site.py", "/scripts/%2e%2e/%2e%2e/site.py", "/scripts", "/api/episodes/0"):
-        assert ask(viewer.port, path)[0] == 404
+        assert ask(viewer.url, path)[0] == 404
     for query in ("start=3", "start=-1", "start=x", "start=0&count=999", "start=2&count=2", ""):
-        assert ask(viewer.port, f"/api/episodes/1/frames?{query}")[0] == 400
+        assert ask(viewer.url, f"/api/episodes/1/frames?{query}")[0] == 400
 
 
 def test_a_port_in_use_is_explained(view):
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
-        pytest.raises(DemoreelError, match=r"in use.*--port"),
+        pytest.raises(DemoreelError, match=r"in use.*port="),
     ):
         view(numbered([1]), port=taken.getsockname()[1])
 
@@ -263,8 +275,9 @@ def test_the_command_previews_a_mirror_and_stops_at_ctrl_c(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
-            port = urlsplit(process.stdout.readline()).port
-            assert read_paint(frames(port, 0, 1, 1)[0][:, ::-1]) == (0, 1, 0)
+            url = process.stdout.readline().strip()
+            port = urlsplit(url).port
+            assert read_paint(frames(url, 0, 1, 1)[0][:, ::-1]) == (0, 1, 0)
             process.send_signal(signal.SIGINT)
             said = process.communicate(timeout=60)[1]
         finally:

@@ -3,6 +3,9 @@
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -38,7 +41,7 @@ def view(
     # With `skip_bad`, a log that was cut short is shown as far as it goes.
     dataset = open_preview(source, skip_bad=True, **reading)
     words = source_words(source, dataset, reading_keywords(source, reading))
-    with start_viewer(dataset, words, port, save_marks, check) as viewer:
+    with start_viewer(dataset, words, port, save_marks, check) as viewer, ExitStack() as cleanup:
         forward = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} HOST"
         hints = [
             *dataset.notes,
@@ -49,10 +52,24 @@ def view(
         print("\n".join(map(printable, hints)), file=sys.stderr, flush=True)
         print(viewer.url, flush=True)
         if not no_browser and _has_desktop():
-            import webbrowser
-
-            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+            cleanup.enter_context(_opened_in_browser(viewer.url))
         viewer.wait()
+
+
+@contextmanager
+def _opened_in_browser(url: str) -> Iterator[None]:
+    """Pass the address through a private file, since other users can read a command line."""
+    import tempfile
+    import webbrowser
+
+    # A browser that is confined, as Ubuntu's is, cannot read the system's temporary folder.
+    home = Path.home() if os.access(Path.home(), os.W_OK) else None
+    with tempfile.NamedTemporaryFile("w", prefix="demoreel-", suffix=".html", dir=home) as page:
+        page.write(f'<meta http-equiv="refresh" content="0;url={url}">')
+        page.flush()
+        address = Path(page.name).as_uri()
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        yield
 
 
 def _has_desktop() -> bool:

@@ -1,10 +1,11 @@
-"""The viewer's HTTP server. It answers only its own page, on loopback."""
+"""The viewer's HTTP server. It answers on loopback, and only those who know its token."""
 
 from __future__ import annotations
 
 import errno
 import json
 import re
+import secrets
 import socket
 import sys
 import threading
@@ -53,7 +54,7 @@ class Viewer:
         self._server = _listen(port)
         self._server.site, self._server.answering = self._site, answering
         self.port: int = self._server.server_address[1]
-        self.url = f"http://{_ADDRESS}:{self.port}/"
+        self.url = f"http://{_ADDRESS}:{self.port}{self._server.root}"
         self.marks_file = marks.path
         self._thread = threading.Thread(
             target=self._server.serve_forever, args=[_SECONDS_PER_POLL], daemon=True
@@ -90,6 +91,8 @@ class _Server(ThreadingTCPServer):
 
     def __init__(self, port: int) -> None:
         self.connections: set[socket.socket] = set()
+        # Not a cookie, which the browser would also send to other users' ports on this host.
+        self.root = f"/token/{secrets.token_hex(16)}/"
         super().__init__((_ADDRESS, port), _Handler)
 
     def server_close(self) -> None:
@@ -133,17 +136,22 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.connections.discard(self.connection)
 
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
+        path, _, query = self._route.partition("?")
         parameters = dict(parse_qsl(query, errors="surrogateescape"))
         self._answer(lambda: self.server.site.get(path, parameters))
 
     def do_PUT(self) -> None:
         # A refused body stays unread, and must not be taken for the next request.
         self.close_connection = True
-        self._answer(lambda: self.server.site.put(self.path, self._content()))
+        self._answer(lambda: self.server.site.put(self._route, self._content()))
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+    @property
+    def _route(self) -> str:
+        """The request's path without the token."""
+        return self.path[len(self.server.root) - 1 :]
 
     def _content(self) -> Any:
         size = self.headers.get("Content-Length", "")
@@ -155,12 +163,18 @@ class _Handler(BaseHTTPRequestHandler):
             raise UsageError("The request is not JSON.") from None
 
     def _refusal(self) -> Reply | None:
+        root = self.server.root
+        if not secrets.compare_digest(self.path[: len(root)].encode(), root.encode()):
+            return refusal(
+                HTTPStatus.FORBIDDEN,
+                "Open the whole address that `demoreel view` printed. It is new at each start.",
+            )
         host = self.headers.get("Host", "")
         if not _LOOPBACK_HOST.fullmatch(host):
             return refusal(HTTPStatus.FORBIDDEN, "Open the viewer as localhost or 127.0.0.1.")
         foreign = self.headers.get("Origin", f"http://{host}") != f"http://{host}"
         # A link from elsewhere may open the page, but only the page may ask for data.
-        if self.path.startswith("/api/"):
+        if self._route.startswith("/api/"):
             foreign |= self.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
         if foreign:
             return refusal(HTTPStatus.FORBIDDEN, "Only the viewer's own page may ask.")
