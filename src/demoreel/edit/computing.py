@@ -23,6 +23,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, Place, UsageError
 from demoreel.model.field import TEXT, Field, Role, shape_text
+from demoreel.model.label_columns import language_fields, with_labels
 from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.wrapping import WrappedSource
 
@@ -73,6 +74,8 @@ def compute(
         source=_StampedSource(result.source, portable.digest()),
         schema=Schema(result.schema.values(), vectors),
     )
+    if name in language_fields(result.schema).values():
+        result = with_labels(result)
     title = getattr(function, "__name__", type(function).__name__)
     edit = {"edit": "compute", "fields": [name], "function": title, "inputs": used}
     return recorded(result, edit, stale_copy_notes(dataset, name))

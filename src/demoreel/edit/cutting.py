@@ -45,7 +45,7 @@ def cut(episode: Episode, steps: range) -> Episode:
         return episode
     origin = episode.origin
     return episode.changed(
-        length=len(steps),
+        steps=steps,
         columns={name: partial(take, episode, name, steps) for name in episode},
         origin=replace(origin, first_step=_source_step(origin, steps.start)),
         final=partial(_final, episode, steps.stop),

@@ -22,7 +22,7 @@ from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Role
+from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 
 _OF_OWN_RANGE = 0.01
@@ -58,14 +58,25 @@ def trim_idle(
         fields = [part.name for part in parts]
     watched = by_field(find_dimensions(dataset.schema, fields, Role.STATE, "--idle-fields"))
     threshold = None if threshold is None else float(threshold)
-    trimmed = replace(dataset, source=_MovingSource(dataset.source, watched, threshold))
+    relative = {
+        name: [_is_relative(dataset.schema[name], dimension) for dimension in dimensions]
+        for name, dimensions in watched.items()
+    }
+    trimmed = replace(dataset, source=_MovingSource(dataset.source, watched, relative, threshold))
     edit = {"edit": "trim_idle", "watched": watched, "threshold": threshold}
     return recorded(trimmed, edit, cut_end_notes(dataset))
+
+
+def _is_relative(watched: Field, dimension: int) -> bool:
+    groups = (group for group in watched.groups if group.start <= dimension < group.stop)
+    return next((group.is_relative for group in groups if group.mode), bool(watched.delta))
 
 
 @dataclass(frozen=True)
 class _MovingSource(ShortenedSource):
     watched: dict[str, list[int]]
+    relative: dict[str, list[bool]]
+    """Which of the watched dimensions are motions, and must be summed to give a pose."""
     threshold: float | None
     found: dict[int, range | None] = field(default_factory=dict, compare=False)
     """A loader opens an episode for every sample."""
@@ -98,8 +109,8 @@ class _MovingSource(ShortenedSource):
             # A step with a value that is not finite counts as movement, so it is never hidden.
             broken = ~np.isfinite(values).all(axis=1)
             values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-            if episode[name].field.delta:
-                values = np.cumsum(values, axis=0) - values
+            motions = values[:, self.relative[name]]
+            values[:, self.relative[name]] = np.cumsum(motions, axis=0) - motions
             limit = _usual_limit(values[~broken]) if self.threshold is None else self.threshold
             left_start |= broken | (np.abs(values - values[0]) > limit).any(axis=1)
             before_end |= broken | (np.abs(values - values[-1]) > limit).any(axis=1)

@@ -10,6 +10,7 @@ from demoreel.edit.side_files import without_statistics
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
+from demoreel.model.label_columns import with_labels_shown
 from demoreel.model.notes import Note
 from demoreel.model.wrapping import WrappedSource, source_number
 
@@ -92,9 +93,8 @@ class _RepeatedSource(WrappedSource):
 def recorded(dataset: Dataset, edit: Mapping[str, Any], notes: Iterable[Note] = ()) -> Dataset:
     """The last step of every edit that changes episodes. `edit` holds JSON values."""
     added = [note for note in dict.fromkeys(notes) if note not in dataset.notes]
-    return without_statistics(
-        replace(dataset, edits=(*dataset.edits, edit), notes=(*dataset.notes, *added))
-    )
+    edited = replace(dataset, edits=(*dataset.edits, edit), notes=(*dataset.notes, *added))
+    return without_statistics(with_labels_shown(edited))
 
 
 def known_lengths(dataset: Dataset, numbers: Sequence[int]) -> list[int | None]:

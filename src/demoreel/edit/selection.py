@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,42 +13,67 @@ from demoreel.edit.mapped import known_lengths, source_numbers
 from demoreel.edit.repeated_texts import texts_of
 from demoreel.edit.side_files import without_statistics
 from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Role
 from demoreel.model.wording import number_ranges
 
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")
 _MOST_LISTED = 10_000_000
+SAY_BY_SOURCE = (
+    "Pass by_source=True for source numbers. The one at a position is data.numbers[position]."
+)
+_SAY_WHICH = "Say which you mean with source_episodes= or positions=."
+
+Numbers = str | Iterable[int]
+Episodes = Numbers | Iterable[bool] | Callable[[Episode], object]
 
 
 def select(
     dataset: Dataset,
     *,
     split: str | None = None,
-    episodes: str | Iterable[int] | None = None,
+    episodes: Episodes | None = None,
+    source_episodes: Numbers | None = None,
+    positions: Numbers | None = None,
     task_matches: str | None = None,
     min_length: int | None = None,
 ) -> Dataset:
     """Keep the episodes that meet every condition, in their stored order.
 
     Args:
+        dataset: The dataset to choose from.
         split: A split's name.
-        episodes: Source numbers, as integers or as inclusive ranges in text: `"0-9,15"`.
+        episodes: A mask with a value for each episode, a function that is true of the episodes
+            to keep, or numbers. Numbers are integers, or inclusive ranges in text: `"0-9,15"`.
+        source_episodes: Numbers that the episodes have in the source, as on the command line.
+        positions: Numbers that index `dataset`, as those in `dataset.splits` do.
         task_matches: A regular expression to find in any step's instruction, in any case.
             This reads the instructions at once.
         min_length: The fewest steps. This counts the steps at once.
+
+    Raises:
+        UsageError: If the numbers in `episodes` would choose other episodes as positions than
+            as source numbers, which can happen after an edit.
+
+    Example:
+        `select(data, episodes=lambda episode: episode.labels.success)`
     """
+    among, where = None, str(dataset.path)
     if split is not None:
         if split not in dataset.splits:
             choices = ", ".join(dataset.splits) or "none"
             raise UsageError(f"{dataset.path} has no split {split!r}. Its splits: {choices}.")
-        dataset = keep(dataset, sorted(dataset.splits[split]), {"edit": "select", "split": split})
-    if episodes is not None:
-        numbers = source_numbers(dataset)
-        where = f"the split {split} of {dataset.path}" if split else str(dataset.path)
-        wanted = _existing(parse_numbers(episodes, "--episodes"), numbers, where)
-        positions = [position for position, number in enumerate(numbers) if number in wanted]
-        dataset = keep(dataset, positions, {"edit": "select", "episodes": number_ranges(wanted)})
+        among, where = set(dataset.splits[split]), f"the split {split} of {dataset.path}"
+    numbers = source_numbers(dataset)
+    present = numbers if among is None else [numbers[position] for position in among]
+    chosen = _choices(dataset, episodes, source_episodes, positions, "--episodes", present, where)
+    wanted = {dataset.numbers[p] for p in set.intersection(*chosen)} if chosen else None
+    if among is not None:
+        dataset = keep(dataset, sorted(among), {"edit": "select", "split": split})
+    if wanted is not None:
+        kept = [position for position, number in enumerate(dataset.numbers) if number in wanted]
+        dataset = keep(dataset, kept, {"edit": "select", "episodes": _described(dataset, kept)})
     if task_matches is not None:
         edit = {"edit": "select", "task_matches": task_matches}
         dataset = keep(dataset, _matching(dataset, task_matches), edit)
@@ -56,16 +81,81 @@ def select(
         if min_length < 0:
             raise UsageError(f"--min-length cannot be {min_length}. Give a number of steps.")
         lengths = known_lengths(dataset, dataset.numbers)
-        positions = [p for p, steps in enumerate(lengths) if steps is None or steps >= min_length]
-        dataset = keep(dataset, positions, {"edit": "select", "min_length": int(min_length)})
+        kept = [p for p, steps in enumerate(lengths) if steps is None or steps >= min_length]
+        dataset = keep(dataset, kept, {"edit": "select", "min_length": int(min_length)})
     return dataset
 
 
-def delete(dataset: Dataset, episodes: str | Iterable[int]) -> Dataset:
-    """Leave out the episodes with these source numbers: integers, or text such as `"0-9,15"`."""
-    unwanted = checked_numbers(dataset, parse_numbers(episodes, "--delete"))
-    positions = [p for p, number in enumerate(source_numbers(dataset)) if number not in unwanted]
-    return keep(dataset, positions, {"edit": "delete", "episodes": number_ranges(unwanted)})
+def delete(
+    dataset: Dataset,
+    episodes: Episodes | None = None,
+    *,
+    source_episodes: Numbers | None = None,
+    positions: Numbers | None = None,
+) -> Dataset:
+    """Leave out episodes, which are chosen as in `select`: `delete(data, "0-9,15")`."""
+    present = dataset.opened or dataset.numbers
+    chosen = _choices(
+        dataset, episodes, source_episodes, positions, "--delete", present, str(dataset.path)
+    )
+    if not chosen:
+        raise UsageError("delete needs episodes, source_episodes or positions.")
+    unwanted = set.union(*chosen)
+    kept = [position for position in range(len(dataset)) if position not in unwanted]
+    return keep(dataset, kept, {"edit": "delete", "episodes": _described(dataset, unwanted)})
+
+
+def _choices(
+    dataset: Dataset,
+    episodes: Episodes | None,
+    source_episodes: Numbers | None,
+    positions: Numbers | None,
+    option: str,
+    present: Sequence[int],
+    where: str,
+) -> list[set[int]]:
+    """Return the positions that each given argument chooses. Source numbers must be `present`."""
+
+    def by_source(given: Numbers) -> set[int]:
+        wanted = _existing(parse_numbers(given, option), present, where)
+        return {p for p, number in enumerate(source_numbers(dataset)) if number in wanted}
+
+    chosen = [] if source_episodes is None else [by_source(source_episodes)]
+    if positions is not None:
+        given = parse_numbers(positions, "positions")
+        chosen.append(_existing(given, range(len(dataset)), f"{dataset.path}, by position"))
+    if callable(episodes):
+        chosen.append({position for position, episode in enumerate(dataset) if episodes(episode)})
+    elif episodes is not None:
+        items: Any = episodes if isinstance(episodes, str) else list(episodes)
+        if len(items) and all(isinstance(item, bool | np.bool_) for item in items):
+            if len(items) != len(dataset):
+                raise UsageError(
+                    f"The mask has {len(items):,} values, and needs one for each of the "
+                    f"{len(dataset):,} episodes."
+                )
+            chosen.append(set(np.flatnonzero(items).tolist()))
+        else:
+            refuse_ambiguous(dataset, parse_numbers(items, option), _SAY_WHICH)
+            chosen.append(by_source(items))
+    return chosen
+
+
+def refuse_ambiguous(dataset: Dataset, given: Iterable[int], remedy: str) -> None:
+    """Refuse numbers that choose other episodes as positions than as source numbers."""
+    wanted, numbers = set(given), source_numbers(dataset)
+    as_sources = {position for position, number in enumerate(numbers) if number in wanted}
+    if as_sources != wanted and all(0 <= number < len(dataset) for number in wanted):
+        at_positions = number_ranges({numbers[position] for position in wanted}, 8)
+        raise UsageError(
+            f"{number_ranges(wanted, 8)} could be source numbers or positions. At those positions "
+            f"are the episodes {at_positions} of {dataset.path}. {remedy}"
+        )
+
+
+def _described(dataset: Dataset, positions: Iterable[int]) -> str:
+    numbers = source_numbers(dataset)
+    return number_ranges({numbers[position] for position in positions})
 
 
 def keep(dataset: Dataset, positions: Sequence[int], edit: Mapping[str, Any]) -> Dataset:
@@ -95,7 +185,7 @@ def parse_numbers(episodes: str | Iterable[int], option: str) -> Iterator[int]:
     if not isinstance(episodes, str):
         for number in episodes:
             if isinstance(number, bool | np.bool_):
-                raise UsageError("Episodes are chosen by number, not by a mask of True and False.")
+                raise UsageError("Give a mask of True and False as episodes=, and alone.")
             yield operator.index(number)
         return
     count = 0

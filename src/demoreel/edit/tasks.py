@@ -14,13 +14,14 @@ import numpy as np
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.mapped import recorded, source_numbers
 from demoreel.edit.repeated_texts import change_texts, restated, texts_of
-from demoreel.edit.selection import checked_numbers, instructions_of, is_narrowed
+from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, instructions_of, is_narrowed, refuse_ambiguous
 from demoreel.edit.task_file import instruction_in, read_tasks
 from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import Place, UsageError
 from demoreel.model.field import TEXT, Field, Role
+from demoreel.model.label_columns import LANGUAGE_COLUMNS
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema
 from demoreel.model.views import ConstantColumn
@@ -40,16 +41,22 @@ def set_task(dataset: Dataset, task: str) -> Dataset:
     return recorded(_with_tasks(dataset, task, {}), {"edit": "set_task", "task": task})
 
 
-def set_tasks(dataset: Dataset, tasks: Mapping[int | str, str] | UserPath) -> Dataset:
+def set_tasks(
+    dataset: Dataset, tasks: Mapping[int | str, str] | UserPath, *, by_source: bool = False
+) -> Dataset:
     """Set instructions by source number, `{3: "open"}`, or replace texts, `{"opne": "open"}`.
 
-    `tasks` may be the path of a CSV or JSON file. What it does not list stays as it is.
+    `tasks` may be the path of a CSV or JSON file. What it does not list stays as it is. Where
+    a mapping's numbers could be meant as positions, they are refused unless `by_source` is set.
     """
     edit: dict[str, object] = {"edit": "set_tasks"}
     named_by = ""
     if not isinstance(tasks, Mapping):
         edit["file"], named_by = PurePath(tasks).name, f", which {tasks} lists"
         tasks = read_tasks(tasks)
+    elif not by_source:
+        numbered = (operator.index(key) for key in tasks if not isinstance(key, str))
+        refuse_ambiguous(dataset, numbered, SAY_BY_SOURCE)
     listed = {
         key if isinstance(key, str) else operator.index(key): task
         for key, value in tasks.items()
@@ -118,7 +125,10 @@ def language_fields(schema: Schema) -> list[Field]:
         field
         for field in schema.values()
         if field.role is Role.INSTRUCTION
-        or any(word in field.name.lower() for word in ("instruction", "language", _GROOT_COPY))
+        or (
+            any(word in field.name.lower() for word in ("instruction", "language", _GROOT_COPY))
+            and not field.name.endswith(LANGUAGE_COLUMNS)
+        )
     ]
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from demoreel.model.column import Column
+from demoreel.model.column import Array, Column
+from demoreel.model.labels import Labels
 from demoreel.model.notes import Note
 
 Notes = Iterable[Note] | Callable[[], Iterable[Note]]
@@ -43,6 +44,7 @@ class Episode(Mapping[str, Column]):
         origin: Origin,
         final: Callable[[], Mapping[str, Any]] = dict,
         notes: Notes = (),
+        labels: Callable[[], Labels] = Labels,
     ) -> None:
         self.length = length
         self.origin = origin
@@ -50,6 +52,7 @@ class Episode(Mapping[str, Column]):
         self._openers = columns
         self._read_attrs = attrs
         self._read_final = final
+        self._read_labels = labels
         self._open: dict[str, Column] = {}
 
     @cached_property
@@ -61,6 +64,11 @@ class Episode(Mapping[str, Column]):
     def final(self) -> Mapping[str, Any]:
         """The observation after the last action, by field, where the source has one."""
         return self._read_final()
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The outcome, subtasks, events and scores, in this episode's step numbers."""
+        return self._read_labels()
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
@@ -76,14 +84,22 @@ class Episode(Mapping[str, Column]):
         self,
         *,
         length: int | None = None,
+        steps: range | Array | None = None,
         columns: Mapping[str, Callable[[], Column]] | None = None,
         attrs: Callable[[], Mapping[str, Any]] | None = None,
         origin: Origin | None = None,
         final: Callable[[], Mapping[str, Any]] | None = None,
         notes: Notes = (),
+        labels: Callable[[], Labels] | None = None,
     ) -> Episode:
-        """A copy with these parts replaced and these notes added. Nothing is opened or read."""
+        """Return a copy with these parts replaced and these notes added. Nothing is read.
+
+        An edit that removes steps passes the rising `steps` that its `columns` keep. They give
+        the length, and the labels follow them.
+        """
         added = notes if callable(notes) else partial(tuple, tuple(notes))
+        if steps is not None:
+            length, labels = len(steps), labels or partial(self._labels_at, steps)
         return Episode(
             self.length if length is None else length,
             self.openers if columns is None else columns,
@@ -91,7 +107,13 @@ class Episode(Mapping[str, Column]):
             origin or self.origin,
             final or self._read_final,
             lambda: (*self.notes, *added()),
+            labels or (lambda: self.labels),
         )
+
+    def _labels_at(self, steps: range | Array) -> Labels:
+        if isinstance(steps, range):
+            return self.labels.at_steps(steps, steps.stop)
+        return self.labels.at_steps(steps.tolist(), self.length)
 
     @property
     def openers(self) -> dict[str, Callable[[], Column]]:
