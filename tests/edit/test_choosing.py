@@ -123,7 +123,7 @@ def test_splits_get_their_shares_and_do_not_overlap(fractions, sizes):
 
 @pytest.mark.parametrize("fractions", [{}, {"val": 0}, {"a": 0.7, "b": 0.7}, {"a/b": 0.1}])
 def test_impossible_splits_are_refused(data, fractions):
-    with pytest.raises(UsageError, match="--make-split"):
+    with pytest.raises(UsageError, match="make_split"):
         edit.make_split(data, fractions)
 
 
@@ -143,7 +143,7 @@ def test_marks_survive_a_file_and_cut_an_episode_into_pieces(tmp_path):
         [[3, 4], [3, 5]],
     ]
     assert marked.splits == {"train": (0, 1), "val": (2, 3)}
-    assert [e.origin.first_step for e in edit.select(marked, episodes=[3])] == [0, 4]
+    assert [e.origin.first_step for e in edit.select(marked, source_episodes=[3])] == [0, 4]
 
 
 def test_marks_may_be_whole_floats():
@@ -189,7 +189,7 @@ def test_bad_marks_are_refused(tmp_path, text, message):
 
 def test_a_wrong_number_is_refused_after_an_earlier_choice_too():
     chosen = edit.delete(numbered(), [1])
-    assert len(edit.delete(chosen, [1, 2])) == 2
+    assert len(edit.delete(chosen, source_episodes=[1, 2])) == 2
     for attempt in (
         lambda: edit.delete(chosen, [4]),
         lambda: edit.set_tasks(chosen[:2], {4: "wipe"}),
@@ -201,6 +201,25 @@ def test_a_wrong_number_is_refused_after_an_earlier_choice_too():
             attempt()
 
 
-def test_a_mask_is_not_taken_for_the_numbers_0_and_1():
-    with pytest.raises(UsageError, match="not by a mask"):
-        edit.select(numbered(), episodes=[False, False, True, True])
+def test_masks_and_predicates_choose_episodes():
+    data = numbered()
+    assert origins(edit.select(data, episodes=np.array([False, False, True, True]))) == [2, 3]
+    assert origins(edit.select(data, episodes=lambda episode: episode.length > 4)) == [0, 3]
+    assert origins(edit.delete(data[1:], [True, False, False])) == [2, 3]
+    with pytest.raises(UsageError, match="has 2 values"):
+        edit.select(data, episodes=[True, False])
+
+
+def test_positions_are_not_taken_for_source_numbers():
+    data = numbered([1] * 8, cameras=(), splits={"train": range(5), "val": (5, 6)})
+    left = edit.delete(data, [0, 1])
+    for attempt in (edit.select, edit.delete):
+        with pytest.raises(UsageError, match="source_episodes= or positions="):
+            attempt(left, episodes=left.splits["val"])
+    assert origins(edit.select(left, positions=left.splits["val"])) == [5, 6]
+    assert origins(edit.select(left, source_episodes=[3, 4])) == [3, 4]
+    assert origins(edit.delete(left, positions=[0, 5])) == [3, 4, 5, 6]
+    assert origins(edit.select(left, episodes=[7])) == [7], "there is no position 7"
+    with pytest.raises(UsageError, match="by_source=True"):
+        edit.set_tasks(left, {3: "wipe"})
+    assert edit.set_tasks(left, {3: "wipe"}, by_source=True)[1]["language_instruction"][0] == "wipe"

@@ -115,7 +115,7 @@ def test_the_same_rate_changes_nothing_and_others_are_refused():
     data = numbered()
     assert edit.resample(data, 10) is data
     for dataset, rate in ((data, 20), (data, 0), (data, np.nan), (replace(data, fps=None), 5)):
-        with pytest.raises(UsageError, match="--fps"):
+        with pytest.raises(UsageError, match="fps="):
             edit.resample(dataset, rate)
 
 

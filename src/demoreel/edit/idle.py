@@ -69,7 +69,7 @@ def trim_idle(
 
 def _is_relative(watched: Field, dimension: int) -> bool:
     groups = (group for group in watched.groups if group.start <= dimension < group.stop)
-    return next((group.is_relative for group in groups if group.mode), bool(watched.delta))
+    return next((group.mode != "absolute" for group in groups if group.mode), bool(watched.delta))
 
 
 @dataclass(frozen=True)

@@ -146,10 +146,9 @@ def refuse_ambiguous(dataset: Dataset, given: Iterable[int], remedy: str) -> Non
     wanted, numbers = set(given), source_numbers(dataset)
     as_sources = {position for position, number in enumerate(numbers) if number in wanted}
     if as_sources != wanted and all(0 <= number < len(dataset) for number in wanted):
-        at_positions = number_ranges({numbers[position] for position in wanted}, 8)
         raise UsageError(
-            f"{number_ranges(wanted, 8)} could be source numbers or positions. At those positions "
-            f"are the episodes {at_positions} of {dataset.path}. {remedy}"
+            f"{number_ranges(wanted, 8)} could be source numbers or positions, which choose "
+            f"different episodes of {dataset.path} as it is now. {remedy}"
         )
 
 

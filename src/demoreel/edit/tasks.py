@@ -14,7 +14,13 @@ import numpy as np
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.mapped import recorded, source_numbers
 from demoreel.edit.repeated_texts import change_texts, restated, texts_of
-from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, instructions_of, is_narrowed, refuse_ambiguous
+from demoreel.edit.selection import (
+    SAY_BY_SOURCE,
+    checked_numbers,
+    instructions_of,
+    is_narrowed,
+    refuse_ambiguous,
+)
 from demoreel.edit.task_file import instruction_in, read_tasks
 from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.dataset import Dataset
