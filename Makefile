@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # A file's tests share their fixtures, so each file stays in one process.
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --durations 15
 
 # The tests start hundreds of interpreters, and without bytecode each compiles all that it imports.
 unexport PYTHONDONTWRITEBYTECODE

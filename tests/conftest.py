@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,18 @@ from support.outputs import Output
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """In CI, what would make tests skip must fail the run instead."""
+    if not os.environ.get("DEMOREEL_NO_SKIPS"):
+        return
+    folder = os.environ.get("DEMOREEL_SAMPLES")
+    if not (folder and Path(folder).is_dir()):
+        raise pytest.UsageError("DEMOREEL_SAMPLES must name the folder of real datasets.")
+    for package in ("turbojpeg", "imagecodecs"):
+        if find_spec(package) is None:
+            raise pytest.UsageError(f"{package} is not installed, so its tests would be skipped.")
 
 
 @pytest.fixture(scope="session", autouse=True)
