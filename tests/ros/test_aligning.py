@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import demoreel
-from demoreel.formats.ros.clock import Timeline
+from demoreel.contract.alignment import Timeline
 from support.outputs import notes_of
 from support.painted import paint, read_paint
 from support.ros_logs import (
@@ -190,7 +190,7 @@ def test_a_block_keeps_every_sample_of_a_fast_sensor(recording, topic_map, conve
 
 def test_topics_that_never_meet(opened):
     messages = [*ramp([0, 10]), *ramp([5000, 5010], "/y")]
-    with pytest.raises(demoreel.DamagedDataError, match="no time at which every topic"):
+    with pytest.raises(demoreel.DamagedDataError, match="no time at which every signal"):
         opened(messages, X + '[fields.y]\ntopic = "/y"')[0]
 
 

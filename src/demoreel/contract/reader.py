@@ -19,6 +19,8 @@ class ReadOptions:
     """Whether a link inside a file, such as HDF5's external ones, may lead out of the dataset."""
     topics: Path | None = None
     """A log's topic map."""
+    map: str | Path | None = None
+    """For loose folders: the map's file, or a preset's name."""
     log_rate: float | None = None
     """The fixed rate onto which a log's topics are aligned."""
     skip_bad: bool = False

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from demoreel.formats.ros import clock
+from demoreel.contract import alignment
+from demoreel.contract.alignment import SECOND, AlignmentError, Match, Timeline
+from demoreel.contract.alignment_report import measure, timing_note, trim_notes
 from demoreel.formats.ros.aligned import Aligned, Frames
-from demoreel.formats.ros.clock import SAME_INSTANT, SECOND, Match, Timeline
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.message_paths import member_names
 from demoreel.formats.ros.plan import Plan, Reading
 from demoreel.formats.ros.samples import Collector, Stream, Video, collect
-from demoreel.formats.ros.timing_report import measure, timing_note, trim_notes
 from demoreel.formats.ros.topic_map import STEP_TIME, Clock
 from demoreel.model.column import Array
 from demoreel.model.notes import Note
@@ -69,7 +69,7 @@ def align_log(index: LogIndex, plan: Plan) -> Aligned:
     timelines = [(c.reading.topic, line) for c, streams in timed for _, line in streams]
     try:
         steps = _steps(plan, times, [line for _, line in timelines], result.notes)
-    except UnreadableError as error:
+    except AlignmentError as error:
         remedy = f"Compare the topics in `demoreel info`, and edit the topic map, or {LEAVE_OUT}"
         result.failure = next(iter(result.problems.values()), (str(error), remedy))
         return result
@@ -107,25 +107,12 @@ def _steps(
     """From when every topic has begun to when the first has ended."""
     settings = plan.clock
     if not lines or (settings.topic and settings.topic not in times):
-        raise UnreadableError(f"the clock, {settings.topic}, has no message in this log")
-    first = max(line.first for line in lines)
-    if settings.topic:
-        ticks = clock.distinct(np.sort(times[settings.topic]))
-        ticks = clock.with_gaps_filled(ticks) if settings.fill_gaps else ticks
-    for stretched in (False, True):
-        last = min(line.last(stretched) for line in lines)
-        if settings.rate:
-            begun = [int(line.times[0]) for line in lines if line.first > 0]
-            start = max([first, *begun] if begun else [int(line.times[0]) for line in lines])
-            end = min(last, max(int(line.times[-1]) for line in lines))
-            ticks = clock.even_steps(start, end, settings.rate)
-        steps = ticks[(ticks >= first - SAME_INSTANT) & (ticks <= last + SAME_INSTANT)]
-        if len(steps):
-            if stretched:
-                text = "the topics never run at the same time, so one that has ended is held"
-                notes.append(Note("warning", f"{text}, for as long as its max_age allows"))
-            return np.asarray(steps)
-    raise UnreadableError("there is no time at which every topic has a value")
+        raise AlignmentError(f"the clock, {settings.topic}, has no message in this log")
+    if settings.rate:
+        return alignment.shared_steps(lines, settings.rate, notes)
+    ticks = alignment.distinct(np.sort(times[settings.topic or ""]))
+    ticks = alignment.with_gaps_filled(ticks) if settings.fill_gaps else ticks
+    return alignment.shared_steps(lines, ticks, notes)
 
 
 def _add_field(
@@ -137,7 +124,16 @@ def _add_field(
     timing = measure(fits)
     result.attrs |= {f"timing/{name}/{key}": value for key, value in vars(timing).items()}
     if reading.max_age != np.inf or reading.is_picture:
-        result.notes.append(timing_note(reading, timing, len(steps), plan.exact_notes))
+        result.notes.append(
+            timing_note(
+                reading.topic,
+                fits[0][0],
+                timing,
+                len(steps),
+                is_image=reading.is_picture,
+                exact=plan.exact_notes,
+            )
+        )
     result.notes += [Note("warning", f"{reading.topic}: {text}") for text in collector.remarks]
     if problem := _staleness(reading, fits, steps) or _excess(reading, len(steps)):
         result.problems[name] = problem
@@ -151,12 +147,13 @@ def _add_field(
         result.frames[name] = _frames(index, collector)
         return
     size = int(np.prod(reading.sample_shape))
+    quaternions = alignment.quaternion_starts(reading.field.dimension_names or ())
     values = np.empty((len(steps), len(back), size), reading.field.dtype)
     for (stream, _), (_, match), at in zip(streams, fits, taken, strict=True):
         if match.weight is None:
             values[:, :, stream.dimensions] = stream.values[at]
         else:
-            mixed = clock.interpolate(stream.values, match, _quaternions(reading))
+            mixed = alignment.interpolate(stream.values, match, quaternions)
             values[:, :, stream.dimensions] = mixed[:, np.newaxis]
     result.arrays[name] = values.reshape(len(steps), *reading.field.known_shape)
 
@@ -173,12 +170,9 @@ def _staleness(
     reading: Reading, fits: Sequence[tuple[Timeline, Match]], steps: Array
 ) -> tuple[str, str] | None:
     for line, match in fits:
-        step = int(np.argmax(match.age))
-        if match.age[step] > line.age_limit + SAME_INSTANT:
+        if where := alignment.staleness(line, match, steps):
             return (
-                f"{reading.topic} has no message within {match.age[step] / SECOND:.3f} s of step "
-                f"{step} ({(steps[step] - steps[0]) / SECOND:.2f} s in), and the limit is "
-                f"{line.age_limit / SECOND:.3g} s",
+                f"{reading.topic} has no message {where}",
                 "Raise max_age in the topic map (`demoreel info SRC --write-topics FILE` writes "
                 f"one; inf suits a topic that only reports changes), or {LEAVE_OUT}",
             )
@@ -193,21 +187,12 @@ def _excess(reading: Reading, steps: int) -> tuple[str, str] | None:
     return problem, "Narrow its path or its block in the topic map."
 
 
-def _quaternions(reading: Reading) -> list[int]:
-    names = reading.field.dimension_names or ()
-    return [
-        at
-        for at, name in enumerate(names)
-        if sorted(names[at : at + 4]) == [name[:-1] + axis for axis in "wxyz"]
-    ]
-
-
 def _clock_notes(plan: Plan, steps: Array) -> list[Note]:
     topic, notes = plan.clock.topic, []
-    if topic and not plan.clock.fill_gaps and clock.missed_between(steps).any():
+    if topic and not plan.clock.fill_gaps and alignment.missed_between(steps).any():
         text = f"steps are not evenly spaced, since {topic} has gaps"
         notes.append(Note("warning", f"{text}; {STEP_TIME} has their real times"))
-    rate = clock.steady_rate(steps) if topic else None
+    rate = alignment.steady_rate(steps) if topic else None
     if rate and plan.fps and abs(rate / plan.fps - 1) > _RATE_TOLERANCE:
         shown = round(rate, 0 if rate > 5 else 1)
         text = f"{topic} runs at {shown:g} Hz, where the first log has {plan.fps:g}"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.formats.ros.clock import SECOND
+from demoreel.contract.alignment import SECOND
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.plan import Reading
 from demoreel.model.wording import natural_order

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from demoreel.contract.alignment import nominal_rate, steady_rate
 from demoreel.contract.reader import ReadOptions
 from demoreel.formats.ros.aligning import message_times
 from demoreel.formats.ros.choosing import Picked, pick_by_type
-from demoreel.formats.ros.clock import steady_rate
 from demoreel.formats.ros.errors import UnreadableError, UnusableTopicsError
 from demoreel.formats.ros.fields import reading_for
 from demoreel.formats.ros.index import LogIndex
@@ -27,7 +27,6 @@ from demoreel.model.wording import some_of
 
 WRITE_A_MAP = "`demoreel info SRC --write-topics FILE`"
 _PICKED = "topics are picked by type, and none is the action unless --action names it"
-_ROUNDED_WITHIN = 0.02
 _MOST_LOGS_IN_DETAIL = 4
 
 
@@ -44,7 +43,7 @@ def make_plan(
         clock = replace(clock, topic=usual_clock(index, readings))
     times, _ = message_times(index, clock, readings)
     rates = {topic: steady_rate(np.sort(found)) for topic, found in times.items()}
-    fps = clock.rate or _nominal(rates[clock.topic or ""])
+    fps = clock.rate or nominal_rate(rates[clock.topic or ""])
     if is_assumed:
         text = f"the steps follow {clock.topic}, with each other topic's {clock.align} value"
         notes.append(Note("assumption", f"{text} (override: --resample HZ, or the topic map)"))
@@ -136,12 +135,6 @@ def _follow_map(index: LogIndex, log: Path, topic_map: TopicMap, options: ReadOp
         picked.readings.append(replace(reading, block=choice.block))
         picked.notes += notes
     return picked
-
-
-def _nominal(rate: float | None) -> float | None:
-    if rate is None:
-        return None
-    return round(rate) if abs(round(rate) / rate - 1) <= _ROUNDED_WITHIN else float(f"{rate:.3g}")
 
 
 def _in_blocks(reading: Reading, block: int, rate: float | None, fps: float | None) -> Reading:

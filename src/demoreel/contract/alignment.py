@@ -1,4 +1,4 @@
-"""The arithmetic of alignment. Times are sorted int64 nanoseconds."""
+"""Putting signals that have their own clocks on one clock. Times are sorted int64 nanoseconds."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from demoreel.formats.ros.errors import UnreadableError
 from demoreel.model.column import Array
+from demoreel.model.notes import Note
 
 SECOND = 10**9
 MAX_STEPS = 5_000_000
@@ -20,6 +20,11 @@ SAME_INSTANT = 1000
 _USUAL_MAX_AGE = SECOND // 2
 _PERIODS_OF_AGE = 3
 _NEVER = 1 << 62
+_ROUNDED_WITHIN = 0.02
+
+
+class AlignmentError(Exception):
+    """The signals give no steps. The text is a clause about the episode."""
 
 
 def usual_period(times: Array) -> int:
@@ -64,6 +69,13 @@ def steady_rate(times: Array) -> float | None:
     )
 
 
+def nominal_rate(rate: float | None) -> float | None:
+    """Return the rate that was probably intended: 30 for a measured 29.8."""
+    if rate is None:
+        return None
+    return round(rate) if abs(round(rate) / rate - 1) <= _ROUNDED_WITHIN else float(f"{rate:.3g}")
+
+
 def even_steps(start: int, end: int, rate: float) -> Array:
     count = max(math.floor((end + SAME_INSTANT - start) * rate / SECOND) + 1, 0)
     _check_steps(count)
@@ -72,7 +84,7 @@ def even_steps(start: int, end: int, rate: float) -> Array:
 
 def _check_steps(count: int) -> None:
     if count > MAX_STEPS:
-        raise UnreadableError(f"its times span {count:,} steps, past the limit of {MAX_STEPS:,}")
+        raise AlignmentError(f"its times span {count:,} steps, past the limit of {MAX_STEPS:,}")
 
 
 @dataclass(frozen=True)
@@ -144,6 +156,50 @@ class Timeline:
 
     def _reach(self, wanted: int) -> int:
         return max(min(wanted - 2 * SAME_INSTANT, self.age_limit), 0)
+
+
+def shared_steps(lines: Sequence[Timeline], clock: Array | float, notes: list[Note]) -> Array:
+    """Return the steps' times, from when every signal has begun to when the first has ended.
+
+    `clock` is either the times to choose from or a rate in Hz.
+    """
+    first = max(line.first for line in lines)
+    for stretched in (False, True):
+        last = min(line.last(stretched) for line in lines)
+        if isinstance(clock, np.ndarray):
+            ticks = clock
+        else:
+            begun = [int(line.times[0]) for line in lines if line.first > -_NEVER]
+            start = max([first, *begun] if begun else [int(line.times[0]) for line in lines])
+            ticks = even_steps(start, min(last, max(int(line.times[-1]) for line in lines)), clock)
+        steps = ticks[(ticks >= first - SAME_INSTANT) & (ticks <= last + SAME_INSTANT)]
+        if len(steps):
+            if stretched:
+                text = "the signals never run at the same time, so one that has ended is held"
+                notes.append(Note("warning", f"{text}, for as long as its max_age allows"))
+            return np.asarray(steps)
+    raise AlignmentError("there is no time at which every signal has a value")
+
+
+def staleness(line: Timeline, match: Match, steps: Array) -> str | None:
+    """Say where a step is further from a sample than the limit allows, if one is."""
+    step = int(np.argmax(match.age))
+    if match.age[step] <= line.age_limit + SAME_INSTANT:
+        return None
+    return (
+        f"within {match.age[step] / SECOND:.3f} s of step {step} "
+        f"({(steps[step] - steps[0]) / SECOND:.2f} s in), and the limit is "
+        f"{line.age_limit / SECOND:.3g} s"
+    )
+
+
+def quaternion_starts(names: Sequence[str]) -> list[int]:
+    """Return the positions at which four dimension names end in w, x, y and z, in any order."""
+    return [
+        at
+        for at, name in enumerate(names)
+        if sorted(names[at : at + 4]) == [name[:-1] + axis for axis in "wxyz"]
+    ]
 
 
 def interpolate(values: Array, match: Match, quaternions: Sequence[int] = ()) -> Array:

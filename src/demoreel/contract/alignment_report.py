@@ -1,4 +1,4 @@
-"""How well each topic fits the steps: figures for an episode's attributes, and words for notes."""
+"""How well each signal fits the steps: figures for an episode's attributes, and notes."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demoreel.formats.ros.clock import SECOND, Match, Timeline, distinct, missed_between
-from demoreel.formats.ros.plan import Reading
+from demoreel.contract.alignment import SECOND, Match, Timeline, distinct, missed_between
 from demoreel.model.column import Array
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted
@@ -54,7 +53,13 @@ def _measure(timeline: Timeline, match: Match) -> Timing:
     )
 
 
-def timing_note(reading: Reading, timing: Timing, steps: int, exact: bool) -> Note:
+def timing_note(
+    name: str, line: Timeline, timing: Timing, steps: int, *, is_image: bool, exact: bool
+) -> Note:
+    """Describe one signal's fit. Unless `exact`, figures are rounded so that notes get grouped."""
+    sample = "frame" if is_image else "value"
+    keeps_all = line.block > 1
+
     def share(count: int, noun: str) -> str:
         if exact:
             return counted(count, noun)
@@ -68,19 +73,17 @@ def timing_note(reading: Reading, timing: Timing, steps: int, exact: bool) -> No
         facts = [f"skew of up to {_rounded_up(skew):,.0f} ms"]
         gaps = f"gaps of up to {_rounded_up(gap):,.0f} ms"
     facts.append(gaps if timing.gaps else "no gap")
-    if timing.repeated and reading.align != "linear":
-        facts.append(share(timing.repeated, f"repeated {_sample(reading)}"))
-    if timing.unused and (reading.is_picture or reading.block):
-        facts.append(share(timing.unused, f"unused {_sample(reading)}"))
-    troubled = (
-        timing.gaps or (reading.is_picture and timing.repeated) or (reading.block and timing.unused)
-    )
-    return Note("warning" if troubled else "note", f"{reading.topic}: {'; '.join(facts)}")
+    if timing.repeated and line.align != "linear":
+        facts.append(share(timing.repeated, f"repeated {sample}"))
+    if timing.unused and (is_image or keeps_all):
+        facts.append(share(timing.unused, f"unused {sample}"))
+    troubled = timing.gaps or (is_image and timing.repeated) or (keeps_all and timing.unused)
+    return Note("warning" if troubled else "note", f"{name}: {'; '.join(facts)}")
 
 
 def trim_notes(timelines: Sequence[tuple[str, Timeline]], steps: Array, exact: bool) -> list[Note]:
-    """What was recorded before every topic had begun, and after one had ended."""
-    running = [(topic, line) for topic, line in timelines if not line.is_held] or timelines
+    """What was recorded before every signal had begun, and after one had ended."""
+    running = [(name, line) for name, line in timelines if not line.is_held] or timelines
     step = (steps[-1] - steps[0]) / max(len(steps) - 1, 1)
     before = int(steps[0]) - min(int(line.times[0]) for _, line in running)
     after = max(int(line.times[-1]) for _, line in running) - int(steps[-1])
@@ -96,10 +99,6 @@ def trim_notes(timelines: Sequence[tuple[str, Timeline]], steps: Array, exact: b
                 Note("warning" if is_much else "note", f"{amount} ms {where} are left out")
             )
     return notes
-
-
-def _sample(reading: Reading) -> str:
-    return "frame" if reading.is_picture else "value"
 
 
 def _rounded_up(value: float) -> float:
