@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from demoreel.model.episode import Episode
     from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
     from demoreel.model.field import Field, Role
+    from demoreel.model.labels import Event, Labels, Score, Span
     from demoreel.train.loader import Loader
     from demoreel.train.mixture import Mixture
     from demoreel.train.normaliser import Normaliser
@@ -49,7 +50,9 @@ _HOMES = {
     "Dataset": "model.dataset",
     "DemoreelError": "model.errors",
     "Episode": "model.episode",
+    "Event": "model.labels",
     "Field": "model.field",
+    "Labels": "model.labels",
     "Loader": "train.loader",
     "Mixture": "train.mixture",
     "Normaliser": "train.normaliser",
@@ -57,6 +60,8 @@ _HOMES = {
     "RepairReport": "checking.repair",
     "Report": "jobs.report",
     "Role": "model.field",
+    "Score": "model.labels",
+    "Span": "model.labels",
     "UsageError": "model.errors",
     "Windows": "train.windows",
     "cache": "api.caching",
@@ -83,7 +88,9 @@ __all__ = [
     "Dataset",
     "DemoreelError",
     "Episode",
+    "Event",
     "Field",
+    "Labels",
     "Loader",
     "Mixture",
     "Normaliser",
@@ -91,6 +98,8 @@ __all__ = [
     "RepairReport",
     "Report",
     "Role",
+    "Score",
+    "Span",
     "UsageError",
     "Windows",
     "__version__",

@@ -14,6 +14,7 @@ from demoreel.contract.reader import ReadOptions
 from demoreel.formats.registry import find_format, open_files, open_path
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
+from demoreel.model.label_columns import with_labels
 from demoreel.model.notes import without_topic
 from demoreel.model.wording import listed_names
 from demoreel.reporting.info import describe
@@ -98,8 +99,9 @@ def holds_logs(source: Paths) -> bool:
 def declare(dataset: Dataset, fps: float | None, robot: str | None) -> Dataset:
     """What the caller states replaces what was read or assumed."""
     check_rate("--fps", fps)
+    dataset = with_labels(dataset, fps and float(fps))
     if fps is not None:
-        dataset = replace(dataset, fps=float(fps), notes=without_topic(dataset.notes, "fps"))
+        dataset = replace(dataset, notes=without_topic(dataset.notes, "fps"))
     if robot is not None:
         dataset = replace(dataset, robot=robot, notes=without_topic(dataset.notes, "robot"))
     return dataset

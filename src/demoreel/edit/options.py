@@ -195,8 +195,8 @@ def _make_split(dataset: Dataset, text: str, given: Given) -> Dataset:
 # Each takes the dataset, the option's value and all the options. `EDITS` gives the order.
 _STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
     "split": lambda data, name, _: edit.select(data, split=name),
-    "episodes": lambda data, numbers, _: edit.select(data, episodes=numbers),
-    "delete": lambda data, numbers, _: edit.delete(data, numbers),
+    "episodes": lambda data, numbers, _: edit.select(data, source_episodes=numbers),
+    "delete": lambda data, numbers, _: edit.delete(data, source_episodes=numbers),
     "task_matches": lambda data, pattern, _: edit.select(data, task_matches=pattern),
     "min_length": lambda data, steps, _: edit.select(data, min_length=steps),
     "marks": lambda data, file, _: edit.apply_marks(data, file),
