@@ -126,7 +126,7 @@ def test_surplus_frames_are_left_out_without_shifting_the_next_episode(tmp_path,
 @pytest.mark.parametrize("version", ["v3.0", "v2.1"])
 def test_a_short_video_is_named_and_the_rest_is_read(tmp_path, version, convert):
     dataset = demoreel.open(write_lerobot(tmp_path / "in", version, frames=(4, 4, 8, 6)))
-    expected = f"episode 0, field {TOP}, step 4: the video has 4 frames for 6 rows.*--trim :4"
+    expected = f"episode 0, field {TOP}, step 4: the video has 4 frames for 6 rows.*trim :4"
     with pytest.raises(DamagedDataError, match=expected):
         convert(dataset)
     assert read_paint(dataset[0][TOP][3]) == (0, 3, 0)

@@ -162,16 +162,17 @@ class _LabelledSource(WrappedSource):
         if change is None:
             return episode
         labelled = _relabelled(change.applied, episode)
-        return labelled.changed(attrs=partial(_without_removed, episode, labelled))
+        return labelled.changed(attrs=partial(_attrs_after, episode, labelled))
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         return hashlib.sha256((self.stamp + self.inner.fingerprint(numbers)).encode()).hexdigest()
 
 
-def _without_removed(before: Episode, after: Episode) -> dict[str, Any]:
+def _attrs_after(before: Episode, after: Episode) -> dict[str, Any]:
     old, new = ({*e.labels.to_json(), *e.labels.values} for e in (before, after))
     removed = (old - new) & {*EPISODE_LABELS, *before.labels.values}
-    return {name: value for name, value in before.attrs.items() if name not in removed}
+    values = {k: v for k, v in after.labels.values.items() if v != before.labels.values.get(k)}
+    return {k: values.get(k, v) for k, v in before.attrs.items() if k not in removed}
 
 
 def labels_follow_names(dataset: Dataset, moves: Mapping[str, str | None]) -> Dataset:

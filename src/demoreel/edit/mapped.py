@@ -10,7 +10,7 @@ from demoreel.edit.side_files import without_statistics
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
-from demoreel.model.label_columns import with_labels_shown
+from demoreel.model.label_columns import PROPORTIONS, with_labels_shown
 from demoreel.model.notes import Note
 from demoreel.model.wrapping import WrappedSource, source_number
 
@@ -91,10 +91,16 @@ class _RepeatedSource(WrappedSource):
 
 
 def recorded(dataset: Dataset, edit: Mapping[str, Any], notes: Iterable[Note] = ()) -> Dataset:
-    """The last step of every edit that changes episodes. `edit` holds JSON values."""
+    """Finish an edit that changes episodes. `edit` describes it in JSON values."""
     added = [note for note in dict.fromkeys(notes) if note not in dataset.notes]
-    edited = replace(dataset, edits=(*dataset.edits, edit), notes=(*dataset.notes, *added))
-    return without_statistics(with_labels_shown(edited))
+    edited = replace(dataset.with_edit(edit), notes=(*dataset.notes, *added))
+    return without_summaries(with_labels_shown(edited))
+
+
+def without_summaries(dataset: Dataset) -> Dataset:
+    """Leave out the files that summarise the episodes as they were. Writers make their own."""
+    files = {k: path for k, path in dataset.side_files.items() if k not in PROPORTIONS.values()}
+    return without_statistics(replace(dataset, side_files=files))
 
 
 def known_lengths(dataset: Dataset, numbers: Sequence[int]) -> list[int | None]:

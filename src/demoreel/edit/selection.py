@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.edit.mapped import known_lengths, source_numbers
+from demoreel.edit.mapped import known_lengths, source_numbers, without_summaries
 from demoreel.edit.repeated_texts import texts_of
-from demoreel.edit.side_files import without_statistics
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
@@ -159,7 +158,7 @@ def _described(dataset: Dataset, positions: Iterable[int]) -> str:
 
 def keep(dataset: Dataset, positions: Sequence[int], edit: Mapping[str, Any]) -> Dataset:
     kept = dataset.subset(positions, edit)
-    return kept if len(kept) == len(dataset) else without_statistics(kept)
+    return kept if len(kept) == len(dataset) else without_summaries(kept)
 
 
 def checked_numbers(dataset: Dataset, numbers: Iterable[int], named_by: str = "") -> set[int]:

@@ -118,7 +118,7 @@ def _with_tasks(dataset: Dataset, every: str | None, listed: Mapping[int | str, 
         text = f"{', '.join(stale)} still goes with the old instructions; --drop leaves it out"
         notes = tuple(dict.fromkeys([*notes, Note("warning", text)]))
     return replace(
-        dataset,
+        dataset.with_written(fields),
         source=source,
         schema=Schema({**schema, **fields}.values(), schema.vectors),
         notes=notes,

@@ -27,6 +27,11 @@ from demoreel.model.wrapping import WrappedSource
 PERSISTENT, EVENTS = LANGUAGE_COLUMNS = ("language_persistent", "language_events")
 SUB_TASKS = "sub_tasks"
 SPARSE, OLD_SPARSE, DENSE = SARM_PREFIXES = ("sparse_subtask", "subtask", "dense_subtask")
+PROPORTIONS = {
+    SPARSE: "meta/temporal_proportions_sparse.json",
+    DENSE: "meta/temporal_proportions_dense.json",
+}
+"""SARM's files of each subtask's mean share of an episode."""
 EPISODE_LABELS = ("success", "tags", "note")
 
 # Each place, with the kind that its spans have where they are not simply the subtasks.
@@ -113,7 +118,15 @@ def show_labels(episode: Episode, fields: Mapping[str, str], fps: float | None) 
     for column, name in fields.items():
         if column == EVENTS or fps:
             columns[name] = partial(_language_column, episode, column, name, fps or 0)
-    return episode.changed(columns=columns, attrs=partial(_shown_attrs, episode, fps))
+    attrs = partial(_shown_attrs, episode, fps)
+    return episode.changed(columns=columns, attrs=attrs, labels=partial(_with_new_texts, episode))
+
+
+def _with_new_texts(episode: Episode) -> Labels:
+    """Follow the attributes that repeat the instruction, and have changed with it."""
+    labels = episode.labels
+    texts = {k: v for k in labels.values if isinstance(v := episode.attrs.get(k), str | list)}
+    return replace(labels, values={**labels.values, **texts}) if texts else labels
 
 
 def _language_column(episode: Episode, column: str, name: str, fps: float) -> Column:
@@ -148,7 +161,7 @@ def _shown_attrs(episode: Episode, fps: float | None) -> Mapping[str, Any]:
     for name, held_value in episode_labels(attrs).items():
         if (value := getattr(labels, name)) not in (None, held_value):
             attrs[name] = list(value) if name == "tags" else value
-    return attrs | {name: value for name, value in labels.values.items() if name in attrs}
+    return attrs
 
 
 def episode_labels(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -40,8 +40,13 @@ class Score:
     """Named columns with a value for every step. None marks a step that was not scored."""
 
     columns: Mapping[str, Sequence[Any]]
-    info: Mapping[str, Any] = field(default_factory=dict)
+    info: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """What the scorer recorded about itself, as JSON values."""
+
+    def without_empty_columns(self) -> Score:
+        columns = self.columns.items()
+        kept = {k: list(v) for k, v in columns if any(value is not None for value in v)}
+        return replace(self, columns=kept)
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ class Labels:
         object.__setattr__(self, "spans", tuple(spans))
         object.__setattr__(self, "events", tuple(sorted(self.events, key=lambda e: e.step)))
         object.__setattr__(self, "tags", tuple(self.tags))
+        scores = {name: score.without_empty_columns() for name, score in self.scores.items()}
+        object.__setattr__(self, "scores", {k: s for k, s in scores.items() if s.columns})
 
     def __bool__(self) -> bool:
         return self != NO_LABELS

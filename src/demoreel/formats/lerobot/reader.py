@@ -10,6 +10,7 @@ from pathlib import Path
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.side_files import find_side_files
 from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.labels import SCORES, find_scores
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.features import SchemaReader
 from demoreel.formats.lerobot.reading.info import FORMAT_NAMES, Info, read_info
@@ -36,10 +37,12 @@ def open_catalog(
     schemas = SchemaReader(catalog)
     schema = schemas.read()
     bgr = options.bgr_cameras(schema) or frozenset()
-    source = LeRobotSource(catalog, schema, bgr, trusts_statistics)
+    score_files, score_notes = find_scores(catalog)
+    source = LeRobotSource(catalog, schema, bgr, trusts_statistics, score_files)
     splits, split_notes = _splits(info, numbers)
     folders = {template.partition("/")[0] for template in (info.data_path, info.video_path)}
-    side_files, side_notes = find_side_files(path, lambda name: name in (*_OWN_FILES, *folders))
+    own = {*_OWN_FILES, *folders, *(f"{SCORES}/{file.name}" for file in score_files)}
+    side_files, side_notes = find_side_files(path, own.__contains__)
     robot = info.content.get("robot_type")
     return Dataset(
         source=source,
@@ -53,7 +56,13 @@ def open_catalog(
         splits=splits,
         attrs={"info": info.content},
         side_files=side_files,
-        notes=(*schemas.notes, *_count_notes(info, source), *split_notes, *side_notes),
+        notes=(
+            *schemas.notes,
+            *_count_notes(info, source),
+            *split_notes,
+            *score_notes,
+            *side_notes,
+        ),
     )
 
 

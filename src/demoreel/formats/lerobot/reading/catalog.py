@@ -70,7 +70,7 @@ class Catalog:
 
     @cached_property
     def tasks(self) -> dict[int, str]:
-        file = _required(self.task_file)
+        file = required_file(self.task_file)
         with as_damage(file.path):
             if self.info.is_v3:
                 pairs = _task_pairs(read_table(file))
@@ -142,7 +142,7 @@ class Catalog:
         pieces = []
         for path in self.episode_files:
             with as_damage(path):
-                pieces.append(read(_required(path)))
+                pieces.append(read(required_file(path)))
         ids = np.concatenate([piece.ids for piece in pieces])
         order = np.argsort(ids, kind="stable")
         columns = {
@@ -161,7 +161,7 @@ class Catalog:
     def _read_parquet(self, file: SourceFile) -> Tables:
         videos = [key for key, entry in self.info.features.items() if entry["dtype"] == "video"]
         optional = [name for key in videos for name in video_columns(key)]
-        others = [name for name in footer_of(file).schema.names if _is_extra(name)]
+        others = [name for name in footer_of(file).schema.names if is_extra_column(name)]
         table = read_table(file, ["episode_index", "length", *_DATA, *optional, *others])
         columns = {name: integers_of(table[name]) for name in ("length", *_DATA)}
         for name in optional:
@@ -178,7 +178,7 @@ def _read_lines(file: SourceFile) -> Tables:
     for row in json_lines(file):
         ids.append(int(row["episode_index"]))
         lengths.append(int(row["length"]))
-        if others := {name: value for name, value in row.items() if _is_extra(name)}:
+        if others := {name: value for name, value in row.items() if is_extra_column(name)}:
             extras[ids[-1]] = others
     return Tables(np.array(ids, np.int64), {"length": np.array(lengths, np.int64)}, extras)
 
@@ -204,7 +204,7 @@ def video_columns(key: str) -> list[str]:
     return [f"videos/{key}/{name}" for name in _VIDEO]
 
 
-def _is_extra(name: str) -> bool:
+def is_extra_column(name: str) -> bool:
     return name not in _OWN_KEYS and not name.startswith((*_OWN_PREFIXES, "__index_level_"))
 
 
@@ -214,7 +214,7 @@ def _stated(row: Mapping[str, Any]) -> dict[str, Any]:
     return dict(json.loads(json.dumps(stated, default=str)))
 
 
-def _required(path: Path) -> SourceFile:
+def required_file(path: Path) -> SourceFile:
     file = SourceFile.find(path)
     if file is None:
         raise DamagedDataError(Place(path), "the file is missing", RESTORE)

@@ -16,12 +16,12 @@ from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.names import ACTION, ANNOTATION, INDEX_COLUMNS, STATE, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog
-from demoreel.formats.lerobot.reading.depth import depth_values
 from demoreel.formats.lerobot.reading.info import RESTORE
 from demoreel.formats.lerobot.reading.table import EpisodeRows
 from demoreel.media.images import ImageError, describe_image
 from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import index_video
+from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.field import TEXT, Field, Role, shape_text
 from demoreel.model.notes import Note
@@ -31,12 +31,35 @@ from demoreel.storage.parquet_rows import MAX_CELL_BYTES
 from demoreel.storage.source_file import SourceFile
 
 _EPISODES_TRIED = 8
+_DEPTH_CODES = 4096
+_DEPTH_DEFAULTS = {"video.depth_min": 0.01, "video.depth_max": 10.0, "video.shift": 3.5}
 _USUAL_NAMES = {Role.ACTION: (ACTION, "actions"), Role.STATE: (STATE, "state")}
 _CHANNELS = ("channel", "channels", "c", "rgb")
 
 
 def feature_info(entry: Mapping[str, Any]) -> Mapping[str, Any]:
     return entry.get("info") or entry.get("video_info") or {}
+
+
+def depth_values(info: Mapping[str, Any]) -> tuple[Array, str | None]:
+    """Return the value of each 12-bit code of a depth video, all distinct, and their unit.
+
+    Without any of the quantiser's parameters, the values are the codes.
+    """
+    if not any(key in info for key in (*_DEPTH_DEFAULTS, "video.use_log")):
+        return np.arange(_DEPTH_CODES, dtype=np.uint16), None
+    near, far, shift = (float(info.get(key, default)) for key, default in _DEPTH_DEFAULTS.items())
+    if not info.get("video.use_log", True):
+        metres = np.linspace(near, far, _DEPTH_CODES)
+    elif near + shift > 0 and far + shift > 0:
+        metres = np.geomspace(near + shift, far + shift, _DEPTH_CODES) - shift
+    else:
+        raise ValueError("the depth quantiser's shift is too small")
+    millimetres = np.rint(metres * 1000)
+    fits = (np.diff(millimetres) > 0).all() and 0 <= millimetres[0] <= millimetres[-1] < 1 << 16
+    if fits and info.get("depth_unit") != "m":
+        return millimetres.astype(np.uint16), "mm"
+    return metres.astype(np.float32), "m"
 
 
 class SchemaReader:
@@ -63,7 +86,7 @@ class SchemaReader:
         if self._rows is None or "task_index" in self._rows:
             fields.append(Field(TASK, TEXT, (), Role.INSTRUCTION))
         guessed = with_guessed_roles(fields)
-        # Only what LeRobot stores as a picture is one.
+        # Only what LeRobot stores as an image is one.
         schema = Schema(
             new if new.role not in (Role.CAMERA, Role.DEPTH) else old
             for old, new in zip(fields, guessed, strict=True)
@@ -91,9 +114,9 @@ class SchemaReader:
         if min(shape, default=1) < 0 or math.prod(shape) > MAX_CELL_BYTES:
             raise ValueError(f"its shape is negative, or past {MAX_CELL_BYTES:,} values")
         if kind == "video":
-            return self._video(_picture(name, entry, shape), feature_info(entry))
+            return self._video(_image_field(name, entry, shape), feature_info(entry))
         if kind == "image":
-            field = self._image(_picture(name, entry, shape))
+            field = self._image(_image_field(name, entry, shape))
         elif kind in ("string", "language") or self._is_annotation(name, kind):
             field = Field(name, TEXT, () if shape in ((), (1,)) else shape)
         elif np.dtype(kind).kind in "biuf":
@@ -197,7 +220,7 @@ class SchemaReader:
             )
 
     def _undeclared(self) -> Iterator[Field]:
-        known = (*self._info.features, *INDEX_COLUMNS, TASK)
+        known = {*self._info.features, *INDEX_COLUMNS, TASK}
         for name in self._rows.run.footer.schema.names if self._rows else ():
             if name not in known and (field := self._stored(name)):
                 self._warn(
@@ -220,11 +243,11 @@ class SchemaReader:
         return []
 
 
-def _picture(name: str, entry: Mapping[str, Any], shape: tuple[int, ...]) -> Field:
+def _image_field(name: str, entry: Mapping[str, Any], shape: tuple[int, ...]) -> Field:
     info, axes = feature_info(entry), entry.get("names")
     shape = (*shape, 1) if len(shape) == 2 else shape
     if len(shape) != 3:
-        raise ValueError("a picture needs three dimensions")
+        raise ValueError("an image needs three dimensions")
     named_first = isinstance(axes, list) and axes and str(axes[0]).lower() in _CHANNELS
     if shape[0] <= 4 and (shape[2] > 4 or named_first):
         shape = (*shape[1:], shape[0])

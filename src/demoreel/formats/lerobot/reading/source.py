@@ -7,25 +7,27 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import is_regular
+from demoreel.formats.lerobot.labels import read_scores
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog
-from demoreel.formats.lerobot.reading.colours import stated_colours
-from demoreel.formats.lerobot.reading.depth import depth_values
-from demoreel.formats.lerobot.reading.features import feature_info
+from demoreel.formats.lerobot.reading.features import depth_values, feature_info
 from demoreel.formats.lerobot.reading.table import EpisodeRows, TaskColumn, locate_rows
-from demoreel.formats.lerobot.reading.videos import Pairing, pair_frames
+from demoreel.formats.lerobot.reading.videos import Pairing, pair_frames, stated_colours
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.media.video_column import DepthVideoColumn, VideoColumn
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field, Role
+from demoreel.model.label_columns import label_attrs
+from demoreel.model.labels import Labels
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 from demoreel.storage.parquet_column import image_files
@@ -39,8 +41,14 @@ _Pairings = Callable[[str], Pairing]
 
 class LeRobotSource:
     def __init__(
-        self, catalog: Catalog, schema: Schema, bgr: frozenset[str], trusts_statistics: bool
+        self,
+        catalog: Catalog,
+        schema: Schema,
+        bgr: frozenset[str],
+        trusts_statistics: bool,
+        score_files: Sequence[Path],
     ) -> None:
+        self._score_files = score_files
         self.catalog = catalog
         self._info = catalog.info
         self._schema = schema
@@ -62,7 +70,8 @@ class LeRobotSource:
             if not field.optional or field.name in rows
         }
         attrs, notes = partial(self._attrs, rows, number), partial(self._notes, rows, pairings)
-        return Episode(rows.length, columns, attrs, Origin(number, name), notes=notes)
+        labels = partial(self._labels, number, rows.length)
+        return Episode(rows.length, columns, attrs, Origin(number, name), dict, notes, labels)
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
         """An episode's share of a file goes by its steps."""
@@ -98,7 +107,7 @@ class LeRobotSource:
     def fingerprint(self, numbers: Sequence[int]) -> str:
         names = dict.fromkeys(name for number in numbers for name in self._file_names(number))
         files = [self._info.root / name for name in (paths.INFO, *names)]
-        tables = [self.catalog.task_file, *self.catalog.episode_files[-1:]]
+        tables = [self.catalog.task_file, *self.catalog.episode_files, *self._score_files]
         return stamp_files([*files, *tables], sorted(self._bgr))
 
     def _file_names(self, number: int) -> list[str]:
@@ -178,6 +187,13 @@ class LeRobotSource:
     def _attrs(self, rows: EpisodeRows, number: int) -> dict[str, Any]:
         clock = {"timestamp": rows.timestamps} if self._has_own_clock(rows) else {}
         return {**self.catalog.attrs(number), **clock}
+
+    def _labels(self, number: int, length: int) -> Labels:
+        """Return the scores and the other values. `with_labels` reads the rest in any format."""
+        attrs = self.catalog.attrs(number)
+        parsed = label_attrs(attrs)
+        values = {name: value for name, value in attrs.items() if name not in parsed}
+        return Labels(values=values, scores=dict(read_scores(self._score_files, number, length)))
 
     def _notes(self, rows: EpisodeRows, pairings: _Pairings) -> Iterator[Note]:
         yield from rows.notes
