@@ -1,0 +1,74 @@
+"""What a format supplies so that a change in place can keep some of a dataset's files.
+
+A change runs the steps of an ordinary write. A format's `Updater` leaves out of them whatever
+the stored files already hold. A format without one is written whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.writer import Added, Advance, Numbering, Writer
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+
+
+@dataclass(frozen=True, slots=True)
+class EpisodeChange:
+    """How an episode of the result differs from the stored dataset. By default it is new."""
+
+    previous: int | None = None
+    """The number of the stored episode that it was made from."""
+    same_fields: Mapping[str, str] = field(default_factory=dict)
+    """For each field whose values are already stored, the name that they are stored under."""
+    same_metadata: bool = False
+    """Whether its attributes, labels and final observation are as stored."""
+    unchanged: bool = False
+    """Whether all of it is as stored, under the same names."""
+
+
+@dataclass(frozen=True)
+class Change:
+    root: Path
+    """The folder that file names are relative to."""
+    stored: Dataset
+    dataset: Dataset
+    """What the files are to hold."""
+    episodes: Sequence[EpisodeChange]
+    """One for each episode of `dataset`."""
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+
+@dataclass(frozen=True)
+class FilePlan:
+    """What happens to the stored data files. The others are written again."""
+
+    kept: Mapping[str, str] = field(default_factory=dict)
+    """For each file that stays as it is, its present name by its new one."""
+    deleted: frozenset[str] = frozenset()
+
+
+class UpdateNumbering(Numbering, Protocol):
+    @property
+    def kept(self) -> Mapping[str, str]:
+        """Return what `FilePlan.kept` turned out to be. It is complete after the commit."""
+
+
+class Updater(Protocol):
+    @property
+    def writer(self) -> Writer:
+        """Return the writer whose parts take whatever is new."""
+
+    def plan_files(self) -> FilePlan:
+        """Return what will happen, unless an episode turns out to be corrupt."""
+
+    def add(self, part: Any, position: int, episode: Episode, advance: Advance) -> Added:
+        """Give one of `writer`'s parts the share of the episode that has to be written."""
+
+    def number(self, receipts: Sequence[Receipt]) -> UpdateNumbering: ...

@@ -1,0 +1,107 @@
+"""Finding which episodes and fields of an edited dataset are still as they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.updating import EpisodeChange
+from demoreel.model.column import Column, block_ranges
+from demoreel.model.dataset import Dataset, EpisodeSource
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.views import underlying
+from demoreel.model.wrapping import WrappedSource
+
+
+def compare_episodes(stored: Dataset, dataset: Dataset) -> Iterator[EpisodeChange]:
+    """Yield the change of each episode of `dataset`.
+
+    A column that the edits passed on from the reader is not read. Any other is compared by value,
+    up to its first difference. A corrupt episode counts as new, so that writing it reports it.
+    """
+    source, watched = _watch(dataset.source)
+    present = set(stored.numbers)
+    for number in dataset.numbers:
+        watched.opened.clear()
+        try:
+            episode = source.episode(number)
+            previous = episode.origin.episode
+            if previous in present and episode.origin.dataset is None:
+                before = stored.source.episode(previous)
+                yield _compare(before, episode, watched.opened.get(previous, {}))
+            else:
+                yield EpisodeChange()
+        except DamagedDataError:
+            yield EpisodeChange()
+
+
+@dataclass(frozen=True)
+class _Watched(WrappedSource):
+    """Remembers the episodes that the reader gives to the edits."""
+
+    opened: dict[int, Episode] = field(default_factory=dict)
+
+    def episode(self, number: int) -> Episode:
+        self.opened[number] = self.inner.episode(number)
+        return self.opened[number]
+
+
+def _watch(source: EpisodeSource) -> tuple[EpisodeSource, _Watched]:
+    if not isinstance(source, WrappedSource):
+        watched = _Watched(source)
+        return watched, watched
+    inner, watched = _watch(source.inner)
+    return replace(source, inner=inner), watched
+
+
+def _compare(before: Episode, after: Episode, read: Mapping[str, Column]) -> EpisodeChange:
+    same = {}
+    for name in after if after.length == before.length else ():
+        column = underlying(after[name])
+        for old in dict.fromkeys([name, column.place.field or name]):
+            if old not in before:
+                continue
+            passed_on = old in read and underlying(read[old]) is column
+            stored = underlying(before[old])
+            if (passed_on and _read_alike(column, stored)) or _same_values(column, stored):
+                same[name] = old
+                break
+    metadata = [(e.attrs, e.final, e.labels, e.origin.mirrored) for e in (before, after)]
+    same_metadata = _equal(*metadata)
+    unchanged = same_metadata and len(after) == len(before) and same == {n: n for n in before}
+    return EpisodeChange(before.origin.episode, same, same_metadata, unchanged)
+
+
+def _read_alike(a: Column, b: Column) -> bool:
+    """Return whether two readers took one array in one way, which `--bgr` can change."""
+    forms = [(type(c), c.place, c.image_files(swapped=True) is None) for c in (a, b)]
+    return forms[0] == forms[1]
+
+
+def _same_values(a: Column, b: Column) -> bool:
+    if (len(a), a.field.dtype, a.field.shape) != (len(b), b.field.dtype, b.field.shape):
+        return False
+    # Most changes show in the first step, which spares decoding a whole block.
+    ranges = [(0, min(len(a), 1)), *block_ranges(len(a), a.step_bytes)]
+    return all(_equal(a.read_range(*steps), b.read_range(*steps)) for steps in ranges)
+
+
+def _equal(a: Any, b: Any) -> bool:
+    if isinstance(a, Column) and isinstance(b, Column):
+        return _same_values(a, b)
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(_equal(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_equal, a, b))
+    if type(a) is not type(b):
+        return False
+    if not isinstance(a, np.ndarray | np.generic | float):
+        return bool(a == b)
+    a, b = np.asarray(a), np.asarray(b)
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    return _equal(a.tolist(), b.tolist()) if a.dtype.hasobject else a.tobytes() == b.tobytes()
