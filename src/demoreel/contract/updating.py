@@ -23,12 +23,17 @@ class EpisodeChange:
 
     previous: int | None = None
     """The number of the stored episode that it was made from."""
+    length: int | None = None
+    """Its steps, where they may differ from those of the stored episode."""
     same_fields: Mapping[str, str] = field(default_factory=dict)
     """For each field whose values are already stored, the name that they are stored under."""
-    same_metadata: bool = False
-    """Whether its attributes, labels and final observation are as stored."""
-    unchanged: bool = False
-    """Whether all of it is as stored, under the same names."""
+    same_content: bool = False
+    """Whether its fields, their names, its attributes and its final observation are as stored."""
+    same_labels: bool = False
+
+    @property
+    def unchanged(self) -> bool:
+        return self.same_content and self.same_labels
 
 
 @dataclass(frozen=True)

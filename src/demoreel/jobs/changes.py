@@ -70,10 +70,13 @@ def _compare(before: Episode, after: Episode, read: Mapping[str, Column]) -> Epi
             if (passed_on and _read_alike(column, stored)) or _same_values(column, stored):
                 same[name] = old
                 break
-    metadata = [(e.attrs, e.final, e.labels, e.origin.mirrored) for e in (before, after)]
-    same_metadata = _equal(*metadata)
-    unchanged = same_metadata and len(after) == len(before) and same == {n: n for n in before}
-    return EpisodeChange(before.origin.episode, same, same_metadata, unchanged)
+    same_content = (
+        len(after) == len(before)
+        and same == {name: name for name in before}
+        and _equal(*((e.attrs, e.final, e.origin.mirrored) for e in (before, after)))
+    )
+    same_labels = before.labels == after.labels
+    return EpisodeChange(before.origin.episode, after.length, same, same_content, same_labels)
 
 
 def _read_alike(a: Column, b: Column) -> bool:
