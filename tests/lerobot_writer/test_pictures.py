@@ -162,7 +162,7 @@ def test_an_episode_too_long_for_float32_timestamps_is_said(tmp_path, convert):
 def test_an_absent_encoder_is_found_before_any_work(tmp_path, monkeypatch):
     monkeypatch.setattr(av, "codecs_available", av.codecs_available - {"libsvtav1"})
     data = demoreel.open(sources.toy(tmp_path), fps=10)
-    with pytest.raises(UsageError, match=r"no libsvtav1 encoder\. Use --codec h264"):
+    with pytest.raises(UsageError, match=r'no libsvtav1 encoder\. Use codec="h264"'):
         demoreel.write(data, tmp_path / "out", codec="av1")
     assert [path.name for path in tmp_path.iterdir()] == ["toy"]
 
@@ -170,7 +170,7 @@ def test_an_absent_encoder_is_found_before_any_work(tmp_path, monkeypatch):
 @pytest.mark.parametrize("codec", ["hevc", "av1"])
 def test_frames_too_small_for_a_codec_are_refused_with_a_remedy(tmp_path, convert, codec):
     folder = one_camera(tmp_path, np.zeros((2, 8, 8, 3), np.uint8))
-    with pytest.raises(UsageError, match=r"8x8 frames .* --codec h264"):
+    with pytest.raises(UsageError, match=r'8x8 frames .* codec="h264"'):
         convert(folder, codec=codec)
     assert len(convert(folder).frames(JPEG)) == 2
 

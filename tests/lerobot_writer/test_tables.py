@@ -264,7 +264,7 @@ def test_array_attributes_are_exact(tmp_path, convert):
 def test_an_episodes_video_and_long_sequences_stay_lazy_and_are_kept(
     tmp_path, convert, monkeypatch
 ):
-    monkeypatch.setattr("demoreel.formats.rlds.episodes.BLOCK_BYTES", 10)
+    monkeypatch.setattr("demoreel.formats.rlds.source.BLOCK_BYTES", 10)
     attributes = {
         "demo": rlds.sequence(rlds.image(40, 40, 3)),
         "force": rlds.sequence(rlds.tensor("float32")),
@@ -310,6 +310,6 @@ def test_a_number_is_never_named_like_a_camera(tmp_path, convert):
 
 
 def test_a_rate_is_never_guessed(tmp_path):
-    with pytest.raises(UsageError, match="--fps N"):
+    with pytest.raises(UsageError, match="fps=N"):
         demoreel.write(demoreel.open(sources.toy(tmp_path)), tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["toy"]

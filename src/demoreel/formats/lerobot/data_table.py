@@ -12,11 +12,17 @@ import numpy as np
 import pyarrow as pa
 
 from demoreel.formats.lerobot.clock import timestamps
-from demoreel.formats.lerobot.language import language_rows, language_type
+from demoreel.formats.lerobot.labels import LabelPlan, language_array, language_type
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.rows import RowFormat, column_type
-from demoreel.formats.lerobot.spools import PIXELS, ROWS, NumberedEpisode, with_readers
+from demoreel.formats.lerobot.spools import (
+    PIXELS,
+    ROWS,
+    NumberedEpisode,
+    SpooledEpisode,
+    with_readers,
+)
 from demoreel.formats.lerobot.statistics import summarise_column, summarise_sample
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.column import Array
@@ -46,36 +52,46 @@ def open_episodes(episodes: Sequence[NumberedEpisode]) -> Iterator[OpenEpisode]:
 
 
 class DataTable:
-    def __init__(self, target: Target, task_numbers: Mapping[str, int]) -> None:
+    def __init__(self, target: Target, task_numbers: Mapping[str, int], labels: LabelPlan) -> None:
+        self._labels = labels
         self._target = target
         self._format = RowFormat(target.layout)
         self._task_numbers = task_numbers
-        schema = pa.schema([*map(_data_field, self._format.columns), *_INDEX_FIELDS])
+        schema = pa.schema(
+            [*map(_data_field, self._format.columns), *_INDEX_FIELDS, *labels.data_columns]
+        )
         # Without this, readers that go by the file alone see structs instead of images.
         images = {f.key: {"_type": "Image"} for f in self._format.columns if f.is_picture}
         metadata = {"huggingface": json.dumps({"info": {"features": images}})}
-        self._schema = schema.with_metadata(metadata) if images else schema
+        self.schema = schema.with_metadata(metadata) if images else schema
 
     def open_file(self, path: Path) -> ParquetFile:
-        return ParquetFile(path, self._schema, searched=INDEX_COLUMNS)
+        return ParquetFile(path, self.schema, searched=INDEX_COLUMNS)
 
     def write(self, episode: OpenEpisode, file: ParquetFile) -> None:
         """One row group, as lerobot writes it, unless that would take too much memory."""
         group, size, step = [], 0, 0
+        labels = self.label_arrays(episode.numbered.spooled).values()
         for batch in episode.batches():
             columns = map(self._finished, self._format.columns, batch.columns)
             counters = self._counters(episode.numbered, step, batch).values()
-            group.append(pa.record_batch([*columns, *map(pa.array, counters)], schema=self._schema))
+            added = [*map(pa.array, counters), *(a.slice(step, len(batch)) for a in labels)]
+            group.append(pa.record_batch([*columns, *added], schema=self.schema))
             step += len(batch)
             size += batch.get_total_buffer_size()
             if size >= _ROW_GROUP_BYTES or step == episode.numbered.spooled.length:
                 file.write_batches(group)
                 group, size = [], 0
 
+    def label_arrays(self, episode: SpooledEpisode) -> dict[str, pa.Array]:
+        """Return the language columns that come from the episode's labels and not from a field."""
+        arrays = self._labels.data_arrays(episode.labels, self._target.fps, episode.length)
+        return dict(zip(self._labels.language, arrays, strict=True))
+
     def summaries(self, episode: OpenEpisode) -> dict[str, Array]:
         pictures, spooled = self._target.layout.pictures, episode.numbered.spooled
         samples = episode.pixels.get_batch(spooled.pixel_batch).columns if pictures else []
-        return self._number_summaries(episode) | {
+        return self.number_summaries(episode) | {
             feature.key: summarise_sample(feature, flat_values(sample))
             for feature, sample in zip(pictures, samples, strict=True)
         }
@@ -83,7 +99,7 @@ class DataTable:
     def _finished(self, feature: Feature, column: pa.Array) -> pa.Array:
         if feature.kind is Kind.ANNOTATION:
             return pa.array(self._numbers_of(column))
-        return language_rows(feature, column) if feature.kind is Kind.LANGUAGE else column
+        return language_array(feature.key, column) if feature.kind is Kind.LANGUAGE else column
 
     def _numbers_of(self, tasks: pa.Array) -> Array:
         return np.array([self._task_numbers[task] for task in tasks.to_pylist()], np.int64)
@@ -101,7 +117,7 @@ class DataTable:
         ]
         return dict(zip(INDEX_COLUMNS, values, strict=True))
 
-    def _number_summaries(self, episode: OpenEpisode) -> dict[str, Array]:
+    def number_summaries(self, episode: OpenEpisode) -> dict[str, Array]:
         """A short episode's vectors are summarised side by side, in one sort."""
         spooled, counters, step = episode.numbered.spooled, [], 0
         for batch in episode.batches():
@@ -133,7 +149,7 @@ def _data_field(feature: Feature) -> pa.Field:
     if feature.kind is Kind.ANNOTATION:
         return pa.field(feature.key, pa.int64())
     if feature.kind is Kind.LANGUAGE:
-        return pa.field(feature.key, language_type(feature))
+        return pa.field(feature.key, language_type(feature.key))
     tags = None
     if feature.kind is Kind.NUMBERS and (rank := len(feature.shape)) > 1:
         tags = {

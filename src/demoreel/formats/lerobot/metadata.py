@@ -1,20 +1,26 @@
-"""info.json and tasks.parquet."""
+"""The small files of `meta`: info.json, the tasks and the auxiliary files."""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.clock import TOLERANCE_SECONDS, timestamp_error
+from demoreel.formats.lerobot.labels import write_label_files
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.spools import SpooledEpisode
 from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import KEYFRAME_INTERVAL
+from demoreel.model.notes import Note
+from demoreel.sidecar.writer import SIDECAR_FILE
 from demoreel.storage.parquet import ParquetFile
 
 _DTYPES = {Kind.TEXT: "string", Kind.LANGUAGE: "language", Kind.ANNOTATION: "int64"}
@@ -66,6 +72,39 @@ def split_ranges(splits: Mapping[str, Sequence[int]]) -> dict[str, str]:
     }
 
 
+def closing_notes(
+    target: Target,
+    lengths: Sequence[int],
+    splits: Mapping[str, Sequence[int]],
+    stats: Mapping[str, Any],
+) -> Iterator[Note]:
+    """Yield what shows only once every episode has been written."""
+    ranges = split_ranges(splits)
+    for name in splits:
+        if name not in ranges:
+            text = (
+                f"the {name} episodes are not consecutive, so only {SIDECAR_FILE} lists that split"
+            )
+            yield Note("warning", text)
+    for key, entry in stats.items():
+        if np.isnan(entry["min"]).any():
+            text = f"a dimension of {key} has no finite value, so its statistics are NaN"
+            yield Note("warning", text)
+    error = timestamp_error(max(lengths), target.fps)
+    if target.cameras and error > TOLERANCE_SECONDS:
+        text = "an episode is too long for LeRobot's float32 timestamps"
+        yield Note("warning", f"{text}; open the output with tolerance_s={2 * error:.1g}")
+
+
+def write_auxiliary_files(root: Path, target: Target, episodes: Sequence[SpooledEpisode]) -> None:
+    """Write the files that trainers read beside LeRobot's own."""
+    (root / paths.INFO).parent.mkdir(exist_ok=True)
+    for name, source in target.side_files.items():
+        (root / name).write_bytes(source.read_bytes())
+    records, lengths = [e.labels for e in episodes], [e.length for e in episodes]
+    write_label_files(root, records, lengths, target.side_files)
+
+
 def _describe(feature: Feature, target: Target, fps: float) -> dict[str, Any]:
     if not feature.is_picture:
         dtype = _DTYPES.get(feature.kind, feature.dtype.name)
@@ -107,8 +146,18 @@ def _dimension_names(feature: Feature) -> list[str] | None:
     return names
 
 
-def write_tasks(path: Path, tasks: Iterable[str]) -> None:
-    """lerobot reads this with pandas, and needs the text to come back as the index."""
+def write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="ascii") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def write_tasks(root: Path, tasks: Iterable[str], is_v3: bool) -> None:
+    if not is_v3:
+        rows = ({"task_index": number, TASK: task} for number, task in enumerate(tasks))
+        write_lines(root / paths.V2_TASKS, rows)
+        return
+    # lerobot reads this with pandas, and needs the text to come back as the index.
     types = {"task_index": ("int64", "int64"), TASK: ("unicode", "object")}
     columns = [
         {
@@ -124,5 +173,5 @@ def write_tasks(path: Path, tasks: Iterable[str]) -> None:
     schema = pa.schema(
         [("task_index", pa.int64()), (TASK, pa.string())], {"pandas": json.dumps(pandas)}
     )
-    with ParquetFile(path, schema) as table:
+    with ParquetFile(root / paths.TASKS, schema) as table:
         table.write_rows(list(enumerate(tasks)))

@@ -14,10 +14,17 @@ import numpy as np
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.clock import TOLERANCE_SECONDS, timestamp_error, timestamps
-from demoreel.formats.lerobot.metadata import dataset_info, split_ranges
+from demoreel.formats.lerobot.clock import timestamps
+from demoreel.formats.lerobot.labels import plan_labels
+from demoreel.formats.lerobot.metadata import (
+    closing_notes,
+    dataset_info,
+    split_ranges,
+    write_auxiliary_files,
+    write_tasks,
+)
 from demoreel.formats.lerobot.rows import RowFormat
-from demoreel.formats.lerobot.spools import SpooledEpisode
+from demoreel.formats.lerobot.spools import spooled_episodes
 from demoreel.formats.lerobot.statistics import (
     FeatureStatistics,
     as_json,
@@ -26,7 +33,6 @@ from demoreel.formats.lerobot.statistics import (
 )
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.notes import Note
-from demoreel.sidecar.writer import SIDECAR_FILE
 from demoreel.stats.summary import summarise_counts, summarise_range
 from demoreel.storage.durable import write_readable_json
 
@@ -36,11 +42,8 @@ class LeRobotNumbering(ABC):
 
     def __init__(self, target: Target, receipts: Sequence[Receipt]) -> None:
         self.target = target
-        self.episodes = [
-            SpooledEpisode.from_detail(receipt.folder, episode.length, episode.detail)
-            for receipt in receipts
-            for episode in receipt.episodes
-        ]
+        self.episodes = spooled_episodes(receipts)
+        self.labels = plan_labels([episode.labels for episode in self.episodes], target.is_v3)
         self._lengths = [episode.length for episode in self.episodes]
         self.first_rows = [0, *accumulate(self._lengths)]
         self._task_steps: Counter[str] = Counter()
@@ -54,8 +57,8 @@ class LeRobotNumbering(ABC):
     @abstractmethod
     def file_tasks(self) -> list[FinishTask]: ...
 
-    @abstractmethod
-    def write_tables(self, root: Path) -> None: ...
+    def write_tables(self, root: Path) -> None:  # noqa: B027
+        """Write the metadata that only this version has, and no task has written."""
 
     def tasks_of(self, run: range) -> dict[str, int]:
         return {t: self.task_numbers[t] for i in run for t, _ in self.episodes[i].task_steps}
@@ -76,30 +79,14 @@ class LeRobotNumbering(ABC):
     ) -> list[Note]:
         stats = self._feature_statistics(results) | self._counter_statistics()
         write_readable_json(root / paths.STATS, stats)
+        write_tasks(root, self.task_numbers, self.target.is_v3)
         self.write_tables(root)
-        for name, source in self.target.side_files.items():
-            (root / name).write_bytes(source.read_bytes())
+        write_auxiliary_files(root, self.target, self.episodes)
         ranges = split_ranges(splits or {"train": range(len(self.episodes))})
         info = dataset_info(self.target, self._lengths, len(self.task_numbers), ranges)
+        info["features"] |= self.labels.features
         write_readable_json(root / paths.INFO, info)
-
-        notes = [
-            Note("warning", f"the split {name} is not one run, so only {SIDECAR_FILE} lists it")
-            for name in splits
-            if name not in ranges
-        ]
-        notes += [
-            Note("warning", f"a dimension of {key} has no finite value, so its statistics are NaN")
-            for key, entry in stats.items()
-            if np.isnan(entry["min"]).any()
-        ]
-        error = timestamp_error(max(self._lengths), self.target.fps)
-        if self.target.cameras and error > TOLERANCE_SECONDS:
-            text = "an episode is too long for LeRobot's float32 timestamps"
-            notes.append(
-                Note("warning", f"{text}; open the output with tolerance_s={2 * error:.1g}")
-            )
-        return notes
+        return [*self.labels.notes, *closing_notes(self.target, self._lengths, splits, stats)]
 
     def _feature_statistics(self, results: Mapping[str, Any]) -> dict[str, Any]:
         stats = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from demoreel.contract.writer import Added, Advance
-from demoreel.formats.lerobot.cameras import VideoSpool
+from demoreel.formats.lerobot.cameras import SpooledVideo, VideoSpool
+from demoreel.formats.lerobot.labels import label_record
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
 from demoreel.formats.lerobot.spools import PACKETS, PIXELS, ROWS, BatchSpool
@@ -30,10 +31,7 @@ _STEPS_PER_SAMPLE_OF_A_COPY = 256
 @contextmanager
 def open_part(folder: Path, target: Target) -> Iterator[LeRobotPart]:
     format = RowFormat(target.layout)
-    pixel_schema = pa.schema(
-        (f.key, pa.list_(pa.from_numpy_dtype(f.dtype) if f.kind is Kind.DEPTH else pa.float64()))
-        for f in target.layout.pictures
-    )
+    pixel_schema = pa.schema((f.key, _sample_type(f)) for f in target.layout.pictures)
     with (
         (folder / ROWS).open("wb") as rows_file,
         (folder / PIXELS).open("wb") as pixels_file,
@@ -54,64 +52,79 @@ class LeRobotPart:
         pixels: BatchSpool,
         videos: VideoSpool,
     ) -> None:
-        self._cameras = target.cameras
+        self._target = target
+        self._keys = frozenset(feature.key for feature in target.layout.features)
         self._format = format
         self._rows = rows
         self._pixels = pixels
         self._videos = videos
 
-    def add(self, episode: Episode, advance: Advance) -> Added:
-        pictures = self._format.layout.pictures
-        columns = {feature.key: episode[feature.field.name] for feature in pictures}
+    def add(
+        self, episode: Episode, advance: Advance, kept: Collection[str] = (), has_rows: bool = True
+    ) -> Added:
+        """Spool the episode. A change in place leaves out the `kept` pictures, or all rows."""
+        target, pictures = self._target, self._format.layout.pictures
+        columns = {f.key: episode[f.field.name] for f in pictures if f.key not in kept}
         # Pictures are nearly all of the work, so progress is shared out among them.
         video_share = 1 / max(len(pictures), 1) / episode.length
-        table_share = 1 / episode.length - video_share * len(self._cameras)
+        table_share = 1 / episode.length - video_share * len(target.cameras)
 
         first_batch, first_byte = self._rows.count, self._rows.size
         rows = EpisodeRows(self._format, episode)
-        for batch in rows.batches():
+        for batch in rows.batches() if has_rows else ():
             self._rows.append(batch)
             advance(table_share * len(batch))
         notes, videos = list(rows.notes), []
         stated: dict[str, Array] = {}
         encoded: dict[str, list[str]] = {}
-        for key, camera in self._cameras.items():
+        for key, camera in target.cameras.items():
+            if key in kept:
+                videos.append(SpooledVideo(0, 0))
+                continue
             videos.append(
                 self._videos.add(camera, columns[key], lambda n: advance(n * video_share))
             )
             if videos[-1].stream and (colours := camera.stated_colours(columns[key])) is not None:
                 stated[key] = colours
             elif videos[-1].stream:
-                columns[key] = _few_frames(columns[key])
+                columns[key] = few_frames(columns[key])
             elif camera.copied_format:
                 encoded.setdefault(camera.settings.codec, []).append(key)
         for codec, keys in encoded.items():
             why = f"where it is cut between keyframes or is not {codec} video"
             text = f"the video of {some_of(keys)} is not copied but re-encoded with loss {why}"
             notes.append(Note("note", text))
-        if pictures:
-            samples = [_sample(f, columns[f.key], stated.get(f.key)) for f in pictures]
-            self._pixels.append(pa.record_batch(samples, list(columns)))
+        if columns:
+            samples = [_sample(f, columns.get(f.key), stated.get(f.key)) for f in pictures]
+            self._pixels.append(pa.record_batch(samples, [f.key for f in pictures]))
 
         detail = {
             "batches": [first_batch, self._rows.count],
             "pixel_batch": self._pixels.count - 1,
-            "sampled": [len(sampled_steps(len(column))) for column in columns.values()],
+            "sampled": [len(sampled_steps(len(columns.get(f.key, ())))) for f in pictures],
             "table_bytes": self._rows.size - first_byte,
             "videos": videos,
             "task_steps": list(rows.task_steps.items()),
+            "labels": label_record(episode, target.fps, target.is_v3, self._keys),
         }
         return Added(detail, notes)
 
 
-def _few_frames(column: Column) -> Column:
+def few_frames(column: Column) -> Column:
     """Decoding the usual sample would cost more than the copy. Even steps are often keyframes."""
     count = min(3, -(-len(column) // _STEPS_PER_SAMPLE_OF_A_COPY))
     steps = (2 * np.arange(count) + 1) * len(column) // (2 * count)
     return TakenColumn(column, steps // 2 * 2)
 
 
-def _sample(feature: Feature, column: Column, stated: Array | None) -> pa.Array:
+def _sample_type(feature: Feature) -> pa.DataType:
+    is_depth = feature.kind is Kind.DEPTH
+    return pa.list_(pa.from_numpy_dtype(feature.dtype) if is_depth else pa.float64())
+
+
+def _sample(feature: Feature, column: Column | None, stated: Array | None) -> pa.Array:
+    if column is None:
+        return pa.nulls(1, _sample_type(feature))
     if feature.kind is Kind.DEPTH:
         return as_lists(depth_sample(column).astype(feature.dtype).reshape(1, -1))
     if stated is None:

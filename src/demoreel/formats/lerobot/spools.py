@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.writer import Finished
 from demoreel.formats.lerobot.cameras import SpooledVideo
+from demoreel.formats.lerobot.labels import Record
+from demoreel.media.codecs import VideoSettings
+from demoreel.media.packet_spool import read_packets
+from demoreel.media.video import write_mp4
 
 ROWS = "rows.arrow"
 """The batches of `rows.py`."""
@@ -33,11 +39,19 @@ class SpooledEpisode:
     table_bytes: int
     videos: Sequence[SpooledVideo]
     task_steps: Sequence[tuple[str, int]]
+    labels: Record
 
-    @classmethod
-    def from_detail(cls, folder: Path, length: int, detail: dict[str, Any]) -> SpooledEpisode:
-        videos: Any = [SpooledVideo(*video) for video in detail["videos"]]
-        return cls(folder, length, **detail | {"videos": videos})
+
+def spooled_episodes(receipts: Iterable[Receipt]) -> list[SpooledEpisode]:
+    return [
+        SpooledEpisode(
+            receipt.folder,
+            episode.length,
+            **episode.detail | {"videos": [SpooledVideo(*v) for v in episode.detail["videos"]]},
+        )
+        for receipt in receipts
+        for episode in receipt.episodes
+    ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,3 +104,33 @@ def with_readers(
 
 def files_of(episodes: Iterable[SpooledEpisode], *names: str) -> set[Path]:
     return {folder / name for folder in {episode.folder for episode in episodes} for name in names}
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    """The finish task that joins the packets of episodes with equal streams into one mp4 file."""
+
+    name: str
+    camera: int
+    settings: VideoSettings
+    episodes: Sequence[SpooledEpisode]
+
+    @property
+    def reads(self) -> set[Path]:
+        return files_of(self.episodes, PACKETS)
+
+    def run(self, root: Path) -> Finished:
+        (root / self.name).parent.mkdir(parents=True, exist_ok=True)
+        videos = [episode.videos[self.camera] for episode in self.episodes]
+        packets = chain.from_iterable(
+            read_packets(episode.folder / PACKETS, video.offset, episode.length)
+            for episode, video in zip(self.episodes, videos, strict=True)
+        )
+        source: VideoSettings | bytes = self.settings
+        if videos[0].stream:
+            with (self.episodes[0].folder / PACKETS).open("rb") as spool:
+                spool.seek(videos[0].template_offset)
+                source = spool.read(videos[0].template_size)
+        delay = max(video.delay for video in videos)
+        write_mp4(root / self.name, packets, source, self.settings.fps, delay)
+        return Finished([self.name])

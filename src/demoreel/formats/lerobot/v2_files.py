@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -12,12 +11,20 @@ from typing import Any
 from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.data_table import DataTable, open_episodes
+from demoreel.formats.lerobot.labels import LabelPlan
+from demoreel.formats.lerobot.metadata import write_lines
 from demoreel.formats.lerobot.modality import describe_modality
 from demoreel.formats.lerobot.numbering import LeRobotNumbering
-from demoreel.formats.lerobot.spools import PACKETS, PIXELS, ROWS, NumberedEpisode, files_of
+from demoreel.formats.lerobot.spools import (
+    PACKETS,
+    PIXELS,
+    ROWS,
+    NumberedEpisode,
+    VideoFile,
+    files_of,
+)
 from demoreel.formats.lerobot.statistics import as_json, as_three_channels
 from demoreel.formats.lerobot.target import Target
-from demoreel.formats.lerobot.video_file import VideoFile
 from demoreel.storage.durable import write_readable_json
 
 _EPISODE_STATISTICS = ("min", "max", "mean", "std", "count")
@@ -28,21 +35,22 @@ class V2Numbering(LeRobotNumbering):
         numbered = [
             NumberedEpisode(i, self.first_rows[i], (), e) for i, e in enumerate(self.episodes)
         ]
-        tasks: list[FinishTask] = [EpisodeStatistics(self.target, numbered, self.task_numbers)]
+        tasks: list[FinishTask] = [
+            EpisodeStatistics(self.target, numbered, self.task_numbers, self.labels)
+        ]
         for _, of_a_part in groupby(numbered, lambda episode: episode.spooled.folder):
             members = list(of_a_part)
             task_numbers = self.tasks_of(range(members[0].index, members[-1].index + 1))
-            tasks.append(EpisodeFiles(self.target, members, task_numbers))
+            tasks.append(EpisodeFiles(self.target, members, task_numbers, self.labels))
         return tasks
 
     def write_tables(self, root: Path) -> None:
-        tasks = ({"task_index": number, "task": task} for task, number in self.task_numbers.items())
-        _write_lines(root / paths.V2_TASKS, tasks)
         episodes = (
             {"episode_index": index, "tasks": [t for t, _ in e.task_steps], "length": e.length}
+            | self.labels.episode_line(e.labels)
             for index, e in enumerate(self.episodes)
         )
-        _write_lines(root / paths.V2_EPISODES, episodes)
+        write_lines(root / paths.V2_EPISODES, episodes)
         if modality := describe_modality(self.target.layout):
             write_readable_json(root / paths.MODALITY, modality)
 
@@ -52,6 +60,7 @@ class _OverEpisodes:
     target: Target
     episodes: Sequence[NumberedEpisode]
     task_numbers: Mapping[str, int]
+    labels: LabelPlan
 
 
 class EpisodeFiles(_OverEpisodes):
@@ -66,7 +75,7 @@ class EpisodeFiles(_OverEpisodes):
         return files_of((episode.spooled for episode in self.episodes), ROWS, PIXELS, PACKETS)
 
     def run(self, root: Path) -> Finished:
-        data, names = DataTable(self.target, self.task_numbers), []
+        data, names = DataTable(self.target, self.task_numbers, self.labels), []
         for episode in open_episodes(self.episodes):
             index, spooled = episode.numbered.index, episode.numbered.spooled
             names.append(paths.numbered(paths.V2_DATA, index))
@@ -88,11 +97,11 @@ class EpisodeStatistics(_OverEpisodes):
         return files_of((episode.spooled for episode in self.episodes), ROWS, PIXELS)
 
     def run(self, root: Path) -> Finished:
-        _write_lines(root / self.name, self._lines())
+        write_lines(root / self.name, self._lines())
         return Finished([self.name])
 
     def _lines(self) -> Iterator[dict[str, Any]]:
-        data = DataTable(self.target, self.task_numbers)
+        data = DataTable(self.target, self.task_numbers, self.labels)
         pictures = [feature.key for feature in self.target.layout.pictures]
         for episode in open_episodes(self.episodes):
             spooled, stats = episode.numbered.spooled, {}
@@ -104,9 +113,3 @@ class EpisodeStatistics(_OverEpisodes):
                     entry = as_json(summary, spooled.length)
                 stats[key] = {name: entry[name] for name in _EPISODE_STATISTICS}
             yield {"episode_index": episode.numbered.index, "stats": stats}
-
-
-def _write_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="ascii") as file:
-        file.writelines(json.dumps(row) + "\n" for row in rows)

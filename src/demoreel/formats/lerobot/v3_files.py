@@ -7,15 +7,30 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.data_table import DataTable, open_episodes
-from demoreel.formats.lerobot.episode_table import EpisodeTable
-from demoreel.formats.lerobot.metadata import write_tasks
+from demoreel.formats.lerobot.labels import LabelPlan
+from demoreel.formats.lerobot.layout import Kind
+from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.numbering import LeRobotNumbering
-from demoreel.formats.lerobot.spools import PIXELS, ROWS, NumberedEpisode, files_of
+from demoreel.formats.lerobot.spools import (
+    PIXELS,
+    ROWS,
+    NumberedEpisode,
+    SpooledEpisode,
+    VideoFile,
+    files_of,
+)
 from demoreel.formats.lerobot.target import Target
-from demoreel.formats.lerobot.video_file import VideoFile
+from demoreel.model.column import Array
+from demoreel.stats.summary import STATISTICS
+from demoreel.storage.parquet import ParquetFile, as_lists, list_type
+
+_ROW_GROUP_VALUES = 1 << 19
 
 
 def roll_over(costs: Sequence[Sequence[float]], limits: Sequence[float]) -> Iterator[range]:
@@ -29,6 +44,23 @@ def roll_over(costs: Sequence[Sequence[float]], limits: Sequence[float]) -> Iter
     yield range(start, len(costs))
 
 
+def data_runs(episodes: Sequence[SpooledEpisode]) -> Iterator[range]:
+    """Yield the runs of episodes that share a data file."""
+    limits = (paths.DATA_FILE_MB * 2**20, paths.DATA_FILE_EPISODES)
+    return roll_over([(episode.table_bytes, 1) for episode in episodes], limits)
+
+
+def video_runs(episodes: Sequence[SpooledEpisode], camera: int, fps: float) -> Iterator[range]:
+    """Yield the runs that share a video. A file has one header, so it ends where that changes."""
+    limits = (paths.VIDEO_FILE_MB * 2**20, paths.VIDEO_FILE_SECONDS * fps)
+    first = 0
+    for _, alike in groupby(episodes, lambda episode: episode.videos[camera].stream):
+        costs = [(episode.videos[camera].size, episode.length) for episode in alike]
+        for run in roll_over(costs, limits):
+            yield range(first + run.start, first + run.stop)
+        first += len(costs)
+
+
 class V3Numbering(LeRobotNumbering):
     def file_tasks(self) -> list[FinishTask]:
         """Data and each camera roll over on their own."""
@@ -36,7 +68,7 @@ class V3Numbering(LeRobotNumbering):
         places: list[list[tuple[int, int]]] = [[] for _ in episodes]
         files: list[tuple[int, FinishTask]] = []
         for camera, (key, plan) in enumerate(self.target.cameras.items()):
-            for number, run in enumerate(self._video_runs(camera)):
+            for number, run in enumerate(video_runs(episodes, camera, self.target.fps)):
                 for index in run:
                     places[index].append((number, first_rows[index] - first_rows[run.start]))
                 name, members = (
@@ -44,26 +76,16 @@ class V3Numbering(LeRobotNumbering):
                     episodes[run.start : run.stop],
                 )
                 files.append((run.start, VideoFile(name, camera, plan.settings, members)))
-        costs = [(episode.table_bytes, 1) for episode in episodes]
-        limits = (paths.DATA_FILE_MB * 2**20, paths.DATA_FILE_EPISODES)
-        for number, run in enumerate(roll_over(costs, limits)):
+        for number, run in enumerate(data_runs(episodes)):
             numbered = [NumberedEpisode(i, first_rows[i], places[i], episodes[i]) for i in run]
-            files.append((run.start, DataFile(number, self.target, numbered, self.tasks_of(run))))
+            files.append(
+                (
+                    run.start,
+                    DataFile(number, self.target, numbered, self.tasks_of(run), self.labels),
+                )
+            )
         files.sort(key=lambda entry: (entry[0], isinstance(entry[1], VideoFile)))
         return [task for _, task in files]
-
-    def write_tables(self, root: Path) -> None:
-        write_tasks(root / paths.TASKS, self.task_numbers)
-
-    def _video_runs(self, camera: int) -> Iterator[range]:
-        """A file also ends where the stream changes, since a file has one header."""
-        limits = (paths.VIDEO_FILE_MB * 2**20, paths.VIDEO_FILE_SECONDS * self.target.fps)
-        first = 0
-        for _, alike in groupby(self.episodes, lambda episode: episode.videos[camera].stream):
-            costs = [(episode.videos[camera].size, episode.length) for episode in alike]
-            for run in roll_over(costs, limits):
-                yield range(first + run.start, first + run.stop)
-            first += len(costs)
 
 
 @dataclass(frozen=True)
@@ -74,6 +96,7 @@ class DataFile:
     target: Target
     episodes: Sequence[NumberedEpisode]
     task_numbers: Mapping[str, int]
+    labels: LabelPlan
 
     @property
     def name(self) -> str:
@@ -85,11 +108,69 @@ class DataFile:
 
     def run(self, root: Path) -> Finished:
         names = [self.name, paths.numbered(paths.EPISODES, self.number)]
-        data = DataTable(self.target, self.task_numbers)
-        table = EpisodeTable(root / names[1], self.number, self.target.layout, self.target.fps)
+        data = DataTable(self.target, self.task_numbers, self.labels)
+        table = EpisodeTable(root / names[1], self.number, self.target, self.labels)
         with table, data.open_file(root / names[0]) as file:
             for episode in open_episodes(self.episodes):
                 data.write(episode, file)
                 table.add(episode.numbered, data.summaries(episode))
             table.flush()
         return Finished(names)
+
+
+class EpisodeTable(ParquetFile):
+    """The rows of meta/episodes for the episodes of one data file, which has the same number."""
+
+    def __init__(self, path: Path, number: int, target: Target, labels: LabelPlan) -> None:
+        layout, self._fps, self._labels = target.layout, target.fps, labels
+        self._place = paths.chunk_and_file(number)
+        self._pictures = [feature.key for feature in layout.pictures]
+        self._is_picture = {f.key: f.is_picture for f in layout.features if f.has_statistics}
+        self._is_picture.update(dict.fromkeys(INDEX_COLUMNS, False))
+        self._pending: list[tuple[NumberedEpisode, Mapping[str, Array]]] = []
+        self._pending_values = 0
+
+        columns = [("episode_index", pa.int64()), ("tasks", pa.list_(pa.string()))]
+        counters = ["length", "dataset_from_index", "dataset_to_index"]
+        for table in ("data", "meta/episodes"):
+            counters += [f"{table}/chunk_index", f"{table}/file_index"]
+        columns += [(name, pa.int64()) for name in counters]
+        for video in layout.of_kind(Kind.VIDEO):
+            prefix = f"videos/{video.key}"
+            columns += [(f"{prefix}/{name}_index", pa.int64()) for name in ("chunk", "file")]
+            columns += [(f"{prefix}/{name}_timestamp", pa.float64()) for name in ("from", "to")]
+        columns += labels.episode_columns
+        for key, is_picture in self._is_picture.items():
+            kind = list_type(pa.float64(), 3 if is_picture else 1)
+            columns += [(f"stats/{key}/{name}", kind) for name in STATISTICS]
+            columns.append((f"stats/{key}/count", pa.list_(pa.int64())))
+        super().__init__(path, pa.schema(columns), searched=["episode_index"])
+
+    def add(self, episode: NumberedEpisode, summaries: Mapping[str, Array]) -> None:
+        self._pending.append((episode, summaries))
+        self._pending_values += sum(summary.size for summary in summaries.values())
+        if self._pending_values >= _ROW_GROUP_VALUES:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._pending:
+            return
+        episodes = [episode for episode, _ in self._pending]
+        columns: list[object] = list(zip(*map(self._places, episodes), strict=True))
+        lengths = as_lists(np.array([[episode.spooled.length] for episode in episodes]))
+        sampled = np.array([episode.spooled.sampled for episode in episodes], np.int64)
+        frames = {key: as_lists(sampled[:, [i]]) for i, key in enumerate(self._pictures)}
+        for key, is_picture in self._is_picture.items():
+            stacked = np.stack([summaries[key] for _, summaries in self._pending], axis=1)
+            columns += map(as_lists, stacked[..., None, None] if is_picture else stacked)
+            columns.append(frames.get(key, lengths))
+        self.write_columns(columns)
+        self._pending, self._pending_values = [], 0
+
+    def _places(self, episode: NumberedEpisode) -> list[object]:
+        length = episode.spooled.length
+        row: list[object] = [episode.index, [task for task, _ in episode.spooled.task_steps]]
+        row += [length, episode.first_row, episode.first_row + length, *self._place, *self._place]
+        for number, first in episode.videos:
+            row += [*paths.chunk_and_file(number), first / self._fps, (first + length) / self._fps]
+        return row + self._labels.episode_cells(episode.spooled.labels)

@@ -27,6 +27,7 @@ from demoreel.model.column import ArrayColumn
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
+from demoreel.model.label_columns import PROPORTIONS
 from demoreel.stats.summary import STATISTICS
 
 _TRIAL_STEPS = 4
@@ -47,7 +48,10 @@ class LeRobotWriter:
             video.key: plan_camera(dataset, video, dataset.fps, options)
             for video in layout.of_kind(Kind.VIDEO)
         }
-        wanted = (paths.MODALITY, paths.SUBTASKS) if layout.naming == "native" else ()
+        wanted: tuple[str, ...] = (
+            (paths.MODALITY, paths.SUBTASKS) if layout.naming == "native" else ()
+        )
+        wanted += tuple(PROPORTIONS.values())
         side_files = {name: path for name, path in dataset.side_files.items() if name in wanted}
         self._target = Target(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files)
         self.placements = list(placements(self._target))
