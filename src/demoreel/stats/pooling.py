@@ -24,7 +24,7 @@ def pool_summaries(summaries: Array, weights: Array) -> Array:
     pooled[_MEAN] = np.average(summaries[:, _MEAN], 0, weights)
     squares = summaries[:, _STD] ** 2 + (summaries[:, _MEAN] - pooled[_MEAN]) ** 2
     pooled[_STD] = np.sqrt(np.average(squares, 0, weights))
-    for dimension in range(pooled.shape[1]):
+    for dimension in range(summaries.shape[2]):
         points = summaries[:, [_MIN, *_QUANTILES, _MAX], dimension]
         points = np.maximum.accumulate(points.clip(points[:, :1], points[:, -1:]), axis=1)
         known = np.isfinite(points).all(axis=1)
