@@ -152,8 +152,10 @@ def test_marks_may_be_whole_floats():
 
 
 def test_a_split_that_a_new_one_cuts_across_gets_a_warning():
-    data = numbered([1] * 4, cameras=(), splits={"test": (0,)})
-    assert "test shares episodes" in notes_of(edit.make_split(data, {"val": 0.5}), "warning")
+    data = numbered([1] * 4, cameras=(), splits={"expert": (0,)})
+    assert "expert shares episodes" in notes_of(edit.make_split(data, {"val": 0.5}), "warning")
+    held = edit.make_split(numbered([1] * 4, cameras=(), splits={"test": (0,)}), {"val": 0.5})
+    assert sorted([*held.splits["train"], *held.splits["val"]]) == [1, 2, 3]
     apart = numbered([1] * 4, cameras=(), splits={"test": (0,), "train": (1, 2, 3)})
     assert not notes_of(edit.make_split(apart, {"val": 0.5}), "warning")
 

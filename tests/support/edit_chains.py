@@ -1,14 +1,20 @@
-"""Random chains of edits, each applied to a dataset and, with plain NumPy, to a copy of it."""
+"""Random chains of edits and conversions, each applied to a dataset and, with plain NumPy, to a copy of it."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+import demoreel
 from demoreel import edit
-from support.memory import in_memory, numbered_episode
+from demoreel.edit.labels import set_labels
+from demoreel.model.field import Role
+from demoreel.model.label_columns import with_labels
+from support.memory import NOWHERE, in_memory, numbered_episode
 
 TOP, WRIST, STATE = "observation/top", "observation/wrist", "observation/state"
 TASK = "language_instruction"
+SUBTASK, EVENTS, SCORE = LABELS = ("label/subtask", "label/events", "label/score")
+FORMATS = ("lerobot", "lerobot-v2.1", "rlds", "zarr", "aloha", "robomimic", "hdf5")
 SPEC = """
 swap = [["top", "wrist"]]
 [fields.state]
@@ -21,7 +27,7 @@ signs = [-1, -1]
 
 @dataclass(frozen=True)
 class Plain:
-    """An episode. Its observations have one row more: the final one."""
+    """An episode. Its observations have one row more: the final one. Labels have a row a step."""
 
     arrays: dict
     number: int
@@ -31,12 +37,16 @@ class Plain:
     split: str
     mirrored: bool = False
 
+    @property
+    def attrs(self):
+        return {"operator": f"person {self.painted}", "success": self.painted % 3 == 0}
+
     def rows(self, start, stop):
         arrays = {k: v[start : stop + k.startswith("obs")] for k, v in self.arrays.items()}
         return replace(self, arrays=arrays, steps=self.steps[start:stop])
 
     def changed(self, **functions):
-        names = {"top": TOP, "wrist": WRIST, "state": STATE, "task": TASK}
+        names = {"top": TOP, "wrist": WRIST, "state": STATE, "task": TASK, "subtask": SUBTASK}
         new = {names.get(key, key): function(self.arrays) for key, function in functions.items()}
         return replace(self, arrays=self.arrays | new)
 
@@ -51,11 +61,51 @@ def start(rng, first=0, size=20):
         plain.append(Plain(arrays, number, first + number, np.arange(length), split))
     dataset = in_memory(
         [{k: v[: len(e.steps)] for k, v in e.arrays.items()} for e in plain],
+        attrs=[e.attrs for e in plain],
         finals=[{k: v[-1] for k, v in e.arrays.items() if k.startswith("obs")} for e in plain],
         splits=splits_of(plain),
         fps=60.0,
+        path=NOWHERE / str(first),
     )
-    return dataset, plain
+    labels = {}
+    for e in plain:
+        length = len(e.steps)
+        subtasks, events = np.full(length, "", object), np.full(length, "", object)
+        scores = np.full(length, np.nan)
+        if rng.random() < 0.8:
+            ends = np.sort(rng.choice(length + 1, 4, replace=False)).tolist()
+            spans = [(*ends[k : k + 2], f"left {k}") for k in range(3) if rng.random() < 0.8]
+            for begin, stop, text in spans:
+                subtasks[begin:stop] = text
+            step = int(rng.integers(length))
+            events[step], scores[1:] = "oh;", np.arange(1, length) / 16
+            scored = {"progress": scores}
+            labels[e.number] = {"subtasks": spans, "events": [(step, "oh;")], "scores": scored}
+        e.arrays.update({SUBTASK: subtasks, EVENTS: events, SCORE: scores})
+    return set_labels(with_labels(dataset), labels), plain
+
+
+def by_plain_name(data):
+    """Return each field's name in `data`, whichever formats it has been through."""
+    schema = data.schema
+    names = {TOP: schema.find("top", Role.CAMERA), WRIST: schema.find("wrist", Role.CAMERA)}
+    for name, role in ((STATE, Role.STATE), ("action", Role.ACTION)):
+        (part,) = schema.vectors[role].parts
+        names[name] = schema[part]
+    for name, role in (("reward", Role.REWARD), (TASK, Role.INSTRUCTION)):
+        names[name] = schema.with_role(role)[0]
+    return {name: field.name for name, field in names.items()}
+
+
+def labels_by_step(episode):
+    labels, length = episode.labels, episode.length
+    subtasks, events = np.full(length, "", object), np.full(length, "", object)
+    for span in labels.spans:
+        subtasks[span.start : span.stop] += span.text
+    for event in labels.events:
+        events[event.step] += event.text
+    scores = labels.scores["progress"].columns["progress"] if labels.scores else [None] * length
+    return {SUBTASK: subtasks, EVENTS: events, SCORE: np.array(scores, float)}
 
 
 def splits_of(plain):
@@ -96,6 +146,7 @@ def _resample(rng, data, plain, spec):
         for row, step in enumerate(kept):
             arrays["action"][row, 0] = e.arrays["action"][step : step + stride, 0].sum()
             arrays["reward"][row] = e.arrays["reward"][step : step + stride].sum()
+            arrays[EVENTS][row] = "".join(e.arrays[EVENTS][step : step + stride])
         return replace(e, arrays=arrays, steps=e.steps[kept])
 
     return edit.resample(data, data.fps / stride, "action[0]"), list(map(resampled, plain))
@@ -104,7 +155,7 @@ def _resample(rng, data, plain, spec):
 def _delete(rng, data, plain, spec):
     number = plain[rng.integers(len(plain))].number
     left = [e for e in plain if e.number != number]
-    return (edit.delete(data, [number]), left) if left else (data, plain)
+    return (edit.delete(data, source_episodes=[number]), left) if left else (data, plain)
 
 
 def _marks(rng, data, plain, spec):
@@ -141,14 +192,15 @@ def _to_delta(rng, data, plain, spec):
 
 def _compute(rng, data, plain, spec):
     changed = [e.changed(reward=lambda a: a["action"][:, 0] / 2) for e in plain]
-    return edit.compute(data, "reward", lambda action: action[:, 0] / 2, inputs=["action"]), changed
+    reward, action = map(by_plain_name(data).get, ("reward", "action"))
+    return edit.compute(data, reward, lambda rows: rows[:, 0] / 2, inputs=[action]), changed
 
 
 def _set_tasks(rng, data, plain, spec):
     number = plain[rng.integers(len(plain))].number
     task = {"task": lambda a: np.full(len(a[TASK]), "right now", object)}
     changed = [e.changed(**task) if e.number == number else e for e in plain]
-    return edit.set_tasks(data, {number: "right now"}), changed
+    return edit.set_tasks(data, {number: "right now"}, by_source=True), changed
 
 
 def _exchange_names(rng, data, plain, spec):
@@ -158,8 +210,8 @@ def _exchange_names(rng, data, plain, spec):
 
 def _mirror(rng, data, plain, spec):
     def other_side(text):
-        side, rest = text.split()
-        return f"{'left' if side == 'right' else 'right'} {rest}"
+        side, _, rest = text.partition(" ")
+        return text and f"{'left' if side == 'right' else 'right'} {rest}"
 
     mirrored = [
         replace(e, mirrored=not e.mirrored).changed(
@@ -168,6 +220,7 @@ def _mirror(rng, data, plain, spec):
             state=lambda a: a[STATE] * [1, -1],
             action=lambda a: -a["action"][:, ::-1],
             task=lambda a: np.array(list(map(other_side, a[TASK])), object),
+            subtask=lambda a: np.array(list(map(other_side, a[SUBTASK])), object),
         )
         for e in plain
     ]
@@ -176,12 +229,35 @@ def _mirror(rng, data, plain, spec):
 
 
 def _merge(rng, data, plain, spec):
-    other, more = start(rng, first=100, size=data.schema[TOP].shape[0])
+    other, more = start(
+        rng, first=100 * int(rng.integers(1, 999)), size=plain[0].arrays[TOP].shape[1]
+    )
     pairs = [(data, plain), (replace(other, fps=data.fps, name="other"), more)]
     pairs = pairs[:: 1 if rng.integers(2) else -1]
     episodes = [replace(e, number=n) for n, e in enumerate(pairs[0][1] + pairs[1][1])]
     return edit.merge([dataset for dataset, _ in pairs]), episodes
 
+
+def converted(format, path, rng, data, plain, spec):
+    """Write and open the dataset. Some formats store episodes in the order of their splits."""
+    demoreel.write(data, path, format=format, workers=1, verify=True, **_EXACT.get(format, {}))
+    opened, left, found = demoreel.open(path), list(plain), []
+    names = by_plain_name(opened)
+    for number, episode in zip(opened.numbers, opened, strict=True):
+        same = (
+            place
+            for place, e in enumerate(left)
+            if np.array_equal(episode[names[STATE]][:], e.arrays[STATE][:-1])
+            and np.array_equal(episode[names["action"]][:], e.arrays["action"])
+            and episode.origin.mirrored == e.mirrored
+        )
+        match = left.pop(next(same, 0))
+        found.append(replace(match, number=number))
+    assert not left
+    return opened, found
+
+
+_EXACT = {format: {"quality": "lossless"} for format in FORMATS}
 
 EDITS = (
     *(_trim, _shift, _resample, _delete, _marks, _pictures, _affine, _to_delta),

@@ -15,7 +15,7 @@ import numpy as np
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, listed
+from demoreel.edit.naming import Names, is_picture, listed
 from demoreel.edit.side_files import follow_values, forget_layout
 from demoreel.edit.twins import stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
@@ -26,6 +26,10 @@ from demoreel.model.field import TEXT, Field, Role, shape_text
 from demoreel.model.label_columns import language_fields, with_labels
 from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.wrapping import WrappedSource
+
+_TRIED_STEPS = 4
+_MOST_HELD = 4096
+"""Inputs with more values a step are streamed, as images are."""
 
 
 def compute(
@@ -39,8 +43,9 @@ def compute(
     """Add or replace the field `name`. `function` is tried at once, for the dtype and shape.
 
     Without `inputs`, it takes an episode and returns an array with a row for each step. With
-    them, it takes a block of steps from each of these fields and returns those steps' rows, so
-    pictures are never held whole. A lambda will do: it travels by cloudpickle.
+    them, it takes an episode's steps from each of these fields and returns as many rows. Images
+    come a block of steps at a time, so a function of them must treat each step alone. A lambda
+    will do: it travels by cloudpickle.
     """
     schema, portable = dataset.schema, _Portable(function)
     used = None if inputs is None else [schema.find(n).name for n in listed(inputs)]
@@ -49,19 +54,28 @@ def compute(
     tried = next((e for e in dataset if e.length and all(n in e for n in used or ())), None)
     if tried is None:
         raise UsageError(f"Computing {name} needs an episode with steps to try the function on.")
+    in_blocks = any(is_picture(schema[n]) or schema[n].size > _MOST_HELD for n in used or ())
+    count = min(_TRIED_STEPS, tried.length) if in_blocks else tried.length
     sample = np.asarray(
-        function(tried) if used is None else function(*(tried[n][:2] for n in used))
+        function(tried) if used is None else function(*(tried[n][:count] for n in used))
     )
     field = _described(schema, name, sample, role)
     field = replace(field, optional=any(schema[other].optional for other in used or ()))
-    _check_rows(field, sample, tried.length if used is None else min(2, tried.length))
+    _check_rows(field, sample, count)
 
-    if used is None:
-        fields = Schema({**schema, name: field}.values(), schema.vectors)
-        source = _ComputedSource(dataset.source, field, portable)
-        result = replace(dataset, source=source, schema=fields)
+    checked = partial(_checked, field, portable)
+    if used and _treats_steps_alone(function, [tried[n] for n in used], sample):
+        whole = Rule(field, tuple(used), partial(_whole_column, checked))
+        result = derive(dataset, [Rule.by_step(field, used, checked) if in_blocks else whole])
+    elif in_blocks:
+        raise UsageError(
+            f"The function for {name} gives a step other values alone than among its neighbours, "
+            "and images are read a block at a time. Leave out inputs=, and take the episode."
+        )
     else:
-        result = derive(dataset, [Rule.by_step(field, used, partial(_checked, field, portable))])
+        fields = Schema({**schema, name: field}.values(), schema.vectors)
+        source = _ComputedSource(dataset.source, field, portable, used)
+        result = replace(dataset.with_written([name]), source=source, schema=fields)
     if name in schema and schema[name].shape == field.shape:
         result = follow_values(result, {name: range(field.size)})
     else:
@@ -79,6 +93,26 @@ def compute(
     title = getattr(function, "__name__", type(function).__name__)
     edit = {"edit": "compute", "fields": [name], "function": title, "inputs": used}
     return recorded(result, edit, stale_copy_notes(dataset, name))
+
+
+def _treats_steps_alone(function: Callable[..., Any], inputs: list[Column], sample: Array) -> bool:
+    """Tell whether single steps give the rows of `sample`, as the final observation needs."""
+    for step in range(len(sample))[:: max(1, len(sample) // _TRIED_STEPS)]:
+        try:
+            row = np.asarray(function(*(column[step : step + 1] for column in inputs)))
+        except (IndexError, ValueError):
+            return False
+        wanted = sample[step : step + 1]
+        alike = partial(np.allclose, rtol=1e-4, equal_nan=True) if row.dtype.kind == "f" else None
+        if row.shape != wanted.shape or not (alike or np.array_equal)(row, wanted):
+            return False
+    return True
+
+
+def _whole_column(function: Callable[..., Any], field: Field, *inputs: Column) -> Column:
+    nothing = np.empty((0, *field.known_shape), field.dtype)
+    values = function(*(column[:] for column in inputs)) if len(inputs[0]) else nothing
+    return ArrayColumn(field, values, inputs[0].place)
 
 
 def _described(schema: Schema, name: str, sample: Array, role: Role | str | None) -> Field:
@@ -122,7 +156,7 @@ def _checked(field: Field, function: Callable[..., Any], *blocks: Array) -> Arra
 
 @dataclass(frozen=True)
 class _StampedSource(WrappedSource):
-    """So that a write does not carry on from parts that another function made."""
+    """Keeps a write from resuming with parts that another function made."""
 
     stamp: str
 
@@ -133,18 +167,23 @@ class _StampedSource(WrappedSource):
 @dataclass(frozen=True)
 class _ComputedSource(WrappedSource):
     field: Field
-    function: Callable[[Episode], Any]
+    function: Callable[..., Any]
+    inputs: Sequence[str] | None
 
     def episode(self, number: int) -> Episode:
         episode, name = self.inner.episode(number), self.field.name
+        columns = episode.openers | {name: partial(self._column, episode)}
+        if not all(used in episode for used in self.inputs or ()):
+            del columns[name]
         return episode.changed(
-            columns=episode.openers | {name: partial(self._column, episode)},
+            columns=columns,
             final=lambda: {key: value for key, value in episode.final.items() if key != name},
         )
 
     def _column(self, episode: Episode) -> Column:
         nothing = np.empty((0, *self.field.known_shape), self.field.dtype)
-        values = self.function(episode) if episode.length else nothing
+        given = [episode] if self.inputs is None else [episode[name][:] for name in self.inputs]
+        values = self.function(*given) if episode.length else nothing
         place = Place(episode=episode.origin.episode, field=self.field.name)
         return ArrayColumn(self.field, _check_rows(self.field, values, episode.length), place)
 

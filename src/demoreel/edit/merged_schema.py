@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
-from demoreel.edit.common_field import common_field, conforming_rule
-from demoreel.edit.derived import derive
+from demoreel.edit.copies import full_precision_copies
+from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import join
+from demoreel.edit.labels import labels_follow_names
+from demoreel.edit.naming import is_picture
 from demoreel.edit.pairing import pair_fields
-from demoreel.edit.twins import exact_twins
+from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Field, Role
+from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.label_columns import language_fields
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector
+from demoreel.model.views import RelabelledColumn
 from demoreel.model.wording import some_of
 
 
@@ -38,21 +46,21 @@ def with_matching_vectors(sources: dict[str, Dataset]) -> dict[str, Dataset]:
 def merged_schema(
     sources: Mapping[str, Dataset], allow_missing: bool
 ) -> tuple[Schema, dict[str, dict[str, str]], list[Note]]:
-    """Also each source's fields' new names, by label."""
+    """Return the merge's schema, the new name of each source's fields by label, and notes."""
     members: dict[str, dict[str, Field]] = {}
     vectors: dict[Role, Vector] = {}
     names: dict[str, dict[str, str]] = {}
-    twins = {label: exact_twins(dataset) for label, dataset in sources.items()}
+    copies = {label: full_precision_copies(dataset) for label, dataset in sources.items()}
     for label, dataset in sources.items():
-        # A twin may have the original's name, but the partner is the field that trainers read.
+        # A copy may have the original's name, but the partner is the field that trainers read.
         known = [
             replace(next(iter(held.values())), name=name)
             for name, held in members.items()
-            if name in twins[label] or any(f.name not in twins[k] for k, f in held.items())
+            if name in copies[label] or any(f.name not in copies[k] for k, f in held.items())
         ]
         paired = pair_fields(Schema(known, vectors), dataset.schema)
-        # Where it is the twin that has a partner, the rounded copy adds nothing.
-        spare = {m: twin for twin, m in twins[label].items() if twin in paired and m not in paired}
+        # Where it is the copy that has a partner, the rounded field adds nothing.
+        spare = {m: copy for copy, m in copies[label].items() if copy in paired and m not in paired}
         names[label] = {n: paired.get(n, n) for n in dataset.schema if n not in spare}
         for name, new in names[label].items():
             members.setdefault(new, {})[label] = dataset.schema[name]
@@ -64,9 +72,11 @@ def merged_schema(
     fields, notes, partial_fields = [], [], []
     for name, held in members.items():
         vital = name in parts or next(iter(held.values())).role is Role.CAMERA
-        field, found = common_field(name, held, vital)
+        field, found = _common_field(name, held, vital)
         notes += found
-        if lacking := [label for label in sources if label not in held]:
+        lacking = [label for label in sources if label not in held]
+        # An episode without labels gets an empty language column, as in lerobot's own files.
+        if lacking and not language_fields(Schema([field])):
             if vital and not allow_missing:
                 raise UsageError(
                     f"The sources cannot be merged: {name} is not in {some_of(lacking)}, whose "
@@ -93,6 +103,101 @@ def _same_role(dataset: Dataset, field: Field) -> str:
 
 def conformed(dataset: Dataset, names: Mapping[str, str], schema: Schema) -> Dataset:
     changed = [old for old, new in names.items() if dataset.schema[old] != schema[new]]
-    rules = [conforming_rule(dataset.schema[old], schema[names[old]]) for old in changed]
+    rules = [_conforming_rule(dataset.schema[old], schema[names[old]]) for old in changed]
     gone = [*changed, *(name for name in dataset.schema if name not in names)]
-    return derive(dataset, rules, gone) if gone else dataset
+    return derive(labels_follow_names(dataset, names), rules, gone) if gone else dataset
+
+
+def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple[Field, list[Note]]:
+    """Describe a field that several sources have. Unless it is `vital`, its shape may vary."""
+    fields = list(members.values())
+    first = fields[0]
+
+    def refuse(what: str, show: Callable[[Field], object], remedy: str) -> UsageError:
+        seen = {show(field): label for label, field in members.items()}
+        listed = ", ".join(f"{value} in {label}" for value, label in seen.items())
+        return UsageError(f"The sources cannot be merged: {what} of {name} is {listed}. {remedy}")
+
+    leave = f"Leave it out with --drop {name}."
+    dtypes = {field.dtype for field in fields}
+    if len(dtypes) > 1 and any(field.is_text or is_picture(field) for field in fields):
+        raise refuse("the dtype", lambda field: field.dtype_name, leave)
+    for key, what in (("unit", "the unit"), ("frame", "the frame"), ("delta", "the delta flag")):
+        if len({getattr(field, key) for field in fields} - {None}) > 1:
+            raise refuse(what, partial(_attribute, key), f"Convert one of them first. {leave}")
+
+    notes = []
+    shapes = {field.shape for field in fields}
+    shape = first.shape
+    if len({_squeezed(field) for field in fields}) > 1:
+        if vital or len({len(each) for each in shapes}) > 1:
+            remedy = "Give them one size with --resize HxW." if is_picture(first) else leave
+            raise refuse("the shape", lambda field: shape_text(field.shape), remedy)
+        shape = tuple(s[0] if len(set(s)) == 1 else None for s in zip(*shapes, strict=True))
+        notes.append(Note("note", f"{name} has a different shape in each source, so it varies"))
+    labels = [field.dimension_names for field in fields if field.dimension_names]
+    notes += _label_notes(name, labels) if None not in shape else []
+    merged = replace(
+        first,
+        name=name,
+        dtype=np.result_type(*dtypes),
+        shape=shape,
+        dimension_names=labels[0] if labels and None not in shape else None,
+        optional=any(field.optional for field in fields),
+        encoded=all(field.encoded and field.shape[2:] == shape[2:] for field in fields),
+        video=all(field.video for field in fields),
+        **{key: _agreed(key, fields) for key in ("unit", "frame", "delta")},
+    )
+    return merged, notes
+
+
+def _attribute(key: str, field: Field) -> object:
+    return getattr(field, key)
+
+
+def _agreed(key: str, fields: list[Field]) -> Any:
+    values = {getattr(field, key) for field in fields}
+    return values.pop() if len(values) == 1 else None
+
+
+def _squeezed(field: Field) -> tuple[int | None, ...]:
+    """LeRobot stores a scalar as one value, and depth with one channel."""
+    return field.shape[:-1] if field.shape[-1:] == (1,) and not field.varies else field.shape
+
+
+def _label_notes(name: str, labels: list[tuple[str, ...]]) -> Iterator[Note]:
+    for other in dict.fromkeys(labels):
+        if _order(labels[0], other):
+            yield Note("note", f"the dimensions of {name} are put in the first source's order")
+        elif other != labels[0]:
+            text = (
+                f"the dimensions of {name} are called {', '.join(labels[0])} in one source and "
+                f"{', '.join(other)} in another; they are paired by position"
+            )
+            yield Note("warning", text)
+
+
+def _order(wanted: tuple[str, ...] | None, held: tuple[str, ...] | None) -> list[int] | None:
+    """Where each wanted dimension lies, if these are the same names in another order."""
+    if not (wanted and held) or wanted == held or sorted(wanted) != sorted(set(held)):
+        return None
+    return [held.index(label) for label in wanted] if len(held) == len(wanted) else None
+
+
+def _conforming_rule(source: Field, merged: Field) -> Rule:
+    order = _order(merged.dimension_names, source.dimension_names)
+    if order and source.shape == (len(order),):
+        return Rule.by_step(merged, [source.name], partial(_reordered, order))
+    if (source.dtype, source.shape) == (merged.dtype, merged.shape):
+        return Rule(merged, (source.name,), RelabelledColumn)
+    return Rule.by_step(merged, [source.name], partial(_conformed, merged))
+
+
+def _reordered(order: list[int], block: Array) -> Array:
+    return block[:, order]
+
+
+def _conformed(field: Field, block: Array | list[Array]) -> Array | list[Array]:
+    if field.varies:
+        return [np.asarray(step, field.dtype) for step in block]
+    return np.reshape(block, (len(block), *field.known_shape))

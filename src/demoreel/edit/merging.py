@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,12 @@ from demoreel.contract.outputs import UniqueNames, safe_level
 from demoreel.edit.mapped import recorded
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
 from demoreel.edit.merged_source import Member, MergedSource
-from demoreel.edit.splits import TRAIN
+from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
-from demoreel.model.provenance import Provenance
-from demoreel.model.wording import some_of
+from demoreel.model.provenance import Provenance, shared_provenance
+from demoreel.model.wording import number_ranges, some_of
 from demoreel.storage.containment import is_within, shared_folder
 from demoreel.storage.source_file import unreadable
 
@@ -28,11 +29,12 @@ _RATE_DIGITS = 6
 
 
 def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Dataset:
-    """The episodes of all the datasets in turn, numbered from 0, under the first one's names.
+    """Return the episodes of all the datasets, numbered from 0, under the first one's names.
 
     Fields are paired by name, then by role and short name, so formats may differ. The rates must
     be equal. A camera, or a part of the state or the action, must be in every dataset unless
-    `allow_missing` is set. Other fields may be absent from some.
+    `allow_missing` is set. Other fields may be absent from some. Episodes with no split join
+    `train`, unless they are copies of held-out ones.
     """
     given = list(datasets)
     if not given or not all(isinstance(dataset, Dataset) for dataset in given):
@@ -74,7 +76,9 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
         side_files=_side_files(sources, notes),
         inputs=tuple(dict.fromkeys(p for d in given for p in d.inputs or (d.path,))),
         provenance=_provenance(given, notes),
+        merged=True,
     )
+    merged = _without_leaks(merged, notes)
     described = [_describe(label, d, names[label], merged) for label, d in sources.items()]
     inherited = [note for dataset in sources.values() for note in dataset.notes]
     return recorded(merged, {"edit": "merge", "sources": described}, [*inherited, *notes])
@@ -123,6 +127,14 @@ def _splits(
     return {name: tuple(members) for name, members in splits.items() if members}
 
 
+def _without_leaks(merged: Dataset, notes: list[Note]) -> Dataset:
+    splits = with_copies_held_out(merged) if TRAIN in merged.splits else merged.splits
+    if moved := set(merged.splits.get(TRAIN, ())) - set(splits.get(TRAIN, ())):
+        text = f"episodes {number_ranges(moved, 8)} are copies or mirror images of held-out ones"
+        notes.append(Note("note", f"{text}, so they join those and not {TRAIN}"))
+    return replace(merged, splits=splits)
+
+
 def _attrs(datasets: Sequence[Dataset], notes: list[Note]) -> Mapping[str, Any]:
     """A format's own metadata is needed to write it again, so the first source's stands."""
     first = datasets[0]
@@ -139,13 +151,11 @@ def _attrs(datasets: Sequence[Dataset], notes: list[Note]) -> Mapping[str, Any]:
 
 
 def _provenance(datasets: Sequence[Dataset], notes: list[Note]) -> Provenance | None:
-    """Datasets that were converted alike still have their exact twins, and their way home."""
+    """Return the provenance that all sources share, with which the merge can be converted back."""
     sources = [dataset.provenance for dataset in datasets if dataset.provenance]
-    if len(sources) < len(datasets) or len({dataset.format for dataset in datasets}) > 1:
-        return None
-    first = sources[0]
-    layout = (first.format, first.schema, first.placements)
-    if any((source.format, source.schema, source.placements) != layout for source in sources):
+    alike = len(sources) == len(datasets) and len({dataset.format for dataset in datasets}) == 1
+    first = shared_provenance(sources) if alike else None
+    if first is None:
         return None
     if any(source.attrs != first.attrs for source in sources):
         text = f"the sources came from {first.format} data whose metadata differs"

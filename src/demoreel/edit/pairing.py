@@ -41,7 +41,7 @@ def _by_short_name(schema: Schema) -> Key:
 
 
 def _by_main_role(schema: Schema) -> Key:
-    """A writer's exact twin has the role too, and trainers read the other one."""
+    """Pass over full-precision copies, which have the role too. Trainers read the other field."""
     by_role = _by_role(schema)
     return lambda field: None if re.match("extra[./]", field.name) else by_role(field)
 

@@ -1,4 +1,4 @@
-"""Correcting and resizing pictures. None of this touches a state or an action: see `mirror`."""
+"""Correcting and resizing images. None of this touches a state or an action: see `mirror`."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from demoreel.media.changed_pictures import FlippedColumn, ResizedColumn, fits_l
 from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS
 from demoreel.media.image_column import SwappedColumn
 from demoreel.media.jpeg_flip import LARGEST_BLOCK, turbojpeg
-from demoreel.media.pixels import FITS, Flip, Resize
+from demoreel.media.pixels import Flip, Resize
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.errors import DamagedDataError, UsageError, check_choice
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema
@@ -34,12 +34,12 @@ def flip_vertical(dataset: Dataset, cameras: Names = "all") -> Dataset:
 
 
 def flip_horizontal(dataset: Dataset, cameras: Names = "all") -> Dataset:
-    """Exchange left and right, in the pictures only."""
+    """Exchange left and right, in the images only."""
     return _flip(dataset, cameras, Flip(horizontal=True), "flip_horizontal")
 
 
 def rotate_180(dataset: Dataset, cameras: Names = "all") -> Dataset:
-    """Give the pictures a half turn."""
+    """Give the images a half turn."""
     return _flip(dataset, cameras, Flip(horizontal=True, vertical=True), "rotate_180")
 
 
@@ -48,18 +48,12 @@ def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str) -> Dataset:
     flipped = derive(dataset, [flip_rule(field, field.name, flip) for field in fields])
     edit = {"edit": name, "cameras": [field.name for field in fields]}
     result = recorded(flipped, edit, reencoding_notes(dataset, fields, flip))
-    if not _all_turned_over(result):
-        return result
-    return replace(result, notes=without_topic(result.notes, "orientation"))
-
-
-def _all_turned_over(dataset: Dataset) -> bool:
-    """Until then, a warning that the frames are upside down is still true of some."""
-    turned: set[str] = set()
-    for edit in dataset.edits:
-        if edit["edit"] in ("flip_vertical", "rotate_180"):
-            turned ^= set(edit["cameras"])
-    return all(field.name in turned for field in dataset.schema.with_role(Role.CAMERA))
+    if flip.vertical:
+        result = replace(result, flipped=dataset.flipped ^ {field.name for field in fields})
+    # Until all are turned, a warning that the frames are upside down is still true of some.
+    if all(field.name in result.flipped for field in result.schema.with_role(Role.CAMERA)):
+        return replace(result, notes=without_topic(result.notes, "orientation"))
+    return result
 
 
 def flip_rule(source: Field, name: str, flip: Flip) -> Rule:
@@ -68,7 +62,7 @@ def flip_rule(source: Field, name: str, flip: Flip) -> Rule:
 
 
 def reencoding_notes(dataset: Dataset, fields: Iterable[Field], flip: Flip) -> list[Note]:
-    """Looks at one frame of each camera whose size alone does not settle it."""
+    """Say which JPEGs cannot be flipped losslessly, trying a frame where the size does not tell."""
     names = []
     for field in fields:
         sides = zip(field.shape[:2], (flip.vertical, flip.horizontal), strict=True)
@@ -108,14 +102,13 @@ def _swapped(field: Field, column: Column) -> Column:
 def resize(
     dataset: Dataset, size: Sequence[int], fit: str = "stretch", cameras: Names = "all"
 ) -> Dataset:
-    """Give pictures the `size` (height, width): colour with antialiasing, others by nearest value.
+    """Give images the `size` (height, width): colour with antialiasing, others by nearest value.
 
     Args:
         fit: `"stretch"`, `"crop"` to keep the middle, or `"pad"` to add bars of zeros.
         cameras: `all` takes in depth images and masks too.
     """
-    if fit not in FITS:
-        raise UsageError(f"--fit cannot be {fit!r}. Use one of: {', '.join(FITS)}.")
+    check_choice("fit", fit)
     height, width = map(operator.index, size)
     if min(height, width) < 1 or height * width > MAX_PIXELS:
         raise UsageError(
@@ -145,5 +138,5 @@ def resize(
 
 def calibration_notes(schema: Schema) -> list[Note]:
     names = [name for name in schema if "intrinsic" in name.lower()]
-    text = f"{', '.join(names)} still describes the pictures as they were recorded"
+    text = f"{', '.join(names)} still describes the images as they were recorded"
     return [Note("warning", text)] if names else []

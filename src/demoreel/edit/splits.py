@@ -1,4 +1,4 @@
-"""Random splits and samples. An episode's pieces and its mirror image always stay together."""
+"""Random splits and samples. A held-out demonstration, in any copy, never reaches `train`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from demoreel.edit.duplicates import same_demonstrations
 from demoreel.edit.selection import keep
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
@@ -18,14 +19,16 @@ from demoreel.model.wording import counted
 TRAIN = "train"
 
 _NAME = re.compile(r"\w[\w.-]*")
+_HELD_OUT_NAME = re.compile("val|test|eval|dev|hold|held", re.IGNORECASE)
 _ROUNDING = 1e-9
 
 
 def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) -> Dataset:
     """Draw splits at random: `{"val": 0.1}`. The episodes that are left over become `train`.
 
-    Where there is a `train` split already, only it and the named splits are shared out again.
-    Each split gets its rounded share, and at least one episode.
+    Each split gets its rounded share, and at least one episode. Episodes that are held out already
+    stay where they are, so drawing again only tops a split up from `train`. An episode's pieces,
+    duplicates and mirror image go with it, which takes a read of the state and the action.
     """
     for name, fraction in fractions.items():
         if not _NAME.fullmatch(name) or not 0 < fraction <= 1:
@@ -41,34 +44,69 @@ def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) 
     if whole or TRAIN not in fractions:
         takes_rest = TRAIN if TRAIN in shares else list(shares)[-1]
 
-    pool: Iterable[int] = range(len(dataset))
-    if TRAIN in dataset.splits:
-        pool = sorted({p for name in (TRAIN, *shares) for p in dataset.splits.get(name, ())})
-    groups = related_groups(dataset, pool)
-    if len(groups) < len(shares):
+    everyone = same_demonstrations(dataset)
+    splits = with_copies_held_out(dataset, everyone, shares)
+    apart = _held_out(splits, shares) - {p for name in shares for p in splits.get(name, ())}
+    pool = {p for name in (TRAIN, *shares) for p in splits.get(name, ())}
+    pool = (pool if TRAIN in dataset.splits else set(range(len(dataset)))) - apart
+    groups = [kept for group in everyone if (kept := [p for p in group if p in pool])]
+    total, generator, notes = len(groups), _generator(seed), []
+    held: dict[str, list[list[int]]] = {}
+    for name in shares:
+        members = set(splits.get(name, ()) if name != TRAIN else ())
+        held[name] = [group for group in groups if members.intersection(group)]
+        groups = [group for group in groups if members.isdisjoint(group)]
+        if held[name]:
+            text = f"the split {name} keeps its {counted(len(members), 'episode')}"
+            notes.append(Note("note", f"{text}, since a held-out episode never moves into {TRAIN}"))
+    empty = [name for name in shares if not held[name]]
+    if len(groups) < len(empty):
         raise UsageError(
             f"--make-split cannot share {counted(len(groups), 'episode')} among "
-            f"{', '.join(shares)}: each needs at least one."
+            f"{', '.join(empty)}: each needs at least one, and copies of an episode count once."
         )
-    total, generator, made = len(groups), _generator(seed), {}
-    for index, name in enumerate(sorted(shares, key=lambda name: name == takes_rest)):
-        most = len(groups) - (len(shares) - index - 1)
-        count = most if name == takes_rest else min(max(1, round(shares[name] * total)), most)
+    made = {}
+    for name in sorted(shares, key=lambda name: name == takes_rest):
+        empty = [other for other in empty if other != name]
+        most, wanted = len(groups) - len(empty), max(1, round(shares[name] * total))
+        count = most if name == takes_rest else min(max(0, wanted - len(held[name])), most)
         drawn = set(generator.choice(len(groups), count, replace=False).tolist())
-        made[name] = tuple(sorted(position for group in drawn for position in groups[group]))
+        chosen = [*held[name], *(groups[place] for place in drawn)]
+        made[name] = tuple(sorted(position for group in chosen for position in group))
         groups = [group for place, group in enumerate(groups) if place not in drawn]
-    splits = {name: members for name, members in dataset.splits.items() if name != TRAIN} | made
+    splits = {name: members for name, members in splits.items() if name != TRAIN} | made
     edit = {
         "edit": "make_split",
         "fractions": {name: float(fraction) for name, fraction in fractions.items()},
         "seed": int(seed),
     }
     return replace(
-        dataset,
-        notes=(*dataset.notes, *_overlap_notes(splits, made)),
+        dataset.with_edit(edit),
+        notes=(*dataset.notes, *notes, *_overlap_notes(splits, made)),
         splits=dict(sorted(splits.items(), key=lambda item: item[0] != TRAIN)),
-        edits=(*dataset.edits, edit),
     )
+
+
+def _held_out(splits: Mapping[str, Sequence[int]], named: Collection[str] = ()) -> set[int]:
+    """Return the episodes that are in a split but not in train. Without train, names must tell."""
+    names = [n for n in splits if TRAIN in splits or n in named or _HELD_OUT_NAME.search(n)]
+    return {position for name in names for position in splits[name]} - set(splits.get(TRAIN, ()))
+
+
+def with_copies_held_out(
+    dataset: Dataset, groups: Iterable[Sequence[int]] | None = None, named: Collection[str] = ()
+) -> dict[str, Sequence[int]]:
+    """Return the splits, with every copy of a held-out episode moved to that episode's splits."""
+    held = _held_out(dataset.splits, named)
+    if not held:
+        return dict(dataset.splits)
+    splits = {name: set(members) for name, members in dataset.splits.items()}
+    for group in same_demonstrations(dataset, held) if groups is None else groups:
+        if (model := next(filter(held.__contains__, group), None)) is not None:
+            for members in splits.values():
+                change = members.update if model in members else members.difference_update
+                change(position for position in group if position not in held)
+    return {name: tuple(sorted(members)) for name, members in splits.items() if members}
 
 
 def _overlap_notes(splits: Mapping[str, Sequence[int]], made: Collection[str]) -> Iterator[Note]:

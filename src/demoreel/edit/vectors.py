@@ -44,8 +44,7 @@ def _set_vector(dataset: Dataset, role: Role, parts: Names) -> Dataset:
         for part in before.parts:
             dataset = forget_layout(dataset, part)
     return replace(
-        dataset,
+        dataset.with_edit({"edit": f"set_{role}", "parts": list(names)}),
         schema=Schema(dataset.schema.values(), vectors),
         notes=without_topic(dataset.notes, role.value),
-        edits=(*dataset.edits, {"edit": f"set_{role}", "parts": list(names)}),
     )

@@ -116,7 +116,7 @@ def show_labels(episode: Episode, fields: Mapping[str, str], fps: float | None) 
     """Rewrite the fields and attributes that no longer agree with the episode's labels."""
     columns = episode.openers
     for column, name in fields.items():
-        if column == EVENTS or fps:
+        if column == EVENTS or fps or name not in episode:
             columns[name] = partial(_language_column, episode, column, name, fps or 0)
     attrs = partial(_shown_attrs, episode, fps)
     return episode.changed(columns=columns, attrs=attrs, labels=partial(_with_new_texts, episode))
@@ -136,7 +136,7 @@ def _language_column(episode: Episode, column: str, name: str, fps: float) -> Co
             return held
         texts = list(map(_cell, event_rows(labels.events, length)))
     else:
-        rows = persistent_rows(labels.spans, fps, length)
+        rows = persistent_rows(labels.spans, fps, length) if fps else []
         if held is not None and _read_rows(held, fps) == (len(rows), _row_spans(rows, fps, length)):
             return held
         texts = [_cell(rows)] * length
