@@ -1,4 +1,4 @@
-"""Random chains of edits and conversions, each applied to a dataset and, with plain NumPy, to a copy of it."""
+"""Random chains of edits and conversions, applied to a dataset and, in plain NumPy, to a copy."""
 
 from dataclasses import dataclass, replace
 
