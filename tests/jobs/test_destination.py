@@ -12,7 +12,7 @@ from support.outputs import digests
 def test_an_existing_dataset_stays_unless_overwrite_is_given(tmp_path, convert):
     folder = sources.toy(tmp_path)
     before = digests(convert(folder).root)
-    with pytest.raises(DemoreelError, match=r"out already exists.*--overwrite"):
+    with pytest.raises(DemoreelError, match=r"out already exists.*overwrite=True"):
         convert(folder, images=True)
     assert digests(tmp_path / "out") == before
     convert(folder, images=True, overwrite=True)
@@ -59,11 +59,11 @@ def test_an_empty_folder_a_link_and_new_parents_are_fine(tmp_path, convert):
     assert (tmp_path / "link").is_symlink()
 
 
-def test_the_current_folder_is_refused(tmp_path, convert, monkeypatch):
+def test_the_current_folder_can_be_written(tmp_path, convert, monkeypatch):
     (tmp_path / "out").mkdir()
     monkeypatch.chdir(tmp_path / "out")
-    with pytest.raises(UsageError, match="current folder"):
-        convert(sources.toy(tmp_path))
+    convert(sources.toy(tmp_path))
+    assert len(demoreel.open(".")) == 4
 
 
 def test_a_path_through_a_file_is_an_error_that_names_it(tmp_path, convert):

@@ -120,5 +120,5 @@ def test_damage_stops_only_the_shares_that_meet_it(source, tmp_path, convert):
 
 @pytest.mark.parametrize("part", ["", "3", "4/3", "0/0", "-1/3", "/64", "1/2/3", "a/b"])
 def test_a_bad_share(source, tmp_path, part):
-    with pytest.raises(UsageError, match="--part cannot be"):
+    with pytest.raises(UsageError, match=r"part.* cannot be"):
         share(source, tmp_path / "out", part)

@@ -99,7 +99,7 @@ def test_damage_on_a_node_is_one_error_and_the_command_carries_on(cluster, tmp_p
 
 def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
     options = {"executor": "ray", "ray_address": f"127.0.0.1:{free_port()}"}
-    with pytest.raises(DemoreelError, match=r"cannot be joined.*Check --ray-address"):
+    with pytest.raises(DemoreelError, match=r"cannot be joined.*Check ray_address"):
         demoreel.write(memory.numbered(), tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
 

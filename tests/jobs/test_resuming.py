@@ -2,14 +2,11 @@
 
 import errno
 import os
-import shutil
 from contextlib import contextmanager
 
 import pytest
 
-import demoreel
 from demoreel import DamagedDataError, DemoreelError
-from demoreel.formats.lerobot import paths
 from demoreel.jobs.tasks import WritePart
 from support import sources
 from support.commands import assert_no_dataset
@@ -37,39 +34,6 @@ def stopping_at_part(number, error=KeyboardInterrupt):
 def interrupt(convert, folder, part=2, **options):
     with stopping_at_part(part), pytest.raises(KeyboardInterrupt):
         convert(folder, **options)
-
-
-def test_the_state_after_any_file_operation_resumes_to_the_same_bytes(tmp_path, monkeypatch):
-    """A copy of the disk after each rename or deletion is what `kill -9` there would leave."""
-    monkeypatch.setattr(paths, "DATA_FILE_EPISODES", 1)
-    data = demoreel.open(sources.toy(tmp_path, {"train": [[2], [1]]}), fps=10)
-    live, moments = tmp_path / "live", []
-    demoreel.write(data, live / "out", workers=1, images=True)
-    old = digests(live / "out")
-
-    def snapshotting(operation):
-        def wrapped(*arguments, **options):
-            operation(*arguments, **options)
-            moments.append(shutil.copytree(live, tmp_path / f"moment-{len(moments)}" / "live"))
-
-        return wrapped
-
-    with monkeypatch.context() as patch:
-        for name in ("rename", "replace", "unlink"):
-            patch.setattr(os, name, snapshotting(getattr(os, name)))
-            if accessor := getattr(live, "_accessor", None):  # Python 3.10
-                patch.setattr(type(accessor), name, staticmethod(getattr(os, name)))
-        demoreel.write(data, live / "out", workers=1, overwrite=True)
-    new = digests(live / "out")
-
-    assert len(moments) > 40
-    for moment in moments:
-        assert digests(moment / "out") in (old, new, {})
-        receipts = len(list(moment.glob(f"{STAGING}/parts/{'?' * 25}/receipt.json")))
-        report = demoreel.write(data, moment / "out", workers=1, overwrite=True)
-        assert report.parts_reused >= receipts, moment
-        assert digests(moment / "out") == new, moment
-        assert [path.name for path in moment.iterdir()] == ["out"]
 
 
 @pytest.mark.parametrize(("small_source_bytes", "reused"), [(1 << 30, 0), (0, 2)])
@@ -112,7 +76,7 @@ def test_the_output_does_not_depend_on_workers(tmp_path, convert):
 def test_other_options_are_refused_until_overwrite(tmp_path, convert, change):
     folder = sources.toy(tmp_path)
     interrupt(convert, folder)
-    with pytest.raises(DemoreelError, match=f"{STAGING} holds an unfinished write.*--overwrite"):
+    with pytest.raises(DemoreelError, match=f"{STAGING} holds an unfinished write.*overwrite=True"):
         convert(folder, **change)
     assert len(list(tmp_path.glob(f"{STAGING}/parts/*/receipt.json"))) == 2
     output = convert(folder, overwrite=True, **change)

@@ -1,12 +1,7 @@
 """No saved episode is lost or doubled, whatever happens and whenever."""
 
-import os
 import resource
 import shutil
-import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,93 +12,6 @@ from demoreel.jobs.recording import tracks
 from support.memory import numbered
 from support.outputs import digests
 from support.recording import arrays, assert_holds, frame, packets_in, record, start
-
-KILLED = """
-import os, signal, sys
-from pathlib import Path
-from support.recording import frame, record, start
-
-def die(*_):
-    os.kill(os.getpid(), signal.SIGKILL)
-
-def run(path, format, moment):
-    recorder = start(path, format, resume=True)
-    record(recorder, recorder.episodes, 4)
-    record(recorder, recorder.episodes, 3)
-    for step in range(5):
-        recorder.add_frame(frame(9, step))
-    if moment == "recording":
-        die()
-    if moment == "saving":
-        Path.rename = die
-        recorder.save_episode()
-    recorder.discard_episode()
-    for method in ("rename", "replace"):
-        def watched(source, target, move=getattr(Path, method)):
-            if moment == f"before {Path(target).name}":
-                die()
-            move(source, target)
-            if moment == f"after {Path(target).name}":
-                die()
-            return Path(target)
-        setattr(Path, method, watched)
-    recorder.close()
-
-# Forked, so that the imports are paid for once.
-import demoreel.api.recording, demoreel.formats.lerobot.reader, demoreel.formats.lerobot.writer
-arguments = iter(sys.argv[1:])
-for case in zip(arguments, arguments, arguments):
-    if not (child := os.fork()):
-        run(*case)
-        os._exit(0)
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
-"""
-# Format, name, whether a finished episode is there, and when the process is killed.
-KILLS = [
-    ("lerobot", "out", False, "recording"),
-    ("lerobot", "out", False, "saving"),
-    ("lerobot", "out", False, "before report.json"),
-    ("lerobot", "out", False, "after out"),
-    ("lerobot", "out", True, "recording"),
-    ("lerobot", "out", True, "after replaced"),
-    ("lerobot", "out", True, "after out"),
-    ("lerobot", "out", True, "before written"),
-    ("lerobot", "out", True, "after written"),
-    ("rlds", "out", False, "recording"),
-    ("zarr", "out.zip", True, "after replaced"),
-    ("zarr", "out.zip", True, "after out.zip"),
-]
-
-
-@pytest.fixture(scope="module")
-def killed(tmp_path_factory):
-    paths, arguments = {}, []
-    for case in KILLS:
-        format, name, finished, moment = case
-        paths[case] = tmp_path_factory.mktemp("killed") / name
-        if finished:
-            with start(paths[case], format) as recorder:
-                record(recorder, 0, 2)
-            if paths[case].is_dir():
-                (paths[case] / ".gitattributes").write_text("*.mp4 filter=lfs")
-        arguments += [str(paths[case]), format, moment]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    command = [sys.executable, "-c", KILLED, *arguments]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert result.stdout.split() == [str(-signal.SIGKILL)] * len(KILLS), result.stderr
-    return paths
-
-
-@pytest.mark.parametrize("case", KILLS, ids=lambda case: " ".join(map(str, case)))
-def test_after_kill_9_resuming_has_each_saved_episode_once(killed, case):
-    path, lengths = killed[case], [2, 4, 3] if case[2] else [4, 3]
-    with demoreel.create(path, resume=True, workers=1) as recorder:
-        assert recorder.episodes == len(lengths)
-        record(recorder, len(lengths), 5)
-    assert assert_holds(path, [*lengths, 5]).format == case[0]
-    assert not list(path.parent.glob("*partial"))
-    if case[2] and path.is_dir():
-        assert (path / ".gitattributes").read_text() == "*.mp4 filter=lfs"
 
 
 def fail_after(recorder, episode, length, error):

@@ -184,7 +184,7 @@ def test_ranks_that_start_together_build_it_once(tmp_path):
 
 def test_only_a_cache_is_replaced_unasked(build, tmp_path):
     demoreel.write(numbered(cameras=()), tmp_path / "cache", workers=1)
-    with pytest.raises(DemoreelError, match=r"already exists.*--overwrite"):
+    with pytest.raises(DemoreelError, match=r"already exists.*overwrite=True"):
         build(numbered())
     assert build(numbered(), overwrite=True).format == "cache"
     folder = sources.toy(tmp_path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +10,18 @@ from typing import Any, Literal
 
 from demoreel import edit
 from demoreel.api import reading
+from demoreel.api.arguments import check_count
 from demoreel.api.paths import PathLike, Paths, real_path
-from demoreel.api.writing import write
+from demoreel.api.writing import write_dataset
+from demoreel.contract.options import WriteOptions
 from demoreel.formats.cache.detect import is_dataset_root as is_cache
 from demoreel.formats.cache.recipe import ATTRIBUTE, make_recipe, why_stale
 from demoreel.jobs.report import Report
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.errors import DemoreelError, UsageError, check_choice
 from demoreel.model.notes import Note
 from demoreel.reporting.terminal import tell
-from demoreel.storage.staging import holds_anything
-from demoreel.train.build_lock import build_lock
+from demoreel.storage.staging import Staging, finish_pending_change, holds_anything
 
 _STORES: dict[str, dict[str, Any]] = {
     "lossless": {"quality": "lossless"},
@@ -73,8 +75,7 @@ def build_cache(
     **running: Any,
 ) -> Report | None:
     """None if the cache was up to date. `running` are options of `write`."""
-    if store not in _STORES:
-        raise UsageError(f"--store cannot be {store!r}. Use one of: {', '.join(_STORES)}.")
+    check_choice("store", store)
     if jpeg_quality is not None and store != "jpeg":
         raise UsageError(
             "--jpeg-quality has no effect without --store jpeg. Give both, or neither."
@@ -84,6 +85,10 @@ def build_cache(
     recipe = make_recipe(dataset, options)
     dataset = replace(dataset, attrs={**dataset.attrs, ATTRIBUTE: recipe})
 
+    check_count("--workers", running.get("workers"))
+    writing = WriteOptions(**_STORES[store], jpeg_quality=jpeg_quality)
+    staging = Staging(folder)
+
     def build() -> Report | None:
         ours = is_cache(folder)
         if ours and not overwrite:
@@ -92,18 +97,25 @@ def build_cache(
             _say(f"{folder} is out of date, as {reason}, and will be replaced")
         # Only another dataset needs the user's leave. A cache, or a half-built one, does not.
         replacing = overwrite or ours or not holds_anything(folder)
-        writing = {**_STORES[store], **running, "jpeg_quality": jpeg_quality}
-        return write(dataset, folder, "cache", overwrite=replacing, **writing)
+        return write_dataset(
+            dataset, folder, "cache", writing, overwrite=replacing, staging=staging, **running
+        )
 
     # A finished cache needs no lock, so it may lie on a disk that is read-only.
-    if not overwrite and is_cache(folder) and not _why_rebuild(folder, recipe):
+    finish_pending_change(folder)
+    is_tidy = not (staging.has_work or staging.folder.exists())
+    needs_no_lock = not overwrite and (is_tidy or not os.access(folder.parent, os.W_OK))
+    if needs_no_lock and is_cache(folder) and not _why_rebuild(folder, recipe):
         return None
     if running.get("dry_run") or any(map(folder.is_relative_to, dataset.inputs or [dataset.path])):
         # Nothing is written in either case: `write` refuses a place inside the source.
         return build()
     try:
-        with build_lock(folder, lambda: _say(f"waiting for another process to build {folder}")):
-            return build()
+        with staging.locked(on_wait=lambda: _say(f"waiting for another process to build {folder}")):
+            report = build()
+            staging.clear()
+            staging.forget_outcome()
+            return report
     except OSError as error:
         raise DemoreelError(
             f"{folder} cannot be written: {error.strerror}. Check the path and its permissions."

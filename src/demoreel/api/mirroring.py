@@ -87,7 +87,7 @@ def mirror_files(
                     staging.output.mkdir(exist_ok=True)
                     _run(tasks, staging.output, workers or usable_cpus(), progress)
                 finally:
-                    staging.remove()
+                    staging.clear()
     return [task.path for task in tasks]
 
 

@@ -14,6 +14,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.wording import natural_order
 from demoreel.storage.source_file import is_remote, unreadable
+from demoreel.storage.staging import finish_pending_change
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
@@ -58,6 +59,8 @@ def source_paths(source: Paths) -> list[Path]:
         raise UsageError("No source is given. Name a dataset.")
     paths: list[Path] = []
     for given, path in zip(sources, _located(sources), strict=True):
+        if not is_remote(path):
+            finish_pending_change(Path(os.path.realpath(path)))
         if _exists(path):
             paths.append(path)
             continue

@@ -12,7 +12,7 @@ from typing import Any
 from demoreel.api.arguments import check_count, check_rate, target_named
 from demoreel.api.paths import PathLike, real_path
 from demoreel.api.recording_start import start
-from demoreel.api.writing import write
+from demoreel.api.writing import write_dataset
 from demoreel.formats.registry import TARGETS
 from demoreel.jobs.recording.base import Base
 from demoreel.jobs.recording.draft import Draft
@@ -84,7 +84,7 @@ def create(
         None if schema is None else declared_fields(schema),
         resume,
         overwrite,
-        partial(write, workers=workers, quiet=quiet),
+        partial(write_dataset, workers=workers, quiet=quiet),
     )
 
 
@@ -113,10 +113,9 @@ class Recorder:
         settings.options  # noqa: B018  (checks them)
         target_named(settings.target)
         with self._disk_errors():
-            output = Staging(destination, _is_file_name(destination))
-            self._spool = Spool(output)
+            self._spool = Spool(Staging(destination, _is_file_name(destination)))
             try:
-                self._setup, self._base = start(output, self._spool, setup, declared, resume)
+                self._setup, self._base = start(self._spool, setup, declared, resume)
                 if fields := self._setup.fields or declared:
                     settled = replace(self._setup, fields=fields)
                     self._adopt(Plan.settle(settled, destination, self._base))
@@ -269,28 +268,22 @@ class Recorder:
         return Draft(self._spool.draft, plan.setup, self._encoders)
 
     def _publish(self, plan: Plan, skip_bad: bool) -> None:
-        options = plan.options
+        spool = self._spool
         try:
-            dataset = plan.dataset(self._spool.folder, self._spool.saved)
-            self._spool.begin_closing(
-                len(dataset), self._base.other_entries(self._destination) if self._base else ()
-            )
             self.report = self._write(
-                dataset,
+                plan.dataset(spool.folder, spool.saved),
                 self._destination,
                 plan.setup.settings.target,
-                codec=options.codec,
-                quality=options.quality,
-                jpeg_quality=options.jpeg_quality,
-                images=options.images,
-                names=options.names,
+                plan.options,
                 overwrite=plan.setup.overwrite or self._base is not None,
                 skip_bad=skip_bad,
+                staging=spool.staging,
+                in_place=True,
+                also_delete=(spool.episodes,),
             )
         except DemoreelError as error:
             error.args = (f"{error} {self._kept()}",)
             raise
-        self._spool.end_closing()
 
     def _check_open(self) -> None:
         if self._closed:

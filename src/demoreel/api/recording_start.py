@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from demoreel.api.reading import as_dataset
 from demoreel.formats.registry import find_writer
-from demoreel.jobs.destination import check_location, check_replaceable
+from demoreel.jobs.destination import check_replaceable
 from demoreel.jobs.recording.base import Base
 from demoreel.jobs.recording.setup import Settings, Setup
 from demoreel.jobs.recording.spool import Spool
@@ -17,11 +17,11 @@ from demoreel.storage.staging import Staging, holds_anything
 
 
 def start(
-    output: Staging, spool: Spool, setup: Setup, declared: list[Field] | None, resume: bool
+    spool: Spool, setup: Setup, declared: list[Field] | None, resume: bool
 ) -> tuple[Setup, Base | None]:
     """`setup` as completed by what is there, and the finished dataset that is added to, if any."""
+    output = spool.staging
     destination, base = output.destination, None
-    check_location(destination, spool.folder)
     spool.recover(lambda path: len(as_dataset(path)))
     if spool.saved and not resume:
         raise DemoreelError(
@@ -62,8 +62,8 @@ def _resumed(spool: Spool, given: Settings, declared: list[Field] | None) -> Set
 def _check_free(output: Staging, overwrite: bool) -> None:
     """Now, rather than after hours of recording."""
     check_replaceable(output.destination, overwrite=True)
-    taken = next(filter(holds_anything, (output.destination, output.folder)), None)
-    if taken and not overwrite:
+    taken = output.destination if holds_anything(output.destination) else output.folder
+    if not overwrite and (holds_anything(output.destination) or (output.folder / "parts").exists()):
         raise DemoreelError(
             f"{taken} already exists. Choose another path, or pass overwrite=True to replace it "
             "once the new dataset is complete. resume=True adds to a finished dataset."

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from demoreel.api.arguments import check_count, target_named
 from demoreel.api.idle_options import idle_options
@@ -15,7 +17,7 @@ from demoreel.jobs.report import Report
 from demoreel.jobs.share import Share
 from demoreel.jobs.write import Request, run_write
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import UsageError
+from demoreel.model.errors import UsageError, check_choice
 from demoreel.reporting.progress import StderrProgress
 from demoreel.reporting.report_text import skipped_notes
 
@@ -42,7 +44,7 @@ def write(
 ) -> Report:
     """Write `source` to `destination`, which appears only once it is whole.
 
-    After an interruption the same call carries on from the finished parts. Assumptions and
+    After an interruption the same call resumes from the finished parts. Assumptions and
     warnings go to stderr, and are in the report.
 
     Args:
@@ -66,32 +68,49 @@ def write(
         quiet: Show no progress.
     """
     check_count("--workers", workers)
-    if executor not in ("local", "ray"):
-        raise UsageError(f"--executor cannot be {executor!r}. Give local or ray.")
+    check_choice("executor", executor)
     if ray_address is not None and executor != "ray":
         raise UsageError("--ray-address has no use without --executor ray. Add that.")
     share = None if part is None else Share.parse(part)
     path = real_path(destination)
     options = WriteOptions(codec, quality, images, names, jpeg_quality)
-    target = target_named(format)
-    dataset = prepare_dataset(as_dataset(source), format)
-    dataset = replace(dataset, notes=(*dataset.notes, *idle_options(options, target, dataset)))
-    request = Request(
-        dataset=dataset,
-        destination=path,
-        format=format,
-        options=prepare_options(options, dataset, format, path),
+    target_named(format)
+    return write_dataset(
+        as_dataset(source),
+        path,
+        format,
+        options,
+        verify=verify,
+        quiet=quiet,
         workers=workers,
         overwrite=overwrite,
         skip_bad=skip_bad,
         dry_run=dry_run,
-        verify=partial(_verify, dataset, workers if executor == "local" else None, quiet)
-        if verify
-        else None,
         share=share,
         on_ray=executor == "ray",
         ray_address=ray_address,
     )
+
+
+def write_dataset(
+    dataset: Dataset,
+    path: Path,
+    format: str,
+    options: WriteOptions,
+    *,
+    verify: bool = False,
+    quiet: bool = False,
+    **running: Any,
+) -> Report:
+    """Write as `write` does, for callers that set further fields of `jobs.write.Request`."""
+    given, dataset = dataset, prepare_dataset(dataset, format)
+    ignored = idle_options(options, target_named(format), dataset)
+    dataset = replace(dataset, notes=(*dataset.notes, *ignored))
+    options = prepare_options(options, dataset, format, path)
+    request = Request(dataset, path, format, options, **running)
+    if verify:
+        workers = None if request.on_ray else request.workers
+        request = replace(request, verify=partial(_verify, given, workers, quiet))
     with StderrProgress(quiet) as progress:
         report = run_write(request, progress)
         progress.announce([*report.notes, *skipped_notes(report.skipped)])

@@ -6,7 +6,7 @@ writers and its checks inside functions, so that recognising a folder loads no h
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,10 @@ from demoreel.model.dataset import Dataset
 
 def _stored_order(dataset: Dataset) -> Sequence[int]:
     return range(len(dataset))
+
+
+def _no_files(path: Path) -> Sequence[Path]:
+    return ()
 
 
 def _no_checks() -> type[FormatChecks]:
@@ -58,6 +62,18 @@ class Format:
     is_dataset_root: Callable[[Path], bool]
     """Says whether the path is itself one dataset, which `--overwrite` may replace."""
     open_dataset: Callable[[Path, ReadOptions], Dataset]
+    list_files: Callable[[Path], Iterable[Path]] = _no_files
+    """Lists the format's own files in the dataset at this path, even if it is corrupt.
+
+    Only these and the sidecar's are ever replaced, deleted or pushed. Some may be absent.
+    """
+    markers: Callable[[Path], Sequence[Path]] = _no_files
+    """Lists the few files without which the format's own readers load nothing.
+
+    A transaction replaces them first and last, and an open dataset watches them.
+    """
+    episode_suffixes: tuple[str, ...] = ()
+    """Readers take any file in the folder with one of these for episodes."""
     open_files: Callable[[Sequence[Path], ReadOptions], Dataset | None] | None = None
     """Makes one dataset of the episode files that a glob or a list names."""
     targets: tuple[Target, ...] = ()

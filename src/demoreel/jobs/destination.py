@@ -1,32 +1,45 @@
-"""Refusing a destination that a write would harm, or could not reach in one rename."""
+"""Which files at a destination are the dataset's, and refusing a write that would harm others."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from demoreel.formats.registry import is_dataset_root
+from demoreel.contract.format import Format
+from demoreel.formats.registry import FORMATS, is_dataset_root
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.storage.staging import holds_anything
+from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
+from demoreel.sidecar.reader import Sidecar
+from demoreel.sidecar.writer import CHECKSUM_TABLE, EPISODE_TABLE, SIDECAR_FILE
+from demoreel.storage.source_file import is_remote
+from demoreel.storage.staging import SUFFIX, Staging, beside_file, holds_anything
+from demoreel.storage.transaction import Change, check_permissions, files_below
+
+_MOST_LINK_HOPS = 40
 
 
 def check_location(destination: Path, source: Path) -> None:
+    """Raise if writing `destination` would change `source`."""
     source = source.resolve()
     if destination.is_relative_to(source) or source.is_relative_to(destination):
         raise UsageError(
             f"{destination} overlaps the source, {source}, which is never modified. "
             "Choose an output folder elsewhere."
         )
-    is_current = destination.is_dir() and destination.samefile(os.curdir)
-    if is_current or os.path.ismount(destination):
-        what = "the current folder" if is_current else "a mount point"
-        raise UsageError(
-            f"{destination} is {what}, and a finished output is moved into place whole. "
-            f"Name a new folder inside it, such as {destination / 'dataset'}."
-        )
+    if not is_remote(source) and source.is_dir() and holds_anything(destination):
+        for link, target in _links_below(source, set()):
+            if target.is_relative_to(destination) or destination.is_relative_to(target):
+                raise UsageError(
+                    f"{destination} overlaps the source, which is never modified: {link} is a "
+                    f"link to {target}. Choose an output folder elsewhere."
+                )
 
 
 def check_replaceable(destination: Path, overwrite: bool) -> None:
+    """Raise unless `destination` is free, or is a dataset that may be replaced."""
     if not holds_anything(destination):
         return
     if not is_dataset_root(destination):
@@ -39,3 +52,88 @@ def check_replaceable(destination: Path, overwrite: bool) -> None:
             f"{destination} already exists. Choose another output folder, or pass --overwrite "
             "to replace it once the new dataset is complete."
         )
+    files = dataset_files(destination)
+    check_permissions(destination, files, going=files)
+
+
+def format_at(root: Path) -> Format | None:
+    """Return the format of the dataset that is at `root` itself, if there is one."""
+    return next((f for f in FORMATS if root.exists() and f.is_dataset_root(root)), None)
+
+
+def dataset_files(root: Path, format: Format | None = None) -> set[Path]:
+    """Return the files that make up the dataset at `root`: its format's and its sidecar's.
+
+    Everything else there is the user's. A link to a folder stands for all that lies behind it.
+    """
+    home = root if root.is_dir() else beside_file(root)
+    format = format or format_at(root)
+    named = {*(format.list_files(root) if format else ()), *_sidecar_files(root, home)}
+    folders = {folder for path in named for folder in path.parents if home in folder.parents}
+    links = {folder for folder in folders if folder.is_symlink()}
+    paths = {path for path in named if path.is_symlink() or path.is_file()} | links
+    return {path for path in paths if links.isdisjoint(path.parents)}
+
+
+def markers_at(root: Path) -> list[Path]:
+    """Return the markers of the dataset at `root`, for a `Change`."""
+    format = format_at(root)
+    return list(format.markers(root)) if format else []
+
+
+def replacement(staging: Staging, format: Format) -> Change:
+    """Return the change that replaces the destination's dataset with the staged one."""
+    destination = staging.destination
+    if holds_anything(destination) and destination.is_dir() != staging.staged_dataset.is_dir():
+        kind = "a folder" if destination.is_dir() else "a file"
+        raise DemoreelError(f"{destination} is {kind}, and the output is not. Choose another name.")
+    old = dataset_files(destination)
+    for path in destination.iterdir() if destination.is_dir() else ():
+        if path.suffix.lower() in format.episode_suffixes and path not in old:
+            raise DemoreelError(
+                f"{path} is no part of the dataset that is there, and would be read as part of the "
+                "new one, so nothing was changed. Move it away, then run the same command again."
+            )
+    new = map(staging.final_path, format.markers(staging.staged_dataset))
+    return Change(delete=old, markers=[*markers_at(destination), *new])
+
+
+def users_files_note(root: Path, own: Collection[Path]) -> list[Note]:
+    """Return a note that names what lies in the folder besides the dataset's `own` files."""
+    shared = {folder for path in own for folder in path.parents}
+
+    def others(folder: Path) -> Iterator[str]:
+        for path in sorted(folder.iterdir()):
+            if path in shared:
+                yield from others(path)
+            elif path not in own and not path.name.endswith(SUFFIX):
+                yield f"{path.relative_to(root)}{'/' * path.is_dir()}"
+
+    names = list(others(root)) if root.is_dir() else []
+    text = f"left in place, as they are no part of the dataset: {some_of(names, 12)}"
+    return [Note("note", text)] if names else []
+
+
+def _sidecar_files(root: Path, home: Path) -> Iterator[Path]:
+    if not any((home / name).is_file() for name in (SIDECAR_FILE, CHECKSUM_TABLE)):
+        return
+    yield from (home / name for name in (SIDECAR_FILE, CHECKSUM_TABLE, EPISODE_TABLE))
+    yield from (home / "sidecar/attributes.bin", *home.glob("sidecar/steps/chunk-*/file-*.parquet"))
+    with suppress(DemoreelError):
+        listed = Sidecar(home, None if home == root else root).listed_files()
+        yield from (entry[0] for entry in listed.values())
+
+
+def _links_below(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, Path]]:
+    """Yield each link with every path that it passes through."""
+    for link in filter(Path.is_symlink, files_below(folder)):
+        target = link
+        for _ in range(_MOST_LINK_HOPS):
+            if not target.is_symlink():
+                break
+            step = target.parent / target.readlink()
+            target = Path(os.path.normpath(Path(os.path.realpath(step.parent)) / step.name))
+            yield link, target
+        if target.is_dir() and target not in seen:
+            seen.add(target)
+            yield from _links_below(target, seen)

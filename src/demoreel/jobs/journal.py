@@ -17,21 +17,25 @@ from demoreel.jobs.tasks import RECEIPT
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.durable import boot_id, read_own_json, replace_json
 from demoreel.storage.staging import Staging
+from demoreel.storage.transaction import Change
 
 JOURNAL_VERSION = 1
 
 
 class Journal:
-    def __init__(self, staging: Staging, fingerprint: str, parts: Sequence[Part]) -> None:
+    def __init__(
+        self, staging: Staging, fingerprint: str, parts: Sequence[Part], command: str | None = None
+    ) -> None:
+        """`command` identifies a change in place, whose plan differs once it has been applied."""
         self.staging = staging
         self._plan: dict[str, Any] = {
             "version": JOURNAL_VERSION,
             "fingerprint": fingerprint,
             "parts": [part.name for part in parts],
         }
+        self._command = command or hashlib.sha256(repr(self._plan).encode()).hexdigest()
         self._boot = boot_id()
         self._plan_file = staging.folder / "plan.json"
-        self._report_file = staging.folder / "report.json"
         self._damage_mark = staging.folder / "stopped-by-damage"
         self._parts = staging.folder / "parts"
         self._finished = staging.folder / "finished"
@@ -131,20 +135,15 @@ class Journal:
             self._forget_finishing()
         return unable
 
-    def publish(self, report: Report) -> None:
-        replace_json(self._report_file, {"plan": self._plan, "report": report.to_json()})
-        self.staging.publish()
-        self.remove()
+    def publish(self, report: Report, change: Change) -> None:
+        """Commit the output to the destination, and delete the work."""
+        self.staging.commit(change, self._command, report.to_json())
+        self.staging.clear()
 
     def published_report(self) -> Report | None:
-        """Of a run of this plan that was killed while it cleaned up."""
-        content = read_own_json(self._report_file)
-        if content is None or content["plan"] != self._plan or not self.staging.was_published():
-            return None
-        return Report.from_json(content["report"])
-
-    def remove(self) -> None:
-        self.staging.remove(last=self._report_file)
+        """Return the report of a run of this command that was killed after it had committed."""
+        content = self.staging.outcome(self._command)
+        return None if content is None else Report.from_json(content)
 
     def _continues_stored_plan(self) -> bool:
         stored = read_own_json(self._plan_file)
@@ -153,7 +152,6 @@ class Journal:
         return bool(stored == self._plan)
 
     def _forget_finishing(self) -> None:
-        self._report_file.unlink(missing_ok=True)
         for folder in (self.staging.output, self._finished):
             shutil.rmtree(folder, ignore_errors=True)
 

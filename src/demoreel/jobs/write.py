@@ -10,8 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
-from demoreel.formats.registry import find_writer
-from demoreel.jobs.destination import check_location, check_replaceable
+from demoreel.formats.registry import FORMATS, find_writer
+from demoreel.jobs.destination import (
+    check_location,
+    check_replaceable,
+    replacement,
+    users_files_note,
+)
 from demoreel.jobs.estimate import estimate_output
 from demoreel.jobs.executor import Executor
 from demoreel.jobs.journal import Journal
@@ -28,7 +33,7 @@ from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import byte_size, some_of
 from demoreel.storage.durable import boot_id
-from demoreel.storage.staging import Staging, free_bytes
+from demoreel.storage.staging import Staging, finish_pending_change, free_bytes
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _AMPLE_SPACE = 100
@@ -45,35 +50,44 @@ class Request:
     destination: Path
     format: str
     options: WriteOptions
-    workers: int | None
+    workers: int | None = None
     """By default, as many as the machine or the cluster has CPUs."""
-    overwrite: bool
-    skip_bad: bool
-    dry_run: bool
+    overwrite: bool = False
+    skip_bad: bool = False
+    dry_run: bool = False
     verify: Callable[[Report], None] | None = None
     """Given the finished output before it is published. What it raises discards the output."""
     share: Share | None = None
     on_ray: bool = False
     ray_address: str | None = None
+    staging: Staging | None = None
+    """The destination's, where the caller holds its lock already."""
+    in_place: bool = False
+    """Whether the dataset may be read from the destination, which is then rewritten."""
+    command: str | None = None
+    """What `Staging.outcome` finds the report under. By default, the plan."""
+    also_delete: tuple[Path, ...] = ()
+    """Deleted in the same transaction, as a recorder's episodes are."""
 
 
 def run_write(request: Request, observer: Observer) -> Report:
     started = time.monotonic()
     dataset = request.dataset
-    staging = Staging(request.destination, request.options.single_file)
+    staging = request.staging or Staging(request.destination, request.options.single_file)
     make_writer = find_writer(request.format)
     if not dataset:
         raise UsageError(f"{dataset.path}: there are no episodes to write.")
     try:
-        for source in dataset.inputs or [dataset.path]:
+        finish_pending_change(request.destination)
+        for source in () if request.in_place else dataset.inputs or [dataset.path]:
             check_location(request.destination, source)
-        if request.dry_run or request.share or not staging.folder.exists():
+        if request.dry_run or request.share or not staging.has_work:
             check_replaceable(request.destination, request.overwrite)
         parts = cut_parts(dataset)
         writer = make_writer(dataset, request.options)
         job = Job(dataset, writer, request.skip_bad, _boot_if_small(request, parts))
         plan = fingerprint(dataset, request.format, request.options, writer.versions)
-        journal = Journal(staging, plan, parts)
+        journal = Journal(staging, plan, parts, request.command)
         if request.share:
             parts = request.share.of(parts)
         planned = _plan(request, job, parts)
@@ -85,6 +99,12 @@ def run_write(request: Request, observer: Observer) -> Report:
         def build() -> Report:
             with _executor(request, job, parts, staging) as executor:
                 built = Steps(job, journal, executor, observer).run(parts, request.options, planned)
+            if cut_parts(dataset) != parts:
+                staging.clear()
+                raise DemoreelError(
+                    f"{dataset.path} changed while it was being read, so nothing was written. "
+                    "Run the same command again once nothing else is writing there."
+                )
             if request.verify:
                 _verify(request.verify, built, staging)
             return built
@@ -98,7 +118,7 @@ def run_write(request: Request, observer: Observer) -> Report:
                 report = Steps(job, journal, executor, observer).run_share(parts, planned)
         else:
             with staging.locked():
-                report = _build_and_publish(build, journal, request.overwrite)
+                report = _build_and_publish(build, journal, request)
     except OSError as error:
         raise _write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
@@ -180,22 +200,27 @@ def _check_space(planned: Report, journal: Journal) -> list[Note]:
     return [Note("warning", text)]
 
 
-def _build_and_publish(build: Callable[[], Report], journal: Journal, overwrite: bool) -> Report:
+def _build_and_publish(build: Callable[[], Report], journal: Journal, request: Request) -> Report:
+    staging, destination = journal.staging, request.destination
     if report := journal.published_report():
-        journal.remove()
+        staging.clear()
         return replace(report, parts_reused=report.parts)
+    format = next(f for f in FORMATS if any(t.name == request.format for t in f.targets))
     try:
-        check_replaceable(journal.staging.destination, overwrite)
-        journal.check_resumable(overwrite)
+        check_replaceable(destination, request.overwrite)
+        journal.check_resumable(request.overwrite)
         journal.adopt()
         with _noting_kept_parts(journal):
             report = build()
             # Hours may have passed since the first look.
-            check_replaceable(journal.staging.destination, overwrite)
-            journal.publish(report)
+            check_replaceable(destination, request.overwrite)
+            change = replacement(staging, format)
+            notes = [*report.notes, *users_files_note(destination, change.delete)]
+            report = replace(report, notes=notes)
+            journal.publish(report, replace(change, delete={*change.delete, *request.also_delete}))
     except BaseException:
         if not journal.has_progress:
-            journal.remove()
+            staging.clear()
         raise
     return report
 
@@ -225,6 +250,4 @@ def _write_failure(error: OSError, staging: Staging) -> DemoreelError:
 
 
 def _kept(staging: Staging) -> str:
-    return (
-        f"The finished parts are kept in {staging.folder}, and the next run carries on from them."
-    )
+    return f"The finished parts are kept in {staging.folder}, and the next run resumes from them."

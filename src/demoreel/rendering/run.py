@@ -64,7 +64,7 @@ def run_render(request: RenderRequest, observer: Observer) -> list[Path]:
                 (job.folder / INDEX).write_text(page, "utf-8", "backslashreplace")
                 written = _publish(job.folder, folder, results)
             finally:
-                staging.remove()
+                staging.clear()
     except OSError as error:
         raise DemoreelError(
             f"{folder} cannot be written ({error.strerror}). Make room, or choose another folder."

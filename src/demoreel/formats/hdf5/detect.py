@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from demoreel.formats.hdf5.files import episode_files, is_episode_file
 from demoreel.model.errors import DemoreelError
+from demoreel.model.wording import natural_order
 
+SUFFIXES = (".hdf5", ".h5", ".hdf")
+_NUMBERED = re.compile(r"(mirror_)?episode_?\d+(_mirror)?\.(hdf5|h5|hdf)")
 _SIDECAR = ("demoreel.json", "sidecar")
 
 
@@ -17,19 +21,47 @@ def holds_dataset(path: Path) -> bool:
 
 
 def is_dataset_root(path: Path) -> bool:
-    """This lets `--overwrite` delete it, so weights in HDF5, or other files beside, rule it out."""
+    """Say whether `--overwrite` may replace it. Weights in HDF5 are not a dataset."""
     if not path.is_dir():
         return is_episode_file(path) and _holds_demonstrations(path)
-    entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
-    files = [entry for entry in entries if entry.name not in _SIDECAR]
     if (path / _SIDECAR[0]).is_file():
-        return any(map(is_episode_file, files))
-    return bool(files) and all(is_episode_file(f) and _holds_demonstrations(f) for f in files)
+        return bool(_top_files(path))
+    return bool(list_files(path))
+
+
+def list_files(path: Path) -> list[Path]:
+    """Return the numbered episodes, or else all files if the folder holds only demonstrations.
+
+    The sidecar adds the files that demoreel wrote under other names.
+    """
+    if not path.is_dir():
+        return [path]
+    files = _top_files(path)
+    numbered = [file for file in files if _NUMBERED.fullmatch(file.name)]
+    if (path / _SIDECAR[0]).is_file():
+        return numbered
+    if numbered:
+        return numbered if any(map(_holds_demonstrations, numbered)) else []
+    visible = [p for p in path.iterdir() if not p.name.startswith(".") and p.name not in _SIDECAR]
+    return files if len(visible) == len(files) and all(map(_holds_demonstrations, files)) else []
+
+
+def markers(path: Path) -> list[Path]:
+    """Trainers load the files from episode 0 on, or all of them, so the first one stops them."""
+    if not path.is_dir():
+        return [path]
+    files = _top_files(path)
+    return ([file for file in files if _NUMBERED.fullmatch(file.name)] or files)[:1]
+
+
+def _top_files(folder: Path) -> list[Path]:
+    files = (p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and p.name[0] != ".")
+    return sorted(filter(Path.is_file, files), key=lambda path: natural_order(path.name))
 
 
 def _holds_demonstrations(path: Path) -> bool:
     from demoreel.contract.reader import ReadOptions
-    from demoreel.formats.hdf5.dialects import OWN_LAYOUT
+    from demoreel.formats.hdf5.conventions import OWN_LAYOUT
     from demoreel.formats.hdf5.reader import open_dataset
 
     try:

@@ -10,7 +10,13 @@ from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.writer import Writer
-from demoreel.formats.hdf5.detect import holds_dataset, is_dataset_root
+from demoreel.formats.hdf5.detect import (
+    SUFFIXES,
+    holds_dataset,
+    is_dataset_root,
+    list_files,
+    markers,
+)
 from demoreel.model.dataset import Dataset
 
 _ALOHA = ("aloha", "agilex", "rdt")
@@ -53,6 +59,9 @@ FORMAT = Format(
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
     open_dataset=_open_dataset,
+    list_files=list_files,
+    markers=markers,
+    episode_suffixes=SUFFIXES,
     open_files=_open_files,
     targets=(
         Target("aloha", _make_aloha_writer, _ALOHA, takes=("--quality", "--jpeg-quality")),

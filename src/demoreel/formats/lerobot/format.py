@@ -9,7 +9,7 @@ from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.writer import Writer
-from demoreel.formats.lerobot.detect import holds_dataset, is_dataset_root
+from demoreel.formats.lerobot.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
 
 _NAMES = ("lerobot", "lerobot-v2.1", "lerobot-v2.0")
@@ -52,6 +52,8 @@ FORMAT = Format(
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
     open_dataset=_open_dataset,
+    list_files=list_files,
+    markers=markers,
     targets=(
         Target("lerobot", _make_v3_writer, _NAMES, _NAMES[:1], _OPTIONS),
         Target("lerobot-v2.1", _make_v2_writer, _NAMES, _NAMES[1:], _OPTIONS),

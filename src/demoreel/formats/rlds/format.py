@@ -10,7 +10,7 @@ from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.writer import Writer
-from demoreel.formats.rlds.detect import holds_dataset, is_dataset_root
+from demoreel.formats.rlds.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
 
 
@@ -44,6 +44,8 @@ FORMAT = Format(
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
     open_dataset=_open_dataset,
+    list_files=list_files,
+    markers=markers,
     targets=(
         Target(
             "rlds",

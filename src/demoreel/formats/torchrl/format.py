@@ -6,7 +6,7 @@ from pathlib import Path
 
 from demoreel.contract.format import Format
 from demoreel.contract.reader import ReadOptions
-from demoreel.formats.torchrl.detect import holds_dataset, is_dataset_root
+from demoreel.formats.torchrl.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
 
 
@@ -22,4 +22,6 @@ FORMAT = Format(
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
     open_dataset=_open_dataset,
+    list_files=list_files,
+    markers=markers,
 )

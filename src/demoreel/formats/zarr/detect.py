@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from demoreel.formats.zarr.archive import open_archive
@@ -13,6 +15,9 @@ RECORDING = "replay_buffer.zarr"
 """What Diffusion Policy's real-robot recorder calls its buffer."""
 VIDEOS = "videos"
 GROUP_FILES = (".zgroup", "zarr.json")
+_METADATA = (*GROUP_FILES, ".zarray", ".zattrs", ".zmetadata")
+_GROUPS = ("data", "meta", "text")
+_CHUNK = re.compile(r"(c|\d+)(\.\d+)*")
 
 
 def holds_dataset(path: Path) -> bool:
@@ -25,6 +30,39 @@ def is_dataset_root(path: Path) -> bool:
     return any((path / ENDS / name).is_file() for name in (".zarray", "zarr.json"))
 
 
+def list_files(path: Path) -> Iterator[Path]:
+    for store in find_stores(path):
+        if store.is_file():
+            yield store
+            continue
+        yield from (store / name for name in _METADATA)
+        for group in _GROUPS:
+            yield from _node_files(store / group)
+        if store.name == RECORDING:
+            yield from store.parent.glob(f"{VIDEOS}/[0-9]*/[0-9]*.mp4")
+
+
+def markers(path: Path) -> list[Path]:
+    found: list[Path] = []
+    for store in find_stores(path):
+        files = [store, *(store / ENDS / name for name in (".zarray", "zarr.json"))]
+        found += filter(Path.is_file, files)
+    return found
+
+
+def _node_files(folder: Path) -> Iterator[Path]:
+    """Yield the metadata and the chunks of a group or an array, and of those inside it."""
+    children = list(folder.iterdir()) if folder.is_dir() else []
+    is_array = any(child.name in (".zarray", "zarr.json") for child in children)
+    for child in children:
+        if child.name in _METADATA:
+            yield child
+        elif is_array and _CHUNK.fullmatch(child.name):
+            yield from (p for p in (child, *child.rglob("*")) if _CHUNK.fullmatch(p.name))
+        elif child.is_dir() and not is_dataset_root(child):
+            yield from _node_files(child)
+
+
 def find_stores(path: Path) -> list[Path]:
     """The store at `path`, or those directly inside it."""
     if _is_archive(path):
@@ -35,6 +73,8 @@ def find_stores(path: Path) -> list[Path]:
         return [path]
     if _is_group(path / RECORDING):
         return [path / RECORDING]
+    if (path / "demoreel.json").is_file():
+        return []  # An output in another format, in which any store is the user's.
     children = sorted(child for child in path.iterdir() if not child.name.startswith("."))
     # Diffusion Policy leaves a Zarr cache beside the HDF5 file that it trains on.
     if any(child.suffix in (".hdf5", ".h5") for child in children):

@@ -17,7 +17,6 @@ from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.stored import EncodedImages, Stored, VideoClip
 from demoreel.sidecar.reader import Sidecar
-from demoreel.sidecar.writer import SIDECAR_FILE, SIDECAR_FOLDER
 
 RECORDING = "recording"
 """`Dataset.format` of a recording whose names are not those of its target."""
@@ -30,7 +29,6 @@ _LEROBOT_TARGETS = {
     "lerobot-v2.1": "lerobot-v2.1",
     "lerobot-v2.0": "lerobot-v2.1",
 }
-_LEROBOT_FOLDERS = ("data", "meta", "videos")
 
 
 @dataclass(frozen=True)
@@ -77,17 +75,6 @@ class Base:
         """Under whichever names fit these better."""
         views = [self.stored] if self.recorded is None else [self.recorded, self.stored]
         return min(views, key=lambda view: len(view.schema.keys() ^ set(names)))
-
-    def other_entries(self, root: Path) -> list[Path]:
-        """What lies in its folder but is no part of the data, such as `.git` or a README."""
-        if not root.is_dir():
-            return []
-        data = {SIDECAR_FILE, SIDECAR_FOLDER}
-        if self.stored.format in _LEROBOT_TARGETS:
-            data.update(_LEROBOT_FOLDERS)
-        elif sidecar := Sidecar.find(root):
-            data.update(name.partition("/")[0] for name in sidecar.listed_files())
-        return [path for path in root.iterdir() if path.name not in data]
 
 
 def camera_form(dataset: Dataset, field: Field) -> Form | None:

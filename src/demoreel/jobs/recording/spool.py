@@ -1,38 +1,40 @@
-"""The folder beside a destination that holds a recording until its dataset is whole."""
+"""The folder beside a destination that holds a recording until its dataset is written."""
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 from demoreel.jobs.recording.setup import Setup
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.durable import read_own_json, replace_json, sync
-from demoreel.storage.staging import Staging
+from demoreel.storage.staging import Staging, make_as_private
 
 SPOOL_VERSION = 1
 
 
 class Spool:
-    """Held under a lock from construction until `release`."""
+    """Holds the destination's lock from construction until `release`.
 
-    def __init__(self, output: Staging) -> None:
-        destination = output.destination
-        self._output = output
-        self._staging = Staging(destination.with_name(f"{destination.name}.recording"))
-        self.folder = self._staging.folder
+    The transaction that writes the dataset also deletes `episodes`, so that after any kill an
+    episode is in exactly one of the two.
+    """
+
+    def __init__(self, staging: Staging) -> None:
+        self.staging = staging
+        self.folder = staging.recording
         self.draft = self.folder / "unsaved"
-        self._episodes = self.folder / "episodes"
+        self.episodes = self.folder / "episodes"
         self._setup_file = self.folder / "recording.json"
-        self._closing_file = self.folder / "closing.json"
-        self._kept = self.folder / "kept"
-        self._lock = ExitStack()
-        self._lock.enter_context(self._staging.locked())
-        found = self._episodes.iterdir() if self._episodes.is_dir() else ()
-        self.saved = sorted((p for p in found if p.name.isdecimal()), key=lambda p: int(p.name))
+        with ExitStack() as held:
+            held.enter_context(staging.locked())
+            make_as_private(self.folder, staging.destination)
+            found = self.episodes.glob("[0-9]*")
+            self.saved = sorted((p for p in found if p.name.isdecimal()), key=lambda p: int(p.name))
+            self._lock = held.pop_all()
 
     def read_setup(self) -> Setup:
         content = read_own_json(self._setup_file)
@@ -47,68 +49,37 @@ class Spool:
             ) from error
 
     def keep_draft(self, setup: Setup) -> None:
-        """The finished draft goes to the disk, and then becomes an episode in one rename."""
+        """Flush the finished draft, and make it an episode in one rename."""
         for path in [*(p for p in self.draft.iterdir() if p.stat().st_size), self.draft]:
             sync(path)
         if not self.saved:
-            self._episodes.mkdir(exist_ok=True)
+            self.episodes.mkdir(exist_ok=True)
             replace_json(self._setup_file, {"version": SPOOL_VERSION, "setup": setup.to_json()})
             sync(self.folder)
             sync(self.folder.parent)
         number = int(self.saved[-1].name) + 1 if self.saved else 0
-        self.saved.append(self.draft.rename(self._episodes / f"{number:06d}"))
-        sync(self._episodes)
-
-    def begin_closing(self, episodes: int, kept: Iterable[Path]) -> None:
-        """`kept` are files and folders of the dataset being replaced that must outlive it."""
-        shutil.rmtree(self._kept, ignore_errors=True)
-        self._kept.mkdir()
-        for path in kept:
-            if path.is_dir() and not path.is_symlink():
-                shutil.copytree(path, self._kept / path.name, symlinks=True, copy_function=_link)
-            else:
-                _link(path, self._kept / path.name)
-        replace_json(self._closing_file, {"episodes": episodes, "replaces": self._inode()})
-        sync(self.folder)
-
-    def end_closing(self) -> None:
-        """The dataset is in place, so the recording goes: its episodes first, and at once."""
-        for path in list(self._kept.iterdir()) if self._kept.is_dir() else ():
-            if not os.path.lexists(home := self._output.destination / path.name):
-                path.rename(home)
-        self._episodes.rename(self.folder / "written")
-        sync(self.folder)
-        self.saved = []
-        self._staging.clear()
+        self.saved.append(self.draft.rename(self.episodes / f"{number:06d}"))
+        sync(self.episodes)
 
     def recover(self, count_episodes: Callable[[Path], int]) -> None:
-        """After a kill while closing, the episodes are in the dataset or here, and never both."""
-        closing = read_own_json(self._closing_file)
-        if closing and self.saved:
-            replaced = self._inode() not in (None, closing["replaces"])
-            with self._output.locked():
-                if replaced:
-                    self._output.was_published()
-                self._output.remove()
-            if replaced and count_episodes(self._output.destination) == closing["episodes"]:
-                self.end_closing()
-            self._closing_file.unlink(missing_ok=True)
-        if not self.saved:
-            self._staging.clear()
+        """Clean up after a recorder that was killed while it closed."""
+        destination, closing_file = self.staging.destination, self.folder / "closing.json"
+        # Version 0.1 replaced the whole folder, and only then returned the user's files to it.
+        if (closing := read_own_json(closing_file)) and self.saved and destination.exists():
+            replaced = destination.stat().st_ino != closing["replaces"]
+            if replaced and count_episodes(destination) == closing["episodes"]:
+                for path in list(self.folder.glob("kept/*")):
+                    if not os.path.lexists(destination / path.name):
+                        path.rename(destination / path.name)
+                self.episodes.rename(self.folder / "written")
+                self.saved = []
+        if closing or self.saved or self._setup_file.exists():
+            self.staging.clear()
+        closing_file.unlink(missing_ok=True)
+        self.staging.forget_outcome()
 
     def release(self) -> None:
         with self._lock:
             # An interrupt may have come between an episode's rename and its being listed.
-            if not any(self._episodes.glob("*")):
-                self._staging.remove()
-
-    def _inode(self) -> int | None:
-        destination = self._output.destination
-        return destination.stat().st_ino if destination.exists() else None
-
-
-def _link(source: str | Path, target: str | Path) -> None:
-    try:
-        os.link(source, target, follow_symlinks=False)
-    except (OSError, NotImplementedError):
-        shutil.copy2(source, target, follow_symlinks=False)
+            if not any(self.episodes.glob("*")):
+                shutil.rmtree(self.folder, ignore_errors=True)
