@@ -96,7 +96,7 @@ def test_a_corrupt_chunk(tmp_path):
 
 
 def test_episodes_that_were_not_surveyed(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_SURVEYED", 2)
+    monkeypatch.setattr(reader, "_SAMPLED", 2)
     for number in range(3):
         odd = {"action": numbers(0, 2, 4), "force": [3, 4]} if number == 1 else {}
         write_file(tmp_path / f"{number}.h5", {"action": numbers(0, 2, 3)} | odd)
@@ -128,7 +128,7 @@ def test_other_files_are_read_only_when_asked(tmp_path, link):
     path = write_file(tmp_path / "in/e.h5", {"action": numbers(0, 3, 2)})
     with h5py.File(path, "a") as file:
         link(file, other)
-    with pytest.raises(DemoreelError, match=r"e\.h5: /force .*--follow-links"):
+    with pytest.raises(DemoreelError, match=r"e\.h5: /force .*follow_links="):
         demoreel.open(path)
     episode = demoreel.open(path, follow_links=True)[0]
     np.testing.assert_array_equal(episode["force"][:], numbers(5, 3, 2))
@@ -139,7 +139,7 @@ def test_demos_linked_from_other_files(tmp_path):
     files.write_robomimic(tmp_path / "part.hdf5", [2, 3])
     with h5py.File(tmp_path / "all.hdf5", "w") as file:
         file["data/demo_0"] = h5py.ExternalLink("part.hdf5", "data/demo_1")
-    with pytest.raises(DemoreelError, match="--follow-links"):
+    with pytest.raises(DemoreelError, match="follow_links="):
         demoreel.open(tmp_path / "all.hdf5")
     episode = demoreel.open(tmp_path / "all.hdf5", follow_links=True)[0]
     assert read_paint(episode["obs/agentview_image"][2]) == (1, 2, 0)
@@ -169,7 +169,7 @@ def test_symbolic_links(tmp_path):
         folder.mkdir(parents=True)
         (folder / "episode_0.hdf5").symlink_to(blob)
     assert len(demoreel.open(tmp_path / "snapshots/main")) == 1
-    with pytest.raises(DemoreelError, match="--follow-links"):
+    with pytest.raises(DemoreelError, match="follow_links="):
         demoreel.open(tmp_path / "elsewhere")
     assert len(demoreel.open(tmp_path / "elsewhere", follow_links=True)) == 1
 

@@ -219,7 +219,7 @@ def test_one_odd_row_of_next_obs_survives(tmp_path, write):
 def test_no_rate_is_made_up(tmp_path, write):
     data = demoreel.open(files.write_robomimic(tmp_path / "m.hdf5", [2], env_args=None))
     assert data.fps is None
-    with pytest.raises(demoreel.DemoreelError, match="--fps"):
+    with pytest.raises(demoreel.DemoreelError, match="fps="):
         write(data, "lerobot")
 
 

@@ -49,5 +49,5 @@ def test_a_labs_own_layout(samples, write):
     assert (data.format, data.fps, episode.length, set(episode)) == ("hdf5", None, 31, set(theirs))
     for name, values in theirs.items():
         assert_array_equal(episode[name][::10], values[::10], strict=True)
-    with pytest.raises(demoreel.DemoreelError, match="--action"):
+    with pytest.raises(demoreel.DemoreelError, match="set_action"):
         write(data, "aloha")

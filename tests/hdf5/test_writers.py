@@ -82,7 +82,7 @@ def test_lossless_mobile_aloha_keeps_its_rate(tmp_path, write):
 def test_a_jpeg_quality_compresses_raw_frames(write):
     found = contents(write(numbered(), "aloha", jpeg_quality=60).destination / "episode_1.hdf5")
     assert as_act_sees(found["observations/images/top"][2]) == (1, 2, 0)
-    with pytest.raises(demoreel.DemoreelError, match="--jpeg-quality"):
+    with pytest.raises(demoreel.DemoreelError, match="jpeg_quality="):
         write(numbered(), "aloha", "other", jpeg_quality=60, quality="lossless")
 
 
@@ -125,7 +125,7 @@ def test_aloha_warns_of_what_act_cannot_take(write):
 
 @pytest.mark.parametrize("target", ["aloha", "robomimic"])
 def test_no_action_is_made_up(write, target):
-    with pytest.raises(demoreel.DemoreelError, match="--action"):
+    with pytest.raises(demoreel.DemoreelError, match="set_action"):
         write(in_memory([{"observation/state": numbers(0, 2, 3)}]), target)
 
 

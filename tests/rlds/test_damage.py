@@ -91,7 +91,7 @@ def assert_refused_then_skipped(folder, convert, lost, message, images=False):
     with pytest.raises(DamagedDataError, match=message) as caught:
         convert(folder, images=images)
     assert f"toy-train.tfrecord-00000-of-00001, episode {lost[0]}" in str(caught.value)
-    assert "--skip-bad" in str(caught.value)
+    assert "skip_bad=True" in str(caught.value)
     assert_no_dataset(folder.parents[1] / "out")
 
     output = convert(folder, skip_bad=True, images=images)

@@ -90,7 +90,7 @@ def test_offsets_and_lengths_are_remembered_until_the_shard_changes(tmp_path, mo
         assert demoreel.info(folder)["steps"] is None
     assert demoreel.info(folder)["steps"] == 18
     monkeypatch.setattr(info, "MOST_SCANNED_BYTES", 0)
-    monkeypatch.setattr(tfrecord, "_payload_is_sound", None)
+    monkeypatch.setattr(tfrecord, "_payload_is_valid", None)
     assert demoreel.info(folder)["steps"] == 18
     sources.toy(tmp_path, {"train": [[5, 3], [4, 7]]})
     assert demoreel.info(folder)["steps"] is None

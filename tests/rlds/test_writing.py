@@ -210,7 +210,7 @@ def test_overwrite_replaces_one_dataset_and_no_more(tmp_path):
     assert len(demoreel.open(tmp_path / "data/one")) == 1
     shutil.copytree(tmp_path / "data/one/1.0.0", tmp_path / "data/one/2.0.0")
     for folder in ("data", "data/one"):
-        with pytest.raises(DemoreelError, match="not even --overwrite"):
+        with pytest.raises(DemoreelError, match="not even overwrite="):
             write(dataset, tmp_path / folder, overwrite=True)
 
 
@@ -272,14 +272,14 @@ def test_an_episode_is_never_held_whole(tmp_path, monkeypatch):
 
 def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(part, "MAX_RECORD_BYTES", 1000)
-    with pytest.raises(DamagedDataError, match=r"episode 1: .* past the 2 GiB .*--resize"):
+    with pytest.raises(DamagedDataError, match=r"episode 1: .* past the 2 GiB .*edit.resize"):
         write(memory.numbered((4, 400), cameras=()), tmp_path / "out")
 
 
 def test_a_checksum_is_verified_once(tmp_path, monkeypatch):
     dataset, checked = demoreel.open(sources.toy(tmp_path)), []
-    sound = tfrecord._payload_is_sound
-    monkeypatch.setattr(tfrecord, "_payload_is_sound", lambda *at: checked.append(at) or sound(*at))
+    sound = tfrecord._payload_is_valid
+    monkeypatch.setattr(tfrecord, "_payload_is_valid", lambda *at: checked.append(at) or sound(*at))
     assert [dataset[number].length for number in (0, 3, 0, 3, 0)] == [5, 6, 5, 6, 5]
     assert len(checked) == 2
 

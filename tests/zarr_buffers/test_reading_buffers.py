@@ -247,7 +247,7 @@ def test_episode_ends_that_are_lengths_or_absent(buffer):
 def test_links_out_of_the_dataset_need_asking_for(buffer, tmp_path):
     chunk = buffer / "data/state/0.0"
     chunk.symlink_to(chunk.rename(tmp_path / "elsewhere"))
-    with pytest.raises(DemoreelError, match="--follow-links"):
+    with pytest.raises(DemoreelError, match="follow_links="):
         demoreel.open(buffer)[0]["state"][:]
     assert demoreel.open(buffer, follow_links=True)[0]["state"][2].tolist() == [0, 2]
 

@@ -63,7 +63,7 @@ def test_the_bytes_do_not_depend_on_the_workers(tmp_path, part_per_episode):
 @pytest.mark.parametrize("name", ["out.zarr", "out.zarr.zip"])
 def test_overwrite(name, tmp_path):
     write(memory.numbered(), tmp_path / name)
-    with pytest.raises(DemoreelError, match="--overwrite"):
+    with pytest.raises(DemoreelError, match="overwrite="):
         write(memory.numbered(), tmp_path / name)
     write(memory.numbered((2,)), tmp_path / name, overwrite=True)
     assert len(demoreel.open(tmp_path / name)) == 1

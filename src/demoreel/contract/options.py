@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from demoreel.media.codecs import CODECS, QUALITIES
-from demoreel.model.errors import UsageError
+from demoreel.model.errors import UsageError, check_choice
 
-NAMINGS = ("standard", "openx", "source")
 _JPEG_QUALITIES = {"low": 50, "normal": 90, "high": 97}
 
 
@@ -30,16 +28,22 @@ class WriteOptions:
     """Whether the dataset is of the target's own kind, so that its names and layout are kept."""
 
     def __post_init__(self) -> None:
-        for option, allowed in (("codec", CODECS), ("quality", QUALITIES), ("names", NAMINGS)):
-            value = getattr(self, option)
-            if value not in allowed and (value is not None or option == "names"):
-                raise UsageError(
-                    f"--{option} cannot be {value!r}. Use one of: {', '.join(allowed)}."
-                )
+        check_choice("codec", self.codec)
+        check_choice("quality", self.quality)
+        check_choice("names", self.names)
+        if self.lossless and self.codec == "av1":
+            raise UsageError(
+                "AV1 cannot be lossless here, since its encoder reduces colour to 4:2:0. Use "
+                "--codec h264 or --codec hevc with --quality lossless."
+            )
         if self.jpeg_quality is not None and not 1 <= self.jpeg_quality <= 100:
             raise UsageError(f"--jpeg-quality cannot be {self.jpeg_quality}. Give 1 to 100.")
         if self.lossless and self.jpeg_quality is not None:
             raise UsageError("--quality lossless writes no JPEG. Leave out --jpeg-quality.")
+
+    @property
+    def keeps_names(self) -> bool:
+        return self.native or self.names == "source"
 
     @property
     def lossless(self) -> bool:

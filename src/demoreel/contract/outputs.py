@@ -1,19 +1,23 @@
-"""What writers share in planning: safe names, and source fields as the target's arrays."""
+"""Plans which of a target's arrays each source field becomes, for every writer."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from demoreel.model.column import Column
+from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
-from demoreel.model.field import Field
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
-from demoreel.model.provenance import Placement
+from demoreel.model.provenance import Placement, Purpose
+from demoreel.model.schema import can_join
 from demoreel.model.views import JoinedColumn, RelabelledColumn
 
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f-\x9f\ud800-\udfff]|^\.+|^$")
@@ -22,30 +26,31 @@ _LONGEST = 200
 
 
 def safe_level(name: str) -> str:
-    """One level of a path, in a folder or an HDF5 file. It cannot lead elsewhere, or hide."""
+    """Return the name as one level of a path, which cannot lead elsewhere or be hidden."""
     return _UNSAFE.sub("_", name).encode()[:_LONGEST].decode(errors="ignore")
 
 
 def short_name(field: Field) -> str:
-    """`top` for `observation.images.top` or `observations/images/top`. One safe level."""
+    """Return `top` for `observation.images.top` or `observations/images/top`."""
     return safe_level(re.sub("[/.]", "_", _OBSERVATION.sub("", field.name)))
 
 
 class UniqueNames:
-    """Hands out distinct names. They may be folder names, so case does not tell two apart."""
+    """Hands out distinct names. They may name files, so by default case does not tell two apart."""
 
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._taken = {name.casefold() for name in reserved}
+    def __init__(self, reserved: Iterable[str] = (), keep_case: bool = False) -> None:
+        self._key: Callable[[str], str] = str if keep_case else str.casefold
+        self._taken = set(map(self._key, reserved))
 
     def __contains__(self, name: str) -> bool:
-        return name.casefold() in self._taken
+        return self._key(name) in self._taken
 
     def claim(self, wanted: str) -> str:
         name, copy = wanted, 1
         while name in self:
             copy += 1
             name = f"{wanted}_{copy}"
-        self._taken.add(name.casefold())
+        self._taken.add(self._key(name))
         return name
 
 
@@ -55,6 +60,7 @@ class Output:
 
     field: Field
     parts: tuple[Field, ...]
+    purpose: Purpose = "primary"
 
     @classmethod
     def renamed(cls, name: str, source: Field) -> Output:
@@ -64,14 +70,17 @@ class Output:
     def joined(
         cls, name: str, parts: Sequence[Field], dtype: Any, shape: tuple[int, ...] | None = None
     ) -> Output:
-        """Flattened, joined and cast. A vector, unless `shape` says otherwise."""
+        """Flatten, join and cast the parts. The result is a vector unless `shape` is given."""
         shape = (sum(part.size for part in parts),) if shape is None else shape
-        names = parts[0].dimension_names if len(parts) == 1 else None
-        return cls(Field(name, np.dtype(dtype), shape, parts[0].role, names), tuple(parts))
+        return cls(Field(name, np.dtype(dtype), shape, parts[0].role).joining(parts), tuple(parts))
+
+    @property
+    def name(self) -> str:
+        return self.field.name
 
     @property
     def rounded(self) -> list[Field]:
-        """The parts that this dtype may change. Each needs an exact twin elsewhere."""
+        """The parts that this dtype may change. Each needs a full-precision copy."""
         return [part for part in self.parts if not holds_exactly(self.field.dtype, part.dtype)]
 
     def is_in(self, episode: Episode) -> bool:
@@ -88,7 +97,7 @@ class Output:
         start = 0
         for part in self.parts:
             span = (start, start + part.size) if len(self.parts) > 1 else None
-            yield Placement(part.name, self.field.name, kind, form, span)
+            yield Placement(part.name, self.name, kind, form, span, self.purpose)
             start += part.size
 
 
@@ -98,8 +107,144 @@ def holds_exactly(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
     return bool(np.can_cast(source, target)) and not wide_integer
 
 
-def kept_beside(field: Field, target: str, reason: str) -> tuple[Placement, Note]:
-    """For a field that the target cannot hold. The placement alone has it put in the sidecar."""
-    text = f"{target} cannot hold {field.name} ({reason}); it is kept beside the data, in "
-    placement = Placement(field.name, field.name, "sidecar", "in sidecar/steps")
-    return placement, Note("warning", f"{text}sidecar/steps")
+class OutputPlan:
+    """Maps a dataset's fields to a target's arrays, so that each field is stored exactly.
+
+    A writer adds the arrays that its trainers look for by name, and then calls `add_rest`.
+
+    Args:
+        title: The target, as a message names it.
+        why_not_held: Returns the reason why the target cannot hold a field, or None if it can.
+            Such a field is stored in the sidecar, and keeps its name.
+        names: The target's rules for names, with those that it reserves.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        title: str,
+        why_not_held: Callable[[Field], str | None],
+        names: UniqueNames,
+    ) -> None:
+        self.outputs: dict[str, Output] = {}
+        self.names = names
+        self._schema, self._title, self._source_notes = dataset.schema, title, dataset.notes
+        self.in_sidecar = {
+            n: why for n, field in self._schema.items() if (why := why_not_held(field))
+        }
+        self._placed: set[str] = set()
+        self._unused_vectors: list[str] = []
+        for name in self.in_sidecar:
+            names.claim(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.outputs
+
+    def __iter__(self) -> Iterator[Output]:
+        return iter(self.outputs.values())
+
+    def add(self, output: Output, claim: bool = True) -> None:
+        """Add an output. Without `claim`, its name is one that the target has reserved for it."""
+        name = self.names.claim(output.name) if claim else output.name
+        self.outputs[name] = replace(output, field=replace(output.field, name=name))
+        self._placed.update(part.name for part in output.parts)
+
+    def add_vector(
+        self, role: Role, name: str, dtype: Any = np.float32, usual: bool = True
+    ) -> None:
+        """Join the action or the state, if that is `usual` here or the user chose its parts."""
+        vector = self._schema.vectors.get(role)
+        if vector and (usual or vector.chosen_by_user):
+            self.add(Output.joined(name, self._schema.parts(role), dtype))
+        else:
+            self._unused_vectors.append(role.value)
+
+    def add_signal(self, role: Role, name: str, dtype: Any) -> None:
+        """Add the first field of that role with one value a step, such as a reward."""
+        for field in self._schema.with_role(role):
+            if can_join(field) and field.size == 1:
+                self.add(Output.joined(name, [field], dtype, ()))
+                return
+
+    def is_placed(self, field: Field) -> bool:
+        return field.name in self._placed
+
+    def add_rest(
+        self,
+        name_of: Callable[[Field], str],
+        suffices: Callable[[Output, Field], bool] = lambda output, part: True,
+        as_vectors: Sequence[Role] = (),
+    ) -> None:
+        """Give each field that is not yet stored exactly an array of its own, or the sidecar.
+
+        Args:
+            name_of: Returns the name that the target would give a field.
+            suffices: Says whether a part that an output holds exactly needs no other array.
+            as_vectors: The roles whose scalars get an axis, along which trainers join them.
+        """
+        exact = {
+            part.name
+            for output in self
+            for part in output.parts
+            if holds_exactly(output.field.dtype, part.dtype) and suffices(output, part)
+        }
+        self.in_sidecar = {name: why for name, why in self.in_sidecar.items() if name not in exact}
+        for field in self._schema.values():
+            if field.name in exact or field.name in self.in_sidecar:
+                continue
+            output = Output.renamed(name_of(field), field)
+            if field.role in as_vectors and can_join(field) and not field.shape:
+                output = Output.joined(output.name, [field], field.dtype)
+            self.add(replace(output, purpose="copy") if self.is_placed(field) else output)
+
+    def placements(self, form: Callable[[Output], tuple[str, str]]) -> list[Placement]:
+        """List where every field goes. `form` returns an output's kind, and its form in words."""
+        found = [placement for output in self for placement in output.placements(*form(output))]
+        for name in self.in_sidecar:
+            purpose: Purpose = "copy" if name in self._placed else "primary"
+            found.append(Placement(name, name, "sidecar", "in sidecar/steps", purpose=purpose))
+        return found
+
+    def notes(self) -> Iterator[Note]:
+        """Yield the dataset's notes that still apply, and then the plan's own."""
+        for note in self._source_notes:
+            if note.kind != "assumption" or note.topic not in self._unused_vectors:
+                yield note
+        for name, reason in self.in_sidecar.items():
+            text = f"{self._title} cannot hold {name} ({reason}); it is stored in sidecar/steps"
+            yield Note("warning", text)
+        for output in self:
+            if rounded := ", ".join(part.name for part in output.rounded):
+                text = f"{output.name} is {output.field.dtype_name}, as trainers need"
+                yield Note("note", f"{text}; a full-precision copy of {rounded} is kept too")
+
+    def missing_vector(self, role: Role, name: str, trainers: str) -> Iterator[Note]:
+        """Warn if there is no output of that name, and say how to make one."""
+        if name not in self:
+            parts = ",".join(f.name for f in self._schema.with_role(role) if can_join(f))
+            remedy = f"build it with --{role}, choosing and ordering from {parts}"
+            remedy = remedy if parts else f"the source has no numeric {role}"
+            yield Note("warning", f"there is no `{name}`, which {trainers} for; {remedy}")
+
+
+def why_irregular(field: Field) -> str | None:
+    """Return why a field does not fit an array with one row of one shape for every step."""
+    if field.varies:
+        return "its shape varies"
+    if field.optional:
+        return "episodes may lack it"
+    return None if field.size else "it is empty"
+
+
+def sample_episodes(dataset: Dataset, most: int) -> Iterator[Episode]:
+    """Yield the readable episodes with steps among `most` that are evenly spaced."""
+    for position in dataset.spread(most):
+        with suppress(DamagedDataError):
+            if (episode := dataset[position]).length:
+                yield episode
+
+
+def sample_columns(dataset: Dataset, output: Output, most: int) -> Iterator[Column]:
+    for episode in filter(output.is_in, sample_episodes(dataset, most)):
+        with suppress(DamagedDataError):
+            yield output.column(episode)

@@ -95,11 +95,10 @@ class FlippedColumn(_ChangedPictures):
             return _ChangedClip(stored, self._flip)
         if stored is None or not len(self) or not self.field.encoded:
             return None
-        first = stored.files[0]
-        if not first.startswith(JPEG_MAGIC):
+        if stored.codec != "jpeg":
             return self._lossless_files()
         flipped = replace(stored, files=LazyFiles(len(self), partial(self._flipped_file, stored)))
-        return flipped if self.flips_losslessly(first) else replace(flipped, remade=True)
+        return flipped if self.flips_losslessly(stored.files[0]) else replace(flipped, remade=True)
 
     def flips_losslessly(self, data: bytes) -> bool:
         return self._rearranged(data) is not None

@@ -15,7 +15,6 @@ _LEVELS = {
     "av1": {"low": 47, "normal": 36, "high": 22},
 }
 CODECS = tuple(_LEVELS)
-QUALITIES = ("low", "normal", "high", "lossless")
 
 
 def exact_rate(fps: float) -> Fraction:
@@ -38,8 +37,7 @@ class VideoSettings:
 
     @property
     def keeps_rgb(self) -> bool:
-        """Whether pixels come back exactly. SVT-AV1 takes only subsampled colour."""
-        return self.quality == "lossless" and self.codec != "av1"
+        return self.quality == "lossless"
 
     @property
     def pixel_format(self) -> str:
@@ -82,5 +80,4 @@ class VideoSettings:
                 "x265-params": f"{control}:{fixed}:log-level=none:info=0",
             }
         # Two frames to a keyframe leave nothing to look ahead for, so real-time mode loses little.
-        control = f"crf={level}:pred-struct=1:rtc=1" if level else "lossless=1"
-        return {"preset": "11", "svtav1-params": f"{control}:lp=1"}
+        return {"preset": "11", "svtav1-params": f"crf={level}:pred-struct=1:rtc=1:lp=1"}

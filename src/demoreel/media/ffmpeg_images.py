@@ -7,8 +7,8 @@ from typing import cast
 import av
 from av.video.codeccontext import VideoCodecContext
 
-JPEG_MAGIC = b"\xff\xd8\xff"
-PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
+from demoreel.model.stored import JPEG_MAGIC as JPEG_MAGIC
+from demoreel.model.stored import PNG_MAGIC as PNG_MAGIC
 
 MAX_PIXELS = 1 << 26
 """The largest image that is decoded: 8192 x 8192."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -22,6 +23,9 @@ _CODECS = {
     b"av01": ("av1", b"av1C"),
 }
 _VISUAL_ENTRY_BYTES = 78
+_MATRIX_OFFSETS = (40, 52)
+"""Where a track's header has its display matrix, by the header's version."""
+_UPRIGHT = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 Boxes = dict[bytes, bytes]
 
@@ -48,15 +52,52 @@ class Samples(NamedTuple):
     """When each is shown. Those before 0 only serve to decode others."""
 
 
+class Orientation(NamedTuple):
+    """How a player turns a stored frame: it transposes first, and then flips."""
+
+    transposed: bool = False
+    flip_horizontal: bool = False
+    flip_vertical: bool = False
+
+
 def read_samples(file: Readable) -> Samples | None:
-    """None for what only FFmpeg can index: other containers and codecs, fragments and edits."""
+    """Return None for what only FFmpeg can index: other containers or codecs, fragments, edits."""
+    with _parsing():
+        movie = _movie(file)
+        track = _video_track(movie)
+        return _from_track(track) if track and b"mvex" not in dict(movie) else None
+
+
+def read_orientation(file: Readable) -> Orientation:
+    """Return what the video track's rotation tag asks for, to the nearest quarter turn."""
+    with _parsing():
+        header = _video_track(_movie(file)).get(b"tkhd")
+        if header is None:
+            return Orientation()
+        a, b, _, c, d = struct.unpack_from(">5i", header, _MATRIX_OFFSETS[header[0]])
+    return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
+
+
+def without_rotation(template: bytes) -> bytes:
+    """Return an mp4 file of one track, whose index comes last, with its rotation tag cleared."""
+    header = template.rindex(b"tkhd") + 4
+    start = header + _MATRIX_OFFSETS[template[header]]
+    return template[:start] + _UPRIGHT + template[start + len(_UPRIGHT) :]
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
     try:
-        for kind, start, stop in _walk(file.read, file.size):
-            if kind == b"moov" and stop <= file.size and stop - start <= _MAX_HEADER_BYTES:
-                return _from_movie(file.read(start, stop - start))
+        yield
     except (KeyError, IndexError, ValueError, ZeroDivisionError, struct.error) as error:
         raise VideoError("the mp4 file's index is damaged") from error
-    return None
+
+
+def _movie(file: Readable) -> list[tuple[bytes, bytes]]:
+    for kind, start, stop in _walk(file.read, file.size):
+        if kind == b"moov" and stop <= file.size and stop - start <= _MAX_HEADER_BYTES:
+            return list(_children(file.read(start, stop - start)))
+    return []
 
 
 def _walk(read: Callable[[int, int], bytes], end: int) -> Iterator[tuple[bytes, int, int]]:
@@ -77,16 +118,13 @@ def _children(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         yield kind, data[start:stop]
 
 
-def _from_movie(movie: bytes) -> Samples | None:
-    boxes = list(_children(movie))
-    for track in (dict(_children(data)) for kind, data in boxes if kind == b"trak"):
-        media = dict(_children(track[b"mdia"]))
-        if media[b"hdlr"][8:12] == b"vide" and b"mvex" not in dict(boxes):
-            return _from_track(track, media)
-    return None
+def _video_track(movie: list[tuple[bytes, bytes]]) -> Boxes:
+    tracks = (dict(_children(data)) for kind, data in movie if kind == b"trak")
+    return next((t for t in tracks if dict(_children(t[b"mdia"]))[b"hdlr"][8:12] == b"vide"), {})
 
 
-def _from_track(track: Boxes, media: Boxes) -> Samples | None:
+def _from_track(track: Boxes) -> Samples | None:
+    media = dict(_children(track[b"mdia"]))
     tables = dict(_children(dict(_children(media[b"minf"]))[b"stbl"]))
     stream, start = _stream(tables[b"stsd"]), _edit_start(track)
     if stream is None or start is None or b"stsz" not in tables:

@@ -12,7 +12,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from demoreel.media.frames import rgb_pixels
-from demoreel.media.mp4 import VideoError
+from demoreel.media.mp4 import Orientation, VideoError, read_orientation
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.media.video_decoding import POOL
 from demoreel.media.video_index import VideoFile, VideoIndex, index_video
@@ -173,11 +173,34 @@ class DepthVideoColumn(VideoColumn):
         return self._values.take(codes, mode="clip")[..., np.newaxis]
 
 
-def open_video(file: VideoFile, name: str, place: Place) -> Column:
-    """A camera column of all of a file's frames."""
-    with video_errors(place):
-        index = index_video(file)
+class _TurnedColumn(VideoColumn):
+    """Frames as a player shows them. They are not the stored ones, so they cannot be copied."""
+
+    def __init__(self, stored: Field, clip: IndexedClip, place: Place, turn: Orientation) -> None:
+        super().__init__(stored, clip, place)
+        self._turn = turn
+        if turn.transposed:
+            self.field = replace(stored, shape=(stored.shape[1], stored.shape[0], 3))
+
+    def stored(self) -> None:
+        return None
+
+    def pixels(self, picture: av.VideoFrame, scaler: VideoReformatter) -> Any:
+        transposed, horizontal, vertical = self._turn
+        pixels = rgb_pixels(picture, scaler)
+        pixels = pixels.swapaxes(0, 1) if transposed else pixels
+        return pixels[:: -1 if vertical else 1, :: -1 if horizontal else 1]
+
+
+def camera_field(name: str, index: VideoIndex) -> Field:
     shape = (index.stream.height, index.stream.width, 3)
-    field = Field(name, np.dtype(np.uint8), shape, Role.CAMERA, video=True)
+    return Field(name, np.dtype(np.uint8), shape, Role.CAMERA, video=True)
+
+
+def open_video(file: VideoFile, name: str, place: Place) -> Column:
+    """Return a camera column of all of a file's frames, turned as its rotation tag asks."""
+    with video_errors(place):
+        index, turn = index_video(file), read_orientation(file)
     clip = IndexedClip(index, np.arange(index.first_shown, len(index)), place)
-    return VideoColumn(field, clip, place)
+    field = camera_field(name, index)
+    return _TurnedColumn(field, clip, place, turn) if any(turn) else VideoColumn(field, clip, place)

@@ -14,7 +14,14 @@ import av
 import numpy as np
 
 from demoreel.media.ffmpeg_images import MAX_PIXELS
-from demoreel.media.mp4 import MAX_FRAMES, Readable, Samples, VideoError, read_samples
+from demoreel.media.mp4 import (
+    MAX_FRAMES,
+    Readable,
+    Samples,
+    VideoError,
+    read_samples,
+    without_rotation,
+)
 from demoreel.model.column import Array
 from demoreel.model.stored import CopyablePackets, Packet, VideoStream
 
@@ -177,4 +184,5 @@ def _template(file: VideoFile) -> bytes:
             out.mux_one(packet)
     except (av.FFmpegError, OSError, ValueError) as error:
         raise VideoError("the file is not a whole mp4 video", "truncated-file") from error
-    return template.getvalue()
+    # Some decoders obey the tag and some do not, and it would hold for every episode in the file.
+    return without_rotation(template.getvalue())

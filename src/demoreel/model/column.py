@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,10 +46,12 @@ class Column(ABC):
         """The stored form, if a writer could use it more cheaply than the pixels."""
         return None
 
-    def image_files(self, swapped: bool = False) -> Sequence[bytes] | None:
-        """The stored image files, if there are any and their channel order is as asked."""
+    def image_files(
+        self, codecs: Collection[str] | None = None, swapped: bool = False, remade: bool = True
+    ) -> Sequence[bytes] | None:
+        """Return the stored image files, if `EncodedImages.can_copy` allows a copy."""
         stored = self.stored()
-        if isinstance(stored, EncodedImages) and stored.swapped == swapped:
+        if isinstance(stored, EncodedImages) and stored.can_copy(codecs, swapped, remade):
             return stored.files
         return None
 

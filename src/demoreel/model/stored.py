@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, overload
+
+JPEG_MAGIC = b"\xff\xd8\xff"
+PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
 
 
 class LazyFiles(Sequence[bytes]):
@@ -29,13 +33,42 @@ class LazyFiles(Sequence[bytes]):
 
 @dataclass(frozen=True)
 class EncodedImages:
-    """One image file (JPEG, PNG) a step, read on demand and not yet checked for damage."""
+    """One image file a step, read on demand and not yet checked for corruption."""
 
     files: Sequence[bytes]
     swapped: bool = False
-    """Whether a standard decoder gets the column's pixels with red and blue exchanged."""
+    """Whether the files are BGR: a standard decoder gets red and blue exchanged."""
     remade: bool = False
     """Whether each file is encoded when it is asked for, so that the pixels are cheaper."""
+    container_codec: Mapping[str, Any] | None = None
+    """The numcodecs settings of files that only their container decodes, such as UMI's JPEG XL."""
+
+    @cached_property
+    def codec(self) -> str:
+        """Return the container's name for the codec, or else `jpeg`, `png` or `other`.
+
+        The first file decides. A later one may differ, or be corrupt.
+        """
+        if self.container_codec:
+            return str(self.container_codec["id"])
+        first = self.files[0] if self.files else b""
+        if first.startswith(JPEG_MAGIC):
+            return "jpeg"
+        return "png" if first.startswith(PNG_MAGIC) else "other"
+
+    def can_copy(
+        self, codecs: Collection[str] | None = None, swapped: bool = False, remade: bool = True
+    ) -> bool:
+        """Say whether a target can take these files as they are.
+
+        Args:
+            codecs: Those that the target holds. None means any that a standard decoder reads.
+            swapped: Whether the target holds BGR files.
+            remade: Whether files that are encoded on demand will do.
+        """
+        if self.swapped != swapped or (self.remade and not remade):
+            return False
+        return not self.container_codec if codecs is None else self.codec in codecs
 
     def take(self, steps: Sequence[int]) -> EncodedImages:
         files = LazyFiles(len(steps), lambda index: self.files[int(steps[index])])

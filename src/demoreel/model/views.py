@@ -108,3 +108,12 @@ def join_values(field: Field, blocks: Sequence[Array]) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         flat = [block.reshape(count, -1).astype(field.dtype, copy=False) for block in blocks]
     return (flat[0] if len(flat) == 1 else np.hstack(flat)).reshape(count, *field.known_shape)
+
+
+def underlying(column: Column) -> Column:
+    """Return the column whose values this one passes on unchanged, or else the column itself."""
+    if isinstance(column, RelabelledColumn):
+        return underlying(column._inner)
+    if isinstance(column, TakenColumn) and np.array_equal(column._steps, range(len(column._inner))):
+        return underlying(column._inner)
+    return column

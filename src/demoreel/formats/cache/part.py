@@ -12,7 +12,6 @@ from numcodecs import lz4
 
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.cache.layout import Coding, StoredField
-from demoreel.media.ffmpeg_images import JPEG_MAGIC
 from demoreel.media.images import encode_jpeg
 from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.episode import Episode
@@ -41,8 +40,8 @@ class Encoder:
 
     def copyable(self, column: Column) -> EncodedImages | None:
         files = column.stored() if self._copies else None
-        if isinstance(files, EncodedImages) and not files.remade and len(column):
-            return files if files.files[0].startswith(JPEG_MAGIC) else None
+        if isinstance(files, EncodedImages) and files.can_copy(["jpeg"], files.swapped, False):
+            return files
         return None
 
     def _items(self, stored: StoredField, column: Column, start: int, stop: int) -> list[bytes]:

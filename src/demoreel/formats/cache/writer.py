@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from demoreel.contract.finishing import MoveFiles
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import kept_beside
+from demoreel.contract.outputs import Output, OutputPlan, UniqueNames, sample_columns
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Finished, Numbering, PartWriter
+from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.cache.detect import KIND, MANIFEST
 from demoreel.formats.cache.layout import VERSION, Coding, StoredField, table_name, why_not_storable
 from demoreel.formats.cache.part import TABLE, Encoder, compress, open_part
@@ -26,7 +26,6 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
-from demoreel.model.provenance import Placement
 from demoreel.storage.durable import replace_json
 
 BATCH_BYTES = 32 << 20
@@ -43,16 +42,11 @@ class CacheWriter:
     def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
         self._encoder = Encoder(options.jpeg_level, copies=options.jpeg_quality is None)
         self._fields: list[StoredField] = []
-        self.placements: list[Placement] = []
-        self.notes = list(dataset.notes)
+        plan = OutputPlan(dataset, "The cache's table", why_not_storable, UniqueNames((), True))
+        plan.add_rest(lambda field: field.name)
+        self.notes = list(plan.notes())
+        self.placements = plan.placements(lambda output: self._store(dataset, output, options))
         self.versions = f"pyarrow {pa.__version__}"
-        for field in dataset.schema.values():
-            if reason := why_not_storable(field):
-                placement, note = kept_beside(field, "The cache's table", reason)
-                self.placements.append(placement)
-                self.notes.append(note)
-            else:
-                self._plan(dataset, field, options)
         if not self._fields:
             raise UsageError(f"{dataset.path} has no field of a fixed shape, so nothing to cache.")
         step_bytes = sum(
@@ -90,21 +84,22 @@ class CacheWriter:
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
         return _Numbering(self._manifest, [receipt for receipt in receipts if receipt.episodes])
 
-    def _plan(self, dataset: Dataset, source: Field, options: WriteOptions) -> None:
+    def _store(self, dataset: Dataset, output: Output, options: WriteOptions) -> tuple[str, str]:
+        """Choose a field's coding, and return its placement's kind and form."""
+        source, trials = output.field, sample_columns(dataset, output, _TRIAL_EPISODES)
         dtype = source.dtype if source.is_text else source.dtype.newbyteorder("=")
         field = replace(source, dtype=dtype, encoded=False, video=False)
         is_picture = source.role in (Role.CAMERA, Role.DEPTH) or source.encoded or source.video
         is_colour = source.role is Role.CAMERA and dtype == np.uint8 and field.shape[2:] == (3,)
         if options.images and is_colour:
-            self._plan_jpeg(field, _trial_columns(dataset, field), options)
-            return
+            return "images", self._store_jpeg(field, trials, options)
         coding = Coding.TEXT if field.is_text else Coding.RAW
-        if is_picture and (options.lossless or options.images) and _compresses(dataset, field):
+        if is_picture and (options.lossless or options.images) and _compresses(trials):
             coding = Coding.LZ4
         self._fields.append(StoredField(field, coding))
-        self.placements.append(Placement(field.name, field.name, "column", _FORMS[coding]))
+        return "column", _FORMS[coding]
 
-    def _plan_jpeg(self, field: Field, trials: Sequence[Column], options: WriteOptions) -> None:
+    def _store_jpeg(self, field: Field, trials: Iterable[Column], options: WriteOptions) -> str:
         found = []
         with suppress(DamagedDataError):
             found = [self._encoder.copyable(column) for column in trials]
@@ -118,54 +113,25 @@ class CacheWriter:
             )
             self.notes.append(Note("note", text))
         self._fields.append(StoredField(field, Coding.JPEG, swapped))
-        self.placements.append(Placement(field.name, field.name, "images", form))
+        return form
 
 
-def _trial_columns(dataset: Dataset, field: Field) -> list[Column]:
-    columns = []
-    for position in dataset.spread(_TRIAL_EPISODES):
-        with suppress(DamagedDataError):
-            episode = dataset[position]
-            if episode.length and field.name in episode:
-                columns.append(episode[field.name])
-    return columns
-
-
-def _compresses(dataset: Dataset, field: Field) -> bool:
+def _compresses(trials: Iterable[Column]) -> bool:
     raw = packed = 0
-    for column in _trial_columns(dataset, field):
+    for column in trials:
         with suppress(DamagedDataError):
             frame = column[len(column) // 2]
             raw, packed = raw + frame.nbytes, packed + len(compress(frame))
     return packed < raw * _WORTHWHILE_SHARE
 
 
-@dataclass(frozen=True)
-class _MoveTable:
-    name: str
-    source: Path
-
-    @property
-    def reads(self) -> list[Path]:
-        return [self.source]
-
-    def run(self, root: Path) -> Finished:
-        target = root / self.name
-        target.parent.mkdir(exist_ok=True)
-        target.unlink(missing_ok=True)
-        try:
-            target.hardlink_to(self.source)
-        except OSError:
-            shutil.copyfile(self.source, target)
-        return Finished([self.name], target.stat().st_size)
-
-
 class _Numbering:
     def __init__(self, manifest: Mapping[str, Any], receipts: Sequence[Receipt]) -> None:
         self._manifest, self._receipts = manifest, receipts
+        names = (table_name(manifest["build"], index) for index in range(len(receipts)))
         self.tasks = [
-            _MoveTable(table_name(manifest["build"], index), receipt.folder / TABLE)
-            for index, receipt in enumerate(receipts)
+            MoveFiles(name, {name: receipt.folder / TABLE})
+            for name, receipt in zip(names, receipts, strict=True)
         ]
 
     def commit(

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -15,18 +13,24 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
+from demoreel.contract.finishing import MoveFiles
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import Output
+from demoreel.contract.outputs import Output, sample_columns
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter
+from demoreel.contract.writer import Added, Advance, Numbering, PartWriter
 from demoreel.formats.hdf5.conventions import (
-    ALOHA_DEPTH,
     ALOHA_IMAGES,
     ALOHA_STATE,
     FPS_NAMES,
     aloha_kind,
 )
-from demoreel.formats.hdf5.layout import OutputPlan
+from demoreel.formats.hdf5.layout import (
+    ALOHA_VELOCITY,
+    array_bytes,
+    array_form,
+    outputs_in,
+    plan_aloha,
+)
 from demoreel.formats.hdf5.metadata import fps_in
 from demoreel.formats.hdf5.output_file import (
     VERSIONS,
@@ -42,18 +46,10 @@ from demoreel.media.images import encode_jpeg
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
-from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
-from demoreel.model.schema import can_join
 
-_VELOCITY = "observations/qvel"
-_KNOWN_VECTORS = {
-    _VELOCITY: ("qvel", "velocity", "joint_vel", "joint_velocity", "joint_velocities"),
-    "observations/effort": ("effort",),
-    "base_action": ("base_action",),
-}
-_HOMES = {Role.CAMERA: ALOHA_IMAGES, Role.DEPTH: ALOHA_DEPTH, Role.STATE: "observations"}
 _SPOOLED_IN_MEMORY = 32 << 20
 _TRIAL_STEPS = 4
 _JPEG_END = b"\xff\xd9"
@@ -61,21 +57,19 @@ _JPEG_END = b"\xff\xd9"
 
 class AlohaWriter:
     def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
-        if options.lossless and options.jpeg_quality:
-            raise UsageError("--quality lossless writes raw frames. Leave out --jpeg-quality.")
-        self._plan = _plan(dataset, options)
+        self._plan = plan_aloha(dataset, options)
         self._fps = dataset.fps
         self._native = options.native
         self._episode_arrays = dataset.attrs.get(EPISODE_ARRAYS, ()) if options.native else ()
         self._level = options.jpeg_level
-        cameras = [o for o in self._plan.outputs if _is_camera(o)]
+        cameras = [o for o in self._plan if _is_camera(o)]
         packed = any(camera.field.encoded or camera.field.video for camera in cameras)
         # One attribute tells ACT++ to decode, so it is all of the cameras or none.
         compress = bool(options.jpeg_quality) or (packed and not options.lossless)
-        self._jpegs = sorted(camera.field.name for camera in cameras if compress)
-        copied = _copied(dataset, cameras) if compress else set()
+        self._jpegs = sorted(camera.name for camera in cameras if compress)
+        copied = {camera.name for camera in cameras if compress and _can_copy(dataset, camera)}
         self.placements = self._plan.placements(lambda output: self._form(output, copied))
-        self.notes = [*dataset.notes, *self._plan.notes, *self._explain(dataset, cameras, copied)]
+        self.notes = [*self._plan.notes(), *self._explain(dataset, cameras, copied)]
         self.versions = f"{VERSIONS} simplejpeg {simplejpeg.__version__}"
 
     def write_file(
@@ -85,8 +79,8 @@ class AlohaWriter:
         with create_file(path) as (file, check):
             file.create_group(ALOHA_IMAGES)
             sizes = {}
-            for output, progress in self._plan.each_in(episode, advance, check):
-                name, column = output.field.name, output.column(episode)
+            for output, progress in outputs_in(self._plan, episode, advance, check):
+                name, column = output.name, output.column(episode)
                 if name in self._jpegs:
                     sizes[name] = self._write_jpegs(file, column, path.parent, progress, check)
                 else:
@@ -98,9 +92,9 @@ class AlohaWriter:
             write_native(file, self._attributes(episode, bool(sizes)), self._episode_arrays)
 
     def estimate_step_bytes(self, episode: Episode) -> float:
-        size = self._plan.step_bytes(lambda output: output.field.name in self._jpegs)
-        for output in self._plan.outputs:
-            if output.field.name in self._jpegs and output.is_in(episode):
+        size = sum(array_bytes(output) for output in self._plan if output.name not in self._jpegs)
+        for output in self._plan:
+            if output.name in self._jpegs and output.is_in(episode):
                 files = _jpeg_files(output.column(episode), self._level)
                 size += max(map(len, islice(files, _TRIAL_STEPS)))
         return size
@@ -128,25 +122,24 @@ class AlohaWriter:
         attrs.setdefault("sim", _is_simulated(episode))
         if compressed or "compress" in attrs or not self._native:
             attrs["compress"] = compressed
-        names = [output.field.name for output in self._plan.outputs]
-        implied = fps_in(attrs) or (self._native and aloha_kind(attrs, names).usual_fps)
+        implied = fps_in(attrs) or (
+            self._native and aloha_kind(attrs, self._plan.outputs).usual_fps
+        )
         if self._fps and self._fps != implied:
             attrs |= dict.fromkeys([n for n in FPS_NAMES if n in attrs] or ["fps"], self._fps)
         return attrs
 
-    def _form(self, output: Output, copied: set[str]) -> tuple[str, str] | None:
-        name, size = output.field.name, shape_text(output.field.shape[:2])
+    def _form(self, output: Output, copied: set[str]) -> tuple[str, str]:
+        name, size = output.name, shape_text(output.field.shape[:2])
         if name in self._jpegs:
             made = "as in the source" if name in copied else f"quality {self._level}"
             return "jpeg", f"JPEG {size}, {made}"
-        return ("column", f"raw {size}") if _is_camera(output) else None
+        return array_form(output)
 
     def _explain(
         self, dataset: Dataset, cameras: Sequence[Output], copied: set[str]
     ) -> Iterator[Note]:
-        if encoded := [
-            c.parts[0].name for c in cameras if c.field.name in set(self._jpegs) - copied
-        ]:
+        if encoded := [c.parts[0].name for c in cameras if c.name in set(self._jpegs) - copied]:
             yield Note(
                 "note",
                 f"encoded as JPEG of quality {self._level}, which is lossy, with red and blue "
@@ -155,7 +148,7 @@ class AlohaWriter:
         if ALOHA_STATE not in self._plan:
             text = "no observations/qpos is written, and ACT needs it. Name its fields with --state"
             yield Note("warning", text)
-        if _VELOCITY not in self._plan:
+        if ALOHA_VELOCITY not in self._plan:
             yield Note(
                 "warning",
                 "the source has no joint velocities, so no observations/qvel is written. ACT's "
@@ -164,35 +157,9 @@ class AlohaWriter:
         if len({camera.field.shape for camera in cameras}) > 1:
             text = "the cameras differ in size, and ACT stacks them. Use --resize HxW"
             yield Note("warning", text)
-        if not self._native and "sim" not in _first_attributes(dataset):
+        if not self._native and not _declares_simulation(dataset):
             text = "sim is written as false, so ACT++ starts each action chunk one step early"
             yield Note("note", text)
-
-
-def _plan(dataset: Dataset, options: WriteOptions) -> OutputPlan:
-    plan, schema = OutputPlan(dataset, options, "ALOHA"), dataset.schema
-    plan.add_vector(Role.ACTION, "action", np.float32)
-    if "action" not in plan and not options.native:
-        raise UsageError(
-            f"{dataset.path}: ALOHA files need an action, and {dataset.name} has no field that "
-            "is known to be one. Name its fields with --action A,B,C."
-        )
-    plan.add_vector(Role.STATE, ALOHA_STATE, np.float32)
-    width = sum(o.field.size for o in plan.outputs if o.field.name == ALOHA_STATE)
-    for name, usual in _KNOWN_VECTORS.items():
-        found = [f for f in schema.values() if can_join(f) and _last_word(f) in usual]
-        # A tool's velocity is no joint velocity.
-        found = [f for f in found if f.size == width or _last_word(f) == name.rpartition("/")[2]]
-        if options.native and name in schema:
-            plan.add(name, schema[name])
-        elif len(found) == 1:
-            plan.add_joined(name, found, np.float32)
-    plan.place_the_rest(lambda field: _HOMES.get(field.role), f"{ALOHA_IMAGES}/")
-    return plan
-
-
-def _last_word(field: Field) -> str:
-    return re.split(r"[/.]", field.name)[-1].removeprefix("robot0_")
 
 
 def _is_camera(output: Output) -> bool:
@@ -204,21 +171,19 @@ def _is_simulated(episode: Episode) -> bool:
     return isinstance(declared, bool | np.bool_) and bool(declared)
 
 
-def _first_attributes(dataset: Dataset) -> Mapping[str, Any]:
+def _declares_simulation(dataset: Dataset) -> bool:
     with suppress(DamagedDataError, IndexError):
-        return dataset[0].attrs
-    return {}
+        return "sim" in dataset[0].attrs
+    return False
 
 
-def _copied(dataset: Dataset, cameras: Sequence[Output]) -> set[str]:
-    """The cameras whose files can be copied, going by the first episode that is sound."""
-    for position in dataset.spread(_TRIAL_STEPS):
+def _can_copy(dataset: Dataset, camera: Output) -> bool:
+    """Judge by the first frame that can be read."""
+    for column in sample_columns(dataset, camera, _TRIAL_STEPS):
         with suppress(DamagedDataError):
-            episode = dataset[position]
-            columns = [camera.column(episode) for camera in cameras if camera.is_in(episode)]
-            found = [(column.field, column.image_files(swapped=True)) for column in columns]
-            return {field.name for field, files in found if files and _fits(files[0], field)}
-    return set()
+            files = column.image_files(swapped=True)
+            return files is not None and _fits(files[0], column.field)
+    return False
 
 
 def _jpeg_files(column: Column, level: int) -> Iterator[bytes]:
@@ -258,33 +223,13 @@ class _Part:
         return Added(path.name, ())
 
 
-@dataclass(frozen=True)
-class _Publish:
-    name: str
-    files: Mapping[str, Path]
-
-    @property
-    def reads(self) -> list[Path]:
-        return list(self.files.values())
-
-    def run(self, root: Path) -> Finished:
-        root.mkdir(parents=True, exist_ok=True)
-        for name, source in self.files.items():
-            (root / name).unlink(missing_ok=True)
-            try:
-                (root / name).hardlink_to(source)
-            except OSError:
-                shutil.copyfile(source, root / name)
-        return Finished(list(self.files))
-
-
 class _Numbering:
     def __init__(self, receipts: Sequence[Receipt]) -> None:
         episodes = [episode for receipt in receipts for episode in receipt.episodes]
         self._lengths = sorted({episode.length for episode in episodes})
         names = iter(_file_names([episode.origin.mirrored for episode in episodes]))
         self.tasks = [
-            _Publish(f"episodes {index}", {next(names): r.folder / e.detail for e in r.episodes})
+            MoveFiles(f"episodes {index}", {next(names): r.folder / e.detail for e in r.episodes})
             for index, r in enumerate(receipts)
             if r.episodes
         ]

@@ -23,7 +23,7 @@ from demoreel.formats.hdf5.conventions import (
     LIBERO,
     TOP_ROW_FIRST,
 )
-from demoreel.formats.hdf5.layout import OutputPlan
+from demoreel.formats.hdf5.layout import array_bytes, array_form, outputs_in, plan_robomimic
 from demoreel.formats.hdf5.metadata import fps_in
 from demoreel.formats.hdf5.output_file import (
     VERSIONS,
@@ -35,24 +35,23 @@ from demoreel.formats.hdf5.output_file import (
     write_native,
 )
 from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
-from demoreel.formats.hdf5.schema import OBSERVED, next_name
+from demoreel.formats.hdf5.schema import next_name
 from demoreel.formats.hdf5.tree import json_value, parsed, plain_value
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
-from demoreel.model.errors import DamagedDataError, UsageError
-from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import Role
 from demoreel.model.notes import Note
 from demoreel.model.views import join_values
 
 _DEFAULT_NAME = "demo.hdf5"
-_OBSERVED_ROLES = (Role.CAMERA, Role.DEPTH, Role.STATE)
 _ROBOSUITE, _GYM = 1, 2
 PART_FILE = "demos.part"
 
 
 class RobomimicWriter:
     def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
-        self._plan = _plan(dataset, options)
+        self._plan = plan_robomimic(dataset, options)
         self._native = options.native
         self._splits = dataset.splits
         self._episode_arrays = dataset.attrs.get(EPISODE_ARRAYS, ()) if options.native else ()
@@ -62,8 +61,8 @@ class RobomimicWriter:
             dataset.fps,
             native_values(dataset) if options.native else {},
         )
-        self.placements = self._plan.placements(_form)
-        self.notes = [*dataset.notes, *self._plan.notes, *self._explain(options)]
+        self.placements = self._plan.placements(array_form)
+        self.notes = [*self._plan.notes(), *self._explain()]
         self.versions = VERSIONS
 
     def write_demo(
@@ -71,8 +70,8 @@ class RobomimicWriter:
     ) -> dict[str, Any]:
         """Returns what the header and the closing notes need to know."""
         attrs = dict(episode.attrs) if self._native else {}
-        for output, progress in self._plan.each_in(episode, advance, check):
-            name, following = output.field.name, next_name(output.field.name)
+        for output, progress in outputs_in(self._plan, episode, advance, check):
+            name, following = output.name, next_name(output.name)
             final = _final(output, episode.final) if following or self._native else None
             # A next_obs that is no shift has come as a field or an attribute, and is written so.
             kept = attrs.get(following or "")
@@ -90,8 +89,8 @@ class RobomimicWriter:
         return {"next_obs": has_next, "wide": wide, "instruction": instruction}
 
     def estimate_step_bytes(self, episode: Episode) -> float:
-        repeated = self._plan.step_bytes(lambda output: output.parts[0].name not in episode.final)
-        return self._plan.step_bytes() + repeated
+        repeated = [output for output in self._plan if output.parts[0].name in episode.final]
+        return sum(map(array_bytes, [*self._plan, *repeated]))
 
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
         return _open_part(self, folder)
@@ -101,55 +100,17 @@ class RobomimicWriter:
 
     def _only_instruction(self, episode: Episode) -> str | None:
         """For native attributes that repeat it. None if it changes within the episode."""
-        fields = [output.parts[0] for output in self._plan.outputs] if self._native else []
+        fields = [output.parts[0] for output in self._plan] if self._native else []
         for field in fields:
             if field.role is Role.INSTRUCTION and not field.shape and field.name in episode:
                 texts = set(episode[field.name])
                 return str(texts.pop()) if len(texts) == 1 else None
         return None
 
-    def _explain(self, options: WriteOptions) -> Iterator[Note]:
+    def _explain(self) -> Iterator[Note]:
         if missing := [name for name in ("rewards", "dones") if name not in self._plan]:
             text = "the source has none. When it caches them, robomimic fills in zeros"
             yield Note("note", f"no {' or '.join(missing)} are written, since {text}")
-        if options.jpeg_quality or options.quality not in (None, "lossless"):
-            yield Note("note", "robomimic reads only raw frames, so no quality applies")
-
-
-def _plan(dataset: Dataset, options: WriteOptions) -> OutputPlan:
-    plan, schema = OutputPlan(dataset, options, "robomimic"), dataset.schema
-
-    def widest(role: Role) -> Any:
-        parts = schema.vectors[role].parts if role in schema.vectors else ()
-        fits = all(np.can_cast(schema[name].dtype, np.float32) for name in parts)
-        return np.float32 if fits else np.float64
-
-    plan.add_vector(Role.ACTION, "actions", widest(Role.ACTION))
-    if "actions" not in plan and not options.native:
-        raise UsageError(
-            f"{dataset.path}: robomimic needs actions, and {dataset.name} has no field that is "
-            "known to hold them. Name the fields with --action A,B,C."
-        )
-    plan.add_signal(Role.REWARD, "rewards", np.float64)
-    plan.add_signal(Role.DONE, "dones", np.int64)
-    state = schema.vectors.get(Role.STATE)
-    joins = state is not None and state.chosen_by_user and len(state.parts) > 1
-    if joins and not options.native:
-        plan.add_vector(Role.STATE, f"{OBSERVED}/state", widest(Role.STATE))
-
-    def home(field: Field) -> str | None:
-        in_state = state is not None and field.name in state.parts
-        return OBSERVED if field.role in _OBSERVED_ROLES or in_state else None
-
-    plan.place_the_rest(home, f"{OBSERVED}/")
-    if joins and options.native:
-        plan.add_vector(Role.STATE, f"{OBSERVED}/state", widest(Role.STATE))
-    return plan
-
-
-def _form(output: Output) -> tuple[str, str] | None:
-    field = output.field
-    return ("column", f"raw {shape_text(field.shape[:2])}") if field.role is Role.CAMERA else None
 
 
 def _final(output: Output, final: Mapping[str, Any]) -> Any:

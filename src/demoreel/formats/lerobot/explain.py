@@ -7,43 +7,30 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import holds_exactly, kept_beside
 from demoreel.formats.lerobot.cameras import Camera
 from demoreel.formats.lerobot.layout import (
     TEXT_KINDS,
     VECTOR_KEYS,
     Feature,
     Kind,
-    Layout,
-    joins_vector,
-    why_not_held,
+    LeRobotLayout,
 )
-from demoreel.formats.lerobot.names import EXTRA, TASK
+from demoreel.formats.lerobot.names import TASK
 from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import VideoSettings
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement
-from demoreel.model.schema import can_join
 
 
-def placements(target: Target) -> Iterator[Placement]:
-    layout = target.layout
-    for feature in layout.features:
-        kind, form = _form(feature, target.cameras.get(feature.key))
-        start = 0
-        for part in feature.parts:
-            span = (start, start + part.size) if len(feature.parts) > 1 else None
-            yield Placement(part.name, feature.key, kind, form, span)
-            start += part.size
-    if layout.task:
-        yield Placement(layout.task.name, TASK, "task", "per step")
-    yield from (placement for placement, _ in _beside(layout))
-
-
-def _beside(layout: Layout) -> list[tuple[Placement, Note]]:
-    return [kept_beside(field, "LeRobot", why_not_held(field) or "") for field in layout.beside]
+def placements(target: Target) -> list[Placement]:
+    """List where each field goes, the videos first."""
+    forms = {f.key: _form(f, target.cameras.get(f.key)) for f in target.layout.features}
+    forms[TASK] = ("task", "per step")
+    order = {key: position for position, key in enumerate(forms)}
+    found = target.layout.plan.placements(lambda output: forms[output.name])
+    return sorted(found, key=lambda placement: order.get(placement.target, len(order)))
 
 
 def _form(feature: Feature, camera: Camera | None) -> tuple[str, str]:
@@ -59,19 +46,18 @@ def _form(feature: Feature, camera: Camera | None) -> tuple[str, str]:
 
 def plan_notes(dataset: Dataset, target: Target, options: WriteOptions) -> list[Note]:
     layout, cameras = target.layout, target.cameras
-    unused = [r.value for r in VECTOR_KEYS if not joins_vector(dataset.schema, r, layout.naming)]
     encoded = {key: camera.settings for key, camera in cameras.items() if not camera.copied_format}
     return [
-        *(n for n in dataset.notes if n.kind != "assumption" or n.topic not in unused),
-        *_video_notes(encoded, options),
+        *layout.plan.notes(),
+        *_video_notes(encoded),
         *_field_notes(layout),
-        *_vector_notes(dataset, layout, layout.naming),
+        *_vector_notes(layout),
         *_split_notes(dataset),
         *(() if target.is_v3 else _v2_notes(layout)),
     ]
 
 
-def _v2_notes(layout: Layout) -> Iterator[Note]:
+def _v2_notes(layout: LeRobotLayout) -> Iterator[Note]:
     if deep := [f.key for f in layout.of_kind(Kind.DEPTH) if f.dtype == np.uint16]:
         yield Note(
             "note",
@@ -80,13 +66,10 @@ def _v2_notes(layout: Layout) -> Iterator[Note]:
         )
 
 
-def _video_notes(videos: Mapping[str, VideoSettings], options: WriteOptions) -> Iterator[Note]:
+def _video_notes(videos: Mapping[str, VideoSettings]) -> Iterator[Note]:
     if any(not settings.keeps_rgb for settings in videos.values()):
         used = next(iter(videos.values()))
-        if options.quality == "lossless":
-            loss = "AV1 is lossless only after colour is reduced to 4:2:0; --codec h264 is exact"
-        else:
-            loss = f"cameras are re-encoded with loss ({used.codec}, {used.quality} quality)"
+        loss = f"cameras are re-encoded with loss ({used.codec}, {used.quality} quality)"
         yield Note("note", f"{loss}; --images keeps the source's image files instead")
     if any(settings.encoder == "libx264rgb" for settings in videos.values()):
         yield Note(
@@ -103,19 +86,11 @@ def _video_notes(videos: Mapping[str, VideoSettings], options: WriteOptions) -> 
             )
 
 
-def _field_notes(layout: Layout) -> Iterator[Note]:
+def _field_notes(layout: LeRobotLayout) -> Iterator[Note]:
     if layout.task is None:
         texts = ", ".join(feature.key for feature in layout.of_kind(Kind.TEXT))
         kept = f"; its text is kept in {texts}" if texts else ""
         yield Note("note", f"no field is known as an instruction, so every task is empty{kept}")
-    yield from (note for _, note in _beside(layout))
-    for feature in layout.of_kind(Kind.NUMBERS):
-        if rounded := [p.name for p in feature.parts if not holds_exactly(feature.dtype, p.dtype)]:
-            yield Note(
-                "note",
-                f"{feature.key} is {feature.dtype.name}, as trainers need; the exact values of "
-                f"{', '.join(rounded)} are kept in columns of their own",
-            )
     if unknown := [f.key for f in layout.of_kind(Kind.DEPTH) if f.field.unit not in ("m", "mm")]:
         yield Note(
             "note",
@@ -130,21 +105,10 @@ def _field_notes(layout: Layout) -> Iterator[Note]:
         )
 
 
-def _vector_notes(dataset: Dataset, layout: Layout, naming: str) -> Iterator[Note]:
-    keys = {feature.key for feature in layout.features}
+def _vector_notes(layout: LeRobotLayout) -> Iterator[Note]:
     for role, key in reversed(VECTOR_KEYS.items()):
-        if key in keys or (naming == "openx" and role is Role.STATE):
-            continue
-        parts = [field.name for field in dataset.schema.with_role(role) if can_join(field)]
-        if not parts:
-            yield Note("warning", f"there is no `{key}`: the source has no numeric {role}")
-            continue
-        where = f" under `{EXTRA}`" if naming in ("standard", "openx") else ""
-        yield Note(
-            "warning",
-            f"there is no `{key}`, which trainers look for. Its possible parts are kept as "
-            f"columns{where}; build it with --{role}, choosing and ordering from {','.join(parts)}",
-        )
+        if layout.naming != "openx" or role is not Role.STATE:
+            yield from layout.plan.missing_vector(role, key, "trainers look")
 
 
 def _split_notes(dataset: Dataset) -> Iterator[Note]:

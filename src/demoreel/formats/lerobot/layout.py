@@ -5,20 +5,36 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import holds_exactly
+from demoreel.contract.outputs import (
+    Output,
+    OutputPlan,
+    UniqueNames,
+    safe_level,
+    why_irregular,
+)
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.names import ACTION, ANNOTATION, STATE, Namer
+from demoreel.formats.lerobot.names import (
+    ACTION,
+    ANNOTATION,
+    STATE,
+    TASK,
+    feature_name,
+    reserved_names,
+)
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field, Role
+from demoreel.model.label_columns import language_fields
 from demoreel.model.schema import Schema, can_join
 
 FLOAT32: np.dtype[Any] = np.dtype(np.float32)
 VECTOR_KEYS = {Role.STATE: STATE, Role.ACTION: ACTION}
+_SIGNALS = (("next.reward", Role.REWARD, np.float32), ("next.done", Role.DONE, np.bool_))
 _MOST_DIMENSIONS = 5
 
 # What Pillow, and so lerobot, reads back exactly. It would scale 8-bit depth to 0-1.
@@ -72,16 +88,15 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Layout:
+class LeRobotLayout:
     features: tuple[Feature, ...]
     task: Field | None
-    beside: tuple[Field, ...]
-    """What LeRobot cannot hold. It goes in the sidecar's step tables."""
+    plan: OutputPlan
     naming: str
     source_info: Mapping[str, Any]
     """What a LeRobot source's info.json has for the output's."""
 
-    @property
+    @cached_property
     def pictures(self) -> list[Feature]:
         """The columns of the pixel spool."""
         return [feature for feature in self.features if feature.is_picture]
@@ -89,109 +104,107 @@ class Layout:
     def of_kind(self, *kinds: Kind) -> list[Feature]:
         return [feature for feature in self.features if feature.kind in kinds]
 
-    @property
+    @cached_property
     def texts(self) -> list[Field]:
         """The fields written as Arrow strings, which cannot take bytes that are not UTF-8."""
         columns = [feature.field for feature in self.of_kind(*TEXT_KINDS)]
         return list(dict.fromkeys([*columns, self.task] if self.task else columns))
 
 
-def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> Layout:
-    schema = dataset.schema
+Layout = LeRobotLayout
+
+
+def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> LeRobotLayout:
     naming = "native" if options.native and options.names != "openx" else options.names
     info = dataset.attrs.get("info", {}) if naming == "native" else {}
-    # A field that is kept beside the data is read back under its own name.
-    namer = Namer(naming, is_v3, [f.name for f in schema.values() if why_not_held(f)])
+    task = next(iter(dataset.schema.with_role(Role.INSTRUCTION)), None)
+    plan = _start_plan(dataset, naming, is_v3)
     features = [
-        Feature(namer.claim(key), Kind.NUMBERS, parts, dtype, (sum(part.size for part in parts),))
-        for key, parts, dtype in _conventional(schema, naming)
+        Feature(
+            output.name, Kind.NUMBERS, output.parts, output.field.dtype, output.field.known_shape
+        )
+        for output in plan
     ]
-    # A part that the joined dtype would round is written again as it is.
-    exact = {part.name for f in features for part in f.parts if holds_exactly(f.dtype, part.dtype)}
-    rounded = {part.name for feature in features for part in feature.parts} - exact
-    task = next(iter(schema.with_role(Role.INSTRUCTION)), None)
-    if naming in ("source", "native"):
-        exact = {f.field.name for f in features if f.key == f.field.name} & exact
-        rounded = set()
-    if task and naming != "source":
-        exact.add(task.name)
+    if task:
+        plan.add(Output.renamed(TASK, task), claim=False)
+    usual = len(plan.outputs)
+    language = language_fields(dataset.schema) if is_v3 else {}
+    for key, name in language.items():
+        plan.add(Output.renamed(key, dataset.schema[name]), claim=False)
+        plan.names.claim(key)
 
-    beside = []
-    for field in schema.values():
-        if field.name in exact:
-            continue
-        if why_not_held(field):
-            beside.append(field)
-            continue
-        declared = _declared(info, field, schema)
+    def suffices(output: Output, part: Field) -> bool:
+        if output.name == TASK:
+            return naming != "source"
+        renames = naming in ("standard", "openx") or output.name in language
+        return renames or output.name == part.name == output.parts[0].name
+
+    plan.add_rest(
+        lambda field: safe_level(feature_name(plan, field, naming, _is_picture(field), is_v3)),
+        suffices,
+    )
+    declared_dtypes = _declared_dtypes(info, dataset.schema)
+    for output in list(plan)[usual:]:
+        (field,) = output.parts
+        declared = declared_dtypes[field.name]
         was_image = declared == "image" or (naming == "native" and field.encoded and not declared)
         kind, dtype, shape = _stored_as(field, options.images or (was_image and not options.codec))
-        if kind is Kind.TEXT and declared == "language" and is_v3:
+        if output.name in language or (kind is Kind.TEXT and declared == "language" and is_v3):
             kind = Kind.LANGUAGE
         elif kind is Kind.TEXT and naming == "native" and _is_annotation(field, dataset):
             kind = Kind.ANNOTATION
-        if field.name in rounded:
-            key = namer.extra_name(field)
-        else:
-            key = namer.own_name(field, is_picture=kind not in (Kind.NUMBERS, *TEXT_KINDS))
-        features.append(Feature(key, kind, (field,), dtype, shape))
+        features.append(Feature(output.name, kind, (field,), dtype, shape))
     features.sort(key=lambda feature: feature.kind is not Kind.VIDEO)
     carried = {key: info[key] for key in ("tools",) if is_v3 and key in info}
-    return Layout(tuple(features), task, tuple(beside), naming, carried)
+    return LeRobotLayout(tuple(features), task, plan, naming, carried)
 
 
-def _declared(info: Mapping[str, Any], field: Field, schema: Schema) -> str:
-    """The source's dtype. A camera that it does not list may be one of its videos, renamed."""
+def _start_plan(dataset: Dataset, naming: str, is_v3: bool) -> OutputPlan:
+    """Begin with the features that trainers look for by name."""
+    schema = dataset.schema
+    # Only a video's name is a folder's, so only there can case fail to tell two apart.
+    cameras = [field.name.casefold() for field in schema.with_role(Role.CAMERA)]
+    keep_case = naming == "native" and len(set(cameras)) == len(cameras)
+    names = UniqueNames(reserved_names(naming, is_v3), keep_case)
+    plan = OutputPlan(dataset, "LeRobot", _why_not_held, names)
+    for role, key in VECTOR_KEYS.items():
+        if naming != "native" or [part.name for part in schema.parts(role)] != [key]:
+            usual = naming == "standard" or (naming == "openx" and role is Role.ACTION)
+            plan.add_vector(role, key, usual=usual)
+    if naming in ("standard", "openx"):
+        for key, role, dtype in _SIGNALS:
+            for field in [field for field in schema.with_role(role) if can_join(field)][:1]:
+                plan.add(Output.joined(key, [field], dtype))
+    return plan
+
+
+def _declared_dtypes(info: Mapping[str, Any], schema: Schema) -> dict[str, str]:
+    """Return the source's dtypes. A camera that it does not list may be a video, renamed."""
     dtypes = {key: entry.get("dtype", "") for key, entry in info.get("features", {}).items()}
     gone = {dtype for key, dtype in dtypes.items() if key not in schema}
-    was_video = field.role is Role.CAMERA and "video" in gone and "image" not in gone
-    return str(dtypes.get(field.name, "video" if was_video else ""))
+    renamed = "video" if "video" in gone and "image" not in gone else ""
+    return {
+        name: str(dtypes.get(name, renamed if field.role is Role.CAMERA else ""))
+        for name, field in schema.items()
+    }
 
 
 def _is_annotation(field: Field, dataset: Dataset) -> bool:
     return field.name.startswith(ANNOTATION) and paths.MODALITY in dataset.side_files
 
 
-def why_not_held(field: Field) -> str | None:
-    if field.varies:
-        return "its shape varies"
-    if field.optional:
-        return "episodes may lack it"
+def _why_not_held(field: Field) -> str | None:
+    if reason := why_irregular(field):
+        return reason
     if field.is_text:
         return None if field.shape in ((), (1,)) else "it has several strings a step"
     if field.dtype == np.uint64:
         return "lerobot cannot make a tensor of uint64"
-    if field.size == 0 or len(field.shape) > _MOST_DIMENSIONS:
+    if len(field.shape) > _MOST_DIMENSIONS:
         return "LeRobot has no column of that shape"
     if field.encoded and not _is_picture(field):
         return "LeRobot has no image of that kind"
     return None
-
-
-def joins_vector(schema: Schema, role: Role, naming: str) -> bool:
-    """The other namings keep fields apart, unless the user asked for the vector."""
-    vector = schema.vectors.get(role)
-    usual = naming == "standard" or (naming == "openx" and role is Role.ACTION)
-    if vector is None or (naming == "native" and vector.parts == (VECTOR_KEYS[role],)):
-        return False
-    return usual or vector.chosen_by_user
-
-
-def _conventional(
-    schema: Schema, naming: str
-) -> list[tuple[str, tuple[Field, ...], np.dtype[Any]]]:
-    """The features that trainers look for by name."""
-    found = [
-        (key, tuple(schema[name] for name in schema.vectors[role].parts), FLOAT32)
-        for role, key in VECTOR_KEYS.items()
-        if joins_vector(schema, role, naming)
-    ]
-    if naming not in ("source", "native"):
-        signals = (("next.reward", Role.REWARD, FLOAT32), ("next.done", Role.DONE, np.dtype(bool)))
-        for key, role, dtype in signals:
-            fields = [field for field in schema.with_role(role) if can_join(field)]
-            found += [(key, (field,), dtype) for field in fields[:1]]
-    return found
 
 
 def _is_picture(field: Field) -> bool:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demoreel.formats.lerobot.cameras import Camera
-from demoreel.formats.lerobot.layout import Layout
+from demoreel.formats.lerobot.layout import LeRobotLayout
 
 
 @dataclass(frozen=True)
 class Target:
     is_v3: bool
-    layout: Layout
+    layout: LeRobotLayout
     cameras: Mapping[str, Camera]
     """By feature, in the layout's order."""
     fps: float

@@ -57,25 +57,25 @@ class ImagePlan:
 def plan_images(
     output: Output, leaf: Leaf, tried: Sequence[Episode], options: WriteOptions
 ) -> ImagePlan:
-    source, first, copyable, takes_remade = output.parts[0], b"", False, False
-    for episode in tried[:1]:
+    source, codec, copyable, takes_remade = output.parts[0], None, False, False
+    for episode in filter(output.is_in, tried[:1]):
         with suppress(DamagedDataError):
-            column = output.column(episode) if output.is_in(episode) else None
-            if column and isinstance(stored := column.stored(), EncodedImages):
-                first = stored.files[0]
-                takes_remade = first.startswith(JPEG_MAGIC) and not options.lossless
+            column = output.column(episode)
+            if isinstance(stored := column.stored(), EncodedImages):
+                codec = stored.codec
+                takes_remade = codec == "jpeg" and not options.lossless
                 copyable = _own_files(column, takes_remade) is not None
     is_colour = source.role is Role.CAMERA and source.dtype == np.uint8 and source.shape[2:] == (3,)
     if is_colour and not options.lossless and (options.quality or options.jpeg_quality):
         return ImagePlan("jpeg", options.jpeg_level, may_copy=False)
     was_lossy = (
         source.video
-        or first.startswith(JPEG_MAGIC)
+        or codec == "jpeg"
         or (leaf.image_format == "jpeg" and source.encoded and not copyable)
     )
     level = options.jpeg_level if is_colour and was_lossy and not options.lossless else None
     if copyable:
-        sniffed = "jpeg" if first.startswith(JPEG_MAGIC) else "png"
+        sniffed = "jpeg" if codec == "jpeg" else "png"
         return ImagePlan(
             leaf.image_format or sniffed, level, expects_copy=True, takes_remade=takes_remade
         )
@@ -83,10 +83,8 @@ def plan_images(
 
 
 def _own_files(column: Column, takes_remade: bool) -> Sequence[bytes] | None:
-    stored = column.stored()
-    usable = isinstance(stored, EncodedImages) and (takes_remade or not stored.remade)
     # A float image's files are TFDS's own invention.
-    return column.image_files() if usable and column.field.dtype.kind == "u" else None
+    return column.image_files(remade=takes_remade) if column.field.dtype.kind == "u" else None
 
 
 def _is_plain_jpeg(data: bytes, column: Column) -> bool:

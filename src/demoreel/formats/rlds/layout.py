@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import Output, UniqueNames, short_name
+from demoreel.contract.outputs import Output, OutputPlan, UniqueNames, sample_episodes, short_name
 from demoreel.formats.rlds.conventions import STEPS, holds_character_codes, is_per_step
 from demoreel.formats.rlds.features import Leaf, Nesting, Route, parse_features
 from demoreel.formats.rlds.folder import FEATURES_FILE
@@ -42,43 +43,34 @@ class Feature:
 
 @dataclass(frozen=True)
 class RldsLayout:
+    plan: OutputPlan
     fields: tuple[Feature, ...]
     supplied: tuple[Feature, ...]
     attributes: tuple[Feature, ...]
-    beside: Mapping[str, str]
-    """Why each field that RLDS cannot hold goes in the sidecar."""
 
     @property
     def leaves(self) -> list[Leaf]:
         return [feature.leaf for feature in (*self.fields, *self.supplied, *self.attributes)]
 
 
-def joins_vector(dataset: Dataset, role: Role, options: WriteOptions) -> bool:
-    vector = dataset.schema.vectors.get(role)
-    return vector is not None and (vector.chosen_by_user or not _keeps_names(options))
-
-
 def plan_layout(dataset: Dataset, options: WriteOptions) -> RldsLayout:
     known = _native_leaves(dataset) if options.native else {}
     tried = _some_episodes(dataset)
-    fields, beside = [], {}
-    for output in _outputs(dataset, options):
-        field = output.field
-        leaf = known.get(STEPS + field.name) or known.get(field.name)
-        leaf = leaf if leaf and _fits(leaf, field) else None
-        if leaf is None and (reason := _why_not_held(field)):
-            beside[output.parts[0].name] = reason
-            continue
-        leaf = leaf or _new_leaf(field, known.get(STEPS + field.name))
+    plan = _plan_outputs(dataset, options, known)
+    fields = []
+    for output in plan:
+        leaf = _own_leaf(output.field, known)
+        leaf = leaf or _new_leaf(output.field, known.get(STEPS + output.name))
         images = plan_images(output, leaf, tried, options) if leaf.encoding == "image" else None
         if images and images.format != (leaf.image_format or "png"):
             leaf = replace(leaf, image_format=images.format, node=None)
         fields.append(Feature(leaf, output, images))
 
-    taken = {feature.leaf.key for feature in fields} | {STEPS + name for name in beside}
-    labels = [Field(FIRST, np.dtype(bool), ()), Field(LAST, np.dtype(bool), ())]
-    labels += [] if options.native else [Field(INSTRUCTION, TEXT, ())]
-    supplied = [_new_leaf(label, None) for label in labels if STEPS + label.name not in taken]
+    taken = {feature.leaf.key for feature in fields}
+    taken |= {STEPS + name for name in plan.in_sidecar}
+    required = [Field(FIRST, np.dtype(bool), ()), Field(LAST, np.dtype(bool), ())]
+    required += [] if options.native else [Field(INSTRUCTION, TEXT, ())]
+    supplied = [_new_leaf(field, None) for field in required if STEPS + field.name not in taken]
     if not options.native:
         supplied += [
             Leaf(key, dtype, (), (), route=tuple(key.split("/")))
@@ -90,59 +82,48 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> RldsLayout:
         if not is_per_step(leaf) and key not in taken
         if leaf.optional or all(_has_attribute(episode, key) for episode in tried)
     ]
-    return RldsLayout(tuple(fields), tuple(map(Feature, supplied)), tuple(attributes), beside)
+    return RldsLayout(plan, tuple(fields), tuple(map(Feature, supplied)), tuple(attributes))
 
 
-def _keeps_names(options: WriteOptions) -> bool:
-    return options.native or options.names == "source"
+def _plan_outputs(dataset: Dataset, options: WriteOptions, known: Mapping[str, Leaf]) -> OutputPlan:
+    schema, renames = dataset.schema, not options.keeps_names
+    texts = [f for f in schema.with_role(Role.INSTRUCTION) if f.is_text and f.shape in ((), (1,))]
+    instruction = texts[0] if texts and not options.native else None
 
+    def why_not_held(field: Field) -> str | None:
+        return None if field is instruction or _own_leaf(field, known) else _why_not_held(field)
 
-def _outputs(dataset: Dataset, options: WriteOptions) -> Iterator[Output]:
-    """First what the trainers look for, then each field that is not yet held exactly."""
-    schema, names, placed = dataset.schema, UniqueNames(), set()
-    usual = [
-        Output.joined(name, [schema[part] for part in schema.vectors[role].parts], np.float32)
-        for role, name in VECTOR_NAMES.items()
-        if joins_vector(dataset, role, options)
-    ]
-    if not _keeps_names(options):
-        names = UniqueNames([*_RESERVED, "observation"])
-        rewards = [f for f in schema.with_role(Role.REWARD) if can_join(f) and f.size == 1]
-        if not ("reward" in schema and _why_not_held(schema["reward"])):
-            usual += [Output.joined("reward", [field], np.float32, ()) for field in rewards[:1]]
+    reserved = [*_RESERVED, "observation"] if renames else []
     if not options.native:
-        texts = [
-            f for f in schema.with_role(Role.INSTRUCTION) if f.is_text and f.shape in ((), (1,))
-        ]
-        usual += [Output.joined(INSTRUCTION, [field], TEXT, ()) for field in texts[:1]]
         flags = {f.name for f in schema.values() if can_join(f) and f.dtype == bool and not f.shape}
-        for name in {FIRST, LAST, INSTRUCTION} - flags - {output.field.name for output in usual}:
-            names.claim(name)
-    for output in usual:
-        names.claim(output.field.name)
-        (first, *others), own_name = output.parts, output.field.name
-        if not (others or output.rounded) and (first.name == own_name or not options.native):
-            placed.add(first.name)
-        yield output
-    # A field that is kept beside the data is read back under its own name.
-    for field in filter(_why_not_held, schema.values()):
-        names.claim(field.name)
-    for field in schema.values():
-        if field.name in placed:
-            continue
-        name = field.name
-        if not _keeps_names(options):
-            observed = field.role in _OBSERVED or name.startswith(("observation", "obs/", "obs."))
-            name = f"observation/{short_name(field)}" if observed else short_name(field)
-        is_twin = any(name == output.field.name for output in usual)
-        # Keys are not file names, so those that differ only in case may stay.
-        unique = options.native and not is_twin
-        name = name if unique else names.claim(f"{name}_exact" if is_twin else name)
-        # OpenVLA joins state keys along an axis that a scalar lacks.
-        if field.role is Role.STATE and can_join(field) and not (field.shape or options.native):
-            yield Output.joined(name, [field], field.dtype)
-        else:
-            yield Output.renamed(name, field)
+        reserved += [INSTRUCTION, *{FIRST, LAST} - flags]
+    plan = OutputPlan(dataset, "RLDS", why_not_held, UniqueNames(reserved, options.native))
+    for role, name in VECTOR_NAMES.items():
+        plan.add_vector(role, name, usual=renames)
+    if renames and "reward" not in plan.in_sidecar:
+        plan.add_signal(Role.REWARD, "reward", np.float32)
+    if instruction:
+        plan.add(Output.joined(INSTRUCTION, [instruction], TEXT, ()), claim=False)
+    usual = set(plan.outputs)
+
+    def name_of(field: Field) -> str:
+        name = short_name(field) if renames else field.name
+        observed = field.role in _OBSERVED or field.name.startswith(("observation", "obs/", "obs."))
+        name = f"observation/{name}" if renames and observed else name
+        return f"{name}_exact" if name in usual else name
+
+    def suffices(output: Output, part: Field) -> bool:
+        return len(output.parts) == 1 and (part.name == output.name or not options.native)
+
+    # OpenVLA joins state keys along an axis that a scalar lacks.
+    plan.add_rest(name_of, suffices, () if options.native else [Role.STATE])
+    return plan
+
+
+def _own_leaf(field: Field, known: Mapping[str, Leaf]) -> Leaf | None:
+    """Return the source's leaf for a field, unless an edit has made it unfit."""
+    leaf = known.get(STEPS + field.name) or known.get(field.name)
+    return leaf if leaf and _fits(leaf, field) else None
 
 
 def _why_not_held(field: Field) -> str | None:
@@ -216,14 +197,9 @@ def _any_length(leaf: Leaf) -> Leaf:
 
 
 def _some_episodes(dataset: Dataset) -> list[Episode]:
-    """One, since opening an episode may cost a pass over it, unless a merge mixed kinds."""
-    episodes: list[Episode] = []
-    merged = any(edit.get("edit") == "merge" for edit in dataset.edits)
-    for position in dict.fromkeys([*dataset.spread(_EPISODES_TRIED), len(dataset) - 1]):
-        with suppress(DamagedDataError):
-            if (merged or not episodes) and (episode := dataset[position]).length:
-                episodes.append(episode)
-    return episodes
+    """Return one, since opening an episode may cost a pass over it, or several of a merge."""
+    sample = sample_episodes(dataset, _EPISODES_TRIED)
+    return [*sample, *sample_episodes(dataset[-1:], 1)] if dataset.merged else [*islice(sample, 1)]
 
 
 def _has_attribute(episode: Episode, key: str) -> bool:

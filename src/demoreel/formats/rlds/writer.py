@@ -15,7 +15,6 @@ from typing import Any
 import simplejpeg
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import kept_beside
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.rlds.conventions import STEPS
@@ -23,9 +22,7 @@ from demoreel.formats.rlds.features import describe_features
 from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
 from demoreel.formats.rlds.layout import (
     INSTRUCTION,
-    VECTOR_NAMES,
     Feature,
-    joins_vector,
     plan_layout,
 )
 from demoreel.formats.rlds.metadata import carried_metadata
@@ -36,8 +33,7 @@ from demoreel.formats.rlds.splits import partition
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.field import TEXT, Role, shape_text
-from demoreel.model.notes import Note, without_topic
-from demoreel.model.schema import can_join
+from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
 
 _FIRST_VERSION = "1.0.0"
@@ -69,18 +65,13 @@ class RldsWriter:
             label_files={n: path for n, path in own_files.items() if _LABEL_FILE.fullmatch(n)},
             splits=splits.members,
         )
-        beside = [kept_beside(dataset.schema[n], "RLDS", why) for n, why in layout.beside.items()]
-        self.placements = [
-            *(p for f in layout.fields if f.output for p in f.output.placements(*_form(f))),
-            *(placement for placement, _ in beside),
-        ]
-        unused = [role.value for role in VECTOR_NAMES if not joins_vector(dataset, role, options)]
+        forms = {feature.output.name: _form(feature) for feature in layout.fields if feature.output}
+        self.placements = layout.plan.placements(lambda output: forms[output.name])
         self.notes = [
-            *without_topic(dataset.notes, *unused),
+            *layout.plan.notes(),
             *_name_notes(folder_name, name),
             *self._image_notes(options),
-            *(note for _, note in beside),
-            *self._field_notes(dataset, options),
+            *self._field_notes(options),
             *splits.notes,
         ]
         self.versions = f"simplejpeg {simplejpeg.__version__} zlib {zlib.ZLIB_RUNTIME_VERSION}"
@@ -107,22 +98,15 @@ class RldsWriter:
         if lossy:
             text = f"frames are encoded with loss (JPEG, quality {options.jpeg_level})"
             yield Note("note", f"{text} in {', '.join(lossy)}; --quality lossless writes PNG")
-        if options.codec:
-            yield Note("warning", "RLDS holds no video, so --codec is unused")
 
-    def _field_notes(self, dataset: Dataset, options: WriteOptions) -> Iterator[Note]:
-        outputs = [feature.output for feature in self._layout.fields if feature.output]
-        for output in outputs:
-            if rounded := ", ".join(part.name for part in output.rounded):
-                text = f"{output.field.name} is float32, as trainers need; the exact values of"
-                yield Note("note", f"{text} {rounded} are kept in features of their own")
+    def _field_notes(self, options: WriteOptions) -> Iterator[Note]:
         if any(feature.leaf.key == STEPS + INSTRUCTION for feature in self._layout.supplied):
             text = f"no field is known as an instruction, so {INSTRUCTION} is empty"
             yield Note("warning", f"{text}; give one with --task")
-        if not (options.native or any(output.field.name == "action" for output in outputs)):
-            parts = ",".join(f.name for f in dataset.schema.with_role(Role.ACTION) if can_join(f))
-            remedy = f"build it with --action, from {parts}" if parts else "the source has none"
-            yield Note("warning", f"there is no `action`, which OpenVLA and Octo need; {remedy}")
+        if not options.native:
+            yield from self._layout.plan.missing_vector(
+                Role.ACTION, "action", "OpenVLA and Octo look"
+            )
 
 
 def _first_steps(episode: Episode, name: str, steps: range) -> TakenColumn:

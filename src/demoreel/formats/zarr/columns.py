@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from demoreel.formats.zarr.store import ChunkError, Entry, Store
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, DemoreelError, Place
 from demoreel.model.field import TEXT, Field
-from demoreel.model.stored import LazyFiles, Stored, VideoClip
+from demoreel.model.stored import EncodedImages, LazyFiles, Stored
 from demoreel.storage.recent import Recent
 
 _CACHE_BYTES = 64 << 20
@@ -163,25 +161,4 @@ class RowsColumn(Column):
     def stored(self) -> Stored | None:
         codec = self._array.frame_codec
         is_colour = self.field.dtype == np.uint8 and self.field.shape[2:] == (3,)
-        return FrameChunks(codec, self, range(len(self))) if codec and is_colour else None
-
-
-@dataclass(frozen=True)
-class FrameChunks(VideoClip):
-    """Frames in a codec that only Zarr's writer can copy. To the others they are plain frames."""
-
-    codec: Codec
-    column: RowsColumn
-    steps: Sequence[int]
-
-    def frames(self) -> Iterator[Any]:
-        import av
-
-        return (av.VideoFrame.from_ndarray(self.column[int(n)], format="rgb24") for n in self.steps)
-
-    def take(self, steps: Sequence[int]) -> FrameChunks:
-        return FrameChunks(self.codec, self.column, [self.steps[step] for step in steps])
-
-    def files(self) -> LazyFiles:
-        files = self.column.files()
-        return LazyFiles(len(self.steps), lambda index: files[int(self.steps[index])])
+        return EncodedImages(self.files(), container_codec=codec) if codec and is_colour else None

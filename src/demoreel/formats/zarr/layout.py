@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,17 +11,24 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import Output, UniqueNames, safe_level, short_name
+from demoreel.contract.outputs import (
+    Output,
+    OutputPlan,
+    UniqueNames,
+    safe_level,
+    sample_columns,
+    short_name,
+    why_irregular,
+)
 from demoreel.formats.zarr import blosc
-from demoreel.formats.zarr.codecs import encode_texts
-from demoreel.formats.zarr.columns import FrameChunks
+from demoreel.formats.zarr.codecs import IMAGE_CODECS, encode_texts
 from demoreel.formats.zarr.detect import ENDS
 from demoreel.formats.zarr.metadata import Codec
 from demoreel.media.pixel_layout import PixelLayout
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import TEXT, Field, Role
+from demoreel.model.stored import EncodedImages
 
 QUICK_BLOSC: Codec = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 0, "blocksize": 0}
 """Diffusion Policy's default."""
@@ -87,6 +94,7 @@ class ArrayPlan:
 
 @dataclass(frozen=True)
 class ZarrLayout:
+    plan: OutputPlan
     steps: tuple[tuple[Output, ArrayPlan], ...]
     per_episode: tuple[ArrayPlan, ...]
     constants: tuple[tuple[ArrayPlan, Array], ...]
@@ -99,21 +107,12 @@ class ZarrLayout:
         return [*(plan for _, plan in self.steps), *self.per_episode]
 
 
-def why_not_held(source: Field) -> str | None:
-    if source.varies:
-        return "its shape varies"
-    if source.optional:
-        return "episodes may lack it"
-    return None if source.size else "it is empty"
-
-
 def plan_layout(dataset: Dataset, options: WriteOptions) -> ZarrLayout:
     native = dataset.attrs if options.native else {}
     known = {key: _mapping(entry) for key, entry in _mapping(native.get("arrays")).items()}
     known = {key: entry for key, entry in known.items() if _is_safe(key)}
-    steps = [
-        (output, _plan(output, known, dataset)) for output in _outputs(dataset, options, known)
-    ]
+    plan = _plan_outputs(dataset, options, known)
+    steps = [(output, _plan_array(output, known, dataset)) for output in plan]
     per_episode, constants = [], []
     for key, entry in known.items():
         with suppress(LookupError, TypeError, ValueError, OverflowError):
@@ -131,7 +130,7 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> ZarrLayout:
     groups = {key: dict(_mapping(found)) for key, found in _mapping(native.get("groups")).items()}
     declared = {"fps": dataset.fps, "robot": dataset.robot}
     groups[""] = groups.get("", {}) | {key: value for key, value in declared.items() if value}
-    return ZarrLayout(tuple(steps), tuple(per_episode), tuple(constants), groups)
+    return ZarrLayout(plan, tuple(steps), tuple(per_episode), tuple(constants), groups)
 
 
 def whole_array(key: str, values: Array, known: Mapping[str, Any]) -> ArrayPlan:
@@ -141,41 +140,30 @@ def whole_array(key: str, values: Array, known: Mapping[str, Any]) -> ArrayPlan:
     )
 
 
-def joins_vector(dataset: Dataset, role: Role, options: WriteOptions) -> bool:
-    vector = dataset.schema.vectors.get(role)
-    keeps_names = options.native or options.names == "source"
-    return vector is not None and (vector.chosen_by_user or not keeps_names)
-
-
-def _outputs(dataset: Dataset, options: WriteOptions, known: Mapping[str, Any]) -> Iterator[Output]:
-    schema = dataset.schema
-    # A field that is kept beside the data is read back under its own name.
-    names = UniqueNames(["zarr.json", *(f.name for f in schema.values() if why_not_held(f))])
-    keeps_names = options.native or options.names == "source"
-    placed = set()
+def _plan_outputs(dataset: Dataset, options: WriteOptions, known: Mapping[str, Any]) -> OutputPlan:
+    plan = OutputPlan(dataset, "a replay buffer", why_irregular, UniqueNames(["zarr.json"]))
     for role, key in _VECTOR_KEYS.items():
-        if joins_vector(dataset, role, options):
-            parts = [schema[name] for name in schema.vectors[role].parts]
-            vector = Output.joined(names.claim(key), parts, np.float32)
-            own_name = parts[0].name if keeps_names else short_name(parts[0]).removesuffix("s")
-            if len(parts) == 1 and not vector.rounded and own_name == key:
-                placed.add(parts[0].name)
-            yield vector
-    for source in schema.values():
-        if source.name in placed or why_not_held(source):
-            continue
-        name = safe_level(source.name.replace("/", ".")) if keeps_names else short_name(source)
-        name = source.name if f"data/{source.name}" in known else name
-        is_twin = name in names and name in _VECTOR_KEYS.values()
-        name = names.claim(f"{name}_exact" if is_twin else name)
-        # UMI joins its gripper's width to the pose, along an axis that a scalar lacks.
-        if source.role in _VECTOR_KEYS and not (source.shape or options.native):
-            yield Output.joined(name, [source], source.dtype)
-        else:
-            yield Output.renamed(name, source)
+        plan.add_vector(role, key, usual=not options.keeps_names)
+
+    def name_of(source: Field) -> str:
+        name = short_name(source)
+        if options.keeps_names:
+            is_known = f"data/{source.name}" in known
+            name = source.name if is_known else safe_level(source.name.replace("/", "."))
+        return f"{name}_exact" if name in plan.names and name in _VECTOR_KEYS.values() else name
+
+    def has_own_name(vector: Output, part: Field) -> bool:
+        own_name = part.name if options.keeps_names else short_name(part).removesuffix("s")
+        return len(vector.parts) == 1 and own_name == vector.name
+
+    # UMI joins its gripper's width to the pose, along an axis that a scalar lacks.
+    plan.add_rest(name_of, has_own_name, () if options.native else list(_VECTOR_KEYS))
+    return plan
 
 
-def _plan(output: Output, known: Mapping[str, Mapping[str, Any]], dataset: Dataset) -> ArrayPlan:
+def _plan_array(
+    output: Output, known: Mapping[str, Mapping[str, Any]], dataset: Dataset
+) -> ArrayPlan:
     target = output.field
     # The trainers slice every array in `data` and make tensors of it, which text would break.
     in_data = not target.is_text or f"data/{target.name}" in known
@@ -219,13 +207,14 @@ def _chunked(
 
 
 def _copyable_codec(output: Output, dataset: Dataset) -> Codec | None:
-    """That of the source's own frames, such as UMI's JPEG XL, if no edit has touched them."""
-    if dataset.format != "zarr" or output.field.video or output.field.encoded:
+    """Return the codec of the source's own frames, such as UMI's JPEG XL, if they are unedited."""
+    if output.field.video or output.field.encoded:
         return None
-    for position in dataset.spread(4):
-        with suppress(DamagedDataError):
-            stored = output.column(dataset[position]).stored()
-            return stored.codec if isinstance(stored, FrameChunks) else None
+    for column in sample_columns(dataset, output, 4):
+        stored = column.stored()
+        if isinstance(stored, EncodedImages) and stored.can_copy(IMAGE_CODECS):
+            return dict(stored.container_codec or {})
+        break
     return None
 
 

@@ -18,7 +18,6 @@ import numpy as np
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.zarr import blosc
 from demoreel.formats.zarr.codecs import decode_texts, encode_frame, encode_texts
-from demoreel.formats.zarr.columns import FrameChunks
 from demoreel.formats.zarr.layout import QUICK_BLOSC, ArrayPlan, ZarrLayout
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
@@ -80,10 +79,8 @@ def column_blocks(plan: ArrayPlan, column: Column) -> Iterator[tuple[int, bytes]
     if plan.codec["id"] == "blosc":
         for values in column.blocks():
             yield from _blocks(plan, np.asarray(values))
-        return
-    stored = column.stored()
-    if isinstance(stored, FrameChunks) and stored.codec["id"] == plan.codec["id"]:
-        yield from ((1, data) for data in stored.files())
+    elif files := column.image_files([plan.codec["id"]]):
+        yield from ((1, data) for data in files)
     else:
         yield from ((1, encode_frame(plan.codec, frame)) for frame in column)
 

@@ -10,7 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from demoreel.formats.zarr.detect import RECORDING, VIDEOS
-from demoreel.media.video_column import MISSING, IndexedClip, VideoColumn, open_video, video_errors
+from demoreel.media.video_column import (
+    MISSING,
+    IndexedClip,
+    VideoColumn,
+    camera_field,
+    video_errors,
+)
 from demoreel.media.video_index import index_video
 from demoreel.model.column import Column
 from demoreel.model.errors import DamagedDataError, Place
@@ -91,7 +97,8 @@ def find_videos(
             if _VIDEO.fullmatch(path.name) and name not in fields and name not in taken:
                 try:
                     file, place = videos.file(name, number)
-                    fields[name] = open_video(file, name, place).field
+                    with video_errors(place):
+                        fields[name] = camera_field(name, index_video(file))
                 except DamagedDataError as damage:
                     problems[name] = damage
     notes = [

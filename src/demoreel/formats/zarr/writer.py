@@ -9,19 +9,17 @@ from pathlib import Path
 import numcodecs
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import kept_beside
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.zarr.codecs import IMAGE_CODECS
-from demoreel.formats.zarr.layout import ArrayPlan, joins_vector, plan_layout, why_not_held
+from demoreel.formats.zarr.layout import ArrayPlan, plan_layout
 from demoreel.formats.zarr.numbering import ZarrNumbering
 from demoreel.formats.zarr.part import column_blocks, open_part
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.model.field import TEXT, Role, shape_text
-from demoreel.model.notes import Note, without_topic
-from demoreel.model.schema import can_join
+from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
 
 _TRIAL_STEPS = 16
@@ -36,27 +34,9 @@ class ZarrWriter:
                 "episode, and there is none. Choose another format with --to."
             )
         self._archive = options.name if options.single_file else None
-        beside = [
-            kept_beside(field, "a replay buffer", reason)
-            for field in dataset.schema.values()
-            if (reason := why_not_held(field))
-        ]
-        self.placements = [
-            *(
-                p
-                for output, plan in self._layout.steps
-                for p in output.placements("column", _form(plan))
-            ),
-            *(placement for placement, _ in beside),
-        ]
-        unused = [
-            r.value for r in (Role.ACTION, Role.STATE) if not joins_vector(dataset, r, options)
-        ]
-        self.notes = [
-            *without_topic(dataset.notes, *unused),
-            *(note for _, note in beside),
-            *self._notes(dataset, options),
-        ]
+        forms = {output.name: _form(array) for output, array in self._layout.steps}
+        self.placements = self._layout.plan.placements(lambda o: ("column", forms[o.name]))
+        self.notes = [*self._layout.plan.notes(), *self._notes(dataset, options)]
         self.versions = f"numcodecs {numcodecs.__version__}"
 
     def estimate_step_bytes(self, episode: Episode) -> float:
@@ -71,22 +51,14 @@ class ZarrWriter:
         return ZarrNumbering(self._layout, self._archive, receipts)
 
     def _notes(self, dataset: Dataset, options: WriteOptions) -> Iterator[Note]:
-        for output, plan in self._layout.steps:
-            if rounded := ", ".join(part.name for part in output.rounded):
-                text = f"{plan.key} is float32, as trainers need; the exact values of {rounded}"
-                yield Note("note", f"{text} are kept in arrays of their own")
-        if not (options.native or any(plan.key == "data/action" for _, plan in self._layout.steps)):
-            parts = ",".join(f.name for f in dataset.schema.with_role(Role.ACTION) if can_join(f))
-            remedy = f"build it with --action, from {parts}" if parts else "the source has none"
-            yield Note("warning", f"there is no `action`, which Diffusion Policy needs; {remedy}")
+        if not options.native:
+            yield from self._layout.plan.missing_vector(
+                Role.ACTION, "action", "Diffusion Policy looks"
+            )
         compressed = [f.name for f in dataset.schema.with_role(Role.CAMERA) if f.encoded or f.video]
         if compressed:
             text = "frames are stored as plain pixels, which may take ten times the space or more"
             yield Note("note", f"{text}; --resize makes them smaller")
-        if options.codec or options.jpeg_quality or options.quality not in (None, "lossless"):
-            yield Note(
-                "warning", "a replay buffer's frames are lossless; codec and quality are unused"
-            )
         if sum(1 for members in dataset.splits.values() if members) > 1:
             yield Note(
                 "warning",
