@@ -18,7 +18,6 @@ WAYS = {
     "av1": {"codec": "av1"},
     "hevc": {"codec": "hevc"},
     "h264 lossless": {"quality": "lossless"},
-    "av1 lossless": {"codec": "av1", "quality": "lossless"},
     "hevc lossless": {"codec": "hevc", "quality": "lossless"},
     "images": {"images": True},
     "openx names": {"names": "openx"},

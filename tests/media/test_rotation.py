@@ -1,0 +1,80 @@
+"""An mp4's rotation tag is obeyed on the way in, and never reaches a dataset's videos."""
+
+import struct
+
+import av
+import numpy as np
+import pytest
+
+import demoreel
+from demoreel.media.video_column import open_video
+from demoreel.model.errors import Place
+from demoreel.storage.source_file import SourceFile
+from support.lerobot_files import write_lerobot
+from support.outputs import decode
+from support.painted import read_paint
+from support.videos import painted_frames, write_video
+
+# The display matrices of ISO 14496-12, and what a player then does to the stored frame.
+TAGS = {
+    "clockwise": ((0, 1, -1, 0), lambda frame: np.rot90(frame, -1)),
+    "half turn": ((-1, 0, 0, -1), lambda frame: np.rot90(frame, 2)),
+    "anticlockwise": ((0, -1, 1, 0), np.rot90),
+    "mirrored": ((-1, 0, 0, 1), np.fliplr),
+}
+
+
+def tag(path, name):
+    a, b, c, d = (value << 16 for value in TAGS[name][0])
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, a, b, 0, c, d)
+    path.write_bytes(data)
+    return path
+
+
+def rotations(dataset):
+    """FFmpeg's reading of each file's tag, which lerobot's default backend obeys."""
+    found = set()
+    for path in dataset.rglob("*.mp4"):
+        with av.open(str(path)) as container:
+            found.add(next(container.decode(video=0)).rotation)
+    return found
+
+
+@pytest.mark.parametrize("name", TAGS)
+@pytest.mark.parametrize("container", [{}, {"movflags": "frag_keyframe+empty_moov"}])
+def test_a_video_reads_as_a_player_shows_it(name, container, tmp_path):
+    frames = painted_frames(0, 3, size=(48, 80))
+    path = write_video(tmp_path / "a.mp4", frames, container_options=container)
+    expected = [TAGS[name][1](frame) for frame in decode(path)[1]]
+    column = open_video(SourceFile.find(tag(path, name)), "camera", Place(path))
+    np.testing.assert_array_equal(column[:], expected)
+
+
+def test_one_recorded_videos_tag_turns_no_other_episode(tmp_path):
+    upside_down = [np.rot90(frame, 2).copy() for frame in painted_frames(0, 4)]
+    videos = [
+        tag(write_video(tmp_path / "0.mp4", upside_down), "half turn"),
+        write_video(tmp_path / "1.mp4", painted_frames(1, 4)),
+    ]
+    with demoreel.create(tmp_path / "out", fps=10) as recorder:
+        for video in videos:
+            recorder.add_episode({"action": np.zeros((4, 2), "f4"), "top": video}, task="pick")
+    expected = [(episode, step, 0) for episode in range(2) for step in range(4)]
+    shown = [f for episode in demoreel.open(tmp_path / "out") for f in episode[camera(episode)]]
+    stored = [f for path in sorted((tmp_path / "out").rglob("*.mp4")) for f in decode(path)[1]]
+    assert list(map(read_paint, shown)) == list(map(read_paint, stored)) == expected
+    assert rotations(tmp_path / "out") == {0}
+
+
+def test_copied_packets_leave_the_tag_behind(tmp_path):
+    source = write_lerobot(tmp_path / "in", "v2.1", (4, 4))
+    tag(min(source.rglob("*.mp4")), "half turn")
+    assert rotations(source) != {0}
+    report = demoreel.write(demoreel.open(source), tmp_path / "out", "lerobot", workers=1)
+    assert all("copied" in place.form for place in report.fields if place.kind == "video")
+    assert rotations(tmp_path / "out") == {0}
+
+
+def camera(episode):
+    return next(name for name in episode if name.endswith("top"))
