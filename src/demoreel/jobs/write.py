@@ -28,11 +28,13 @@ from demoreel.jobs.report import Report
 from demoreel.jobs.share import Share
 from demoreel.jobs.steps import Steps
 from demoreel.jobs.tasks import Job
+from demoreel.jobs.watching import watch_of
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import byte_size, some_of
 from demoreel.storage.durable import boot_id
+from demoreel.storage.source_file import SourceChangedError, source_changed
 from demoreel.storage.staging import Staging, finish_pending_change, free_bytes
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -99,12 +101,9 @@ def run_write(request: Request, observer: Observer) -> Report:
         def build() -> Report:
             with _executor(request, job, parts, staging) as executor:
                 built = Steps(job, journal, executor, observer).run(parts, request.options, planned)
+            watch_of(dataset.source).check()
             if cut_parts(dataset) != parts:
-                staging.clear()
-                raise DemoreelError(
-                    f"{dataset.path} changed while it was being read, so nothing was written. "
-                    "Run the same command again once nothing else is writing there."
-                )
+                raise source_changed(dataset.path)
             if request.verify:
                 _verify(request.verify, built, staging)
             return built
@@ -229,6 +228,9 @@ def _build_and_publish(build: Callable[[], Report], journal: Journal, request: R
 def _noting_kept_parts(journal: Journal) -> Iterator[None]:
     try:
         yield
+    except SourceChangedError:
+        journal.staging.clear()  # A part may hold some of each source.
+        raise
     except DemoreelError as error:
         if isinstance(error, DamagedDataError):
             journal.mark_damage()

@@ -20,6 +20,43 @@ MAX_OPEN_FILES = 64
 MAX_JSON_BYTES = 64 << 20
 
 
+class SourceChangedError(DemoreelError):
+    """A file is no longer the one that was opened."""
+
+
+def source_changed(path: object) -> SourceChangedError:
+    return SourceChangedError(
+        f"{path} has changed since the dataset was opened. Open it again, or run the same command "
+        "again, once nothing else is writing there."
+    )
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The sizes and times that some local files had. A check costs one `stat` for each."""
+
+    stamps: tuple[tuple[str, tuple[int, int] | None], ...] = ()
+
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> Watch:
+        names = (str(path) for path in paths if not is_remote(path))
+        return cls(tuple((name, _size_and_time(name)) for name in names))
+
+    def check(self) -> None:
+        """Raise `SourceChangedError` if a file has changed."""
+        for name, stamp in self.stamps:
+            if _size_and_time(name) != stamp:
+                raise source_changed(name)
+
+
+def _size_and_time(name: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(name)  # noqa: PTH116  (loaders call this for every sample)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
 @dataclass(frozen=True)
 class SourceFile:
     """A file as it was when it was looked at. A changed file is another `SourceFile`."""
@@ -87,9 +124,19 @@ class SourceFile:
     def open(self) -> BinaryIO:
         """A seekable file of the caller's own, for a library that reads from one."""
         try:
-            return self.path.open("rb")
+            return os.fdopen(self.open_descriptor(), "rb")
         except OSError as error:
             raise unreadable(self.path, error) from error
+
+    def open_descriptor(self) -> int:
+        """Open the local file, unless another has taken its place. A log may have grown."""
+        descriptor = os.open(self.path, os.O_RDONLY)
+        now = os.fstat(descriptor)
+        has_grown = now.st_ino == self.inode and now.st_size > self.size
+        if (now.st_size, now.st_mtime_ns) != (self.size, self.modified_ns) and not has_grown:
+            os.close(descriptor)
+            raise source_changed(self.path)
+        return descriptor
 
 
 @dataclass(frozen=True)
@@ -143,8 +190,8 @@ class _Handle:
 
     descriptor = -1
 
-    def __init__(self, path: Path) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY)
+    def __init__(self, file: SourceFile) -> None:
+        self.descriptor = file.open_descriptor()
 
     def __del__(self, close: Any = os.close) -> None:
         if self.descriptor >= 0:
@@ -153,7 +200,7 @@ class _Handle:
 
 @lru_cache(maxsize=MAX_OPEN_FILES)
 def _handle(file: SourceFile) -> _Handle:
-    return _Handle(file.path)
+    return _Handle(file)
 
 
 def unreadable(path: Path, error: OSError) -> DemoreelError:

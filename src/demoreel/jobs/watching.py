@@ -1,0 +1,90 @@
+"""Making an open dataset raise once its files have changed, instead of mixing old and new."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from demoreel.contract.reader import ReadOptions
+from demoreel.edit.merged_source import MergedSource
+from demoreel.formats.registry import find_format, open_files
+from demoreel.model.dataset import Dataset, EpisodeSource
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.wrapping import WrappedSource
+from demoreel.sidecar.source import with_sidecar
+from demoreel.storage.source_file import Watch, is_remote
+
+Result = TypeVar("Result")
+
+
+def open_watched(paths: Sequence[Path], options: ReadOptions) -> list[Dataset]:
+    """Return one dataset if the paths are episode files of one format, or else one for each."""
+    joined = open_files(paths, options) if paths[1:] else None
+    if joined is not None:
+        return [_watched(joined, Watch.of(paths[:1]), paths)]
+    return [_open_one(path, options) for path in paths]
+
+
+def _open_one(path: Path, options: ReadOptions) -> Dataset:
+    format = find_format(path)
+    # A remote file is always read at the version that was first seen.
+    watch = Watch() if is_remote(path) else Watch.of(format.markers(path))
+    dataset = _checked(watch, lambda: with_sidecar(format.open_dataset(path, options)))
+    files = path.iterdir() if watch.stamps and format.episode_suffixes and path.is_dir() else ()
+    return _watched(dataset, watch, [p for p in files if p.suffix in format.episode_suffixes])
+
+
+def _watched(dataset: Dataset, watch: Watch, episode_files: Sequence[Path]) -> Dataset:
+    if not watch.stamps:
+        return dataset
+    folder = dataset.folder
+    each = {os.path.relpath(path, folder): Watch.of([path]) for path in episode_files}
+    return replace(dataset, source=WatchedSource(dataset.source, watch, each))
+
+
+def watch_of(source: EpisodeSource) -> Watch:
+    """Return one watch over all the datasets that a source reads, through any edits and merges."""
+    if isinstance(source, WatchedSource):
+        return source.watch
+    if isinstance(source, WrappedSource):
+        return watch_of(source.inner)
+    members = source.members if isinstance(source, MergedSource) else ()
+    return Watch(tuple({pair: None for m in members for pair in watch_of(m.source).stamps}))
+
+
+@dataclass(frozen=True)
+class WatchedSource(WrappedSource):
+    watch: Watch
+    episode_files: Mapping[str, Watch]
+    """By `Origin.file`, for formats in which other tools replace one episode's file alone."""
+
+    def episode(self, number: int) -> Episode:
+        episode = _checked(self.watch, partial(self.inner.episode, number))
+        if own := self.episode_files.get(episode.origin.file):
+            own.check()
+        checked = partial(_checked, self.watch)
+        return episode.changed(
+            columns={name: partial(checked, opener) for name, opener in episode.openers.items()},
+            attrs=partial(checked, lambda: episode.attrs),
+            final=partial(checked, lambda: episode.final),
+            labels=partial(checked, lambda: episode.labels),
+        )
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
+        return _checked(self.watch, partial(self.inner.lengths, numbers, most_bytes))
+
+    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
+        return _checked(self.watch, partial(self.inner.find_damage, numbers))
+
+
+def _checked(watch: Watch, read: Callable[[], Result]) -> Result:
+    """Markers change first, so what was read before they have is old. A change explains errors."""
+    try:
+        return read()
+    finally:
+        watch.check()
