@@ -11,14 +11,14 @@ from demoreel import edit
 from demoreel.api.arguments import check_rate
 from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
 from demoreel.contract.reader import ReadOptions
-from demoreel.formats.registry import find_format, open_files, open_path
+from demoreel.formats.registry import find_format
+from demoreel.jobs.watching import open_watched
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.label_columns import with_labels
 from demoreel.model.notes import without_topic
 from demoreel.model.wording import listed_names
 from demoreel.reporting.info import describe
-from demoreel.sidecar.source import with_sidecar
 
 
 def open(
@@ -59,11 +59,7 @@ def open(
         for option, given in (("--topics", topics), ("log_rate", log_rate)):
             if given is not None and not any(map(_is_log, paths)):
                 raise UsageError(f"{option} is for ROS logs, and {paths[0]} is none. Leave it out.")
-        joined = open_files(paths, options) if paths[1:] else None
-        if joined is None:
-            datasets = [with_sidecar(open_path(path, options)) for path in paths]
-        else:
-            datasets = [joined]
+        datasets = open_watched(paths, options)
     datasets = [declare(dataset, fps, robot) for dataset in datasets]
     return edit.merge(datasets) if datasets[1:] else datasets[0]
 
