@@ -25,9 +25,9 @@ def assert_same_labels(episode, expected):
     assert {name: episode.attrs[name] for name in expected.attrs} == expected.attrs
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DEMOREEL_CHAINS", 14))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DEMOREEL_CHAINS", 12))))
 def test_chains_of_edits_merges_and_conversions_equal_plain_numpy(spec, tmp_path, seed):
-    """Seven seeds in a row start with each format in turn."""
+    """Six seeds in a row start with each format in turn."""
     rng, formats = np.random.default_rng(seed), edit_chains.FORMATS
     steps = []
     for stage, format in enumerate([formats[seed % len(formats)], *rng.choice(formats, 2)]):

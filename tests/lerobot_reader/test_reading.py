@@ -136,6 +136,30 @@ def test_a_short_video_is_named_and_the_rest_is_read(tmp_path, version, convert)
     assert convert(trimmed, out="trimmed").painted(TOP)[3:5] == [(0, 3, 0), (1, 0, 0)]
 
 
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_a_short_video_under_a_real_clock_keeps_its_order(tmp_path, version):
+    root = write_lerobot(tmp_path, version, (12,), frames=(8,))
+    slow = with_column("timestamp", lambda table: np.float32(0.03 + np.arange(12) * 0.115))
+    change_table(first_table(root, version), slow)
+    (episode,) = demoreel.open(root)
+    assert [read_paint(frame)[1] for frame in episode[TOP][:8]] == list(range(8))
+    with pytest.raises(DamagedDataError, match="step 8: the video has 8 frames for 12 rows"):
+        episode[TOP][:]
+
+
+def test_a_wide_table_is_opened_in_a_few_reads(tmp_path, monkeypatch):
+    root, names = write_lerobot(tmp_path, "v2.1", (2,)), [f"sensor_{k}" for k in range(320)]
+    columns = {name: [float(k)] * 2 for k, name in enumerate(names)}
+    change_table(first_table(root, "v2.1"), lambda table: pa.table(table.to_pydict() | columns))
+    declared = {name: {"dtype": "float64", "shape": [1]} for name in names}
+    change_info(root, lambda info: info["features"].update(declared))
+    reads, reader = [], parquet_rows.Footer.reader
+    monkeypatch.setattr(parquet_rows.Footer, "reader", lambda *a: reads.append(1) or reader(*a))
+    (episode,) = demoreel.open(root)
+    assert [episode[name][1] for name in names] == list(range(320))
+    assert len(reads) < 20
+
+
 def test_dropped_rows_find_their_frames_by_time(tmp_path):
     root = write_lerobot(tmp_path, "v2.1", (6,))
     change_table(first_table(root, "v2.1"), lambda table: table.take([0, 1, 4, 5]))

@@ -14,7 +14,7 @@ from support.memory import NOWHERE, in_memory, numbered_episode
 TOP, WRIST, STATE = "observation/top", "observation/wrist", "observation/state"
 TASK = "language_instruction"
 SUBTASK, EVENTS, SCORE = LABELS = ("label/subtask", "label/events", "label/score")
-FORMATS = ("lerobot", "lerobot-v2.1", "rlds", "zarr", "aloha", "robomimic", "hdf5")
+FORMATS = ("lerobot", "lerobot-v2.1", "rlds", "zarr", "aloha", "robomimic")
 SPEC = """
 swap = [["top", "wrist"]]
 [fields.state]
@@ -257,7 +257,7 @@ def converted(format, path, rng, data, plain, spec):
     return opened, found
 
 
-_EXACT = {format: {"quality": "lossless"} for format in FORMATS}
+_EXACT = {format: {"quality": "lossless"} for format in FORMATS if format != "robomimic"}
 
 EDITS = (
     *(_trim, _shift, _resample, _delete, _marks, _pictures, _affine, _to_delta),

@@ -73,6 +73,72 @@ def write_lerobot(
     return root
 
 
+def add_labels(root, lengths, fps=10):
+    """Label a v3.0 dataset as lerobot's tools do.
+
+    Episode e is "reach" until step 2 + e and then "grasp", has a question about the camera at
+    step 3, and has the progress e + step / 8 from step 1 on.
+    """
+
+    def row(content, style, **more):
+        return {"role": "assistant", "content": content, "style": style, **more, "tool_calls": None}
+
+    def subtasks(table):
+        times = [(0.0, (2 + e) / fps) for e in table["episode_index"].to_pylist()]
+        return [
+            [
+                row(text, "subtask", timestamp=np.float32(time), camera=None)
+                for text, time in zip(("reach", "grasp"), pair, strict=True)
+            ]
+            for pair in times
+        ]
+
+    def events(table):
+        steps = table["frame_index"].to_pylist()
+        return [[row("where?", "vqa", camera=TOP)] * (step == 3) for step in steps]
+
+    for path in root.glob("data/*/*.parquet"):
+        change_table(path, with_column("language_persistent", subtasks))
+        change_table(path, with_column("language_events", events))
+    declared = {"dtype": "language", "shape": [1], "names": None}
+    columns = dict.fromkeys(["language_persistent", "language_events"], declared)
+    change_info(root, lambda info: info["features"].update(columns))
+
+    starts = [[0, 2 + e] for e in range(len(lengths))]
+    ends = [[2 + e, length] for e, length in enumerate(lengths)]
+    extra = {
+        "sparse_subtask_names": [["reach", "grasp"]] * len(lengths),
+        "sparse_subtask_start_frames": starts,
+        "sparse_subtask_end_frames": ends,
+        "sparse_subtask_start_times": (np.array(starts) / fps).tolist(),
+        "sparse_subtask_end_times": (np.array(ends) / fps).tolist(),
+        "success": [e % 2 == 0 for e in range(len(lengths))],
+        "operator": [f"person {e}" for e in range(len(lengths))],
+    }
+    table = root / "meta/episodes/chunk-000/file-000.parquet"
+    change_table(table, lambda table: pa.table(table.to_pydict() | extra))
+    (root / "meta/temporal_proportions_sparse.json").write_text('{"reach": 0.3, "grasp": 0.7}')
+
+    steps = [(e, step) for e, length in enumerate(lengths) for step in range(length)]
+    scored = [(index, e, step, e + step / 8) for index, (e, step) in enumerate(steps) if step]
+    *keys, progress = map(list, zip(*scored, strict=True))
+    identity = {
+        "repo_id": "test/output",
+        "total_episodes": len(lengths),
+        "total_frames": len(steps),
+    }
+    metadata = {
+        "lerobot.scores.format": "lerobot.scores",
+        "lerobot.scores.schema_version": "1",
+        "lerobot.scores.dataset": json.dumps(identity),
+        "lerobot.scores.info": '{"model": "small"}',
+    }
+    names = ["index", "episode_index", "frame_index", "progress"]
+    scores = pa.table([*keys, np.float32(progress)], names, metadata=metadata)
+    write_table(root / "scores/reward.parquet", scores)
+    return root
+
+
 def write_table(path, table):
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table, path)

@@ -22,6 +22,7 @@ from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, UsageError, check_choice
 from demoreel.model.field import Field, Role
+from demoreel.model.label_columns import EVENTS
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema
 from demoreel.model.stored import EncodedImages
@@ -137,6 +138,7 @@ def resize(
 
 
 def calibration_notes(schema: Schema) -> list[Note]:
-    names = [name for name in schema if "intrinsic" in name.lower()]
+    """Warn of the fields that may hold pixel coordinates, which no edit can follow."""
+    names = [name for name in schema if "intrinsic" in name.lower() or name.endswith(EVENTS)]
     text = f"{', '.join(names)} still describes the images as they were recorded"
     return [Note("warning", text)] if names else []

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from demoreel.edit.mapped import known_lengths, source_numbers, without_summaries
-from demoreel.edit.repeated_texts import texts_of
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
@@ -171,12 +170,16 @@ def is_narrowed(dataset: Dataset) -> bool:
 
 
 def instructions_of(dataset: Dataset, position: int) -> set[str] | None:
-    """None for a damaged episode."""
+    """Return an episode's distinct instructions, or None if it is corrupt."""
     names = [field.name for field in dataset.schema.with_role(Role.INSTRUCTION)]
     try:
         return texts_of(dataset[position], names)
     except DamagedDataError:
         return None
+
+
+def texts_of(episode: Episode, names: Collection[str]) -> set[str]:
+    return {text for name in names if name in episode for text in np.ravel(episode[name][:])}
 
 
 def parse_numbers(episodes: str | Iterable[int], option: str) -> Iterator[int]:

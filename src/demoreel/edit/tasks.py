@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import operator
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.mapped import recorded, source_numbers
-from demoreel.edit.repeated_texts import change_texts, restated, texts_of
 from demoreel.edit.selection import (
     SAY_BY_SOURCE,
     checked_numbers,
     instructions_of,
     is_narrowed,
     refuse_ambiguous,
+    texts_of,
 )
 from demoreel.edit.task_file import instruction_in, read_tasks
-from demoreel.model.column import ArrayColumn, Column
+from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import Place, UsageError
@@ -35,6 +37,7 @@ from demoreel.model.wording import number_ranges
 from demoreel.model.wrapping import WrappedSource
 from demoreel.storage.user_files import UserPath
 
+_LANGUAGE = re.compile("instruction|lang|task|prompt|description|text|goal", re.IGNORECASE)
 _NEW_FIELD = "language_instruction"
 # GR00T trains on `annotation.human.action.task_description` rather than on the task.
 _GROOT_COPY = "task_description"
@@ -94,7 +97,7 @@ def set_tasks(
 
 
 def _unused_texts(dataset: Dataset, listed: Mapping[int | str, str]) -> list[str]:
-    """Reads instructions only until each text to replace has been seen."""
+    """Return the texts to replace that no episode has, reading no further than needed."""
     unseen = {key for key in listed if isinstance(key, str)}
     for position in range(len(dataset)):
         if not unseen:
@@ -126,7 +129,7 @@ def _with_tasks(dataset: Dataset, every: str | None, listed: Mapping[int | str, 
 
 
 def language_fields(schema: Schema) -> list[Field]:
-    """The instruction, other wordings of it, and embeddings of them."""
+    """Return the instruction, other wordings of it, and embeddings of them."""
     return [
         field
         for field in schema.values()
@@ -168,10 +171,40 @@ class _TaskSource(WrappedSource):
         return restated(episode.attrs, old, change) | self._own(episode.attrs, task)
 
     def _own(self, values: Mapping[str, object], task: str | None) -> dict[str, str]:
-        """The new value of what goes by the field's own name, whatever it held."""
+        """Return the new value of what goes by the field's own name, whatever it held."""
         if not isinstance(old := values.get(self.field.name), str):
             return {}
         return {self.field.name: self._replaced(old) if task is None else task}
 
     def _replaced(self, text: str) -> str:
         return self.listed.get(text, self.listed.get(text.strip(), text))
+
+
+def change_texts(change: Callable[[str], str], texts: Array) -> Array:
+    """Return the changed texts, calling `change` once for each distinct one."""
+    changed = {text: change(text) for text in set(texts.flat)}
+    return np.array([changed[text] for text in texts.flat], TEXT).reshape(texts.shape)
+
+
+def restated(
+    attrs: Mapping[str, Any], old: Callable[[], Collection[str]], change: Callable[[str], str]
+) -> dict[str, Any]:
+    """Change the attributes that repeat an `old` instruction, and other wordings listed with it."""
+    named = filter(_LANGUAGE.search, attrs)
+    texts = {name: found for name in named if (found := _texts(attrs[name])) is not None}
+    said = set(old()) - {""} if texts else set()
+    changed = dict(attrs)
+    for name, found in texts.items():
+        # LIBERO keeps its task file's quotes.
+        if any(text.strip('"') in said or text in said for text in found.flat):
+            new = change_texts(change, found)
+            changed[name] = new if isinstance(attrs[name], np.ndarray) else new.tolist()
+    return changed
+
+
+def _texts(value: Any) -> Array | None:
+    if isinstance(value, np.ndarray) and value.dtype == TEXT:
+        items = list(value.flat)
+    else:
+        items = value if isinstance(value, list) else [value]
+    return np.array(value, TEXT) if items and all(isinstance(i, str) for i in items) else None

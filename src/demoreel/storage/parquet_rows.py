@@ -6,7 +6,7 @@ import os
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, BinaryIO
@@ -20,6 +20,7 @@ from demoreel.storage.source_file import SourceFile
 
 MAX_CELL_BYTES = 256 << 20
 _CACHED_BYTES = 48 << 20
+_COLUMN_RUNS = 16
 _WHOLE_CHUNK_BYTES = 16 << 20
 _PIECE_BYTES = 4 << 20
 _CACHED_FOOTERS = 32
@@ -79,6 +80,21 @@ class Footer:
         ends = list(accumulate((_count_leaves(field.type) for field in self.schema), initial=0))
         return {name: range(ends[i], ends[i + 1]) for i, name in enumerate(self.schema.names)}
 
+    def small_neighbours(self, group: int, name: str) -> list[str]:
+        """Return the columns to read along with this one, which is among them.
+
+        Starting a read takes time in proportion to the file's width. A wide file is therefore read
+        in a fixed number of runs of columns.
+        """
+        width = len(self.names) // _COLUMN_RUNS
+        if width < 2:
+            return [name]
+        names = list(self.leaves)
+        start = names.index(name) // width * width
+        most = _WHOLE_CHUNK_BYTES // width
+        run = names[start : start + width]
+        return [other for other in run if other == name or self.chunk_bytes(group, other) <= most]
+
     def reader(self, stream: Any) -> Any:
         return _open(stream, metadata=self.metadata, buffer_size=_PIECE_BYTES).reader
 
@@ -134,18 +150,29 @@ class ParquetRows:
         if size > MAX_CELL_BYTES * rows:
             raise pa.ArrowInvalid(f"a value is past the limit of {MAX_CELL_BYTES >> 20} MiB")
         if size <= _WHOLE_CHUNK_BYTES:
-            with footer.file.open() as stream:
-                leaves = list(footer.leaves[name])
-                table = footer.reader(stream).read_row_group(group, leaves, use_threads=False)
-            whole = _plain(table.column(0).combine_chunks(), rows)
-            _CACHE.put(key, whole)
-            return first, whole
+            # Corruption in a neighbour is reported only when that column is read.
+            with suppress(pa.ArrowException, OSError):
+                if len(neighbours := footer.small_neighbours(group, name)) > 1:
+                    return first, _read_chunks(footer, group, neighbours)[name]
+            return first, _read_chunks(footer, group, [name])[name]
         owner = (name, os.getpid(), threading.get_ident())
         cursor = self._cursors.get(owner)
         if cursor is None or cursor.group != group or row < cursor.first:
             batch = max(1, rows * _PIECE_BYTES // size)
             cursor = self._cursors[owner] = _Cursor(footer, name, group, batch)
         return cursor.piece_with(row)
+
+
+def _read_chunks(footer: Footer, group: int, names: Sequence[str]) -> dict[str, pa.Array]:
+    rows = footer.starts[group + 1] - footer.starts[group]
+    leaves = [leaf for name in names for leaf in footer.leaves[name]]
+    with footer.file.open() as stream:
+        table = footer.reader(stream).read_row_group(group, leaves, use_threads=False)
+    columns = zip(names, table.columns, strict=True)
+    chunks = {name: _plain(column.combine_chunks(), rows) for name, column in columns}
+    for name, chunk in chunks.items():
+        _CACHE.put((footer.file, name, group), chunk)
+    return chunks
 
 
 class _Cursor:
