@@ -36,7 +36,7 @@ class _MappedSource(WrappedSource):
 
 
 def repeat_episodes(dataset: Dataset, positions: Sequence[int]) -> Dataset:
-    """The episodes at these positions, which may recur. A repeat gets a new number."""
+    """Return the episodes at these positions, which may recur. A repeat gets a new number."""
     originals: dict[int, int] = {}
     numbers: list[int] = []
     moved: dict[int, list[int]] = {}
@@ -99,12 +99,16 @@ def recorded(dataset: Dataset, edit: Mapping[str, Any], notes: Iterable[Note] = 
 
 def without_summaries(dataset: Dataset) -> Dataset:
     """Leave out the files that summarise the episodes as they were. Writers make their own."""
+    return without_statistics(without_proportions(dataset))
+
+
+def without_proportions(dataset: Dataset) -> Dataset:
     files = {k: path for k, path in dataset.side_files.items() if k not in PROPORTIONS.values()}
-    return without_statistics(replace(dataset, side_files=files))
+    return replace(dataset, side_files=files)
 
 
 def known_lengths(dataset: Dataset, numbers: Sequence[int]) -> list[int | None]:
-    """Each episode's steps, or None where it is damaged: reading it will say how."""
+    """Return each episode's length, or None where it is corrupt: reading it will say how."""
     try:
         counted = dataset.source.lengths(numbers, ANY_BYTES)
         return [*(counted or (dataset.source.episode(number).length for number in numbers))]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.contract.outputs import UniqueNames, safe_level
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import recorded, without_proportions
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
 from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset, EpisodeSource
@@ -44,7 +44,7 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
     if len(given) == 1:
         return given[0]
     folder = shared_folder(given[0].folder, (d.folder for d in given)) or given[0].folder
-    sources = dict(zip(_labels(given, folder), given, strict=True))
+    sources = dict(zip(_source_names(given, folder), map(without_proportions, given), strict=True))
     _check_rates(sources)
     sources = with_matching_vectors(sources)
     schema, names, notes = merged_schema(sources, allow_missing)
@@ -93,7 +93,7 @@ def _relative(path: Path, folder: Path) -> str:
     return path.relative_to(folder).as_posix()
 
 
-def _labels(datasets: Sequence[Dataset], folder: Path) -> list[str]:
+def _source_names(datasets: Sequence[Dataset], folder: Path) -> list[str]:
     labels = [dataset.name for dataset in datasets]
     if len(set(labels)) < len(labels):
         labels = [_relative(dataset.path, folder) or dataset.name for dataset in datasets]

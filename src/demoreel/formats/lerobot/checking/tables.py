@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from demoreel.contract.checks import Measured
 from demoreel.contract.findings import Finding, found
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.reading.catalog import Catalog
+from demoreel.formats.lerobot.reading.catalog import Catalog, as_damage
 from demoreel.formats.lerobot.reading.info import Info
 from demoreel.formats.lerobot.reading.table import locate_rows
 from demoreel.model.column import Array
@@ -22,6 +24,7 @@ from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Field, Role
 from demoreel.model.wording import number_ranges
 from demoreel.storage.parquet_column import ParquetColumn
+from demoreel.storage.parquet_footer import close_copy
 from demoreel.storage.parquet_rows import (
     ParquetRows,
     footer_of,
@@ -30,17 +33,18 @@ from demoreel.storage.parquet_rows import (
 )
 from demoreel.storage.source_file import SourceFile
 
+_IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 MAGIC = b"PAR1"
 _COUNTERS = ("episode_index", "index", "task_index")
 
 
 def data_files(info: Info) -> list[Path]:
-    """All that lerobot loads, in its order."""
+    """Return every data file that lerobot loads, in its order."""
     return sorted(info.root.glob(f"{info.data_path.partition('/')[0]}/*/*.parquet"))
 
 
 def is_unfinished(path: Path) -> bool:
-    """Whether it starts as Parquet and has no footer."""
+    """Tell whether the file starts as Parquet and has no footer."""
     file = SourceFile.find(path)
     if file is None or file.size < len(MAGIC) or file.read(0, len(MAGIC)) != MAGIC:
         return False
@@ -54,8 +58,31 @@ def unfinished_files(info: Info, listed: Collection[Path]) -> Iterator[Finding]:
             yield found("unfinished-recording", text, Place(path))
 
 
+def close_table(info: Info, file: SourceFile, copy: Path) -> None:
+    """Copy the data file that a killed lerobot left open, and give it a footer.
+
+    lerobot writes the features in the order of info.json, and a row group for each episode.
+    """
+    fields, sizes = [], []
+    with as_damage(file.path):
+        for name, entry in info.features.items():
+            dtype, shape = entry["dtype"], tuple(map(int, entry["shape"]))
+            if dtype == "image":
+                fields.append((name, _IMAGE))
+                sizes += [1, 1]
+            elif dtype == "language" or min(shape, default=0) < 1:
+                raise ValueError(f"it has no footer, and the rows of {name} differ in size")
+            elif dtype != "video":
+                kind = pa.string() if dtype == "string" else pa.from_numpy_dtype(np.dtype(dtype))
+                for _ in () if shape == (1,) else shape:
+                    kind = pa.list_(kind)
+                fields.append((name, kind))
+                sizes.append(math.prod(shape))
+        close_copy(file, pa.schema(fields), sizes, copy)
+
+
 def integers(path: Path, names: Sequence[str]) -> dict[str, Array]:
-    """Those of these columns that the file has."""
+    """Read those of these columns that the file has."""
     file = SourceFile.find(path)
     if file is None:
         raise DemoreelError(f"{path} is missing.")
@@ -138,7 +165,7 @@ def of_tasks(catalog: Catalog) -> Iterator[Finding]:
 
 
 def of_layout(catalog: Catalog, measured: Measured) -> Generator[Finding, None, Array | None]:
-    """Of v3.0. Returns every row's task number, if all could be read."""
+    """Check the order of v3.0's rows, and return their task numbers if all could be read."""
     if not catalog.info.is_v3:
         return None
     members: dict[Path, list[int]] = {}

@@ -86,11 +86,11 @@ class Catalog:
         return list(self._tables.columns["length"][rows].tolist())
 
     def episode_file(self, number: int) -> Path:
-        """The table that lists the episode."""
+        """Return the table that lists the episode."""
         return self.episode_files[int(self._cells(number, [_LISTED_IN])[0])]
 
     def attrs(self, number: int) -> Mapping[str, Any]:
-        """What other tools have added to the episode's row."""
+        """Return what other tools have added to the episode's row."""
         return self._tables.extras.get(number, {})
 
     def data_name(self, number: int) -> str:
@@ -108,7 +108,7 @@ class Catalog:
         return self._paths[name]
 
     def video(self, number: int, key: str) -> VideoSpan | None:
-        """None where the table does not say where it is."""
+        """Return where an episode's video is, or None if the table does not say."""
         if not self.info.is_v3:
             return VideoSpan(self.info.file_name(number, 0, 0, key), 0, None)
         chunk, file, start, stop = cells = self._cells(number, video_columns(key))
@@ -209,7 +209,7 @@ def is_extra_column(name: str) -> bool:
 
 
 def _stated(row: Mapping[str, Any]) -> dict[str, Any]:
-    """As JSON values, so that a date or a decimal travels as its text."""
+    """Return the row as JSON values, in which a date or a decimal is text."""
     stated = {name: value for name, value in row.items() if value is not None}
     return dict(json.loads(json.dumps(stated, default=str)))
 

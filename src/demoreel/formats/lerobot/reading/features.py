@@ -134,7 +134,7 @@ class SchemaReader:
         return [field]
 
     def _is_annotation(self, name: str, kind: str) -> bool:
-        """GR00T's columns of task numbers, which are read as the tasks' text."""
+        """Tell whether this is one of GR00T's columns of task numbers, which read as text."""
         numbered = name.startswith(ANNOTATION) and kind.startswith("int")
         return numbered and (self._info.root / paths.MODALITY).is_file()
 
@@ -151,7 +151,7 @@ class SchemaReader:
         return field
 
     def _stored(self, name: str) -> Field | None:
-        """As the first row has it."""
+        """Describe a column as its first row has it."""
         if self._rows is None or name not in self._rows:
             return None
         try:

@@ -39,7 +39,7 @@ class Info:
         return self.content["features"]  # type: ignore[no-any-return]
 
     def file_name(self, episode: int, chunk: int, file: int, video_key: str | None = None) -> str:
-        """Of an episode's table, or with `video_key` of its video."""
+        """Return the name of an episode's table, or with `video_key` that of its video."""
         template = self.data_path if video_key is None else self.video_path
         numbers = {"chunk_index": chunk, "file_index": file}
         if not self.is_v3:

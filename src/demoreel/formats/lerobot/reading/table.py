@@ -72,7 +72,7 @@ class EpisodeRows:
         return name in self.run.footer.names
 
     def in_order(self, column: Column) -> Column:
-        """Of a column over `run`."""
+        """Put a column that was read from `run` in step order."""
         return column if self._order is None else TakenColumn(column, self._order)
 
     def column(self, field: Field, name: str | None = None) -> Column:
