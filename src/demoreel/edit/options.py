@@ -10,7 +10,7 @@ from typing import Any
 
 from demoreel import edit
 from demoreel.edit.fields import matching
-from demoreel.edit.merged_source import Member, MergedSource
+from demoreel.edit.merging import Member, MergedSource
 from demoreel.edit.naming import find_pictures, listed, parse_slice
 from demoreel.edit.selection import checked_numbers, keep, parse_numbers
 from demoreel.edit.splits import TRAIN

@@ -42,10 +42,6 @@ def format_named(name: str) -> Format | None:
     return next((format for format in FORMATS if name in format.names), None)
 
 
-def open_path(path: Path, options: ReadOptions) -> Dataset:
-    return find_format(path).open_dataset(path, options)
-
-
 def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
     """Return one dataset, if the paths are all episode files of one format."""
     format, *others = {find_format(path) for path in paths}
