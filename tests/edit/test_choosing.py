@@ -5,6 +5,7 @@ import pytest
 
 import demoreel
 from demoreel import UsageError, edit
+from demoreel.edit.labels import set_labels
 from demoreel.edit.marks import Marks, read_marks, write_marks
 from support import sources
 from support.memory import numbered
@@ -222,6 +223,11 @@ def test_positions_are_not_taken_for_source_numbers():
     assert origins(edit.select(left, source_episodes=[3, 4])) == [3, 4]
     assert origins(edit.delete(left, positions=[0, 5])) == [3, 4, 5, 6]
     assert origins(edit.select(left, episodes=[7])) == [7], "there is no position 7"
-    with pytest.raises(UsageError, match="by_source=True"):
-        edit.set_tasks(left, {3: "wipe"})
+    for attempt, given in (
+        (edit.set_tasks, {3: "wipe"}),
+        (edit.apply_marks, {"drop": [3]}),
+        (set_labels, {3: {"success": True}}),
+    ):
+        with pytest.raises(UsageError, match="by_source=True"):
+            attempt(left, given)
     assert edit.set_tasks(left, {3: "wipe"}, by_source=True)[1]["language_instruction"][0] == "wipe"

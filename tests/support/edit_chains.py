@@ -167,7 +167,7 @@ def _marks(rng, data, plain, spec):
     pieces = [
         p for e in plain for p in ([e.rows(*r) for r in ranges] if e.number == number else [e])
     ]
-    return edit.apply_marks(data, {"keep": {number: ranges}}), pieces
+    return edit.apply_marks(data, {"keep": {number: ranges}}, by_source=True), pieces
 
 
 def _pictures(rng, data, plain, spec):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.edit.mapped import known_lengths, map_episodes, recorded, source_numbers
-from demoreel.edit.selection import checked_numbers
+from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
@@ -31,7 +31,9 @@ from demoreel.model.wrapping import WrappedSource
 _EXAMPLE = '{3: {"success": True, "tags": ["slow"], "subtasks": [(0, 60, "reach")]}}'
 
 
-def set_labels(dataset: Dataset, labels: Mapping[int, Mapping[str, Any] | Labels]) -> Dataset:
+def set_labels(
+    dataset: Dataset, labels: Mapping[int, Mapping[str, Any] | Labels], *, by_source: bool = False
+) -> Dataset:
     """Label episodes, by their number in the source.
 
     Args:
@@ -41,6 +43,7 @@ def set_labels(dataset: Dataset, labels: Mapping[int, Mapping[str, Any] | Labels
             `(start, stop, text)` with `stop` left out of the span, `events` as `(step, text)`,
             and `scores` as a value a step by name. Any other name takes a JSON value.
             None removes a label.
+        by_source: Accept numbers that could also be meant as positions, after an edit.
 
     Raises:
         UsageError: If an episode or a step does not exist, or two subtasks overlap.
@@ -57,6 +60,8 @@ def set_labels(dataset: Dataset, labels: Mapping[int, Mapping[str, Any] | Labels
                 f"The labels of episode {number} cannot be read ({error}). They look like "
                 f"{_EXAMPLE}."
             ) from error
+    if not by_source:
+        refuse_ambiguous(dataset, changes, SAY_BY_SOURCE)
     checked_numbers(dataset, changes)
     sources = dict(zip(dataset.numbers, source_numbers(dataset), strict=True))
     chosen = {number: changes[source] for number, source in sources.items() if source in changes}

@@ -15,7 +15,7 @@ import numpy as np
 
 from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes
 from demoreel.edit.mapped import known_lengths, recorded, repeat_episodes, source_numbers
-from demoreel.edit.selection import checked_numbers
+from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
@@ -47,7 +47,7 @@ class Marks:
 
     @classmethod
     def from_json(cls, content: Any, origin: UserPath = "The marks") -> Marks:
-        """Raises `UsageError`, naming `origin`, for anything but sound marks."""
+        """Raises `UsageError`, naming `origin`, for anything but valid marks."""
 
         def require(holds: object, problem: str) -> None:
             if not holds:
@@ -86,7 +86,7 @@ def read_marks(path: UserPath) -> Marks:
 
 
 def write_marks(marks: Marks, path: UserPath) -> None:
-    """The file is replaced whole."""
+    """Replace the file atomically."""
     content = marks.to_json()
     Marks.from_json(content)
     try:
@@ -95,14 +95,21 @@ def write_marks(marks: Marks, path: UserPath) -> None:
         raise UsageError(f"{path} cannot be written ({error.strerror}). Check the path.") from error
 
 
-def apply_marks(dataset: Dataset, marks: Mapping[str, Any] | UserPath) -> Dataset:
+def apply_marks(
+    dataset: Dataset, marks: Mapping[str, Any] | UserPath, *, by_source: bool = False
+) -> Dataset:
     """Drop episodes and keep step ranges. Several ranges of an episode give several episodes.
 
-    `marks` is the viewer's file, or what it holds: `{"drop": [3], "keep": {5: [(10, 80)]}}`.
+    `marks` is the viewer's file, or what it holds: `{"drop": [3], "keep": {5: [(10, 80)]}}`. The
+    numbers are the source's. Those of a mapping with no `version` are refused where they could be
+    meant as positions, unless `by_source` is set.
     """
-    if isinstance(marks, Mapping):
-        return _marked(dataset, Marks.from_json(_as_json(marks)), "")
-    return _marked(dataset, read_marks(marks), f", which {marks} marks")
+    if not isinstance(marks, Mapping):
+        return _marked(dataset, read_marks(marks), f", which {marks} marks")
+    given = Marks.from_json(_as_json(marks))
+    if not by_source and "version" not in marks:
+        refuse_ambiguous(dataset, [*given.drop, *given.keep], SAY_BY_SOURCE)
+    return _marked(dataset, given, "")
 
 
 def _as_json(value: Any) -> Any:
