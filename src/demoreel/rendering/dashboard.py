@@ -32,7 +32,7 @@ _WHITE = (235, 128, 128)
 
 
 @dataclass(frozen=True)
-class Layout:
+class PanelBoxes:
     height: int
     cameras: list[Box]
     legend: Box
@@ -40,7 +40,7 @@ class Layout:
     columns: int
 
 
-def arrange(shapes: Sequence[float], panels: int) -> Layout:
+def arrange(shapes: Sequence[float], panels: int) -> PanelBoxes:
     """For cameras of these widths over heights. A lone one stands beside a few panels."""
     inner = _WIDTH - 2 * _MARGIN
     if len(shapes) == 1 and 0 < panels <= 16:
@@ -57,7 +57,7 @@ def arrange(shapes: Sequence[float], panels: int) -> Layout:
         height = rows * even(max(_SHORTEST_ROW, min(_TALLEST_ROW, 300 / max(rows, 1))))
     legend = Box(left + _MARGIN, top, _WIDTH - left - 2 * _MARGIN, _LEGEND if panels else 0)
     grid = Box(left, legend.top + legend.height, _WIDTH - left - _GAP, height)
-    return Layout(grid.top + grid.height + _MARGIN, cameras, legend, grid, columns)
+    return PanelBoxes(grid.top + grid.height + _MARGIN, cameras, legend, grid, columns)
 
 
 def _camera_rows(shapes: Sequence[float], width: int) -> list[Box]:
@@ -116,7 +116,7 @@ class Dashboard:
         place = f"step {step:{len(str(last))}} / {last}" if step <= last else "after the last step"
         return f"{step / self.fps:.2f} s   {place}" if self.fps else place
 
-    def _background(self, layout: Layout) -> tuple[av.VideoFrame, list[Box]]:
+    def _background(self, layout: PanelBoxes) -> tuple[av.VideoFrame, list[Box]]:
         shown = self.panels[:MOST_PANELS]
         with sheet(_WIDTH, layout.height) as picture:
             picture.write(_MARGIN, 16, self.title, 13, FAINT, _WIDTH - _COUNTER_WIDTH)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from demoreel.media.ffmpeg_images import JPEG_MAGIC
 from demoreel.media.images import encode_jpeg, encode_lossless, opens_as
 from demoreel.model.column import Column, block_ranges
 from demoreel.model.errors import DemoreelError
-from demoreel.model.stored import EncodedImages
 
 _JPEG_QUALITY = 88
 _MOST_LOSSLESS_PIXELS = 160 * 160
@@ -34,7 +33,7 @@ def _entries(column: Column, steps: range) -> bytes:
     try:
         # Stored files are decoded too: a browser would show a damaged one without a word.
         frames: Iterable[Any] = column[steps.start : steps.stop]
-        stored = _files_as_shown(column)
+        stored = column.image_files(remade=False)
         files = [
             _image_file(pixels, stored[step] if stored else b"")
             for step, pixels in zip(steps, frames, strict=True)
@@ -44,12 +43,6 @@ def _entries(column: Column, steps: range) -> bytes:
             return _failure(error)
         return b"".join(_entries(column, range(step, step + 1)) for step in steps)
     return b"".join(_ENTRY.pack(len(file), True) + file for file in files)
-
-
-def _files_as_shown(column: Column) -> Sequence[bytes] | None:
-    stored = column.stored()
-    usable = isinstance(stored, EncodedImages) and not (stored.swapped or stored.remade)
-    return column.image_files() if usable else None
 
 
 def _image_file(pixels: Any, stored: bytes) -> bytes:
