@@ -10,7 +10,7 @@ from conformance.sources import SOURCES
 from demoreel import Role
 from demoreel.formats.registry import FORMATS as READERS
 from demoreel.formats.registry import TARGETS, find_format, own_target
-from demoreel.sidecar.reader import source_origins
+from demoreel.sidecar.source import source_origins
 from support.painted import read_paint
 
 FORMATS = [target.name for target in TARGETS if target.public]

@@ -26,6 +26,7 @@ from demoreel.formats.registry import find_format, format_named, own_target
 from demoreel.jobs.destination import check_location, check_replaceable
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
+from demoreel.model.label_columns import with_labels
 from demoreel.model.wording import listed_names
 from demoreel.reporting.progress import StderrProgress
 from demoreel.sidecar.source import with_sidecar
@@ -72,7 +73,7 @@ def check(
     with StderrProgress(quiet) as progress:
         findings, steps = run_checks(_checks_of(dataset), chosen.numbers, deep, workers, progress)
     # No SRC names an edited dataset, and a command for the unedited one would mislead.
-    words = None if dataset is source and dataset.edits else source_words(source, dataset, reading)
+    words = None if dataset is source and dataset.edited else source_words(source, dataset, reading)
     verdicts, command = judge_fit(dataset, trainer, findings, words) if trainer else ([], None)
     return CheckReport(
         path=dataset.path,
@@ -182,7 +183,7 @@ def _checks_of(dataset: Dataset) -> FormatChecks:
     source: Any = dataset.source
     while hasattr(source, "inner"):
         source = source.inner
-    format = None if dataset.edits else format_named(dataset.format)
+    format = None if dataset.edited else format_named(dataset.format)
     kind = format.checks() if format else FormatChecks
     return kind(dataset, source)
 
@@ -196,6 +197,6 @@ def _salvage(source: Paths, reading: dict[str, Any], scratch: Path) -> Salvage |
     salvage = reopen(path, options, scratch) if reopen else None
     if salvage is None:
         return None
-    dataset = with_sidecar(salvage.dataset)
+    dataset = with_labels(with_sidecar(salvage.dataset))
     declared = opening.declare(dataset, reading.get("fps"), reading.get("robot"))
     return salvage._replace(dataset=declared)

@@ -1,36 +1,20 @@
-"""A dataset's files against the checksums that its sidecar has of them."""
+"""Checking a dataset's files against the checksums in its sidecar."""
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
-from pathlib import Path
 
 from demoreel.contract.findings import Finding, found
-from demoreel.model.errors import DemoreelError, Place
-from demoreel.sidecar.reader import Sidecar
+from demoreel.model.errors import Place
+from demoreel.sidecar.checksums import sha256_of
+from demoreel.sidecar.reader import CHECKSUM_TABLE, ListedFile
 from demoreel.storage.source_file import SourceFile
 
-_HASHED_AT_ONCE = 1 << 20
 
-Listed = tuple[Path, int, str]
-
-
-def listed_files(dataset: Path) -> list[Listed]:
-    """None of a sidecar that cannot be read, which opening has already reported."""
-    sidecar = Sidecar.find(dataset)
-    try:
-        return list(sidecar.listed_files().values()) if sidecar else []
-    except DemoreelError:
-        return []
-
-
-def verify(path: Path, size: int, digest: str) -> Iterator[Finding]:
-    file, actual = SourceFile.find(path), hashlib.sha256()
+def verify(listed: ListedFile) -> Iterator[Finding]:
+    file, place = SourceFile.find(listed.path), Place(listed.path)
     if file is None:
-        yield found("stale-sidecar", "the sidecar lists this file, which is gone", Place(path))
-        return
-    for start in range(0, file.size if file.size == size else 0, _HASHED_AT_ONCE):
-        actual.update(file.read(start, min(_HASHED_AT_ONCE, file.size - start)))
-    if actual.hexdigest() != digest:
-        yield found("changed-file", "it has changed since demoreel wrote it", Place(path))
+        yield found("stale-sidecar", "the sidecar lists this file, which is gone", place)
+    elif file.size != listed.size or sha256_of(file) != listed.sha256:
+        text = f"it has changed since demoreel wrote it; if that was meant, delete {CHECKSUM_TABLE}"
+        yield found("changed-file", text, place)

@@ -22,6 +22,8 @@ from demoreel.jobs.tasks import Tick
 from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Role
+from demoreel.sidecar.checksums import listed_files
+from demoreel.sidecar.reader import ListedFile
 
 _MOST_EPISODES_A_TASK = 250
 _TASKS_A_WORKER = 16
@@ -33,11 +35,11 @@ _VAGUE = ("unreadable-episode", "unreadable-field")
 class _Task:
     result: Path
     numbers: Sequence[int] = ()
-    files: Sequence[checksums.Listed] = ()
+    files: Sequence[ListedFile] = ()
 
     def __call__(self, checker: EpisodeChecker, tick: Tick) -> None:
         seen = checker.run(self.numbers) if self.numbers else Seen()
-        seen.findings += [finding for file in self.files for finding in checksums.verify(*file)]
+        seen.findings += [finding for file in self.files for finding in checksums.verify(file)]
         self.result.write_bytes(pickle.dumps(seen))
         tick(len(self.numbers), sum(summary.length for summary in seen.summaries))
 
@@ -48,8 +50,8 @@ def run_checks(
     """The findings, and the number of steps that were read."""
     dataset, checker = checks.dataset, EpisodeChecker(checks, deep)
     is_all = len(numbers) == len(dataset)
-    hashed = deep and is_all and dataset.provenance and not dataset.edits
-    files = checksums.listed_files(dataset.path) if hashed else []
+    hashed = deep and is_all and dataset.provenance and not dataset.edited
+    files = listed_files(dataset.path) if hashed else []
     workers = min(workers, len(numbers) // (1 if deep else _FEWEST_QUICK_EPISODES_A_WORKER)) or 1
     observer.begin("checking", max(1, len(numbers)), 0)
     seen = _read(checker, numbers, files, workers, observer)
@@ -113,7 +115,7 @@ def _colour_moments(count: Array, total: Array, squares: Array) -> Array:
 def _read(
     checker: EpisodeChecker,
     numbers: Sequence[int],
-    files: Sequence[checksums.Listed],
+    files: Sequence[ListedFile],
     workers: int,
     observer: Observer,
 ) -> Seen:
@@ -139,7 +141,7 @@ def _read(
 def _tasks(
     scratch: Path,
     numbers: Sequence[int],
-    files: Sequence[checksums.Listed],
+    files: Sequence[ListedFile],
     workers: int,
     fewest: int,
 ) -> Iterator[_Task]:

@@ -10,7 +10,7 @@ from demoreel.comparing.fields import FieldPairing, Pair
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role
-from demoreel.sidecar.reader import source_origins
+from demoreel.sidecar.source import source_origins
 
 Positions = tuple[tuple[int, int], ...]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from demoreel.contract.outputs import holds_exactly
 from demoreel.edit.derived import Rule, derive
+from demoreel.edit.labels import labels_follow_names
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, holds_numbers, listed
 from demoreel.edit.side_files import follow_names
@@ -39,7 +40,8 @@ def drop(dataset: Dataset, fields: Names) -> Dataset:
         for role, vector in dataset.schema.vectors.items()
         if (lost := [part for part in vector.parts if part in names])
     ]
-    dropped = follow_names(derive(dataset, [], names), dict.fromkeys(names))
+    gone = dict.fromkeys(names)
+    dropped = follow_names(derive(labels_follow_names(dataset, gone), [], names), gone)
     return recorded(dropped, {"edit": "drop", "dropped": names}, notes)
 
 
@@ -71,7 +73,7 @@ def renamed(dataset: Dataset, moves: Mapping[str, str]) -> Dataset:
         Rule(replace(dataset.schema[old], name=new), (old,), RelabelledColumn)
         for old, new in moves.items()
     ]
-    moved = derive(dataset, rules, moves)
+    moved = derive(labels_follow_names(dataset, moves), rules, moves)
     vectors = {
         role: replace(vector, parts=tuple(moves.get(part, part) for part in vector.parts))
         for role, vector in dataset.schema.vectors.items()
@@ -94,21 +96,14 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
         for field in parts
         if not holds_exactly(dtype, field.dtype)
     ]
-    labels = [label for field in parts for label in field.dimension_names or ()]
     size = sum(field.size for field in parts)
     shared = {
         key: values.pop()
         for key in ("role", "unit", "frame", "delta")
         if len(values := {getattr(field, key) for field in parts}) == 1
     }
-    joined = Field(
-        name,
-        dtype,
-        (size,),
-        dimension_names=tuple(labels) if len(labels) == size else None,
-        optional=any(field.optional for field in parts),
-        **shared,
-    )
+    optional = any(field.optional for field in parts)
+    joined = Field(name, dtype, (size,), optional=optional, **shared).joining(parts)
     result = derive(dataset, [Rule(joined, names, _joined)], names)
     vectors = dict(result.schema.vectors)
     for role, vector in dataset.schema.vectors.items():

@@ -1,4 +1,4 @@
-"""Keeping side files true. One that cannot be updated is set aside, and never just dropped."""
+"""Keeping auxiliary files true. One that cannot be updated moves to `before_edit/`."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
+from demoreel.contract.outputs import safe_level
+from demoreel.contract.side_files import BEFORE_EDIT
 from demoreel.model.dataset import Dataset
 from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
+from demoreel.storage.source_file import unreadable
 
 MODALITY = "meta/modality.json"
 """GR00T's names for the cameras, and for slices of the state and the action."""
-ASIDE = "before_edit/"
 
 _STATISTICS = re.compile(r"(?<![a-z])(stats|statistics)(?![a-z])[^/]*\.(jsonl?|npz|pkl|pt)$")
 _PREFIXES = {"video": "observation.images.", "annotation": "annotation."}
@@ -27,7 +30,7 @@ Entry = dict[str, Any]
 
 @dataclass(frozen=True)
 class _FileInMemory:
-    """As much of a `Path` as copying a side file needs."""
+    """As much of a `Path` as copying an auxiliary file needs."""
 
     name: str
     content: bytes
@@ -48,17 +51,46 @@ class _FileInMemory:
 def set_aside(dataset: Dataset, name: str, reason: str) -> Dataset:
     if name not in dataset.side_files:
         return dataset
-    files = {ASIDE + key if key == name else key: path for key, path in dataset.side_files.items()}
-    note = Note("warning", f"{name} {reason}, so it is kept as {ASIDE}{name}")
+    files = {BEFORE_EDIT + key if key == name else key: path for key, path in dataset.side_files.items()}
+    note = Note("warning", f"{name} {reason}, so it is kept as {BEFORE_EDIT}{name}")
     return replace(dataset, side_files=files, notes=(*dataset.notes, note))
 
 
 def without_statistics(dataset: Dataset) -> Dataset:
     """Set aside statistics that other tools computed. Writers compute their format's own."""
     for name in dataset.side_files:
-        if not name.startswith(ASIDE) and _STATISTICS.search(name.lower()):
+        if not name.startswith(BEFORE_EDIT) and _STATISTICS.search(name.lower()):
             dataset = set_aside(dataset, name, "holds statistics from before the edits")
     return dataset
+
+
+def merged_files(sources: Mapping[str, Dataset], notes: list[Note]) -> dict[str, Path]:
+    """Return a merge's files. One keeps its name only if it is true of every source."""
+    files, apart = {}, []
+    for name in dict.fromkeys(name for d in sources.values() for name in d.side_files):
+        held = {k: d.side_files[name] for k, d in sources.items() if name in d.side_files}
+        contents = {_content(name, path) for path in set(held.values())}
+        if len(held) == len(sources) and len(contents) == 1:
+            files[name] = next(iter(held.values()))
+        else:
+            apart.append(name)
+            files |= {f"merged/{safe_level(label)}/{name}": path for label, path in held.items()}
+    if apart:
+        text = f"the sources do not share {some_of(apart)}, so each one's is kept under merged/"
+        notes.append(Note("warning", text))
+    return files
+
+
+def _content(name: str, path: Path) -> bytes | str:
+    """Return what a file says. JSON says the same however it is formatted."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from error
+    try:
+        return json.dumps(json.loads(data), sort_keys=True) if name.endswith(".json") else data
+    except (ValueError, RecursionError):
+        return data
 
 
 def follow_names(dataset: Dataset, names: Mapping[str, str | None]) -> Dataset:

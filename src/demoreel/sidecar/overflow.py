@@ -1,4 +1,4 @@
-"""The sidecar's step tables: fields that a target cannot hold, as Arrow arrays, and back."""
+"""Overflow columns: fields that a target cannot hold, as Arrow arrays, and back."""
 
 from __future__ import annotations
 
@@ -26,18 +26,19 @@ EPISODES_PER_FILE = 1000
 
 
 class SideSteps:
-    """The fields placed in the sidecar, then the texts whose bytes may not be UTF-8."""
+    """The overflow columns, then the texts whose bytes may not be UTF-8."""
 
     def __init__(self, schema: Schema, placements: Sequence[Placement]) -> None:
+        self.schema_and_placements = schema, placements
         names = {placement.field for placement in placements if placement.kind == "sidecar"}
-        self.beside = [field for field in schema.values() if field.name in names]
+        self.overflow = [field for field in schema.values() if field.name in names]
         self.texts = [
             field
             for field in schema.values()
             if field.is_text and field.shape in ((), (1,)) and field.name not in names
         ]
-        self.fields = [*self.beside, *self.texts]
-        types = [*map(_arrow_type, self.beside), *[pa.binary()] * len(self.texts)]
+        self.fields = [*self.overflow, *self.texts]
+        types = [*map(_arrow_type, self.overflow), *[pa.binary()] * len(self.texts)]
         self.schema = pa.schema([(str(position), kind) for position, kind in enumerate(types)])
 
     def binary_texts(self, episode: Episode) -> list[str]:
@@ -76,7 +77,7 @@ def column_name(field_name: str) -> str:
     return f"source/{name}" if name in COUNTERS else name
 
 
-def open_side_column(field: Field, rows: ParquetRows, place: Place) -> Column:
+def open_overflow_column(field: Field, rows: ParquetRows, place: Place) -> Column:
     name = column_name(field.name)
     if _holds_files(field):
         return ImageColumn(field, image_files(rows, name, place), place)
@@ -95,8 +96,10 @@ class ExactTextColumn(Column):
     def read_range(self, start: int, stop: int) -> Values:
         texts = np.array(self._inner.read_range(start, stop))
         for step, data in enumerate(self._rows.read(self._name, start, stop).to_pylist()):
-            if data is not None:
-                texts[step] = data.decode("utf-8", "surrogateescape")
+            text = None if data is None else data.decode("utf-8", "surrogateescape")
+            # Another tool may have replaced the text.
+            if text is not None and np.all(texts[step] == storable_text(text)):
+                texts[step] = text
         return texts
 
 

@@ -1,225 +1,314 @@
-"""A dataset completed by its sidecar with all that its format could not hold."""
+"""A dataset completed by its sidecar with what its format has no place for."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
-from demoreel.model.episode import Episode
+from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.field import Field, Role
+from demoreel.model.labels import Labels
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.provenance import Placement, Provenance
 from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.views import RelabelledColumn, join_values
+from demoreel.model.wording import counted, number_ranges
 from demoreel.model.wrapping import WrappedSource
-from demoreel.sidecar.attributes import decode_attributes
-from demoreel.sidecar.overflow import ExactTextColumn, open_side_column, table_name
-from demoreel.sidecar.reader import Sidecar, first_changed_file, malformed_as_damage
-from demoreel.sidecar.writer import (
-    ATTRIBUTE_FILE,
+from demoreel.sidecar.auxiliary import with_auxiliary_files
+from demoreel.sidecar.matching import Changes, Rows, find_changes, find_row, match_rows
+from demoreel.sidecar.overflow import ExactTextColumn, open_overflow_column
+from demoreel.sidecar.precedence import Record, has_own_fps, merged_attrs, merged_splits
+from demoreel.sidecar.reader import (
     EPISODE_TABLE,
-    SIDE_FILES,
     SIDECAR_FILE,
-    SIDECAR_FOLDER,
+    Entry,
+    Sidecar,
+    malformed_as_damage,
+    parse_rows,
 )
-from demoreel.storage.containment import stays_inside
 from demoreel.storage.parquet import storable_text
-from demoreel.storage.parquet_rows import ParquetRows, footer_of
-from demoreel.storage.source_file import SourceFile
 
 _CARRIED_TOPIC = "orientation"
+_SUPPLIED_ROLES = (Role.INSTRUCTION, Role.REWARD, Role.DONE)
+_SUPPLIED_NAMES = ("is_first", "is_last", "is_terminal", "discount")
 
 
-def with_sidecar(dataset: Dataset) -> Dataset:
-    """The dataset as it is, with a warning, if its sidecar is stale or damaged."""
+def with_sidecar(dataset: Dataset, keep_files: Sequence[str] = ()) -> Dataset:
+    """Return the dataset with what its sidecar adds, or with a warning if that is unusable.
+
+    `keep_files` has patterns for auxiliary files to carry besides the known ones.
+    """
     sidecar = Sidecar.find(dataset.path)
-    if sidecar is None:
-        return dataset
     try:
-        files = sidecar.listed_files()
-        if dataset.path.is_file() and all(path != dataset.path for path, *_ in files.values()):
-            return dataset
-        count = footer_of(sidecar.file(EPISODE_TABLE)).rows
-        if changed := first_changed_file(files):
-            problem = f"{changed} has changed since it was written"
-        elif count != len(dataset):
-            problem = f"it describes {count:,} episodes, and there are {len(dataset):,}"
-        else:
-            with malformed_as_damage(Place(sidecar.root / SIDECAR_FILE)):
-                return _completed(dataset, sidecar, list(files))
+        with malformed_as_damage(Place(dataset.path / SIDECAR_FILE)):
+            completed = _completed(dataset, sidecar) if sidecar else None
     except DemoreelError as error:
         problem = error.problem if isinstance(error, DamagedDataError) else str(error)
-    text = (
-        f"{SIDECAR_FILE} is not used, as {problem}; names, attributes and fields that only it "
-        "keeps are left out"
-    )
-    return replace(dataset, notes=(*dataset.notes, Note("warning", text, "sidecar")))
+        text = (
+            f"{SIDECAR_FILE} is not used, as {problem}; names, attributes and fields that only "
+            "it keeps are left out"
+        )
+        dataset = replace(dataset, notes=(*dataset.notes, Note("warning", text, "sidecar")))
+        completed = None
+    if completed is None:
+        return with_auxiliary_files(dataset, None, keep_files)
+    return with_auxiliary_files(completed, sidecar, keep_files)
 
 
-def _completed(dataset: Dataset, sidecar: Sidecar, names: Sequence[str]) -> Dataset:
-    content, source = sidecar.content, sidecar.provenance()
-    schema = _schema(dataset.schema, source)
-    splits = {str(name): _members(text, len(dataset)) for name, text in content["splits"].items()}
-    added = frozenset(schema) - {placement.target for placement in source.placements}
-    origin = sidecar.provenance(content["earlier"]) if content["earlier"] else source
-    provenance = replace(
-        origin,
-        placements=(
-            *_with_purposes(origin.placements, schema),
-            *map(Placement.placeholder, sorted(added - origin.placeholders)),
-        ),
-        added_splits=origin.added_splits | frozenset(() if splits else dataset.splits),
-    )
-    side_files = {
-        name.removeprefix(SIDE_FILES): path
-        for name in names
-        if name.startswith(SIDE_FILES)
-        and (path := sidecar.root / name).is_file()
-        and stays_inside(sidecar.root, path)
-    }
-    ours = set(names)
+def stored_entry(dataset: Dataset, number: int) -> Entry | None:
+    """Return the sidecar's entry for an episode of a dataset as it was opened."""
+    source = _sidecar_source(dataset)
+    row = source.row(number) if source else None
+    return None if source is None or row is None else Entry(source.sidecar, row, number)
+
+
+def source_origins(dataset: Dataset) -> list[Origin] | None:
+    """Return where each episode lay in what the dataset was converted from, if that is known."""
+    source = _sidecar_source(dataset)
+    rows = [source.row(number) for number in dataset.numbers] if source else [None]
+    if source is None or None in rows:
+        return None
+    origins = source.sidecar.origins()
+    return [origins[row] for row in rows if row is not None]
+
+
+def _sidecar_source(dataset: Dataset) -> _SidecarSource | None:
+    source = dataset.source
+    while isinstance(source, WrappedSource) and not isinstance(source, _SidecarSource):
+        source = source.inner
+    return source if isinstance(source, _SidecarSource) else None
+
+
+def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
+    files = sidecar.listed_files()
+    if files and dataset.path.is_file() and all(f.path != dataset.path for f in files.values()):
+        return None
+    content, count, changes = sidecar.content, sidecar.count, find_changes(sidecar, files)
+    source = sidecar.provenance(dataset.schema, content)
+    record: Record = content.get("as_read", {})
+    stored = {str(name): parse_rows(text, count) for name, text in content["splits"].items()}
+    sidecar.auxiliary_files()
+
+    # An entry is checked when it is used. Splits are needed now, so they cannot wait for that.
+    altered = bool(changes.resized) or count != len(dataset) or not files
+    only_here = content.get("related") or stored.keys() - dataset.splits.keys()
+    rows: Rows = range(count)
+    if altered or (changes.newest and only_here):
+        rows = match_rows(dataset, sidecar, files, changes)
+    unknown = [n for n, row in zip(dataset.numbers, rows, strict=True) if row is None]
+    if len(unknown) == len(dataset):
+        raise DemoreelError("it describes none of the episodes that are there now")
+    unsure = changes.possible or altered
+
+    schema = _schema(dataset.schema, source, record, incomplete=bool(unknown))
     fps = None if content["fps"] is None else float(content["fps"])
-    known = {"fps": fps, "robot": content["robot"]} | {
-        role.value: True for role in source.schema.vectors if role in schema.vectors
-    }
-    settled = [_CARRIED_TOPIC, *(topic for topic, value in known.items() if value)]
-    carried = [Note(**note) for note in content["notes"] if note["topic"] == _CARRIED_TOPIC]
+    robot = content["robot"] and str(content["robot"])
+    splits = stored
+    if unsure:
+        fps = None if has_own_fps(dataset, fps, record) else fps
+        before = record.get("robot", robot if altered else dataset.robot)
+        robot = None if dataset.robot and dataset.robot != before else robot
+        splits = merged_splits(dataset.splits, stored, record, rows, count) if stored else {}
+    vectors = [role.value for role in source.schema.vectors if role in schema.vectors]
+    settled = [*vectors, *(topic for topic, value in (("fps", fps), ("robot", robot)) if value)]
+    notes = [Note(**note) for note in content["notes"] if note["topic"] == _CARRIED_TOPIC]
+    if unknown:
+        text = (
+            f"another tool has added or changed {counted(len(unknown), 'episode')} "
+            f"({number_ranges(unknown, 8)}), which {SIDECAR_FILE} therefore does not describe"
+        )
+        notes.append(Note("warning", text, "sidecar"))
+    in_order = isinstance(dataset.numbers, range) and list(rows) == list(range(count))
     return replace(
         dataset,
         source=_SidecarSource(
             dataset.source,
-            replace(sidecar),
-            dataset.numbers if isinstance(dataset.numbers, range) else _rows(dataset.numbers),
+            sidecar,
+            dataset.numbers if in_order else dict(zip(dataset.numbers, rows, strict=True)),
             source,
             schema,
             frozenset(name for name in dataset.schema if schema[name] != dataset.schema[name]),
+            {key: record[key] for key in record if "attrs" in key} if unsure else None,
         ),
         schema=schema,
         fps=fps or dataset.fps,
-        robot=str(content["robot"]) if content["robot"] else dataset.robot,
-        splits=splits or dataset.splits,
-        side_files=side_files | {n: p for n, p in dataset.side_files.items() if n not in ours},
-        notes=(*without_topic(dataset.notes, *settled), *carried),
-        provenance=provenance,
+        robot=robot or dataset.robot,
+        splits=splits or ({} if stored else dataset.splits),
+        notes=(*without_topic(dataset.notes, _CARRIED_TOPIC, *settled), *notes),
+        provenance=_provenance(dataset, sidecar, source, changes),
     )
 
 
-def _with_purposes(placements: Sequence[Placement], schema: Schema) -> list[Placement]:
-    firsts = {place.field: place for place in reversed(placements)}
-    vectors = {part for vector in schema.vectors.values() for part in vector.parts}
-    return [
-        replace(p, purpose="copy")
-        if p.field and p is not firsts[p.field] and not p.span and p.target not in vectors
-        else p
-        for p in placements
-    ]
+def _provenance(
+    dataset: Dataset, sidecar: Sidecar, source: Provenance, changes: Changes
+) -> Provenance:
+    content, schema = sidecar.content, dataset.schema
+    added = source.placeholders
+    if "added" not in content:
+        added = frozenset(schema) - {placement.target for placement in source.placements}
+        if changes.resized:
+            # A tool may have added a field of its own.
+            usual = {*_SUPPLIED_NAMES, *(n for n in added if schema[n].role in _SUPPLIED_ROLES)}
+            added &= usual
+    origin = sidecar.provenance(schema, content["earlier"]) if content["earlier"] else source
+    supplied = map(Placement.placeholder, sorted(added - origin.placeholders))
+    return replace(
+        origin,
+        placements=(*origin.placements, *supplied),
+        added_splits=origin.added_splits | frozenset(() if content["splits"] else dataset.splits),
+        files_may_differ=changes.possible or bool(content["earlier"]),
+    )
 
 
-def _schema(own: Schema, source: Provenance) -> Schema:
-    """The reader's fields with what the source knew of them, and the fields kept beside."""
+def _schema(own: Schema, source: Provenance, record: Record, incomplete: bool) -> Schema:
+    """Return the reader's fields with what the source knew of them, and the overflow columns."""
     fields = dict(own)
     alone: dict[str, str] = {}
-    for placement in source.placements:
+    joined: dict[str, list[Field]] = {}
+    for placement in sorted(source.placements, key=lambda place: place.span or (0, 0)):
+        if placement.purpose == "placeholder":
+            continue
         known, target = source.schema[placement.field], fields.get(placement.target)
         if placement.kind == "sidecar":
-            fields.setdefault(known.name, known)
+            fields.setdefault(known.name, replace(known, optional=known.optional or incomplete))
             alone.setdefault(known.name, known.name)
         elif target and placement.span is None:
-            fields[target.name] = _described(target, known)
+            fields[target.name] = _described(target, known, record)
             alone.setdefault(known.name, target.name)
+        elif target:
+            joined.setdefault(target.name, []).append(known)
+    for name, parts in joined.items():
+        if sum(part.size for part in parts) == own[name].size:
+            fields[name] = _described(own[name], own[name].joining(parts), record)
     vectors = dict(own.vectors)
     for role, vector in source.schema.vectors.items():
-        parts = tuple(alone.get(part, "") for part in vector.parts)
-        if role not in vectors and all(p in fields and can_join(fields[p]) for p in parts):
-            vectors[role] = Vector(parts)
+        names = tuple(alone.get(part, "") for part in vector.parts)
+        if role not in vectors and all(n in fields and can_join(fields[n]) for n in names):
+            vectors[role] = Vector(names)
     return Schema(fields.values(), vectors)
 
 
-def _described(target: Field, known: Field) -> Field:
-    is_picture = known.role in (Role.CAMERA, Role.DEPTH)
-    fits = target.shape[:2] == known.shape[:2] if is_picture else target.is_text == known.is_text
+def _described(target: Field, known: Field, record: Record) -> Field:
+    is_image = known.role in (Role.CAMERA, Role.DEPTH)
+    fits = target.shape[:2] == known.shape[:2] if is_image else target.is_text == known.is_text
+    regrouped = record and target.to_json().get("groups") != record["groups"].get(target.name)
+    same_size = target.size == known.size
     return replace(
         target,
         role=known.role if fits and target.role is not Role.INSTRUCTION else target.role,
-        dimension_names=target.dimension_names or known.dimension_names,
+        dimension_names=target.dimension_names or (known.dimension_names if same_size else None),
         description=target.description or known.description,
         unit=target.unit or known.unit,
         frame=target.frame or known.frame,
         delta=known.delta if target.delta is None else target.delta,
+        groups=(known.groups if same_size and not regrouped else ()) or target.groups,
     )
-
-
-def _members(text: str, count: int) -> Sequence[int]:
-    runs = [[int(end) for end in run.split("-")] for run in text.split(",")]
-    if not all(0 <= run[0] <= run[-1] < count for run in runs):
-        raise ValueError("it names an episode that is not there")
-    ranges = [range(run[0], run[-1] + 1) for run in runs]
-    return ranges[0] if len(ranges) == 1 else tuple(sorted(set().union(*ranges)))
-
-
-def _rows(numbers: Sequence[int]) -> dict[int, int]:
-    return {number: row for row, number in enumerate(numbers)}
 
 
 @dataclass(frozen=True)
 class _SidecarSource(WrappedSource):
     sidecar: Sidecar
-    rows: range | Mapping[int, int]
+    rows: Sequence[int] | Mapping[int, int | None]
+    """The episodes' numbers in the order of the table, or each number's row."""
     source: Provenance
     schema: Schema
     relabelled: frozenset[str]
+    record: Record | None
+    """None if the format's files are known to be as they were written."""
+
+    def row(self, number: int) -> int | None:
+        if isinstance(self.rows, Mapping):
+            return self.rows.get(number)
+        return self.rows.index(number) if number in self.rows else None
 
     def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
-        row = _Row(self.sidecar, self._index(number), number)
+        episode, row = self.inner.episode(number), self.row(number)
         columns = episode.openers
-        for name in self.relabelled.intersection(columns):
-            columns[name] = partial(_relabelled, self.schema[name], columns[name])
-        if kept := row["step_fields"]:
-            self._add_side_columns(columns, kept, row, episode.length)
+        for name, field in self.schema.items():
+            if name in columns and (name in self.relabelled or field.groups):
+                columns[name] = partial(_relabelled, field, columns[name])
+        if row is None:
+            return episode.changed(columns=columns)
+        expected = Entry(self.sidecar, row, number)
+        entry = cache(partial(self._checked, episode, expected))
+        self._add_overflow(columns, expected["step_fields"], entry, episode)
         return episode.changed(
             columns=columns,
-            attrs=partial(row.decoded, "attrs", "attr_types"),
-            final=lambda: self._final(row.decoded("final", "final_types")),
-            origin=replace(episode.origin, mirrored=bool(row["mirrored"])),
+            attrs=lambda: self._attrs(episode, entry()),
+            final=lambda: self._final(episode, entry()),
+            labels=lambda: self._labels(episode, entry()),
+            origin=replace(episode.origin, mirrored=bool(expected["mirrored"])),
         )
 
     def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
-        # A copy, so that the content is not pickled along with this source.
-        related = replace(self.sidecar).content.get("related", ())
         with malformed_as_damage(Place(self.sidecar.root / SIDECAR_FILE)):
-            groups = [_members(text, len(self.rows)) for text in related]
-        firsts = {index: group[0] for group in groups for index in group}
-        return [firsts.get(index, index) for index in map(self._index, numbers)]
+            count, related = self.sidecar.count, self.sidecar.content.get("related", ())
+            groups = [parse_rows(text, count) for text in related]
+        firsts = {row: group[0] for group in groups for row in group}
+        rows = zip(numbers, map(self.row, numbers), strict=True)
+        return [("new", n) if row is None else firsts.get(row, row) for n, row in rows]
 
-    def _index(self, number: int) -> int:
-        return self.rows.index(number) if isinstance(self.rows, range) else self.rows[number]
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        return self.inner.fingerprint(numbers) + self.sidecar.file(EPISODE_TABLE).stamp
 
-    def _add_side_columns(
-        self, columns: dict[str, Callable[[], Column]], kept: list[str], row: _Row, length: int
+    def _checked(self, episode: Episode, expected: Entry) -> Entry | None:
+        if self.record is None:
+            return expected
+        row = find_row(self.sidecar, episode, expected.row)
+        return None if row is None else Entry(self.sidecar, row, episode.origin.episode)
+
+    def _attrs(self, episode: Episode, entry: Entry | None) -> Mapping[str, Any]:
+        if entry is None:
+            return episode.attrs
+        stored = entry.decoded("attrs", "attr_types")
+        return stored if self.record is None else merged_attrs(episode.attrs, stored, self.record)
+
+    def _labels(self, episode: Episode, entry: Entry | None) -> Labels:
+        stored = entry.parsed("labels") if entry else {}
+        with malformed_as_damage(Place(self.sidecar.root / EPISODE_TABLE)):
+            labels = Labels.from_json(stored)
+        return episode.labels.over(labels)
+
+    def _add_overflow(
+        self,
+        columns: dict[str, Callable[[], Column]],
+        kept: list[str],
+        entry: Callable[[], Entry | None],
+        episode: Episode,
     ) -> None:
-        def beside(field: Field) -> Column:
-            return open_side_column(field, row.steps(length), row.place.within(field.name))
+        def overflow(field: Field) -> Column:
+            if (found := entry()) is None:
+                raise DamagedDataError(
+                    Place(self.sidecar.root, episode.origin.episode, field.name),
+                    "another tool has replaced this episode, so the sidecar has no values for it",
+                    "Leave the episode out with --skip-bad, or the field with --drop.",
+                )
+            steps = found.steps(episode.length)
+            return open_overflow_column(field, steps, found.place.within(field.name))
 
         def exact(opener: Callable[[], Column], name: str) -> Column:
-            return ExactTextColumn(opener(), row.steps(length), name)
+            found = entry()
+            return ExactTextColumn(opener(), found.steps(episode.length), name) if found else opener()
 
-        for placement in self.source.placements:
+        for placement in self.source.placements if kept else ():
             if storable_text(placement.field) not in kept:
                 continue
             if placement.kind == "sidecar":
-                columns[placement.field] = partial(beside, self.schema[placement.field])
+                columns.setdefault(placement.field, partial(overflow, self.schema[placement.field]))
             elif opener := columns.get(placement.target):
                 columns[placement.target] = partial(exact, opener, placement.field)
 
-    def _final(self, by_source_name: Mapping[str, Any]) -> dict[str, Any]:
+    def _final(self, episode: Episode, entry: Entry | None) -> Mapping[str, Any]:
+        if entry is None:
+            return episode.final
+        by_source_name = entry.decoded("final", "final_types")
         parts: dict[str, list[str]] = {}
         for placement in self.source.placements if by_source_name else ():
             parts.setdefault(placement.target, []).append(placement.field)
@@ -229,47 +318,9 @@ class _SidecarSource(WrappedSource):
                 field, values = self.schema[target], [by_source_name[name] for name in names]
                 blocks = [np.asarray(value)[np.newaxis] for value in values]
                 final[target] = values[0] if field.varies else join_values(field, blocks)[0]
-        return final
-
-    def fingerprint(self, numbers: Sequence[int]) -> str:
-        return self.inner.fingerprint(numbers) + self.sidecar.file(EPISODE_TABLE).stamp
+        own = episode.final if final and self.record is not None else {}
+        return {name: own.get(name, value) for name, value in final.items()}
 
 
 def _relabelled(field: Field, opener: Callable[[], Column]) -> Column:
     return RelabelledColumn(field, opener())
-
-
-class _Row:
-    """One episode's row of the episode table, read a cell at a time."""
-
-    def __init__(self, sidecar: Sidecar, index: int, number: int) -> None:
-        self._sidecar = sidecar
-        self._index = index
-        file = sidecar.file(EPISODE_TABLE)
-        self.place = Place(file.path, number)
-        self._rows = ParquetRows(file, index, 1, self.place)
-
-    def __getitem__(self, name: str) -> Any:
-        return self._rows.read(name, 0, 1)[0].as_py()
-
-    def decoded(self, values: str, types: str) -> dict[str, Any]:
-        with malformed_as_damage(self.place):
-            return decode_attributes(self[values], self[types], self._bulk, self.place)
-
-    def steps(self, length: int) -> ParquetRows:
-        file = self._sidecar.file(f"{SIDECAR_FOLDER}/{table_name(self._index)}")
-        with malformed_as_damage(self.place):
-            if length != self["length"]:
-                raise ValueError(f"it lists {self['length']} steps, and there are {length}")
-            return ParquetRows(file, int(self["step_row"]), length, self.place)
-
-    def _bulk(self, offset: int, size: int) -> bytes:
-        if not size:
-            return b""
-        file: SourceFile = self._sidecar.file(ATTRIBUTE_FILE)
-        start = self["attr_offset"] + offset
-        if not 0 <= start <= start + size <= file.size:
-            raise DamagedDataError(
-                Place(file.path, self.place.episode), "the file is cut short", code="truncated-file"
-            )
-        return file.read(start, size)

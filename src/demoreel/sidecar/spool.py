@@ -1,11 +1,11 @@
-"""What a part sets aside for the sidecar, and the finish task that makes tables of it."""
+"""A part's temporary files for the sidecar, and the finish task that makes tables of them."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TextIO
@@ -16,10 +16,13 @@ import pyarrow as pa
 from demoreel.contract.receipt import Receipt, WrittenEpisode
 from demoreel.contract.writer import Finished
 from demoreel.model.column import block_ranges
-from demoreel.model.episode import Episode
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode, Origin
 from demoreel.sidecar.attributes import AttributeEncoder
+from demoreel.sidecar.matching import digested_fields, digests_of
 from demoreel.sidecar.overflow import COUNTERS, SideSteps, column_name, table_name
-from demoreel.sidecar.writer import ATTRIBUTE_FILE, EPISODE_TABLE, SIDECAR_FOLDER
+from demoreel.sidecar.reader import ATTRIBUTE_FILE, EPISODE_TABLE, SIDECAR_FOLDER
+from demoreel.sidecar.source import stored_entry
 from demoreel.storage.parquet import ParquetFile, storable_text
 
 _LINES, _BULK = _SPOOL_FILES = ("attributes.jsonl", "attributes.bin")
@@ -44,20 +47,26 @@ _EPISODES_SCHEMA = pa.schema(
         ("attr_offset", pa.int64()),
         ("step_row", pa.int64()),
         ("step_fields", pa.list_(pa.string())),
+        ("labels", pa.string()),
+        ("digests", pa.string()),
     ]
 )
 
 
-class SetAside(NamedTuple):
-    """One episode's share of the spool."""
+class Encoded(NamedTuple):
+    """One episode's entry, as a part's temporary files hold it."""
 
-    encoded: Sequence[str]
+    attributes: Sequence[str]
     """Values and types of the attributes, then of the final observation."""
     bulk: Sequence[int]
     """Where their bulk starts and stops."""
     batch_sizes: Sequence[int]
     """Of the step batches, which follow the bulk."""
     step_fields: Sequence[str]
+    labels: str
+    digests: str
+    origin: dict[str, Any] | None
+    """Where it first came from, if a dataset is being changed in place."""
 
 
 class SidecarSpool:
@@ -67,24 +76,48 @@ class SidecarSpool:
         self._steps = steps
         self._lines = lines
         self._bulk = bulk
+        self._digested = digested_fields(*steps.schema_and_placements)
 
-    def encode(self, episode: Episode) -> SetAside:
+    def encode(
+        self, episode: Episode, previous: tuple[Dataset, int, bool] | None = None
+    ) -> Encoded:
+        """Encode an episode's entry.
+
+        Args:
+            previous: For a change in place: the dataset as it is stored, this episode's number
+                there, and whether its values stay the same, so that they need not be read.
+        """
+        entry = stored_entry(*previous[:2]) if previous else None
+        digests = entry.parsed("digests") if entry and previous and previous[2] else {}
+        digests = digests or digests_of(episode, self._digested)
+        origin = vars(_continued(entry.origin, episode.origin)) if entry else None
         start = self._bulk.tell()
         encoder = AttributeEncoder(self._bulk)
         encoded = [*encoder.encode(episode.attrs), *encoder.encode(episode.final)]
         stop = self._bulk.tell()
-        names = [field.name for field in self._steps.beside if field.name in episode]
+        names = [field.name for field in self._steps.overflow if field.name in episode]
         names += self._steps.binary_texts(episode)
         sizes = []
-        if names or self._steps.beside:
+        if names or self._steps.overflow:
             step_bytes = sum(episode[name].step_bytes for name in names)
             for first, last in block_ranges(episode.length, step_bytes):
                 batch = self._steps.batch(episode, slice(first, last))
                 sizes.append(self._bulk.write(batch.serialize()))
-        return SetAside(encoded, (start, stop), sizes, names)
+        texts = json.dumps(episode.labels.to_json()), json.dumps(digests, sort_keys=True)
+        return Encoded(encoded, (start, stop), sizes, names, *texts, origin)
 
-    def keep(self, share: SetAside) -> None:
-        self._lines.write(json.dumps(share) + "\n")
+    def keep(self, encoded: Encoded) -> None:
+        self._lines.write(json.dumps(encoded) + "\n")
+
+
+def _continued(first: Origin, since: Origin) -> Origin:
+    """Return an episode's first origin, with the steps that edits have taken since."""
+    return replace(
+        first,
+        first_step=first.first_step + int(since.first_step * first.stride),
+        stride=first.stride * since.stride,
+        mirrored=since.mirrored,
+    )
 
 
 @contextmanager
@@ -96,10 +129,10 @@ def open_sidecar_spool(folder: Path, steps: SideSteps) -> Iterator[SidecarSpool]
         yield SidecarSpool(steps, lines, bulk)
 
 
-class _Entry(NamedTuple):
+class _Spooled(NamedTuple):
     number: int
     episode: WrittenEpisode
-    share: SetAside
+    encoded: Encoded
     spool: BinaryIO
 
 
@@ -114,8 +147,8 @@ class SidecarTables:
         return [receipt.folder / name for receipt in self.receipts for name in _SPOOL_FILES]
 
     def run(self, root: Path) -> Finished:
-        used = {name for entry in self._entries() for name in entry.share.step_fields}
-        used.update(field.name for field in self.steps.beside)
+        used = {name for entry in self._entries() for name in entry.encoded.step_fields}
+        used.update(field.name for field in self.steps.overflow)
         positions = [i for i, field in enumerate(self.steps.fields) if field.name in used]
         names = [EPISODE_TABLE, ATTRIBUTE_FILE]
         with (
@@ -125,7 +158,7 @@ class SidecarTables:
             rows, size = [], 0
             for entry, step_row in self._with_steps_written(root, positions, names):
                 rows.append(_row(entry, _copy_bulk(entry, bulk), step_row))
-                size += sum(map(len, entry.share.encoded)) + _ROW_BYTES
+                size += sum(map(len, [*entry.encoded.attributes, entry.encoded.labels])) + _ROW_BYTES
                 if size > _ROW_GROUP_BYTES:
                     table.write_rows(rows)
                     rows, size = [], 0
@@ -134,7 +167,7 @@ class SidecarTables:
                 (root / names.pop(1)).unlink()
         return Finished(names)
 
-    def _entries(self) -> Iterator[_Entry]:
+    def _entries(self) -> Iterator[_Spooled]:
         number = 0
         for receipt in self.receipts:
             with (
@@ -142,12 +175,12 @@ class SidecarTables:
                 (receipt.folder / _BULK).open("rb") as spool,
             ):
                 for episode, line in zip(receipt.episodes, lines, strict=True):
-                    yield _Entry(number, episode, SetAside(*json.loads(line)), spool)
+                    yield _Spooled(number, episode, Encoded(*json.loads(line)), spool)
                     number += 1
 
     def _with_steps_written(
         self, root: Path, positions: Sequence[int], names: list[str]
-    ) -> Iterator[tuple[_Entry, int | None]]:
+    ) -> Iterator[tuple[_Spooled, int | None]]:
         """Each entry with its first row in a step table, whose name is added to `names`."""
         columns = [(name, pa.int64()) for name in COUNTERS]
         for position in positions:
@@ -157,7 +190,7 @@ class SidecarTables:
             with ExitStack() as stack:
                 table, row = None, 0
                 for entry in entries:
-                    if not entry.share.batch_sizes:
+                    if not entry.encoded.batch_sizes:
                         yield entry, None
                         continue
                     if table is None:
@@ -168,30 +201,31 @@ class SidecarTables:
                     yield entry, row
                     row += entry.episode.length
 
-    def _write_steps(self, entry: _Entry, table: ParquetFile, positions: Sequence[int]) -> None:
-        entry.spool.seek(entry.share.bulk[1])
+    def _write_steps(self, entry: _Spooled, table: ParquetFile, positions: Sequence[int]) -> None:
+        entry.spool.seek(entry.encoded.bulk[1])
         step = 0
-        for size in entry.share.batch_sizes:
+        for size in entry.encoded.batch_sizes:
             batch = pa.ipc.read_record_batch(entry.spool.read(size), self.steps.schema)
             counters = [np.full(len(batch), entry.number), np.arange(step, step + len(batch))]
             table.write_columns([*counters, *map(batch.column, positions)])
             step += len(batch)
 
 
-def _copy_bulk(entry: _Entry, bulk: BinaryIO) -> int:
-    offset, (start, stop) = bulk.tell(), entry.share.bulk
+def _copy_bulk(entry: _Spooled, bulk: BinaryIO) -> int:
+    offset, (start, stop) = bulk.tell(), entry.encoded.bulk
     entry.spool.seek(start)
     for position in range(start, stop, _COPIED_AT_ONCE):
         bulk.write(entry.spool.read(min(_COPIED_AT_ONCE, stop - position)))
     return offset
 
 
-def _row(entry: _Entry, bulk_offset: int, step_row: int | None) -> list[Any]:
-    origin = entry.episode.origin
+def _row(entry: _Spooled, bulk_offset: int, step_row: int | None) -> list[Any]:
+    origin = Origin(**entry.encoded.origin) if entry.encoded.origin else entry.episode.origin
     return [
         *(entry.number, entry.episode.length),
         *(origin.dataset and storable_text(origin.dataset), origin.episode),
         *(storable_text(origin.file), origin.record, origin.first_step, origin.stride),
-        *(origin.mirrored, *entry.share.encoded, bulk_offset, step_row),
-        list(map(storable_text, entry.share.step_fields)),
+        *(origin.mirrored, *entry.encoded.attributes, bulk_offset, step_row),
+        list(map(storable_text, entry.encoded.step_fields)),
+        *(entry.encoded.labels, entry.encoded.digests),
     ]

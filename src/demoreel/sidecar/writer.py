@@ -1,8 +1,7 @@
-"""`demoreel.json` and the `sidecar` folder: where an output came from. See docs/sidecar.md."""
+"""Writing `demoreel.json` and the checksums, as the last step of an output."""
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,18 +18,16 @@ from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement, Provenance
 from demoreel.model.related import related_groups
 from demoreel.model.wording import number_ranges
-from demoreel.storage.durable import write_readable_json
+from demoreel.sidecar.auxiliary import copy_auxiliary_files
+from demoreel.sidecar.checksums import sha256_of
+from demoreel.sidecar.precedence import record_reading
+from demoreel.sidecar.reader import AUXILIARY_FILES, SIDECAR_VERSION, Sidecar
+from demoreel.sidecar.reader import CHECKSUM_TABLE as CHECKSUM_TABLE
+from demoreel.sidecar.reader import SIDECAR_FILE as SIDECAR_FILE
+from demoreel.sidecar.reader import SIDECAR_FOLDER as SIDECAR_FOLDER
+from demoreel.storage.durable import sync, write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
-from demoreel.storage.source_file import unreadable
 from demoreel.version import __version__
-
-SIDECAR_VERSION = 1
-SIDECAR_FILE = "demoreel.json"
-SIDECAR_FOLDER = "sidecar"
-CHECKSUM_TABLE = f"{SIDECAR_FOLDER}/files.parquet"
-EPISODE_TABLE = f"{SIDECAR_FOLDER}/episodes.parquet"
-ATTRIBUTE_FILE = f"{SIDECAR_FOLDER}/attributes.bin"
-SIDE_FILES = f"{SIDECAR_FOLDER}/source/"
 
 _FILES_SCHEMA = pa.schema([("path", pa.string()), ("bytes", pa.int64()), ("sha256", pa.string())])
 _USERS_OPTIONS = ("codec", "quality", "jpeg_quality", "images", "names")
@@ -38,23 +35,12 @@ _USERS_OPTIONS = ("codec", "quality", "jpeg_quality", "images", "names")
 
 @dataclass(frozen=True)
 class SideFiles:
-    """The finish task that copies a source's side files."""
-
     files: Mapping[str, Path]
     name = "sidecar side files"
     reads = ()
 
     def run(self, root: Path) -> Finished:
-        names = [SIDE_FILES + name for name in self.files]
-        for name, source in zip(names, self.files.values(), strict=True):
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            try:
-                original = source.open("rb")
-            except OSError as error:
-                raise unreadable(source, error) from error
-            with original, (root / name).open("wb") as copy:
-                shutil.copyfileobj(original, copy)
-        return Finished(names)
+        return Finished([])
 
 
 def write_sidecar(
@@ -68,13 +54,25 @@ def write_sidecar(
     notes: Sequence[Note],
     skipped: Sequence[SkippedEpisode],
     checksums: Mapping[str, tuple[int, str]],
-) -> None:
-    with ParquetFile(root / CHECKSUM_TABLE, _FILES_SCHEMA) as table:
-        table.write_rows([(storable_text(name), *checksums[name]) for name in sorted(checksums)])
+    written: Dataset | None = None,
+) -> int:
+    """Complete the output under `root`, and return its size in bytes.
+
+    Args:
+        checksums: The sizes and SHA-256s that are known. Other files under `root` are hashed.
+        written: The output as its format's reader gives it, if all of it lies under `root`.
+    """
+    home = None if options.single_file else written.path if written else root
+    renumbered = dataset.edited or bool(skipped)
+    copy_auxiliary_files(dataset.side_files, root, home, options.native, renumbered)
+    files = _write_checksums(root, checksums)
+    absent = {episode.episode for episode in skipped}
+    positions = [position for position, n in enumerate(dataset.numbers) if n not in absent]
     source = Provenance(
         dataset.name, dataset.format, dataset.schema, dataset.attrs, tuple(placements)
     )
     earlier = dataset.provenance if options.native else None
+    stored = (name for name in sorted(files) if name.startswith(AUXILIARY_FILES))
     content = {
         "version": SIDECAR_VERSION,
         "written_by": f"demoreel {__version__}",
@@ -88,23 +86,43 @@ def write_sidecar(
         "edits": list(dataset.edits),
         "notes": [asdict(note) for note in notes],
         "skipped": [asdict(episode) for episode in skipped],
+        "auxiliary_files": [name.removeprefix(AUXILIARY_FILES) for name in stored],
     }
-    if related := _related(dataset, skipped):
-        content["related"] = related
+    if written:
+        samples = [(dataset[positions[index]], written[index]) for index in (0, -1)]
+        content["added"] = sorted(written.schema.keys() - {place.target for place in placements})
+        content["as_read"] = record_reading(written, samples)
+    rows = {position: row for row, position in enumerate(positions)}
+    if groups := [group for group in related_groups(dataset, rows) if group[1:]]:
+        content["related"] = [number_ranges(rows[member] for member in group) for group in groups]
     write_readable_json(root / SIDECAR_FILE, content)
+    own = [root / SIDECAR_FILE, root / CHECKSUM_TABLE]
+    for path in own:
+        sync(path)
+    return sum(size for size, _ in files.values()) + sum(path.stat().st_size for path in own)
 
 
-def _related(dataset: Dataset, skipped: Sequence[SkippedEpisode]) -> list[str]:
-    absent = {episode.episode for episode in skipped}
-    written = (position for position, n in enumerate(dataset.numbers) if n not in absent)
-    numbers = {position: number for number, position in enumerate(written)}
-    groups = related_groups(dataset, numbers)
-    return [number_ranges(map(numbers.__getitem__, group)) for group in groups if group[1:]]
+def _write_checksums(
+    root: Path, known: Mapping[str, tuple[int, str]]
+) -> dict[str, tuple[int, str]]:
+    files = dict(known)
+    for path in root.rglob("*"):
+        name = str(path.relative_to(root))
+        if name not in files and name not in (SIDECAR_FILE, CHECKSUM_TABLE) and path.is_file():
+            sync(path)
+            file = Sidecar(root).file(name)
+            files[name] = file.size, sha256_of(file)
+    with ParquetFile(root / CHECKSUM_TABLE, _FILES_SCHEMA) as table:
+        table.write_rows([(storable_text(name), *files[name]) for name in sorted(files)])
+    return files
 
 
 def _describe_earlier(earlier: Provenance) -> dict[str, Any]:
-    added = {"added": sorted(earlier.placeholders), "added_splits": sorted(earlier.added_splits)}
-    return _describe_source(earlier) | added
+    return _describe_source(earlier) | {
+        "added": sorted(earlier.placeholders),
+        "added_splits": sorted(earlier.added_splits),
+        "edited": sorted(earlier.edited),
+    }
 
 
 def _describe_source(source: Provenance) -> dict[str, Any]:
@@ -117,8 +135,8 @@ def _describe_source(source: Provenance) -> dict[str, Any]:
 
 def _describe(field: Field, placements: Sequence[Placement]) -> dict[str, Any]:
     stored = [
-        {"kind": placement.kind, "name": placement.target, "span": placement.span}
-        for placement in placements
-        if placement.field == field.name
+        {"kind": place.kind, "name": place.target, "span": place.span, "purpose": place.purpose}
+        for place in placements
+        if place.field == field.name
     ]
     return {"name": field.name, **field.to_json(), "encoded": field.encoded, "stored": stored}

@@ -1,0 +1,101 @@
+"""Choosing the auxiliary files that travel with a dataset, and copying them into an output."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from demoreel.contract.side_files import (
+    BEFORE_EDIT,
+    MAX_SIDE_FILES,
+    is_known,
+    is_read_by_trainers,
+    refers_to_episodes,
+    why_left_out,
+)
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
+from demoreel.sidecar.reader import AUXILIARY_FILES, Sidecar
+from demoreel.storage.containment import is_plain_relative
+from demoreel.storage.source_file import unreadable
+
+
+def with_auxiliary_files(
+    dataset: Dataset, sidecar: Sidecar | None, keep_files: Sequence[str]
+) -> Dataset:
+    """Keep the known files and those that `keep_files` matches, and name the rest in a note."""
+    # Beside a dataset that is one file, a reader offers only the files that it reads itself.
+    offered = dataset.side_files
+    known = {n: p for n, p in offered.items() if dataset.path.is_file() or is_known(n)}
+    stored, private = sidecar.auxiliary_files() if sidecar else ({}, {})
+    chosen = dict(_matching(dataset, private, keep_files))
+    files = stored | known | chosen
+    others = sorted({_shown(name, path) for name, path in offered.items() if name not in files})
+    others += [AUXILIARY_FILES + name for name in private if name not in files]
+    text = (
+        f"no trainer is known to read these, so they are not carried: {some_of(others)} "
+        "(override: --keep-files GLOB)"
+    )
+    notes = [Note("note", text, "other-files")] if others else []
+    return replace(dataset, side_files=files, notes=(*dataset.notes, *notes))
+
+
+def _shown(name: str, path: Path) -> str:
+    top = name.partition("/")[0]
+    is_folder = top != "meta" and (top != name or path.is_dir())
+    return f"{top}/" if is_folder else name
+
+
+def _matching(
+    dataset: Dataset, private: Mapping[str, Path], patterns: Sequence[str]
+) -> Iterator[tuple[str, Path]]:
+    folder = dataset.folder
+    for given in patterns:
+        pattern = given.removeprefix("./").rstrip("/")
+        if not pattern or not is_plain_relative(pattern):
+            raise UsageError(f"--keep-files takes names inside {folder}, and {given} is not one.")
+        found = {n: path for n, path in private.items() if PurePosixPath(n).match(pattern)}
+        for match in sorted(folder.glob(pattern)):
+            for path in sorted(match.rglob("*")) if match.is_dir() else [match]:
+                if path.is_dir():
+                    continue
+                if reason := why_left_out(folder, path):
+                    raise UsageError(f"--keep-files cannot carry {path}: {reason}.")
+                found[path.relative_to(folder).as_posix()] = path
+        if not 0 < len(found) <= MAX_SIDE_FILES:
+            raise UsageError(
+                f"--keep-files {given} matches {len(found):,} files in {folder}. "
+                f"It must match between 1 and {MAX_SIDE_FILES:,}."
+            )
+        yield from found.items()
+
+
+def copy_auxiliary_files(
+    files: Mapping[str, Path], root: Path, home: Path | None, native: bool, renumbered: bool
+) -> None:
+    """Copy files into the sidecar, or to `home` where this format's trainers read them there.
+
+    A file that the format's writer has already put in `home` is not stored twice, so that
+    deleting it deletes it.
+    """
+    for name, source in files.items():
+        if home and (home / name).exists():
+            continue
+        name = BEFORE_EDIT + name if renumbered and refers_to_episodes(name) else name
+        goes_home = native and is_read_by_trainers(name) and not name.startswith(BEFORE_EDIT)
+        # A rename puts it in `home`, so that a file that exists there is whole.
+        copy = root / (f"{AUXILIARY_FILES[:-1]}.tmp" if home and goes_home else AUXILIARY_FILES + name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            original = source.open("rb")
+        except OSError as error:
+            raise unreadable(source, error) from error
+        with original, copy.open("wb") as stream:
+            shutil.copyfileobj(original, stream)
+        if home and goes_home:
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            copy.replace(home / name)

@@ -1,0 +1,86 @@
+"""Computing files' checksums, and checking a source against those in its sidecar."""
+
+from __future__ import annotations
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DemoreelError
+from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
+from demoreel.sidecar.reader import CHECKSUM_TABLE, SIDECAR_FOLDER, ListedFile, Sidecar
+from demoreel.storage.source_file import SourceFile, is_remote
+
+_HASHED_AT_ONCE = 1 << 20
+_THREADS = 8
+_METADATA = (".json", ".jsonl", ".zarray", ".zattrs", ".md", ".txt")
+"""People and tools rewrite these, and their readers notice corruption."""
+
+
+def sha256_of(file: SourceFile) -> str:
+    digest = hashlib.sha256()
+    for start in range(0, file.size, _HASHED_AT_ONCE):
+        digest.update(file.read(start, min(_HASHED_AT_ONCE, file.size - start)))
+    return digest.hexdigest()
+
+
+def listed_files(dataset: Path) -> list[ListedFile]:
+    """Return a dataset's files that have checksums. Opening reports an unreadable sidecar."""
+    sidecar = Sidecar.find(dataset)
+    try:
+        files = sidecar.listed_files() if sidecar else {}
+    except DemoreelError:
+        return []
+    whole = not dataset.is_file() or (sidecar and sidecar.data_file)
+    return [
+        file
+        for name, file in files.items()
+        if whole or file.path == dataset or name.startswith(f"{SIDECAR_FOLDER}/")
+    ]
+
+
+def check_source(dataset: Dataset, *, always: bool = False, skip_bad: bool = False) -> list[Note]:
+    """Raise if a data file fails the checksum that was recorded when demoreel wrote it.
+
+    Args:
+        always: Check even a selection or a remote source, and refuse a file of another size too.
+            Otherwise such a file is taken as rewritten by another tool, and gets a note.
+        skip_bad: Return a warning in place of raising, unless `always` is set.
+    """
+    is_whole = len(dataset.numbers) >= len(dataset.opened)
+    notes = []
+    for path in dataset.inputs or [dataset.path]:
+        sidecar = Sidecar.find(path) if always or (is_whole and not is_remote(path)) else None
+        if sidecar is None:
+            continue
+        files = [file for file in listed_files(path) if not file.path.name.endswith(_METADATA)]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            states = list(zip(files, pool.map(_state, files), strict=True))
+        failed = [file.path for file, state in states if state == "changed"]
+        resized = [file.path for file, state in states if state == "resized"]
+        if always:
+            failed += resized
+        if failed and (always or not skip_bad):
+            raise DemoreelError(
+                f"{some_of(list(map(str, failed)), 3)}: the SHA-256 is not the one recorded when "
+                "demoreel wrote this dataset. If the file is corrupted, restore it from a good "
+                f"copy. If you or a tool changed it on purpose, delete "
+                f"{sidecar.root / CHECKSUM_TABLE}, which holds only the checksums, and run this "
+                "again."
+            )
+        if changed := [file.name for file in failed + resized]:
+            text = f"the source has changed since demoreel wrote it, in {some_of(changed)}"
+            notes.append(Note("warning" if failed else "note", text))
+    return notes
+
+
+def _state(listed: ListedFile) -> str:
+    file = SourceFile.find(listed.path)
+    if file is None:
+        # The reader reports a missing file if it is needed.
+        return "absent"
+    if file.size != listed.size:
+        return "resized"
+    return "same" if sha256_of(file) == listed.sha256 else "changed"
