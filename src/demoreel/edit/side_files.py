@@ -51,7 +51,9 @@ class _FileInMemory:
 def set_aside(dataset: Dataset, name: str, reason: str) -> Dataset:
     if name not in dataset.side_files:
         return dataset
-    files = {BEFORE_EDIT + key if key == name else key: path for key, path in dataset.side_files.items()}
+    files = {
+        BEFORE_EDIT + key if key == name else key: path for key, path in dataset.side_files.items()
+    }
     note = Note("warning", f"{name} {reason}, so it is kept as {BEFORE_EDIT}{name}")
     return replace(dataset, side_files=files, notes=(*dataset.notes, note))
 

@@ -88,7 +88,9 @@ def copy_auxiliary_files(
         name = BEFORE_EDIT + name if renumbered and refers_to_episodes(name) else name
         goes_home = native and is_read_by_trainers(name) and not name.startswith(BEFORE_EDIT)
         # A rename puts it in `home`, so that a file that exists there is whole.
-        copy = root / (f"{AUXILIARY_FILES[:-1]}.tmp" if home and goes_home else AUXILIARY_FILES + name)
+        copy = root / (
+            f"{AUXILIARY_FILES[:-1]}.tmp" if home and goes_home else AUXILIARY_FILES + name
+        )
         copy.parent.mkdir(parents=True, exist_ok=True)
         try:
             original = source.open("rb")

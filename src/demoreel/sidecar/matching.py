@@ -22,7 +22,14 @@ from demoreel.model.provenance import Placement
 from demoreel.model.schema import Schema
 from demoreel.model.views import JoinedColumn
 from demoreel.model.wording import natural_order
-from demoreel.sidecar.reader import EPISODE_TABLE, SIDECAR_FILE, SIDECAR_FOLDER, Entry, ListedFile, Sidecar
+from demoreel.sidecar.reader import (
+    EPISODE_TABLE,
+    SIDECAR_FILE,
+    SIDECAR_FOLDER,
+    Entry,
+    ListedFile,
+    Sidecar,
+)
 from demoreel.storage.index_cache import recall, remember
 from demoreel.storage.parquet_rows import read_table
 from demoreel.storage.source_file import SourceFile, is_remote
@@ -47,7 +54,9 @@ def digested_fields(schema: Schema, placements: Sequence[Placement]) -> dict[str
     usable = [
         (_DIGESTED_ROLES.index(fields[0].role), name)
         for name, fields in parts.items()
-        if all(f.role in _DIGESTED_ROLES and not (f.is_text or f.varies or f.encoded) for f in fields)
+        if all(
+            f.role in _DIGESTED_ROLES and not (f.is_text or f.varies or f.encoded) for f in fields
+        )
         if 0 < sum(field.size for field in fields) <= _LARGEST_DIGESTED
     ]
     return {name: [f.name for f in parts[name]] for _, name in sorted(usable)[:_DIGESTED_FIELDS]}

@@ -117,14 +117,23 @@ class Sidecar:
             names = [name.removeprefix(AUXILIARY_FILES) for name in listed]
         paths = {name: self._locate(AUXILIARY_FILES + name) for name in names}
         there = {n: p for n, p in paths.items() if p.is_file() and stays_inside(self.root, p)}
-        private = {n: p for n, p in there.items() if self.content["version"] == 1 and not is_known(n)}
+        private = {
+            n: p for n, p in there.items() if self.content["version"] == 1 and not is_known(n)
+        }
         return {name: path for name, path in there.items() if name not in private}, private
 
     def own_files(self) -> list[str]:
         """Return the names, relative to `root`, of the sidecar's files that may be published."""
         steps = {f"{SIDECAR_FOLDER}/{table_name(row)}" for row in range(self.count)}
         stored = (AUXILIARY_FILES + name for name in self.auxiliary_files()[0])
-        names = [SIDECAR_FILE, CHECKSUM_TABLE, EPISODE_TABLE, ATTRIBUTE_FILE, *sorted(steps), *stored]
+        names = [
+            SIDECAR_FILE,
+            CHECKSUM_TABLE,
+            EPISODE_TABLE,
+            ATTRIBUTE_FILE,
+            *sorted(steps),
+            *stored,
+        ]
         return [name for name in names if (self.root / name).is_file()]
 
     def provenance(self, schema: Schema, described: Mapping[str, Any]) -> Provenance:

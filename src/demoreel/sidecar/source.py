@@ -295,7 +295,9 @@ class _SidecarSource(WrappedSource):
 
         def exact(opener: Callable[[], Column], name: str) -> Column:
             found = entry()
-            return ExactTextColumn(opener(), found.steps(episode.length), name) if found else opener()
+            return (
+                ExactTextColumn(opener(), found.steps(episode.length), name) if found else opener()
+            )
 
         for placement in self.source.placements if kept else ():
             if storable_text(placement.field) not in kept:

@@ -158,7 +158,9 @@ class SidecarTables:
             rows, size = [], 0
             for entry, step_row in self._with_steps_written(root, positions, names):
                 rows.append(_row(entry, _copy_bulk(entry, bulk), step_row))
-                size += sum(map(len, [*entry.encoded.attributes, entry.encoded.labels])) + _ROW_BYTES
+                size += (
+                    sum(map(len, [*entry.encoded.attributes, entry.encoded.labels])) + _ROW_BYTES
+                )
                 if size > _ROW_GROUP_BYTES:
                     table.write_rows(rows)
                     rows, size = [], 0

@@ -23,6 +23,7 @@ from demoreel.sidecar.checksums import sha256_of
 from demoreel.sidecar.precedence import record_reading
 from demoreel.sidecar.reader import AUXILIARY_FILES, SIDECAR_VERSION, Sidecar
 from demoreel.sidecar.reader import CHECKSUM_TABLE as CHECKSUM_TABLE
+from demoreel.sidecar.reader import EPISODE_TABLE as EPISODE_TABLE
 from demoreel.sidecar.reader import SIDECAR_FILE as SIDECAR_FILE
 from demoreel.sidecar.reader import SIDECAR_FOLDER as SIDECAR_FOLDER
 from demoreel.storage.durable import sync, write_readable_json
