@@ -9,7 +9,6 @@ import pytest
 import demoreel
 from demoreel import UsageError, edit
 from support import hdf5_files, memory
-from support.lerobot_files import change_info
 from support.outputs import notes_of
 
 
@@ -57,7 +56,7 @@ def test_names_survive_an_edit_and_another_version_on_the_way(converted, tmp_pat
 
 
 @pytest.mark.parametrize("stored_between", [False, True])
-def test_an_edit_wins_over_the_exact_twin(converted, tmp_path, stored_between):
+def test_an_edit_wins_over_the_full_precision_copy(converted, tmp_path, stored_between):
     changed = edit.affine(converted, "action[6]", -1)
     changed = write(changed, tmp_path / "edited") if stored_between else changed
     found = write(changed, tmp_path / "back.hdf5", "robomimic")[1]["actions"][:]
@@ -69,14 +68,13 @@ def test_an_edit_wins_over_the_exact_twin(converted, tmp_path, stored_between):
 @pytest.mark.parametrize(
     ("spoil", "named"),
     [
-        (lambda root: change_info(root, lambda i: i.update(fps=25)), "meta/info.json has changed"),
         (lambda root: (root / "demoreel.json").write_text("{"), "not valid JSON"),
         (lambda root: (root / "demoreel.json").write_text('{"version": 1}'), "malformed"),
-        (lambda root: (root / "demoreel.json").write_text('{"version": 2}'), "of version 2"),
+        (lambda root: (root / "demoreel.json").write_text('{"version": 3}'), "of version 3"),
         (lambda root: shutil.rmtree(root / "sidecar"), "missing"),
     ],
 )
-def test_a_stale_or_damaged_sidecar_is_set_aside_with_a_warning(converted, spoil, named):
+def test_a_corrupted_sidecar_is_ignored_with_a_warning(converted, spoil, named):
     assert "odd" in converted.splits
     spoil(converted.path)
     dataset = demoreel.open(converted.path)
@@ -98,7 +96,7 @@ def test_a_single_file_has_its_sidecar_beside_it_and_is_replaced_with_it(tmp_pat
 
 
 def test_a_file_name_for_a_folder_format_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="--to robomimic"):
+    with pytest.raises(UsageError, match='format="robomimic"'):
         write(memory.numbered([2]), tmp_path / "demos.hdf5")
     assert not list(tmp_path.iterdir())
 

@@ -93,10 +93,10 @@ def layout(folder):
     return found | {(name, f.name, f.type) for name, schema in tables.items() for f in schema}
 
 
-def test_version_1_is_still_written_with_all_that_it_had(tmp_path):
+def test_version_2_is_written_with_all_that_version_1_had(tmp_path):
     write_stored(tmp_path)
     for name in (*DATASETS, "with-final", "pieces"):
-        assert json.loads((tmp_path / name / "demoreel.json").read_text())["version"] == 1
+        assert json.loads((tmp_path / name / "demoreel.json").read_text())["version"] == 2
         assert not layout(STORED / name) - layout(tmp_path / name)
 
 
@@ -122,36 +122,36 @@ def test_a_stored_loader_state_gives_the_rest_of_its_epoch():
 
 @pytest.fixture
 def newer(tmp_path):
-    """Copies what is stored, with that one file of version 2."""
+    """Copies what is stored, with that one file of a version that is yet to come."""
 
     def newer(name):
         file = shutil.copytree(STORED, tmp_path / "stored") / name
-        file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 2}))
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 99}))
         return file
 
     return newer
 
 
-def test_a_newer_sidecar_is_set_aside(newer):
+def test_a_newer_sidecar_is_ignored(newer):
     data = demoreel.open(newer("with-sidecar/demoreel.json").parent)
     (warning,) = warnings_of(data)
-    assert "version 2" in warning
+    assert "version 99" in warning
     assert "observation/points" not in data.schema
     assert data[1]["action"][:].tolist() == [[2, 0.25]]
 
 
 def test_a_newer_cache_is_refused(newer):
-    with pytest.raises(demoreel.DemoreelError, match="cache-raw is a cache of version 2"):
+    with pytest.raises(demoreel.DemoreelError, match="cache-raw is a cache of version 99"):
         demoreel.open(newer("cache-raw/cache.json").parent)
 
 
 def test_newer_marks_are_refused(newer):
-    with pytest.raises(demoreel.UsageError, match=r"marks\.json has version 2"):
+    with pytest.raises(demoreel.UsageError, match=r"marks\.json has version 99"):
         edit.apply_marks(memory.numbered(cameras=()), newer("marks.json"))
 
 
 def test_a_newer_checkpoint_is_refused():
     with pytest.raises(demoreel.UsageError, match="version"):
-        demoreel.Normaliser.from_state_dict(CHECKPOINT["normaliser"] | {"version": 2})
+        demoreel.Normaliser.from_state_dict(CHECKPOINT["normaliser"] | {"version": 99})
     with pytest.raises(demoreel.UsageError, match="version"):
-        shuffled_loader().load_state_dict(CHECKPOINT["loader"] | {"version": 2})
+        shuffled_loader().load_state_dict(CHECKPOINT["loader"] | {"version": 99})

@@ -8,10 +8,11 @@ from demoreel.api.arguments import worker_count
 from demoreel.api.paths import Paths
 from demoreel.api.reading import as_dataset
 from demoreel.comparing.datasets import Match, compare
-from demoreel.comparing.fields import pair_as_placed, pair_fields
+from demoreel.comparing.fields import match_fields, match_written
 from demoreel.comparing.order import pair_episodes
 from demoreel.comparing.result import Comparison
-from demoreel.jobs.preparing import prepare_dataset
+from demoreel.edit.picture_sizes import settle_picture_sizes
+from demoreel.formats.registry import find_target
 from demoreel.jobs.report import Report
 from demoreel.media.ffmpeg_images import PNG_MAGIC
 from demoreel.model.column import Column
@@ -41,7 +42,7 @@ def diff(
         raise UsageError(f"--min-psnr cannot be {min_psnr:g}. Give decibels, such as 35, or inf.")
     threads = worker_count(workers)
     a, b = as_dataset(a), as_dataset(b)
-    fields = pair_fields(a, b)
+    fields = match_fields(a, b)
     match = Match(a, b, fields, pair_episodes(a, b, fields), lambda _: min_psnr)
     with StderrProgress(quiet) as progress:
         return compare(match, threads, progress)
@@ -50,15 +51,19 @@ def diff(
 def verify(
     dataset: Dataset, report: Report, *, workers: int | None = None, quiet: bool = False
 ) -> Comparison:
-    """Read back what `report` says was written from `dataset`, and raise if anything differs."""
+    """Read back what `report` says was written from `dataset`, and raise if anything differs.
+
+    `dataset` is the source as the user gave it. No step of the write is applied to it.
+    """
     skipped = {episode.episode for episode in report.skipped}
-    source = prepare_dataset(dataset, report.format)
-    if skipped:
-        kept = [position for position, n in enumerate(source.numbers) if n not in skipped]
-        source = source.subset(kept, {"edit": "skip"})
+    order = find_target(report.format).episode_order(dataset)
+    kept = [position for position, n in enumerate(dataset.numbers) if n not in skipped]
+    source = settle_picture_sizes(dataset.subset(kept, {"edit": "skip"}) if skipped else dataset)
+    positions = {old: new for new, old in enumerate(kept)}
     output = as_dataset(report.destination)
-    episodes = [(position, position) for position in range(min(len(source), len(output)))]
-    match = Match(source, output, pair_as_placed(source, output, report.fields), episodes, _floor)
+    written = (positions[old] for old in order if old in positions)
+    episodes = list(zip(written, range(len(output)), strict=False))
+    match = Match(source, output, match_written(source, output, report.fields), episodes, _floor)
     with StderrProgress(quiet) as progress:
         comparison = compare(match, worker_count(workers), progress, first_only=True)
     if comparison.first:

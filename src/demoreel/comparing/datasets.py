@@ -15,7 +15,9 @@ from demoreel.comparing.episode import (
     attribute_differences,
     compare_steps,
     final_differences,
+    label_differences,
     length_difference,
+    placeholder_differences,
 )
 from demoreel.comparing.fields import FieldPairing, Pair
 from demoreel.comparing.result import Comparison, Difference, Fidelity
@@ -103,7 +105,9 @@ def _compare_episode(
             compare_steps(a, b, pairs, match.floor, findings)
             findings.steps = a.length if leads else 0
         if leads:
-            whole.differences += attribute_differences(a, b, match.fields)
+            whole.differences += placeholder_differences(a, b, match.fields)
+            whole.differences += attribute_differences(a, b)
+            whole.differences += label_differences(a, b, match.fields)
             whole.differences += final_differences(a, b, match.fields, match.floor)
     number, other = match.a.numbers[positions[0]], match.b.numbers[positions[1]]
     where = "" if number == other else f" (B's episode {other})"

@@ -17,6 +17,8 @@ from demoreel.model.column import Array, ArrayColumn, Column, block_ranges
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
+from demoreel.model.label_columns import label_attrs
+from demoreel.model.provenance import is_blank
 from demoreel.model.wording import counted
 
 Floor = Callable[[Column], float]
@@ -53,14 +55,12 @@ def compare_steps(
                     findings.cameras[name] = findings.cameras.get(name, Fidelity()) + fidelity
                 if found:
                     findings.differences.append(_named(found, pair))
-            elif (in_a or in_b) and not _is_blank(a[name] if in_a else b[pair.b.field.name]):
-                text = f"only {'A' if in_a else 'B'} has it in this episode"
-                findings.differences.append(Difference("field", text, field=name))
-
-
-def _is_blank(column: Column) -> bool:
-    """A format that must have a label gives an empty one."""
-    return column.field.is_text and not any(np.any(np.asarray(text) != "") for text in column)
+            elif in_a or in_b:
+                column = a[name] if in_a else b[pair.b.field.name]
+                # A format that must have a text gives an empty one.
+                if not (column.field.is_text and is_blank(column)):
+                    text = f"only {'A' if in_a else 'B'} has it in this episode"
+                    findings.differences.append(Difference("field", text, field=name))
 
 
 def _named(found: Difference, pair: Pair) -> Difference:
@@ -121,14 +121,31 @@ def length_difference(a: Episode, b: Episode) -> Difference | None:
     return Difference("length", f"{counted(a.length, 'step')} in A, {b.length:,} in B")
 
 
-def attribute_differences(a: Episode, b: Episode, pairing: FieldPairing) -> Iterator[Difference]:
+def placeholder_differences(a: Episode, b: Episode, pairing: FieldPairing) -> Iterator[Difference]:
+    for side, episode, names in (("A", a, pairing.blank_a), ("B", b, pairing.blank_b)):
+        for name in names:
+            if name in episode and not is_blank(episode[name]):
+                yield Difference("field", f"only {side} has it, and it is not blank", field=name)
+
+
+def attribute_differences(a: Episode, b: Episode) -> Iterator[Difference]:
     for name in dict.fromkeys([*a.attrs, *b.attrs]):
         if name in a.attrs and name in b.attrs:
             if text := value_difference(a.attrs[name], b.attrs[name]):
                 yield Difference("attribute", f"the attribute {name} differs: {text}")
-        elif not (pairing.a_is_derived if name in a.attrs else pairing.b_is_derived):
-            side = "A" if name in a.attrs else "B"
+            continue
+        side, episode = ("A", a) if name in a.attrs else ("B", b)
+        # A format may show labels as attributes. Those are compared as labels.
+        if name not in (*label_attrs(episode.attrs), *episode.labels.values):
             yield Difference("attribute", f"only {side} has the attribute {name}")
+
+
+def label_differences(a: Episode, b: Episode, pairing: FieldPairing) -> Iterator[Difference]:
+    cameras = {pair.b.field.name: pair.a.field.name for pair in pairing.pairs if pair.is_camera}
+    left, right = (episode.labels.with_cameras(cameras).to_json() for episode in (a, b))
+    for name in dict.fromkeys([*left, *right]):
+        if text := value_difference(left.get(name), right.get(name)):
+            yield Difference("label", f"the label {name} differs: {text}")
 
 
 def final_differences(
@@ -146,12 +163,12 @@ def final_differences(
             if found := _compare(pair, *columns, lambda _: floor(b[right.name]))[1]:  # noqa: B023
                 text = f"after the last step, {found.text}"
                 yield _named(Difference("final", text), pair)
-    for side, episode, matched, derived in (
-        ("A", a, matched_a, pairing.a_is_derived),
-        ("B", b, matched_b, pairing.b_is_derived),
+    for side, episode, matched, paired in (
+        ("A", a, matched_a, {pair.a.field.name for pair in pairing.pairs}),
+        ("B", b, matched_b, {pair.b.field.name for pair in pairing.pairs}),
     ):
-        for name in () if derived else episode.final:
-            if name not in matched:
+        for name in episode.final:
+            if name not in matched and name in paired:
                 text = f"only {side} has a value after the last step"
                 yield Difference("final", text, field=name)
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from demoreel.contract.outputs import holds_exactly, short_name
+from demoreel.contract.outputs import holds_exactly
+from demoreel.edit.pairing import pair_fields
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field, Role
-from demoreel.model.provenance import Placement
+from demoreel.model.label_columns import language_fields
+from demoreel.model.provenance import BLANK_ROLES, Placement
 from demoreel.model.schema import Schema
-
-_ONE_OF_A_KIND = (Role.INSTRUCTION, Role.REWARD, Role.DONE, Role.CAMERA, Role.DEPTH)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Pair:
     a: Strand
     b: Strand
     rounded_to: np.dtype[Any] | None = None
-    """Set where one side is a trainer's narrower copy, and another pair checks its exact twin."""
+    """Set where one side is a trainer's narrower copy, and another pair checks the exact values."""
 
     @property
     def is_camera(self) -> bool:
@@ -53,49 +53,83 @@ class FieldPairing:
     pairs: Sequence[Pair]
     only_a: Sequence[Field]
     only_b: Sequence[Field]
-    a_is_derived: bool
-    """Whether A was converted from the other's data, so that it may hold what a writer added."""
-    b_is_derived: bool
+    blank_a: Collection[str]
+    """A's placeholders that B lacks. They make no difference as long as they are blank."""
+    blank_b: Collection[str]
 
 
 Naming = Mapping[str, Sequence[Strand]]
 """Where a dataset holds each field, under its own names or under its source's."""
 
 
-def pair_fields(a: Dataset, b: Dataset) -> FieldPairing:
-    """By the sidecars, then by name, then by role."""
-    a_names, b_names, pairs = _best_match(_namings(a), _namings(b))
-    for rule in (_by_name, _by_short_name, _by_vector, _by_role):
+def match_fields(a: Dataset, b: Dataset) -> FieldPairing:
+    """Pair fields by the sidecars, then by name, by role and by their place in a vector."""
+    pairs = _best_match(_namings(a), _namings(b))
+    for rule in (_by_name, _as_in_a_merge, _by_vector, _by_only_camera):
         pairs += rule(_Sides(a.schema, b.schema, pairs))
     left = _Sides(a.schema, b.schema, pairs)
-    return FieldPairing(
-        _with_rounding(pairs),
-        [field for field in left.only_a if field.name not in _added(a)],
-        [field for field in left.only_b if field.name not in _added(b)],
-        a_is_derived=a_names > 0 or (b.provenance is None and a.provenance is not None),
-        b_is_derived=b_names > 0 or (a.provenance is None and b.provenance is not None),
+    only_a, blank_a = _without_placeholders(a, left.only_a)
+    only_b, blank_b = _without_placeholders(b, left.only_b)
+    return FieldPairing(_with_rounding(pairs), only_a, only_b, blank_a, blank_b)
+
+
+def match_written(a: Dataset, b: Dataset, placements: Sequence[Placement]) -> FieldPairing:
+    """Pair the fields of a source, as the user sees it, with those that were written from it.
+
+    The writer's placements only say where to look. Every dimension of every source field must be
+    found, whether or not they mention it, and so must every place that they name.
+    """
+    source = a.provenance
+    # Once an edit has written a primary value, its copy no longer has a say in a round trip.
+    outdated = {c.target for c, p in source.copies() if p.target in source.edited} if source else ()
+    placed = _placed(b.schema, placements)
+    own, *earlier = _namings(a, outdated)
+    pairs = _best_match([own, *earlier], [placed])
+    sides = _Sides(a.schema, b.schema, pairs)
+    pairs += [
+        pair for field in sides.only_a for pair in _match({field.name: own[field.name]}, placed)
+    ]
+    found: dict[str, int] = {}
+    for strand in {pair.a for pair in pairs}:
+        found[strand.field.name] = found.get(strand.field.name, 0) + strand.size
+    reached = {pair.b.field.name for pair in pairs}
+    absent = {place.field for place in placements if place.target not in reached}
+    lost = [
+        field
+        for name, field in a.schema.items()
+        if name in absent or (name not in outdated and found.get(name, -1) < field.size)
+    ]
+    only_a, blank = _without_placeholders(a, lost)
+    pairs = _with_rounding(pairs)
+    if source and earlier:
+        rounded = {p.target for c, p in source.copies() if c.target in outdated}
+        pairs = [
+            replace(pair, rounded_to=pair.a.field.dtype)
+            if pair.a.field.name in rounded and pair.rounded_to is None
+            else pair
+            for pair in pairs
+        ]
+    return FieldPairing(pairs, only_a, (), blank, ())
+
+
+def _without_placeholders(
+    dataset: Dataset, unpaired: Sequence[Field]
+) -> tuple[list[Field], list[str]]:
+    """Return the unpaired fields that are a difference, and those that are one unless blank."""
+    placeholders = dataset.provenance.placeholders if dataset.provenance else frozenset()
+    labels = language_fields(dataset.schema).values()
+    return (
+        [f for f in unpaired if f.name not in placeholders and f.name not in labels],
+        [f.name for f in unpaired if f.name in placeholders and f.role in BLANK_ROLES],
     )
 
 
-def pair_as_placed(a: Dataset, b: Dataset, placements: Sequence[Placement]) -> FieldPairing:
-    """For a `b` that was just written from `a`. Every place that is named must be there."""
-    placed = _placed(b.schema, placements)
-    pairs = list(_match(_namings(a)[0], placed))
-    found = {(pair.a.field.name, pair.b.field.name) for pair in pairs}
-    lost = {p.field for p in placements if (p.field, p.target) not in found}
-    only_a = [field for name, field in a.schema.items() if name in lost or name not in placed]
-    return FieldPairing(_with_rounding(pairs), only_a, (), a_is_derived=False, b_is_derived=True)
-
-
-def _added(dataset: Dataset) -> frozenset[str]:
-    return dataset.provenance.placeholders if dataset.provenance else frozenset()
-
-
-def _namings(dataset: Dataset) -> list[Naming]:
+def _namings(dataset: Dataset, ignored: Collection[str] = ()) -> list[Naming]:
     own = {name: [Strand(field)] for name, field in dataset.schema.items()}
     if dataset.provenance is None:
         return [own]
-    return [own, _placed(dataset.schema, dataset.provenance.placements)]
+    placements = (p for p in dataset.provenance.placements if p.target not in ignored)
+    return [own, _placed(dataset.schema, placements)]
 
 
 def _placed(schema: Schema, placements: Iterable[Placement]) -> Naming:
@@ -109,14 +143,13 @@ def _placed(schema: Schema, placements: Iterable[Placement]) -> Naming:
     return naming
 
 
-def _best_match(a: Sequence[Naming], b: Sequence[Naming]) -> tuple[int, int, list[Pair]]:
-    """The two namings under which most fields find a partner, and those pairs."""
-    matches = [(i, j, list(_match(a[i], b[j]))) for i, j in product(range(len(a)), range(len(b)))]
+def _best_match(a: Sequence[Naming], b: Sequence[Naming]) -> list[Pair]:
+    """Return the pairs under the two namings with which most fields find a partner."""
 
-    def reach(match: tuple[int, int, list[Pair]]) -> int:
-        return len({p.a.field.name for p in match[2]}) + len({p.b.field.name for p in match[2]})
+    def reach(pairs: list[Pair]) -> int:
+        return len({p.a.field.name for p in pairs}) + len({p.b.field.name for p in pairs})
 
-    return max(matches, key=reach)
+    return max((list(_match(left, right)) for left, right in product(a, b)), key=reach)
 
 
 def _match(a: Naming, b: Naming) -> Iterator[Pair]:
@@ -169,7 +202,7 @@ class _Sides:
 
 
 def _by_name(sides: _Sides) -> list[Pair]:
-    """LeRobot writes `/` as `.`, and has twins under `extra.`, which only one side may have."""
+    """LeRobot writes `/` as `.`, and has copies under `extra.`, which only one side may have."""
     pairs = sides.alike(lambda field: re.sub(r"^extra\.", "", field.name.replace("/", ".")), True)
     shared = sides.a.keys() & sides.b.keys()
     return [
@@ -181,8 +214,10 @@ def _by_name(sides: _Sides) -> list[Pair]:
     ]
 
 
-def _by_short_name(sides: _Sides) -> list[Pair]:
-    return sides.alike(lambda field: (field.role, short_name(field)))
+def _as_in_a_merge(sides: _Sides) -> list[Pair]:
+    names = pair_fields(Schema(sides.only_a), Schema(sides.only_b))
+    pairs = (Pair(Strand(sides.a[a]), Strand(sides.b[b])) for b, a in names.items())
+    return [pair for pair in pairs if _fit(pair.a, pair.b)]
 
 
 def _by_vector(sides: _Sides) -> list[Pair]:
@@ -214,24 +249,24 @@ def _part(field: Field, start: int, stop: int) -> Strand:
     return Strand(field, None if stop - start == field.size else (start, stop))
 
 
-def _by_role(sides: _Sides) -> list[Pair]:
-    return sides.alike(lambda field: field.role in _ONE_OF_A_KIND and field.role)
+def _by_only_camera(sides: _Sides) -> list[Pair]:
+    return sides.alike(lambda field: field.role in (Role.CAMERA, Role.DEPTH) and field.role)
 
 
 def _with_rounding(pairs: Sequence[Pair]) -> list[Pair]:
     def holds(target: Strand, source: Strand) -> bool:
         return holds_exactly(target.field.dtype, source.field.dtype)
 
-    def twinned(strand: Strand, exact: set[Strand]) -> bool:
+    def is_copied(strand: Strand, exact: set[Strand]) -> bool:
         return strand in exact or Strand(strand.field) in exact
 
     exact_a = {pair.a for pair in pairs if holds(pair.b, pair.a)}
     exact_b = {pair.b for pair in pairs if holds(pair.a, pair.b)}
     marked = []
     for pair in pairs:
-        if not holds(pair.b, pair.a) and twinned(pair.a, exact_a):
+        if not holds(pair.b, pair.a) and is_copied(pair.a, exact_a):
             pair = replace(pair, rounded_to=pair.b.field.dtype)
-        elif not holds(pair.a, pair.b) and twinned(pair.b, exact_b):
+        elif not holds(pair.a, pair.b) and is_copied(pair.b, exact_b):
             pair = replace(pair, rounded_to=pair.a.field.dtype)
         marked.append(pair)
     return marked

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,16 +15,17 @@ from demoreel.edit.mapped import map_episodes
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
-from demoreel.model.provenance import Placement, Provenance
+from demoreel.model.provenance import BLANK_ROLES, Placement, Provenance, is_blank
 from demoreel.model.schema import Schema, Vector
 from demoreel.model.views import RelabelledColumn
 
 
 @dataclass(frozen=True)
 class _Restored:
-    """An original field, and the places that hold it: the trainers' one, then any exact twin."""
+    """An original field, with its primary place and then any full-precision copy."""
 
     field: Field
     places: tuple[Placement, ...]
@@ -31,25 +33,27 @@ class _Restored:
     """Whether the first place holds it as it is."""
 
     def values(self, blocks: Sequence[Array]) -> Array:
-        """A twin counts only where it still agrees, since an edit may have changed the other."""
-        main, *twins = (
+        """Take a copy's value where it still agrees, since the primary may have been changed."""
+        main, *copies = (
             block.reshape(len(block), -1)[:, slice(*place.span or (None,))]
             for block, place in zip(blocks, self.places, strict=True)
         )
         with np.errstate(all="ignore"):
             values = main.astype(self.field.dtype)
-            for twin in twins:
-                agrees = (twin.astype(main.dtype) == main) | ((twin != twin) & (main != main))
-                values = np.where(agrees, twin.astype(values.dtype), values)
+            for copy in copies:
+                agrees = (copy.astype(main.dtype) == main) | ((copy != copy) & (main != main))
+                values = np.where(agrees, copy.astype(values.dtype), values)
         return values.reshape(len(values), *self.field.known_shape)
 
 
 def restore(dataset: Dataset, source: Provenance) -> Dataset:
-    """Fields that have been added or renamed since keep their present names."""
+    """Undo a conversion's field mapping. Fields added or renamed since keep their names."""
     found = (_locate(field, dataset.schema, source) for field in source.schema.values())
     restored = [entry for entry in found if entry]
     names = {entry.field.name for entry in restored}
     supplied = source.placeholders
+    if source.files_may_differ:
+        supplied -= _filled(dataset, supplied)
     gone = {p.target for p in source.placements if p.field in names} | supplied | names
     kept = [field for field in dataset.schema.values() if field.name not in gone]
     fields = [*(entry.field for entry in restored), *kept]
@@ -71,6 +75,19 @@ def restore(dataset: Dataset, source: Provenance) -> Dataset:
     )
 
 
+def _filled(dataset: Dataset, placeholders: frozenset[str]) -> set[str]:
+    """Return the placeholders to which another tool, or an earlier release, has given values."""
+    blank = {n for n, f in dataset.schema.items() if n in placeholders and f.role in BLANK_ROLES}
+    filled: set[str] = set()
+    for position in range(len(dataset)):
+        if filled == blank:
+            break
+        with suppress(DamagedDataError):
+            episode = dataset[position]
+            filled |= {n for n in blank - filled if n in episode and not is_blank(episode[n])}
+    return filled
+
+
 def _locate(original: Field, schema: Schema, source: Provenance) -> _Restored | None:
     places = [p for p in source.placements if p.field == original.name and p.target in schema]
     if not places:
@@ -79,23 +96,29 @@ def _locate(original: Field, schema: Schema, source: Provenance) -> _Restored | 
     is_picture = now.role in (Role.CAMERA, Role.DEPTH) or now.encoded
     shape = (*now.shape[:2], *original.shape[2:]) if is_picture else original.shape
     field = replace(original, shape=shape, optional=now.optional, encoded=False, video=False)
+    if main.span is None:
+        field = replace(field, unit=now.unit, frame=now.frame, delta=now.delta)
     if main.span is None and (now.varies or field.varies or now.size != field.size):
         return _Restored(replace(now, name=original.name), (main,), unchanged=True)
-    if main.span and main.span[1] > now.size:
+    spans = [p.span for p in source.placements if p.target == main.target and p.span]
+    if main.span and max(spans)[1] != now.size:
+        # An edit has changed the vector's layout, so it stays joined.
         return None
+    if now.groups:
+        field = field.part_of(now, main.span[0] if main.span else 0)
     if main.target in source.edited and not is_picture and original.dtype.kind != "f":
         field = replace(field, dtype=now.dtype)
     if main.span is None and (now.dtype, now.shape) == (field.dtype, field.shape):
         field = replace(field, encoded=now.encoded, video=now.video)
         return _Restored(field, (main,), unchanged=True)
-    twins = [
+    copies = [
         place
         for place in places[1:]
-        if place.span is None
+        if place.purpose == "copy"
         and schema[place.target].size == field.size
         and not holds_exactly(now.dtype, original.dtype)
     ]
-    return _Restored(field, (main, *twins), unchanged=False)
+    return _Restored(field, (main, *copies), unchanged=False)
 
 
 def _vectors(present: Schema, source: Provenance, fields: Schema) -> dict[Role, Vector]:
@@ -118,7 +141,12 @@ def _restore_episode(restored: Sequence[_Restored], kept: list[str], episode: Ep
         if all(place.target in episode for place in entry.places)
     }
     columns |= {name: opener for name, opener in episode.openers.items() if name in kept}
-    return episode.changed(columns=columns, final=lambda: _final(restored, kept, episode.final))
+    names = {entry.places[0].target: entry.field.name for entry in restored}
+    return episode.changed(
+        columns=columns,
+        final=lambda: _final(restored, kept, episode.final),
+        labels=lambda: episode.labels.with_cameras(names),
+    )
 
 
 def _open(entry: _Restored, episode: Episode) -> Column:

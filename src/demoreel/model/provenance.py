@@ -7,9 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
+
+from demoreel.model.column import Column
+from demoreel.model.field import Role
 from demoreel.model.schema import Schema
 
 Purpose = Literal["primary", "copy", "placeholder"]
+BLANK_ROLES = (Role.INSTRUCTION, Role.REWARD)
+"""A placeholder with one of these roles is empty or zero until someone fills it."""
 
 _LAST_LEVEL = re.compile(r"[^/.]*$")
 
@@ -98,6 +104,13 @@ class Provenance:
             for p in self.placements
         )
         return replace(self, schema=Schema(fields, vectors), placements=placements)
+
+
+def is_blank(column: Column) -> bool:
+    """Say whether a column holds only empty text or zeros."""
+    blank = "" if column.field.is_text else 0
+    blocks = column if column.field.varies else column.blocks()
+    return not any(np.any(np.asarray(block) != blank) for block in blocks)
 
 
 def shared_provenance(sources: Sequence[Provenance]) -> Provenance | None:

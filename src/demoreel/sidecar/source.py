@@ -274,7 +274,8 @@ class _SidecarSource(WrappedSource):
         stored = entry.parsed("labels") if entry else {}
         with malformed_as_damage(Place(self.sidecar.root / EPISODE_TABLE)):
             labels = Labels.from_json(stored)
-        return episode.labels.over(labels)
+        names = {field: target for target, field in self.source.original_names().items()}
+        return episode.labels.over(labels.with_cameras(names))
 
     def _add_overflow(
         self,
