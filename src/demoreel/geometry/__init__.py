@@ -1,0 +1,1 @@
+"""Rotations, poses, URDF files and forward kinematics, with NumPy alone."""

@@ -1,0 +1,245 @@
+"""Convert among the forms in which robot data stores a rotation.
+
+| Form | Values |
+|---|---|
+| `quat_xyzw`, `quat_wxyz` | A quaternion, with its scalar last or first |
+| `rotvec` | The axis times the angle |
+| `matrix` | The nine entries, row by row |
+| `6d_rows` | The first two rows, as in GR00T and UMI |
+| `6d_columns` | The first column and then the second |
+| `6d_interleaved` | The first two columns, row by row, as in X-VLA |
+| `euler_xyz` and so on | Angles about fixed axes. `euler_xyz` is roll, pitch and yaw |
+| `euler_XYZ` and so on | Angles about the moving axes |
+
+Euler orders are spelt as in SciPy, and angles are radians. Every function takes any number of
+leading axes and computes in float64. Values that are no rotation, such as a quaternion of zeros,
+give NaN.
+"""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from demoreel.model.errors import UsageError
+
+Floats = NDArray[np.floating[Any]]
+
+_EULER_ORDERS = [a + b + c for a, b, c in product("xyz", repeat=3) if a != b != c]
+_ENTRIES = [f"r{row}{column}" for row in "123" for column in "123"]
+_DIMENSION_NAMES = {
+    "quat_xyzw": ["qx", "qy", "qz", "qw"],
+    "quat_wxyz": ["qw", "qx", "qy", "qz"],
+    "rotvec": ["rx", "ry", "rz"],
+    "matrix": _ENTRIES,
+    "6d_rows": _ENTRIES[:6],
+    "6d_columns": ["r11", "r21", "r31", "r12", "r22", "r32"],
+    "6d_interleaved": ["r11", "r12", "r21", "r22", "r31", "r32"],
+    **{
+        f"euler_{order}": [f"angle{n}_{axis.lower()}" for n, axis in enumerate(order, 1)]
+        for order in [*_EULER_ORDERS, *map(str.upper, _EULER_ORDERS)]
+    },
+    "euler_xyz": ["roll", "pitch", "yaw"],
+    "euler_ZYX": ["yaw", "pitch", "roll"],
+}
+ROTATION_FORMS = {form: len(names) for form, names in _DIMENSION_NAMES.items()}
+
+# Only this close to gimbal lock is the last angle set to zero, so doing so costs no precision.
+_GIMBAL_LOCK = 1e-12
+
+
+def rotation_size(form: str) -> int:
+    """Return how many numbers a rotation has in `form`, or raise `UsageError` if it is unknown."""
+    if form not in ROTATION_FORMS:
+        others = ", ".join(name for name in ROTATION_FORMS if not name.startswith("euler"))
+        raise UsageError(
+            f"{form!r} is not a rotation form. Use one of {others}, or an Euler order such as "
+            "euler_xyz (fixed axes: roll, pitch, yaw) or euler_ZYZ (moving axes)."
+        )
+    return ROTATION_FORMS[form]
+
+
+def dimension_names(form: str) -> list[str]:
+    """Return a name for each number of `form`, such as `roll`, `pitch` and `yaw`."""
+    rotation_size(form)
+    return list(_DIMENSION_NAMES[form])
+
+
+def to_matrix(values: ArrayLike, form: str) -> Floats:
+    """Return the 3 x 3 matrices of rotations that are stored in `form`.
+
+    Quaternions are normalised, and the matrix and 6D forms are made orthonormal, so a model's
+    inexact output also gives a rotation.
+    """
+    array = np.asarray(values, np.float64)
+    if array.shape[-1:] != (rotation_size(form),):
+        raise UsageError(
+            f"A rotation in the form {form} has {rotation_size(form)} numbers, and these values "
+            f"have the shape {array.shape}. Check the form."
+        )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if form in ("matrix", "6d_rows"):
+            return _orthonormal_rows(array[..., :3], array[..., 3:6])
+        if form == "6d_columns":
+            return _orthonormal_rows(array[..., :3], array[..., 3:]).swapaxes(-1, -2)
+        if form == "6d_interleaved":
+            return _orthonormal_rows(array[..., 0::2], array[..., 1::2]).swapaxes(-1, -2)
+        if form.startswith("euler"):
+            return _euler_to_matrix(array, form[-3:])
+        if form == "rotvec":
+            return _quaternion_to_matrix(_rotvec_to_quaternion(array))
+        return _quaternion_to_matrix(array if form == "quat_xyzw" else array[..., [1, 2, 3, 0]])
+
+
+def from_matrix(matrices: ArrayLike, form: str) -> Floats:
+    """Return 3 x 3 rotation matrices in `form`.
+
+    A quaternion's scalar is not negative, a rotation vector is at most π long, and Euler angles
+    lie between -π and π. At gimbal lock the last Euler angle is zero.
+    """
+    array = np.asarray(matrices, np.float64)
+    shape = (*array.shape[:-2], rotation_size(form))
+    if form == "matrix":
+        return array.reshape(shape)
+    if form == "6d_rows":
+        return array[..., :2, :].reshape(shape)
+    if form == "6d_columns":
+        return array.swapaxes(-1, -2)[..., :2, :].reshape(shape)
+    if form == "6d_interleaved":
+        return array[..., :2].reshape(shape)
+    quaternions = _matrix_to_quaternion(array)
+    if form.startswith("euler"):
+        return _quaternion_to_euler(quaternions, form[-3:])
+    if form == "rotvec":
+        return _quaternion_to_rotvec(quaternions)
+    return quaternions if form == "quat_xyzw" else quaternions[..., [3, 0, 1, 2]]
+
+
+def convert_rotation(values: ArrayLike, source: str, target: str) -> Floats:
+    """Return rotations of the form `source` in the form `target`.
+
+    Quaternions that only change their order keep their values, sign included.
+    """
+    array = np.asarray(values, np.float64)
+    if {source, target} == {"quat_xyzw", "quat_wxyz"} and array.shape[-1:] == (4,):
+        return np.roll(array, 1 if target == "quat_wxyz" else -1, axis=-1)
+    return from_matrix(to_matrix(array, source), target)
+
+
+def continuous_sign(quaternions: ArrayLike, axis: int = 0) -> Floats:
+    """Negate quaternions where needed so that their sign never flips from one step to the next.
+
+    `axis` is the time axis. The first step keeps its sign.
+    """
+    steps = np.moveaxis(np.array(quaternions, np.float64), axis, 0)
+    flips = np.sum(steps[1:] * steps[:-1], axis=-1) < 0
+    steps[1:][np.cumsum(flips, axis=0) % 2 == 1] *= -1
+    return np.moveaxis(steps, 0, axis)
+
+
+def angle_between(first: Floats, second: Floats) -> Floats:
+    """Return the angle of the shortest turn from one rotation matrix to another."""
+    turn = from_matrix(first.swapaxes(-1, -2) @ second, "rotvec")
+    return np.asarray(np.linalg.norm(turn, axis=-1))
+
+
+def wrap_angle(angles: ArrayLike) -> Floats:
+    """Return angles moved by whole turns to lie between -π and π."""
+    array = np.asarray(angles, np.float64)
+    return np.asarray(array - 2 * np.pi * np.round(array / (2 * np.pi)))
+
+
+def _unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.sqrt(np.sum(vectors * vectors, axis=-1, keepdims=True)))
+
+
+def _orthonormal_rows(first: Floats, second: Floats) -> Floats:
+    first = _unit(first)
+    second = _unit(second - np.sum(first * second, axis=-1, keepdims=True) * first)
+    return np.stack([first, second, np.cross(first, second)], axis=-2)
+
+
+def _euler_to_matrix(angles: Floats, order: str) -> Floats:
+    if order.isupper():
+        angles, order = angles[..., ::-1], order[::-1].lower()
+    turns = np.zeros((3, *angles.shape[:-1], 3, 3))
+    for index, letter in enumerate(order):
+        axis = "xyz".index(letter)
+        first, second = (axis + 1) % 3, (axis + 2) % 3
+        turn, sine = turns[index], np.sin(angles[..., index])
+        turn[..., axis, axis] = 1
+        turn[..., first, first] = turn[..., second, second] = np.cos(angles[..., index])
+        turn[..., second, first], turn[..., first, second] = sine, -sine
+    return np.asarray(turns[2] @ turns[1] @ turns[0])
+
+
+def _quaternion_to_matrix(quaternions: Floats) -> Floats:
+    x, y, z, w = np.moveaxis(_unit(quaternions), -1, 0)
+    entries = [
+        *(0.5 - y * y - z * z, x * y - z * w, x * z + y * w),
+        *(x * y + z * w, 0.5 - x * x - z * z, y * z - x * w),
+        *(x * z - y * w, y * z + x * w, 0.5 - x * x - y * y),
+    ]
+    halves: Floats = np.stack(entries, axis=-1).reshape(*quaternions.shape[:-1], 3, 3)
+    return 2 * halves
+
+
+def _products_of_quaternion() -> Floats:
+    """Return the linear map from a rotation's nine entries to 4 q qᵀ less the identity."""
+    weights = np.zeros((3, 3, 4, 4))
+    for axis in range(3):
+        first, second = (axis + 1) % 3, (axis + 2) % 3
+        weights[axis, axis] = np.diag([1 if other in (axis, 3) else -1 for other in range(4)])
+        for row, column, sign in ((second, first, 1), (first, second, -1)):
+            weights[row, column, first, second] = weights[row, column, second, first] = 1
+            weights[row, column, axis, 3] = weights[row, column, 3, axis] = sign
+    return weights.reshape(9, 16)
+
+
+_PRODUCTS = _products_of_quaternion()
+
+
+def _matrix_to_quaternion(matrices: Floats) -> Floats:
+    # Every row of 4 q qᵀ is a multiple of q. The largest loses the least precision.
+    products = (matrices.reshape(-1, 9) @ _PRODUCTS).reshape(-1, 4, 4) + np.eye(4)
+    largest = np.argmax(products.diagonal(axis1=1, axis2=2), axis=1)
+    quaternions = _unit(products[np.arange(len(products)), largest])
+    quaternions *= np.where(quaternions[:, 3:] < 0, -1, 1)
+    return quaternions.reshape(*matrices.shape[:-2], 4)
+
+
+def _rotvec_to_quaternion(vectors: Floats) -> Floats:
+    half = np.linalg.norm(vectors, axis=-1, keepdims=True) / 2
+    return np.concatenate([vectors * np.sinc(half / np.pi) / 2, np.cos(half)], axis=-1)
+
+
+def _quaternion_to_rotvec(quaternions: Floats) -> Floats:
+    vectors = quaternions[..., :3]
+    sine = np.sqrt(np.sum(vectors * vectors, axis=-1, keepdims=True))
+    angle = 2 * np.arctan2(sine, quaternions[..., 3:])
+    return np.asarray(vectors * (angle / np.where(sine == 0, 1, sine)))
+
+
+def _quaternion_to_euler(quaternions: Floats, order: str) -> Floats:
+    """Apply the method of Bernardes and Viollet (2022), which stays exact near gimbal lock."""
+    moving = order.isupper()
+    i, j, last = ("xyz".index(letter) for letter in (order[::-1].lower() if moving else order))
+    k = 3 - i - j
+    parity = 1 if (j - i) % 3 == 1 else -1
+    a, b, c, d = (quaternions[..., index] for index in (3, i, j, k))
+    d = d * parity
+    if last != i:
+        a, b, c, d = a - c, b + d, c + a, d - b
+    middle = 2 * np.arctan2(np.hypot(c, d), np.hypot(a, b))
+    half_sum, half_difference = np.arctan2(b, a), np.arctan2(d, c)
+    sign = 1 if moving else -1
+    half_difference = np.where(middle < _GIMBAL_LOCK, sign * half_sum, half_difference)
+    half_sum = np.where(middle > np.pi - _GIMBAL_LOCK, sign * half_difference, half_sum)
+    first, third = half_sum - half_difference, half_sum + half_difference
+    if last != i:
+        middle, third = middle - np.pi / 2, third * parity
+    angles = [third, middle, first] if moving else [first, middle, third]
+    return wrap_angle(np.stack(angles, axis=-1))
