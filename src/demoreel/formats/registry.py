@@ -26,7 +26,7 @@ TARGETS = tuple(
 )
 
 
-def find_format(path: Path) -> Format:
+def find_format(path: Path, options: ReadOptions | None = None) -> Format:
     for format in FORMATS:
         if format.holds_dataset(path):
             return format
@@ -44,7 +44,7 @@ def format_named(name: str) -> Format | None:
 
 def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
     """Return one dataset, if the paths are all episode files of one format."""
-    format, *others = {find_format(path) for path in paths}
+    format, *others = {find_format(path, options) for path in paths}
     return format.open_files(paths, options) if format.open_files and not others else None
 
 
