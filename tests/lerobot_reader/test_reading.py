@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import struct
 
 import av
 import numpy as np
@@ -145,6 +146,14 @@ def test_a_short_video_under_a_real_clock_keeps_its_order(tmp_path, version):
     assert [read_paint(frame)[1] for frame in episode[TOP][:8]] == list(range(8))
     with pytest.raises(DamagedDataError, match="step 8: the video has 8 frames for 12 rows"):
         episode[TOP][:]
+
+
+def test_check_reports_a_rotation_tag(tmp_path):
+    video = min(write_lerobot(tmp_path, "v2.1", (4,)).rglob("*.mp4"))
+    data = bytearray(video.read_bytes())
+    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, -1 << 16, 0, 0, 0, -1 << 16)
+    video.write_bytes(data)
+    assert any("rotation tag" in finding.message for finding in demoreel.check(tmp_path).findings)
 
 
 def test_a_wide_table_is_opened_in_a_few_reads(tmp_path, monkeypatch):

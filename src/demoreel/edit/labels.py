@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from demoreel.model.label_columns import (
     EPISODE_LABELS,
     EVENTS,
     PERSISTENT,
+    has_subtask_attrs,
     language_fields,
     language_spans,
 )
@@ -166,7 +167,7 @@ class _LabelledSource(WrappedSource):
         episode, change = self.inner.episode(number), self.changes.get(number)
         if change is None:
             return episode
-        labelled = _relabelled(change.applied, episode)
+        labelled = episode.changed(labels=lambda: change.applied(episode.labels))
         return labelled.changed(attrs=partial(_attrs_after, episode, labelled))
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
@@ -183,19 +184,21 @@ def _attrs_after(before: Episode, after: Episode) -> dict[str, Any]:
 def labels_follow_names(dataset: Dataset, moves: Mapping[str, str | None]) -> Dataset:
     """Carry the labels through a renaming of fields, in which None stands for a dropped one.
 
-    Call it before the fields move. A dropped language column takes its labels with it.
+    Call it before the fields move. A dropped language column takes along the labels that only it
+    holds.
     """
     fields = language_fields(dataset.schema)
     gone = tuple(column for column, name in fields.items() if moves.get(name, name) is None)
-    return map_episodes(dataset, partial(_relabelled, partial(_followed, dict(moves), gone)))
+    return map_episodes(dataset, partial(_following, dict(moves), gone))
 
 
-def _relabelled(change: Callable[[Labels], Labels], episode: Episode) -> Episode:
-    return episode.changed(labels=lambda: change(episode.labels))
+def _following(moves: Mapping[str, str | None], gone: tuple[str, ...], episode: Episode) -> Episode:
+    def followed() -> Labels:
+        labels = episode.labels
+        if PERSISTENT in gone:
+            kept = labels.subtasks if has_subtask_attrs(episode.attrs) else ()
+            lost = [span for span in language_spans(labels.spans) if span not in kept]
+            labels = replace(labels, spans=tuple(s for s in labels.spans if s not in lost))
+        return replace(labels, events=()) if EVENTS in gone else labels.with_cameras(moves)
 
-
-def _followed(moves: Mapping[str, str | None], gone: tuple[str, ...], labels: Labels) -> Labels:
-    lost = language_spans(labels.spans) if PERSISTENT in gone else []
-    spans = tuple(span for span in labels.spans if span not in lost)
-    events = () if EVENTS in gone else labels.events
-    return replace(labels, spans=spans, events=events).with_cameras(moves)
+    return episode.changed(labels=followed)

@@ -14,7 +14,7 @@ from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, find_pictures
 from demoreel.media.changed_pictures import FlippedColumn, ResizedColumn, fits_lossless_file
-from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS
+from demoreel.media.ffmpeg_images import MAX_PIXELS
 from demoreel.media.image_column import SwappedColumn
 from demoreel.media.jpeg_flip import LARGEST_BLOCK, turbojpeg
 from demoreel.media.pixels import Flip, Resize
@@ -73,10 +73,9 @@ def reencoding_notes(dataset: Dataset, fields: Iterable[Field], flip: Flip) -> l
         with suppress(DamagedDataError):
             column = dataset[0].get(field.name)
             stored = column.stored() if column else None
-            if column and isinstance(stored, EncodedImages):
-                data = stored.files[0]
-                lossless = FlippedColumn(field, column, flip).flips_losslessly(data)
-                names += [field.name] if data.startswith(JPEG_MAGIC) and not lossless else []
+            if column and isinstance(stored, EncodedImages) and stored.codec == "jpeg":
+                lossless = FlippedColumn(field, column, flip).flips_losslessly(stored.files[0])
+                names += [] if lossless else [field.name]
     reason = "their size is not a whole number of blocks"
     if not turbojpeg():
         reason = "the turbojpeg package is not installed"

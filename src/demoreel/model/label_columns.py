@@ -132,16 +132,41 @@ def _with_new_texts(episode: Episode) -> Labels:
 def _language_column(episode: Episode, column: str, name: str, fps: float) -> Column:
     labels, length, held = episode.labels, episode.length, episode.get(name)
     if column == EVENTS:
-        if held is not None and _events(held) == labels.events:
-            return held
-        texts = list(map(_cell, event_rows(labels.events, length)))
+        is_current = held is not None and _events(held) == labels.events
+        cells = event_rows(labels.events, length)
     else:
         rows = persistent_rows(labels.spans, fps, length) if fps else []
-        if held is not None and _read_rows(held, fps) == (len(rows), _row_spans(rows, fps, length)):
+        is_current = held is not None and _read_rows(held, fps) == (
+            len(rows),
+            _row_spans(rows, fps, length),
+        )
+        cells = [rows]
+    if held is not None and is_current:
+        stored = {text: _as_stored(text, column) for text in set(held[:])}
+        if all(old == new for old, new in stored.items()):
             return held
-        texts = [_cell(rows)] * length
+        texts = [stored[text] for text in held[:]]
+    else:
+        texts = list(map(_cell, cells)) * (1 if column == EVENTS else length)
     field = Field(name, TEXT, ()) if held is None else held.field
     return ArrayColumn(field, np.array(texts, TEXT), Place(None, episode.origin.episode, name))
+
+
+def _as_stored(text: str, column: str) -> str:
+    """Return JSON text that a user wrote as it will read once lerobot's structs hold it."""
+    if (rows := json.loads(text or "[]")) is None:
+        return text
+    return _cell(
+        [
+            _row(
+                row.get("content"),
+                row.get("style"),
+                row,
+                None if column == EVENTS else float(row["timestamp"]),
+            )
+            for row in rows
+        ]
+    )
 
 
 def _cell(rows: list[Row]) -> str:
@@ -184,6 +209,10 @@ def label_attrs(attrs: Mapping[str, Any]) -> list[str]:
         if _attr_spans(attrs, place) is not None:
             names += [name for name in span_attrs(place, (), 1) if name in attrs]
     return names
+
+
+def has_subtask_attrs(attrs: Mapping[str, Any]) -> bool:
+    return any(_attr_spans(attrs, place) for place in (SUB_TASKS, SPARSE, OLD_SPARSE))
 
 
 def span_attrs(place: str, spans: Sequence[Span], fps: float | None) -> dict[str, Any]:
@@ -244,7 +273,7 @@ def persistent_rows(spans: Iterable[Span], fps: float, length: int) -> list[Row]
         and not any(o.start <= span.stop < o.stop and _track(o) == _track(span) for o in shown)
     }
     return [
-        _row(text, span.kind, span.extra, timestamp=float(np.float32(step / fps)))
+        _row(text, span.kind, span.extra, step / fps)
         | ({} if step == span.start else {"tool_calls": None})
         for step, text, span in sorted([*starts, *ends.values()], key=lambda entry: entry[0])
     ]
@@ -255,19 +284,31 @@ def event_rows(events: Iterable[Event], length: int) -> list[list[Row]]:
     rows: list[list[Row]] = [[] for _ in range(length)]
     for event in events:
         rows[event.step].append(
-            _row(event.text, event.kind, {**event.extra, "camera": event.camera})
+            _row(event.text, event.kind, {**event.extra, "camera": event.camera}, None)
         )
     return rows
 
 
-def _row(text: str, kind: str, extra: Mapping[str, Any], **clock: float) -> Row:
+def _row(
+    text: str | None, kind: str | None, extra: Mapping[str, Any], seconds: float | None
+) -> Row:
     role, camera, calls = (extra.get(key, default) for key, default in _ROW_DEFAULTS.items())
-    content = None if calls and not text else text
-    head = {"role": role, "content": content, "style": kind or None}
-    return {**head, **clock, "camera": camera, "tool_calls": calls}
+    row: Row = {
+        "role": role,
+        "content": None if calls and not text else text,
+        "style": kind or None,
+    }
+    if seconds is not None:
+        row["timestamp"] = float(np.float32(seconds))
+    return row | {"camera": camera, "tool_calls": _as_texts(calls)}
+
+
+def _as_texts(calls: list[Any] | None) -> list[str] | None:
+    return calls and [call if isinstance(call, str) else json.dumps(call) for call in calls]
 
 
 def _extra(row: Row, *keys: str) -> Row:
+    row = row | {"tool_calls": _as_texts(row.get("tool_calls"))}
     return {key: row[key] for key in keys if row.get(key) not in (_ROW_DEFAULTS[key], None)}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from demoreel.contract.findings import Finding, found
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.features import feature_info
-from demoreel.media.mp4 import VideoError
+from demoreel.media.mp4 import VideoError, read_orientation
 from demoreel.media.video_index import VideoIndex, index_video
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
@@ -67,6 +67,9 @@ def of_file(catalog: Catalog, key: str, numbers: Sequence[int]) -> Iterator[Find
     if stated and _ENCODERS.get(str(stated), stated) != index.stream.codec:
         text = f"the video is {index.stream.codec}, and is declared as {stated}"
         yield found("video-mismatch", text, place)
+    if (file := SourceFile.find(path)) and any(read_orientation(file)):
+        text = "the video has a rotation tag, which only some of lerobot's video backends apply"
+        yield found("video-mismatch", text, place, "error")
     duration = float(index.seconds[-1] - index.seconds[0]) if len(index) else 0
     if duration and abs((rate := (len(index) - 1) / duration) / fps - 1) > _RATE_TOLERANCE:
         text = f"the video has {rate:.4g} frames a second, and the dataset {fps:g}"
