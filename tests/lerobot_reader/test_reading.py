@@ -153,7 +153,7 @@ def test_check_reports_a_rotation_tag(tmp_path):
     data = bytearray(video.read_bytes())
     struct.pack_into(">5i", data, data.index(b"tkhd") + 44, -1 << 16, 0, 0, 0, -1 << 16)
     video.write_bytes(data)
-    assert any("rotation tag" in finding.message for finding in demoreel.check(tmp_path).findings)
+    assert any("rotation tag" in str(finding) for finding in demoreel.check(tmp_path).findings)
 
 
 def test_a_wide_table_is_opened_in_a_few_reads(tmp_path, monkeypatch):
