@@ -36,7 +36,9 @@ def episode_files(root: Path, follow_links: bool) -> Iterator[Path]:
         files = [path for path in paths if path.suffix.lower() in _SUFFIXES and not path.is_dir()]
         # ACT++ keeps image features beside the episodes, and skips them by this word.
         yield from [path for path in files if "features" not in path.name] or files
-        for path in paths if len(above) < MAX_FOLDER_DEPTH else ():
+        # demoreel writes its files side by side, so whatever lies below them is the user's.
+        is_output = bool(files) and (folder / "demoreel.json").is_file()
+        for path in paths if len(above) < MAX_FOLDER_DEPTH and not is_output else ():
             if path.is_dir() and (target := path.resolve()) not in above:
                 yield from walk(path, (*above, target))
 

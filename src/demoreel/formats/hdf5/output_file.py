@@ -13,10 +13,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from demoreel.contract.label_text import LABELS, SUCCESS, labels_text
 from demoreel.contract.outputs import safe_level
 from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import bytes_from_text, shape_text
+from demoreel.model.labels import Labels
 
 VERSIONS = f"h5py {h5py.__version__} {h5py.version.hdf5_version}"
 
@@ -177,6 +179,14 @@ def write_native(group: Any, attrs: Mapping[str, Any], arrays: Collection[str] =
             write_array(group, name.removeprefix("./"), value)
         else:
             set_attribute(group, name, value)
+
+
+def write_labels(group: Any, labels: Labels) -> None:
+    """`success` is the attribute that Isaac Lab and ManiSkill use."""
+    if labels.success is not None and SUCCESS not in group.attrs and SUCCESS not in group:
+        group.attrs[SUCCESS] = labels.success
+    if text := labels_text(labels):
+        group.attrs[LABELS] = text
 
 
 def write_array(group: Any, name: str, value: Any) -> None:

@@ -32,6 +32,7 @@ from demoreel.formats.hdf5.output_file import (
     set_attribute,
     write_array,
     write_column,
+    write_labels,
     write_native,
 )
 from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
@@ -85,6 +86,7 @@ class RobomimicWriter:
         instruction = self._only_instruction(episode)
         restate(attrs, "ep_meta", "lang", instruction)
         write_native(demo, attrs | {"num_samples": episode.length}, self._episode_arrays)
+        write_labels(demo, episode.labels)
         wide = _leaves_unit_range(demo.get("actions"))
         return {"next_obs": has_next, "wide": wide, "instruction": instruction}
 

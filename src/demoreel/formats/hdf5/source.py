@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.label_text import LABELS, parse_labels
 from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.columns import field_of, open_column
 from demoreel.formats.hdf5.contents import read_contents
@@ -79,6 +80,7 @@ class Hdf5Source:
             Origin(number, address.file, address.record, mirrored=mirrored),
             partial(self._final, tree, length),
             self._notes(tree),
+            labels=lambda: parse_labels(tree.attribute(LABELS), length, tree.place),
         )
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
@@ -180,6 +182,7 @@ class Hdf5Source:
             if key not in self.shared
         }
         attrs |= contents.entries.get(tree.group, {}) | tree.all_attributes()
+        attrs.pop(LABELS, None)
         repeated = {
             following
             for name, following in self.inferred.shifts.items()

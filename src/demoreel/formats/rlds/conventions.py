@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from demoreel.contract.label_text import LABELS, SUCCESS
 from demoreel.contract.roles import evident_vector, guess_role, likeliest_instruction
 from demoreel.formats.rlds.features import Leaf
 from demoreel.formats.rlds.metadata import Declared
@@ -14,6 +17,20 @@ from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector, can_join
 
 STEPS = "steps/"
+SUCCESS_LEAF, LABELS_LEAF = LABEL_LEAVES = tuple(
+    Leaf(
+        f"episode_metadata/{name}",
+        dtype,
+        (),
+        (),
+        description=text,
+        route=("episode_metadata", name),
+    )
+    for name, dtype, text in (
+        (SUCCESS, np.dtype(bool), "The episode's success label."),
+        (LABELS, TEXT, "The episode's tags, note, spans and events, as JSON."),
+    )
+)
 _SIGNALS = {"reward": Role.REWARD, "is_last": Role.DONE}
 _USUAL_NAMES = {
     Role.ACTION: ("action", "actions"),

@@ -35,12 +35,13 @@ def version_folders(path: Path) -> list[Path]:
         return [path.parent] if belongs and is_version_folder(path.parent) else []
     if is_version_folder(path):
         return [path]
-    return sorted(
-        info.parent
-        for depth in (1, 2, 3)
-        for info in path.glob("*/" * depth + INFO_FILE)
-        if VERSION.fullmatch(info.parent.name)
-    )
+
+    def at(depth: int) -> list[Path]:
+        found = (info.parent for info in path.glob("*/" * depth + INFO_FILE))
+        return [folder for folder in found if VERSION.fullmatch(folder.name)]
+
+    # A dataset's folder may hold a user's other datasets further down.
+    return sorted(at(1) or [*at(2), *at(3)])
 
 
 def choose_version(path: Path) -> tuple[Path, list[Note]]:

@@ -11,7 +11,12 @@ import numpy as np
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, OutputPlan, UniqueNames, sample_episodes, short_name
-from demoreel.formats.rlds.conventions import STEPS, holds_character_codes, is_per_step
+from demoreel.formats.rlds.conventions import (
+    LABEL_LEAVES,
+    STEPS,
+    holds_character_codes,
+    is_per_step,
+)
 from demoreel.formats.rlds.features import Leaf, Nesting, Route, parse_features
 from demoreel.formats.rlds.folder import FEATURES_FILE
 from demoreel.formats.rlds.images import ImagePlan, plan_images
@@ -79,7 +84,7 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> RldsLayout:
     attributes = [
         Feature(leaf, images=ImagePlan() if leaf.encoding == "image" else None)
         for key, leaf in known.items()
-        if not is_per_step(leaf) and key not in taken
+        if not is_per_step(leaf) and key not in taken and leaf not in LABEL_LEAVES
         if leaf.optional or all(_has_attribute(episode, key) for episode in tried)
     ]
     return RldsLayout(plan, tuple(fields), tuple(map(Feature, supplied)), tuple(attributes))

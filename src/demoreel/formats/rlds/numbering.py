@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Finished
+from demoreel.formats.rlds.conventions import LABELS_LEAF, SUCCESS_LEAF
+from demoreel.formats.rlds.features import Leaf, describe_features
 from demoreel.formats.rlds.folder import FEATURES_FILE, INFO_FILE, METADATA_FILE
 from demoreel.formats.rlds.metadata import DEFAULT_TEMPLATE, shard_name, with_splits
-from demoreel.formats.rlds.part import RECORDS
-from demoreel.formats.rlds.tfrecord import FRAMING_BYTES
+from demoreel.formats.rlds.part import RECORDS, label_entry
+from demoreel.formats.rlds.tfrecord import FRAMING_BYTES, HEADER_BYTES, write_record
+from demoreel.formats.rlds.wire import delimited_header
 from demoreel.model.notes import Note
 from demoreel.storage.durable import write_readable_json
 
@@ -28,7 +31,7 @@ class Description:
     folder: str
     """The version folder, relative to the output's root."""
     info: Mapping[str, Any]
-    features: Mapping[str, Any]
+    leaves: Sequence[Leaf]
     metadata: Mapping[str, Any]
     label_files: Mapping[str, Path]
     splits: Mapping[str, Sequence[int]]
@@ -37,7 +40,31 @@ class Description:
 class _Record(NamedTuple):
     file: Path
     offset: int
-    size: int
+    entries_size: int
+    labels: bytes
+    """The entries to add. Which labels are features shows only once all parts are written."""
+
+    @property
+    def size(self) -> int:
+        return _framed(self.entries_size + len(self.labels))
+
+    def copy(self, part: BinaryIO, shard: BinaryIO) -> None:
+        if not self.labels:
+            shard.writelines(_pieces(part, self.offset, self.size))
+            return
+        start = self.offset + HEADER_BYTES + len(delimited_header(1, self.entries_size))
+        header = delimited_header(1, self.entries_size + len(self.labels))
+        pieces = chain([header], _pieces(part, start, self.entries_size), [self.labels])
+        write_record(shard, self.size - FRAMING_BYTES, pieces)
+
+
+def _framed(entries_size: int) -> int:
+    return FRAMING_BYTES + len(delimited_header(1, entries_size)) + entries_size
+
+
+def _pieces(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
+    file.seek(offset)
+    return (file.read(min(_COPIED_AT_ONCE, size - at)) for at in range(0, size, _COPIED_AT_ONCE))
 
 
 @dataclass(frozen=True)
@@ -55,21 +82,27 @@ class _Shard:
             for path, records in groupby(self.records, lambda record: record.file):
                 with path.open("rb") as part:
                     for record in records:
-                        part.seek(record.offset)
-                        for start in range(0, record.size, _COPIED_AT_ONCE):
-                            shard.write(part.read(min(_COPIED_AT_ONCE, record.size - start)))
+                        record.copy(part, shard)
         return Finished([self.name])
 
 
 class RldsNumbering:
     def __init__(self, description: Description, receipts: Sequence[Receipt]) -> None:
         self._description = description
+        details = [episode.detail for receipt in receipts for episode in receipt.episodes]
+        # Every record must hold every feature, and an outcome is never made up.
+        labels = [SUCCESS_LEAF] if all(success is not None for _, success, _ in details) else []
+        labels += [LABELS_LEAF] if any(text for _, _, text in details) else []
+        labels = [new for new in labels if all(new.key != old.key for old in description.leaves)]
+        self._leaves = [*description.leaves, *labels]
         records = {}
         for receipt in receipts:
             path, offset = receipt.folder / RECORDS, 0
             for episode in receipt.episodes:
-                records[episode.position] = _Record(path, offset, episode.detail)
-                offset += episode.detail
+                size, success, text = episode.detail
+                entries = b"".join(label_entry(leaf, success, text) for leaf in labels)
+                records[episode.position] = _Record(path, offset, size, entries)
+                offset += _framed(size)
         self._count = len(records)
         self._splits: list[dict[str, Any]] = []
         self.tasks: list[_Shard] = []
@@ -87,7 +120,7 @@ class RldsNumbering:
         write_readable_json(
             folder / METADATA_FILE, with_splits(described.metadata, self._count, splits)
         )
-        write_readable_json(folder / FEATURES_FILE, described.features)
+        write_readable_json(folder / FEATURES_FILE, describe_features(self._leaves))
         write_readable_json(folder / INFO_FILE, {**described.info, "splits": self._splits})
         return []
 

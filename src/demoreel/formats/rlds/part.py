@@ -14,9 +14,15 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 
+from demoreel.contract.label_text import labels_text
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.rlds.columns import stored_keys, stores_shape
-from demoreel.formats.rlds.conventions import STEPS, holds_character_codes, is_per_step
+from demoreel.formats.rlds.conventions import (
+    STEPS,
+    SUCCESS_LEAF,
+    holds_character_codes,
+    is_per_step,
+)
 from demoreel.formats.rlds.example import encode_varints
 from demoreel.formats.rlds.features import Leaf
 from demoreel.formats.rlds.layout import (
@@ -28,7 +34,7 @@ from demoreel.formats.rlds.layout import (
     Feature,
     RldsLayout,
 )
-from demoreel.formats.rlds.tfrecord import FRAMING_BYTES, write_record
+from demoreel.formats.rlds.tfrecord import write_record
 from demoreel.formats.rlds.wire import delimited_header
 from demoreel.model.column import Column, Values
 from demoreel.model.episode import Episode
@@ -61,11 +67,12 @@ class RldsPart:
         self._folder = folder
 
     def add(self, episode: Episode, advance: Advance) -> Added:
-        """The detail is the record's size, with its framing."""
+        """The detail is the size of the record's entries, and then the episode's labels."""
         with SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(self._folder)) as scratch:
             record = RecordDraft(episode, scratch)
             record.fill(self._layout, advance)
-            return Added(record.write_to(self._records), list(record.notes))
+            labels = episode.labels.success, labels_text(episode.labels)
+            return Added([record.write_to(self._records), *labels], list(record.notes))
 
 
 class RecordDraft:
@@ -93,7 +100,7 @@ class RecordDraft:
         inner = self.size + sum(map(len, headers))
         outer = delimited_header(1, inner)
         write_record(file, len(outer) + inner, self._pieces(outer, headers))
-        return len(outer) + inner + FRAMING_BYTES
+        return inner
 
     def _pieces(self, outer: bytes, headers: list[bytes]) -> Iterator[bytes]:
         yield outer
@@ -240,6 +247,14 @@ class RecordDraft:
 
     def _note(self, kind: Any, text: str) -> None:
         self.notes[Note(kind, text)] = None
+
+
+def label_entry(leaf: Leaf, success: bool | None, text: str) -> bytes:
+    """Return the map entry that holds an episode's success, or its other labels."""
+    if leaf == SUCCESS_LEAF:
+        return _entry_header(leaf.key, _INTEGERS, 1) + bytes([bool(success)])
+    value = b"".join(_items([text.encode()]))
+    return _entry_header(leaf.key, _BYTES, len(value)) + value
 
 
 def _entry_header(key: str, kind: int, size: int) -> bytes:

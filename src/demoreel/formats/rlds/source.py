@@ -13,8 +13,17 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.label_text import parse_labels
 from demoreel.formats.rlds.columns import CharacterCodeColumn, count_items, open_column, stored_keys
-from demoreel.formats.rlds.conventions import STEPS, holds_character_codes, is_per_step, item_field
+from demoreel.formats.rlds.conventions import (
+    LABEL_LEAVES,
+    LABELS_LEAF,
+    STEPS,
+    SUCCESS_LEAF,
+    holds_character_codes,
+    is_per_step,
+    item_field,
+)
 from demoreel.formats.rlds.example import Example
 from demoreel.formats.rlds.features import Features, Leaf
 from demoreel.formats.rlds.metadata import DatasetInfo
@@ -26,6 +35,7 @@ from demoreel.model.column import BLOCK_BYTES, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
+from demoreel.model.labels import Labels
 from demoreel.model.notes import Note
 from demoreel.storage.source_file import SourceFile, is_remote
 
@@ -123,7 +133,9 @@ class EpisodeReader:
     ) -> None:
         self.bgr = bgr
         self._pairs = pairs
-        self._attr_leaves = [leaf for leaf in features.leaves if not is_per_step(leaf)]
+        once = [leaf for leaf in features.leaves if not is_per_step(leaf)]
+        self._attr_leaves = [leaf for leaf in once if leaf not in LABEL_LEAVES]
+        self._label_leaves = [leaf for leaf in once if leaf in LABEL_LEAVES]
         step_leaves = [leaf for leaf in features.leaves if is_per_step(leaf)]
         self._step_counters = sorted(step_leaves, key=lambda leaf: leaf.key != f"{STEPS}is_first")
         self._declared = {key for leaf in features.leaves for key in stored_keys(leaf)}
@@ -145,6 +157,7 @@ class EpisodeReader:
             attrs=partial(self._attrs, example, place),
             origin=Origin(number, shard.name, number - shard.first_episode),
             notes=lambda: [*self._undeclared(example), *self._invalidity(example, place)],
+            labels=partial(self._labels, example, length, place),
         )
 
     def _count_steps(self, example: Example) -> int:
@@ -175,6 +188,11 @@ class EpisodeReader:
             for leaf in self._attr_leaves
             if not _is_left_out(example, leaf)
         }
+
+    def _labels(self, example: Example, length: int, place: Place) -> Labels:
+        found = {leaf: _attr(example, leaf, place) for leaf in self._label_leaves}
+        success = bool(found[SUCCESS_LEAF]) if SUCCESS_LEAF in found else None
+        return parse_labels(found.get(LABELS_LEAF), length, place, success)
 
     def _invalidity(self, example: Example, place: Place) -> list[Note]:
         marks = [leaf for leaf in self._attr_leaves if leaf.key in _INVALID and leaf.dtype == bool]

@@ -13,7 +13,7 @@ from demoreel.storage.source_file import SourceFile
 
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
-FRAMING_BYTES = _HEADER.size + _FOOTER.size
+HEADER_BYTES, FRAMING_BYTES = _HEADER.size, _HEADER.size + _FOOTER.size
 _CHECKED_AT_ONCE = 1 << 18
 
 

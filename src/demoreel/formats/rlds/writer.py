@@ -18,7 +18,6 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.rlds.conventions import STEPS
-from demoreel.formats.rlds.features import describe_features
 from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
 from demoreel.formats.rlds.layout import (
     INSTRUCTION,
@@ -60,7 +59,7 @@ class RldsWriter:
             # No `disableShuffling`: TFDS would then refuse the trainers' `shuffle_files`.
             info={"name": name, "version": version, "fileFormat": "tfrecord"}
             | _carried_info(dataset, options),
-            features=describe_features(layout.leaves),
+            leaves=layout.leaves,
             metadata=carried_metadata(own_files.get(METADATA_FILE), dataset.fps, dataset.robot),
             label_files={n: path for n, path in own_files.items() if _LABEL_FILE.fullmatch(n)},
             splits=splits.members,

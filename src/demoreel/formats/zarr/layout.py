@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.label_text import SUCCESS
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import (
     Output,
@@ -32,6 +33,8 @@ from demoreel.model.stored import EncodedImages
 
 QUICK_BLOSC: Codec = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 0, "blocksize": 0}
 """Diffusion Policy's default."""
+SUCCESS_ARRAY = f"meta/{SUCCESS}"
+"""It is written if every episode has that label."""
 _CHUNK_BYTES = 1 << 20
 _OWN_CHUNK_BYTES = 128 << 10
 """A row of this size, such as a 224 x 224 frame, is a chunk by itself."""
@@ -127,6 +130,8 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> ZarrLayout:
                     constants += [(whole_array(key, values, entry), values)] if values.size else []
                 elif all(size > 0 for size in entry["shape"]):
                     per_episode.append(_chunked(key, dtype, tuple(map(int, entry["shape"])), entry))
+    if SUCCESS_ARRAY not in known:
+        per_episode.append(_chunked(SUCCESS_ARRAY, np.dtype(bool), (), {}))
     groups = {key: dict(_mapping(found)) for key, found in _mapping(native.get("groups")).items()}
     declared = {"fps": dataset.fps, "robot": dataset.robot}
     groups[""] = groups.get("", {}) | {key: value for key, value in declared.items() if value}

@@ -15,7 +15,7 @@ from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.zarr.archive import write_archive
 from demoreel.formats.zarr.detect import ENDS
-from demoreel.formats.zarr.layout import ArrayPlan, ZarrLayout, whole_array
+from demoreel.formats.zarr.layout import SUCCESS_ARRAY, ArrayPlan, ZarrLayout, whole_array
 from demoreel.formats.zarr.part import block_values, read_blocks, spool_name
 from demoreel.model.field import TEXT
 from demoreel.model.notes import Note
@@ -139,7 +139,7 @@ class ZarrNumbering:
         text = (
             "is not written, as some episodes have no fitting value; the others' are in the sidecar"
         )
-        return [Note("warning", f"{key} {text}") for key in self._unfit]
+        return [Note("warning", f"{key} {text}") for key in self._unfit if key != SUCCESS_ARRAY]
 
 
 def _runs(plan: ArrayPlan, are_final: bool, spools: Sequence[_Spool]) -> Iterator[_Chunks]:

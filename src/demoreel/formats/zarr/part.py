@@ -18,7 +18,7 @@ import numpy as np
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.zarr import blosc
 from demoreel.formats.zarr.codecs import decode_texts, encode_frame, encode_texts
-from demoreel.formats.zarr.layout import QUICK_BLOSC, ArrayPlan, ZarrLayout
+from demoreel.formats.zarr.layout import QUICK_BLOSC, SUCCESS_ARRAY, ArrayPlan, ZarrLayout
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.field import TEXT
@@ -66,7 +66,9 @@ class ZarrPart:
                 advance(share * rows)
         unfit = []
         for plan, spool in zip(self._layout.per_episode, spools, strict=True):
-            row = _fitting_row(plan, episode.attrs.get(plan.name))
+            is_label = plan.key == SUCCESS_ARRAY and plan.dtype == bool and not plan.shape
+            value = episode.labels.success if is_label else episode.attrs.get(plan.name)
+            row = _fitting_row(plan, value)
             if row is None:
                 unfit.append(plan.key)
                 continue

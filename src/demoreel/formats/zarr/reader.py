@@ -16,7 +16,14 @@ from demoreel.contract.reader import ReadOptions
 from demoreel.contract.side_files import find_side_files
 from demoreel.formats.zarr.columns import ZarrArray
 from demoreel.formats.zarr.conventions import describe_fields, find_fps
-from demoreel.formats.zarr.detect import ENDS, RECORDING, VIDEOS, buffers_in_archive, find_stores
+from demoreel.formats.zarr.detect import (
+    ENDS,
+    RECORDING,
+    VIDEOS,
+    buffers_in_archive,
+    find_stores,
+    markers,
+)
 from demoreel.formats.zarr.metadata import UnsupportedError, read_array, read_attributes
 from demoreel.formats.zarr.source import StepArray, ZarrSource, stored_field
 from demoreel.formats.zarr.store import RESTORE, FolderStore, Store, ZipStore
@@ -26,7 +33,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
-from demoreel.storage.source_file import SourceFile
+from demoreel.storage.source_file import SourceFile, Watch
 
 MAX_EPISODES = 50_000_000
 MAX_ROWS = 1 << 32
@@ -78,7 +85,7 @@ def _open_store(path: Path, options: ReadOptions) -> Store:
     if len(found) == 1:
         file = SourceFile.find(found[0]) if found[0].is_file() else None
         if file is None:
-            return FolderStore(found[0], options.follow_links)
+            return FolderStore(found[0], options.follow_links, Watch.of(markers(path)))
         names = buffers_in_archive(file.path) or [""]
         if len(names) == 1:
             return ZipStore(file, names[0])

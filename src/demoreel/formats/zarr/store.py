@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from demoreel.formats.zarr.archive import ENCRYPTED, open_archive
 from demoreel.model.errors import DemoreelError, ParsingError
 from demoreel.storage.containment import stays_inside
-from demoreel.storage.source_file import MAX_JSON_BYTES, SourceFile
+from demoreel.storage.source_file import MAX_JSON_BYTES, SourceFile, Watch
 
 RESTORE = "Restore it from a good copy of the dataset."
 _STORED, _DEFLATED = 0, 8
@@ -51,11 +51,14 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class FolderStore:
     path: Path
-    follow_links: bool = False
+    follow_links: bool
+    watch: Watch
+    """Chunks are found when they are read, so this tells if the store was replaced since."""
 
     def find(self, key: str) -> Entry | None:
         path = self.path / key
         file = SourceFile.find(path)
+        self.watch.check()
         # An array's folder was looked at on opening. Resolving every chunk would double the cost.
         if file and (path.is_symlink() or key.count("/") != 2):
             self._check_inside(path)
