@@ -58,3 +58,13 @@ def test_a_column_of_outcomes_is_written_only_if_every_episode_has_one(format, t
     some = [*LABELS[:2], replace(LABELS[2], success=None)]
     partial = without_sidecar(labelled(some), tmp_path / "b", format)
     assert [episode.labels.success for episode in partial] == [None] * 3
+
+
+@pytest.mark.parametrize("format", ["rlds", "aloha", "robomimic"])
+def test_an_event_names_its_camera_as_the_output_does(format, tmp_path):
+    labels = Labels(events=(Event(1, "seen", camera="observation/top"),))
+    dataset = memory.numbered((3,), cameras=("top",), fps=10)
+    dataset = map_episodes(dataset, lambda episode: episode.changed(labels=lambda: labels))
+    output = without_sidecar(dataset, tmp_path / "a", format)
+    (camera,) = output.schema.with_role(demoreel.Role.CAMERA)
+    assert output[0].labels.events[0].camera == camera.name

@@ -15,6 +15,7 @@ from demoreel import DemoreelError, Role
 from demoreel.formats.zarr import blosc
 from demoreel.formats.zarr.store import FolderStore
 from demoreel.model.errors import DamagedDataError
+from demoreel.storage.source_file import Watch
 from support import zarr_buffers as buffers
 from support.painted import read_paint
 from support.sources import flip_byte
@@ -274,7 +275,9 @@ def large_chunks(tmp_path_factory):
     ways = [("lz4", 5, 0), ("zstd", 1, 2), ("blosclz", 3, 1), ("lz4", 0, 0)]
     for number, way in enumerate(ways):
         (folder / str(number)).write_bytes(numcodecs.Blosc(*way, blocksize=1 << 14).encode(values))
-    return [FolderStore(folder).find(str(number)) for number in range(4)], values.tobytes()
+    return [
+        FolderStore(folder, False, Watch()).find(str(number)) for number in range(4)
+    ], values.tobytes()
 
 
 @settings(max_examples=40)

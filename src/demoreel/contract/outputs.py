@@ -15,6 +15,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role
+from demoreel.model.labels import Labels
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement, Purpose
 from demoreel.model.schema import can_join
@@ -204,6 +205,13 @@ class OutputPlan:
             purpose: Purpose = "copy" if name in self._placed else "primary"
             found.append(Placement(name, name, "sidecar", "in sidecar/steps", purpose=purpose))
         return found
+
+    def labels(self, episode: Episode) -> Labels:
+        """Return the episode's labels, with the output's names for the cameras of its events."""
+        if not episode.labels.events:
+            return episode.labels
+        cameras = (output for output in self if output.field.role is Role.CAMERA)
+        return episode.labels.with_cameras({c.parts[0].name: c.name for c in cameras})
 
     def notes(self) -> Iterator[Note]:
         """Yield the dataset's notes that still apply, and then the plan's own."""

@@ -91,7 +91,7 @@ class AlohaWriter:
                 table = np.array([sizes[name] for name in sorted(sizes)], np.float32)
                 file.create_dataset(JPEG_SIZES, data=table, track_times=False)
             write_native(file, self._attributes(episode, bool(sizes)), self._episode_arrays)
-            write_labels(file, episode.labels)
+            write_labels(file, self._plan.labels(episode))
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         size = sum(array_bytes(output) for output in self._plan if output.name not in self._jpegs)

@@ -86,7 +86,7 @@ class RobomimicWriter:
         instruction = self._only_instruction(episode)
         restate(attrs, "ep_meta", "lang", instruction)
         write_native(demo, attrs | {"num_samples": episode.length}, self._episode_arrays)
-        write_labels(demo, episode.labels)
+        write_labels(demo, self._plan.labels(episode))
         wide = _leaves_unit_range(demo.get("actions"))
         return {"next_obs": has_next, "wide": wide, "instruction": instruction}
 

@@ -71,8 +71,9 @@ class RldsPart:
         with SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(self._folder)) as scratch:
             record = RecordDraft(episode, scratch)
             record.fill(self._layout, advance)
-            labels = episode.labels.success, labels_text(episode.labels)
-            return Added([record.write_to(self._records), *labels], list(record.notes))
+            labels = self._layout.plan.labels(episode)
+            detail = [record.write_to(self._records), labels.success, labels_text(labels)]
+            return Added(detail, list(record.notes))
 
 
 class RecordDraft:
