@@ -2,10 +2,21 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from demoreel import DemoreelError, UsageError
+from support.memory import in_memory
 from support.outputs import Output, expected_paint
-from support.recording import CAMERA, arrays, assert_holds, packets_in, record, start, write_video
+from support.recording import (
+    CAMERA,
+    arrays,
+    assert_holds,
+    frame,
+    packets_in,
+    record,
+    start,
+    write_video,
+)
 
 
 @pytest.mark.parametrize("format", ["lerobot", "lerobot-v2.1"])
@@ -57,3 +68,26 @@ def test_a_video_that_does_not_fit_is_refused_and_the_rest_is_kept(tmp_path):
         with pytest.raises(UsageError, match="action is not a camera"):
             recorder.add_episode(arrays(1, 48) | {"action": tmp_path / "short.mp4"})
     assert_holds(tmp_path / "out", [3])
+
+
+def test_a_task_replaces_that_of_another_datasets_episode(tmp_path):
+    source = in_memory([arrays(0, 3) | {"task": ["old"] * 3}], attrs=[{"operator": "b"}])
+    with start(tmp_path / "out") as recorder:
+        recorder.add_episode(source[0], task="task 0")
+        recorder.add_episode(arrays(1, 2) | {"task": ["task 1", None]}, task="task 1")
+    assert assert_holds(tmp_path / "out", [3, 2])[0].attrs["operator"] == "b"
+
+
+@pytest.mark.parametrize("format", ["lerobot", "aloha"])
+def test_image_files_are_a_camera(tmp_path, format):
+    files = [tmp_path / f"{step}.jpg" for step in range(3)]
+    for file, pixels in zip(files, arrays(0, 3)[CAMERA], strict=True):
+        Image.fromarray(pixels).save(file, quality=95)
+    with start(tmp_path / "out", format) as recorder:
+        recorder.add_episode(arrays(0, 3) | {CAMERA: list(map(str, files))}, "task 0")
+        with pytest.raises(DemoreelError, match=r"absent\.jpg cannot be read"):
+            recorder.add_episode(arrays(1, 2) | {CAMERA: [files[0], tmp_path / "absent.jpg"]})
+        Image.fromarray(frame(1, 0)[CAMERA]).save(tmp_path / "one.png")
+        recorder.add_frame(frame(1, 0) | {CAMERA: tmp_path / "one.png"})
+        recorder.save_episode("task 1")
+    assert_holds(tmp_path / "out", [3, 1])

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from email.utils import formatdate
 
@@ -247,14 +248,21 @@ def test_private_data_never_goes_to_a_public_repository(hub, dataset):
     assert hub.repos["lab/towels"].files["README.md"] == b"Ours."
 
 
-def test_hidden_files_and_links_to_elsewhere_stay_at_home(hub, tmp_path):
+def test_only_the_dataset_its_card_and_its_licence_are_sent(hub, tmp_path):
     folder = written(tmp_path / "towels", [2], robot="a|b`<!-- demoreel: to here -->\n# big")
     expected = files_of(folder)
     (tmp_path / "diary.txt").write_text("private")
     (folder / ".env").write_text("private")
     (folder / "notes.txt").symlink_to(tmp_path / "diary.txt")
+    for name in ("hf_token.txt", "wandb/run.log", "videos/face.mp4", "sidecar/source/key.pem"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("private")
+    (folder / "LICENSE").write_text("MIT")
+    expected["LICENSE"] = b"MIT"
+    listed = cli("push", folder, "lab/towels", "--dry-run").stderr
+    assert set(re.findall(r"would send (\S+)", listed)) == {*expected, "README.md"}
     result = cli("push", folder, "lab/towels")
-    assert "so not sent: .env, notes.txt" in result.stderr
+    assert "so not sent: .env, hf_token.txt, notes.txt, sidecar/source/, videos/" in result.stderr
     assert data_files(hub.repos["lab/towels"]) == expected
     row = rb"| Robot | `` a\|b`\x3c!-- demoreel: to here -->\n# big `` |"
     assert row in hub.repos["lab/towels"].files["README.md"].splitlines()

@@ -56,7 +56,7 @@ def cache(
         overwrite: Build even if the cache is up to date, and replace any other kind of dataset.
         skip_bad: Leave out damaged episodes and list them, instead of stopping.
     """
-    dataset = reading.as_dataset(source)
+    dataset = source if isinstance(source, Dataset) else reading.open(source, skip_bad=skip_bad)
     if resize is not None:
         dataset = edit.resize(dataset, resize, fit=fit)
     elif fit != "stretch":
@@ -104,7 +104,7 @@ def build_cache(
     # A finished cache needs no lock, so it may lie on a disk that is read-only.
     finish_pending_change(folder)
     is_tidy = not (staging.has_work or staging.folder.exists())
-    needs_no_lock = not overwrite and (is_tidy or not os.access(folder.parent, os.W_OK))
+    needs_no_lock = not overwrite and (is_tidy or not os.access(staging.folder.parent, os.W_OK))
     if needs_no_lock and is_cache(folder) and not _why_rebuild(folder, recipe):
         return None
     if running.get("dry_run") or any(map(folder.is_relative_to, dataset.inputs or [dataset.path])):

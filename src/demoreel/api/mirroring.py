@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,16 +13,19 @@ from typing import Any, cast
 
 from demoreel import edit
 from demoreel.api import reading
-from demoreel.api.paths import PathLike, local_path
+from demoreel.api.arguments import check_count
+from demoreel.api.paths import PathLike, local_path, real_path
 from demoreel.contract.options import WriteOptions
 from demoreel.edit.naming import Names
 from demoreel.formats.registry import find_target
 from demoreel.jobs.local import LocalExecutor
+from demoreel.jobs.observer import Silent
 from demoreel.jobs.processes import usable_cpus
+from demoreel.jobs.write import Request, run_write
 from demoreel.media.h264_file import write_h264
 from demoreel.media.pixels import Flip
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.errors import DemoreelError
 from demoreel.model.field import Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, number_ranges
@@ -31,7 +35,7 @@ from demoreel.storage.durable import sync
 from demoreel.storage.staging import Staging
 
 _EPISODE = re.compile(r"episode_(0|[1-9][0-9]{0,17})\.hdf5")
-_DRAFTS = ".mirror"
+_ALOHA = find_target("aloha")
 _ASSUMED_FPS = 10.0
 """For a preview, where the rate is not known."""
 
@@ -54,17 +58,19 @@ def mirror_files(
     """Write `mirror_episode_<i>.hdf5` beside each `episode_<i>.hdf5`, and a video of the first.
 
     Each file appears only once it is whole. One that is there already stays unless `overwrite`
-    is set, so the same call carries on after an interruption. Returns the files it wrote.
+    is set, so the same call resumes after an interruption. Returns the files it wrote.
 
     Args:
         num_episodes: Mirror episodes 0 to N - 1, which must all be there. By default, all.
         jpeg_quality: For raw frames. JPEG frames are flipped as they are.
     """
-    if workers is not None and workers < 1:
-        raise UsageError(f"--workers cannot be {workers}. Give 1 or more.")
+    check_count("--workers", workers)
+    check_count("--num_episodes", num_episodes)
     folder = local_path(dataset_dir)
     options = WriteOptions(native=True, jpeg_quality=jpeg_quality)
-    staging = Staging(folder / _DRAFTS)
+    # Drafts lie beside the folder, since trainers take every .hdf5 below it.
+    staging = Staging(real_path(folder))
+    drafts = staging.folder / "mirror"
     tasks: list[_Task] = []
     notes: list[Note] = []
     for index, number in enumerate(_episode_numbers(folder, num_episodes)):
@@ -73,7 +79,7 @@ def mirror_files(
         if index == 0 and mirrored.schema.with_role(Role.CAMERA):
             tasks.append(_Task(mirrored, folder / f"episode_{number}_mirror_video.mp4", None))
         tasks.append(_Task(mirrored, folder / f"mirror_episode_{number}.hdf5", options))
-        notes += [*_writer(mirrored, options).notes, *mirrored[0].notes]
+        notes += [*_ALOHA.make_writer(mirrored, options).notes, *mirrored[0].notes]
     if not overwrite and (present := [task for task in tasks if os.path.lexists(task.path)]):
         text = f"left as found: {counted(len(present), 'file')}, such as {present[-1].path.name}"
         notes.append(Note("warning", f"{text}; --overwrite writes them again"))
@@ -83,17 +89,15 @@ def mirror_files(
         if tasks and not dry_run:
             with _writing(folder), staging.locked():
                 try:
-                    staging.clear()
-                    staging.output.mkdir(exist_ok=True)
-                    _run(tasks, staging.output, workers or usable_cpus(), progress)
+                    shutil.rmtree(drafts, ignore_errors=True)
+                    drafts.mkdir()
+                    _run(tasks, drafts, workers or usable_cpus(), progress)
                 finally:
-                    staging.clear()
+                    shutil.rmtree(drafts, ignore_errors=True)
     return [task.path for task in tasks]
 
 
 def _episode_numbers(folder: Path, count: int | None) -> list[int]:
-    if count is not None and count < 1:
-        raise UsageError(f"--num_episodes cannot be {count}. Give 1 or more.")
     try:
         matches = [_EPISODE.fullmatch(path.name) for path in folder.iterdir()]
     except OSError as error:
@@ -119,19 +123,13 @@ def _episode_numbers(folder: Path, count: int | None) -> list[int]:
 
 def _open_episode(path: Path, fps: float | None, bgr: str | Sequence[str] | None) -> Dataset:
     dataset = reading.open(path, fps=fps, bgr=bgr)
-    if len(dataset) != 1 or dataset.format not in find_target("aloha").native:
+    if len(dataset) != 1 or dataset.format not in _ALOHA.native:
         raise DemoreelError(
             f"{path} is not one ALOHA episode. Mirror it with: demoreel mirror SRC DST."
         )
     if not dataset[0].length:
         raise DemoreelError(f"{path} has no steps. Move it away, and leave out --num_episodes.")
     return dataset
-
-
-def _writer(dataset: Dataset, options: WriteOptions) -> Any:
-    from demoreel.formats.hdf5.aloha_writer import AlohaWriter
-
-    return AlohaWriter(dataset, options)
 
 
 @dataclass(frozen=True)
@@ -142,13 +140,14 @@ class _Task:
     """None for the preview."""
 
     def __call__(self, drafts: Path, tick: Any) -> None:
-        # Under another suffix, since trainers take every .hdf5 below the folder.
-        draft = drafts / f"{self.path.stem}.draft"
+        draft = drafts / self.path.stem
         if self.options is None:
             _write_video(self.dataset, draft)
+            sync(draft)
         else:
-            _writer(self.dataset, self.options).write_file(self.dataset[0], draft)
-        sync(draft)
+            request = Request(self.dataset, draft, _ALOHA.name, self.options, workers=1)
+            run_write(request, Silent())
+            (draft,) = draft.glob("*.hdf5")
         draft.replace(self.path)
         tick(1, 0)
 

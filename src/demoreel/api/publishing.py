@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from demoreel.api import reading
-from demoreel.api.paths import PathLike, local_path, reading_from
+from demoreel.api.paths import PathLike, local_path, reading_from, real_path
+from demoreel.contract.side_files import is_known
+from demoreel.formats.registry import find_format
+from demoreel.jobs.destination import other_files
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note, NoteKind
 from demoreel.model.wording import byte_size, counted, some_of
 from demoreel.reporting.card import dataset_card
 from demoreel.reporting.progress import StderrProgress
+from demoreel.sidecar.reader import Sidecar
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.remote.hub import check_repo_id
 from demoreel.storage.remote.upload import Content, Upload, check_can_push, content_bytes
-from demoreel.storage.staging import SUFFIX, beside_file
 
 _CARD = "README.md"
-_VERSION_TAGS = {"lerobot": "v3.0", "lerobot-v2.1": "v2.1", "lerobot-v2.0": "v2.0"}
 _ZARR_METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 _DATA_FOLDER = re.compile(r"data|videos|images|meta|sidecar|.+\.demoreel")
 _DATA_FILE = re.compile(
@@ -40,13 +42,14 @@ def push(
 ) -> str:
     """Upload the local dataset at `source` to the Hugging Face Hub, and return its address.
 
-    Only what differs is sent, so after an interruption the same call carries on. Data files of
+    Only the dataset's own files, its card and its licence are sent, and of those only what
+    differs, so after an interruption the same call resumes. Data files of
     an earlier upload that `source` lacks are removed. LeRobot's version tag is moved last.
 
     Args:
         repo_id: `"USER/NAME"`. The repository is created if need be.
         private: Create it as private, and refuse to push to a public one.
-        dry_run: Check the dataset and count its files, without the network.
+        dry_run: Check the dataset and list its files, without the network.
         quiet: Show no progress.
     """
     if isinstance(source, Dataset):
@@ -61,12 +64,16 @@ def push(
             "Restore the file, or push the output of `demoreel repair`."
         )
     with reading_from(dataset.path), StderrProgress(quiet) as progress:
-        files, left_out = _local_files(dataset.path)
-        progress.announce(_listed("warning", "hidden or linked elsewhere, so not sent", left_out))
+        root, files = _local_files(dataset, real_path(source))
+        left_out = [] if dataset.path.is_file() else other_files(root, set(files.values()))
+        progress.announce(_listed("note", "no part of the dataset, so not sent", left_out))
         if dry_run:
+            listed = [f"{name} ({byte_size(content_bytes(files[name]))})" for name in sorted(files)]
+            listed += [] if _CARD in files else [f"{_CARD} (a card, written as it is sent)"]
+            progress.announce([Note("note", f"would send {text}") for text in listed])
             progress.announce([Note("note", f"the dataset has {_amount(files)}")])
             return f"hf://datasets/{repo_id}"
-        return _upload(dataset, files, Upload(repo_id, private), progress)
+        return _upload(dataset, dict(files), Upload(repo_id, private), progress)
 
 
 def _upload(
@@ -81,43 +88,31 @@ def _upload(
     changed = upload.changed(dict(sorted(files.items(), key=lambda item: _sending_order(item[0]))))
     progress.begin("uploading", max(sum(map(content_bytes, changed.values())), 1), 0)
     upload.send(changed, stale, lambda size: progress.advance(size, 0))
-    if tag := _VERSION_TAGS.get(dataset.format):
+    if tag := find_format(dataset.path).hub_tags.get(dataset.format):
         upload.move_tag(tag)
     progress.announce(_listed("note", "removed, as they are no longer part of the dataset", stale))
     return upload.url
 
 
-def _local_files(path: Path) -> tuple[dict[str, Content], list[str]]:
-    """By name in the repository, and the names that are left out."""
-    folder = path.parent if path.is_file() else path
-    tops = filter(Path.exists, [path, beside_file(path)]) if path.is_file() else path.iterdir()
-    files: dict[str, Content] = {}
-    left_out = []
-    for found, wanted in (item for top in sorted(tops) for item in _walk(top, folder)):
-        name = found.relative_to(folder).as_posix()
-        if wanted:
-            files[name] = found
-        elif found.is_symlink() and _is_data(name, set()) and not found.name.startswith("."):
-            raise DemoreelError(
-                f"{found} is a link to a folder, or to somewhere outside the dataset, so nothing "
-                "was pushed. Push a copy made with `cp -rL`."
-            )
-        else:
-            left_out.append(name)
-    return files, left_out
-
-
-def _walk(path: Path, folder: Path) -> Iterator[tuple[Path, bool]]:
-    hidden = path.name.startswith(".") and path.name not in _ZARR_METADATA
-    if hidden or path.name.endswith(SUFFIX):
-        yield path, False
-    elif path.is_symlink():
-        yield path, path.is_file() and stays_inside(folder, path)
-    elif path.is_dir():
-        for inner in sorted(path.iterdir()):
-            yield from _walk(inner, folder)
-    else:
-        yield path, path.is_file()
+def _local_files(dataset: Dataset, given: Path) -> tuple[Path, dict[str, Path]]:
+    """Return the folder that stands for the repository, and the files to send by their names."""
+    path, format = dataset.path, find_format(dataset.path)
+    sidecar = Sidecar.find(path)
+    root = given if sidecar and sidecar.root == given else dataset.folder
+    own = {*format.list_files(path), *dataset.side_files.values()}
+    if format.episode_suffixes:
+        own.update(dataset.folder / episode.origin.file for episode in dataset)
+    if sidecar and (sidecar.root == root or sidecar.data_file):
+        own.update(sidecar.root / name for name in sidecar.own_files())
+    if path.is_dir():
+        own.update(p for p in root.iterdir() if is_known(p.name) and stays_inside(root, p))
+    files = {p.relative_to(root).as_posix(): p for p in own if root in p.parents and p.is_file()}
+    if linked := next((p for p in sorted(files.values()) if not stays_inside(root, p)), None):
+        raise DemoreelError(
+            f"{linked} leads through a link to somewhere outside the dataset, so nothing was "
+            "pushed. Push a copy made with `cp -rL`."
+        )
+    return root, files
 
 
 def _is_data(name: str, folders: set[str]) -> bool:

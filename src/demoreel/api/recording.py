@@ -17,7 +17,13 @@ from demoreel.formats.registry import TARGETS
 from demoreel.jobs.recording.base import Base
 from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import Declared, declared_fields, fields_like
-from demoreel.jobs.recording.intake import WholeEpisode, checked_final, checked_frame, checked_task
+from demoreel.jobs.recording.intake import (
+    WholeEpisode,
+    checked_final,
+    checked_frame,
+    checked_task,
+    with_images_read,
+)
 from demoreel.jobs.recording.plan import Plan
 from demoreel.jobs.recording.setup import Settings, Setup
 from demoreel.jobs.recording.spool import Spool
@@ -25,8 +31,10 @@ from demoreel.jobs.recording.values import as_array, flattened
 from demoreel.jobs.report import Report
 from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import Array
+from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.model.field import Field, Role
+from demoreel.model.field import Field
+from demoreel.model.labels import NO_LABELS
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, listed_names
 from demoreel.reporting.terminal import tell
@@ -142,7 +150,7 @@ class Recorder:
         self._check_open()
         if self._draft and self._draft.torn:
             raise UsageError("A call was interrupted. Save or discard this episode first.")
-        values = flattened(frame)
+        values = with_images_read(frame, self._known_fields)
         plan = self._plan or self._plan_for(
             values, lambda: {name: as_array(name, value) for name, value in values.items()}
         )
@@ -202,20 +210,25 @@ class Recorder:
         """Add and save a whole episode of time-first arrays, or nothing if it is refused.
 
         A camera may be the path of an mp4 file with one frame a step, which is not re-encoded
-        where the format holds video. The other arguments are as for `save_episode`.
+        where the format holds video, or a list of image files. Another dataset's episode brings
+        its attributes and labels. `task` replaces the episode's own instruction, unless some steps
+        lack one. The other arguments are as for `save_episode`.
         """
         self._check_open()
         if self.unsaved_steps:
             raise UsageError("Frames have been added. Call save_episode or discard_episode first.")
         self.discard_episode()
-        known = self._plan.setup.fields if self._plan else ()
-        episode = WholeEpisode(arrays, [f.name for f in known if f.role is Role.CAMERA])
+        episode = WholeEpisode(arrays, self._known_fields)
+        if isinstance(arrays, Episode):
+            attrs = arrays.attrs if attrs is None else attrs
+            final = arrays.final if final is None else final
         earlier = self._plan
         plan = earlier or self._plan_for(episode.names, episode.first_step)
         try:
             with self._disk_errors():
                 self._draft = self._new_draft(plan)
-                episode.store(plan.setup, self._draft)
+                episode.store(plan.setup, self._draft, task)
+                self._draft.labels = arrays.labels if isinstance(arrays, Episode) else NO_LABELS
             return self.save_episode(task, split=split, attrs=attrs, final=final)
         finally:
             self.discard_episode()
@@ -250,6 +263,12 @@ class Recorder:
                 self.close()
             except DemoreelError as error:  # The caller's own exception must not be hidden.
                 _warn(str(error))
+
+    @property
+    def _known_fields(self) -> Sequence[Field]:
+        if self._plan:
+            return self._plan.setup.fields
+        return list(self._base.stored.schema.values()) if self._base else ()
 
     def _plan_for(self, names: Collection[str], step: Callable[[], Mapping[str, Array]]) -> Plan:
         """It counts only once a step has been taken under it."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from demoreel.api.reading import as_dataset
-from demoreel.formats.registry import find_writer
-from demoreel.jobs.destination import check_replaceable
+from demoreel.formats.registry import find_target, find_writer
+from demoreel.jobs.destination import check_replaceable, format_of
 from demoreel.jobs.recording.base import Base
 from demoreel.jobs.recording.setup import Settings, Setup
 from demoreel.jobs.recording.spool import Spool
@@ -38,8 +38,10 @@ def start(
         setup = replace(setup, settings=setup.settings.continuing(base.settings, destination))
     else:
         _check_free(output, setup.overwrite)
-    if setup.settings.fps is None and setup.settings.target.startswith("lerobot"):
-        raise UsageError("LeRobot needs a frame rate. Give it as fps=.")
+    if setup.settings.fps is None and find_target(setup.settings.target).needs_fps:
+        raise UsageError(
+            f"{format_of(setup.settings.target).title} needs a frame rate. Give it as fps=."
+        )
     # Imported now, so that the first frame does not wait for it.
     find_writer(setup.settings.target)
     return setup, base

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from demoreel.api import reading
 from demoreel.api.arguments import check_count, target_named
 from demoreel.api.idle_options import idle_options
 from demoreel.api.paths import PathLike, Paths, real_path
-from demoreel.api.reading import as_dataset
 from demoreel.contract.options import WriteOptions
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
@@ -76,7 +76,7 @@ def write(
     options = WriteOptions(codec, quality, images, names, jpeg_quality)
     target_named(format)
     return write_dataset(
-        as_dataset(source),
+        source if isinstance(source, Dataset) else reading.open(source, skip_bad=skip_bad),
         path,
         format,
         options,

@@ -6,8 +6,8 @@ writers and its checks inside functions, so that recognising a folder loads no h
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from demoreel.contract.checks import FormatChecks, Salvage
@@ -15,6 +15,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.writer import Writer
 from demoreel.model.dataset import Dataset
+from demoreel.model.field import Field
 
 
 def _stored_order(dataset: Dataset) -> Sequence[int]:
@@ -48,6 +49,11 @@ class Target:
     episode_order: Callable[[Dataset], Sequence[int]] = _stored_order
     """Returns positions in the order that the target's reader gives them, as RLDS does by split."""
     public: bool = True
+    needs_fps: bool = False
+    bgr_jpeg: bool = False
+    """Whether its JPEG files hold BGR, as OpenCV writes them from RGB arrays."""
+    has_own_names: Callable[[Sequence[Field]], bool] = lambda fields: False
+    """Says whether recorded fields are named in its style already, and so must not be renamed."""
 
 
 @dataclass(frozen=True)
@@ -80,5 +86,9 @@ class Format:
     checks: Callable[[], type[FormatChecks]] = _no_checks
     salvage: Callable[[Path, ReadOptions, Path], Salvage | None] | None = None
     """Rebuilds lost metadata from the data, using a scratch folder."""
+    hub_tags: Mapping[str, str] = field(default_factory=dict)
+    """By `Dataset.format`, the tag at which its own reader loads a repository on the Hub."""
+    card_metadata: str = ""
+    """Lines of YAML for the top of a dataset card."""
     is_log: bool = False
     """Whether signals have their own clocks, so that a topic map and `--resample` align them."""

@@ -8,12 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from demoreel.contract.format import Format
+from demoreel.contract.side_files import is_read_by_trainers, refers_to_episodes
 from demoreel.formats.registry import FORMATS, is_dataset_root
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
-from demoreel.sidecar.reader import Sidecar
-from demoreel.sidecar.writer import CHECKSUM_TABLE, EPISODE_TABLE, SIDECAR_FILE
+from demoreel.sidecar.reader import (
+    ATTRIBUTE_FILE,
+    CHECKSUM_TABLE,
+    EPISODE_TABLE,
+    SIDECAR_FILE,
+    Sidecar,
+)
 from demoreel.storage.source_file import is_remote
 from demoreel.storage.staging import SUFFIX, Staging, beside_file, holds_anything
 from demoreel.storage.transaction import Change, check_permissions, files_below
@@ -61,6 +67,11 @@ def format_at(root: Path) -> Format | None:
     return next((f for f in FORMATS if root.exists() and f.is_dataset_root(root)), None)
 
 
+def format_of(target: str) -> Format:
+    """Return the format that reads what a target writes."""
+    return next(format for format in FORMATS if any(t.name == target for t in format.targets))
+
+
 def dataset_files(root: Path, format: Format | None = None) -> set[Path]:
     """Return the files that make up the dataset at `root`: its format's and its sidecar's.
 
@@ -68,7 +79,9 @@ def dataset_files(root: Path, format: Format | None = None) -> set[Path]:
     """
     home = root if root.is_dir() else beside_file(root)
     format = format or format_at(root)
-    named = {*(format.list_files(root) if format else ()), *_sidecar_files(root, home)}
+    named = set(_sidecar_files(root, home))
+    if format:
+        named.update(format.list_files(root), _per_episode_files(root))
     folders = {folder for path in named for folder in path.parents if home in folder.parents}
     links = {folder for folder in folders if folder.is_symlink()}
     paths = {path for path in named if path.is_symlink() or path.is_file()} | links
@@ -88,6 +101,10 @@ def replacement(staging: Staging, format: Format) -> Change:
         kind = "a folder" if destination.is_dir() else "a file"
         raise DemoreelError(f"{destination} is {kind}, and the output is not. Choose another name.")
     old = dataset_files(destination)
+    # A trainer's file, such as its statistics, gives way to the new dataset's own.
+    staged = (path.relative_to(staging.output) for path in files_below(staging.output))
+    known = (staging.home / name for name in staged if is_read_by_trainers(name.as_posix()))
+    old.update(path for path in known if path.is_file() and path.parent.resolve() == path.parent)
     for path in destination.iterdir() if destination.is_dir() else ():
         if path.suffix.lower() in format.episode_suffixes and path not in old:
             raise DemoreelError(
@@ -98,8 +115,8 @@ def replacement(staging: Staging, format: Format) -> Change:
     return Change(delete=old, markers=[*markers_at(destination), *new])
 
 
-def users_files_note(root: Path, own: Collection[Path]) -> list[Note]:
-    """Return a note that names what lies in the folder besides the dataset's `own` files."""
+def other_files(root: Path, own: Collection[Path]) -> list[str]:
+    """Return the names of what lies in a folder besides `own`. Whole folders end in a slash."""
     shared = {folder for path in own for folder in path.parents}
 
     def others(folder: Path) -> Iterator[str]:
@@ -109,7 +126,12 @@ def users_files_note(root: Path, own: Collection[Path]) -> list[Note]:
             elif path not in own and not path.name.endswith(SUFFIX):
                 yield f"{path.relative_to(root)}{'/' * path.is_dir()}"
 
-    names = list(others(root)) if root.is_dir() else []
+    return list(others(root)) if root.is_dir() else []
+
+
+def users_files_note(root: Path, own: Collection[Path]) -> list[Note]:
+    """Return a note that names what lies in the folder besides the dataset's `own` files."""
+    names = other_files(root, own)
     text = f"left in place, as they are no part of the dataset: {some_of(names, 12)}"
     return [Note("note", text)] if names else []
 
@@ -118,10 +140,21 @@ def _sidecar_files(root: Path, home: Path) -> Iterator[Path]:
     if not any((home / name).is_file() for name in (SIDECAR_FILE, CHECKSUM_TABLE)):
         return
     yield from (home / name for name in (SIDECAR_FILE, CHECKSUM_TABLE, EPISODE_TABLE))
-    yield from (home / "sidecar/attributes.bin", *home.glob("sidecar/steps/chunk-*/file-*.parquet"))
+    yield from (home / ATTRIBUTE_FILE, *home.glob("sidecar/steps/chunk-*/file-*.parquet"))
+    sidecar = Sidecar(home, None if home == root else root)
+    # Either list may be missing or corrupt.
     with suppress(DemoreelError):
-        listed = Sidecar(home, None if home == root else root).listed_files()
-        yield from (entry[0] for entry in listed.values())
+        yield from (file.path for file in sidecar.listed_files().values())
+    with suppress(DemoreelError):
+        yield from (home / name for name in sidecar.own_files())
+
+
+def _per_episode_files(root: Path) -> Iterator[Path]:
+    """Yield the auxiliary files that would mislabel any other dataset's episodes."""
+    for folder in (root, root / "meta", root / "scores", root / "instructions"):
+        for path in folder.iterdir() if folder.is_dir() else ():
+            if refers_to_episodes(path.relative_to(root).as_posix()):
+                yield path
 
 
 def _links_below(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, Path]]:

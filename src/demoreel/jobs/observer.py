@@ -16,3 +16,16 @@ class Observer(Protocol):
         """A stage starts, with `done` of its `total` work left by an earlier run."""
 
     def advance(self, work: float, steps: float) -> None: ...
+
+
+class Silent:
+    """The observer of a write that is one step of a larger job."""
+
+    def announce(self, notes: Sequence[Note]) -> None:
+        pass
+
+    def begin(self, stage: str, total: float, done: float) -> None:
+        pass
+
+    def advance(self, work: float, steps: float) -> None:
+        pass

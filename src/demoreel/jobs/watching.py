@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from demoreel.contract.reader import ReadOptions
-from demoreel.edit.merged_source import MergedSource
+from demoreel.edit.merging import MergedSource
 from demoreel.formats.registry import find_format, open_files
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode

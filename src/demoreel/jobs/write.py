@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
-from demoreel.formats.registry import FORMATS, find_writer
+from demoreel.formats.registry import find_writer
 from demoreel.jobs.destination import (
     check_location,
     check_replaceable,
+    format_of,
     replacement,
     users_files_note,
 )
@@ -33,6 +34,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import byte_size, some_of
+from demoreel.sidecar.checksums import check_source
 from demoreel.storage.durable import boot_id
 from demoreel.storage.source_file import SourceChangedError, source_changed
 from demoreel.storage.staging import Staging, finish_pending_change, free_bytes
@@ -104,6 +106,9 @@ def run_write(request: Request, observer: Observer) -> Report:
             watch_of(dataset.source).check()
             if cut_parts(dataset) != parts:
                 raise source_changed(dataset.path)
+            if not request.in_place:
+                checked = check_source(dataset, always=bool(request.verify), skip_bad=job.skip_bad)
+                built = replace(built, notes=[*built.notes, *checked])
             if request.verify:
                 _verify(request.verify, built, staging)
             return built
@@ -204,7 +209,6 @@ def _build_and_publish(build: Callable[[], Report], journal: Journal, request: R
     if report := journal.published_report():
         staging.clear()
         return replace(report, parts_reused=report.parts)
-    format = next(f for f in FORMATS if any(t.name == request.format for t in f.targets))
     try:
         check_replaceable(destination, request.overwrite)
         journal.check_resumable(request.overwrite)
@@ -213,7 +217,7 @@ def _build_and_publish(build: Callable[[], Report], journal: Journal, request: R
             report = build()
             # Hours may have passed since the first look.
             check_replaceable(destination, request.overwrite)
-            change = replacement(staging, format)
+            change = replacement(staging, format_of(request.format))
             notes = [*report.notes, *users_files_note(destination, change.delete)]
             report = replace(report, notes=notes)
             journal.publish(report, replace(change, delete={*change.delete, *request.also_delete}))

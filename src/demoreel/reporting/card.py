@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from demoreel.formats.registry import FORMATS, format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import shape_text
@@ -13,21 +14,17 @@ from demoreel.reporting.terminal import printable, splits_text
 
 _START = "<!-- demoreel: each push rewrites the text from here -->"
 _END = "<!-- demoreel: to here -->"
-_PLAIN_HEADER = "---\ntask_categories:\n- robotics\n---\n"
-_LEROBOT_HEADER = (
-    "---\ntask_categories:\n- robotics\ntags:\n- LeRobot\n"
-    "configs:\n- config_name: default\n  data_files: data/*/*.parquet\n---\n"
-)
-_FORMAT_TITLES = {"lerobot": "lerobot-v3.0"}
+_HEADER = "---\ntask_categories:\n- robotics\n{}---\n"
 
 
 def dataset_card(dataset: Dataset, repo_id: str, earlier: str | None) -> str:
     """Whatever people have written in the `earlier` card stays."""
-    header = _LEROBOT_HEADER if dataset.format.startswith("lerobot") else _PLAIN_HEADER
+    format = format_named(dataset.format)
+    header = _HEADER.format(format.card_metadata if format else "")
     section = f"{_START}\n\n{_description(dataset, repo_id)}\n\n{_END}"
     if earlier is None:
         return f"{header}\n# {_code(repo_id.rpartition('/')[2])}\n\n{section}\n"
-    for ours in (_PLAIN_HEADER, _LEROBOT_HEADER):
+    for ours in {_HEADER.format(other.card_metadata) for other in FORMATS}:
         if earlier.startswith(ours):
             earlier = header + earlier.removeprefix(ours)
     before, _, rest = earlier.partition(_START)
@@ -38,8 +35,10 @@ def dataset_card(dataset: Dataset, repo_id: str, earlier: str | None) -> str:
 def _description(dataset: Dataset, repo_id: str) -> str:
     origin = dataset.provenance
     splits = {name: len(members) for name, members in dataset.splits.items()}
+    format = format_named(dataset.format)
+    tag = format and format.hub_tags.get(dataset.format)
     facts = {
-        "Format": _FORMAT_TITLES.get(dataset.format, dataset.format),
+        "Format": f"{format.title} {tag}" if format and tag else dataset.format,
         "Episodes": f"{len(dataset):,}",
         "Steps": _steps(dataset),
         "Rate": dataset.fps and f"{dataset.fps:g} Hz",

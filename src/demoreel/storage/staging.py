@@ -42,9 +42,7 @@ class Staging:
     def __init__(self, destination: Path, single_file: bool = False) -> None:
         """A single file is staged in `output` under its own name. All else there goes beside it."""
         self.destination = destination
-        # No rename crosses a mount point, so there the work lies inside.
-        is_mount = destination.is_dir() and os.path.ismount(destination)
-        stem = f"{destination}/.work" if is_mount else str(destination)
+        stem = f"{destination}/.work" if _works_inside(destination) else str(destination)
         self.folder = Path(stem + SUFFIX)
         self.recording = Path(f"{stem}.recording{SUFFIX}")
         """Where a recorder keeps its episodes. A change may delete `episodes` in there."""
@@ -312,6 +310,14 @@ def holds_anything(path: Path) -> bool:
 def free_bytes(path: Path) -> int:
     """Return the free space on the disk that would hold `path`."""
     return shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+
+
+def _works_inside(destination: Path) -> bool:
+    """No rename crosses a mount point, and the folder above a dataset may not be the user's."""
+    if not destination.is_dir() or os.path.lexists(f"{destination}{SUFFIX}"):
+        return False
+    is_begun = os.path.lexists(destination / f".work{SUFFIX}")
+    return is_begun or os.path.ismount(destination) or not os.access(destination.parent, os.W_OK)
 
 
 def _stamp(path: Path) -> list[int] | None:

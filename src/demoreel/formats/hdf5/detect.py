@@ -39,7 +39,7 @@ def list_files(path: Path) -> list[Path]:
     files = _top_files(path)
     numbered = [file for file in files if _NUMBERED.fullmatch(file.name)]
     if (path / _SIDECAR[0]).is_file():
-        return numbered
+        return [*numbered, path / "demo.hdf5"]
     if numbered:
         return numbered if any(map(_holds_demonstrations, numbered)) else []
     visible = [p for p in path.iterdir() if not p.name.startswith(".") and p.name not in _SIDECAR]

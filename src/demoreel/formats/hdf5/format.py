@@ -64,7 +64,13 @@ FORMAT = Format(
     episode_suffixes=SUFFIXES,
     open_files=_open_files,
     targets=(
-        Target("aloha", _make_aloha_writer, _ALOHA, takes=("--quality", "--jpeg-quality")),
+        Target(
+            "aloha",
+            _make_aloha_writer,
+            _ALOHA,
+            takes=("--quality", "--jpeg-quality"),
+            bgr_jpeg=True,
+        ),
         Target("robomimic", _make_robomimic_writer, _ROBOMIMIC, file_suffixes=(".hdf5", ".h5")),
     ),
     checks=_checks,

@@ -36,7 +36,6 @@ def is_dataset_root(path: Path) -> bool:
 def list_files(path: Path) -> Iterator[Path]:
     """Yield the metadata, and the files whose names fit the templates in info.json."""
     yield from (path / name for name in _METADATA)
-    yield from path.glob("scores/*.parquet")
     info = read_json_object(path / paths.INFO)
     is_v3 = "3" in str(info.get("codebase_version"))
     data = str(info.get("data_path") or (paths.DATA if is_v3 else paths.V2_DATA))

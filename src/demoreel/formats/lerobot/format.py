@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from demoreel.contract.checks import FormatChecks, Salvage
@@ -11,6 +13,7 @@ from demoreel.contract.reader import ReadOptions
 from demoreel.contract.writer import Writer
 from demoreel.formats.lerobot.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
+from demoreel.model.field import Field, Role
 
 _NAMES = ("lerobot", "lerobot-v2.1", "lerobot-v2.0")
 _OPTIONS = ("--codec", "--quality", "--images", "--names openx", "--names source")
@@ -46,6 +49,20 @@ def _checks() -> type[FormatChecks]:
     return Checks
 
 
+def _has_own_names(fields: Sequence[Field]) -> bool:
+    """Say whether the names are LeRobot's, and the usual renaming would move one of them."""
+    images = [field.name for field in fields if field.role in (Role.CAMERA, Role.DEPTH)]
+    names = [field.name for field in fields]
+    if any("/" in name for name in names) or not all(n.startswith("observation.") for n in images):
+        return False
+    usual = ["observation.state", *(n for n in images if n.startswith("observation.images."))]
+    return any(name.startswith(("observation.", "action.")) and name not in usual for name in names)
+
+
+_target = partial(
+    Target, native=_NAMES, takes=_OPTIONS, needs_fps=True, has_own_names=_has_own_names
+)
+
 FORMAT = Format(
     title="LeRobot",
     names=_NAMES,
@@ -55,9 +72,13 @@ FORMAT = Format(
     list_files=list_files,
     markers=markers,
     targets=(
-        Target("lerobot", _make_v3_writer, _NAMES, _NAMES[:1], _OPTIONS),
-        Target("lerobot-v2.1", _make_v2_writer, _NAMES, _NAMES[1:], _OPTIONS),
+        _target("lerobot", _make_v3_writer, default_for=_NAMES[:1]),
+        _target("lerobot-v2.1", _make_v2_writer, default_for=_NAMES[1:]),
     ),
     checks=_checks,
     salvage=_salvage,
+    hub_tags=dict(zip(_NAMES, ("v3.0", "v2.1", "v2.0"), strict=True)),
+    card_metadata=(
+        "tags:\n- LeRobot\nconfigs:\n- config_name: default\n  data_files: data/*/*.parquet\n"
+    ),
 )

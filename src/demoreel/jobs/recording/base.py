@@ -11,7 +11,6 @@ from demoreel.jobs.recording.setup import Settings
 from demoreel.jobs.recording.tracks import Form
 from demoreel.jobs.round_trip import restore
 from demoreel.media.codecs import CODECS
-from demoreel.media.ffmpeg_images import JPEG_MAGIC
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
@@ -81,7 +80,7 @@ def camera_form(dataset: Dataset, field: Field) -> Form | None:
     """That of the dataset's own frames, which new ones should share."""
     stored = _stored(dataset, field)
     if isinstance(stored, EncodedImages):
-        if not stored.files[0].startswith(JPEG_MAGIC):
+        if stored.codec != "jpeg":
             return Form.PNG
         return Form.SWAPPED_JPEG if stored.swapped else Form.JPEG
     return Form.VIDEO if field.video and field.role is Role.CAMERA else None

@@ -15,6 +15,7 @@ from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
+from demoreel.model.labels import NO_LABELS
 from demoreel.sidecar.attributes import AttributeEncoder
 
 BACKLOG_BYTES = 96 << 20
@@ -27,6 +28,7 @@ class Draft:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         self.length = 0
+        self.labels = NO_LABELS
         self.torn = False
         """Whether it can take no more steps. An interrupt may leave a field one past `length`."""
         self._folder = folder
@@ -79,7 +81,7 @@ class Draft:
         for text, count in self._tasks:
             runs.append((task if text is None else text, min(count, left)))
             left -= runs[-1][1]
-        return Saved(self.length, self._files, runs, splits, *encoded)
+        return Saved(self.length, self._files, runs, splits, *encoded, self.labels.to_json())
 
     def finish(self, saved: Saved) -> None:
         self.torn = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,20 @@ from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import TASK
 from demoreel.jobs.recording.setup import Setup
 from demoreel.jobs.recording.values import as_array, conformed, flattened
+from demoreel.media.image_column import ImageColumn
+from demoreel.media.images import ImageError, describe_image
 from demoreel.media.video_column import open_video
 from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
 from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.stored import LazyFiles
 from demoreel.model.views import ConstantColumn
 from demoreel.model.wording import counted
-from demoreel.storage.source_file import SourceFile
+from demoreel.storage.source_file import SourceFile, unreadable
 
 _VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
+_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
+_ABOUT_FILES = re.compile(r"(path|file|name|url)s?$", re.IGNORECASE)
 
 
 def checked_frame(
@@ -81,10 +87,14 @@ def _fields_for(setup: Setup, names: Collection[str], earlier: Collection[str]) 
 
 
 class WholeEpisode:
-    """What `add_episode` was given: time-first values, one text for all steps, or a video file."""
+    """What `add_episode` was given: time-first values, one text, a video or image files."""
 
-    def __init__(self, arrays: Mapping[str, Any], cameras: Collection[str]) -> None:
-        values = flattened(arrays)
+    def __init__(self, arrays: Mapping[str, Any], known: Sequence[Field]) -> None:
+        cameras = [field.name for field in known if field.role is Role.CAMERA]
+        values = {
+            name: _open_images(name, value) if _names_images(name, value, known) else value
+            for name, value in flattened(arrays).items()
+        }
         self._paths = {
             name: Path(value).expanduser().absolute()
             for name, value in values.items()
@@ -108,9 +118,12 @@ class WholeEpisode:
     def first_step(self) -> dict[str, Array]:
         return {name: as_array(name, values[0]) for name, values in self._steps.items()}
 
-    def store(self, setup: Setup, draft: Draft) -> None:
+    def store(self, setup: Setup, draft: Draft, task: str | None) -> None:
+        """A `task` is for the steps that have none. Where all have one, it replaces theirs."""
         steps = dict(self._steps)
         tasks = _pop_task(setup, steps)
+        if task is not None and tasks is not None and all(text is not None for text in tasks):
+            tasks = None
         fields = _fields_for(setup, steps, ())
         for field in fields:
             if field.name in self._videos:
@@ -167,6 +180,41 @@ def _names_video(value: Any, is_camera: bool) -> bool:
     if isinstance(value, str):
         return is_camera or value.lower().endswith(_VIDEO_SUFFIXES)
     return isinstance(value, os.PathLike)
+
+
+def with_images_read(frame: Mapping[str, Any], known: Sequence[Field]) -> dict[str, Any]:
+    """Return a frame's values, with the pixels in place of each camera's image file."""
+    return {
+        name: _open_images(name, [value])[0] if _names_images(name, [value], known) else value
+        for name, value in flattened(frame).items()
+    }
+
+
+def _names_images(name: str, steps: Any, known: Sequence[Field]) -> bool:
+    is_list = isinstance(steps, list | tuple) or (isinstance(steps, np.ndarray) and steps.ndim == 1)
+    if not (is_list and len(steps) and all(isinstance(s, str | os.PathLike) for s in steps)):
+        return False
+    if field := next((field for field in known if field.name == name), None):
+        return field.role in (Role.CAMERA, Role.DEPTH)
+    is_about_files = _ABOUT_FILES.search(name)
+    return not is_about_files and all(str(s).lower().endswith(_IMAGE_SUFFIXES) for s in steps)
+
+
+def _open_images(name: str, given: Sequence[Any]) -> Column:
+    paths = [Path(path).expanduser() for path in given]
+
+    def read(step: int) -> bytes:
+        try:
+            return paths[step].read_bytes()
+        except OSError as error:
+            raise unreadable(paths[step], error) from error
+
+    try:
+        (height, width, channels), dtype = describe_image(read(0))
+    except ImageError as error:
+        raise DemoreelError(f"{paths[0]}, given for {name}: {error}. Give JPEG or PNG.") from error
+    field = Field(name, dtype, (height, width, 3 if dtype == np.uint8 else channels))
+    return ImageColumn(field, LazyFiles(len(paths), read), Place(paths[0].parent, field=name))
 
 
 def _open_adopted(name: str, path: Path) -> Column:

@@ -11,7 +11,7 @@ import numpy as np
 
 from demoreel.contract.options import WriteOptions
 from demoreel.edit.vectors import set_action, set_state
-from demoreel.formats.registry import find_writer
+from demoreel.formats.registry import find_target, find_writer
 from demoreel.jobs.preparing import prepare_options
 from demoreel.jobs.recording.base import INHERITED, RECORD, RECORDING, Base, camera_form
 from demoreel.jobs.recording.draft import Draft
@@ -30,8 +30,6 @@ from demoreel.model.schema import Schema
 
 _USUAL_CODEC = "h264"
 _JPEG_FORMS = frozenset({Form.JPEG, Form.SWAPPED_JPEG})
-_SWAPS_JPEG = ("aloha",)
-"""Targets whose JPEG files have red and blue exchanged."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class Plan:
         options, forms = self.setup.settings.options, set(self.setup.forms.values())
         if self.base is not None:
             return replace(options, codec=None, quality=None, jpeg_quality=None)
-        if Form.VIDEO in forms and self.setup.settings.target.startswith("lerobot"):
+        if Form.VIDEO in forms and "--codec" in find_target(self.setup.settings.target).takes:
             # Left open, the codec would be that of the first video, which may be an adopted one.
             codec = options.codec or (_USUAL_CODEC if options.quality else None)
             return replace(options, codec=codec, quality=None)
@@ -120,22 +118,13 @@ class Plan:
         return set_state(dataset, settings.state) if settings.state else dataset
 
     def _own_format(self) -> str:
-        """Names that are LeRobot's already must stay, though its usual ones would move them."""
         settings = self.setup.settings
-        if not settings.target.startswith("lerobot") or settings.names or settings.images:
-            return RECORDING
-        fields = self.setup.fields
-        pictures = [f.name for f in fields if f.role in (Role.CAMERA, Role.DEPTH)]
-        fitting = all(name.startswith("observation.") for name in pictures)
-        fitting = fitting and not any("/" in field.name for field in fields)
-        moved = [
-            field
-            for field in fields
-            if field.name.startswith(("observation.", "action."))
-            and field.name != "observation.state"
-            and not (field.name in pictures and field.name.startswith("observation.images."))
-        ]
-        return settings.target if fitting and moved else RECORDING
+        keeps_names = find_target(settings.target).has_own_names(self.setup.fields)
+        return (
+            settings.target
+            if keeps_names and not (settings.names or settings.images)
+            else RECORDING
+        )
 
     def _flagged(self, field: Field) -> Field:
         form = self.setup.forms.get(field.name, Form.RAW)
@@ -181,7 +170,7 @@ class Plan:
 
 
 def _form(field: Field, placements: Sequence[Placement], target: str) -> Form:
-    jpeg = Form.SWAPPED_JPEG if target in _SWAPS_JPEG else Form.JPEG
+    jpeg = Form.SWAPPED_JPEG if find_target(target).bgr_jpeg else Form.JPEG
     forms = {"video": Form.VIDEO, "jpeg": jpeg, "images": Form.PNG}
     kinds = (place.kind for place in placements if place.field == field.name)
     chosen = (forms[kind] for kind in kinds if kind in forms and field.role is Role.CAMERA)

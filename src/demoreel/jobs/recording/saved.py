@@ -17,6 +17,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
+from demoreel.model.labels import Labels
 from demoreel.model.related import recordings
 from demoreel.model.schema import Schema
 from demoreel.sidecar.attributes import decode_attributes
@@ -38,6 +39,7 @@ class Saved:
     attrs: Sequence[str]
     final: Sequence[str]
     """These two as `AttributeEncoder` gives them."""
+    labels: Mapping[str, Any] | None = None
 
     def write(self, folder: Path) -> None:
         (folder / RECEIPT).write_text(json.dumps(asdict(self)), encoding="ascii")
@@ -78,7 +80,8 @@ class RecordedSource:
             elif name == self.instruction:
                 columns[name] = partial(_tasks, field, saved.tasks, place.within(name))
         attrs, final = (partial(_decoded, part, folder) for part in (saved.attrs, saved.final))
-        return Episode(saved.length, columns, attrs, Origin(number, ""), final)
+        labels = partial(Labels.from_json, saved.labels or {})
+        return Episode(saved.length, columns, attrs, Origin(number, ""), final, labels=labels)
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
         return [
