@@ -224,6 +224,7 @@ def _mirror(rng, data, plain, spec):
         )
         for e in plain
     ]
+    spec.write_text(SPEC.replace("fields.state", f'fields."{by_plain_name(data)[STATE]}"'))
     both = len(plain) < 8 and bool(rng.integers(2))
     return edit.mirror(data, spec, keep_original=both), plain * both + mirrored
 

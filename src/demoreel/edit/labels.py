@@ -21,6 +21,7 @@ from demoreel.model.label_columns import (
     EPISODE_LABELS,
     EVENTS,
     PERSISTENT,
+    attr_of,
     has_subtask_attrs,
     language_fields,
     language_spans,
@@ -176,7 +177,8 @@ class _LabelledSource(WrappedSource):
 
 def _attrs_after(before: Episode, after: Episode) -> dict[str, Any]:
     old, new = ({*e.labels.to_json(), *e.labels.values} for e in (before, after))
-    removed = (old - new) & {*EPISODE_LABELS, *before.labels.values}
+    gone = (old - new) & {*EPISODE_LABELS, *before.labels.values}
+    removed = {attr_of(name, before.attrs) for name in gone}
     values = {k: v for k, v in after.labels.values.items() if v != before.labels.values.get(k)}
     return {k: values.get(k, v) for k, v in before.attrs.items() if k not in removed}
 

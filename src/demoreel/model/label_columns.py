@@ -7,6 +7,7 @@ their names in any format. `read_labels` parses them, and `show_labels` brings t
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import TEXT, Field
+from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.labels import SUBTASK, Event, Labels, Span
 from demoreel.model.schema import Schema
 from demoreel.model.wrapping import WrappedSource
@@ -57,7 +58,10 @@ def with_labels(dataset: Dataset, fps: float | None = None) -> Dataset:
 
     `fps` replaces the dataset's rate. The labels then stay on their steps, and their times change.
     """
-    source = _Read(dataset.source, language_fields(dataset.schema), dataset.fps or fps)
+    cameras = {field.name: field.name for field in dataset.schema.with_role(Role.CAMERA)}
+    placed = dataset.provenance.placements if dataset.provenance else ()
+    cameras = {p.field: p.target for p in placed if p.target in cameras} | cameras
+    source = _Read(dataset.source, language_fields(dataset.schema), dataset.fps or fps, cameras)
     read = replace(dataset, source=source, fps=fps or dataset.fps)
     return read if read.fps == source.fps else with_labels_shown(read)
 
@@ -69,18 +73,39 @@ def with_labels_shown(dataset: Dataset) -> Dataset:
 
 
 @dataclass(frozen=True)
-class _Read(WrappedSource):
+class _Shown(WrappedSource):
     fields: Mapping[str, str]
     fps: float | None
 
     def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
-        return episode.changed(labels=partial(read_labels, episode, self.fields, self.fps))
-
-
-class _Shown(_Read):
-    def episode(self, number: int) -> Episode:
         return show_labels(self.inner.episode(number), self.fields, self.fps)
+
+
+@dataclass(frozen=True)
+class _Read(_Shown):
+    cameras: Mapping[str, str]
+
+    def episode(self, number: int) -> Episode:
+        episode = self.inner.episode(number)
+        return episode.changed(labels=partial(self._labels, episode))
+
+    def _labels(self, episode: Episode) -> Labels:
+        return with_camera_names(read_labels(episode, self.fields, self.fps), self.cameras)
+
+
+def camera_name(name: str, cameras: Mapping[str, str]) -> str:
+    """Look a camera up, by its last level if another format has spelled the rest differently."""
+
+    def last_level(text: str) -> str:
+        return re.sub("^.*[./]|_(image|rgb)$", "", text)
+
+    alike = {new for old, new in cameras.items() if last_level(old) == last_level(name)}
+    return cameras.get(name) or (alike.pop() if len(alike) == 1 else name)
+
+
+def with_camera_names(labels: Labels, cameras: Mapping[str, str]) -> Labels:
+    named = {event.camera for event in labels.events if event.camera}
+    return labels.with_cameras({n: camera_name(n, cameras) for n in named}) if named else labels
 
 
 def read_labels(episode: Episode, fields: Mapping[str, str], fps: float | None) -> Labels:
@@ -185,13 +210,19 @@ def _shown_attrs(episode: Episode, fps: float | None) -> Mapping[str, Any]:
             attrs |= span_attrs(place, wanted, fps)
     for name, held_value in episode_labels(attrs).items():
         if (value := getattr(labels, name)) not in (None, held_value):
-            attrs[name] = list(value) if name == "tags" else value
+            attrs[attr_of(name, attrs)] = list(value) if name == "tags" else value
     return attrs
+
+
+def attr_of(label: str, attrs: Mapping[str, Any]) -> str:
+    """Return the attribute for an episode label. Published RLDS sets keep theirs in a group."""
+    grouped = f"episode_metadata/{label}"
+    return grouped if grouped in attrs and label not in attrs else label
 
 
 def episode_labels(attrs: Mapping[str, Any]) -> dict[str, Any]:
     """Return the success, tags and note among the attributes, where they have the right type."""
-    success, tags, note = map(attrs.get, EPISODE_LABELS)
+    success, tags, note = (attrs.get(attr_of(name, attrs)) for name in EPISODE_LABELS)
     found: dict[str, Any] = {}
     if isinstance(success, int | np.bool_ | np.integer) and success in (0, 1):
         found["success"] = bool(success)
@@ -204,7 +235,7 @@ def episode_labels(attrs: Mapping[str, Any]) -> dict[str, Any]:
 
 def label_attrs(attrs: Mapping[str, Any]) -> list[str]:
     """Return the names of the attributes that `read_labels` takes labels from."""
-    names = list(episode_labels(attrs))
+    names = [attr_of(name, attrs) for name in episode_labels(attrs)]
     for place in _SPAN_ATTRS:
         if _attr_spans(attrs, place) is not None:
             names += [name for name in span_attrs(place, (), 1) if name in attrs]

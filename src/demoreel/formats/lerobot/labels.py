@@ -31,12 +31,14 @@ from demoreel.model.label_columns import (
     SARM_PREFIXES,
     SPARSE,
     SUB_TASKS,
+    camera_name,
     event_rows,
     label_attrs,
     language_spans,
     persistent_rows,
     span_attrs,
     spans_for,
+    with_camera_names,
 )
 from demoreel.model.labels import Labels, Score
 from demoreel.model.notes import Note
@@ -57,13 +59,20 @@ _ARROW_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 Record = Mapping[str, Any]
 
 
-def label_record(episode: Episode, fps: float, is_v3: bool, keys: Collection[str]) -> Record:
+def label_record(
+    episode: Episode,
+    fps: float,
+    is_v3: bool,
+    keys: Collection[str],
+    cameras: Mapping[str, str] | None = None,
+) -> Record:
     """Return, as JSON values, what the output needs of an episode's labels: `{}` for none.
 
     `keys` are the features that are written from fields. Subtasks stay in the places where the
-    episode has them. Those that have none of this version's go in all of them.
+    episode has them. Those that have none of this version's go in all of them. `cameras` has
+    each camera field's feature.
     """
-    labels, attrs = episode.labels, episode.attrs
+    labels, attrs = with_camera_names(episode.labels, cameras or {}), episode.attrs
     if not labels:
         return {}
     held = set(label_attrs(attrs))
@@ -158,10 +167,13 @@ def language_type(key: str) -> pa.DataType:
     return pa.list_(pa.struct([*texts, *clock, *rest]))
 
 
-def language_array(key: str, texts: pa.Array) -> pa.Array:
-    """Return a language column's JSON text as lerobot's structs."""
+def language_array(key: str, texts: pa.Array, cameras: Mapping[str, str] | None = None) -> pa.Array:
+    """Return a language column's JSON text as lerobot's structs, naming the output's cameras."""
     try:
-        return pa.array([json.loads(t or "[]") for t in texts.to_pylist()], language_type(key))
+        cells = [json.loads(text or "[]") for text in texts.to_pylist()]
+        for row in (row for cell in cells for row in cell or () if "camera" in row):
+            row["camera"] = row["camera"] and camera_name(row["camera"], cameras or {})
+        return pa.array(cells, language_type(key))
     except _ARROW_ERRORS as error:
         raise DemoreelError(
             f"{key} does not hold LeRobot's language entries ({error}). "
@@ -294,8 +306,9 @@ def _score_table(file: SourceFile) -> tuple[pa.Table, Array, dict[str, Any]]:
     identity, info = (
         json.loads(metadata.get(b"lerobot.scores." + key, "{}")) for key in (b"dataset", b"info")
     )
-    types = {field.name: str(field.type) for field in table.schema if not field.type.num_fields}
+    columns = (f for f in table.schema if f.name not in _SCORE_KEYS and not f.type.num_fields)
+    types = {field.name: str(field.type) for field in columns if field.type != pa.float64()}
     episodes = integers_of(table["episode_index"])
     order = np.argsort(episodes, kind="stable")
     described = {"repo_id": identity.get("repo_id", ""), "info": info, "types": types}
-    return table.take(order), episodes[order], described
+    return table.take(order), episodes[order], {k: v for k, v in described.items() if v}

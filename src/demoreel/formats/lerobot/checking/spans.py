@@ -68,7 +68,10 @@ def of_file(catalog: Catalog, key: str, numbers: Sequence[int]) -> Iterator[Find
         text = f"the video is {index.stream.codec}, and is declared as {stated}"
         yield found("video-mismatch", text, place)
     if (file := SourceFile.find(path)) and any(read_orientation(file)):
-        text = "the video has a rotation tag, which only some of lerobot's video backends apply"
+        text = (
+            "the video has a rotation tag, which only lerobot's default video backend applies; a "
+            "copy has none, and --rotate-180 keeps a half turn"
+        )
         yield found("video-mismatch", text, place, "error")
     duration = float(index.seconds[-1] - index.seconds[0]) if len(index) else 0
     if duration and abs((rate := (len(index) - 1) / duration) / fps - 1) > _RATE_TOLERANCE:
