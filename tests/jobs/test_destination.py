@@ -7,6 +7,7 @@ from demoreel import DamagedDataError, DemoreelError, UsageError
 from demoreel.storage.staging import Staging
 from support import sources
 from support.outputs import digests
+from support.ros_logs import joints, write_log
 
 
 def test_an_existing_dataset_stays_unless_overwrite_is_given(tmp_path, convert):
@@ -92,3 +93,11 @@ def test_a_dry_run_writes_nothing_and_estimates_the_size(tmp_path, samples, conv
     done = convert(data, images=images).report
     assert (plan.episodes, plan.steps, plan.fields) == (50, 500, done.fields)
     assert 0.5 < plan.bytes / done.bytes < 2
+
+
+def test_skip_bad_reaches_a_log_that_is_given_by_its_path(tmp_path):
+    messages = [joints("/arm", 100 * step, {"j": step}) for step in range(100)]
+    log = write_log(tmp_path / "run", messages, "mcap-unchunked")
+    log.write_bytes(log.read_bytes()[: log.stat().st_size // 2])
+    report = demoreel.write(log, tmp_path / "out", skip_bad=True, workers=1)
+    assert 25 < report.steps < 75

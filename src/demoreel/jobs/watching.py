@@ -22,19 +22,21 @@ from demoreel.storage.source_file import Watch, is_remote
 Result = TypeVar("Result")
 
 
-def open_watched(paths: Sequence[Path], options: ReadOptions) -> list[Dataset]:
+def open_watched(
+    paths: Sequence[Path], options: ReadOptions, keep_files: Sequence[str] = ()
+) -> list[Dataset]:
     """Return one dataset if the paths are episode files of one format, or else one for each."""
     joined = open_files(paths, options) if paths[1:] else None
     if joined is not None:
         return [_watched(joined, Watch.of(paths[:1]), paths)]
-    return [_open_one(path, options) for path in paths]
+    return [_open_one(path, options, keep_files) for path in paths]
 
 
-def _open_one(path: Path, options: ReadOptions) -> Dataset:
-    format = find_format(path)
+def _open_one(path: Path, options: ReadOptions, keep_files: Sequence[str]) -> Dataset:
+    format = find_format(path, options)
     # A remote file is always read at the version that was first seen.
     watch = Watch() if is_remote(path) else Watch.of(format.markers(path))
-    dataset = _checked(watch, lambda: with_sidecar(format.open_dataset(path, options)))
+    dataset = _checked(watch, lambda: with_sidecar(format.open_dataset(path, options), keep_files))
     files = path.iterdir() if watch.stamps and format.episode_suffixes and path.is_dir() else ()
     return _watched(dataset, watch, [p for p in files if p.suffix in format.episode_suffixes])
 

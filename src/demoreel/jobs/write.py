@@ -172,7 +172,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
         warnings.append(Note("warning", "the counts include episodes that will be skipped"))
     side_files = []
     if dataset.side_files:
-        side_files = [Note("note", f"copied into the sidecar: {some_of(list(dataset.side_files))}")]
+        side_files = [Note("note", f"auxiliary files carried: {some_of(list(dataset.side_files))}")]
     stored_bytes = sum(part.stored_bytes for part in parts)
     estimate = None
     may_not_fit = free_bytes(request.destination) < stored_bytes * _AMPLE_SPACE

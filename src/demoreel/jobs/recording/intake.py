@@ -91,7 +91,7 @@ class WholeEpisode:
 
     def __init__(self, arrays: Mapping[str, Any], known: Sequence[Field]) -> None:
         cameras = [field.name for field in known if field.role is Role.CAMERA]
-        values = {
+        values: dict[str, Any] = {
             name: _open_images(name, value) if _names_images(name, value, known) else value
             for name, value in flattened(arrays).items()
         }
