@@ -14,7 +14,6 @@ from demoreel.comparing.result import Comparison
 from demoreel.edit.picture_sizes import settle_picture_sizes
 from demoreel.formats.registry import find_target
 from demoreel.jobs.report import Report
-from demoreel.media.ffmpeg_images import PNG_MAGIC
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
@@ -77,7 +76,7 @@ def verify(
 
 def _floor(written: Column) -> float:
     """Frames that were stored as arrays or as PNG have no codec loss to plead."""
-    if files := written.image_files():
-        return math.inf if files[0].startswith(PNG_MAGIC) else 0
+    if written.image_files():
+        return math.inf if written.image_files(["png"]) else 0
     compressed = written.field.encoded or written.field.video or written.stored() is not None
     return 0 if compressed else math.inf

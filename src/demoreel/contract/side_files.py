@@ -14,39 +14,46 @@ MAX_SIDE_FILE_BYTES = 64 << 20
 MAX_SIDE_FILES = 1000
 SIDECAR_NAMES = ("demoreel.json", "sidecar")
 OUR_SUFFIXES = (".demoreel", ".demoreel-partial")
+_DEEPEST = 4
 BEFORE_EDIT = "before_edit/"
 """The folder for an auxiliary file that edits have made untrue."""
 
 _CARD = re.compile(
     r"(readme|licen[cs]e(-[\w.-]+)?|copying|notice|citation)(\.(md|txt|rst|cff|bib))?", re.I
 )
-_PER_EPISODE = re.compile(
-    r"instructions/episode_?\d+\.json|scores/[^/]+\.parquet|sarm_progress\.parquet"
-    r"|meta/episodes_\w+\.jsonl"
-)
-_TRAINERS = re.compile(
-    r"meta/(modality|embodiment|metadata|temporal_proportions_\w+|\w*stats\w*)\.json"
-    r"|meta/subtasks\.(parquet|jsonl)|meta/initial_actions\.npz"
-    r"|(norm_stats|metadata|dataset_statistics\w*)\.json|[^/]+\.labels\.txt"
-    r"|dataset_stats\.pkl|lowdim_normalizer_stats\.npz"
-    r"|([^/]+/)*expanded_instruction_gpt-4-turbo\.json"
-)
+_PER_EPISODE = re.compile(r"(instructions|scores)/.*|sarm_progress\.parquet|meta/episodes_.*")
+# The files that trainers read, each set under a glob for the data that they lie beside.
+_TRAINERS = {
+    "meta/info.json": re.compile(
+        r"meta/(modality|embodiment|metadata|temporal_proportions_\w+|\w*stats\w*)\.json"
+        r"|meta/(subtasks\.(parquet|jsonl)|episodes_\w+\.jsonl|initial_actions\.npz)"
+        r"|norm_stats\.json|sarm_progress\.parquet|scores/[^/]+\.parquet"
+    ),
+    "dataset_info.json": re.compile(r"(metadata|dataset_statistics\w*)\.json|[^/]+\.labels\.txt"),
+    "*.hdf5": re.compile(
+        r"instructions/episode_?\d+\.json|dataset_stats\.pkl"
+        r"|([^/]+/)?expanded_instruction_gpt-4-turbo\.json"
+    ),
+}
 _MOVED = re.compile(rf"^({BEFORE_EDIT}|merged/[^/]+/)*")
 
 
 def is_known(name: str) -> bool:
     """Say whether a relative name is that of a card, a licence or a file that a trainer reads."""
     name = _MOVED.sub("", name)
-    return is_read_by_trainers(name) or bool(_CARD.fullmatch(name))
+    return any(pattern.fullmatch(name) for pattern in (_CARD, *_TRAINERS.values()))
 
 
-def is_read_by_trainers(name: str) -> bool:
-    return bool(_TRAINERS.fullmatch(name)) or refers_to_episodes(name)
+def is_read_in(folder: Path, name: str) -> bool:
+    """Say whether the trainers of the dataset in `folder` look there for a file of this name."""
+    return any(
+        names.fullmatch(name) and any(folder.glob(data)) for data, names in _TRAINERS.items()
+    )
 
 
 def refers_to_episodes(name: str) -> bool:
     """Say whether a file has episode or step numbers in it, which an edit may make untrue."""
-    return bool(_PER_EPISODE.fullmatch(name))
+    return is_known(name) and bool(_PER_EPISODE.fullmatch(name))
 
 
 def find_side_files(
@@ -85,13 +92,13 @@ def can_travel(folder: Path, path: Path) -> bool:
 
 
 def _walk(folder: Path, prefix: str, is_data: Callable[[str], bool]) -> Iterator[tuple[str, Path]]:
-    """Yield files, and folders in which no known file can lie, since those may be huge."""
+    """Yield the files, and the folders that lie too deep to hold a known file."""
     for path in sorted(folder.iterdir()):
         name = prefix + path.name
         ours = name in SIDECAR_NAMES or name.endswith(OUR_SUFFIXES)
         if ours or path.name.startswith(".") or is_data(name):
             continue
-        if not prefix and path.is_dir() and not path.is_symlink():
+        if path.is_dir() and not path.is_symlink() and name.count("/") < _DEEPEST:
             yield from _walk(path, f"{name}/", is_data)
-        elif not (path.is_dir() and any(is_data(f"{name}/{p.name}") for p in path.iterdir())):
+        else:
             yield name, path

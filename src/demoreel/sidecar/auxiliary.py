@@ -11,7 +11,7 @@ from demoreel.contract.side_files import (
     BEFORE_EDIT,
     MAX_SIDE_FILES,
     is_known,
-    is_read_by_trainers,
+    is_read_in,
     refers_to_episodes,
     why_left_out,
 )
@@ -19,7 +19,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
-from demoreel.sidecar.reader import AUXILIARY_FILES, Sidecar
+from demoreel.sidecar.reader import AUXILIARY_FILES, SIDECAR_FOLDER, Sidecar
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.source_file import unreadable
 
@@ -86,11 +86,9 @@ def copy_auxiliary_files(
         if home and (home / name).exists():
             continue
         name = BEFORE_EDIT + name if renumbered and refers_to_episodes(name) else name
-        goes_home = native and is_read_by_trainers(name) and not name.startswith(BEFORE_EDIT)
+        goes_home = home and native and is_read_in(home, name)
         # A rename puts it in `home`, so that a file that exists there is whole.
-        copy = root / (
-            f"{AUXILIARY_FILES[:-1]}.tmp" if home and goes_home else AUXILIARY_FILES + name
-        )
+        copy = root / (f"{SIDECAR_FOLDER}/copy.tmp" if goes_home else AUXILIARY_FILES + name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         try:
             original = source.open("rb")
