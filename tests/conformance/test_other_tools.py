@@ -1,0 +1,271 @@
+"""Another tool's change wins over the sidecar, and costs only the entries that it touched."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+import demoreel
+from demoreel import DemoreelError, edit
+from demoreel.sidecar import matching
+from support import hdf5_files, memory
+from support.lerobot_files import change_info, write_lerobot
+from support.outputs import notes_of
+
+FORMATS = ["lerobot", "lerobot-v2.1", "rlds", "aloha", "robomimic", "zarr"]
+SPLITS = {"train": [0, 2, 4], "val": [1, 3]}
+
+
+def write(dataset, path, format="lerobot", **options):
+    demoreel.write(dataset, path, format, workers=1, quiet=True, **options)
+    return demoreel.open(path)
+
+
+def labelled(count=5, splits=SPLITS):
+    attrs = [{"operator": f"operator {number}"} for number in range(count)]
+    return memory.numbered([3] * count, cameras=(), attrs=attrs, splits=splits)
+
+
+def seen(path):
+    """Return each episode's operator and splits, by the number that its actions spell."""
+    data = demoreel.open(path)
+    (action,) = data.schema.vectors[demoreel.Role.ACTION].parts
+    return {
+        int(episode[action][0][0]): (
+            episode.attrs.get("operator"),
+            *(name for name, members in data.splits.items() if position in members),
+        )
+        for position, episode in enumerate(data)
+    }
+
+
+def expected(*numbers):
+    return {n: (f"operator {n}", "val" if n in SPLITS["val"] else "train") for n in numbers}
+
+
+def as_version_1(root):
+    """Remove what version 1 lacked. tests/pins has files that it really wrote."""
+    content = json.loads((root / "demoreel.json").read_text())
+    content = {k: v for k, v in content.items() if k not in ("as_read", "added", "auxiliary_files")}
+    (root / "demoreel.json").write_text(json.dumps(content | {"version": 1}))
+    table = root / "sidecar/episodes.parquet"
+    pq.write_table(pq.read_table(table).drop_columns(["labels", "digests"]), table)
+
+
+@pytest.fixture(params=[1, 2])
+def of_version(request):
+    return as_version_1 if request.param == 1 else lambda root: None
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_copy_with_new_times_reads_the_same(tmp_path, format, of_version):
+    before = write(labelled(), tmp_path / "out", format)
+    attrs = [dict(episode.attrs) for episode in before]
+    of_version(tmp_path / "out")
+    shutil.copytree(tmp_path / "out", tmp_path / "copy", copy_function=shutil.copyfile)
+    copy = demoreel.open(tmp_path / "copy")
+    assert seen(tmp_path / "copy") == expected(0, 1, 2, 3, 4)
+    assert [dict(episode.attrs) for episode in copy] == attrs
+    assert (copy.fps, copy.notes) == (10, before.notes)
+
+
+def test_a_rewritten_mask_wins(tmp_path, of_version):
+    write(labelled(splits={"train": [0, 1, 2, 3], "valid": [4]}), tmp_path / "d.hdf5", "robomimic")
+    of_version(tmp_path / "d.hdf5.demoreel")
+    with h5py.File(tmp_path / "d.hdf5", "a") as file:
+        file["mask/valid"][0] = b"demo_0"
+    data = demoreel.open(tmp_path / "d.hdf5")
+    assert list(data.splits["valid"]) == [0]
+    assert data[4].attrs["operator"] == "operator 4"
+
+
+def test_a_deleted_mask_is_gone(tmp_path):
+    write(labelled(), tmp_path / "d.hdf5", "robomimic")
+    with h5py.File(tmp_path / "d.hdf5", "a") as file:
+        for name in set(file["mask"]) - {"train"}:
+            del file["mask"][name]
+    assert list(demoreel.open(tmp_path / "d.hdf5").splits) == ["train"]
+
+
+def test_corrected_attributes_win(tmp_path, of_version):
+    source = hdf5_files.write_aloha(tmp_path / "in", cameras=())
+    for path in source.iterdir():
+        with h5py.File(path, "a") as file:
+            file.attrs.update(fps=30, success=True)
+    write(demoreel.open(source), tmp_path / "out", "aloha")
+    of_version(tmp_path / "out")
+    for path in (tmp_path / "out").glob("*.hdf5"):
+        with h5py.File(path, "a") as file:
+            file.attrs.modify("fps", 25)
+            file.attrs.modify("success", path.name != "episode_1.hdf5")
+            file.attrs["checked"] = "yes"
+    data = demoreel.open(tmp_path / "out")
+    assert data.fps == 25
+    assert [episode.labels.success for episode in data] == [True, False, True]
+    assert (data[1].attrs["success"], data[1].attrs["fps"], data[1].attrs["checked"]) == (
+        0,
+        25,
+        "yes",
+    )
+
+
+def test_deleting_one_aloha_file_and_adding_another_moves_nothing(tmp_path, of_version):
+    write(labelled(), tmp_path / "out", "aloha")
+    write(labelled(8, {}), tmp_path / "more", "aloha")
+    of_version(tmp_path / "out")
+    (tmp_path / "out/episode_0.hdf5").unlink()
+    shutil.copy(tmp_path / "more/episode_7.hdf5", tmp_path / "out/episode_5.hdf5")
+    assert seen(tmp_path / "out") == expected(1, 2, 3, 4) | {7: (None, "train")}
+    assert "1 episode (5)" in notes_of(demoreel.open(tmp_path / "out"), "warning")
+
+
+def test_aloha_files_of_one_size_that_change_places_keep_their_entries(tmp_path):
+    out = write(labelled(), tmp_path / "out", "aloha").path
+    for old, new in ((1, 9), (2, 1), (9, 2)):
+        (out / f"episode_{old}.hdf5").rename(out / f"episode_{new}.hdf5")
+    assert seen(out) == expected(0, 1, 2, 3, 4)
+
+
+def test_an_episode_that_replaces_a_held_out_one_joins_no_split(tmp_path):
+    out = write(labelled(), tmp_path / "out", "aloha").path
+    write(labelled(8, {}), tmp_path / "more", "aloha")
+    shutil.copy(tmp_path / "more/episode_7.hdf5", out / "episode_3.hdf5")
+    assert seen(out) == expected(0, 1, 2, 4) | {7: (None,)}
+
+
+def test_an_episode_with_one_corrected_field_keeps_its_entry(tmp_path):
+    out = write(labelled(), tmp_path / "out", "aloha").path
+    with h5py.File(out / "episode_3.hdf5", "a") as file:
+        file["action"][1, 1] = 99
+    assert seen(out) == expected(0, 1, 2, 3, 4)
+
+
+def test_a_newline_in_the_statistics_loses_nothing(tmp_path, of_version):
+    out = write(labelled(), tmp_path / "out").path
+    of_version(out)
+    with (out / "meta/stats.json").open("a") as file:
+        file.write("\n")
+    assert seen(out) == expected(0, 1, 2, 3, 4)
+    assert not notes_of(demoreel.open(out), "warning")
+    write(demoreel.open(out), tmp_path / "again", verify=True)
+
+
+def test_a_corrected_info_json_wins(tmp_path, of_version):
+    out = write(replace(labelled(), robot="arm"), tmp_path / "out").path
+    of_version(out)
+    change_info(out, lambda info: info.update(fps=25, robot_type="other", splits={"val": "0:2"}))
+    data = demoreel.open(out)
+    assert (data.fps, data.robot, list(data.splits["val"])) == (25, "other", [0, 1])
+
+
+def test_episodes_that_a_tool_deletes_and_renumbers_take_only_their_own_entries(tmp_path):
+    out = write(labelled(), tmp_path / "out").path
+    write(edit.delete(labelled(splits={}), [0, 3]), tmp_path / "fewer")
+    for folder in ("data", "meta"):
+        shutil.rmtree(out / folder)
+        shutil.copytree(tmp_path / "fewer" / folder, out / folder)
+    assert seen(out) == expected(1, 2, 4)
+
+
+def test_episodes_that_a_tool_records_join_train(tmp_path, of_version):
+    out = write(labelled(), tmp_path / "out").path
+    of_version(out)
+    write(labelled(7, {}), tmp_path / "more")
+    for folder in ("data", "meta"):
+        shutil.copytree(tmp_path / "more" / folder, out / folder, dirs_exist_ok=True)
+    found = seen(out)
+    assert {n: found[n] for n in range(5)} == expected(0, 1, 2, 3, 4)
+    assert found[5][1:] == found[6][1:] == ("train",)
+
+
+def test_opening_reads_only_the_episodes_near_a_change(tmp_path, monkeypatch):
+    out = write(labelled(40), tmp_path / "out", "aloha").path
+    read, digests_of = [], matching.digests_of
+    monkeypatch.setattr(matching, "digests_of", lambda *a: read.append(a) or digests_of(*a))
+    (out / "episode_20.hdf5").unlink()
+    assert list(demoreel.open(out).splits["val"]) == [1, 3]
+    assert 0 < len(read) < 12
+    read.clear()
+    demoreel.open(out)
+    assert not read
+
+
+def test_a_task_that_a_tool_fills_in_survives_the_round_trip(tmp_path):
+    source = hdf5_files.write_aloha(tmp_path / "in", cameras=())
+    out = write(demoreel.open(source), tmp_path / "out", "lerobot-v2.1").path
+    (out / "meta/tasks.jsonl").write_text('{"task_index": 0, "task": "fold"}\n')
+    assert (
+        write(demoreel.open(out), tmp_path / "back", "aloha")[0]["language_instruction"][0]
+        == "fold"
+    )
+
+
+def corrupt_an_action(out):
+    (path,) = out.glob("data/*/*.parquet")
+    data, value = path.read_bytes(), np.float32(2.125).tobytes()
+    assert pc.any(pc.equal(pc.list_flatten(pq.read_table(path)["action"]), 2.125)).as_py()
+    path.write_bytes(data.replace(value, np.float32(2.126).tobytes()))
+
+
+@pytest.mark.parametrize("selected", [False, True])
+def test_a_source_that_fails_its_checksum_is_refused_until_the_change_is_accepted(
+    tmp_path, selected
+):
+    out = write(labelled(), tmp_path / "out").path
+    corrupt_an_action(out)
+    part = slice(0, 4 if selected else None)
+    with pytest.raises(DemoreelError, match=r"file-000.parquet: the SHA-256.*files.parquet"):
+        write(demoreel.open(out)[part], tmp_path / "copy", "zarr", verify=selected)
+    assert not (tmp_path / "copy").exists()
+    (out / "sidecar/files.parquet").unlink()
+    write(demoreel.open(out)[part], tmp_path / "copy", "zarr", verify=selected)
+    assert seen(tmp_path / "copy") == expected(*range(5)[part])
+
+
+@pytest.fixture
+def cluttered(tmp_path):
+    root = write_lerobot(tmp_path / "in", "v2.1", (3, 2))
+    names = ["hf_token.txt", "wandb/a/b/c/d/e/run.log", "README.md", "meta/relative_stats.json"]
+    for name in (*names, "sarm_progress.parquet", "calibration/top.yaml"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("{}")
+    return root
+
+
+def test_only_known_auxiliary_files_travel_and_the_rest_are_named(cluttered, tmp_path):
+    source = demoreel.open(cluttered)
+    assert "calibration/, hf_token.txt, wandb/" in notes_of(source, "note")
+    assert not notes_of(source, "warning")
+    back = write(write(source, tmp_path / "rlds", "rlds"), tmp_path / "back", "lerobot-v2.1")
+    assert not [p for p in tmp_path.rglob("hf_token.txt") if p.parent != cluttered]
+    assert {name: path.parent.name for name, path in back.side_files.items()}.items() >= {
+        ("README.md", "source"),
+        ("meta/relative_stats.json", "meta"),
+        ("sarm_progress.parquet", "back"),
+    }
+
+
+def test_a_file_with_old_episode_numbers_is_not_written_back(cluttered, tmp_path):
+    out = write(edit.delete(demoreel.open(cluttered), [0]), tmp_path / "out", "lerobot-v2.1")
+    assert not (out.path / "sarm_progress.parquet").exists()
+    assert "before_edit/sarm_progress.parquet" in out.side_files
+
+
+def test_files_that_the_user_adds_travel_on(cluttered, tmp_path):
+    first = write(demoreel.open(cluttered, keep_files="calibration"), tmp_path / "first", "zarr")
+    assert "calibration/top.yaml" in write(first, tmp_path / "second", "rlds").side_files
+    with pytest.raises(DemoreelError, match="matches 0 files"):
+        demoreel.open(cluttered, keep_files="*.csv")
+
+
+def test_json_files_that_differ_only_in_formatting_merge_as_one(tmp_path):
+    modality = {"state": {"arm": {"start": 0, "end": 3}}, "action": {"arm": {"start": 0, "end": 3}}}
+    roots = [write_lerobot(tmp_path / f"in{n}", "v2.1", (3, 2)) for n in (2, 4)]
+    for root, indent in zip(roots, (2, 4), strict=True):
+        (root / "meta/modality.json").write_text(json.dumps(modality, indent=indent))
+    assert list(demoreel.open(roots).side_files) == ["meta/modality.json"]
