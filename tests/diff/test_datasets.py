@@ -328,5 +328,5 @@ def test_the_command(tmp_path):
 
 
 def test_a_floor_must_be_a_number():
-    with pytest.raises(UsageError, match="min_psnr.* cannot be nan"):
+    with pytest.raises(UsageError, match=r"min_psnr.* cannot be nan"):
         demoreel.diff(numbered(), numbered(), min_psnr=math.nan)

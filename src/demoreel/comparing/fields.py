@@ -89,6 +89,7 @@ def match_written(a: Dataset, b: Dataset, placements: Sequence[Placement]) -> Fi
     pairs += [
         pair for field in sides.only_a for pair in _match({field.name: own[field.name]}, placed)
     ]
+    pairs += _Sides(a.schema, b.schema, pairs).alike(lambda f: f.role is Role.INSTRUCTION)
     found: dict[str, int] = {}
     for strand in {pair.a for pair in pairs}:
         found[strand.field.name] = found.get(strand.field.name, 0) + strand.size

@@ -22,6 +22,8 @@ from demoreel.model.provenance import BLANK_ROLES, Placement, Provenance, is_bla
 from demoreel.model.schema import Schema, Vector
 from demoreel.model.views import RelabelledColumn
 
+_INSTRUCTION = "language_instruction"
+
 
 @dataclass(frozen=True)
 class _Restored:
@@ -55,6 +57,14 @@ def restore(dataset: Dataset, source: Provenance) -> Dataset:
     if source.files_may_differ:
         supplied -= _filled(dataset, supplied)
     gone = {p.target for p in source.placements if p.field in names} | supplied | names
+    added = [
+        field for field in dataset.schema.with_role(Role.INSTRUCTION) if field.name not in gone
+    ]
+    if added and not source.schema.with_role(Role.INSTRUCTION) and _INSTRUCTION not in gone:
+        # It takes the name that it would have had if it had been added before converting.
+        place = Placement(_INSTRUCTION, added[0].name, "column", "")
+        restored.append(_Restored(replace(added[0], name=_INSTRUCTION), (place,), unchanged=True))
+        gone.add(added[0].name)
     kept = [field for field in dataset.schema.values() if field.name not in gone]
     fields = [*(entry.field for entry in restored), *kept]
     schema = Schema(fields, _vectors(dataset.schema, source, Schema(fields)))

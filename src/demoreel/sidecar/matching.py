@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +25,6 @@ from demoreel.model.views import JoinedColumn
 from demoreel.model.wording import natural_order
 from demoreel.sidecar.reader import (
     EPISODE_TABLE,
-    SIDECAR_FILE,
     SIDECAR_FOLDER,
     Entry,
     ListedFile,
@@ -38,7 +38,7 @@ _DIGESTED_ROLES = (Role.ACTION, Role.STATE, Role.OTHER, Role.REWARD)
 _DIGESTED_FIELDS = 3
 _LARGEST_DIGESTED = 1024
 _NEWEST_FILES = 32
-"""A copy makes every file newer than the sidecar. A change made since is among the newest."""
+"""A change that keeps a file's size is looked for in this many files when opening."""
 
 Digests = dict[str, str]
 Rows = Sequence[int | None]
@@ -78,21 +78,17 @@ def digests_of(episode: Episode, fields: Mapping[str, Sequence[str]]) -> Digests
 
 
 class Changes(NamedTuple):
-    """What the files' sizes and times say has happened since the sidecar was written."""
+    """What the files' sizes and times say may have happened since the sidecar was written."""
 
     resized: frozenset[Path]
     """The files that are gone or have another size."""
     newest: frozenset[Path]
-    """Some of the files that are newer than the sidecar."""
-    possible: bool
-    """False only if every file is known to be as it was."""
+    """The local files that were changed or renamed last."""
     state: str
 
 
-def find_changes(sidecar: Sidecar, files: Mapping[str, ListedFile]) -> Changes:
-    remote = is_remote(sidecar.root)
-    written = (sidecar.root / SIDECAR_FILE).stat().st_mtime_ns
-    resized, newer = {}, {}
+def find_changes(files: Mapping[str, ListedFile]) -> Changes:
+    resized, times = {}, {}
     for name, (path, size, _) in files.items():
         if name.startswith(f"{SIDECAR_FOLDER}/"):
             continue
@@ -101,16 +97,13 @@ def find_changes(sidecar: Sidecar, files: Mapping[str, ListedFile]) -> Changes:
         except OSError:
             resized[path] = (0, 0)
             continue
-        # Renaming a file changes only its ctime.
-        changed = status.st_mtime_ns if remote else max(status.st_mtime_ns, status.st_ctime_ns)
         if status.st_size != size:
-            resized[path] = (status.st_size, changed)
-        elif not remote and changed >= written:
-            newer[path] = changed
-    newest = sorted(newer, key=newer.__getitem__)[-_NEWEST_FILES:]
-    state = hashlib.sha256(ascii([resized, [(p, newer[p]) for p in newest]]).encode()).hexdigest()
-    possible = bool(remote or resized or newer or not files)
-    return Changes(frozenset(resized), frozenset(newest), possible, state)
+            resized[path] = (status.st_size, status.st_mtime_ns)
+        elif not is_remote(path):
+            times[path] = status.st_ctime_ns
+    newest = sorted(times, key=times.__getitem__)[-_NEWEST_FILES:]
+    state = hashlib.sha256(ascii([resized, [(p, times[p]) for p in newest]]).encode()).hexdigest()
+    return Changes(frozenset(resized), frozenset(newest), state)
 
 
 def find_row(sidecar: Sidecar, episode: Episode, guess: int | None) -> int | None:
@@ -189,6 +182,9 @@ class _Matcher:
         single = (paths for paths in self._by_suffix.values() if len(paths) == self._count)
         self._row_of_file = {path: row for paths in single for row, path in enumerate(paths)}
         self._listed = {file.path for file in self.files.values()}
+        resized, newest, _ = self.changes
+        self._changed = sorted(natural_order(str(path)) for path in resized | newest)
+        self._holding_resized = {folder for path in resized for folder in (path, *path.parents)}
 
     def run(self) -> list[int | None]:
         rows: list[int | None] = [None] * len(self.dataset)
@@ -232,7 +228,7 @@ class _Matcher:
         if low is None or high is None or not self.files:
             return False
         if low == high:
-            return not any(path.is_relative_to(low) for path in self.changes.resized)
-        bounds = natural_order(str(low)), natural_order(str(high))
-        changed = (natural_order(str(p)) for p in self.changes.resized | self.changes.newest)
-        return bounds[0] < bounds[1] and not any(bounds[0] <= at <= bounds[1] for at in changed)
+            return low not in self._holding_resized
+        first, last = natural_order(str(low)), natural_order(str(high))
+        index = bisect_left(self._changed, first)
+        return first < last and (index == len(self._changed) or self._changed[index] > last)

@@ -65,10 +65,20 @@ def merged_attrs(
     gone = {name for name in deleted if isinstance(stored.get(name), _SCALARS)}
     attrs = {name: value for name, value in stored.items() if name not in gone}
     for name in filter(lambda name: name not in supplied, own):
-        verdict = _compare(own[name], stored[name]) if name in stored else "changed"
+        if name in stored:
+            verdict = _compare(own[name], stored[name])
+        else:
+            # A format that gives every episode the same attributes fills the gaps with blanks.
+            is_filler = name in record.get("attrs", ()) and _is_blank(own[name])
+            verdict = "same" if is_filler else "changed"
         if verdict == "changed" or (verdict == "unlike" and name in record.get("attrs", ())):
             attrs[name] = own[name]
     return attrs
+
+
+def _is_blank(value: Any) -> bool:
+    values = np.ravel(value).tolist() if isinstance(value, (*_SCALARS, np.ndarray)) else [True]
+    return all(not item or item != item for item in values)
 
 
 def _compare(own: Any, stored: Any) -> str:
@@ -126,4 +136,9 @@ def merged_splits(
     held_out = {row for name, members in stored.items() if name != _TRAIN for row in members}
     if _TRAIN in splits and _TRAIN not in own and held_out <= set(rows):
         splits[_TRAIN] |= unknown.difference(*splits.values())
-    return {name: tuple(sorted(members)) for name, members in splits.items() if members}
+    return {name: _compact(members) for name, members in splits.items() if members}
+
+
+def _compact(members: set[int]) -> Sequence[int]:
+    run = range(min(members), max(members) + 1)
+    return run if len(run) == len(members) else tuple(sorted(members))

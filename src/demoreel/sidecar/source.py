@@ -22,7 +22,7 @@ from demoreel.model.views import RelabelledColumn, join_values
 from demoreel.model.wording import counted, number_ranges
 from demoreel.model.wrapping import WrappedSource
 from demoreel.sidecar.auxiliary import with_auxiliary_files
-from demoreel.sidecar.matching import Changes, Rows, find_changes, find_row, match_rows
+from demoreel.sidecar.matching import Rows, find_changes, find_row, match_rows
 from demoreel.sidecar.overflow import ExactTextColumn, open_overflow_column
 from demoreel.sidecar.precedence import Record, has_own_fps, merged_attrs, merged_splits
 from demoreel.sidecar.reader import (
@@ -90,7 +90,7 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
     files = sidecar.listed_files()
     if files and dataset.path.is_file() and all(f.path != dataset.path for f in files.values()):
         return None
-    content, count, changes = sidecar.content, sidecar.count, find_changes(sidecar, files)
+    content, count, changes = sidecar.content, sidecar.count, find_changes(files)
     source = sidecar.provenance(dataset.schema, content)
     record: Record = content.get("as_read", {})
     stored = {str(name): parse_rows(text, count) for name, text in content["splits"].items()}
@@ -105,17 +105,16 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
     unknown = [n for n, row in zip(dataset.numbers, rows, strict=True) if row is None]
     if len(unknown) == len(dataset):
         raise DemoreelError("it describes none of the episodes that are there now")
-    unsure = changes.possible or altered
 
     schema = _schema(dataset.schema, source, record, incomplete=bool(unknown))
     fps = None if content["fps"] is None else float(content["fps"])
+    fps = None if has_own_fps(dataset, fps, record) else fps
     robot = content["robot"] and str(content["robot"])
-    splits = stored
-    if unsure:
-        fps = None if has_own_fps(dataset, fps, record) else fps
-        before = record.get("robot", robot if altered else dataset.robot)
-        robot = None if dataset.robot and dataset.robot != before else robot
-        splits = merged_splits(dataset.splits, stored, record, rows, count) if stored else {}
+    if dataset.robot not in (None, record.get("robot", robot if altered else dataset.robot)):
+        robot = None
+    splits = (
+        merged_splits(dataset.splits, stored, record, rows, count) if stored else dataset.splits
+    )
     vectors = [role.value for role in source.schema.vectors if role in schema.vectors]
     settled = [*vectors, *(topic for topic, value in (("fps", fps), ("robot", robot)) if value)]
     notes = [Note(**note) for note in content["notes"] if note["topic"] == _CARRIED_TOPIC]
@@ -135,25 +134,25 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
             source,
             schema,
             frozenset(name for name in dataset.schema if schema[name] != dataset.schema[name]),
-            {key: record[key] for key in record if "attrs" in key} if unsure else None,
+            {key: record[key] for key in record if "attrs" in key},
         ),
         schema=schema,
         fps=fps or dataset.fps,
         robot=robot or dataset.robot,
-        splits=splits or ({} if stored else dataset.splits),
+        splits=splits,
         notes=(*without_topic(dataset.notes, _CARRIED_TOPIC, *settled), *notes),
-        provenance=_provenance(dataset, sidecar, source, changes),
+        provenance=_provenance(dataset, sidecar, source, altered),
     )
 
 
 def _provenance(
-    dataset: Dataset, sidecar: Sidecar, source: Provenance, changes: Changes
+    dataset: Dataset, sidecar: Sidecar, source: Provenance, altered: bool
 ) -> Provenance:
     content, schema = sidecar.content, dataset.schema
     added = source.placeholders
     if "added" not in content:
         added = frozenset(schema) - {placement.target for placement in source.placements}
-        if changes.resized:
+        if altered:
             # A tool may have added a field of its own.
             usual = {*_SUPPLIED_NAMES, *(n for n in added if schema[n].role in _SUPPLIED_ROLES)}
             added &= usual
@@ -163,7 +162,7 @@ def _provenance(
         origin,
         placements=(*origin.placements, *supplied),
         added_splits=origin.added_splits | frozenset(() if content["splits"] else dataset.splits),
-        files_may_differ=changes.possible or bool(content["earlier"]),
+        files_may_differ=altered or bool(content["earlier"]),
     )
 
 
@@ -220,8 +219,7 @@ class _SidecarSource(WrappedSource):
     source: Provenance
     schema: Schema
     relabelled: frozenset[str]
-    record: Record | None
-    """None if the format's files are known to be as they were written."""
+    record: Record
 
     def row(self, number: int) -> int | None:
         if isinstance(self.rows, Mapping):
@@ -259,8 +257,6 @@ class _SidecarSource(WrappedSource):
         return self.inner.fingerprint(numbers) + self.sidecar.file(EPISODE_TABLE).stamp
 
     def _checked(self, episode: Episode, expected: Entry) -> Entry | None:
-        if self.record is None:
-            return expected
         row = find_row(self.sidecar, episode, expected.row)
         return None if row is None else Entry(self.sidecar, row, episode.origin.episode)
 
@@ -268,7 +264,7 @@ class _SidecarSource(WrappedSource):
         if entry is None:
             return episode.attrs
         stored = entry.decoded("attrs", "attr_types")
-        return stored if self.record is None else merged_attrs(episode.attrs, stored, self.record)
+        return merged_attrs(episode.attrs, stored, self.record)
 
     def _labels(self, episode: Episode, entry: Entry | None) -> Labels:
         stored = entry.parsed("labels") if entry else {}
@@ -321,7 +317,7 @@ class _SidecarSource(WrappedSource):
                 field, values = self.schema[target], [by_source_name[name] for name in names]
                 blocks = [np.asarray(value)[np.newaxis] for value in values]
                 final[target] = values[0] if field.varies else join_values(field, blocks)[0]
-        own = episode.final if final and self.record is not None else {}
+        own = episode.final if final else {}
         return {name: own.get(name, value) for name, value in final.items()}
 
 
