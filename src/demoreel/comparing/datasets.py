@@ -24,6 +24,7 @@ from demoreel.comparing.result import Comparison, Difference, Fidelity
 from demoreel.jobs.observer import Observer
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field, shape_text
+from demoreel.model.label_columns import EVENTS, language_fields
 from demoreel.model.wording import counted, number_ranges
 
 _MOST_LISTED = 100
@@ -72,7 +73,9 @@ def compare(match: Match, workers: int, observer: Observer, first_only: bool = F
 
 def _episode_findings(match: Match, threads: int) -> Generator[tuple[float, Findings], None, None]:
     """In order, each with its share of an episode. Decoders and NumPy release the GIL."""
-    lanes = [[pair for pair in match.fields.pairs if not pair.is_camera]]
+    # Events are compared as labels, since a writer respells the cameras that they name.
+    events = language_fields(match.a.schema).get(EVENTS)
+    lanes = [[p for p in match.fields.pairs if not p.is_camera and p.a.field.name != events]]
     cameras = [pair for pair in match.fields.pairs if pair.is_camera]
     if len(match.episodes) < 4 * threads and threads > 1:
         lanes += [[pair] for pair in cameras]

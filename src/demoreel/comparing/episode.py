@@ -142,7 +142,10 @@ def attribute_differences(a: Episode, b: Episode) -> Iterator[Difference]:
 
 def label_differences(a: Episode, b: Episode, pairing: FieldPairing) -> Iterator[Difference]:
     cameras = {pair.b.field.name: pair.a.field.name for pair in pairing.pairs if pair.is_camera}
-    left, right = (episode.labels.with_cameras(cameras).to_json() for episode in (a, b))
+    left, right = a.labels.to_json(), b.labels.with_cameras(cameras).to_json()
+    for described in (left, right):
+        # A score's description belongs to its file, which a merge shares among sources.
+        described["scores"] = {n: s["columns"] for n, s in described.get("scores", {}).items()}
     for name in dict.fromkeys([*left, *right]):
         if text := value_difference(left.get(name), right.get(name)):
             yield Difference("label", f"the label {name} differs: {text}")

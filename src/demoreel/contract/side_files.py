@@ -41,7 +41,11 @@ _MOVED = re.compile(rf"^({BEFORE_EDIT}|merged/[^/]+/)*")
 def is_known(name: str) -> bool:
     """Say whether a relative name is that of a card, a licence or a file that a trainer reads."""
     name = _MOVED.sub("", name)
-    return any(pattern.fullmatch(name) for pattern in (_CARD, *_TRAINERS.values()))
+    return is_read_by_trainers(name) or bool(_CARD.fullmatch(name))
+
+
+def is_read_by_trainers(name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in _TRAINERS.values())
 
 
 def is_read_in(folder: Path, name: str) -> bool:
@@ -53,7 +57,7 @@ def is_read_in(folder: Path, name: str) -> bool:
 
 def refers_to_episodes(name: str) -> bool:
     """Say whether a file has episode or step numbers in it, which an edit may make untrue."""
-    return is_known(name) and bool(_PER_EPISODE.fullmatch(name))
+    return is_read_by_trainers(name) and bool(_PER_EPISODE.fullmatch(name))
 
 
 def find_side_files(
