@@ -55,6 +55,10 @@ def as_version_1(root):
     (root / "demoreel.json").write_text(json.dumps(content | {"version": 1}))
     table = root / "sidecar/episodes.parquet"
     pq.write_table(pq.read_table(table).drop_columns(["labels", "digests"]), table)
+    files = root / "sidecar/files.parquet"
+    pq.write_table(
+        pq.read_table(files).filter(pc.field("path") != "sidecar/episodes.parquet"), files
+    )
 
 
 @pytest.fixture(params=[1, 2])
@@ -185,11 +189,12 @@ def test_episodes_that_a_tool_records_join_train(tmp_path, of_version):
 
 def test_opening_reads_only_the_episodes_near_a_change(tmp_path, monkeypatch):
     out = write(labelled(40), tmp_path / "out", "aloha").path
+    monkeypatch.setattr(matching, "_NEWEST_FILES", 2)
     read, digests_of = [], matching.digests_of
     monkeypatch.setattr(matching, "digests_of", lambda *a: read.append(a) or digests_of(*a))
     (out / "episode_20.hdf5").unlink()
     assert list(demoreel.open(out).splits["val"]) == [1, 3]
-    assert 0 < len(read) < 12
+    assert 0 < len(read) < 16
     read.clear()
     demoreel.open(out)
     assert not read

@@ -25,7 +25,10 @@ Record = Mapping[str, Any]
 """The `as_read` object of demoreel.json. It is empty in version 1."""
 
 _TRAIN = "train"
-_SUPPLIED_IN_VERSION_1 = ("sim", "compress", "fps", "num_samples", "episode_metadata/file_path")
+_SUPPLIED_IN_VERSION_1 = (
+    *("sim", "compress", "fps", "num_samples"),
+    *("episode_metadata/episode_id", "episode_metadata/file_path"),
+)
 _SCALARS = (str, int, float, np.generic)
 
 

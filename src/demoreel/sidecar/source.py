@@ -117,6 +117,8 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
     )
     vectors = [role.value for role in source.schema.vectors if role in schema.vectors]
     settled = [*vectors, *(topic for topic, value in (("fps", fps), ("robot", robot)) if value)]
+    if any(schema[name].groups != field.groups for name, field in dataset.schema.items()):
+        settled.append("embodiment")
     notes = [Note(**note) for note in content["notes"] if note["topic"] == _CARRIED_TOPIC]
     if unknown:
         text = (
