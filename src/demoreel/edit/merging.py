@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from demoreel.contract.outputs import UniqueNames, safe_level
+from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.mapped import recorded, without_proportions
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
+from demoreel.edit.side_files import merged_files
 from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
@@ -22,7 +23,6 @@ from demoreel.model.provenance import Provenance, shared_provenance
 from demoreel.model.related import recordings
 from demoreel.model.wording import number_ranges, some_of
 from demoreel.storage.containment import is_within, shared_folder
-from demoreel.storage.source_file import unreadable
 
 MIXED = "mixed"
 """The format of a merge of several formats."""
@@ -75,7 +75,7 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
         robot=robots.pop() if len(robots) == 1 else None,
         splits=_splits(sources, starts, notes),
         attrs=_attrs(given, notes),
-        side_files=_side_files(sources, notes),
+        side_files=merged_files(sources, notes),
         inputs=tuple(dict.fromkeys(p for d in given for p in d.inputs or (d.path,))),
         provenance=_provenance(given, notes),
         merged=True,
@@ -163,29 +163,6 @@ def _provenance(datasets: Sequence[Dataset], notes: list[Note]) -> Provenance | 
         text = f"the sources came from {first.format} data whose metadata differs"
         notes.append(Note("note", f"{text}; converting back restores the first one's"))
     return first
-
-
-def _side_files(sources: Mapping[str, Dataset], notes: list[Note]) -> dict[str, Path]:
-    """A file keeps its name only if it is the same in every source, and so true of the whole."""
-    files, apart = {}, []
-    for name in dict.fromkeys(name for d in sources.values() for name in d.side_files):
-        held = {k: d.side_files[name] for k, d in sources.items() if name in d.side_files}
-        if len(held) == len(sources) and len(set(map(_digest, set(held.values())))) == 1:
-            files[name] = next(iter(held.values()))
-        else:
-            apart.append(name)
-            files |= {f"merged/{safe_level(label)}/{name}": path for label, path in held.items()}
-    if apart:
-        text = f"the sources do not share {some_of(apart)}, so each one's is kept under merged/"
-        notes.append(Note("warning", text))
-    return files
-
-
-def _digest(path: Path) -> bytes:
-    try:
-        return hashlib.sha256(path.read_bytes()).digest()
-    except OSError as error:
-        raise unreadable(path, error) from error
 
 
 def _describe(
