@@ -75,7 +75,7 @@ class Episode(Mapping[str, Column]):
         return tuple(self._notes() if callable(self._notes) else self._notes)
 
     def with_columns(self, columns: Mapping[str, Column]) -> Episode:
-        """The same episode, with these columns added or replaced."""
+        """Return the same episode, with these columns added or replaced."""
         names = dict.fromkeys([*self, *columns])
         openers = {n: partial((columns if n in columns else self).__getitem__, n) for n in names}
         return self.changed(columns=openers)
@@ -100,15 +100,18 @@ class Episode(Mapping[str, Column]):
         added = notes if callable(notes) else partial(tuple, tuple(notes))
         if steps is not None:
             length, labels = len(steps), labels or partial(self._labels_at, steps)
-        return Episode(
+        copy = Episode(
             self.length if length is None else length,
-            self.openers if columns is None else columns,
-            attrs or self._read_attrs,
+            self._openers if columns is None else columns,
+            attrs or (lambda: self.attrs),
             origin or self.origin,
             final or self._read_final,
             lambda: (*self.notes, *added()),
             labels or (lambda: self.labels),
         )
+        if columns is None:
+            copy._open = self._open
+        return copy
 
     def _labels_at(self, steps: range | Array) -> Labels:
         if isinstance(steps, range):

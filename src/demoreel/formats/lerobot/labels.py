@@ -146,6 +146,10 @@ def plan_labels(records: Sequence[Record], is_v3: bool) -> LabelPlan:
         else:
             text = f"the label {name} fits no column of the episode table"
             notes.append(Note("warning", f"{text}, so only the sidecar holds it"))
+    if not is_v3 and any("events" in record["labels"] for record in records if record):
+        notes.append(
+            Note("note", "LeRobot v2.1 has no place for events, so the sidecar holds them")
+        )
     return LabelPlan(tuple(sorted(language, reverse=True)), tuple(columns), tuple(notes))
 
 
