@@ -19,17 +19,19 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
+from demoreel.sidecar.checksums import sha256_of
 from demoreel.sidecar.reader import AUXILIARY_FILES, SIDECAR_FOLDER, Sidecar
 from demoreel.storage.containment import is_plain_relative
-from demoreel.storage.source_file import unreadable
+from demoreel.storage.source_file import SourceFile, unreadable
 
 
 def with_auxiliary_files(
     dataset: Dataset, sidecar: Sidecar | None, keep_files: Sequence[str]
 ) -> Dataset:
     """Keep the known files and those that `keep_files` matches, and name the rest in a note."""
+    supplied = _supplied(dataset, sidecar) if sidecar and dataset.side_files else ()
     # Beside a dataset that is one file, a reader offers only the files that it reads itself.
-    offered = dataset.side_files
+    offered = {n: p for n, p in dataset.side_files.items() if n not in supplied}
     known = {n: p for n, p in offered.items() if dataset.path.is_file() or is_known(n)}
     stored, private = sidecar.auxiliary_files() if sidecar else ({}, {})
     chosen = dict(_matching(dataset, private, keep_files))
@@ -42,6 +44,17 @@ def with_auxiliary_files(
     )
     notes = [Note("note", text, "other-files")] if others else []
     return replace(dataset, side_files=files, notes=(*dataset.notes, *notes))
+
+
+def _supplied(dataset: Dataset, sidecar: Sidecar) -> list[str]:
+    """Return the files that the format's writer made up, unless someone has changed them since."""
+    listed = {file.path: file for file in sidecar.listed_files().values()}
+    return [
+        name
+        for name, path in dataset.side_files.items()
+        if path in listed and name not in sidecar.content.get("written_back", ())
+        if (file := SourceFile.find(path)) and sha256_of(file) == listed[path].sha256
+    ]
 
 
 def _shown(name: str, path: Path) -> str:

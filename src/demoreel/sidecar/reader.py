@@ -101,6 +101,10 @@ class Sidecar:
 
     def listed_files(self) -> dict[str, ListedFile]:
         """Return the files that have checksums, by name. Users may delete the table."""
+        return self._listed_files
+
+    @cached_property
+    def _listed_files(self) -> dict[str, ListedFile]:
         file = SourceFile.find(self.root / CHECKSUM_TABLE)
         with malformed_as_damage(Place(self.root / CHECKSUM_TABLE)):
             rows = _rows(file, ("path", "bytes", "sha256")) if file else ()

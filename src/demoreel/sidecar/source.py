@@ -131,7 +131,8 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
         dataset,
         source=_SidecarSource(
             dataset.source,
-            sidecar,
+            # A copy does not hold on to the list of files.
+            replace(sidecar),
             dataset.numbers if in_order else dict(zip(dataset.numbers, rows, strict=True)),
             source,
             schema,

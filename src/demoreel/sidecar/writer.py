@@ -88,6 +88,7 @@ def write_sidecar(
         "notes": [asdict(note) for note in notes],
         "skipped": [asdict(episode) for episode in skipped],
         "auxiliary_files": [name.removeprefix(AUXILIARY_FILES) for name in stored],
+        "written_back": [name for name in dataset.side_files if home and (home / name).exists()],
     }
     if written:
         samples = [(dataset[positions[index]], written[index]) for index in (0, -1)]
