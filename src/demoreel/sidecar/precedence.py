@@ -25,10 +25,9 @@ Record = Mapping[str, Any]
 """The `as_read` object of demoreel.json. It is empty in version 1."""
 
 _TRAIN = "train"
-_SUPPLIED_IN_VERSION_1 = (
-    *("sim", "compress", "fps", "num_samples"),
-    *("episode_metadata/episode_id", "episode_metadata/file_path"),
-)
+# Version 1 does not record the attributes that its writers made.
+_ALWAYS_SUPPLIED = ("compress", "num_samples")
+_SUPPLIED_IF_ABSENT = ("sim", "fps", "episode_metadata/episode_id", "episode_metadata/file_path")
 _SCALARS = (str, int, float, np.generic)
 
 
@@ -62,7 +61,7 @@ def merged_attrs(
     own: Mapping[str, Any], stored: Mapping[str, Any], record: Record
 ) -> dict[str, Any]:
     """Return the stored attributes, with what a tool has changed, added or deleted since."""
-    unrecorded = (name for name in _SUPPLIED_IN_VERSION_1 if name not in stored)
+    unrecorded = [*_ALWAYS_SUPPLIED, *(name for name in _SUPPLIED_IF_ABSENT if name not in stored)]
     supplied = set(record.get("supplied_attrs", unrecorded)).difference(label_attrs(own))
     deleted = (name for name in record.get("attrs", ()) if name not in own)
     gone = {name for name in deleted if isinstance(stored.get(name), _SCALARS)}
