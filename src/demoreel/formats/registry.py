@@ -44,8 +44,10 @@ def format_named(name: str) -> Format | None:
 
 def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
     """Return one dataset, if the paths are all episode files of one format."""
-    format, *others = {find_format(path, options) for path in paths}
-    return format.open_files(paths, options) if format.open_files and not others else None
+    format, *others = (find_format(path, options) for path in paths)
+    if format.open_files is None or any(other is not format for other in others):
+        return None
+    return format.open_files(paths, options)
 
 
 def is_dataset_root(path: Path) -> bool:
