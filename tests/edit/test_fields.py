@@ -71,7 +71,7 @@ def test_affine_refuses_integers_that_would_wrap(value, scale):
     "names", ["action[3]", "action[0:9]", "action[]", "action[2:1]", "top", ""]
 )
 def test_dimensions_that_do_not_exist_are_refused(names):
-    with pytest.raises(UsageError, match="--affine"):
+    with pytest.raises(UsageError, match=r"edit\.affine"):
         edit.affine(numbered(), names, 2)
 
 
@@ -81,13 +81,13 @@ def test_a_state_that_is_not_declared_is_answered_with_every_field_of_numbers():
         edit.affine(data, "state[0]", 2)
 
 
-def test_deltas_are_taken_from_the_state_and_then_summed_by_themselves():
+def test_deltas_are_taken_from_the_state_and_are_not_summed_by_resampling():
     state = np.arange(4.0)[:, None] * [1, 2]
     data = edit.to_delta(
         in_memory([{"observation/state": state, "action": state + np.array([1, 2])}])
     )
     assert data[0]["action"][:].tolist() == [[1, 2]] * 4
-    assert edit.resample(data, 5)[0]["action"][:].tolist() == [[2, 4]] * 2
+    assert edit.resample(data, 5)[0]["action"][:].tolist() == [[1, 2]] * 2
     with pytest.raises(UsageError, match="already"):
         edit.to_delta(data)
 

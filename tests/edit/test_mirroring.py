@@ -184,7 +184,7 @@ def test_what_the_spec_does_not_cover_is_an_error_with_the_remedy():
         "sim": np.ones((1, 3)),
     }
     data = in_memory([episode])
-    with pytest.raises(UsageError, match=r"not recognised as ALOHA.*--spec"):
+    with pytest.raises(UsageError, match=r"not recognised as ALOHA.*spec="):
         edit.mirror(data)
     with pytest.raises(UsageError, match=r"not cover observations/eef.*--keep observations/eef"):
         edit.mirror(data, "aloha")

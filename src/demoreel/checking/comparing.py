@@ -9,16 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from demoreel.checking.episodes import Summary
+from demoreel.checking.meaning import contradicted_modes
 from demoreel.checking.signals import Signals
 from demoreel.contract.findings import Finding, found
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
+from demoreel.model.embodiment import covering
 from demoreel.model.errors import Place
 from demoreel.model.wording import counted
 
 _FEWEST_PEERS = 4
 _IDLE = 0.01
 _JUMP, _SUDDEN, _OUTLYING, _ODD_LENGTH = 10, 5, 20, 5
+_UNIT_RATIOS = {"degrees and radians": (20, 160), "millimetres and metres": (400, 2500)}
 _RATE_TOLERANCE = 0.15
 _HELD_OUT = ("val", "valid", "validation", "test", "eval")
 
@@ -30,6 +33,9 @@ class Peers:
         self._dataset = dataset
         self._summaries = summaries
         self._labels = [signals.labels[column] for column in signals.motion]
+        self._spans = signals.spans
+        self._trained = signals.trained
+        self._largest = np.abs(figures[:, :2]).max(axis=1)
         self._lengths = np.array([summary.length for summary in summaries])
         chosen = figures[:, :, signals.motion].swapaxes(0, 1)
         self._low, self._high, self._mean, _, self._leap, self._leap_step, self._pace = chosen
@@ -43,6 +49,8 @@ class Peers:
             yield from self._constants()
             yield from self._idle()
             yield from self._duplicates()
+            yield from self._unit_changes()
+            yield from contradicted_modes(self._dataset)
         if self._labels and len(self._summaries) >= _FEWEST_PEERS:
             yield from self._jumps_and_outliers()
 
@@ -104,6 +112,27 @@ class Peers:
             text += f", where {centre[column]:.4g} is usual"
             yield found("outlying-episode", text, self._place(row, column))
 
+    def _unit_changes(self) -> Iterator[Finding]:
+        """Find episodes in which most values of a group are a unit's factor off the usual."""
+        for name in filter(self._trained.__contains__, self._spans):
+            field = self._dataset.schema[name]
+            for group in covering(field.groups, field.size):
+                if group.size < 2 or group.is_relative or group.mode == "velocity":
+                    continue
+                largest = self._largest[:, self._spans[name]][:, group.span]
+                usual = np.argsort(np.nan_to_num(largest).sum(axis=1))[len(largest) // 2]
+                # An episode in which the robot stands at zero is small without being in radians.
+                ratios = np.maximum(largest / largest[usual], largest[usual] / largest)
+                ratios[np.maximum(largest, largest[usual]).max(axis=1) < 2 * np.pi] = 1
+                for units, (low, high) in _UNIT_RATIOS.items():
+                    odd = ((ratios > low) & (ratios < high)).mean(axis=1) > 0.6
+                    for row in np.flatnonzero(odd).tolist():
+                        text = (
+                            f"it reaches {largest[row].max():.3g}, and {largest[usual].max():.3g} "
+                            f"in episode {self._summaries[usual].number}, like {units}"
+                        )
+                        yield found("unit-change", text, self._place(row).within(name))
+
     def _members(self, names: Sequence[str]) -> dict[int, str]:
         splits, numbers = self._dataset.splits, self._dataset.numbers
         return {numbers[position]: name for name in names for position in splits.get(name, ())}
@@ -131,7 +160,7 @@ class Peers:
 
 
 def _median(values: Array) -> Array:
-    """Of each column's finite values, or 0."""
+    """Return the median of each column's finite values, or 0."""
     columns = (column[np.isfinite(column)] for column in values.T)
     return np.array([np.median(column) if column.size else 0.0 for column in columns])
 

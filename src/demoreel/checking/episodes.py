@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demoreel.checking import lags, pictures
+from demoreel.checking.meaning import AngleChecks
 from demoreel.checking.naming import from_error, from_notes
 from demoreel.checking.signals import Signals
 from demoreel.contract.checks import Bulk, FormatChecks
@@ -57,6 +58,7 @@ class EpisodeChecker:
     def __init__(self, checks: FormatChecks, deep: bool) -> None:
         self.checks = checks
         self.signals = Signals(checks.dataset.schema)
+        self._angles = AngleChecks(checks.dataset.schema, self.signals)
         self._dataset = checks.dataset
         self.deep = deep
 
@@ -64,7 +66,7 @@ class EpisodeChecker:
         seen = Seen(list(self.checks.of_episodes(numbers)))
         hurry = not (self.deep or self.signals.clocks)
         for bulk in self.checks.read_in_bulk(numbers, list(self.signals.spans)) if hurry else ():
-            seen.summaries += self._summarise(bulk)
+            seen.summaries += self._summarise(bulk, seen.findings)
         done = {summary.number for summary in seen.summaries}
         for number in (number for number in numbers if number not in done):
             try:
@@ -77,13 +79,14 @@ class EpisodeChecker:
         seen.summaries.sort(key=lambda summary: order[summary.number])
         return seen
 
-    def _summarise(self, bulk: Bulk) -> Iterator[Summary]:
+    def _summarise(self, bulk: Bulk, findings: list[Finding]) -> Iterator[Summary]:
         values = np.empty((bulk.lengths.sum(), self.signals.width))
         for name, span in self.signals.spans.items():
             values[:, span] = bulk.values[name]
         pieces = np.split(values, np.cumsum(bulk.lengths)[:-1])
         for number, piece in zip(bulk.numbers, pieces, strict=True):
             if np.isfinite(piece).all():
+                findings += self._angles.findings(piece, Place(self._folder / bulk.file, number))
                 yield self._summary(number, bulk.file, piece, np.nan)
 
     def _summary(self, number: int, file: str, values: Array, step_seconds: float) -> Summary:
@@ -116,6 +119,7 @@ class EpisodeChecker:
                 seen.findings.append(from_error(error, at, "unreadable-field"))
         for name in () if np.isfinite(values).all() else read:
             seen.findings += self._finite(values[:, signals.spans[name]], 0, place.within(name))
+        seen.findings += self._angles.findings(values, place)
         step_seconds = np.nan
         for name in set(signals.clocks).intersection(read):
             steps = np.diff(values[:, signals.spans[name].start])
@@ -132,7 +136,7 @@ class EpisodeChecker:
     def _other(
         self, column: Column, name: str, number: int, values: Array, seen: Seen
     ) -> Iterator[Finding]:
-        """Of a field that is no signal."""
+        """Check a field that is too large, or of the wrong kind, for the matrix of signals."""
         described, place = column.field, Place(column.place.file, number, name)
         if is_picture(described):
             yield from self._pictures(column, place, values, seen)

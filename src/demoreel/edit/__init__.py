@@ -1,23 +1,34 @@
 """Lazy functions from Dataset to Dataset. None changes its argument. See docs/editing.md."""
 
+from demoreel.edit.action_space import to_action_space
 from demoreel.edit.computing import compute
+from demoreel.edit.converting import calibrate, to_float32, to_gripper, to_rotation, to_units
+from demoreel.edit.cutting import shift_actions, trim
+from demoreel.edit.deltas import to_delta
+from demoreel.edit.describing import set_embodiment
+from demoreel.edit.dimensions import select_dimensions
 from demoreel.edit.fields import drop, join, rename
 from demoreel.edit.idle import trim_idle
+from demoreel.edit.kinematics import add_pose
+from demoreel.edit.labels import set_labels
 from demoreel.edit.marks import apply_marks
 from demoreel.edit.merging import merge
 from demoreel.edit.mirroring import mirror
+from demoreel.edit.options import apply
 from demoreel.edit.pictures import flip_horizontal, flip_vertical, resize, rotate_180, swap_red_blue
 from demoreel.edit.resampling import resample
 from demoreel.edit.selection import delete, select
 from demoreel.edit.splits import make_split, subsample
 from demoreel.edit.tasks import set_task, set_tasks
-from demoreel.edit.timing import shift_actions, trim
-from demoreel.edit.values import affine, to_delta
+from demoreel.edit.values import affine
 from demoreel.edit.vectors import set_action, set_state
 
 __all__ = [
+    "add_pose",
     "affine",
+    "apply",
     "apply_marks",
+    "calibrate",
     "compute",
     "delete",
     "drop",
@@ -32,14 +43,22 @@ __all__ = [
     "resize",
     "rotate_180",
     "select",
+    "select_dimensions",
     "set_action",
+    "set_embodiment",
+    "set_labels",
     "set_state",
     "set_task",
     "set_tasks",
     "shift_actions",
     "subsample",
     "swap_red_blue",
+    "to_action_space",
     "to_delta",
+    "to_float32",
+    "to_gripper",
+    "to_rotation",
+    "to_units",
     "trim",
     "trim_idle",
 ]

@@ -40,6 +40,12 @@ def looks_like_aloha(dataset: Dataset) -> bool:
 
 
 def aloha_spec(schema: Schema) -> MirrorSpec:
+    values = {name: rule for name, field in schema.items() if (rule := _mirroring(field))}
+    return MirrorSpec(NAMES[0], camera_partners(schema), values)
+
+
+def camera_partners(schema: Schema) -> dict[str, str]:
+    """Return the images that change places, going by left and right in their names."""
     partners = {}
     for field in filter(is_picture, schema.values()):
         other = other_side(field.name)
@@ -52,14 +58,15 @@ def aloha_spec(schema: Schema) -> MirrorSpec:
             )
         check_partners(field, schema[other])
         partners[field.name] = other
-    values = {name: rule for name, field in schema.items() if (rule := _mirroring(field))}
-    return MirrorSpec(NAMES[0], partners, values)
+    return partners
 
 
 def _mirroring(field: Field) -> Mirroring | None:
-    """None also where the dimensions' names show another layout."""
+    """Return a field's rule, or None, also where the dimensions' names show another layout."""
     level = last_level(field).removesuffix("_exact")
     if field.dtype.kind not in "if":
+        return None
+    if any(group.kind in ("position", "rotation") for group in field.groups):
         return None
     if level in _BASE_FIELDS and field.shape == (2,):
         return _BASE

@@ -40,10 +40,10 @@ class MirrorSpec:
     words: tuple[tuple[str, str], ...] = ()
     """Pairs besides left and right."""
 
-    def with_twins(self, twins: Mapping[str, str], schema: Schema) -> MirrorSpec:
-        """What is said of a field holds for its exact twin too, and the other way round."""
+    def with_copies(self, copies: Mapping[str, str], schema: Schema) -> MirrorSpec:
+        """Extend what is said of a field to its full-precision copy, and the other way round."""
         pairs = [
-            (a, b) for a, b in twins.items() if a in schema and schema[a].size == schema[b].size
+            (a, b) for a, b in copies.items() if a in schema and schema[a].size == schema[b].size
         ]
         other = dict(pairs) | {b: a for a, b in pairs}
         partners = {other[a]: other[b] for a, b in self.partners.items() if {a, b} <= other.keys()}

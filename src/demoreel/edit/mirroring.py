@@ -11,19 +11,20 @@ from pathlib import Path
 
 import numpy as np
 
-from demoreel.edit import aloha_spec
+from demoreel.edit import aloha_spec, embodiment_spec
+from demoreel.edit.copies import full_precision_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import matching
 from demoreel.edit.mapped import recorded, repeat_episodes
 from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, read_spec
 from demoreel.edit.naming import Names, is_picture, listed
 from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
-from demoreel.edit.repeated_texts import change_texts, restated, texts_of
+from demoreel.edit.selection import texts_of
 from demoreel.edit.side_files import follow_values
 from demoreel.edit.sides import WordSwap, other_side
-from demoreel.edit.tasks import language_fields
-from demoreel.edit.twins import exact_twins
+from demoreel.edit.tasks import change_texts, language_fields, restated
 from demoreel.media.pixels import Flip
+from demoreel.model import label_columns
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
@@ -50,7 +51,7 @@ def mirror(
     """Mirror every episode: pictures, states, actions and instructions.
 
     Args:
-        spec: `"aloha"` or a TOML file. By default, ALOHA if the dataset is recognised as such.
+        spec: `"aloha"` or a TOML file. By default it follows from the embodiment.
         keep_original: Give the originals and then their mirror images, each in the same splits.
         keep: Fields to leave as they are, besides those that the spec keeps.
         keep_instructions: Do not exchange "left" and "right" in the instructions.
@@ -58,11 +59,13 @@ def mirror(
     schema = dataset.schema
     found, notes = _find_spec(dataset, spec)
     kept = found.kept | {name for item in listed(keep) for name in matching(schema, item)}
-    found = replace(found, kept=kept).with_twins(exact_twins(dataset), schema)
+    found = replace(found, kept=kept).with_copies(full_precision_copies(dataset), schema)
     kept = found.kept
     if lone := [name for name in kept if found.partners.get(name, name) not in kept]:
         raise UsageError(f"{lone[0]} changes places with another field. Keep both, or neither.")
+    labelled = label_columns.language_fields(schema).values()
     texts = [f.name for f in language_fields(schema) if f.is_text and not f.varies]
+    texts = [name for name in texts if name not in labelled]
     words = None if keep_instructions else WordSwap(found.words)
     rules = {
         name: rule
@@ -74,7 +77,8 @@ def mirror(
 
     mirrored = derive(dataset, list(rules.values()))
     changed_texts = tuple(name for name in texts if words and name in rules)
-    source: EpisodeSource = _MirroredSource(mirrored.source, words or other_side, changed_texts)
+    cameras = {a: b for a, b in found.partners.items() if a in rules and is_picture(schema[a])}
+    source: EpisodeSource = _MirroredSource(mirrored.source, words, changed_texts, cameras)
     if keep_original:
         doubled = repeat_episodes(dataset, [*range(len(dataset))] * 2)
         originals = dict(zip(doubled.numbers[len(dataset) :], dataset.numbers, strict=True))
@@ -101,18 +105,29 @@ def mirror(
 
 def _find_spec(dataset: Dataset, spec: UserPath | None) -> tuple[MirrorSpec, list[Note]]:
     if spec is None:
-        if not aloha_spec.looks_like_aloha(dataset):
-            raise UsageError(
-                f"{dataset.path} is not recognised as ALOHA data, and signs differ between robots. "
-                "Say how it mirrors with --spec FILE, or with --spec aloha."
-            )
-        text = "the joints mirror as ALOHA's do (override: --spec FILE)"
-        return aloha_spec.aloha_spec(dataset.schema), [Note("assumption", text)]
+        return _implied_spec(dataset)
     if isinstance(spec, str) and spec.lower() in aloha_spec.NAMES:
         return aloha_spec.aloha_spec(dataset.schema), []
     if not os.path.lexists(Path(spec).expanduser()):
         raise UsageError(f"--spec {spec} is neither a file nor built in. Built in: aloha.")
     return read_spec(spec, dataset.schema), []
+
+
+def _implied_spec(dataset: Dataset) -> tuple[MirrorSpec, list[Note]]:
+    described = embodiment_spec.embodiment_spec(dataset.schema)
+    aloha = aloha_spec.aloha_spec(dataset.schema) if aloha_spec.looks_like_aloha(dataset) else None
+    if aloha and (described is None or described.values.items() <= aloha.values.items()):
+        return aloha, [
+            Note("assumption", "the joints mirror as ALOHA's do (override: --spec FILE)")
+        ]
+    if described is None:
+        raise UsageError(
+            f"{dataset.path} is not recognised as ALOHA data, and signs differ between robots. Say "
+            "how it mirrors with --spec FILE or --spec aloha, or with an --embodiment that has a "
+            "left and a right side, and mirror signs for its joints."
+        )
+    text = "the sides mirror as the embodiment says, with y reversed (override: --spec FILE)"
+    return described, [Note("assumption", text)]
 
 
 def _rule(schema: Schema, name: str, spec: MirrorSpec, words: WordSwap | None) -> Rule | None:
@@ -157,7 +172,8 @@ def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> lis
         if name < other and other in schema and name not in spec.partners:
             notes.append(Note("warning", f"{name} and {other} do not change places in this spec"))
     wrists = [f.name for f in schema.with_role(Role.CAMERA) if _ON_AN_ARM.search(f.name)]
-    if spec.name in aloha_spec.NAMES and (lone := [n for n in wrists if n not in spec.partners]):
+    is_implied = spec.name in (*aloha_spec.NAMES, embodiment_spec.NAME)
+    if is_implied and (lone := [n for n in wrists if n not in spec.partners]):
         text = f"{', '.join(lone)} is flipped but stays on its arm, as its name has no side"
         notes.append(Note("warning", f"{text}; --rename it with left or right, as in left_wrist"))
     return notes
@@ -174,24 +190,30 @@ def _true_of_both(original: Field, mirrored: Field) -> Field:
 
 @dataclass(frozen=True)
 class _MirroredSource(WrappedSource):
-    words: WordSwap
+    words: WordSwap | None
     texts: tuple[str, ...]
     """The fields in which the words have changed places."""
+    cameras: dict[str, str]
 
     def episode(self, number: int) -> Episode:
         episode = self.inner.episode(number)
         return episode.changed(
             origin=replace(episode.origin, mirrored=not episode.origin.mirrored),
-            attrs=lambda: restated(episode.attrs, partial(self._before, episode), self.words),
+            attrs=lambda: restated(episode.attrs, partial(self._before, episode), self._swap),
+            labels=lambda: episode.labels.with_texts(self.words or str).with_cameras(self.cameras),
             notes=partial(self._missed_words, episode),
         )
 
+    @property
+    def _swap(self) -> WordSwap:
+        return self.words or other_side
+
     def _before(self, episode: Episode) -> set[str]:
         after = texts_of(episode, self.texts)
-        return set(map(self.words, after)) - after
+        return set(map(self._swap, after)) - after
 
     def _missed_words(self, episode: Episode) -> Iterator[Note]:
-        for word in sorted(self.words.missed(" ".join(texts_of(episode, self.texts)))):
+        for word in sorted(self._swap.missed(" ".join(texts_of(episode, self.texts)))):
             text = f'the instruction still says "{word}"; list it in the words of a spec file'
             yield Note("warning", f"{text}, or correct the output with --tasks-from")
 

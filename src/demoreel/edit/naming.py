@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from demoreel.contract.roles import is_mask
+from demoreel.model.embodiment import joined_groups
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
@@ -48,8 +49,7 @@ def holds_numbers(field: Field) -> bool:
 
 
 def vector_parts(schema: Schema, role: Role) -> list[Field]:
-    vector = schema.vectors.get(role)
-    return [schema[name] for name in vector.parts] if vector else []
+    return schema.parts(role)
 
 
 def action_names(schema: Schema) -> list[str]:
@@ -72,7 +72,7 @@ def find_pictures(schema: Schema, cameras: Names | None, option: str) -> list[Fi
 
 
 def find_dimensions(schema: Schema, names: Names, role: Role, option: str) -> list[Dimension]:
-    """In the order named. `action` and `state` also name the joined vectors."""
+    """Return the dimensions in the order named. `action` and `state` name the joined vectors."""
     found = []
     for item in listed(names):
         match = _INDEXED.fullmatch(item)
@@ -89,8 +89,11 @@ def find_dimensions(schema: Schema, names: Names, role: Role, option: str) -> li
             found += every
             continue
         labels = [label for f in fields for label in f.dimension_names or [""] * f.size]
-        for text in indices.split(","):
-            found += [every[i] for i in _indices(text.strip(), len(every), labels, item, option)]
+        groups = joined_groups([(field.groups, field.size) for field in fields])
+        spans = {group.name: range(group.start, group.stop) for group in groups}
+        for text in map(str.strip, indices.split(",")):
+            chosen = spans.get(text) if text not in labels else None
+            found += [every[i] for i in chosen or _indices(text, len(every), labels, item, option)]
     if not found:
         raise UsageError(f"{option} needs a field, such as action or action[0:6].")
     return list(dict.fromkeys(found))

@@ -1,4 +1,4 @@
-"""Lowering the rate."""
+"""Lowering the fps."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ from functools import partial
 
 import numpy as np
 
+from demoreel.edit.copies import with_copies
 from demoreel.edit.cutting import ShortenedSource, is_boundary, take
+from demoreel.edit.describing import declare
 from demoreel.edit.mapped import recorded
+from demoreel.edit.modes import set_modes, with_modes
 from demoreel.edit.naming import (
     Names,
     action_names,
@@ -21,9 +24,11 @@ from demoreel.edit.naming import (
     last_level,
     listed,
 )
-from demoreel.edit.twins import with_twins
+from demoreel.embodiment.conversion import rotation_beside
+from demoreel.embodiment.pooling import pooled_group
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.dataset import Dataset
+from demoreel.model.embodiment import Group, Mode, covering
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
@@ -35,79 +40,130 @@ _SUCCESSORS = ("next_obs", "next/obs", "next.obs")
 _ENDINGS = ("is_terminal", "terminal", "terminated", "truncated", "success")
 
 
-def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Dataset:
-    """Lower the rate to `fps`, by keeping the latest step at or before each new tick.
+@dataclass(frozen=True)
+class _Pool:
+    """How a field's values are combined over the steps that a kept one stands for."""
 
-    Rewards are summed over the steps that a kept one stands for, and done flags are set if any
-    of them is. `delta` names the values that must be summed too, such as `"action[0:6]"`, or is
-    `"none"`.
+    whole: np.ufunc | None = None
+    """For all of a reward or a flag."""
+    groups: Sequence[tuple[Group, tuple[str, Group] | None]] = ()
+    """Increments and velocities, each with its rotation if it is a position in the tool frame."""
+
+
+def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Dataset:
+    """Lower the fps, by keeping the latest step at or before each new tick.
+
+    Over the steps that a kept one stands for, increments are composed, an action's velocities are
+    averaged, rewards are summed, and done flags are set if any of them is.
+
+    Args:
+        delta: The values that are increments, such as `"action[0:6]"`, or `"none"`. By default
+            the embodiment or else the data says which they are.
+
+    Raises:
+        UsageError: If nothing shows whether the action holds targets or increments.
     """
     if dataset.fps is None:
         raise UsageError(f"--resample needs the rate of {dataset.path}. State it with --fps N.")
-    summed = _deltas(dataset, delta)
-    if math.isclose(fps, dataset.fps):
+    old_fps = dataset.fps
+    declared = dataset if delta is None else _with_increments(dataset, delta)
+    if math.isclose(fps, old_fps):
         return dataset
-    if not _SLOWEST <= fps < dataset.fps:
+    if not _SLOWEST <= fps < old_fps:
         raise UsageError(
-            f"--resample cannot be {fps:g}: it only lowers the rate, which is {dataset.fps:g} Hz. "
+            f"--resample cannot be {fps:g}: it only lowers the rate, which is {old_fps:g} Hz. "
             "To correct a wrong rate, use --fps."
         )
-    stride = Fraction(dataset.fps / fps).limit_denominator(100_000)
-    notes = _notes(dataset.schema, delta, stride)
-    numeric = [f for f in dataset.schema.values() if not (f.is_text or f.varies or is_boundary(f))]
-    rewards = {f.name: list(range(f.size)) for f in numeric if f.role is Role.REWARD}
-    flags = {f.name: list(range(f.size)) for f in numeric if _is_ending(f)}
-    if rewards or flags:
-        said = [f"{name} is the sum" for name in rewards] + [
-            f"{name} is set if any is" for name in flags
-        ]
-        notes.append(
-            Note("note", f"over the steps that each kept one stands for, {', '.join(said)}")
-        )
-    pooled: dict[str, tuple[np.ufunc, list[int]]] = {}
-    for pool, chosen in ((np.maximum, flags), (np.add, rewards | summed)):
-        pooled |= {name: (pool, dimensions) for name, dimensions in chosen.items()}
-    fields = dict(dataset.schema)
-    for name, dimensions in (rewards | summed).items():
-        whole = name in summed and len(dimensions) == fields[name].size
-        dtype = fields[name].dtype if fields[name].dtype.kind == "f" else np.dtype(np.int64)
-        fields[name] = replace(fields[name], dtype=dtype, delta=whole or fields[name].delta)
-    schema = Schema(fields.values(), dataset.schema.vectors)
-    source = _ResampledSource(dataset.source, stride, pooled, schema)
+    remedy = "--delta FIELDS, --delta none or --embodiment"
+    dataset = with_modes(dataset, "--resample", remedy) if delta is None else declared
+    stride = Fraction(old_fps / fps).limit_denominator(100_000)
+    pools = {
+        name: pool
+        for name, field in dataset.schema.items()
+        if (pool := _pool(dataset.schema, field))
+    }
+    schema = dataset.schema.with_fields(
+        _pooled_field(dataset.schema[n], p) for n, p in pools.items()
+    )
+    increments = {
+        name: [i for g, _ in pool.groups if g.mode == "increment" for i in range(g.start, g.stop)]
+        for name, pool in pools.items()
+    }
     edit = {
         "edit": "resample",
-        "from": dataset.fps,
+        "from": old_fps,
         "to": float(fps),
-        "delta": summed,
-        "fields": list(pooled),
+        "delta": {name: dimensions for name, dimensions in increments.items() if dimensions},
+        "fields": list(pools),
     }
-    return recorded(replace(dataset, source=source, schema=schema, fps=float(fps)), edit, notes)
+    source = _ResampledSource(dataset.source, stride, pools, schema)
+    resampled = replace(dataset.with_written(pools), source=source, schema=schema, fps=float(fps))
+    return recorded(resampled, edit, _notes(schema, pools, stride))
 
 
-def _deltas(dataset: Dataset, delta: Names | None) -> dict[str, list[int]]:
-    """Those named, and whole the other fields that are known to be deltas."""
-    schema = dataset.schema
-    if delta is not None and listed(delta) == ["none"]:
-        return {}
-    found = [] if delta is None else find_dimensions(schema, delta, Role.ACTION, "--delta")
-    known = {f.name: list(range(f.size)) for f in schema.values() if f.delta and holds_numbers(f)}
-    return known | by_field(with_twins(dataset, found))
+def _with_increments(dataset: Dataset, delta: Names) -> Dataset:
+    """Declare the named dimensions as increments, and the action's unknown ones as absolute."""
+    schema, nothing = dataset.schema, listed(delta) == ["none"]
+    found = [] if nothing else find_dimensions(schema, delta, Role.ACTION, "--delta")
+    named = by_field(with_copies(dataset, found))
+    fields = []
+    for field in filter(holds_numbers, schema.values()):
+        modes: dict[int, Mode | None] = {}
+        for group in covering(field.groups, field.size):
+            unknown = group.mode is None and not field.delta and field.name in action_names(schema)
+            if unknown or (nothing and group.mode == "increment"):
+                modes |= dict.fromkeys(range(group.start, group.stop), "absolute")
+        modes |= dict.fromkeys(named.get(field.name, ()), "increment")
+        if modes:
+            fields.append(set_modes(field, modes))
+    return declare(dataset, fields)
 
 
-def _is_ending(field: Field) -> bool:
-    return field.role is Role.DONE or (field.size == 1 and last_level(field) in _ENDINGS)
+def _pool(schema: Schema, field: Field) -> _Pool | None:
+    if field.is_text or field.varies or is_boundary(field):
+        return None
+    if field.role is Role.REWARD:
+        return _Pool(np.add)
+    if field.role is Role.DONE or (field.size == 1 and last_level(field) in _ENDINGS):
+        return _Pool(np.maximum)
+    # A measured velocity belongs to its instant, as every observation does.
+    commands = field.role is Role.ACTION or field in schema.parts(Role.ACTION)
+    groups = []
+    for group in field.groups:
+        if group.mode == "increment" and group.kind == "rotation" and not group.rotation:
+            raise UsageError(
+                f"--resample cannot compose {group.name} of {field.name}, a rotation whose form is "
+                "not known. Give it with --embodiment FILE."
+            )
+        if group.mode == "increment" or (group.mode == "velocity" and commands):
+            in_tool = (group.kind, group.frame, group.mode) == ("position", "tool", "increment")
+            groups.append((group, rotation_beside(schema, field.name, group) if in_tool else None))
+    return _Pool(groups=groups) if groups else None
 
 
-def _notes(schema: Schema, delta: Names | None, stride: Fraction) -> list[Note]:
-    notes = []
-    unstated = [name for name in action_names(schema) if schema[name].delta is None]
-    if unstated and delta is None:
-        text = (
-            f"--resample drops steps of {', '.join(unstated)}, which is right for absolute "
-            "targets but loses motion from deltas; say which they are with --delta FIELDS or "
-            "--delta none"
-        )
-        notes.append(Note("warning", text))
+def _pooled_field(field: Field, pool: _Pool) -> Field:
+    if field.dtype.kind == "f" or pool.whole is np.maximum:
+        return field
+    sums = all(group.mode == "increment" and not group.rotation for group, _ in pool.groups)
+    return replace(field, dtype=np.dtype(np.int64 if sums else np.float64))
+
+
+def _notes(schema: Schema, pools: Mapping[str, _Pool], stride: Fraction) -> list[Note]:
+    notes, said = [], []
+    for name, pool in pools.items():
+        if pool.whole:
+            said.append(
+                f"{name} is the sum" if pool.whole is np.add else f"{name} is set if any is"
+            )
+        for mode, verb in (("increment", "composed"), ("velocity", "averaged")):
+            if any(group.mode == mode for group, _ in pool.groups):
+                said.append(f"each {mode} in {name} is {verb}")
+        if any(group.mode == "increment" and group.scale for group, _ in pool.groups):
+            text = f"{name} may now pass the range that its controller takes for one step"
+            notes.append(Note("warning", f"{text}; raise the controller's limits to match"))
+    if said:
+        text = f"over the steps that each kept one stands for, {', '.join(said)}"
+        notes.append(Note("note", text))
     if successors := [name for name in schema if name.startswith(_SUCCESSORS)]:
         text = f"{', '.join(successors)} still holds what came one step later at the old rate"
         notes.append(Note("warning", f"{text}; --drop leaves it out"))
@@ -123,7 +179,7 @@ def _notes(schema: Schema, delta: Names | None, stride: Fraction) -> list[Note]:
 @dataclass(frozen=True)
 class _ResampledSource(ShortenedSource):
     stride: Fraction
-    pooled: Mapping[str, tuple[np.ufunc, list[int]]]
+    pools: Mapping[str, _Pool]
     schema: Schema
 
     def episode(self, number: int) -> Episode:
@@ -133,24 +189,24 @@ class _ResampledSource(ShortenedSource):
         if self.stride.denominator > 1:
             steps = np.arange(length) * self.stride.numerator // self.stride.denominator
         columns: dict[str, Callable[[], Column]] = {
-            name: partial(self._pooled if name in self.pooled else take, episode, name, steps)
+            name: partial(self._pooled if name in self.pools else take, episode, name, steps)
             for name in episode
         }
         origin = replace(
             episode.origin, stride=_at_least(self.stride * Fraction(episode.origin.stride))
         )
-        return episode.changed(length=length, columns=columns, origin=origin)
+        return episode.changed(steps=steps, columns=columns, origin=origin)
 
     def new_length(self, number: int, length: int) -> int:
         return math.ceil(length / self.stride)
 
     def _pooled(self, episode: Episode, name: str, steps: range | Array) -> Column:
         edges = np.append(steps, episode.length).astype(np.int64)
-        return _PooledColumn(self.schema[name], episode[name], edges, *self.pooled[name])
+        return _PooledColumn(self.schema[name], episode, edges, self.pools[name])
 
 
 def _at_least(stride: Fraction) -> float:
-    """Rounded up, so that `floor(k * stride)` lands on the whole steps that it should."""
+    """Round the stride up, so that `floor(k * stride)` lands on the whole steps that it should."""
     nearest = float(stride)
     return nearest if nearest >= stride else math.nextafter(nearest, math.inf)
 
@@ -158,21 +214,25 @@ def _at_least(stride: Fraction) -> float:
 class _PooledColumn(Column):
     """Step k is the inner step `edges[k]`, with some dimensions pooled up to `edges[k + 1]`."""
 
-    def __init__(
-        self, field: Field, inner: Column, edges: Array, pool: np.ufunc, dimensions: Sequence[int]
-    ) -> None:
-        super().__init__(field, len(edges) - 1, inner.place)
-        self._inner = inner
+    def __init__(self, field: Field, episode: Episode, edges: Array, pool: _Pool) -> None:
+        super().__init__(field, len(edges) - 1, episode[field.name].place)
+        self._episode = episode
         self._edges = edges
         self._pool = pool
-        self._dimensions = dimensions
 
     def read_range(self, start: int, stop: int) -> Values:
         first, last = int(self._edges[start]), int(self._edges[stop])
-        rows = np.reshape(self._inner.read_range(first, last), (last - first, self.field.size))
-        kept = self._edges[start:stop] - first
+
+        def read(name: str) -> Array:
+            column = self._episode[name]
+            return np.reshape(column.read_range(first, last), (last - first, column.field.size))
+
+        rows, kept = read(self.field.name), self._edges[start:stop] - first
         values: Array = rows[kept].astype(self.field.dtype)
-        wide = np.float64 if self.field.dtype.kind == "f" else np.int64
-        pooled = self._pool.reduceat(rows[:, self._dimensions].astype(wide), kept)
-        values[:, self._dimensions] = pooled
+        wide = rows.astype(np.float64 if self.field.dtype.kind == "f" else np.int64)
+        if self._pool.whole:
+            values[:] = self._pool.whole.reduceat(wide, kept)
+        for group, beside in self._pool.groups if len(kept) else ():
+            turns = beside and (read(beside[0])[:, beside[1].span], beside[1])
+            values[:, group.span] = pooled_group(wide[:, group.span], group, kept, turns)
         return values.reshape(stop - start, *self.field.known_shape)

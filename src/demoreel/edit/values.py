@@ -1,7 +1,8 @@
-"""Changing some dimensions of a field: scale and offset, and deltas."""
+"""Scaling and shifting some dimensions of a field."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.edit.copies import with_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Dimension, Names, by_field, find_dimensions, vector_parts
+from demoreel.edit.naming import Names, by_field, find_dimensions
 from demoreel.edit.side_files import follow_values
-from demoreel.edit.twins import with_twins
+from demoreel.embodiment.conversion import convert_group
+from demoreel.embodiment.units import family
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
+from demoreel.model.embodiment import Group, remembering, with_unique_names
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
@@ -31,12 +35,13 @@ def affine(dataset: Dataset, fields: Names, scale: float = 1, offset: float = 0)
     if not (math.isfinite(scale) and math.isfinite(offset)):
         raise UsageError(f"--affine needs a finite scale and offset, not {scale:g},{offset:g}.")
     named = find_dimensions(dataset.schema, fields, Role.ACTION, "--affine")
-    chosen = by_field(with_twins(dataset, named))
+    chosen = by_field(with_copies(dataset, named))
     rules = []
     for name, positions in chosen.items():
         field = dataset.schema[name]
         dtype = _result_dtype(field, whole=scale.is_integer() and offset.is_integer())
         field = replace(field, dtype=dtype, unit=field.unit if abs(scale) == 1 else None)
+        field = field.with_groups(_groups_after(dataset.schema, name, positions, scale, offset))
         rules.append(Rule.by_step(field, [name], partial(_affine, dtype, positions, scale, offset)))
     edit = {
         "edit": "affine",
@@ -46,6 +51,70 @@ def affine(dataset: Dataset, fields: Names, scale: float = 1, offset: float = 0)
         "offset": offset,
     }
     return recorded(follow_values(derive(dataset, rules), chosen), edit)
+
+
+def _groups_after(
+    schema: Schema, name: str, positions: Sequence[int], scale: float, offset: float
+) -> tuple[Group, ...]:
+    """Describe the field so that the change can be undone on the way back to the robot."""
+    field, groups = schema[name], []
+    if not scale:
+        spans = [(group, range(group.start, group.stop)) for group in field.groups]
+        return tuple(replace(g, recorded=None) for g, span in spans if not {*span} & {*positions})
+    converted = [g for f in schema.values() for g in f.groups if g.recorded and g.is_relative]
+    starts = [found[1] for group in converted if (found := schema.reference(group))]
+    states = [field.name for field in schema.state_fields()]
+    for group in remembering(field.groups, field.size):
+        touched = [index in positions for index in range(group.start, group.stop)]
+        if group.kind == "gripper" and len(set(touched)) > 1:
+            runs = [
+                list(run) for _, run in itertools.groupby(range(group.size), touched.__getitem__)
+            ]
+        else:
+            runs = [list(range(group.size))]
+        for run in runs:
+            piece = group.take(run, group.start + run[0])
+            scales = [scale if touched[index] else 1.0 for index in run]
+            offsets = [offset if touched[index] else 0.0 for index in run]
+            changed = any(touched[index] for index in run)
+            is_start = any(start.name == group.name for start in starts) and name in states
+            groups.append(_after(piece, scales, offsets, is_start) if changed else piece)
+    return with_unique_names(groups)
+
+
+def _after(group: Group, scales: list[float], offsets: list[float], is_start: bool) -> Group:
+    assert group.recorded
+    was = group.recorded.group
+    if group.open is not None and group.closed is not None and group.mode in (None, "absolute"):
+        ends = [end * scales[0] + offsets[0] for end in (group.open, group.closed)]
+        return replace(group, open=ends[0], closed=ends[1], unit=None)
+    old_scale, old_shift = np.array(group.scale or 1.0), np.array(group.shift or 0.0)
+    scale = old_scale / scales
+    shift = old_shift - scale * offsets
+    units = family(group.unit)
+    for unit in units if group.unit and not shift.any() else ():
+        if np.allclose(scale * units[group.unit or unit], units[unit], rtol=1e-4, atol=0):
+            return replace(group, unit=unit, scale=None, shift=None)
+    if is_start or (was.mode, was.rotation, was.frame) != (group.mode, group.rotation, group.frame):
+        return replace(group, scale=tuple(scale.tolist()), shift=tuple(shift.tolist()))
+    # Otherwise the user is correcting the values, and later edits must take them as they now are.
+    zero, one = (
+        convert_group(np.full(group.size, x), was, group) * scales + offsets for x in (0, 1)
+    )
+    plain: dict[str, Any] = {
+        "unit": None,
+        "open": None,
+        "closed": None,
+        "scale": None,
+        "shift": None,
+    }
+    if group.kind == "rotation" and (set(np.abs(scales)) != {1} or any(offsets)):
+        plain |= {"kind": "other", "rotation": None}
+    elif set(np.abs(scales)) == {1} and group.scale is None:
+        plain["unit"] = group.unit
+    was = replace(was, **plain)
+    was = replace(was, scale=tuple((one - zero).tolist()), shift=tuple(zero.tolist()))
+    return replace(group, recorded=replace(group.recorded, group=was), **plain)
 
 
 def _result_dtype(field: Field, whole: bool) -> np.dtype[Any]:
@@ -66,80 +135,4 @@ def _affine(
         if largest >= 2.0**63:
             raise UsageError(f"--affine gives {largest:g}, which int64 cannot hold. Scale it less.")
         rows[:, positions] = rows[:, positions] * int(scale) + int(offset)
-    return rows.reshape(block.shape)
-
-
-def to_delta(dataset: Dataset, fields: Names = "action", state: Names | None = None) -> Dataset:
-    """Subtract the same step's state from absolute targets, so that they become deltas.
-
-    Args:
-        fields: Such as `"action[0:6,7:13]"`, which leaves two grippers absolute.
-        state: As many dimensions to subtract, such as `"qpos[0:6]"`. By default the state's,
-            at the positions that `fields` have in the action.
-    """
-    schema = dataset.schema
-    targets = find_dimensions(schema, fields, Role.ACTION, "--to-delta")
-    if state is None:
-        origins = _same_positions_in_state(schema, targets)
-    else:
-        origins = find_dimensions(schema, state, Role.STATE, "--to-delta")
-    if len(origins) != len(targets):
-        raise UsageError(
-            f"--to-delta cannot subtract {len(origins)} values from {len(targets)}. Name as many "
-            "on each side, as in action[0:6]=state[0:6]."
-        )
-    origin_of, copies = dict(zip(targets, origins, strict=True)), with_twins(dataset, targets)
-    chosen, rules = by_field(copies), []
-    for name, positions in chosen.items():
-        field = schema[name]
-        if field.delta:
-            raise UsageError(f"{name} holds deltas already. Leave out --to-delta.")
-        used = [origin_of[named] for copy, named in copies.items() if copy.field == name]
-        inputs = list(dict.fromkeys(origin.field for origin in used))
-        whole = all(schema[other].dtype.kind != "f" for other in inputs)
-        field = replace(
-            field,
-            dtype=_result_dtype(field, whole),
-            delta=True if len(positions) == field.size else None,
-            optional=any(schema[other].optional for other in (name, *inputs)),
-        )
-        picks = [(inputs.index(origin.field), origin.position) for origin in used]
-        subtract = partial(_subtract, field.dtype, positions, picks)
-        rules.append(Rule.by_step(field, [name, *inputs], subtract))
-    edit = {
-        "edit": "to_delta",
-        "fields": list(chosen),
-        "dimensions": chosen,
-        "reference": by_field(origins),
-    }
-    return recorded(follow_values(derive(dataset, rules), chosen, absolute=False), edit)
-
-
-def _same_positions_in_state(schema: Schema, targets: Sequence[Dimension]) -> list[Dimension]:
-    action, state = (
-        [Dimension(f.name, index) for f in vector_parts(schema, role) for index in range(f.size)]
-        for role in (Role.ACTION, Role.STATE)
-    )
-    named = [dimension for dimension in action if dimension.field in by_field(targets)]
-    if len(state) not in (len(action), len(named)) or not set(targets) <= set(action):
-        raise UsageError(
-            f"--to-delta cannot tell what to subtract: the action has {len(action)} values and "
-            f"the state {len(state)}. Name both sides, as in action[0:6]=state[0:6]."
-        )
-    pairs = dict(zip(action if len(state) == len(action) else named, state, strict=True))
-    return [pairs[target] for target in targets]
-
-
-def _subtract(
-    dtype: np.dtype[Any],
-    positions: list[int],
-    picks: list[tuple[int, int]],
-    block: Array,
-    *references: Array,
-) -> Array:
-    rows = block.astype(dtype).reshape(len(block), -1)
-    flat = [reference.reshape(len(block), -1) for reference in references]
-    origins = np.stack([flat[index][:, position] for index, position in picks], axis=1)
-    wide = np.float64 if dtype.kind == "f" else np.int64
-    rows[:, positions] = rows[:, positions].astype(wide) - origins.astype(wide)
     return rows.reshape(block.shape)

@@ -59,7 +59,8 @@ class Schema(Mapping[str, Field]):
 
     def reference(self, group: Group) -> tuple[Field, Group] | None:
         """Return the state's field and group that measure what an action's group commands."""
-        state = [(field, other) for field in self.state_fields() for other in field.groups]
+        fields = [*self.state_fields(), *(self.values() if group.reference else ())]
+        state = [(field, other) for field in fields for other in field.groups]
         found = reference_for(group, (other for _, other in state))
         return next((pair for pair in state if pair[1] is found), None)
 

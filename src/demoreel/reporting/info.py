@@ -70,11 +70,36 @@ def info_text(info: Mapping[str, Any]) -> str:
         for name, field in info["fields"].items()
     ]
     lines = [*aligned(facts), "", *aligned(fields, "  ")]
+    if groups := _group_rows(info):
+        lines += ["", *aligned([("embodiment", "group", "kind", "mode", "values"), *groups], "  ")]
     if "topics" in info:
         lines += ["", topics_text(info["topics"], info["first_log"])]
     if info["notes"]:
         lines += ["", *(printable(f"{note['kind']}: {note['text']}") for note in info["notes"])]
     return "\n".join(lines)
+
+
+def _group_rows(info: Mapping[str, Any]) -> list[tuple[str, ...]]:
+    return [
+        (
+            f"{name}[{group['start']}:{group['stop']}]",
+            group["name"],
+            group["kind"],
+            group.get("mode", "unknown"),
+            ", ".join(_group_facts(group)),
+        )
+        for name, field in info["fields"].items()
+        for group in field.get("groups", ())
+    ]
+
+
+def _group_facts(group: Mapping[str, Any]) -> list[str]:
+    facts = [group[key] for key in ("rotation", "unit") if key in group]
+    if "scale" in group:
+        facts.append(f"scaled by {'/'.join(dict.fromkeys(f'{x:.3g}' for x in group['scale']))}")
+    if "open" in group:
+        facts.append(f"{group['open']:g} open, {group['closed']:g} closed")
+    return [*facts, f"{group['frame']} frame"] if "frame" in group else facts
 
 
 def topics_text(topics: Sequence[Mapping[str, Any]], log: str) -> str:

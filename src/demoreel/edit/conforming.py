@@ -1,0 +1,188 @@
+"""Bringing datasets to one convention, so that they can be merged or mixed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields as attributes
+from dataclasses import replace
+
+import numpy as np
+
+from demoreel.edit.action_space import in_mode
+from demoreel.edit.converting import convert, rotation_attributes
+from demoreel.edit.describing import and_copies
+from demoreel.edit.mapped import recorded
+from demoreel.edit.naming import holds_numbers
+from demoreel.embodiment.conversion import in_form, same_values
+from demoreel.embodiment.evidence import degrees_beside_radians, sample
+from demoreel.embodiment.units import factor
+from demoreel.model.column import Array
+from demoreel.model.dataset import Dataset
+from demoreel.model.embodiment import Group, covering
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.model.schema import Schema
+
+_SAMPLED_EPISODES = 2
+
+
+def conform(dataset: Dataset, like: Schema) -> Dataset:
+    """Convert each group to the conventions of the group of its kind and side in `like`.
+
+    What either side does not declare is left as it is.
+
+    Raises:
+        UsageError: If a declared difference cannot be converted.
+    """
+    schema = dataset.schema
+    peers: dict[str, list[Group]] = {}
+    for role in (Role.STATE, Role.ACTION):
+        theirs = [group for part in like.parts(role) for group in part.groups]
+        peers |= dict.fromkeys(and_copies(dataset, schema.parts(role)), theirs)
+    actions = and_copies(dataset, schema.parts(Role.ACTION))
+
+    def change(field: Field, group: Group) -> Group:
+        own = like[field.name].groups if field.name in like else ()
+        model = _counterpart(group, [*own, *peers.get(field.name, ())], field.name in actions)
+        return _like(group, model) if model else group
+
+    changed = [
+        name
+        for name, field in schema.items()
+        if not all(same_values(group, change(field, group)) for group in field.groups)
+    ]
+    if not changed:
+        return dataset
+    text = f"{', '.join(changed)} of {dataset.name} is converted to the first source's conventions"
+    edit = {"edit": "conform", "fields": changed}
+    return recorded(convert(dataset, change), edit, [Note("note", text)])
+
+
+def _counterpart(group: Group, others: Sequence[Group], is_action: bool) -> Group | None:
+    alike = [
+        other
+        for other in others
+        if (other.kind, other.side) == (group.kind, group.side)
+        if is_action or (other.mode == "velocity") == (group.mode == "velocity")
+    ]
+    named = [other for other in alike if other.name == group.name]
+    return next(iter(named if group.kind == "other" else named or alike), None)
+
+
+def _like(group: Group, model: Group) -> Group:
+    if group.mode and model.mode:
+        group = (
+            in_mode(group, model.mode, model.frame or "base") if _differ(group, model) else group
+        )
+    if group.rotation and model.rotation:
+        group = in_form(group, model.rotation)
+    if group.open is not None and model.open is not None:
+        return replace(group, open=model.open, closed=model.closed, unit=model.unit)
+    if group.unit and model.unit and group.open is None:
+        factor(group.unit, model.unit)
+        scale, shift = (model.scale, model.shift) if model.size == group.size else (None, None)
+        return replace(group, unit=model.unit, scale=scale, shift=shift)
+    return group
+
+
+def _differ(group: Group, model: Group) -> bool:
+    frames_differ = (group.frame == "tool") != (model.frame == "tool")
+    return group.mode != model.mode or (group.is_relative and frames_differ)
+
+
+def conform_all(datasets: Sequence[Dataset]) -> list[Dataset]:
+    """Convert the sources of a merge to the conventions of the first that declares each.
+
+    Raises:
+        UsageError: If they differ in a way that cannot be converted, or if undeclared units
+            plainly differ.
+    """
+    conformed: list[Dataset] = []
+    models: dict[str, Schema] = {}
+    for dataset in datasets:
+        result = dataset
+        for model in reversed(models.values()):
+            result = conform(result, model)
+        if _forms(result) != _forms(dataset) and (names := rotation_attributes(dataset)):
+            raise UsageError(
+                f"The sources cannot be merged: rotations are {_forms(datasets[0])} in "
+                f"{datasets[0].path} and {_forms(dataset)} in {dataset.path}, whose attributes "
+                f"({names}) hold some that demoreel cannot convert. Record both in one form."
+            )
+        conformed.append(result)
+        meanings = [replace(g, recorded=None) for f in result.schema.values() for g in f.groups]
+        models.setdefault(repr(meanings), result.schema)
+    _check_undeclared_units(conformed)
+    return conformed
+
+
+def _forms(dataset: Dataset) -> str:
+    forms = {group.rotation for field in dataset.schema.values() for group in field.groups}
+    return ", ".join(sorted(filter(None, forms)))
+
+
+def _check_undeclared_units(datasets: Sequence[Dataset]) -> None:
+    first, *others = datasets
+    for role in (Role.STATE, Role.ACTION) if others else ():
+        for field in filter(holds_numbers, first.schema.parts(role)):
+            doubtful = [
+                other
+                for other in others
+                if field.name in other.schema and other.schema[field.name].shape == field.shape
+                if _lacks_units(field) or _lacks_units(other.schema[field.name])
+            ]
+            own = _values(first, field) if doubtful and field.size > 1 else None
+            for other in doubtful if own is not None else ():
+                theirs = _values(other, other.schema[field.name])
+                if own is not None and theirs is not None and degrees_beside_radians(own, theirs):
+                    raise UsageError(
+                        f"The sources cannot be merged: {field.name} reaches "
+                        f"{np.abs(own).max():.3g} in {first.path} and {np.abs(theirs).max():.3g} "
+                        f"in {other.path}, like degrees and radians. Declare each one's unit "
+                        "first, with `demoreel edit SRC DST --embodiment FILE`."
+                    )
+
+
+def _lacks_units(field: Field) -> bool:
+    groups = covering(field.groups, field.size)
+    return field.unit is None and any(
+        group.unit is None and (group.kind in ("joint", "other") or group.size == 3)
+        for group in groups
+    )
+
+
+def _values(dataset: Dataset, field: Field) -> Array | None:
+    episodes = sample(dataset, [field], _SAMPLED_EPISODES)
+    return np.concatenate([values[field.name] for values in episodes]) if episodes else None
+
+
+def common_groups(fields: Sequence[Field]) -> tuple[Group, ...]:
+    """Return the groups of a merged field, holding only what is true of every source."""
+    first, *others = fields
+    found = []
+    for group in first.groups:
+        members = [group, *(_same_dimensions(first, group, other) for other in others)]
+        if all(member is not None for member in members):
+            names = {a.name for a in attributes(Group)} - {"name", "start", "stop"}
+            differing = [k for k in names if len({getattr(member, k) for member in members}) > 1]
+            unknown = {"kind": "other", "chained": False}
+            changes = {key: unknown.get(key) for key in differing}
+            if {"scale", "shift"} & changes.keys():
+                changes["unit"] = None
+            if {"open", "closed"} & changes.keys():
+                changes |= {"open": None, "closed": None}
+            found.append(replace(group, **changes))  # type: ignore[arg-type]
+    if len(found) == len(first.groups) and all(group.recorded for group in found):
+        return tuple(found)
+    return tuple(replace(group, recorded=None) for group in found)
+
+
+def _same_dimensions(field: Field, group: Group, other: Field) -> Group | None:
+    """Return the other field's group for the same dimensions, which a merge pairs by name."""
+    if other.size != field.size:
+        return None
+    if field.dimension_names and sorted(field.labels) == sorted(other.labels):
+        names = sorted(field.labels[group.span])
+        return next((g for g in other.groups if sorted(other.labels[g.span]) == names), None)
+    return next((each for each in other.groups if each.span == group.span), None)

@@ -1,0 +1,246 @@
+"""End-effector poses from joint values, by a URDF's forward kinematics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from demoreel.edit.converting import DESCRIBE_IT, without_provenance
+from demoreel.edit.derived import Rule, derive
+from demoreel.edit.mapped import recorded
+from demoreel.edit.naming import Names, holds_numbers, listed
+from demoreel.edit.side_files import forget_layout
+from demoreel.embodiment.conversion import canonical, convert_group, from_matrices
+from demoreel.embodiment.evidence import may_be_radians, sample
+from demoreel.embodiment.layouts import pose
+from demoreel.embodiment.names import side_in, urdf_joint
+from demoreel.embodiment.units import NORMALIZED
+from demoreel.geometry.kinematics import KinematicChain
+from demoreel.geometry.rotations import dimension_names
+from demoreel.geometry.urdf import read_urdf
+from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.model.dataset import Dataset
+from demoreel.model.embodiment import Group, covering, restacked, with_unique_names
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
+from demoreel.storage.user_files import UserPath
+
+_FORM = "quat_xyzw"
+
+
+@dataclass(frozen=True)
+class _Joint:
+    """The dimension that holds one of a chain's joints."""
+
+    field: Field
+    group: Group
+    position: int
+
+
+@dataclass(frozen=True)
+class _Arm:
+    """A link, and where some fields hold the joints that move it."""
+
+    link: str
+    side: str | None
+    chain: KinematicChain
+    joints: Sequence[_Joint]
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(joint.field.name for joint in self.joints))
+
+    def groups(self) -> list[Group]:
+        position, rotation = pose(_FORM, side=self.side, frame="base")
+        placed = [position, rotation.at(position.stop)]
+        return [replace(group, name=f"{self.link}_{group.name}") for group in placed]
+
+    def names(self) -> list[str]:
+        prefix = f"{self.side}_" if self.side else ""
+        return [prefix + name for name in ("x", "y", "z", *dimension_names(_FORM))]
+
+    def poses(self, values: dict[str, Array]) -> Array:
+        angles = []
+        for joint in self.joints:
+            group = joint.group.take([joint.position - joint.group.start], 0)
+            stored = values[joint.field.name][:, [joint.position]]
+            angles.append(convert_group(stored, group, canonical(group)))
+        poses = self.chain.poses(np.hstack(angles), list(self.chain.joint_names))
+        return np.hstack([poses[:, :3, 3], from_matrices(poses[:, :3, :3], self.groups()[1])])
+
+
+def add_pose(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dataset:
+    """Add a link's pose in the robot's base frame, as the field `observation.pose`.
+
+    The pose is a position in metres and a quaternion, x y z w. The state's dimensions are paired
+    with the URDF's joints by name. For example: `add_pose(data, "tool0", urdf="ur5.urdf")`.
+
+    Args:
+        link: A link of the URDF, or several. `left=tool0` uses the joints of the left side, and
+            adds `observation.left_pose`.
+
+    Raises:
+        UsageError: If the state lacks one of the joints, or their unit is not known.
+    """
+    for arm in _arms(dataset, link, urdf, dataset.schema.state_fields(), "--add-pose"):
+        dataset = _with_pose(dataset, arm)
+    return dataset
+
+
+def _with_pose(dataset: Dataset, arm: _Arm) -> Dataset:
+    source = arm.joints[0].field.name
+    level, separator = source.replace("/", ".").partition(".")[0], "/" if "/" in source else "."
+    prefix = level + separator if level != source else ""
+    wanted = [f"{arm.side}_pose" if arm.side else "pose", f"{arm.link}_pose"]
+    name = next((prefix + name for name in wanted if prefix + name not in dataset.schema), None)
+    if name is None:
+        raise UsageError(f"--add-pose finds {prefix}{wanted[1]} taken. Use --drop or --rename.")
+    fields = [joint.field for joint in arm.joints]
+    field = Field(
+        name,
+        np.result_type(np.float32, *(field.dtype for field in fields)),
+        (7,),
+        Role.STATE,
+        tuple(arm.names()),
+        description=f"The pose of {arm.link} in the base frame, by forward kinematics.",
+        optional=any(field.optional for field in fields),
+    ).with_groups(arm.groups())
+    rule = Rule(field, tuple(arm.inputs), partial(_column, [arm], arm.inputs))
+    edit = {"edit": "add_pose", "fields": [name], "link": arm.link}
+    return recorded(derive(dataset, [rule]), edit, _unit_notes(dataset, arm))
+
+
+def to_end_effector(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dataset:
+    """Replace the action's joint targets by the link's pose, and add the state's pose if needed."""
+    option, schema = "--action-space ee", dataset.schema
+    arms = _arms(dataset, link, urdf, schema.parts(Role.ACTION), option)
+    notes = [note for arm in arms for note in _unit_notes(dataset, arm)]
+    for item, arm in zip(listed(link), arms, strict=True):
+        wanted = arm.groups()[0]
+        measured = dataset.schema.reference(wanted)
+        if schema.state_fields() and not (measured and measured[1].name == wanted.name):
+            dataset = add_pose(dataset, [item], urdf)
+    inputs = list(dict.fromkeys(name for arm in arms for name in arm.inputs))
+    made = [_replaced(schema[name], arms, inputs) for name in inputs]
+    emptied = [name for name, rule in zip(inputs, made, strict=True) if rule is None]
+    result = derive(dataset, [rule for rule in made if rule], emptied)
+    for name in inputs:
+        result = forget_layout(result, name)
+    edit = {"edit": "to_end_effector", "fields": inputs, "links": listed(link)}
+    return recorded(without_provenance(result), edit, notes)
+
+
+def _replaced(field: Field, arms: Sequence[_Arm], inputs: Sequence[str]) -> Rule | None:
+    """Put each arm's pose where its last joint was. Return None if nothing is left of the field."""
+    used = {j.position for arm in arms for j in arm.joints if j.field.name == field.name}
+    pieces: list[_Arm | list[int]] = []
+    groups: list[Group] = []
+    names: list[str] = []
+    for group in covering(field.groups, field.size):
+        for arm in arms:
+            if (arm.joints[-1].field.name, arm.joints[-1].group) == (field.name, group):
+                pieces.append(arm)
+                groups += [each.at(len(names) + each.start) for each in arm.groups()]
+                names += arm.names()
+        if kept := [index for index in range(group.start, group.stop) if index not in used]:
+            pieces.append(kept)
+            groups.append(group.take([index - group.start for index in kept], len(names)))
+            names += [field.labels[index] for index in kept]
+    if not pieces:
+        return None
+    dtype = np.result_type(np.float32, field.dtype)
+    new = replace(field, dtype=dtype, shape=(len(names),), dimension_names=tuple(names), unit=None)
+    order = [field.name, *(name for name in inputs if name != field.name)]
+    new = new.with_groups(restacked(with_unique_names(groups)))
+    return Rule(new, tuple(order), partial(_column, pieces, order))
+
+
+def _column(
+    pieces: Sequence[_Arm | list[int]], inputs: Sequence[str], field: Field, *columns: Column
+) -> Column:
+    """Join arms' poses and dimensions of the first input, over the whole episode."""
+    steps = len(columns[0])
+    if not steps:
+        return ArrayColumn(field, np.empty((0, field.size), field.dtype), columns[0].place)
+    blocks = [np.reshape(column.read_range(0, steps), (steps, -1)) for column in columns]
+    values = dict(zip(inputs, blocks, strict=True))
+    parts = [p.poses(values) if isinstance(p, _Arm) else blocks[0][:, p] for p in pieces]
+    return ArrayColumn(field, np.hstack(parts).astype(field.dtype), columns[0].place)
+
+
+def _arms(
+    dataset: Dataset, links: Names, urdf: UserPath | None, fields: Sequence[Field], option: str
+) -> list[_Arm]:
+    if urdf is None or not listed(links):
+        raise UsageError(f"{option} needs the robot's model and a link: give --urdf FILE.")
+    robot, arms = read_urdf(urdf), []
+    for item in listed(links):
+        side, _, link = (part.strip() for part in item.rpartition("="))
+        chain = KinematicChain(robot, link)
+        held = paired_joints(fields, list(robot.joints), side or None)
+        joints = [_only(held.get(name, []), name, urdf, fields) for name in chain.joint_names]
+        if not joints:
+            raise UsageError(f"No joint of {urdf} moves {link}. Name a link further along the arm.")
+        arms.append(_Arm(link, side or joints[-1].group.side, chain, joints))
+    return arms
+
+
+def paired_joints(
+    fields: Sequence[Field], joints: Sequence[str], side: str | None = None
+) -> dict[str, list[_Joint]]:
+    """Return the dimensions that hold each of a URDF's joints as a position."""
+    found: dict[str, list[_Joint]] = {}
+    for field in fields:
+        if not (field.dimension_names and holds_numbers(field)):
+            continue
+        for group in covering(field.groups, field.size):
+            is_position = group.mode in (None, "absolute") and not field.delta
+            is_joint = group.kind == "joint" or not (field.groups and group.mode)
+            for position in range(group.start, group.stop) if is_position and is_joint else ():
+                name = field.labels[position]
+                joint = urdf_joint(name, joints)
+                if joint and (side is None or (group.side or side_in(name)) in (None, side)):
+                    found.setdefault(joint, []).append(_Joint(field, group, position))
+    return found
+
+
+def _only(held: Sequence[_Joint], name: str, urdf: UserPath, fields: Sequence[Field]) -> _Joint:
+    if not held:
+        names = [name for field in fields for name in field.dimension_names or ()]
+        raise UsageError(
+            f"No absolute position of {', '.join(f.name for f in fields) or 'the dataset'} is "
+            f"named after the joint {name} of {urdf}. The names are: {', '.join(names) or 'none'}. "
+            "Give the URDF's names to the joints with --embodiment FILE."
+        )
+    first = held[0]
+    others = [j for j in held[1:] if j.field is first.field or j.group.side != first.group.side]
+    if others:
+        labels = " and ".join(j.field.labels[j.position] for j in (first, others[0]))
+        raise UsageError(f"{labels} both fit the joint {name}. Name a side, as in left=LINK.")
+    if first.group.unit == NORMALIZED:
+        raise UsageError(
+            f"{first.field.name} holds shares of each joint's range, which are no angles. Give the "
+            "robot's calibration file with --calibration FILE."
+        )
+    return first
+
+
+def _unit_notes(dataset: Dataset, arm: _Arm) -> list[Note]:
+    """Take joints of unknown unit as radians if their values allow it, and refuse otherwise."""
+    unknown = [joint for joint in arm.joints if joint.group.unit is None]
+    fields = list(dict.fromkeys(joint.field for joint in unknown))
+    for values in sample(dataset, fields) if fields else ():
+        for joint in unknown:
+            if not may_be_radians(values[joint.field.name][:, joint.position]):
+                raise UsageError(
+                    f"Kinematics need the unit of {joint.field.name}, whose values are too large "
+                    f"for radians. {DESCRIBE_IT}"
+                )
+    return [
+        Note("assumption", f"{field.name} is in radians (override: --embodiment NAME|FILE)")
+        for field in fields
+    ]

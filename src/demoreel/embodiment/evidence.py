@@ -1,0 +1,107 @@
+"""What a sample of a dataset's own values shows about their mode and their unit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import Field
+
+Shown = Literal["absolute", "increment", "relative", "switch"]
+"""A `relative` value follows the state's motion without equalling it. A `switch` has two values."""
+
+Sample = list[Mapping[str, Array]]
+"""For each sampled episode, each field's values as float64 of shape (steps, size)."""
+
+_EPISODES, _STEPS, _FEWEST_STEPS = 8, 2000, 4
+_LARGEST_RADIANS = 2 * np.pi + 0.2
+
+
+def sample(dataset: Dataset, fields: Sequence[Field], episodes: int = _EPISODES) -> Sample:
+    """Read some fields from a few evenly spaced episodes, passing over corrupt ones."""
+    found: Sample = []
+    for position in dataset.spread(episodes):
+        try:
+            episode = dataset[position]
+            steps = min(episode.length, _STEPS)
+            if steps and all(field.name in episode for field in fields):
+                blocks = {field.name: episode[field.name].read_range(0, steps) for field in fields}
+                found.append(
+                    {k: np.asarray(v, np.float64).reshape(steps, -1) for k, v in blocks.items()}
+                )
+        except DamagedDataError:
+            continue
+    return found
+
+
+def modes_shown(dataset: Dataset, action: Sequence[Field]) -> dict[str, list[Shown | None]]:
+    """Compare each dimension of these fields with every dimension of the state."""
+    state = [
+        field
+        for field in dataset.schema.state_fields()
+        if field not in action and not (field.is_text or field.varies or field.optional)
+        if len(field.shape) < 2 and field.size <= 128
+    ]
+    episodes = sample(dataset, [*action, *state])
+    states = [
+        np.hstack([e[action[0].name][:, :0], *(e[field.name] for field in state)]) for e in episodes
+    ]
+    return {
+        field.name: compare([e[field.name] for e in episodes], states) or [None] * field.size
+        for field in action
+    }
+
+
+def compare(actions: Sequence[Array], states: Sequence[Array]) -> list[Shown | None]:
+    """Say what each column of the episodes' actions does. The list is empty if steps are few."""
+    if sum(len(values) - 1 for values in actions) < _FEWEST_STEPS:
+        return []
+    action = np.concatenate([values[:-1] for values in actions])
+    state = np.concatenate([values[:-1] for values in states])
+    motion = np.concatenate([np.diff(values, axis=0) for values in states])
+    with np.errstate(all="ignore"):
+        return [_shown(column[:, np.newaxis], state, motion) for column in action.T]
+
+
+def _shown(action: Array, state: Array, motion: Array) -> Shown | None:
+    size = _rms(action)
+    if (_rms(action - motion) < 0.25 * size).any() and not (_rms(action - state) < size / 4).any():
+        return "increment"
+    with_state, with_motion = np.abs(_correlation(action, state)), _correlation(action, motion)
+    if (with_state > 0.9).any() or (_rms(action - state) < 0.1 * size).any():
+        return "absolute"
+    distinct = len(np.unique(action))
+    if not size or (distinct == 2 and len(action) > 2 * _FEWEST_STEPS):
+        return "switch"
+    follows_motion = with_motion.max(initial=0) > max(0.6, with_state.max(initial=0) + 0.2)
+    return "relative" if follows_motion else None
+
+
+def _rms(values: Array) -> Array:
+    return np.asarray(np.sqrt(np.mean(np.square(values), axis=0)))
+
+
+def _correlation(column: Array, columns: Array) -> Array:
+    first, second = column - column.mean(), columns - columns.mean(axis=0)
+    found = np.mean(first * second, axis=0) / (_rms(first) * _rms(second))
+    return np.asarray(np.nan_to_num(found, nan=0, posinf=0, neginf=0))
+
+
+def may_be_radians(values: Array) -> bool:
+    """Return whether no value is further from zero than a full turn."""
+    return not (np.abs(values) > _LARGEST_RADIANS).any()
+
+
+def degrees_beside_radians(first: Array, second: Array) -> bool:
+    """Return whether two runs of steps look like the same joints in different units."""
+    small, large = sorted((first, second), key=lambda values: float(np.abs(values).max()))
+    if small.shape[1] < 2 or not may_be_radians(small) or np.abs(large).max() > 365:
+        return False
+    with np.errstate(all="ignore"):
+        ratios = _rms(large) / _rms(small)
+    return not may_be_radians(large) and float(np.mean((ratios > 20) & (ratios < 160))) > 0.5
