@@ -125,7 +125,7 @@ def check_kills(out, command, old, new, finish=None):
         moments = [rng.choice(stage) for stage in stages]
     for moment in moments:
         shutil.rmtree(live)
-        shutil.copytree(moment, live, symlinks=True)
+        moment.rename(live)
         # The command must also finish the job where no reader has come first.
         if rng.random() < 0.7:
             assert painted(out) in (old, new), moment

@@ -6,7 +6,6 @@ import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report
 from demoreel.jobs.tasks import RECEIPT
 from demoreel.model.errors import DemoreelError
-from demoreel.sidecar.reader import SIDECAR_FILE
 from demoreel.storage.durable import boot_id, read_own_json, replace_json
 from demoreel.storage.staging import Staging
 from demoreel.storage.transaction import Change
@@ -139,7 +137,6 @@ class Journal:
 
     def publish(self, report: Report, change: Change) -> None:
         """Commit the output to the destination, and delete the work."""
-        change = replace(change, newest=self.staging.home / SIDECAR_FILE)
         self.staging.commit(change, self._command, report.to_json())
         self.staging.clear()
 

@@ -112,7 +112,6 @@ class Staging:
         stamps = {
             os.path.relpath(self.final_path(path), self.home): _stamp(path)
             for path in newest[:_STAMPED_FILES]
-            if self.final_path(path) != change.newest
         }
         outcome = {"command": command, "result": result, "stamps": stamps}
         if self._single_file or change.delete or os.path.lexists(self.destination):

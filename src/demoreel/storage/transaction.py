@@ -37,8 +37,6 @@ class Change:
     """New paths by old path. Moves may form chains and cycles."""
     markers: Sequence[Path] = ()
     """The markers of the old dataset, then those of the new one."""
-    newest: Path | None = None
-    """A new file whose time is to be later than every rename, as that of the sidecar must be."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,6 @@ class Intent:
     arriving: list[tuple[str, str]]
     """Pairs of a path in the transaction's folder and its destination."""
     outcome: Any
-    newest: str | None = None
     version: int = INTENT_VERSION
 
 
@@ -87,7 +84,6 @@ def plan_renames(home: Path, staged: Mapping[Path, Path], change: Change, outcom
         [name(path) for path in leaving],
         [(arriving[path], name(path)) for path in sorted(arriving, key=lambda p: last.get(p, -1))],
         outcome,
-        name(change.newest) if change.newest in arriving and change.newest else None,
     )
 
 
@@ -184,10 +180,6 @@ class Transaction:
                 self._place(waiting[marker], marker)
             elif marker not in self._arriving:
                 marker.unlink(missing_ok=True)
-        if (newest := self._home / (self.intent.newest or "")) in self._arriving:
-            with suppress(OSError):
-                latest = max(path.lstat().st_ctime_ns for path in self._arriving) + 1
-                os.utime(newest, ns=(latest, latest), follow_symlinks=False)
         self._sync()
         self._remove_empty_folders([*self._leaving, *self._markers])
 
