@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import rlds_by_hand as rlds
 from demoreel.formats.rlds import tfrecord
 from demoreel.formats.rlds.example import BytesList, Example, FloatList, IntList
-from demoreel.formats.rlds.wire import MalformedError
+from demoreel.formats.rlds.tfrecord import MalformedError
 from demoreel.storage.source_file import SourceFile
 
 

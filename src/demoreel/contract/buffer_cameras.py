@@ -23,7 +23,7 @@ def looks_like_frames(field: Field) -> bool:
 def as_camera(
     field: Field, sample: Callable[[], Array]
 ) -> tuple[Field, PixelLayout | None, list[Note]]:
-    """The field as it is read, and its layout if that differs. Only floats are sampled."""
+    """Return the field as it is read, and its layout if that differs. Only floats are sampled."""
     if not looks_like_frames(field) or (layout := _layout(field)) == PixelLayout():
         return field, None, []
     if field.dtype == np.uint8:

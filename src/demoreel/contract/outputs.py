@@ -81,7 +81,7 @@ class Output:
 
     @property
     def rounded(self) -> list[Field]:
-        """The parts that this dtype may change. Each needs a full-precision copy."""
+        """Return the parts that this dtype may change. Each needs a full-precision copy."""
         return [part for part in self.parts if not holds_exactly(self.field.dtype, part.dtype)]
 
     def is_in(self, episode: Episode) -> bool:

@@ -59,7 +59,7 @@ def with_evident_vectors(
 def evident_vector(
     schema: Schema, role: Role, usual_names: Sequence[str]
 ) -> tuple[Vector | None, list[Note]]:
-    """The field that has a usual name, or the only candidate. Anything else is ambiguous."""
+    """Return the field that has a usual name, or the only candidate. Anything else is ambiguous."""
     for name in usual_names:
         if name in schema and can_join(schema[name]):
             return Vector((name,)), []
@@ -76,12 +76,12 @@ def is_depth(field: Field) -> bool:
     named = "depth" in field.name.lower()
     if field.encoded:
         return named or (field.dtype != np.uint8 and not _is_labels(field))
-    # `depth_camera_extrinsics` is a matrix, not a picture.
+    # `depth_camera_extrinsics` is a matrix, not an image.
     return named and all(size is None or size > _LARGEST_MATRIX for size in field.shape[:2])
 
 
 def is_mask(field: Field) -> bool:
-    """A picture of labels, such as a segmentation."""
+    """Say whether it is an image of labels, such as a segmentation."""
     large = all((size or 0) >= SMALLEST_PICTURE for size in field.shape[:2])
     shaped = len(field.shape) >= 2 and field.shape[2:] in ((), (1,), (3,)) and not field.is_text
     return shaped and large and _is_labels(field)
@@ -97,7 +97,7 @@ def is_camera(field: Field) -> bool:
 
 
 def guess_role(field: Field, signals: Mapping[str, Role] = _SIGNALS) -> Role:
-    """Never the instruction. `signals` are the names of single values that have a role."""
+    """Guess any role but the instruction. `signals` names the single values that have one."""
     levels = _levels(field)
     if field.is_text:
         return Role.OTHER

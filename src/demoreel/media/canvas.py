@@ -1,4 +1,4 @@
-"""Putting several pictures in one video frame, without leaving YUV."""
+"""Putting several images in one video frame, without leaving YUV."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Box(NamedTuple):
     height: int
 
     def fitted(self, width: int, height: int) -> Box:
-        """The largest box of that shape in the middle of this one."""
+        """Return the largest box of that shape in the middle of this one."""
         scale = min(self.width / width, self.height / height)
         width, height = even(width * scale), even(height * scale)
         left, top = (self.width - width) // 4 * 2, (self.height - height) // 4 * 2
@@ -69,7 +69,7 @@ class Canvas:
             area[...] = source
 
     def luma(self, box: Box) -> Array:
-        """The brightness inside `box`, to write to."""
+        """Return the brightness inside `box`, to write to."""
         return _areas(self._planes, box)[0]
 
     def paste(self, frame: av.VideoFrame, box: Box) -> None:

@@ -1,4 +1,4 @@
-"""Flipped and resized picture columns, and the stored forms that they can still offer."""
+"""Flipped and resized image columns, and the stored forms that they can still offer."""
 
 from __future__ import annotations
 
@@ -8,33 +8,26 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import simplejpeg
 
-from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS
-from demoreel.media.images import encode_lossless, swap_channels
+from demoreel.media.images import encode_lossless, is_plain_jpeg, swap_channels
 from demoreel.media.jpeg_flip import encode_like, flip_losslessly
 from demoreel.media.pixels import Flip, Resize
 from demoreel.model.column import Array, Column, Values, block_ranges
 from demoreel.model.field import Field
-from demoreel.model.stored import EncodedImages, LazyFiles, Stored, VideoClip
-from demoreel.model.views import RelabelledColumn
+from demoreel.model.stored import JPEG_MAGIC, EncodedImages, LazyFiles, Stored, VideoClip
+from demoreel.model.views import DerivedColumn, RelabelledColumn
 
 
 def fits_lossless_file(field: Field) -> bool:
-    """Whether `encode_lossless` can store this field's pictures."""
+    """Say whether `encode_lossless` can store this field's images."""
     one_channel = field.shape[2:] == (1,) and field.dtype.name in ("uint16", "int32", "float32")
     return one_channel or (field.dtype == np.uint8 and len(field.shape) == 3)
 
 
-class _ChangedPictures(Column):
+class _ChangedPictures(DerivedColumn):
     def __init__(self, field: Field, inner: Column, change: Flip | Resize) -> None:
-        super().__init__(field, len(inner), inner.place)
-        self._inner = inner
+        super().__init__(field, inner)
         self._change = change
-
-    @property
-    def step_bytes(self) -> int:
-        return max(super().step_bytes, self._inner.step_bytes)
 
     def read_range(self, start: int, stop: int) -> Values:
         return self.read(np.arange(start, stop))
@@ -66,13 +59,12 @@ class _ChangedPictures(Column):
 class ResizedColumn(_ChangedPictures):
     def __init__(self, field: Field, inner: Column, resize: Resize) -> None:
         super().__init__(field, inner, resize)
-        self._resize = resize
 
     def stored(self) -> Stored | None:
         if self.field.encoded:
             return self._lossless_files()
         stored = self._inner.stored() if self.field.video else None
-        return _ChangedClip(stored, self._resize) if isinstance(stored, VideoClip) else None
+        return _ChangedClip(stored, self._change) if isinstance(stored, VideoClip) else None
 
 
 class FlippedColumn(_ChangedPictures):
@@ -104,17 +96,13 @@ class FlippedColumn(_ChangedPictures):
         return self._rearranged(data) is not None
 
     def _rearranged(self, data: bytes) -> bytes | None:
-        try:
-            height, width, *_ = simplejpeg.decode_jpeg_header(data)
-        except (ValueError, KeyError):
-            return None
-        return flip_losslessly(data, self._flip) if height * width <= MAX_PIXELS else None
+        return flip_losslessly(data, self._flip) if is_plain_jpeg(data, (None, None)) else None
 
     def _flipped_file(self, stored: EncodedImages, step: int) -> bytes:
         data = stored.files[step]
         if flipped := self._rearranged(data):
             return flipped
-        # Through the column, which names any damage.
+        # Through the column, which names any corruption.
         pixels = swap_channels(self[step]) if stored.swapped else self[step]
         return encode_like(data, pixels) if data.startswith(JPEG_MAGIC) else encode_lossless(pixels)
 

@@ -41,7 +41,7 @@ class VideoSettings:
 
     @property
     def pixel_format(self) -> str:
-        """Of the frames that the encoder takes."""
+        """Return that of the frames that the encoder takes."""
         if self.keeps_rgb:
             return "rgb24" if self.codec == "h264" else "gbrp"
         # H.264 and HEVC cannot express an odd size with subsampled colour.
@@ -50,7 +50,7 @@ class VideoSettings:
 
     @property
     def stored_pixel_format(self) -> str:
-        """Of the frames that a decoder gives."""
+        """Return that of the frames that a decoder gives."""
         return "gbrp" if self.keeps_rgb else self.pixel_format
 
     @property

@@ -1,4 +1,4 @@
-"""Depth as pictures that people can read."""
+"""Depth as images that people can read."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role
+from demoreel.model.views import DerivedColumn
 
 # From near to far. Brightness falls throughout, so the order survives any colour blindness.
 _STOPS = ((253, 240, 130), (250, 160, 60), (220, 75, 95), (135, 45, 150), (40, 40, 125))
@@ -26,7 +27,7 @@ _FRAMES_SAMPLED = 8
 _PIXELS_SAMPLED = 20_000
 
 
-class ColouredDepth(Column):
+class ColouredDepth(DerivedColumn):
     """A depth column as a camera: yellow is near, blue far, and black has no measurement."""
 
     def __init__(self, depth: Column) -> None:
@@ -38,21 +39,16 @@ class ColouredDepth(Column):
             encoded=False,
             video=False,
         )
-        super().__init__(field, len(depth), depth.place)
-        self._depth = depth
-
-    @property
-    def step_bytes(self) -> int:
-        return self._depth.step_bytes + super().step_bytes
+        super().__init__(field, depth)
 
     @cached_property
     def span(self) -> tuple[float, float]:
         """Near and far: one scale for the whole episode, which stray pixels do not stretch."""
         samples = [np.empty(0)]
         for step in np.unique(np.linspace(0, len(self) - 1, _FRAMES_SAMPLED, dtype=int)):
-            # Damage is reported when that step is shown.
+            # Corruption is reported when that step is shown.
             with suppress(DamagedDataError):
-                values = np.ravel(self._depth[step])
+                values = np.ravel(self._inner[step])
                 values = values[_measured(values)]
                 samples.append(values[:: 1 + values.size // _PIXELS_SAMPLED])
         measured = np.concatenate(samples)
@@ -68,7 +64,7 @@ class ColouredDepth(Column):
             return _COLOURS.take(levels.astype(np.uint8), axis=0)
 
     def read_range(self, start: int, stop: int) -> Values:
-        frames = [self.colour(depth) for depth in self._depth.read_range(start, stop)]
+        frames = [self.colour(depth) for depth in self._inner.read_range(start, stop)]
         return frames if self.field.varies else np.array(frames, np.uint8)
 
 

@@ -21,14 +21,14 @@ class FrameDecoder:
         self._contexts: dict[str, VideoCodecContext] = {}
 
     def decode(self, data: bytes) -> av.VideoFrame | None:
-        """The frame, or None if the file is damaged or of another kind."""
+        """Return the frame, or None if the file is corrupt or of another kind."""
         if not data.startswith((JPEG_MAGIC, PNG_MAGIC)):
             return None
         name = "mjpeg" if data.startswith(JPEG_MAGIC) else "png"
         if name not in self._contexts:
             context = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
             context.thread_count = 1
-            # Left to itself FFmpeg conceals damage, which would invent pixels.
+            # Left to itself FFmpeg conceals corruption, which would invent pixels.
             context.options = {
                 "err_detect": "explode+bitstream+buffer+crccheck",
                 "max_pixels": str(MAX_PIXELS),

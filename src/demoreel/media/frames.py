@@ -34,7 +34,7 @@ class FrameConverter:
         self._video_scaler = VideoReformatter()
 
     def convert(self, column: Column) -> Iterator[av.VideoFrame]:
-        """Each step. YUV is limited-range BT.601; RGB equals the column's pixels."""
+        """Yield each step. YUV is limited-range BT.601; RGB equals the column's pixels."""
         stored = None if self._to_rgb else column.stored()
         if isinstance(stored, VideoClip):
             return map(self._from_video, stored.frames())
@@ -49,7 +49,10 @@ class FrameConverter:
         return self._from_pixels(rgb_pixels(frame, self._video_scaler))
 
     def _from_files(self, column: Column, stored: EncodedImages) -> Iterator[av.VideoFrame]:
-        """JPEGs stay in YUV. Anything unusual goes through the column, which names any damage."""
+        """JPEGs stay in YUV.
+
+        Anything unusual goes through the column, which names any corruption.
+        """
         size = column.field.shape[:2]
         formats: tuple[str, ...] = _USUAL_FORMATS
         if stored.swapped:
@@ -78,7 +81,7 @@ class FrameConverter:
 
 
 def rgb_pixels(frame: av.VideoFrame, scaler: VideoReformatter) -> Array:
-    """A decoded video frame, by the range and matrix that it is tagged with."""
+    """Return a decoded video frame, by the range and matrix that it is tagged with."""
     full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
     converted = scaler.reformat(
         frame,

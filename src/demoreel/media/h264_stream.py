@@ -38,7 +38,7 @@ class StreamFollower:
 
     @property
     def header(self) -> bytes:
-        """The parameter sets in force. Some encoders send them only once."""
+        """Return the parameter sets in force. Some encoders send them only once."""
         return b"".join(b"\0" + _START + unit for _, unit in sorted(self._parameter_sets.items()))
 
     def follow(self, data: bytes) -> Unit:
@@ -93,7 +93,7 @@ def nal_units(data: bytes) -> Iterator[bytes]:
 
 
 def length_prefixed(data: bytes, with_parameters: bool = False) -> bytes:
-    """A frame as mp4 stores it, where the parameter sets go in the file's header."""
+    """Return a frame as mp4 stores it, where the parameter sets go in the file's header."""
     apart = (_DELIMITER,) if with_parameters else (_SEQUENCE_SET, _PICTURE_SET, _DELIMITER)
     units = (unit for unit in nal_units(data) if unit[0] & 31 not in apart)
     return b"".join(len(unit).to_bytes(4, "big") + unit for unit in units)

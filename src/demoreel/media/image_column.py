@@ -1,4 +1,4 @@
-"""Columns of pictures."""
+"""Columns of images."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.model.stored import EncodedImages, Stored
+from demoreel.model.views import DerivedColumn
 
 _UNKNOWN_IMAGE_BYTES = 4 << 20
 
@@ -71,22 +72,17 @@ class ImageColumn(Column):
             raise DamagedDataError(self.place.at(step), str(error)) from error
 
 
-class SwappedColumn(Column):
+class SwappedColumn(DerivedColumn):
     """Another camera column with red and blue exchanged."""
 
     def __init__(self, inner: Column) -> None:
-        super().__init__(inner.field, len(inner), inner.place)
-        self._inner = inner
+        super().__init__(inner.field, inner)
 
     def stored(self) -> Stored | None:
         stored = self._inner.stored()
         if isinstance(stored, EncodedImages):
             return replace(stored, swapped=not stored.swapped)
         return None
-
-    @property
-    def step_bytes(self) -> int:
-        return self._inner.step_bytes
 
     def read_range(self, start: int, stop: int) -> Values:
         frames = self._inner.read_range(start, stop)

@@ -9,9 +9,10 @@ import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
-from demoreel.media.ffmpeg_images import JPEG_MAGIC, MAX_PIXELS, PNG_MAGIC, FrameDecoder
+from demoreel.media.ffmpeg_images import MAX_PIXELS, FrameDecoder
 from demoreel.model.column import Array
 from demoreel.model.field import Shape, shape_text
+from demoreel.model.stored import JPEG_MAGIC, PNG_MAGIC
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*")
@@ -27,7 +28,7 @@ class ImageError(Exception):
 
 
 def decode_image(data: bytes, shape: Shape, dtype: np.dtype[Any], swapped: bool = False) -> Array:
-    """Pixels as height x width x channel. The file's kind is sniffed.
+    """Return pixels as height x width x channel. The file's kind is sniffed.
 
     Grey, palette and alpha are converted to the declared channels, as TensorFlow does.
     """
@@ -56,7 +57,7 @@ def decode_jpeg_into(data: bytes, out: Array, swapped: bool = False) -> bool:
     if not (data.startswith(JPEG_MAGIC) and out.flags.c_contiguous and out.dtype == np.uint8):
         return False
     try:
-        # A larger picture is refused before it is decoded, since it does not fit the buffer.
+        # A larger image is refused before it is decoded, since it does not fit the buffer.
         pixels = simplejpeg.decode_jpeg(data, "BGR" if swapped else "RGB", buffer=out)
     except (ValueError, KeyError):
         return False
@@ -64,7 +65,7 @@ def decode_jpeg_into(data: bytes, out: Array, swapped: bool = False) -> bool:
 
 
 def swap_channels(pixels: Array) -> Array:
-    """A copy with red and blue exchanged."""
+    """Return a copy with red and blue exchanged."""
     # Two strided copies are several times faster than copying a reversed view.
     swapped = pixels.copy()
     swapped[..., 0], swapped[..., 2] = pixels[..., 2], pixels[..., 0]
@@ -72,7 +73,7 @@ def swap_channels(pixels: Array) -> Array:
 
 
 def describe_image(data: bytes) -> tuple[tuple[int, int, int], np.dtype[Any]]:
-    """The shape and dtype of a file's pixels, from its header."""
+    """Return the shape and dtype of a file's pixels, from its header."""
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             _check_size(image.height, image.width, (None, None))
@@ -132,7 +133,7 @@ def _decode_with_pillow(data: bytes, shape: Shape) -> Array:
 
 
 def _decode_deep(data: bytes, shape: Shape) -> Array:
-    """Through FFmpeg, because Pillow cuts 16-bit colour down to 8 bits."""
+    """Decode through FFmpeg, because Pillow cuts 16-bit colour down to 8 bits."""
     frame = FrameDecoder().decode(data) if data.startswith(PNG_MAGIC) else None
     if frame is None:
         raise ImageError("the image cannot be decoded (it is not a sound PNG file)")
@@ -143,7 +144,7 @@ def _decode_deep(data: bytes, shape: Shape) -> Array:
 
 
 def opens_as(data: bytes, pixels: Array) -> bool:
-    """Whether a plain reader gets this layout from the file, with no conversion or rotation."""
+    """Say whether a plain reader gets this layout from the file, with no conversion or rotation."""
     if data.startswith(JPEG_MAGIC) and data.rfind(_JPEG_END) < data.rfind(_JPEG_SCAN):
         return False
     modes = ("I;16", "I;16B") if pixels.dtype == np.uint16 else (_MODES[pixels.shape[2]],)
@@ -152,14 +153,24 @@ def opens_as(data: bytes, pixels: Array) -> bool:
         return upright and image.format in ("JPEG", "PNG") and image.mode in modes
 
 
+def is_plain_jpeg(data: bytes, shape: Shape) -> bool:
+    """Say from its header whether this is a grey or colour JPEG file of that size."""
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        _check_size(height, width, shape)
+    except (ValueError, KeyError, ImageError):
+        return False
+    return colours in ("YCbCr", "Gray", "RGB")
+
+
 def encode_jpeg(pixels: Array, quality: int, swapped: bool = False) -> bytes:
-    """Of uint8 RGB, with 4:2:0 colour as OpenCV and TensorFlow write it."""
+    """Encode uint8 RGB, with 4:2:0 colour as OpenCV and TensorFlow write it."""
     order = "BGR" if swapped else "RGB"
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, order, "420"))
 
 
 def encode_lossless(pixels: Array) -> bytes:
-    """A PNG file, or a TIFF file for the int32 and float32 values that PNG cannot hold."""
+    """Return a PNG file, or a TIFF file for the int32 and float32 values that PNG cannot hold."""
     image = Image.fromarray(
         np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     )

@@ -19,7 +19,7 @@ LARGEST_BLOCK = 16
 
 @cache
 def turbojpeg() -> Any:
-    """The library, or None on the platforms for which it has no wheel."""
+    """Return the library, or None on the platforms for which it has no wheel."""
     try:
         import turbojpeg as library
     except ImportError:

@@ -155,7 +155,7 @@ def _stream(descriptions: bytes) -> VideoStream | None:
 
 
 def _edit_start(track: Boxes) -> int | None:
-    """The time at which a single edit starts to play the media."""
+    """Return the time at which a single edit starts to play the media."""
     edits = dict(_children(track.get(b"edts", b""))).get(b"elst")
     if edits is None:
         return 0

@@ -42,7 +42,7 @@ class PixelLayout:
         return (shape[2], *shape[:2]) if self.channels_first else shape
 
     def to_pixels(self, values: Array) -> Array | None:
-        """Of time-first values. None if a pixel would have to be rounded."""
+        """Convert time-first values, or return None if a pixel would have to be rounded."""
         pixels = values
         if self.dtype != "uint8":
             with np.errstate(invalid="ignore", over="ignore"):

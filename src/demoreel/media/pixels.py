@@ -1,4 +1,4 @@
-"""Flipping and resizing one picture, as an array or as a decoded video frame."""
+"""Flipping and resizing one image, as an array or as a decoded video frame."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _plane_pixels(plane: av.video.plane.VideoPlane) -> Array:
 
 @dataclass(frozen=True)
 class Resize:
-    """`crop` keeps the middle. `pad` centres the picture between bars of zeros."""
+    """`crop` keeps the middle. `pad` centres the image between bars of zeros."""
 
     height: int
     width: int
@@ -95,7 +95,7 @@ class Resize:
         return self.fit == "stretch" and not (self.nearest or self.height % 2 or self.width % 2)
 
     def apply_to_frames(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-        """In their own pixel format, with the same kind of filter. Only if `takes_frames`."""
+        """Resize frames in their own pixel format, which needs `takes_frames`."""
         scaler = VideoReformatter()
         for frame in frames:
             resized = scaler.reformat(
@@ -106,7 +106,7 @@ class Resize:
 
 
 def _middle(pixels: Array, height: int, width: int) -> Array:
-    """The largest central part whose sides are as `height` to `width`."""
+    """Return the largest central part whose sides are as `height` to `width`."""
     whole_height, whole_width = pixels.shape[:2]
     scale = min(whole_height / height, whole_width / width)
     rows, columns = max(1, round(height * scale)), max(1, round(width * scale))

@@ -1,4 +1,4 @@
-"""Uncompressed pictures in the layouts that cameras deliver."""
+"""Uncompressed images in the layouts that cameras deliver."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ class PixelLayout(NamedTuple):
 def unpack_pixels(
     data: Any, layout: PixelLayout, height: int, width: int, stride: int, big_endian: bool = False
 ) -> Array:
-    """Height x width x channel, possibly a view of `data`. `stride` is the bytes of one row."""
+    """Return height x width x channel, possibly a view of `data`.
+
+    `stride` is the bytes of one row.
+    """
     stored = np.dtype(layout.dtype).newbyteorder(">" if big_endian else "<")
     row_bytes = width * layout.channels * stored.itemsize
     row_count = height * 3 // 2 if layout.ffmpeg in ("nv12", "nv21") else height

@@ -32,7 +32,7 @@ def _tables() -> tuple[Array, Array]:
 
 
 def plane_rows(plane: Any) -> Array:
-    """A frame's plane as rows of bytes, padding included, without a copy."""
+    """Return a frame's plane as rows of bytes, padding included, without a copy."""
     return np.frombuffer(plane, np.uint8, plane.height * plane.line_size).reshape(plane.height, -1)
 
 
@@ -41,7 +41,7 @@ def plane_views(frame: av.VideoFrame) -> list[Array]:
 
 
 def swap_to_limited(frame: av.VideoFrame) -> av.VideoFrame:
-    """From `yuvj420p` of even size to limited-range `yuv420p`."""
+    """Convert `yuvj420p` of even size to limited-range `yuv420p`."""
     offsets, chroma = _tables()
     result = av.VideoFrame(frame.width, frame.height, "yuv420p")
     (y, cb, cr), (new_y, new_cb, new_cr) = plane_views(frame), plane_views(result)

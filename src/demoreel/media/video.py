@@ -74,7 +74,7 @@ class EpisodeEncoder:
         self._clock = itertools.count()
 
     def encode(self, column: Column) -> Iterator[Packet]:
-        """One packet a step, starting with a keyframe."""
+        """Yield one packet a step, starting with a keyframe."""
         encoder, self._idle = self._idle or _open_encoder(self.settings), None
         frame_time = 1 / self.settings.rate
         held_back = 0

@@ -21,7 +21,7 @@ _CHEAP_RESTART_PACKETS = 4
 
 
 class Decoder:
-    """Carries on from where it stands if that is no further from a frame than its keyframe."""
+    """Resumes from where it stands if that is no further from a frame than its keyframe."""
 
     def __init__(self, stream: VideoStream) -> None:
         self.stream = stream
@@ -39,7 +39,7 @@ class Decoder:
 
     @property
     def is_worth_keeping(self) -> bool:
-        """Whether another reader would cost this one's last reader a long way back."""
+        """Say whether another reader would cost this one's last reader a long way back."""
         return self._since_keyframe > _CHEAP_RESTART_PACKETS
 
     def decode(self, index: VideoIndex, frame: int) -> av.VideoFrame:
@@ -97,7 +97,7 @@ def _open_context(stream: VideoStream) -> VideoCodecContext:
     context.extradata = stream.header or None
     context.height, context.width = stream.height, stream.width
     context.thread_count = 1
-    # Left to itself FFmpeg conceals damage, which would invent pixels.
+    # Left to itself FFmpeg conceals corruption, which would invent pixels.
     options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
     context.options = options | ({"max_frame_delay": "1"} if stream.codec == "av1" else {})
     return context
@@ -113,7 +113,7 @@ class _Pool:
         self._lock = threading.Lock()
 
     def take(self, index: VideoIndex, frame: int) -> Decoder:
-        """The one best placed for that frame. Give it back unless it has failed."""
+        """Return the one best placed for that frame. Give it back unless it has failed."""
         start = index.starting_packet(frame)
         with self._lock:
             fitting = [decoder for decoder in self._idle if decoder.stream == index.stream]

@@ -64,7 +64,7 @@ class VideoIndex(ABC):
         return int(np.searchsorted(self.seconds, -1e-6))
 
     def starting_packet(self, frame: int) -> int:
-        """Where decoding must start for the frame."""
+        """Return where decoding must start for the frame."""
         keys = self._keys.data
         earlier = bisect_right(keys, frame)
         if not earlier:
@@ -125,7 +125,10 @@ class _FileIndex(VideoIndex):
 
 @lru_cache(maxsize=_CACHED_INDEXES)
 def index_video(file: VideoFile) -> VideoIndex:
-    """Raises `VideoError`. Frames that lie past the end of a cut file are left out."""
+    """Index a video, or raise `VideoError`.
+
+    Frames that lie past the end of a cut file are left out.
+    """
     samples = read_samples(file) or _scan(file)
     if samples.stream.height * samples.stream.width > MAX_PIXELS:
         raise VideoError(f"the video is past the limit of {MAX_PIXELS:,} pixels")

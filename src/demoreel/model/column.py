@@ -43,7 +43,7 @@ class Column(ABC):
         """Steps `start` to `stop`, which lie inside the column, as values the caller may keep."""
 
     def stored(self) -> Stored | None:
-        """The stored form, if a writer could use it more cheaply than the pixels."""
+        """Return the stored form, if a writer could use it more cheaply than the pixels."""
         return None
 
     def image_files(
@@ -56,7 +56,10 @@ class Column(ABC):
         return None
 
     def view(self) -> Array | None:
-        """All steps as an array that costs no read, such as a memory map. Never write to it."""
+        """Return all steps as an array that costs no read, such as a memory map.
+
+        Never write to it.
+        """
         return None
 
     @property
@@ -65,7 +68,7 @@ class Column(ABC):
         return max(1, self.field.size * self.field.dtype.itemsize)
 
     def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
-        """The given steps, in the given order, written into `out` if there is one."""
+        """Return the given steps, in the given order, written into `out` if there is one."""
         wanted = self._positions(steps)
         if self.field.varies:
             if out is not None:
@@ -89,7 +92,7 @@ class Column(ABC):
         self.read(steps, out)
 
     def blocks(self) -> Iterator[Values]:
-        """The whole column, a bounded number of bytes at a time."""
+        """Yield the whole column, a bounded number of bytes at a time."""
         for start, stop in block_ranges(len(self), self.step_bytes):
             yield self.read_range(start, stop)
 

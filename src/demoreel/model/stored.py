@@ -1,4 +1,4 @@
-"""The forms in which a picture column is stored. A writer takes the cheapest that it can use."""
+"""The forms in which an image column is stored. A writer takes the cheapest that it can use."""
 
 from __future__ import annotations
 
@@ -113,17 +113,20 @@ class VideoClip(ABC):
 
     @abstractmethod
     def frames(self) -> Iterator[Any]:
-        """Each step as an `av.VideoFrame`, in its stored pixel format."""
+        """Return each step as an `av.VideoFrame`, in its stored pixel format."""
 
     @abstractmethod
     def take(self, steps: Sequence[int]) -> VideoClip: ...
 
     def packets(self) -> CopyablePackets | None:
-        """None where a copy would not do, as when the clip does not start at a keyframe."""
+        """Return None where a copy would not do, as when the clip does not start at a keyframe."""
         return None
 
     def stated_colours(self) -> Any:
-        """The source's own summary of exactly these frames, if it has one. It may be wrong."""
+        """Return the source's own summary of exactly these frames, if it has one.
+
+        It may be wrong.
+        """
         return None
 
 

@@ -26,16 +26,20 @@ class ConstantColumn(Column):
         return values
 
 
-class RelabelledColumn(Column):
-    """Another column's values, under a field of the same dtype and shape."""
+class DerivedColumn(Column):
+    """A column that is computed from another, which decides how many steps fit in memory."""
 
-    def __init__(self, field: Field, inner: Column) -> None:
-        super().__init__(field, len(inner), inner.place)
+    def __init__(self, field: Field, inner: Column, length: int | None = None) -> None:
+        super().__init__(field, len(inner) if length is None else length, inner.place)
         self._inner = inner
 
     @property
     def step_bytes(self) -> int:
-        return self._inner.step_bytes
+        return max(super().step_bytes, self._inner.step_bytes)
+
+
+class RelabelledColumn(DerivedColumn):
+    """Another column's values, under a field of the same dtype and shape."""
 
     def stored(self) -> Stored | None:
         return self._inner.stored()
@@ -53,17 +57,12 @@ class RelabelledColumn(Column):
         self._inner.fill(steps, out)
 
 
-class TakenColumn(Column):
+class TakenColumn(DerivedColumn):
     """Some steps of another column: a `range`, or an array of any steps in any order."""
 
     def __init__(self, inner: Column, steps: range | Array) -> None:
-        super().__init__(inner.field, len(steps), inner.place)
-        self._inner = inner
+        super().__init__(inner.field, inner, len(steps))
         self._steps: Any = steps
-
-    @property
-    def step_bytes(self) -> int:
-        return self._inner.step_bytes
 
     def stored(self) -> Stored | None:
         stored = self._inner.stored()

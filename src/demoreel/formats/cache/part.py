@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,6 @@ from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.episode import Episode
 from demoreel.model.field import bytes_from_text
 from demoreel.model.stored import EncodedImages
-from demoreel.storage.parquet import storable_text
 
 TABLE = "steps.arrow"
 
@@ -45,7 +43,7 @@ class Encoder:
         return None
 
     def _items(self, stored: StoredField, column: Column, start: int, stop: int) -> list[bytes]:
-        # Files that are copied are decoded all the same, so that damage shows before training.
+        # Files that are copied are decoded all the same, so that corruption shows before training.
         values = np.asarray(column.read_range(start, stop))
         if stored.coding is Coding.TEXT:
             return [bytes_from_text(text) for text in values.flat]
@@ -58,45 +56,32 @@ class Encoder:
 
 
 def compress(values: Array) -> bytes:
-    """One LZ4 block, after its uncompressed size as four little-endian bytes."""
+    """Return one LZ4 block, after its uncompressed size as four little-endian bytes."""
     return bytes(lz4.compress(np.ascontiguousarray(values)))
 
 
+@dataclass
 class TablePart:
-    def __init__(
-        self,
-        table: pa.RecordBatchFileWriter,
-        schema: pa.Schema,
-        fields: Sequence[StoredField],
-        encoder: Encoder,
-        batch_steps: int,
-    ) -> None:
-        self._table, self._schema, self._fields = table, schema, fields
-        self._encoder, self._batch_steps = encoder, batch_steps
-        self._batches = 0
+    table: pa.RecordBatchFileWriter
+    schema: pa.Schema
+    fields: Sequence[StoredField]
+    encoder: Encoder
+    batch_steps: int
+    batches: int = 0
 
     def add(self, episode: Episode, advance: Advance) -> Added:
         """The batches of an episode that fails midway stay in the file, and are never listed."""
-        first_batch = self._batches
-        absent = [n for n, stored in enumerate(self._fields) if stored.field.name not in episode]
-        for start in range(0, episode.length, self._batch_steps):
-            stop = min(start + self._batch_steps, episode.length)
+        first_batch = self.batches
+        absent = [n for n, stored in enumerate(self.fields) if stored.field.name not in episode]
+        for start in range(0, episode.length, self.batch_steps):
+            stop = min(start + self.batch_steps, episode.length)
             arrays = [
                 pa.nulls(stop - start, stored.arrow_type)
                 if number in absent
-                else self._encoder.array(stored, episode[stored.field.name], start, stop)
-                for number, stored in enumerate(self._fields)
+                else self.encoder.array(stored, episode[stored.field.name], start, stop)
+                for number, stored in enumerate(self.fields)
             ]
-            self._table.write_batch(pa.record_batch(arrays, schema=self._schema))
-            self._batches += 1
+            self.table.write_batch(pa.record_batch(arrays, schema=self.schema))
+            self.batches += 1
             advance((stop - start) / episode.length)
         return Added([first_batch, absent], [])
-
-
-@contextmanager
-def open_part(
-    folder: Path, fields: Sequence[StoredField], encoder: Encoder, batch_steps: int
-) -> Iterator[TablePart]:
-    schema = pa.schema([(storable_text(stored.field.name), stored.arrow_type) for stored in fields])
-    with (folder / TABLE).open("wb") as file, pa.ipc.new_file(file, schema) as table:
-        yield TablePart(table, schema, fields, encoder, batch_steps)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.cache.detect import KIND, MANIFEST
 from demoreel.formats.cache.layout import VERSION, Coding, StoredField, table_name, why_not_storable
-from demoreel.formats.cache.part import TABLE, Encoder, compress, open_part
+from demoreel.formats.cache.part import TABLE, Encoder, TablePart, compress
 from demoreel.formats.cache.recipe import digest
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
@@ -27,6 +27,7 @@ from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.storage.durable import replace_json
+from demoreel.storage.parquet import storable_text
 
 BATCH_BYTES = 32 << 20
 _ASSUMED_JPEG_RATIO = 4
@@ -78,8 +79,11 @@ class CacheWriter:
         arrays = [self._encoder.array(s, episode[s.field.name], 0, steps) for s in present]
         return float(sum(array.nbytes for array in arrays)) / steps
 
-    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
-        return open_part(folder, self._fields, self._encoder, self._batch_steps)
+    @contextmanager
+    def open_part(self, folder: Path) -> Iterator[PartWriter]:
+        schema = pa.schema([(storable_text(s.field.name), s.arrow_type) for s in self._fields])
+        with (folder / TABLE).open("wb") as file, pa.ipc.new_file(file, schema) as table:
+            yield TablePart(table, schema, self._fields, self._encoder, self._batch_steps)
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
         return _Numbering(self._manifest, [receipt for receipt in receipts if receipt.episodes])

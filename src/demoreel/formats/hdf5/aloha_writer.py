@@ -43,7 +43,7 @@ from demoreel.formats.hdf5.output_file import (
 )
 from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
 from demoreel.formats.hdf5.schema import JPEG_SIZES
-from demoreel.media.images import encode_jpeg
+from demoreel.media.images import encode_jpeg, is_plain_jpeg
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -76,7 +76,7 @@ class AlohaWriter:
     def write_file(
         self, episode: Episode, path: Path, advance: Advance = lambda fraction: None
     ) -> None:
-        """One episode of the dataset as one file. A failure leaves a part of it behind."""
+        """Write one episode as one file. A failure leaves a part of it behind."""
         with create_file(path) as (file, check):
             file.create_group(ALOHA_IMAGES)
             sizes = {}
@@ -189,7 +189,7 @@ def _can_copy(dataset: Dataset, camera: Output) -> bool:
 
 
 def _jpeg_files(column: Column, level: int) -> Iterator[bytes]:
-    """With red and blue exchanged. What cannot be copied is decoded, which names any damage."""
+    """Yield BGR files. What cannot be copied is decoded, which names any corruption."""
     files = column.image_files(swapped=True)
     if files is None:
         yield from (encode_jpeg(frame, level, swapped=True) for frame in column)
@@ -199,13 +199,9 @@ def _jpeg_files(column: Column, level: int) -> Iterator[bytes]:
 
 
 def _fits(data: bytes, field: Field) -> bool:
-    """Whether it is a whole JPEG of the field's size, which OpenCV will not turn."""
-    try:
-        size = simplejpeg.decode_jpeg_header(data)[:2]
-    except (ValueError, KeyError):
-        return False
-    sized = all(wanted in (None, found) for wanted, found in zip(field.shape, size, strict=False))
-    return sized and data.endswith(_JPEG_END) and b"Exif\0\0" not in data[:64]
+    """Say whether it is a whole JPEG of the field's size, which OpenCV will not turn."""
+    upright = b"Exif\0\0" not in data[:64]
+    return upright and data.endswith(_JPEG_END) and is_plain_jpeg(data, field.shape)
 
 
 @dataclass

@@ -62,7 +62,7 @@ class StoredArray:
         self._unwritten = offset is None and plain and self._chunks is None
 
     def _inspect(self, identifier: Any) -> bool:
-        """Whether the bytes are stored in a way that this module reads by itself."""
+        """Say whether the bytes are stored in a way that this module reads by itself."""
         creation = identifier.get_create_plist()
         layout = creation.get_layout()
         name = self.path.decode(errors="replace")
@@ -90,7 +90,7 @@ class StoredArray:
                     raise DamagedDataError(Place(self.file.path), problem)
 
     def part(self, member: str) -> StoredArray:
-        """One member of a compound type."""
+        """Return one member of a compound type."""
         part, dtype = copy.copy(self), self.dtype[member]
         part._member, part.dtype, part.shape = member, dtype.base, (*self.shape, *dtype.shape)
         return part
@@ -105,7 +105,7 @@ class StoredArray:
 
     @property
     def is_frames(self) -> bool:
-        """Whether it is a run of colour pictures, as far as its shape tells."""
+        """Say whether it is a run of colour images, as far as its shape tells."""
         return self.dtype == np.uint8 and self.shape[3:] == (3,)
 
     def check_limits(self, place: Place) -> None:
@@ -119,7 +119,7 @@ class StoredArray:
                 raise DamagedDataError(place, problem)
 
     def view(self) -> Array | None:
-        """A memory map, where the rows lie side by side in a local file."""
+        """Return a memory map, where the rows lie side by side in a local file."""
         source = self.file.source
         if self._offset is None or self._offset + self.rows * self.row_bytes > source.size:
             return None
@@ -137,12 +137,12 @@ class StoredArray:
         return values.reshape(self.shape)
 
     def whole(self, place: Place) -> Any:
-        """For what is small: a scalar, or an array that is no column."""
+        """Read all of what is small: a scalar, or an array that is no column."""
         with self.file.opened(place) as file:
             return self._dataset(file, place)[()]
 
     def row(self, index: int, place: Place) -> bytes:
-        """One row's bytes."""
+        """Return one row's bytes."""
         if self._offset is not None:
             return self._bytes(self._offset + index * self.row_bytes, self.row_bytes, place)
         if self._chunks and self._chunks[0] == 1 and self._holds_plain_rows:
@@ -193,7 +193,7 @@ class StoredArray:
             out[...] = self._dataset(file, place)[start : start + len(out)]
 
     def _read_chunks(self, chunks: tuple[int, ...], start: int, out: Array, place: Place) -> bool:
-        """False if HDF5 has to do it: a chunk is absent, or has skipped a filter."""
+        """Return False if HDF5 has to do it: a chunk is absent, or has skipped a filter."""
         height, stop = chunks[0], start + len(out)
         first = start // height
         table = self._table(chunks, place)[first : -(-stop // height)]
@@ -230,7 +230,7 @@ class StoredArray:
         return np.frombuffer(data, self.dtype).reshape(chunks)
 
     def _table(self, chunks: tuple[int, ...], place: Place) -> Array:
-        """Each chunk's offset, size and skipped filters, on the grid of chunks."""
+        """Return each chunk's offset, size and skipped filters, on the grid of chunks."""
         if self._chunk_table is None:
             grid = [-(-size // chunk) for size, chunk in zip(self.shape, chunks, strict=True)]
             if math.prod(grid) > MAX_CHUNKS:
@@ -275,7 +275,7 @@ _large_window = lru_cache(maxsize=_WINDOWS_KEPT)(StoredArray.window)
 
 
 def lies_in(identifier: Any, file: Any) -> bool:
-    """Whether an object is in this file, rather than one that a link led to."""
+    """Say whether an object is in this file, rather than one that a link led to."""
     return bool(h5f.get_name(identifier) == h5f.get_name(file.id))
 
 

@@ -12,13 +12,12 @@ import numpy as np
 from demoreel.contract.roles import SMALLEST_PICTURE
 from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.tree import as_text, is_text, ragged_dtype
-from demoreel.media.ffmpeg_images import JPEG_MAGIC, PNG_MAGIC
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import ImageError, describe_image
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, shape_text
-from demoreel.model.stored import LazyFiles
+from demoreel.model.stored import JPEG_MAGIC, PNG_MAGIC, LazyFiles
 
 _SMALLEST_IMAGE_FILE = 60
 _LARGE_ROW_BYTES = 1 << 14
@@ -28,7 +27,7 @@ _LARGE_ROW_BYTES = 1 << 14
 def field_of(name: str, array: StoredArray, place: Place, turn: bool = False) -> Field:
     """Whether rows are image files is told from their first bytes, as no attribute is reliable.
 
-    With `turn`, channel-first pictures become channel-last.
+    With `turn`, channel-first images become channel-last.
     """
     if _may_hold_files(array):
         for step in sorted({0, array.rows // 2, array.rows - 1} if array.rows else ()):
@@ -51,7 +50,7 @@ def field_of(name: str, array: StoredArray, place: Place, turn: bool = False) ->
 def open_column(
     field: Field, array: StoredArray, length: int, place: Place, swapped: bool = False
 ) -> Column:
-    """The first `length` rows. `swapped` applies to image files only."""
+    """Return the first `length` rows. `swapped` applies to image files only."""
     array.check_limits(place)
     if len(field.shape) == 3 and _may_hold_files(array):
         return ImageColumn(field, LazyFiles(length, partial(_file, array, place)), place, swapped)

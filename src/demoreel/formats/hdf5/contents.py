@@ -61,7 +61,7 @@ def number_in(name: str) -> int | None:
 
 
 def companion_of(path: Path) -> Path:
-    """Where ManiSkill describes a file."""
+    """Return where ManiSkill describes a file."""
     return path.with_suffix(".json")
 
 

@@ -104,7 +104,7 @@ OWN_LAYOUT = Variant(
 
 
 def identify(contents: FileContents, tree: Tree) -> Variant:
-    """From a file's layout and one of its episodes."""
+    """Tell the recorder from a file's contents and one of its episodes."""
     names = set(tree.arrays) | {name.partition("/")[0] for name in tree.arrays}
     if contents.container is None:
         return _of_episode_file(tree, names)

@@ -18,7 +18,7 @@ _MAGIC = b"\x89HDF\r\n\x1a\n"
 
 
 def is_episode_file(path: Path) -> bool:
-    """By its suffix, so that a damaged file is reported as such, or else by its first bytes."""
+    """Judge by the suffix, so that a corrupt file is reported, or else by the first bytes."""
     if not path.is_file():
         return False
     if path.suffix.lower() in _SUFFIXES:
@@ -28,7 +28,7 @@ def is_episode_file(path: Path) -> bool:
 
 
 def episode_files(root: Path, follow_links: bool) -> Iterator[Path]:
-    """A folder's own files and then those below it, with numbers in order of value."""
+    """Yield a folder's own files and then those below it, with numbers in order of value."""
 
     def walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         paths = sorted(folder.iterdir(), key=lambda path: natural_order(path.name))

@@ -43,7 +43,10 @@ class Hdf5File:
 
     @contextmanager
     def opened(self, place: Place) -> Iterator[Any]:
-        """The h5py file. Whatever HDF5 refuses meanwhile is reported as damage at `place`."""
+        """Yield the h5py file.
+
+        Whatever HDF5 refuses meanwhile is reported as corruption at `place`.
+        """
         try:
             handle = _handle(self, os.getpid())
             yield handle.file
@@ -90,7 +93,7 @@ class _Handle:
 
 @lru_cache(maxsize=_MAX_OPEN_FILES)
 def _handle(file: Hdf5File, process: int) -> _Handle:
-    """By process, since a forked child would share the stream's position."""
+    """Open the file once a process, since a forked child would share the stream's position."""
     return _Handle(file)
 
 

@@ -54,7 +54,7 @@ def list_episodes(folder: Path, paths: Sequence[Path], follow_links: bool, most:
 
 
 def numbered(addresses: Sequence[Address]) -> dict[int, Address]:
-    """By the numbers in their names, if those ascend. Otherwise from 0."""
+    """Number the episodes as their names do if those ascend, and otherwise from 0."""
     names = (a.group.rpartition("/")[2] if a.group else Path(a.file).stem for a in addresses)
     numbers = [number for number in map(number_in, names) if number is not None]
     usable = len(numbers) == len(addresses) and numbers == sorted(set(numbers))
@@ -62,7 +62,7 @@ def numbered(addresses: Sequence[Address]) -> dict[int, Address]:
 
 
 def _spread(count: int, most: int) -> list[int]:
-    """With the first and the last."""
+    """Return evenly spaced indices, with the first and the last."""
     if count <= most:
         return list(range(count))
     return [index * (count - 1) // (most - 1) for index in range(most)]
@@ -76,7 +76,7 @@ def sample_trees(
     follow_links: bool,
     most: int,
 ) -> list[Tree]:
-    """Sound episodes from all over the dataset, and from every file that holds several."""
+    """Return valid episodes from all over the dataset, and from every file that holds several."""
     numbers = list(addresses)
     chosen = {numbers[index] for index in _spread(len(numbers), most)}
     chosen.update(number for number, address in addresses.items() if address.record == 0)

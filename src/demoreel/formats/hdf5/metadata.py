@@ -67,7 +67,7 @@ def declared_robot(values: Mapping[str, Any]) -> str | None:
 
 @lru_cache(maxsize=4096)
 def episode_instruction(tree: Tree, variant: Variant) -> str:
-    """The one that holds for the whole episode. Empty if there is none."""
+    """Return the one that holds for the whole episode. Empty if there is none."""
     return next(filter(None, map(_first_text, _instructions(tree, variant))), "")
 
 
@@ -99,7 +99,7 @@ def _from_json(folder: Path, name: str, key: str) -> Any:
 
 
 def _declared(tree: Tree, name: str) -> Any:
-    """An attribute, or a small array of that name."""
+    """Return an attribute, or a small array of that name."""
     array = tree.arrays.get(name)
     if array is None or max(1, array.rows) * array.row_bytes > _LARGEST_STATEMENT:
         return tree.attribute(name)
@@ -107,7 +107,7 @@ def _declared(tree: Tree, name: str) -> Any:
 
 
 def _first_text(value: Any) -> str:
-    """Of several wordings, the first."""
+    """Return the first of several wordings."""
     value = parsed(value)
     if isinstance(value, dict):
         value = value.get("seen") or value.get("instruction")

@@ -132,7 +132,7 @@ _Form = tuple[tuple[int, ...], np.dtype[Any], Callable[[Any], Array]]
 
 
 def _text_form(column: Column, blocks: Callable[[], Iterable[Any]]) -> _Form:
-    """Strings of fixed length, since HDF5's others cannot hold a zero byte."""
+    """Use strings of fixed length, since HDF5's others cannot hold a zero byte."""
 
     def encoded(block: Any) -> list[bytes]:
         return [bytes_from_text(text) for text in np.asarray(block, object).ravel()]
@@ -206,7 +206,7 @@ def _is_large(stored: Any) -> bool:
 
 
 def _is_free(group: Any, path: str) -> bool:
-    """Whether nothing has that name, and no array is in the way."""
+    """Say whether nothing has that name, and no array is in the way."""
     for level in path.split("/"):
         if not isinstance(group, h5py.Group):
             return False
@@ -217,7 +217,7 @@ def _is_free(group: Any, path: str) -> bool:
 
 
 def _storable(value: Any) -> Any:
-    """None for what HDF5 has no type for."""
+    """Return None for what HDF5 has no type for."""
     if isinstance(value, str):
         data = bytes_from_text(value)
         plain = b"\0" not in data and data.decode(errors="ignore") == value

@@ -61,7 +61,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
 
 
 def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
-    """In the order given. None unless they are files of one kind, in one tree of folders."""
+    """Open the files in this order, or return None unless they are of one kind and one tree."""
     folder = shared_folder(paths[0].parent, paths)
     if folder is None or not all(map(is_episode_file, paths)):
         return None
@@ -128,7 +128,7 @@ def _open(
 
 
 def _one_variant(path: Path, trees: Sequence[Tree]) -> Variant:
-    """The commonest. Relatives pass as one, but a file an episode and a group an episode do not."""
+    """Return the commonest variant. Relatives may be mixed, but not files and groups."""
     firsts: dict[Hdf5File, Tree] = {}
     for tree in sorted(trees, key=lambda tree: not tree.arrays):
         firsts.setdefault(tree.file, tree)
@@ -136,7 +136,7 @@ def _one_variant(path: Path, trees: Sequence[Tree]) -> Variant:
     variants = {tree: identify(read_contents(tree.file), tree) for tree in filled}
     examples: dict[object, Tree] = {}
     for tree, variant in variants.items():
-        # A file that lacks much is more likely damaged than of another kind.
+        # A file that lacks much is more likely corrupt than of another kind.
         if variant is not OWN_LAYOUT or tree.group:
             kind = (ALOHA if variant is AGILEX else variant).states
             examples.setdefault((bool(tree.group), kind), tree)

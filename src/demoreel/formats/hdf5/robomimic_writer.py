@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,7 @@ class RobomimicWriter:
     def write_demo(
         self, demo: Any, episode: Episode, advance: Advance, check: Callable[[], None]
     ) -> dict[str, Any]:
-        """Returns what the header and the closing notes need to know."""
+        """Write one demo, and return what the header and the closing notes need to know."""
         attrs = dict(episode.attrs) if self._native else {}
         for output, progress in outputs_in(self._plan, episode, advance, check):
             name, following = output.name, next_name(output.name)
@@ -94,14 +94,16 @@ class RobomimicWriter:
         repeated = [output for output in self._plan if output.parts[0].name in episode.final]
         return sum(map(array_bytes, [*self._plan, *repeated]))
 
-    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
-        return _open_part(self, folder)
+    @contextmanager
+    def open_part(self, folder: Path) -> Iterator[PartWriter]:
+        with create_file(folder / PART_FILE) as (file, check):
+            yield _Part(self, file, check)
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
         return RobomimicNumbering(self._header, self._splits, receipts)
 
     def _only_instruction(self, episode: Episode) -> str | None:
-        """For native attributes that repeat it. None if it changes within the episode."""
+        """Return the instruction that native attributes repeat, or None if it changes."""
         fields = [output.parts[0] for output in self._plan] if self._native else []
         for field in fields:
             if field.role is Role.INSTRUCTION and not field.shape and field.name in episode:
@@ -145,12 +147,6 @@ class _Part:
         except DamagedDataError:
             del self.file[name]
             raise
-
-
-@contextmanager
-def _open_part(writer: RobomimicWriter, folder: Path) -> Iterator[PartWriter]:
-    with create_file(folder / PART_FILE) as (file, check):
-        yield _Part(writer, file, check)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ _ROLES = {"base_action": Role.ACTION, "terminated": Role.DONE, "state": Role.STA
 
 
 def count_steps(tree: Tree) -> int:
-    """The rows of the actions or, failing those, the count that most rows are part of."""
+    """Return the rows of the actions or, failing those, the count that most rows are part of."""
     arrays = {name: array for name, array in tree.arrays.items() if may_be_steps(name, array)}
     actions = (name for name in arrays if name.partition("/")[0] in _CLOCKS)
     clock = next((name for name in _CLOCKS if name in arrays), None) or next(actions, None)
@@ -66,7 +66,10 @@ def next_name(name: str) -> str | None:
 def is_shift(
     observed: StoredArray, following: StoredArray, place: Place, thorough: bool = True
 ) -> bool:
-    """Whether `following` is `observed` moved on one step. Unless `thorough`, three rows tell."""
+    """Say whether `following` is `observed` moved on one step.
+
+    Unless `thorough`, three rows tell.
+    """
     if (observed.shape, observed.dtype) != (following.shape, following.dtype):
         return False
     observed.check_limits(place)
@@ -82,7 +85,7 @@ def is_shift(
 
 
 def _content(array: StoredArray, start: int, stop: int, place: Place) -> object:
-    """As bytes, in which NaN equals itself."""
+    """Return the rows as bytes, in which NaN equals itself."""
     rows = array.read(start, stop, place)
     return list(map(bytes, rows.ravel())) if rows.dtype.kind == "O" else rows.tobytes()
 
@@ -115,7 +118,7 @@ def infer_schema(trees: Sequence[Tree], variant: Variant) -> tuple[InferredSchem
         if field is None:
             others.add(name)
         else:
-            # Where most episodes have a camera or an action, one that lacks it is damaged.
+            # Where most episodes have a camera or an action, one that lacks it is corrupt.
             needed = (is_camera(field) or name in usual) and 2 * len(found) >= len(trees)
             fields.append(replace(field, optional=len(found) < len(trees) and not needed))
     fields = with_guessed_roles(_with_known_role(field, variant) for field in fields)
@@ -153,7 +156,7 @@ def _find_shifts(holders: dict[str, list[Tree]]) -> dict[str, str]:
 def _per_step_field(
     name: str, trees: Sequence[Tree], lengths: dict[Tree, int], variant: Variant, usual: bool
 ) -> Field | None:
-    """None for an array that mostly has rows of its own, such as a calibration matrix."""
+    """Return None for an array that mostly has rows of its own, such as a calibration matrix."""
     timed = [tree for tree in trees if may_be_steps(name, tree.arrays[name])]
     following = [tree for tree in timed if follows_steps(tree.arrays[name], lengths[tree])]
     if not timed:
@@ -165,7 +168,7 @@ def _per_step_field(
 
 
 def _agreed(found: Sequence[Field]) -> Field:
-    """The commonest kind of field, widened to hold the others of that kind."""
+    """Return the commonest kind of field, widened to hold the others of that kind."""
     kind = Counter((f.is_text, len(f.shape)) for f in found).most_common(1)[0][0]
     alike = [field for field in found if (field.is_text, len(field.shape)) == kind]
     dtypes = Counter(field.dtype for field in alike)

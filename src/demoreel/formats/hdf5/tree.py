@@ -43,7 +43,7 @@ class Tree:
             self._visit(opened, h5g.open(opened.id, path or b"/"), path, "", skipped, ())
 
     def attribute(self, name: str) -> Any:
-        """None if it is absent, empty, or of a type that means nothing outside the file."""
+        """Return None if it is absent, empty, or of a type that means nothing outside the file."""
         if name not in self.attributes:
             return None
         owner, own_name = self.attributes[name]
@@ -107,7 +107,7 @@ def member_names(group: Any) -> list[str]:
 
 
 def open_member(file: Hdf5File, group: Any, name: str, shown: str) -> Any:
-    """A member's low-level object, or None for a link that leads nowhere."""
+    """Return a member's low-level object, or None for a link that leads nowhere."""
     encoded = bytes_from_text(name)
     kind = group.links.get_info(encoded).type
     if kind == h5l.TYPE_HARD:
@@ -155,7 +155,7 @@ def json_value(value: Any) -> Any:
 
 
 def parsed(value: Any) -> Any:
-    """What an attribute holds as JSON, or else the attribute itself."""
+    """Return what an attribute holds as JSON, or else the attribute itself."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
@@ -163,7 +163,7 @@ def parsed(value: Any) -> Any:
 
 
 def looked_up(value: Any, *keys: str) -> Any:
-    """A value inside nested objects, any of which may still be JSON text. None if absent."""
+    """Return a value inside nested objects, any of which may still be JSON text. None if absent."""
     for key in keys:
         value = parsed(value)
         value = value.get(key) if isinstance(value, dict) else None
@@ -182,7 +182,7 @@ def as_text(values: Any) -> Any:
 
 
 def ragged_dtype(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
-    """What the rows hold, if they are lists of numbers that differ in length."""
+    """Return what the rows hold, if they are lists of numbers that differ in length."""
     inner = h5py.check_vlen_dtype(dtype)
     return inner if isinstance(inner, np.dtype) and inner.kind in "biuf" else None
 
@@ -192,7 +192,7 @@ def _is_readable(dtype: np.dtype[Any]) -> bool:
 
 
 def _parts(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
-    """The array itself, or each member of a compound one."""
+    """Yield the array itself, or each member of a compound one."""
     if not array.dtype.names:
         yield name, array
     for member in array.dtype.names or ():

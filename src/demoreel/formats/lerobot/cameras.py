@@ -83,7 +83,7 @@ def _stated_colours(column: Column) -> Array | None:
 
 
 def _sound_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:
-    """A spread first, and then the episodes in order, since most videos may be missing."""
+    """Try a spread and then the episodes in order, since most videos may be missing."""
     later = range(min(len(dataset), _MOST_EPISODES_OPENED))
     for position in dict.fromkeys([*dataset.spread(_EPISODES_TRIED), *later]):
         with suppress(DamagedDataError):

@@ -98,7 +98,7 @@ class LeRobotLayout:
 
     @cached_property
     def pictures(self) -> list[Feature]:
-        """The columns of the pixel spool."""
+        """Return the columns of the pixel spool."""
         return [feature for feature in self.features if feature.is_picture]
 
     def of_kind(self, *kinds: Kind) -> list[Feature]:

@@ -15,7 +15,7 @@ from demoreel.model.errors import DamagedDataError, Place
 from demoreel.storage.source_file import SourceFile
 
 MAX_ABSENT = 20_000
-"""Each absent episode is a finding, so a shard's count past this is taken for a damaged number."""
+"""Each absent episode is a finding, so a shard's count past this is taken for a corrupt number."""
 
 
 class Checks(FormatChecks):
@@ -32,7 +32,7 @@ class Checks(FormatChecks):
                     )
 
     def of_dataset(self, measured: Measured) -> Iterator[Finding]:
-        # Damage that has an episode was met in reading that episode.
+        # Corruption that has an episode was met in reading that episode.
         for damage in self.source.find_damage(measured.numbers.tolist()):
             if damage.place.episode is None:
                 yield found("wrong-count", f"{damage.problem}; the rest is left out", damage.place)

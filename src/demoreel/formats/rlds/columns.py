@@ -11,12 +11,13 @@ import numpy as np
 
 from demoreel.formats.rlds.example import BytesList, Example, FloatList, IntList
 from demoreel.formats.rlds.features import MAX_VALUE_BYTES, Leaf
-from demoreel.formats.rlds.wire import MalformedError
+from demoreel.formats.rlds.tfrecord import MalformedError
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import decode_image
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, Shape, shape_text, text_from_bytes
+from demoreel.model.views import DerivedColumn
 
 _FLAT = "/ragged_flat_values"
 _ROW_LENGTHS = "/ragged_row_lengths_{}"
@@ -33,7 +34,7 @@ def stored_keys(leaf: Leaf) -> list[str]:
 
 
 def count_items(example: Example, leaf: Leaf) -> int | None:
-    """The length of the leaf's outermost sequence, where the leaf alone tells it."""
+    """Return the length of the leaf's outermost sequence, where the leaf alone tells it."""
     if len(leaf.sequences) > 1:
         return len(example.values(stored_keys(leaf)[1], IntList))
     if leaf.encoding != "none":
@@ -43,7 +44,7 @@ def count_items(example: Example, leaf: Leaf) -> int | None:
 
 
 def open_column(example: Example, leaf: Leaf, field: Field, length: int, place: Place) -> Column:
-    """The leaf over its outermost sequence. `field` describes one item of that sequence."""
+    """Return the leaf over its outermost sequence. `field` describes one item of that sequence."""
     if len(leaf.sequences) < 2:
         return _flat_column(example, leaf, field, length, place, "")
     offsets = []
@@ -102,7 +103,7 @@ def _check_count(found: int, expected: int) -> None:
 
 
 def _fill_shape(declared: Shape, size: int) -> tuple[int, ...]:
-    """The declared shape with its unknown dimension inferred from the number of values."""
+    """Return the declared shape with its unknown dimension inferred from the number of values."""
     known = math.prod(length for length in declared if length is not None)
     return tuple(size // max(known, 1) if length is None else length for length in declared)
 
@@ -219,19 +220,11 @@ class RaggedColumn(Column):
         return [items[low - bounds[0] : high - bounds[0]] for low, high in pairwise(bounds)]
 
 
-class CharacterCodeColumn(Column):
+class CharacterCodeColumn(DerivedColumn):
     """Text stored as zero-padded character codes, as language_table does."""
 
-    def __init__(self, field: Field, codes: Column) -> None:
-        super().__init__(field, len(codes), codes.place)
-        self._codes = codes
-
-    @property
-    def step_bytes(self) -> int:
-        return self._codes.step_bytes
-
     def read_range(self, start: int, stop: int) -> Values:
-        rows = enumerate(self._codes.read_range(start, stop), start)
+        rows = enumerate(self._inner.read_range(start, stop), start)
         return np.array([self._text(codes, step) for step, codes in rows], TEXT)
 
     def _text(self, padded: Array, step: int) -> str:

@@ -49,7 +49,7 @@ def holds_character_codes(leaf: Leaf) -> bool:
 
 
 def item_field(leaf: Leaf) -> Field:
-    """The field for one item of the leaf's outermost sequence, with no role yet."""
+    """Return the field for one item of the leaf's outermost sequence, with no role yet."""
     return Field(
         name=leaf.key.removeprefix(STEPS) if is_per_step(leaf) else leaf.key,
         dtype=leaf.dtype,
@@ -149,7 +149,7 @@ def apply_conventions(
 def _bgr_cameras(
     known: KnownSet, pairs: Sequence[tuple[Leaf, Field]]
 ) -> tuple[list[str], list[str]]:
-    """The cameras that are BGR, and those that were but look preprocessed."""
+    """Return the cameras that are BGR, and those that were but look preprocessed."""
     bgr, corrected = [], []
     for leaf, field in pairs:
         if field.role is Role.CAMERA and field.name.removeprefix("observation/") in known.bgr:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, KeysView, Sequence
+from collections.abc import Callable, KeysView
 from functools import lru_cache
-from typing import TypeVar, cast, overload
+from typing import TypeVar, cast
 
 import numpy as np
 
-from demoreel.formats.rlds.tfrecord import Record
-from demoreel.formats.rlds.wire import (
+from demoreel.formats.rlds.tfrecord import (
     DELIMITED,
     MalformedError,
+    Record,
     Span,
     children,
     read_varint,
@@ -20,6 +20,7 @@ from demoreel.formats.rlds.wire import (
 )
 from demoreel.model.column import Array
 from demoreel.model.field import text_from_bytes
+from demoreel.model.stored import LazyFiles
 from demoreel.storage.source_file import SourceFile
 
 _VARINT_CHUNK = 1 << 16
@@ -29,26 +30,15 @@ _ENTRY_HEAD = 160
 _RECENT_EXAMPLES = 512
 
 
-class BytesList(Sequence[bytes]):
+class BytesList(LazyFiles):
     def __init__(self, file: SourceFile, message: Span) -> None:
-        self._file = file
-        self._starts, self._sizes = repeated(file, message)
+        starts, sizes = repeated(file, message)
+        super().__init__(len(starts), lambda index: file.read(starts[index], sizes[index]))
+        self._sizes = sizes
 
     @property
     def longest(self) -> int:
         return max(self._sizes, default=0)
-
-    def __len__(self) -> int:
-        return len(self._starts)
-
-    @overload
-    def __getitem__(self, key: int) -> bytes: ...
-    @overload
-    def __getitem__(self, key: slice) -> list[bytes]: ...
-    def __getitem__(self, key: int | slice) -> bytes | list[bytes]:
-        if isinstance(key, slice):
-            return [self[index] for index in range(len(self))[key]]
-        return self._file.read(self._starts[key], self._sizes[key])
 
 
 class FloatList:
@@ -100,7 +90,7 @@ class IntList:
 
 
 def encode_varints(values: Array) -> bytes:
-    """Of any integers or booleans. A negative one takes ten bytes, as protobuf has it."""
+    """Encode integers or booleans. A negative one takes ten bytes, as protobuf has it."""
     numbers = values.ravel().astype(np.int64).view(np.uint64)
     widest = -(-int(numbers.max(initial=1)).bit_length() // 7)
     if widest == 1:
@@ -129,7 +119,7 @@ def _decode_varints(data: Array) -> Array:
 
 
 def _packed_content(file: SourceFile, message: Span) -> tuple[Callable[[int, int], bytes], int]:
-    """A reader of a number list's bytes, and their count.
+    """Return a reader of a number list's bytes, and their count.
 
     TensorFlow writes one packed run. Protobuf also allows a tag before each value; without the
     tags those values are the same bytes.

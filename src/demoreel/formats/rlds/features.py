@@ -22,6 +22,7 @@ from demoreel.storage.source_file import read_json_object
 MAX_VALUE_BYTES = 256 << 20
 """The most that one value (one step of one field) may take."""
 
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
 _NUMBER_TYPES = {"bool", "float16", "float32", "float64"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -90,14 +91,7 @@ def parse_features(content: dict[str, Any], path: Path) -> Features:
     unsupported: dict[str, str] = {}
     try:
         leaves = sorted(_leaves(content, (), unsupported), key=lambda leaf: leaf.key)
-    except (
-        AttributeError,
-        KeyError,
-        TypeError,
-        ValueError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except _MALFORMED as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DemoreelError(
             f"{path} is not a TFDS feature description that can be read ({reason}). "
@@ -130,7 +124,7 @@ def _leaves(node: dict[str, Any], route: Route, unsupported: dict[str, str]) -> 
 
 
 def _unwrap(node: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
-    """A node's class name, kind and payload, whichever form it is written in."""
+    """Return a node's class name, kind and payload, whichever form it is written in."""
     if "type" in node:
         class_name, content = node["type"].rpartition(".")[2], node["content"]
         legacy = not node.get("proto_cls")
@@ -212,7 +206,7 @@ def describe_features(leaves: Iterable[Leaf]) -> Node:
 
 
 def _branch(routes: list[tuple[Route, Leaf]]) -> Node:
-    """The node that the rest of these routes start from."""
+    """Return the node that the rest of these routes start from."""
     (route, leaf), *_ = routes
     if not route:
         return leaf.node or _leaf_node(leaf)

@@ -24,12 +24,12 @@ def is_version_folder(path: Path) -> bool:
 
 
 def dataset_folder_name(folder: Path) -> str:
-    """That of the folder above a version folder, or of the folder itself if it was renamed."""
+    """Return the name of the folder above a version folder, or its own if it was renamed."""
     return (folder.parent if VERSION.fullmatch(folder.name) else folder).name
 
 
 def version_folders(path: Path) -> list[Path]:
-    """Those at `path`, beside it if it is one of their files, or up to three levels below."""
+    """Find those at `path`, beside it if it is one of their files, or up to three levels below."""
     if path.is_file():
         belongs = path.name in (INFO_FILE, FEATURES_FILE) or _SHARD.search(path.name)
         return [path.parent] if belongs and is_version_folder(path.parent) else []
@@ -45,7 +45,10 @@ def version_folders(path: Path) -> list[Path]:
 
 
 def choose_version(path: Path) -> tuple[Path, list[Note]]:
-    """The newest version, as TFDS chooses. Several datasets or configs are for the user to pick."""
+    """Return the newest version, as TFDS chooses.
+
+    Several datasets or configs are for the user to pick.
+    """
     folders = version_folders(path)
     if len(folders) == 1:
         return folders[0], []

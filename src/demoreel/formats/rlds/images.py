@@ -1,4 +1,4 @@
-"""A picture column as the image files of a record: its own where they will do, or new ones."""
+"""An image column as the image files of a record: its own where they will do, or new ones."""
 
 from __future__ import annotations
 
@@ -14,13 +14,12 @@ import simplejpeg
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output
 from demoreel.formats.rlds.features import Leaf
-from demoreel.media.ffmpeg_images import JPEG_MAGIC, PNG_MAGIC
-from demoreel.media.images import ImageError, decode_image, encode_jpeg
+from demoreel.media.images import ImageError, decode_image, encode_jpeg, is_plain_jpeg
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
-from demoreel.model.field import Role
-from demoreel.model.stored import EncodedImages
+from demoreel.model.field import Field, Role
+from demoreel.model.stored import PNG_MAGIC, EncodedImages
 
 _PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _PNG_SUBTRACTS_ROW_ABOVE = 2
@@ -43,8 +42,8 @@ class ImagePlan:
             yield from map(self.encode, column)
             return
         for step, data in enumerate(own):
-            if not _is_plain_jpeg(data, column):
-                # Through the column, which names any damage.
+            if not _is_valid_jpeg(data, column.field):
+                # Through the column, which names any corruption.
                 pixels = column[step]
                 if not data.startswith(PNG_MAGIC):
                     data = encode_png(pixels)
@@ -87,23 +86,14 @@ def _own_files(column: Column, takes_remade: bool) -> Sequence[bytes] | None:
     return column.image_files(remade=takes_remade) if column.field.dtype.kind == "u" else None
 
 
-def _is_plain_jpeg(data: bytes, column: Column) -> bool:
-    """Decoding in grey at an eighth of the size meets all the damage, for a third of the cost."""
-    shape = column.field.shape
-    if (
-        not data.startswith(JPEG_MAGIC)
-        or column.field.dtype != np.uint8
-        or shape[2:] not in ((1,), (3,))
-    ):
+def _is_valid_jpeg(data: bytes, field: Field) -> bool:
+    """Decoding in grey at an eighth of the size meets all corruption, for a third of the cost."""
+    is_8_bit = field.dtype == np.uint8 and field.shape[2:] in ((1,), (3,))
+    if not (is_8_bit and is_plain_jpeg(data, field.shape)):
         return False
     try:
-        *size, colours, _ = simplejpeg.decode_jpeg_header(data)
-        if colours not in ("YCbCr", "Gray", "RGB"):
-            return False
-        if column.field.varies:
-            return bool(decode_image(data, shape, column.field.dtype).size)
-        if tuple(size) != shape[:2]:
-            return False
+        if field.varies:
+            return bool(decode_image(data, field.shape, field.dtype).size)
         simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1)
     except (ValueError, KeyError, ImageError):
         return False

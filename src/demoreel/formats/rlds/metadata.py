@@ -139,7 +139,7 @@ def read_metadata(path: Path, episodes: int) -> Declared:
 
 
 def carried_metadata(source: Path | None, fps: float | None, robot: str | None) -> dict[str, Any]:
-    """What `source`, an earlier metadata.json, says, with the present rate and robot."""
+    """Return what `source`, an earlier metadata.json, says, with the present rate and robot."""
     declared = {key: value for key, value in {"fps": fps, "robot": robot}.items() if value}
     return (_content(source) if source else {}) | declared
 
@@ -159,7 +159,7 @@ def _content(path: Path) -> dict[str, Any]:
 
 
 def _runs(members: Sequence[int]) -> list[list[int]]:
-    """Each as its first episode and the one after its last."""
+    """Return each run as its first episode and the one after its last."""
     runs = (list(run) for _, run in groupby(enumerate(members), lambda pair: pair[1] - pair[0]))
     return [[run[0][1], run[-1][1] + 1] for run in runs]
 

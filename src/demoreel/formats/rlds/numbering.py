@@ -15,8 +15,12 @@ from demoreel.formats.rlds.features import Leaf, describe_features
 from demoreel.formats.rlds.folder import FEATURES_FILE, INFO_FILE, METADATA_FILE
 from demoreel.formats.rlds.metadata import DEFAULT_TEMPLATE, shard_name, with_splits
 from demoreel.formats.rlds.part import RECORDS, label_entry
-from demoreel.formats.rlds.tfrecord import FRAMING_BYTES, HEADER_BYTES, write_record
-from demoreel.formats.rlds.wire import delimited_header
+from demoreel.formats.rlds.tfrecord import (
+    FRAMING_BYTES,
+    HEADER_BYTES,
+    delimited_header,
+    write_record,
+)
 from demoreel.model.notes import Note
 from demoreel.storage.durable import write_readable_json
 

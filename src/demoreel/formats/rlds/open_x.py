@@ -134,7 +134,7 @@ _ALIASES = {
 
 
 def look_up(names: Sequence[str]) -> tuple[str, KnownSet]:
-    """The name and entry of the first that is known, or an entry that knows nothing."""
+    """Return the name and entry of the first that is known, or an entry that knows nothing."""
     for name in names:
         key = _ALIASES.get(name, name.removesuffix(_SUFFIX))
         if key in _KNOWN:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO
@@ -34,8 +34,7 @@ from demoreel.formats.rlds.layout import (
     Feature,
     RldsLayout,
 )
-from demoreel.formats.rlds.tfrecord import write_record
-from demoreel.formats.rlds.wire import delimited_header
+from demoreel.formats.rlds.tfrecord import delimited_header, write_record
 from demoreel.model.column import Column, Values
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
@@ -54,25 +53,19 @@ _STEPS_PER_REPORT = 64
 _OTHER_FORMAT = "Add --skip-bad to leave the episode out, or choose another format."
 
 
-@contextmanager
-def open_part(folder: Path, layout: RldsLayout) -> Iterator[RldsPart]:
-    with (folder / RECORDS).open("wb") as records:
-        yield RldsPart(layout, records, folder)
-
-
+@dataclass(frozen=True)
 class RldsPart:
-    def __init__(self, layout: RldsLayout, records: BinaryIO, folder: Path) -> None:
-        self._layout = layout
-        self._records = records
-        self._folder = folder
+    layout: RldsLayout
+    records: BinaryIO
+    folder: Path
 
     def add(self, episode: Episode, advance: Advance) -> Added:
         """The detail is the size of the record's entries, and then the episode's labels."""
-        with SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(self._folder)) as scratch:
+        with SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(self.folder)) as scratch:
             record = RecordDraft(episode, scratch)
-            record.fill(self._layout, advance)
-            labels = self._layout.plan.labels(episode)
-            detail = [record.write_to(self._records), labels.success, labels_text(labels)]
+            record.fill(self.layout, advance)
+            labels = self.layout.plan.labels(episode)
+            detail = [record.write_to(self.records), labels.success, labels_text(labels)]
             return Added(detail, list(record.notes))
 
 
@@ -259,7 +252,7 @@ def label_entry(leaf: Leaf, success: bool | None, text: str) -> bytes:
 
 
 def _entry_header(key: str, kind: int, size: int) -> bytes:
-    """All of a map entry but its last `size` bytes, which are the values."""
+    """Return all of a map entry but its last `size` bytes, which are the values."""
     header = delimited_header(1, size) if kind != _BYTES and size else b""
     for number in (kind, 2):
         header = delimited_header(number, len(header) + size) + header

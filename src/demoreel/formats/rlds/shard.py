@@ -7,8 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from demoreel.formats.rlds.example import Example, open_example
-from demoreel.formats.rlds.tfrecord import Record, Scan, scan, verify
-from demoreel.formats.rlds.wire import MalformedError
+from demoreel.formats.rlds.tfrecord import MalformedError, Record, Scan, scan, verify
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.wording import counted
 from demoreel.storage import index_cache
@@ -31,7 +30,7 @@ class Shard:
         return self.folder / self.name
 
     def locate(self, number: int) -> tuple[SourceFile, Record]:
-        """The record of the episode with that number in the dataset."""
+        """Return the record of the episode with that number in the dataset."""
         file = SourceFile.find(self.path)
         if file is None:
             raise DamagedDataError(Place(self.path, number), "the shard is missing")
@@ -76,7 +75,7 @@ class Shard:
         return None
 
     def recall_lengths(self) -> dict[int, int]:
-        """The step counts found earlier, by episode number."""
+        """Return the step counts found earlier, by episode number."""
         file = SourceFile.find(self.path)
         known = index_cache.recall(file, _LENGTHS) if file else None
         return {self.first_episode + record: length for record, length in known or []}

@@ -28,8 +28,7 @@ from demoreel.formats.rlds.example import Example
 from demoreel.formats.rlds.features import Features, Leaf
 from demoreel.formats.rlds.metadata import DatasetInfo
 from demoreel.formats.rlds.shard import Shard
-from demoreel.formats.rlds.tfrecord import FRAMING_BYTES
-from demoreel.formats.rlds.wire import MalformedError
+from demoreel.formats.rlds.tfrecord import FRAMING_BYTES, MalformedError
 from demoreel.media.image_column import SwappedColumn
 from demoreel.model.column import BLOCK_BYTES, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
@@ -216,7 +215,7 @@ def _is_left_out(example: Example, leaf: Leaf) -> bool:
 
 
 def _attr(example: Example, leaf: Leaf, place: Place) -> Any:
-    """An episode-level value. A long sequence, or one of images, stays a lazy column."""
+    """Return an episode-level value. A long sequence, or one of images, stays a lazy column."""
     with _as_damage(place):
         if not leaf.sequences:
             return open_column(example, leaf, item_field(leaf), 1, place)[0]

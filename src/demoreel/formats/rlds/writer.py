@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,13 +22,13 @@ from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
 from demoreel.formats.rlds.layout import (
     INSTRUCTION,
     Feature,
+    partition,
     plan_layout,
 )
 from demoreel.formats.rlds.metadata import carried_metadata
 from demoreel.formats.rlds.numbering import Description, RldsNumbering
 from demoreel.formats.rlds.open_x import look_up
-from demoreel.formats.rlds.part import RecordDraft, open_part
-from demoreel.formats.rlds.splits import partition
+from demoreel.formats.rlds.part import RECORDS, RecordDraft, RldsPart
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.field import TEXT, Role, shape_text
@@ -42,7 +42,7 @@ _TRIAL_STEPS = 4
 
 
 def episode_order(dataset: Dataset) -> list[int]:
-    """Positions in the order that they are read back, which is split by split."""
+    """Return positions in the order that they are read back, which is split by split."""
     return [position for members in partition(dataset).members.values() for position in members]
 
 
@@ -82,8 +82,10 @@ class RldsWriter:
         record.fill(replace(self._layout, attributes=()), lambda fraction: None)
         return record.size / len(steps)
 
-    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
-        return open_part(folder, self._layout)
+    @contextmanager
+    def open_part(self, folder: Path) -> Iterator[PartWriter]:
+        with (folder / RECORDS).open("wb") as records:
+            yield RldsPart(self._layout, records, folder)
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
         return RldsNumbering(self._description, receipts)

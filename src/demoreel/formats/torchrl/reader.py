@@ -95,7 +95,7 @@ def _optional_json(path: Path) -> dict[str, Any]:
 def _successors(
     tensors: Mapping[str, Tensor], timeline: Timeline, ends: Array
 ) -> dict[str, Tensor]:
-    """By the name of the observation that each continues."""
+    """Return the tensors under `next`, by the name of the observation that each continues."""
     spread = {len(ends) * n // _EPISODES_TRIED for n in range(_EPISODES_TRIED if len(ends) else 0)}
     tried = [range(int(ends[n - 1]) if n else 0, int(ends[n]))[:_STEPS_TRIED] for n in spread]
     found = {}

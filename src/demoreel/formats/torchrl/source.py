@@ -84,7 +84,7 @@ class TorchRlSource:
         return [len(self._moments(number)) for number in numbers]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        """The first for each file."""
+        """Return the first error for each file."""
         found: dict[Path, DamagedDataError] = {}
         for number in numbers:
             moments = self._moments(number)

@@ -46,7 +46,7 @@ class Tensor:
         return self.field.size * (2 if self.is_bfloat16 else self.field.dtype.itemsize)
 
     def shortfall(self, rows: int, place: Place) -> DamagedDataError | None:
-        """What is wrong with the file, if it does not hold that many rows."""
+        """Return what is wrong with the file, if it does not hold that many rows."""
         if self.field.is_text or (self.file.size if self.file else 0) >= rows * self.row_bytes:
             return None
         size = f"it has {self.file.size:,} bytes" if self.file else ""
@@ -73,7 +73,7 @@ class Tensor:
         return (values.astype(np.uint32) << 16).view(np.float32) if self.is_bfloat16 else values
 
     def _runs(self, rows: Array) -> Iterator[tuple[int, int]]:
-        """Positions in `rows` that one read of bounded size covers."""
+        """Yield positions in `rows` that one read of bounded size covers."""
         gaps, pages = np.diff(rows) - 1, rows * self.row_bytes // BLOCK_BYTES
         apart = (gaps < 0) | (gaps * self.row_bytes > _SKIPPED_FREELY) | (np.diff(pages) != 0)
         bounds = [0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)]

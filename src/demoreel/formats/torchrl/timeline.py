@@ -92,7 +92,7 @@ def _filled(capacity: int, width: int, tensors: Mapping[str, Tensor]) -> int:
 def find_ends(
     folder: Path, timeline: Timeline, tensors: Mapping[str, Tensor]
 ) -> tuple[Array, list[Note]]:
-    """The moment after each episode's last."""
+    """Return the moment after each episode's last."""
     if len(timeline) > MAX_ROWS:
         raise DemoreelError(f"{folder} is past the limit of {MAX_ROWS:,} steps. Save a part of it.")
     ids = [tensors[n] for n in _EPISODE_IDS if n in tensors and tensors[n].field.size == 1][:1]

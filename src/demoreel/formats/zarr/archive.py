@@ -63,7 +63,7 @@ class Archive:
         return None if start is None else Member(*self._members[start : start + 5])
 
     def content_offset(self, member: Member) -> int | None:
-        """None if the entry is not where the directory says."""
+        """Return None if the entry is not where the directory says."""
         if not 0 <= member.header_offset <= self.file.size - _LOCAL.size:
             return None
         magic, *sizes = _LOCAL.unpack(self.file.read(member.header_offset, _LOCAL.size))

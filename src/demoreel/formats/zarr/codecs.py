@@ -64,13 +64,13 @@ def import_image_codecs(codec: Codec) -> Any:
 
 
 def size_limit(array: ArrayMetadata) -> int:
-    """The most that a chunk may take at any stage of its decoding."""
+    """Return the most that a chunk may take at any stage of its decoding."""
     widest = MAX_CHUNK_BYTES if array.stored_dtype == TEXT else array.chunk_bytes * _WIDEST_FILTER
     return min(widest, MAX_CHUNK_BYTES) + _FRAMING_BYTES
 
 
 def decode_chunk(array: ArrayMetadata, entry: Entry) -> Array:
-    """In the chunk's full shape and the stored dtype, except that all text is `str`."""
+    """Decode to the chunk's full shape and the stored dtype, except that all text is `str`."""
     if array.chunk_bytes > MAX_CHUNK_BYTES:
         raise ChunkError(f"is past the limit of {MAX_CHUNK_BYTES >> 20} MiB")
     limit = size_limit(array)
@@ -138,7 +138,7 @@ def _decode_image(codec: Codec, data: bytes, shape: tuple[int, ...], dtype: Any)
 
 
 def encode_frame(codec: Codec, pixels: Array) -> bytes:
-    """Without loss, for a frame that joins others which are copied."""
+    """Encode without loss a frame that joins others which are copied."""
     kind = codec["id"].partition("_")[2]
     exact = {"jpeg2k": {"reversible": True}, "png": {}}.get(kind, {"lossless": True})
     encode = getattr(import_image_codecs(codec), f"{kind}_encode")
@@ -146,7 +146,7 @@ def encode_frame(codec: Codec, pixels: Array) -> bytes:
 
 
 def decode_texts(data: bytes, count: int) -> Array:
-    """A count, then each text after its size. Bytes that are not UTF-8 survive."""
+    """Decode a count, then each text after its size. Bytes that are not UTF-8 survive."""
     if data[: _COUNT.size] != _COUNT.pack(count):
         raise ChunkError(f"does not hold {count:,} texts")
     return np.array(list(map(text_from_bytes, numcodecs.VLenBytes().decode(data))), TEXT)

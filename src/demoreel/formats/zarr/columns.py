@@ -29,7 +29,7 @@ _recent: Recent[Array] = Recent(_CACHE_BYTES, lambda chunk: max(chunk.nbytes, _L
 
 class ZarrArray:
     def __init__(self, store: Store, metadata: ArrayMetadata, fills_gaps: bool) -> None:
-        """With `fills_gaps` an absent chunk reads as the fill value. Otherwise it is damage."""
+        """With `fills_gaps` an absent chunk reads as the fill value. Otherwise it is corruption."""
         self.store = store
         self.metadata = metadata
         self.fills_gaps = fills_gaps
@@ -88,7 +88,7 @@ class ZarrArray:
     def absent_chunks(
         self, spans: Sequence[tuple[int, int]]
     ) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """Each with the position of the span of rows that needs it."""
+        """Yield each absent chunk with the position of the span of rows that needs it."""
         listings: dict[str, set[str]] = {}
         for position, (start, stop) in enumerate(spans):
             for index in self.metadata.chunk_indices(start, min(stop, self.metadata.shape[0])):
@@ -105,7 +105,7 @@ class ZarrArray:
         return DamagedDataError(place, problem, remedy, error.code)
 
     def _rows(self, index: tuple[int, ...], start: int, stop: int) -> Array:
-        """Some rows of one chunk, or the one value that fills them."""
+        """Return some rows of one chunk, or the one value that fills them."""
         chunk = _recent.get((self._token, index)) if self._caches else None
         if chunk is None:
             entry = self.store.find(self.metadata.chunk_key(index))
@@ -153,7 +153,7 @@ class RowsColumn(Column):
         return self._array.read(self._first + start, self._first + stop, self.place, self._first)
 
     def files(self) -> LazyFiles:
-        """Of an array with a `frame_codec`."""
+        """Return the image files of an array that has a `frame_codec`."""
         return LazyFiles(
             len(self), lambda step: self._array.frame_file(self._first + step, self.place.at(step))
         )

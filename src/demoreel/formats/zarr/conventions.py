@@ -68,7 +68,7 @@ def _with_role(field: Field) -> Field:
 
 
 def _umi_state(fields: Mapping[str, Field]) -> dict[str, str]:
-    """Each robot's pose and gripper, with their units."""
+    """Return each robot's pose and gripper, with their units."""
     parts: dict[str, str] = {}
     while True:
         robot = {f"robot{len(parts) // 3}_{part}": unit for part, unit in _UMI_PARTS.items()}

@@ -74,7 +74,7 @@ class ArrayPlan:
         return f"{self.key}/{index}{'.0' * len(self.shape)}"
 
     def encode(self, rows: Array) -> bytes:
-        """A full chunk's rows, with Blosc."""
+        """Compress a full chunk's rows with Blosc."""
         if self.dtype == TEXT:
             return blosc.compress(encode_texts(rows.ravel()), self.codec)
         stored = self.pixels.from_pixels(rows) if self.pixels else rows
@@ -194,7 +194,7 @@ def _chunked(
     known: Mapping[str, Any],
     pixels: PixelLayout | None = None,
 ) -> ArrayPlan:
-    """As in the source where that was Zarr, and otherwise as the trainers would do it."""
+    """Chunk as the source does if that is Zarr, and otherwise as the trainers would."""
     plan = ArrayPlan(
         key, dtype, shape, 1, pixels=pixels, attributes=_mapping(known.get("attributes"))
     )

@@ -58,7 +58,7 @@ class ArrayMetadata:
         return math.prod(self.chunks) * self.stored_dtype.itemsize
 
     def chunk_indices(self, start: int, stop: int) -> Iterator[tuple[int, ...]]:
-        """Of the chunks that hold these rows."""
+        """Yield the indices of the chunks that hold these rows."""
         rows = range(start // self.chunks[0], -(-stop // self.chunks[0]) if start < stop else 0)
         sizes = zip(self.shape[1:], self.chunks[1:], strict=True)
         across = list(product(*(range(-(-size // chunk)) for size, chunk in sizes)))
@@ -79,7 +79,7 @@ def read_attributes(store: Store, folder: str) -> dict[str, Any]:
 
 
 def read_array(store: Store, key: str) -> ArrayMetadata | None:
-    """None if there is no array at `key`."""
+    """Return None if there is no array at `key`."""
     for name, parse in ((".zarray", _from_format_2), ("zarr.json", _from_format_3)):
         content = read_json(store, f"{key}/{name}")
         if content is None or content.get("node_type") == "group":

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,13 +29,6 @@ _NO_LIMIT = 1 << 31
 
 def spool_name(position: int) -> str:
     return f"array-{position}.bin"
-
-
-@contextmanager
-def open_part(folder: Path, layout: ZarrLayout) -> Iterator[ZarrPart]:
-    with ExitStack() as files:
-        names = map(spool_name, range(len(layout.spooled)))
-        yield ZarrPart(layout, [files.enter_context((folder / n).open("wb")) for n in names])
 
 
 class ZarrPart:
@@ -108,7 +100,7 @@ def _fitting_row(plan: ArrayPlan, value: Any) -> Array | None:
 
 
 def read_blocks(spool: Path, first_row: int, wanted: range) -> Iterator[tuple[range, bytes]]:
-    """The blocks that hold wanted rows, of a spool that starts at `first_row`."""
+    """Yield the blocks that hold wanted rows, of a spool that starts at `first_row`."""
     with spool.open("rb") as file:
         while first_row < wanted.stop and (header := file.read(_BLOCK.size)):
             count, size = _BLOCK.unpack(header)

@@ -131,7 +131,7 @@ class Buffer:
             )
 
     def first_timestamps(self) -> Array:
-        """Some of the first episode's, or none."""
+        """Return some of the first episode's, or none."""
         for step in self.steps:
             if (
                 step.field.name == "timestamp"
@@ -206,7 +206,7 @@ class Buffer:
         return np.asarray(ends, np.int64)
 
     def _describe(self, array: ZarrArray, **more: Any) -> None:
-        """What a write to Zarr needs in order to store the array the same way."""
+        """Record what a write to Zarr needs in order to store the array the same way."""
         described = array.metadata
         self.attrs["arrays"][described.key] = {
             "dtype": described.stored_dtype.str,

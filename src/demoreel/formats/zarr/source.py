@@ -87,7 +87,7 @@ class ZarrSource:
         return [len(self.rows(number)) for number in numbers]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        """The first for each array."""
+        """Return the first error for each array."""
         rows = [self.rows(number) for number in numbers]
         found = []
         for step in self.steps:
@@ -136,7 +136,7 @@ class ZarrSource:
         }
 
     def _stored_row_bytes(self, array: ZarrArray) -> float:
-        """From a few chunks."""
+        """Estimate from a few chunks."""
         described, total = array.metadata, int(self.ends[-1]) if len(self.ends) else 0
         sizes = []
         for row in {total * n // _CHUNKS_MEASURED for n in range(_CHUNKS_MEASURED)}:

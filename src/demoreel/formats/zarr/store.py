@@ -29,7 +29,7 @@ class Entry(NamedTuple):
     deflated_size: int | None = None
 
     def read_part(self, start: int, size: int) -> bytes:
-        """Of an entry that is not deflated."""
+        """Read part of an entry that is not deflated."""
         if start < 0 or size < 0 or start + size > self.size:
             raise ChunkError("is cut short")
         return self.file.read(self.offset + start, size)
@@ -121,7 +121,7 @@ Store = FolderStore | ZipStore
 
 
 def read_json(store: Store, key: str) -> dict[str, Any] | None:
-    """None if there is no such key."""
+    """Return None if there is no such key."""
     try:
         entry = store.find(key)
         if entry is None:
