@@ -51,7 +51,8 @@ def test_a_video_reads_as_a_player_shows_it(name, container, tmp_path):
     np.testing.assert_array_equal(column[:], expected)
 
 
-def test_one_recorded_videos_tag_turns_no_other_episode(tmp_path):
+def record_turned_then_plain(tmp_path):
+    """Record into `out`, and return what is painted on each step."""
     upside_down = [np.rot90(frame, 2).copy() for frame in painted_frames(0, 4)]
     videos = [
         tag(write_video(tmp_path / "0.mp4", upside_down), "half turn"),
@@ -60,7 +61,11 @@ def test_one_recorded_videos_tag_turns_no_other_episode(tmp_path):
     with demoreel.create(tmp_path / "out", fps=10) as recorder:
         for video in videos:
             recorder.add_episode({"action": np.zeros((4, 2), "f4"), "top": video}, task="pick")
-    expected = [(episode, step, 0) for episode in range(2) for step in range(4)]
+    return [(episode, step, 0) for episode in range(2) for step in range(4)]
+
+
+def test_one_recorded_videos_tag_turns_no_other_episode(tmp_path):
+    expected = record_turned_then_plain(tmp_path)
     shown = [f for episode in demoreel.open(tmp_path / "out") for f in episode[camera(episode)]]
     stored = [f for path in sorted((tmp_path / "out").rglob("*.mp4")) for f in decode(path)[1]]
     assert list(map(read_paint, shown)) == list(map(read_paint, stored)) == expected
