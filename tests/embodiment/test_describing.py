@@ -112,10 +112,11 @@ def test_a_described_robot_mirrors_without_a_spec(tmp_path):
     assert edit.mirror(data)[0]["action/left"][0].tolist() == [10, -11, 12, -13, 14, -15, 16]
 
 
-def test_groups_and_names_reach_lerobot_and_modality_json_gives_them_back(convert):
+def test_groups_and_names_reach_lerobot_and_modality_json_gives_them_back(tmp_path):
     values = np.zeros((3, 6), np.float32)
     data = edit.set_embodiment(in_memory([{STATE: values, "action": values}]), "so101")
-    path = convert(data, format="lerobot-v2.1").path
+    path = tmp_path / "out"
+    demoreel.write(data, path, format="lerobot-v2.1", workers=1)
     modality = json.loads((path / "meta/modality.json").read_text())
     assert modality["action"] == {"arm": {"start": 0, "end": 5}, "gripper": {"start": 5, "end": 6}}
     assert demoreel.open(path).schema["action"].groups == data.schema["action"].groups

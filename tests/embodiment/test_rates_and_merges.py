@@ -30,10 +30,11 @@ def test_resampled_increments_end_at_the_same_pose(tmp_path, frame, fps):
     assert column[0][6] == data[0]["action"][0][6]
 
 
-def test_offsets_that_were_written_are_not_summed(convert):
+def test_offsets_that_were_written_are_not_summed(tmp_path):
     path = wandering(0, 2)
     data = edit.to_delta(in_memory([{STATE: path, "action": path + 0.25}], fps=30))
-    opened = demoreel.open(convert(data, fps=30).path)
+    demoreel.write(data, tmp_path / "out", workers=1)
+    opened = demoreel.open(tmp_path / "out")
     np.testing.assert_allclose(edit.resample(opened, 10)[0]["action"][:], 0.25, atol=1e-6)
 
 
@@ -94,7 +95,7 @@ def test_isaac_labs_quaternion_orders_are_converted_or_refused(tmp_path):
         ]
 
     assert [e["obs/eef_quat"][0].tolist() for e in edit.merge(both({}))] == [[1, 0, 0, 0]] * 2
-    with pytest.raises(UsageError, match="quat_wxyz.*quat_xyzw.*root_pose"):
+    with pytest.raises(UsageError, match=r"quat_wxyz.*quat_xyzw.*root_pose"):
         edit.merge(both({"initial_state/articulation/robot/root_pose": np.ones((1, 7))}))
 
 
@@ -117,5 +118,7 @@ def test_a_merge_converts_modes_and_claims_only_what_all_sources_declare(tmp_pat
     np.testing.assert_allclose(*(matrices(e["action"][:]) for e in merged), atol=1e-9)
     plain = in_memory([{name: data[0][name][:] for name in data.schema}])
     assert not edit.merge([data, plain]).schema["action"].groups
-    with pytest.raises(UsageError, match="cannot be merged"):
-        edit.merge([plain, edit.to_delta(data)])
+    path = wandering(0, 3)
+    plain = in_memory([{STATE: path[:-1], "action": path[1:]}])
+    with pytest.raises(UsageError, match="mode of action is offset"):
+        edit.merge([plain, edit.to_delta(plain)])

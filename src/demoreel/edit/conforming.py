@@ -14,7 +14,8 @@ from demoreel.edit.describing import and_copies
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import holds_numbers
 from demoreel.embodiment.conversion import in_form, same_values
-from demoreel.embodiment.evidence import degrees_beside_radians, sample
+from demoreel.embodiment.evidence import degrees_beside_radians, modes_shown, sample
+from demoreel.embodiment.templates import TOPIC
 from demoreel.embodiment.units import factor
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -25,6 +26,7 @@ from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 
 _SAMPLED_EPISODES = 2
+_DECLARE = "Describe each source first, with `demoreel edit SRC DST --embodiment FILE`."
 
 
 def conform(dataset: Dataset, like: Schema) -> Dataset:
@@ -113,7 +115,10 @@ def conform_all(datasets: Sequence[Dataset]) -> list[Dataset]:
         conformed.append(result)
         meanings = [replace(g, recorded=None) for f in result.schema.values() for g in f.groups]
         models.setdefault(repr(meanings), result.schema)
-    _check_undeclared_units(conformed)
+    for other in conformed[1:]:
+        _check_units(conformed[0], other)
+        _check_modes(conformed[0], other)
+        _check_modes(other, conformed[0])
     return conformed
 
 
@@ -122,26 +127,46 @@ def _forms(dataset: Dataset) -> str:
     return ", ".join(sorted(filter(None, forms)))
 
 
-def _check_undeclared_units(datasets: Sequence[Dataset]) -> None:
-    first, *others = datasets
-    for role in (Role.STATE, Role.ACTION) if others else ():
-        for field in filter(holds_numbers, first.schema.parts(role)):
-            doubtful = [
-                other
-                for other in others
-                if field.name in other.schema and other.schema[field.name].shape == field.shape
-                if _lacks_units(field) or _lacks_units(other.schema[field.name])
-            ]
-            own = _values(first, field) if doubtful and field.size > 1 else None
-            for other in doubtful if own is not None else ():
-                theirs = _values(other, other.schema[field.name])
-                if own is not None and theirs is not None and degrees_beside_radians(own, theirs):
-                    raise UsageError(
-                        f"The sources cannot be merged: {field.name} reaches "
-                        f"{np.abs(own).max():.3g} in {first.path} and {np.abs(theirs).max():.3g} "
-                        f"in {other.path}, like degrees and radians. Declare each one's unit "
-                        "first, with `demoreel edit SRC DST --embodiment FILE`."
-                    )
+def _check_units(first: Dataset, other: Dataset) -> None:
+    """Refuse values that look like degrees beside radians, unless both sides declare a unit."""
+    assumed = any(note.topic == TOPIC for note in (*first.notes, *other.notes))
+    for role in (Role.STATE, Role.ACTION):
+        for field, theirs in _paired_parts(first.schema, other.schema, role):
+            if field.size < 2 or not (assumed or _lacks_units(field) or _lacks_units(theirs)):
+                continue
+            values = [_values(first, field), _values(other, theirs)]
+            if all(map(len, values)) and degrees_beside_radians(*values):
+                here, there = (f"{np.abs(each).max():.3g}" for each in values)
+                raise UsageError(
+                    f"The sources cannot be merged: {field.name} reaches {here} in {first.path} "
+                    f"and {there} in {other.path}, like degrees and radians. {_DECLARE}"
+                )
+
+
+def _check_modes(declared: Dataset, other: Dataset) -> None:
+    """Refuse an action of unknown mode whose values contradict the mode that another declares."""
+    for field, theirs in _paired_parts(declared.schema, other.schema, Role.ACTION):
+        known = [group for group in field.groups if group.mode and group.kind != "gripper"]
+        if not known or any(group.mode for group in theirs.groups):
+            continue
+        shown = modes_shown(other, [theirs])[theirs.name]
+        for group in known:
+            contrary = ("increment", "relative") if group.mode == "absolute" else ("absolute",)
+            if sum(mode in contrary for mode in shown[group.span]) * 2 > group.size:
+                raise UsageError(
+                    f"The sources cannot be merged: the mode of {field.name} is {group.mode} in "
+                    f"{declared.path}, and the values in {other.path} show another. {_DECLARE}"
+                )
+
+
+def _paired_parts(first: Schema, other: Schema, role: Role) -> list[tuple[Field, Field]]:
+    """Pair a vector's parts by name, or else by position."""
+    own, theirs = first.parts(role), other.parts(role)
+    pairs = [(field, other[field.name]) for field in own if field.name in other]
+    pairs = pairs or list(zip(own, theirs, strict=False))
+    return [
+        (a, b) for a, b in pairs if a.shape == b.shape and holds_numbers(a) and holds_numbers(b)
+    ]
 
 
 def _lacks_units(field: Field) -> bool:
@@ -152,9 +177,9 @@ def _lacks_units(field: Field) -> bool:
     )
 
 
-def _values(dataset: Dataset, field: Field) -> Array | None:
+def _values(dataset: Dataset, field: Field) -> Array:
     episodes = sample(dataset, [field], _SAMPLED_EPISODES)
-    return np.concatenate([values[field.name] for values in episodes]) if episodes else None
+    return np.concatenate([values[field.name] for values in episodes]) if episodes else np.empty(0)
 
 
 def common_groups(fields: Sequence[Field]) -> tuple[Group, ...]:

@@ -12,8 +12,8 @@ from demoreel.edit.derived import Rule, derive
 from demoreel.edit.naming import Dimension, by_field, holds_numbers
 from demoreel.embodiment.description import read_embodiment
 from demoreel.embodiment.guessing import guess_embodiment
-from demoreel.embodiment.layouts import TOPIC
 from demoreel.embodiment.presets import PRESETS, preset_fields
+from demoreel.embodiment.templates import TOPIC
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import groups_within
 from demoreel.model.errors import UsageError

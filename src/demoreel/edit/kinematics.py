@@ -15,8 +15,8 @@ from demoreel.edit.naming import Names, holds_numbers, listed
 from demoreel.edit.side_files import forget_layout
 from demoreel.embodiment.conversion import canonical, convert_group, from_matrices
 from demoreel.embodiment.evidence import may_be_radians, sample
-from demoreel.embodiment.layouts import pose
 from demoreel.embodiment.names import side_in, urdf_joint
+from demoreel.embodiment.templates import pose
 from demoreel.embodiment.units import NORMALIZED
 from demoreel.geometry.kinematics import KinematicChain
 from demoreel.geometry.rotations import dimension_names

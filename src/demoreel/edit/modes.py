@@ -9,7 +9,7 @@ from dataclasses import replace
 from demoreel.edit.describing import declare
 from demoreel.edit.naming import action_names, holds_numbers
 from demoreel.embodiment.evidence import Shown, modes_shown
-from demoreel.embodiment.layouts import TOPIC
+from demoreel.embodiment.templates import TOPIC
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, Mode, covering, with_unique_names
 from demoreel.model.errors import UsageError

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from demoreel.embodiment.layouts import assumed
 from demoreel.embodiment.names import from_names
 from demoreel.embodiment.presets import preset_fields
+from demoreel.embodiment.templates import assumed
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field, Role
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from demoreel.embodiment.layouts import Layout, fitted, gripper, group, pose
 from demoreel.embodiment.names import from_names
+from demoreel.embodiment.templates import Template, fitted, gripper, group, pose
 from demoreel.embodiment.units import NORMALIZED
 from demoreel.model.embodiment import Group
 from demoreel.model.field import Field, Role
@@ -30,19 +30,19 @@ def _sided(names: Sequence[str]) -> list[str]:
     return [f"{side}_{name}" for side in _SIDES for name in names]
 
 
-def _lerobot_arm(unit: str) -> list[Layout]:
+def _lerobot_arm(unit: str) -> list[Template]:
     def arm(side: str | None) -> list[Group]:
         # The pan and the roll turn about axes that lie in the arm's own plane of symmetry.
         signs = (-1.0, 1.0, 1.0, 1.0, -1.0) if side else None
         return [group("joint", 5, unit=unit, side=side, mirror=signs), gripper(100, 0, side=side)]
 
     return [
-        Layout(_TARGETS, arm(None), _SO_JOINTS),
-        Layout(_TARGETS, [*arm("left"), *arm("right")], _sided(_SO_JOINTS)),
+        Template(_TARGETS, arm(None), _SO_JOINTS),
+        Template(_TARGETS, [*arm("left"), *arm("right")], _sided(_SO_JOINTS)),
     ]
 
 
-def _aloha() -> list[Layout]:
+def _aloha() -> list[Template]:
     arms = [
         each
         for side in _SIDES
@@ -60,67 +60,67 @@ def _aloha() -> list[Layout]:
     base = group("other", 2, "base", mode="velocity", mirror=(1.0, -1.0))
     names, base_names = _sided((*_ALOHA_JOINTS, "gripper")), ("linear_vel", "angular_vel")
     return [
-        Layout(_TARGETS, arms, names),
-        Layout("<action>|actions?", [*arms, base], (*names, *base_names)),
-        Layout(r"(observations?\.)?(qvel|velocity)", speeds, names),
-        Layout(r"(observations?\.)?effort", efforts, names),
-        Layout(r"(.*\.)?base_(action|vel)", [base], base_names),
+        Template(_TARGETS, arms, names),
+        Template("<action>|actions?", [*arms, base], (*names, *base_names)),
+        Template(r"(observations?\.)?(qvel|velocity)", speeds, names),
+        Template(r"(observations?\.)?effort", efforts, names),
+        Template(r"(.*\.)?base_(action|vel)", [base], base_names),
     ]
 
 
-def _droid() -> list[Layout]:
+def _droid() -> list[Template]:
     either = rf"({_OBSERVED}|action(_dict)?\.)"
     flange, fingers = pose("euler_xyz", frame="base"), gripper(0, 1)
     # DROID's velocities are shares of a limit, so they have no unit.
     return [
-        Layout(f"{either}cartesian_position", flange),
-        Layout(f"{either}joint_positions?", [group("joint", 7, unit="rad")], _FRANKA_JOINTS),
-        Layout(f"{either}gripper_position", [fingers]),
-        Layout(
+        Template(f"{either}cartesian_position", flange),
+        Template(f"{either}joint_positions?", [group("joint", 7, unit="rad")], _FRANKA_JOINTS),
+        Template(f"{either}gripper_position", [fingers]),
+        Template(
             f"{either}joint_velocity",
             [group("joint", 7, "arm_velocity", mode="velocity")],
             _FRANKA_JOINTS,
         ),
-        Layout(f"{either}cartesian_velocity", [group("other", 6, "twist", mode="velocity")]),
-        Layout(f"{either}gripper_velocity", [gripper(name="gripper_velocity", mode="velocity")]),
+        Template(f"{either}cartesian_velocity", [group("other", 6, "twist", mode="velocity")]),
+        Template(f"{either}gripper_velocity", [gripper(name="gripper_velocity", mode="velocity")]),
     ]
 
 
-def _bridge() -> list[Layout]:
+def _bridge() -> list[Template]:
     position, rotation = pose("euler_xyz", mode="increment", frame="base")
     return [
-        Layout("<action>|actions?", [position, rotation, gripper(1, 0)]),
-        Layout(r"action\.world_vector", [position]),
-        Layout(r"action\.rotation_delta", [rotation]),
-        Layout(r"action\.open_gripper", [gripper(1, 0)]),
-        Layout(r"<state>|observation\.state", [*pose("euler_xyz", frame="base"), gripper(1, 0)]),
+        Template("<action>|actions?", [position, rotation, gripper(1, 0)]),
+        Template(r"action\.world_vector", [position]),
+        Template(r"action\.rotation_delta", [rotation]),
+        Template(r"action\.open_gripper", [gripper(1, 0)]),
+        Template(r"<state>|observation\.state", [*pose("euler_xyz", frame="base"), gripper(1, 0)]),
     ]
 
 
-def robosuite_observations() -> list[Layout]:
-    """Return the layouts of robosuite's observations, for one robot or for two."""
-    layouts = []
+def robosuite_observations() -> list[Template]:
+    """Return the templates of robosuite's observations, for one robot or for two."""
+    templates = []
     for robot, side in (("robot0_", None), ("robot1_", "robot1")):
         position, rotation = pose("quat_xyzw", side=side, frame="base")
         fingers = group("other", 2, "fingers", side=side, unit="m")
-        layouts += [
-            Layout(f"{_OBSERVED}{robot}eef_pos", [position]),
-            Layout(f"{_OBSERVED}{robot}eef_quat", [rotation]),
-            Layout(f"{_OBSERVED}{robot}joint_pos", [group("joint", 7, unit="rad", side=side)]),
-            Layout(f"{_OBSERVED}{robot}gripper_qpos", [fingers]),
+        templates += [
+            Template(f"{_OBSERVED}{robot}eef_pos", [position]),
+            Template(f"{_OBSERVED}{robot}eef_quat", [rotation]),
+            Template(f"{_OBSERVED}{robot}joint_pos", [group("joint", 7, unit="rad", side=side)]),
+            Template(f"{_OBSERVED}{robot}gripper_qpos", [fingers]),
         ]
     position, rotation = pose("rotvec", frame="base")
     return [
-        *layouts,
-        Layout(f"{_OBSERVED}ee_pos", [position]),
-        Layout(f"{_OBSERVED}ee_ori", [rotation]),
-        Layout(f"{_OBSERVED}ee_states", [position, rotation]),
-        Layout(f"{_OBSERVED}joint_states?", [group("joint", 7, unit="rad")]),
+        *templates,
+        Template(f"{_OBSERVED}ee_pos", [position]),
+        Template(f"{_OBSERVED}ee_ori", [rotation]),
+        Template(f"{_OBSERVED}ee_states", [position, rotation]),
+        Template(f"{_OBSERVED}joint_states?", [group("joint", 7, unit="rad")]),
     ]
 
 
-def osc_action(limits: Sequence[float] | None) -> list[Layout]:
-    """Return the layouts of robosuite's OSC_POSE action, for one robot or for two.
+def osc_action(limits: Sequence[float] | None) -> list[Template]:
+    """Return the templates of robosuite's OSC_POSE action, for one robot or for two.
 
     Args:
         limits: The motion that an action of 1 asks for in each of the six dimensions, or None
@@ -135,42 +135,42 @@ def osc_action(limits: Sequence[float] | None) -> list[Layout]:
         return [position, rotation, gripper(-1, 1, side=side)]
 
     name = "<action>|actions?"
-    return [Layout(name, arm(None)), Layout(name, [*arm(None), *arm("robot1")])]
+    return [Template(name, arm(None)), Template(name, [*arm(None), *arm("robot1")])]
 
 
-def _robomimic() -> list[Layout]:
+def _robomimic() -> list[Template]:
     return [*osc_action((0.05,) * 3 + (0.5,) * 3), *robosuite_observations()]
 
 
-def _libero() -> list[Layout]:
+def _libero() -> list[Template]:
     state = [*pose("rotvec", frame="base"), group("other", 2, "fingers", unit="m")]
-    return [*_robomimic(), Layout(r"<state>|(observation\.)?state", state)]
+    return [*_robomimic(), Template(r"<state>|(observation\.)?state", state)]
 
 
-def _umi() -> list[Layout]:
-    layouts, joined = [], []
+def _umi() -> list[Template]:
+    templates, joined = [], []
     for robot, side in (("robot0_", None), ("robot1_", "robot1")):
         position, rotation = pose("rotvec", side=side, frame="base")
         width = gripper(unit="m", side=side)
         joined += [position, rotation, width]
-        layouts += [
-            Layout(rf"(.*\.)?{robot}eef_pos", [position]),
-            Layout(rf"(.*\.)?{robot}eef_rot_axis_angle", [rotation]),
-            Layout(rf"(.*\.)?{robot}gripper_width", [width]),
-            Layout("<action>|action", list(joined)),
+        templates += [
+            Template(rf"(.*\.)?{robot}eef_pos", [position]),
+            Template(rf"(.*\.)?{robot}eef_rot_axis_angle", [rotation]),
+            Template(rf"(.*\.)?{robot}gripper_width", [width]),
+            Template("<action>|action", list(joined)),
         ]
-    return layouts
+    return templates
 
 
-def _ur5() -> list[Layout]:
+def _ur5() -> list[Template]:
     arm = group("joint", 6, unit="rad")
     return [
-        Layout(rf"{_TARGETS}|(.*\.)?joint_positions?", [arm], _UR_JOINTS),
-        Layout(_TARGETS, [arm, gripper()], (*_UR_JOINTS, "gripper")),
+        Template(rf"{_TARGETS}|(.*\.)?joint_positions?", [arm], _UR_JOINTS),
+        Template(_TARGETS, [arm, gripper()], (*_UR_JOINTS, "gripper")),
     ]
 
 
-LAYOUTS: Mapping[str, Sequence[Layout]] = {
+TEMPLATES: Mapping[str, Sequence[Template]] = {
     "so100": _lerobot_arm("deg"),
     "so101": _lerobot_arm("deg"),
     "so100-normalized": _lerobot_arm(NORMALIZED),
@@ -185,12 +185,12 @@ LAYOUTS: Mapping[str, Sequence[Layout]] = {
     "umi": _umi(),
     "ur5": _ur5(),
 }
-PRESETS = (*LAYOUTS, "unitree-g1")
+PRESETS = (*TEMPLATES, "unitree-g1")
 
 
 def preset_fields(name: str, schema: Schema) -> list[Field]:
     """Return the fields that the preset of this name describes, with their groups."""
-    return fitted(schema, LAYOUTS[name]) if name in LAYOUTS else _unitree_g1(schema)
+    return fitted(schema, TEMPLATES[name]) if name in TEMPLATES else _unitree_g1(schema)
 
 
 def _unitree_g1(schema: Schema) -> list[Field]:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from demoreel.contract.outputs import UniqueNames, short_name
-from demoreel.embodiment.layouts import assumed
 from demoreel.embodiment.names import side_in, words
+from demoreel.embodiment.templates import assumed
 from demoreel.formats.lerobot.layout import Feature, Kind, LeRobotLayout
 from demoreel.formats.lerobot.names import ACTION, STATE
 from demoreel.formats.lerobot.paths import MODALITY

@@ -19,7 +19,7 @@ TOPIC = "embodiment"
 
 
 def group(kind: Kind, size: int, name: str | None = None, **meaning: Any) -> Group:
-    """Return a group for a `Layout`. It is absolute, and named after its side and its kind."""
+    """Return a group for a `Template`. It is absolute, and named after its side and its kind."""
     name = name or {"joint": "arm"}.get(kind, kind)
     name = f"{meaning['side']}_{name}" if meaning.get("side") else name
     return Group(name, kind, 0, size, **{"mode": "absolute", **meaning})
@@ -40,7 +40,7 @@ def gripper(open: float | None = None, closed: float | None = None, **meaning: A
 
 
 @dataclass(frozen=True)
-class Layout:
+class Template:
     """Groups that follow one another, for each field that has their size and a fitting name."""
 
     fields: str
@@ -75,9 +75,11 @@ def _agrees(field: Field, placed: Group) -> bool:
     return {"left": "right", "right": "left"}.get(placed.side or "", "\0") not in names
 
 
-def fitted(schema: Schema, layouts: Sequence[Layout]) -> list[Field]:
-    """Return the fields that a layout fits, each with the groups of the first that does."""
-    tried = ((layout.applied(schema, field) for layout in layouts) for field in schema.values())
+def fitted(schema: Schema, templates: Sequence[Template]) -> list[Field]:
+    """Return the fields that a template fits, each with the groups of the first that does."""
+    tried = (
+        (template.applied(schema, field) for template in templates) for field in schema.values()
+    )
     return [found for results in tried if (found := next(filter(None, results), None))]
 
 
