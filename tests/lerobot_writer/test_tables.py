@@ -221,7 +221,7 @@ def test_the_sidecar_says_where_everything_came_from(tmp_path, convert):
     folder = sources.toy(tmp_path)
     (folder / "metadata.json").write_text('{"lab": "ours"}')
     output = convert(edit.select(demoreel.open(folder, fps=10), episodes="1,3"))
-    assert output.sidecar["version"] == 1
+    assert output.sidecar["version"] == 2
     assert output.sidecar["edits"] == [{"edit": "select", "episodes": "1,3"}]
     stored = {field["name"]: field["stored"][0]["name"] for field in output.sidecar["fields"]}
     assert stored["is_last"] == "next.done"

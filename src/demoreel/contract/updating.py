@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Added, Advance, Numbering, Writer
+from demoreel.contract.writer import Added, Advance, FinishTask, Numbering, Writer
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
+from demoreel.model.notes import Note
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ class EpisodeChange:
 @dataclass(frozen=True)
 class Change:
     root: Path
-    """The folder that file names are relative to."""
+    """The folder that an ordinary write of this dataset would have made."""
     stored: Dataset
     dataset: Dataset
     """What the files are to hold."""
@@ -52,17 +53,36 @@ class Change:
 
 @dataclass(frozen=True)
 class FilePlan:
-    """What happens to the stored data files. The others are written again."""
+    """What happens to the format's files, by their names below `Change.root`."""
 
-    kept: Mapping[str, str] = field(default_factory=dict)
+    kept: Mapping[str, str]
     """For each file that stays as it is, its present name by its new one."""
     deleted: frozenset[str] = frozenset()
+    """For a dry run, the files that go without being written again."""
+    used: frozenset[str] | None = None
+    """The files that the dataset is read from, if its folder may hold others of the same kind."""
 
 
 class UpdateNumbering(Numbering, Protocol):
-    @property
-    def kept(self) -> Mapping[str, str]:
-        """Return what `FilePlan.kept` turned out to be. It is complete after the commit."""
+    def file_plan(self) -> FilePlan:
+        """Return the plan. After the commit, it also keeps the metadata that did not change."""
+
+
+@dataclass(frozen=True)
+class PartialNumbering:
+    """An ordinary numbering's metadata, with only the tasks whose files change."""
+
+    whole: Numbering
+    tasks: Sequence[FinishTask]
+    plan: FilePlan
+
+    def commit(
+        self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
+    ) -> Sequence[Note]:
+        return self.whole.commit(root, results, splits)
+
+    def file_plan(self) -> FilePlan:
+        return self.plan
 
 
 class Updater(Protocol):

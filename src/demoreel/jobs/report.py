@@ -15,6 +15,19 @@ from demoreel.model.wording import counted, number_ranges
 _RANGES_SHOWN = 8
 
 
+@dataclass(frozen=True)
+class FileChanges:
+    """What a change in place does to a dataset's files, by their names inside it."""
+
+    written: Mapping[str, int]
+    """The bytes of each. A dry run lists the files to be replaced, with their present sizes."""
+    deleted: Mapping[str, int]
+    renamed: Mapping[str, str]
+    kept: int
+    """The number of files that are not written, the renamed ones among them."""
+    kept_bytes: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """The result of `demoreel.write`. In a dry run, `steps` and `bytes` are estimates or None."""
@@ -36,6 +49,8 @@ class Report:
     """After one share of a job array, the whole plan's unwritten parts. Otherwise None."""
     seconds: float = 0.0
     dry_run: bool = False
+    files: FileChanges | None = None
+    """Of a change in place, where `bytes` counts only what is written."""
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "destination": str(self.destination)}
@@ -48,6 +63,7 @@ class Report:
             "fields": [Placement(**field) for field in fields],
             "notes": [Note(**note) for note in content["notes"]],
             "skipped": [SkippedEpisode(**episode) for episode in content["skipped"]],
+            "files": FileChanges(**files) if (files := content.get("files")) else None,
         }
         return cls(**{**content, **rebuilt})
 

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
+from demoreel.contract.reader import ReadOptions
 from demoreel.contract.receipt import Receipt
+from demoreel.contract.updating import FilePlan
 from demoreel.contract.writer import FinishTask
+from demoreel.formats.registry import find_format
 from demoreel.jobs.executor import Executor
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report, episode_notes
-from demoreel.jobs.tasks import Finish, Job, WritePart, seal
+from demoreel.jobs.tasks import Finish, Job, WritePart
+from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.sidecar.reader import Sidecar
 from demoreel.sidecar.spool import SidecarTables
-from demoreel.sidecar.writer import CHECKSUM_TABLE, SIDECAR_FILE, SideFiles, write_sidecar
+from demoreel.sidecar.writer import write_sidecar
+from demoreel.storage.staging import Staging
+from demoreel.storage.transaction import files_below
 
 
 class Steps:
@@ -28,17 +37,16 @@ class Steps:
         self._executor = executor
         self._observer = observer
         self._root = journal.staging.output
+        self.file_plan: FilePlan | None = None
+        """After a change in place has run, which of the stored files it keeps."""
 
     def run(self, parts: Sequence[Part], options: WriteOptions, planned: Report) -> Report:
         """Build the output in staging, and complete the plan's report."""
         reused = self._write_parts(parts)
         receipts = self._receipts(parts)
-        numbering = self._job.writer.number(receipts)
-        tasks: list[FinishTask] = [
-            *numbering.tasks,
-            SidecarTables(receipts, self._job.side_steps),
-            SideFiles(self._job.dataset.side_files),
-        ]
+        updating = self._job.updater and self._job.updater.number(receipts)
+        numbering = updating or self._job.writer.number(receipts)
+        tasks: list[FinishTask] = [*numbering.tasks, SidecarTables(receipts, self._job.side_steps)]
         unfinished = [task for task in tasks if self._journal.finish_receipt(task) is None]
         if self._journal.forget_finishing_if_unable(unfinished):
             return self.run(parts, options, planned)
@@ -49,6 +57,7 @@ class Steps:
         results = {name: receipt["result"] for name, receipt in finished.items()}
         splits = self._output_splits(receipts)
         closing_notes = numbering.commit(self._root, results, splits)
+        self.file_plan = updating.file_plan() if updating else None
         report = replace(
             planned,
             episodes=sum(len(receipt.episodes) for receipt in receipts),
@@ -61,7 +70,19 @@ class Steps:
         checksums = {
             name: sums for done in finished.values() for name, sums in done["files"].items()
         }
-        return replace(report, bytes=self._add_sidecar(report, options, splits, checksums))
+        size = write_sidecar(
+            self._root,
+            dataset=self._job.dataset,
+            format=report.format,
+            options=options,
+            placements=report.fields,
+            splits=splits,
+            notes=report.notes,
+            skipped=report.skipped,
+            checksums=self._kept_checksums() | checksums,
+            written=self._as_written(),
+        )
+        return replace(report, bytes=size)
 
     def run_share(self, parts: Sequence[Part], planned: Report) -> Report:
         """Write some of the plan's parts, while other processes may be writing the rest."""
@@ -110,7 +131,7 @@ class Steps:
         if not any(receipt.episodes for receipt in receipts):
             self._journal.staging.clear()
             remedy = "Restore the dataset from a good copy."
-            if self._job.dataset.edits and not any(episode.damaged for episode in skipped):
+            if self._job.dataset.edited and not any(episode.damaged for episode in skipped):
                 remedy = "Check that the edits, such as --trim, leave some steps."
             raise DemoreelError(
                 f"{skipped[0].place(source)}: {skipped[0].problem}. In all, no episode is usable, "
@@ -141,29 +162,40 @@ class Steps:
         }
         return {name: members for name, members in splits.items() if members}
 
-    def _add_sidecar(
-        self,
-        report: Report,
-        options: WriteOptions,
-        splits: dict[str, list[int]],
-        checksums: dict[str, Any],
-    ) -> int:
-        """Returns the size of the whole output."""
-        for name in (SIDECAR_FILE, CHECKSUM_TABLE):
-            (self._root / name).unlink(missing_ok=True)
-        for path in self._root.rglob("*"):
-            if (name := str(path.relative_to(self._root))) not in checksums and path.is_file():
-                checksums[name] = seal(path)
-        write_sidecar(
-            self._root,
-            dataset=self._job.dataset,
-            format=report.format,
-            options=options,
-            placements=report.fields,
-            splits=splits,
-            notes=report.notes,
-            skipped=report.skipped,
-            checksums=checksums,
-        )
-        own = [seal(self._root / name) for name in (SIDECAR_FILE, CHECKSUM_TABLE)]
-        return sum(size for size, _ in [*checksums.values(), *own])
+    def _as_written(self) -> Dataset | None:
+        """Return the output as its format's reader gives it."""
+        staging = self._journal.staging
+        if self.file_plan is None:
+            return _open(staging.staged_dataset)
+        try:
+            view = linked_view(staging, self.file_plan, os.symlink)
+        except PermissionError:
+            # The file system has no links. The sidecar then records less, as version 1 did.
+            return None
+        written = _open(view)
+        return replace(written, path=self._root / written.path.relative_to(view))
+
+    def _kept_checksums(self) -> dict[str, tuple[int, str]]:
+        """Return the stored checksums of the files that stay, which are not read again."""
+        change = self._job.change
+        sidecar = Sidecar.find(change.stored.path) if change and change.stored.provenance else None
+        listed = sidecar.listed_files() if sidecar else {}
+        kept = self.file_plan.kept if self.file_plan else {}
+        return {new: listed[old][1:3] for new, old in kept.items() if old in listed}
+
+
+def _open(path: Path) -> Dataset:
+    return find_format(path).open_dataset(path, ReadOptions(follow_links=True))
+
+
+def linked_view(staging: Staging, plan: FilePlan, link: Callable[[Path, Path], None]) -> Path:
+    """Return a folder in which the staged files and those that stay make up the result."""
+    view = staging.folder / "view" / staging.destination.name
+    shutil.rmtree(view.parent, ignore_errors=True)
+    files = {view / new: staging.home / old for new, old in plan.kept.items()}
+    files |= {view / p.relative_to(staging.output): p for p in files_below(staging.output)}
+    for folder in sorted({path.parent for path in files}):
+        folder.mkdir(parents=True, exist_ok=True)
+    for path, original in files.items():
+        link(original, path)
+    return view

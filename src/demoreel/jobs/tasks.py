@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
+from demoreel.contract.updating import Change, EpisodeChange, Updater
 from demoreel.contract.writer import FinishTask, PartWriter, Writer
 from demoreel.jobs.plan import Part
 from demoreel.model.dataset import Dataset
@@ -33,6 +34,9 @@ class Job:
     skip_bad: bool
     boot: str | None = None
     """If given, parts are not flushed to the disk, and count only while the machine stays up."""
+    change: Change | None = None
+    """For a change in place, how each episode differs from what is stored."""
+    updater: Updater | None = None
 
     @property
     def side_steps(self) -> SideSteps:
@@ -93,8 +97,17 @@ class WritePart:
                 return SkippedEpisode(
                     number, episode.origin.file, None, None, "it has no steps", False
                 )
-            set_aside = sidecar.encode(episode)
-            detail, notes = writer.add(episode, advance)
+            change = job.change.episodes[position] if job.change else EpisodeChange()
+            previous = None
+            if job.change and change.previous is not None:
+                previous = (job.change.stored, change.previous, change.same_content)
+            entry = sidecar.encode(episode, previous)
+            if job.updater:
+                detail, notes = job.updater.add(writer, position, episode, advance)
+            else:
+                detail, notes = writer.add(episode, advance)
+            # Finding the notes of an episode that is not written would open its videos.
+            notes = [*(() if job.updater and change.unchanged else episode.notes), *notes]
         except DamagedDataError as damage:
             if not job.skip_bad:
                 raise
@@ -103,10 +116,8 @@ class WritePart:
             return SkippedEpisode(number, file, place.field, place.step, damage.problem, True)
         finally:
             tick(left * work, 0)
-        sidecar.keep(set_aside)
-        return WrittenEpisode(
-            position, episode.origin, episode.length, (*episode.notes, *notes), detail
-        )
+        sidecar.keep(entry)
+        return WrittenEpisode(position, episode.origin, episode.length, tuple(notes), detail)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from demoreel.contract.receipt import SkippedEpisode
-from demoreel.jobs.report import Report
+from demoreel.jobs.report import FileChanges, Report
 from demoreel.model.notes import Note
-from demoreel.model.wording import byte_size, counted, number_ranges
+from demoreel.model.wording import byte_size, counted, number_ranges, some_of
 from demoreel.reporting.terminal import aligned, printable, splits_text
-from demoreel.sidecar.writer import SIDECAR_FILE
+from demoreel.sidecar.reader import SIDECAR_FILE
 
 _CAUSES_SHOWN = 20
 
@@ -19,18 +19,23 @@ def report_text(report: Report, with_notes: bool, verified: bool = False) -> str
     lines = [printable(line) for line in _summary(report)]
     if verified and not report.dry_run:
         lines.append("Verified: the output was read back, and matches the source.")
-    rows = [("source field", "output", "stored as")]
-    for placement in report.fields:
-        span = "[{}:{}]".format(*placement.span) if placement.span else ""
-        rows.append((placement.field, placement.target + span, placement.form))
-    lines += ["", *aligned(rows, "  ")]
-    if not report.dry_run:
-        kept = "Episode metadata, source names and checksums go with it"
-        lines += ["", f"{kept}: see {SIDECAR_FILE}."]
+    if report.files is None:
+        lines += _fields(report)
     notes = [*report.notes, *skipped_notes(report.skipped)]
     if with_notes and notes:
         lines += ["", *map(printable, notes)]
     return "\n".join(lines)
+
+
+def _fields(report: Report) -> Iterator[str]:
+    rows = [("source field", "output", "stored as")]
+    for placement in report.fields:
+        span = "[{}:{}]".format(*placement.span) if placement.span else ""
+        rows.append((placement.field, placement.target + span, placement.form))
+    yield from ["", *aligned(rows, "  ")]
+    if not report.dry_run:
+        kept = "Episode metadata, source names and checksums go with it"
+        yield from ["", f"{kept}: see {SIDECAR_FILE}."]
 
 
 def skipped_notes(skipped: Sequence[SkippedEpisode]) -> list[Note]:
@@ -55,7 +60,9 @@ def _summary(report: Report) -> Iterator[str]:
     episodes = counted(report.episodes, "episode")
     steps, size = report.steps or 0, byte_size(report.bytes or 0)
     target = f"{report.destination} as {report.format}"
-    if report.dry_run:
+    if report.files:
+        yield from _file_changes(report, report.files)
+    elif report.dry_run:
         yield f"Dry run: would write {episodes} to {target}, in {counted(report.parts, 'part')}."
         if report.bytes is not None:
             yield f"Estimated size: {size}, for about {counted(steps, 'step')}."
@@ -72,3 +79,22 @@ def _summary(report: Report) -> Iterator[str]:
         yield f"Splits: {splits_text(report.splits)}."
     if report.skipped:
         yield f"Left out {counted(len(report.skipped), 'episode')}."
+
+
+def _file_changes(report: Report, files: FileChanges) -> Iterator[str]:
+    episodes = counted(report.episodes, "episode")
+    if report.dry_run:
+        yield f"Dry run: {report.destination} would have {episodes}."
+        write, delete, rename, keep = "Would rewrite", "Would delete", "Would rename", "Would keep"
+    else:
+        yield f"Changed {report.destination} in {report.seconds:.1f} s. It now has {episodes}."
+        write, delete, rename, keep = "Wrote", "Deleted", "Renamed", "Kept"
+    for verb, sizes in ((write, files.written), (delete, files.deleted)):
+        largest = sorted(sizes, key=lambda name: -sizes[name])
+        size = f"{counted(len(sizes), 'file')} ({byte_size(sum(sizes.values()))})"
+        yield f"{verb} {size}: {some_of(largest)}." if sizes else f"{verb} no files."
+    if (added := (report.bytes or 0) - sum(files.written.values())) > 0:
+        yield f"Would add about {byte_size(added)} for the new episodes."
+    if files.renamed:
+        yield f"{rename} {counted(len(files.renamed), 'file')}."
+    yield f"{keep} {counted(files.kept, 'file')} ({byte_size(files.kept_bytes)}) as stored."

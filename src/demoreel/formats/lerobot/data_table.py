@@ -54,6 +54,7 @@ def open_episodes(episodes: Sequence[NumberedEpisode]) -> Iterator[OpenEpisode]:
 class DataTable:
     def __init__(self, target: Target, task_numbers: Mapping[str, int], labels: LabelPlan) -> None:
         self._labels = labels
+        self._cameras = {f.field.name: f.key for f in target.layout.pictures}
         self._target = target
         self._format = RowFormat(target.layout)
         self._task_numbers = task_numbers
@@ -99,7 +100,11 @@ class DataTable:
     def _finished(self, feature: Feature, column: pa.Array) -> pa.Array:
         if feature.kind is Kind.ANNOTATION:
             return pa.array(self._numbers_of(column))
-        return language_array(feature.key, column) if feature.kind is Kind.LANGUAGE else column
+        return (
+            language_array(feature.key, column, self._cameras)
+            if feature.kind is Kind.LANGUAGE
+            else column
+        )
 
     def _numbers_of(self, tasks: pa.Array) -> Array:
         return np.array([self._task_numbers[task] for task in tasks.to_pylist()], np.int64)

@@ -20,7 +20,7 @@ from demoreel.formats.lerobot.spools import SpooledEpisode
 from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import KEYFRAME_INTERVAL
 from demoreel.model.notes import Note
-from demoreel.sidecar.writer import SIDECAR_FILE
+from demoreel.sidecar.reader import SIDECAR_FILE
 from demoreel.storage.parquet import ParquetFile
 
 _DTYPES = {Kind.TEXT: "string", Kind.LANGUAGE: "language", Kind.ANNOTATION: "int64"}

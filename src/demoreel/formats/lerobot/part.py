@@ -54,6 +54,7 @@ class LeRobotPart:
     ) -> None:
         self._target = target
         self._keys = frozenset(feature.key for feature in target.layout.features)
+        self._cameras = {f.field.name: f.key for f in target.layout.pictures}
         self._format = format
         self._rows = rows
         self._pixels = pixels
@@ -95,7 +96,7 @@ class LeRobotPart:
             text = f"the video of {some_of(keys)} is not copied but re-encoded with loss {why}"
             notes.append(Note("note", text))
         if columns:
-            samples = [_sample(f, columns.get(f.key), stated.get(f.key)) for f in pictures]
+            samples = [sample_pixels(f, columns.get(f.key), stated.get(f.key)) for f in pictures]
             self._pixels.append(pa.record_batch(samples, [f.key for f in pictures]))
 
         detail = {
@@ -105,7 +106,7 @@ class LeRobotPart:
             "table_bytes": self._rows.size - first_byte,
             "videos": videos,
             "task_steps": list(rows.task_steps.items()),
-            "labels": label_record(episode, target.fps, target.is_v3, self._keys),
+            "labels": label_record(episode, target.fps, target.is_v3, self._keys, self._cameras),
         }
         return Added(detail, notes)
 
@@ -122,7 +123,7 @@ def _sample_type(feature: Feature) -> pa.DataType:
     return pa.list_(pa.from_numpy_dtype(feature.dtype) if is_depth else pa.float64())
 
 
-def _sample(feature: Feature, column: Column | None, stated: Array | None) -> pa.Array:
+def sample_pixels(feature: Feature, column: Column | None, stated: Array | None) -> pa.Array:
     if column is None:
         return pa.nulls(1, _sample_type(feature))
     if feature.kind is Kind.DEPTH:

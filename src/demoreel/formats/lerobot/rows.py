@@ -11,14 +11,14 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from demoreel.formats.lerobot.layout import TEXT_KINDS, Feature, Kind, Layout
+from demoreel.formats.lerobot.layout import TEXT_KINDS, Feature, Kind, LeRobotLayout
 from demoreel.formats.lerobot.names import TASK
 from demoreel.media.images import encode_lossless, opens_as
 from demoreel.model.column import Array, block_ranges
 from demoreel.model.episode import Episode
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
-from demoreel.sidecar.writer import SIDECAR_FOLDER
+from demoreel.sidecar.reader import SIDECAR_FOLDER
 from demoreel.storage.parquet import as_lists, list_type, storable_text
 
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -27,7 +27,7 @@ IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 class RowFormat:
     """The schema of those batches, and where each thing is in it."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: LeRobotLayout) -> None:
         self.layout = layout
         self.columns = [feature for feature in layout.features if feature.kind is not Kind.VIDEO]
         self.task_position = len(self.columns)

@@ -15,8 +15,12 @@ from demoreel.contract.checks import Salvage
 from demoreel.contract.findings import Finding, found
 from demoreel.contract.reader import ReadOptions
 from demoreel.formats.lerobot.checking.spans import Spans, by_file, video_index
-from demoreel.formats.lerobot.checking.tables import data_files, integers, is_unfinished
-from demoreel.formats.lerobot.checking.unclosed import close_table
+from demoreel.formats.lerobot.checking.tables import (
+    close_table,
+    data_files,
+    integers,
+    is_unfinished,
+)
 from demoreel.formats.lerobot.reader import open_catalog
 from demoreel.formats.lerobot.reading.catalog import Catalog, Tables, video_columns
 from demoreel.formats.lerobot.reading.info import Info, read_info

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,9 +15,9 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.cameras import plan_camera
+from demoreel.formats.lerobot.cameras import Camera, plan_camera
 from demoreel.formats.lerobot.explain import placements, plan_notes
-from demoreel.formats.lerobot.layout import Kind, plan_layout
+from demoreel.formats.lerobot.layout import Feature, Kind, plan_layout
 from demoreel.formats.lerobot.part import open_part
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
 from demoreel.formats.lerobot.target import Target
@@ -35,9 +36,17 @@ _TRIAL_PACKETS = 256
 _INDEX_BYTES = 36
 _MP4_INDEX_BYTES = 8
 
+_PlanCamera = Callable[[Dataset, Feature, float, WriteOptions], Camera]
+
 
 class LeRobotWriter:
-    def __init__(self, dataset: Dataset, options: WriteOptions, is_v3: bool) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: WriteOptions,
+        is_v3: bool,
+        plan_camera: _PlanCamera = plan_camera,
+    ) -> None:
         if dataset.fps is None:
             raise UsageError(
                 f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is "
@@ -53,20 +62,25 @@ class LeRobotWriter:
         )
         wanted += tuple(PROPORTIONS.values())
         side_files = {name: path for name, path in dataset.side_files.items() if name in wanted}
-        self._target = Target(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files)
-        self.placements = list(placements(self._target))
-        self.notes = plan_notes(dataset, self._target, options)
+        self.target = Target(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files)
+        self.placements = list(placements(self.target))
+        self.notes = plan_notes(dataset, self.target, options)
         self.versions = f"av {av.__version__} {av.library_versions['libavcodec']}"
+
+    def leave_out(self, features: Collection[Feature]) -> None:
+        """Write nothing of these features, whose files a change in place keeps."""
+        others = tuple(f for f in self.target.layout.features if f not in features)
+        self.target = replace(self.target, layout=replace(self.target.layout, features=others))
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         """By converting the episode's first steps."""
-        layout = self._target.layout
+        layout = self.target.layout
         batch = next(EpisodeRows(RowFormat(layout), episode).batches())
         size: float = len(pa.compress(batch.serialize(), "snappy")) / len(batch) + _INDEX_BYTES
         dimensions = sum(feature.shape[-1] for feature in layout.of_kind(Kind.NUMBERS))
         size += dimensions * len(STATISTICS) * 4 / episode.length
         for feature in layout.of_kind(Kind.VIDEO):
-            column, camera = episode[feature.field.name], self._target.cameras[feature.key]
+            column, camera = episode[feature.field.name], self.target.cameras[feature.key]
             if copy := camera.copyable(column):
                 packets = islice(copy.read(), _TRIAL_PACKETS)
             else:
@@ -77,7 +91,7 @@ class LeRobotWriter:
         return size
 
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
-        return open_part(folder, self._target)
+        return open_part(folder, self.target)
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return (V3Numbering if self._target.is_v3 else V2Numbering)(self._target, receipts)
+        return (V3Numbering if self.target.is_v3 else V2Numbering)(self.target, receipts)

@@ -1,0 +1,1 @@
+"""Changing a LeRobot dataset in place."""

@@ -1,0 +1,415 @@
+"""The files of a LeRobot dataset after a change: those that stay, and those that are written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import accumulate, groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from demoreel.contract.updating import Change, EpisodeChange, FilePlan
+from demoreel.contract.writer import FinishTask
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.data_table import DataTable
+from demoreel.formats.lerobot.labels import find_scores, plan_labels
+from demoreel.formats.lerobot.layout import Feature, Kind
+from demoreel.formats.lerobot.metadata import (
+    closing_notes,
+    dataset_info,
+    split_ranges,
+    write_auxiliary_files,
+    write_tasks,
+)
+from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
+from demoreel.formats.lerobot.spools import NumberedEpisode, SpooledEpisode, VideoFile
+from demoreel.formats.lerobot.target import Target
+from demoreel.formats.lerobot.updating.data_files import DataFile, StoredRows
+from demoreel.formats.lerobot.updating.episode_tables import (
+    Entry,
+    Row,
+    V2Table,
+    V3Table,
+    fitted,
+    rising_numbers,
+)
+from demoreel.formats.lerobot.updating.statistics import (
+    PictureStatistics,
+    is_usable,
+    pool_entries,
+    sample_entry,
+    summarise_files,
+)
+from demoreel.formats.lerobot.updating.task_numbers import Runs, number_tasks, read_runs
+from demoreel.formats.lerobot.v3_files import data_runs, video_runs
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.notes import Note
+from demoreel.storage.durable import write_readable_json
+from demoreel.storage.parquet_rows import footer_of
+from demoreel.storage.source_file import SourceFile, read_json_object
+
+_TASK_INDEX = "task_index"
+_METADATA = (paths.INFO, paths.STATS, paths.V2_EPISODE_STATS)
+_COUNTED = ("total_episodes", "total_frames", "total_tasks", "splits")
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What the stored files already hold of the episode at `position`."""
+
+    position: int
+    change: EpisodeChange
+    rows: bool
+    videos: dict[str, str]
+    """The stored name of each camera whose file stays."""
+
+
+def stored_schema(catalog: Catalog, number: int) -> pa.Schema:
+    file = SourceFile.find(catalog.data_path(number))
+    if file is None:
+        raise DamagedDataError(Place(catalog.data_path(number), number), "the file is missing")
+    return footer_of(file).schema
+
+
+class UpdateNumbering:
+    """`carried` names the features that stay in info.json and in their files, unwritten."""
+
+    def __init__(
+        self,
+        change: Change,
+        catalog: Catalog,
+        target: Target,
+        kept: Sequence[Kept],
+        episodes: Sequence[SpooledEpisode],
+        carried: Sequence[str],
+    ) -> None:
+        self._change, self._catalog, self._info = change, catalog, catalog.info
+        self._target, self._kept, self._episodes, self._carried = target, kept, episodes, carried
+        self._previous = [entry.change.previous for entry in kept]
+        self._lengths = [episode.length for episode in episodes]
+        self._first_rows = [0, *accumulate(self._lengths)]
+        self._table = (V3Table if target.is_v3 else V2Table)(catalog)
+        self._labels = plan_labels([episode.labels for episode in episodes], target.is_v3)
+        self._rows = [Row(previous) for previous in self._previous]
+        self._data_names: list[str] = []
+        self.kept: dict[str, str] = {}
+        self._pictures = PictureStatistics(
+            target, {i: e for i, e in enumerate(episodes) if any(e.sampled)}
+        )
+        self.tasks: list[FinishTask] = [self._pictures]
+        self._plan_data(self._plan_tasks())
+        for camera, key in enumerate(target.cameras):
+            self._plan_video(camera, key)
+        self.kept |= {name: name for name in self._stored_videos(carried)}
+
+    def file_plan(self) -> FilePlan:
+        stored = self._change.stored
+        names = {self._catalog.data_name(number) for number in stored.numbers}
+        names |= self._stored_videos(name for name, f in stored.schema.items() if f.video)
+        written = {task.name for task in self.tasks}
+        deleted = frozenset(names - written - set(self.kept.values()))
+        tables = [*self._catalog.episode_files, *find_scores(self._catalog)[0]]
+        names |= {*map(self._change.name_of, [*tables, self._catalog.task_file]), *_METADATA}
+        return FilePlan(self.kept, deleted, frozenset(names))
+
+    def _stored_videos(self, keys: Iterable[str]) -> set[str]:
+        spans = (self._catalog.video(n, key) for key in keys for n in self._change.stored.numbers)
+        return {span.name for span in spans if span}
+
+    def _plan_tasks(self) -> dict[int, dict[str, list[tuple[int, int]]]]:
+        """Number the tasks, and return the columns of kept rows whose numbers change."""
+        stored, layout = self._change.stored, self._target.layout
+        names = {_TASK_INDEX: layout.task.name if layout.task else None}
+        names |= {feature.key: feature.field.name for feature in layout.of_kind(Kind.ANNOTATION)}
+        old = self._catalog.tasks
+        numbers = {text: n for n, text in old.items()}
+        is_regular = sorted(numbers.values()) == list(range(len(old)))
+        same = all(
+            kept.change.same_fields.get(name or "") == (TASK if key == _TASK_INDEX else key)
+            for kept in self._kept
+            for key, name in names.items()
+            if kept.change.previous is not None
+        )
+        columns: dict[int, dict[str, tuple[Runs, Runs]]] = {}
+        if is_regular and same and set(self._previous).issuperset(stored.numbers):
+            tasks = [old[number] for number in range(len(old))]
+        else:
+            before = {number: self._stored_runs(number, names) for number in stored.numbers}
+            for index, kept in enumerate(self._kept):
+                if (previous := kept.change.previous) is not None:
+                    after, source = self._change.dataset[kept.position], before[previous]
+                    columns[index] = {k: (source[k], read_runs(after, n)) for k, n in names.items()}
+            pairs = [pair for episode in columns.values() for pair in episode.values()]
+            tasks = number_tasks(old, (r for e in before.values() for r in e.values()), pairs)
+        spooled = (text for episode in self._episodes for text, _ in episode.task_steps)
+        self._task_numbers = {t: n for n, t in enumerate(dict.fromkeys([*tasks, *spooled]))}
+        renumbered: dict[int, dict[str, list[tuple[int, int]]]] = {}
+        for index, episode in columns.items():
+            texts = [text for _, runs in episode.values() for text, _ in runs]
+            if any(was != runs for was, runs in episode.values()):
+                self._rows[index].cells["tasks"] = list(dict.fromkeys(texts))
+            for key, (was, runs) in episode.items():
+                new = [(self._task_numbers[text], steps) for text, steps in runs]
+                if len(numbers) < len(old) or new != [(numbers.get(t), n) for t, n in was]:
+                    renumbered.setdefault(index, {})[key] = new
+        return renumbered
+
+    def _stored_runs(self, number: int, keys: Iterable[str]) -> dict[str, Runs]:
+        with suppress(DamagedDataError):
+            episode = self._change.stored.source.episode(number)
+            return {key: read_runs(episode, TASK if key == _TASK_INDEX else key) for key in keys}
+        return {key: [] for key in keys}
+
+    def _files(
+        self,
+        homes: Sequence[int | None],
+        stays: Callable[[int], bool],
+        cut: Callable[[Sequence[SpooledEpisode]], Iterable[range]],
+    ) -> Iterator[tuple[int, range]]:
+        """Yield each file's number and episodes. Episodes that shared a file go on doing so."""
+        if not self._target.is_v3:
+            return ((index, range(index, index + 1)) for index in range(len(homes)))
+        runs: list[range] = []
+        for (_, whole), group in groupby(range(len(homes)), lambda i: (homes[i], stays(i))):
+            indices = list(group)
+            first, stop = indices[0], indices[-1] + 1
+            pieces = [range(len(indices))] if whole else cut(self._episodes[first:stop])
+            runs += [range(first + piece.start, first + piece.stop) for piece in pieces]
+        return zip(rising_numbers([homes[run.start] for run in runs]), runs, strict=True)
+
+    def _name(self, number: int, key: str | None = None) -> str:
+        return self._info.file_name(number, *divmod(number, self._info.chunks_size), key)
+
+    def _plan_data(self, renumbered: Mapping[int, Mapping[str, list[tuple[int, int]]]]) -> None:
+        stored, is_v3 = self._change.stored, self._target.is_v3
+        lengths = stored.source.lengths(stored.numbers, 1 << 62) or []
+        old_rows = dict(zip(stored.numbers, accumulate(lengths, initial=0), strict=False))
+        members: dict[str, list[int]] = {}
+        for number in stored.numbers:
+            members.setdefault(self._catalog.data_name(number), []).append(number)
+        homes = [self._table.file_number(previous, "data") for previous in self._previous]
+        for number, run in self._files(homes, lambda _: False, data_runs):
+            self._data_names.append(name := self._name(number))
+            for index in run:
+                self._rows[index].cells |= self._row_cells(index, number)
+            if (
+                not self._labels.language
+                and members.get(name) == list(run) == self._previous[run.start : run.stop]
+                and old_rows[run.start] == self._first_rows[run.start]
+                and all(self._kept[index].rows and index not in renumbered for index in run)
+            ):
+                self.kept[name] = name
+                continue
+            episodes = []
+            for index in run:
+                rows, previous = None, self._previous[index]
+                if self._kept[index].rows and previous is not None:
+                    path = self._catalog.data_path(previous)
+                    rows = StoredRows(path, previous, is_v3, renumbered.get(index, {}))
+                numbered = NumberedEpisode(
+                    index, self._first_rows[index], (), self._episodes[index]
+                )
+                episodes.append((numbered, rows))
+            texts = (text for index in run for text, _ in self._episodes[index].task_steps)
+            table = DataTable(self._target, {t: self._task_numbers[t] for t in texts}, self._labels)
+            self.tasks.append(DataFile(name, self._schema(table), table, episodes))
+
+    def _schema(self, table: DataTable) -> pa.Schema:
+        """While any stored row stays, all files have the stored types."""
+        if self._last_kept is None:
+            return table.schema
+        schema = stored_schema(self._catalog, self._last_kept)
+        if not self._labels.language:
+            return schema
+        # `datasets` trusts a description in the metadata only if it has every column.
+        return pa.schema([*schema, *self._labels.data_columns], table.schema.metadata)
+
+    @cached_property
+    def _last_kept(self) -> int | None:
+        return next((kept.change.previous for kept in reversed(self._kept) if kept.rows), None)
+
+    def _row_cells(self, index: int, file: int) -> dict[str, Any]:
+        episode, change = self._episodes[index], self._kept[index].change
+        cells: dict[str, Any] = {"episode_index": index}
+        if change.previous is None or not self._kept[index].rows:
+            cells["tasks"] = [text for text, _ in episode.task_steps]
+        cells["length"] = episode.length
+        if self._target.is_v3:
+            first, stop = self._first_rows[index : index + 2]
+            cells |= {"dataset_from_index": first, "dataset_to_index": stop}
+            cells |= self._table.file_cells("data", file)
+        if change.same_labels:
+            return cells
+        # A label that was taken away must leave its cell.
+        cells |= dict.fromkeys(filter(is_extra_column, self._table.names(change.previous)))
+        if not self._target.is_v3:
+            return cells | self._labels.episode_line(episode.labels)
+        names = [name for name, _ in self._labels.episode_columns]
+        return cells | dict(zip(names, self._labels.episode_cells(episode.labels), strict=True))
+
+    def _plan_video(self, camera: int, key: str) -> None:
+        field = self._target.layout.of_kind(Kind.VIDEO)[camera].field
+        olds = [kept.videos.get(key) for kept in self._kept]
+        homes = [
+            self._table.file_number(kept.change.previous, f"videos/{old or field.name}")
+            for kept, old in zip(self._kept, olds, strict=True)
+        ]
+        cut = partial(video_runs, camera=camera, fps=self._target.fps)
+        for number, run in self._files(homes, lambda index: bool(olds[index]), cut):
+            name, kind = self._name(number, key), f"videos/{key}"
+            for index in run:
+                old, previous = olds[index], self._previous[index]
+                if old and previous is not None and (span := self._catalog.video(previous, old)):
+                    self.kept[name], start, stop = span
+                else:
+                    rows = self._first_rows[index : index + 2]
+                    start, stop = (
+                        (r - self._first_rows[run.start]) / self._target.fps for r in rows
+                    )
+                if self._target.is_v3:
+                    times = {f"{kind}/from_timestamp": start, f"{kind}/to_timestamp": stop}
+                    self._rows[index].cells |= self._table.file_cells(kind, number) | times
+            if name not in self.kept:
+                settings = self._target.cameras[key].settings
+                members = self._episodes[run.start : run.stop]
+                self.tasks.append(VideoFile(name, camera, settings, members))
+
+    def commit(
+        self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
+    ) -> list[Note]:
+        stats = self._statistics(root, results)
+        keys = {*(f.key for f in self._target.layout.features), *INDEX_COLUMNS, *self._carried}
+        videos = {*self._target.cameras, *self._carried}
+
+        def is_stale(column: str) -> bool:
+            kind, _, key = column.rpartition("/")[0].partition("/")
+            return key not in {"stats": keys, "videos": videos}.get(kind, (key,))
+
+        unchanged = self._table.write(root, self._rows, is_stale)
+        if dict(enumerate(self._task_numbers)) == self._catalog.tasks:
+            unchanged.append(self._catalog.task_file)
+        else:
+            write_tasks(root, self._task_numbers, self._target.is_v3)
+        write_auxiliary_files(root, self._target, self._episodes)
+        for name, content in {paths.STATS: stats, paths.INFO: self._new_info(splits)}.items():
+            if not (path := self._info.root / name).is_file():
+                continue
+            if content == read_json_object(path):
+                unchanged.append(path)
+            else:
+                write_readable_json(root / name, content)
+        self.kept |= {name: name for name in map(self._change.name_of, unchanged)}
+        fresh = {key: stats[key] for key in keys.intersection(stats) if "min" in stats[key]}
+        return [*self._labels.notes, *closing_notes(self._target, self._lengths, splits, fresh)]
+
+    def _statistics(self, root: Path, results: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the rows their new statistics, and return those of the whole dataset."""
+        stored, layout, path = (
+            self._change.stored,
+            self._target.layout,
+            self._info.root / paths.STATS,
+        )
+        old = read_json_object(path) if path.is_file() else {}
+        for task in self.tasks:
+            for index, entries in results[task.name] or ():
+                self._rows[index].stats |= entries
+        same_episodes = self._previous == list(stored.numbers)
+        keys = {feature.key for feature in layout.features}.union(self._carried)
+        stats = {k: entry for k, entry in old.items() if k in keys or k not in stored.schema}
+        changed = {key for row in self._rows for key in row.stats}
+        widths = {f.key: f.shape[-1] for f in layout.of_kind(Kind.NUMBERS)}
+        widths |= {key: 1 for key in (*INDEX_COLUMNS, *keys) if key in old and key not in widths}
+        new = {}
+        for feature in layout.pictures:
+            widths.pop(feature.key, None)
+            names = [kept.change.same_fields.get(feature.field.name) for kept in self._kept]
+            if same_episodes and set(names) == {feature.key}:
+                for row in self._rows:
+                    row.stats.pop(feature.key, None)
+            else:
+                entries = list(self._picture_entries(feature, names, old))
+                new[feature.key] = pool_entries(entries, self._lengths)
+        if path.is_file():
+            texts = {feature.key for feature in layout.of_kind(Kind.TEXT, Kind.LANGUAGE)}
+            widths = {k: n for k, n in widths.items() if k not in texts and k not in self._carried}
+            files = [(self._info.root if n in self.kept else root) / n for n in self._data_names]
+            widths = {k: n for k, n in widths.items() if k in changed or not same_episodes}
+            new |= summarise_files(files, widths)
+        return stats | {key: fitted(entry, old.get(key)) for key, entry in new.items()}
+
+    def _picture_entries(
+        self, feature: Feature, names: Sequence[str | None], whole: Mapping[str, Any]
+    ) -> Iterator[Entry]:
+        """Yield each episode's statistics of a picture, given the name that it is stored under."""
+        stored, key = self._change.stored, feature.key
+        same = {previous for previous, name in zip(self._previous, names, strict=True) if name}
+        for kept, row, name, length in zip(
+            self._kept, self._rows, names, self._lengths, strict=True
+        ):
+            if name is None or row.previous is None:
+                yield row.stats[key]
+                continue
+            of_all, entry = whole.get(name, {}), self._table.stats(row.previous, name)
+            if is_usable(entry):
+                row.stats[key] = entry
+                # v2.1 has quantiles only of the whole dataset.
+                yield {**of_all, **entry}
+            elif is_usable(of_all) and len(same) == len(stored):
+                share = length / self._info.content.get("total_frames", length)
+                yield {**of_all, "count": share * np.sum(of_all.get("count", 0))}
+            else:
+                column = self._change.dataset[kept.position][feature.field.name]
+                yield row.stats.get(key) or sample_entry(feature, column, self._target.is_v3)
+
+    def _new_info(self, splits: Mapping[str, Sequence[int]]) -> dict[str, Any]:
+        """Return the stored info.json with what has changed. All other keys and values stay."""
+        stored, old = self._change.stored, self._info.content
+        ranges = split_ranges(splits or {"train": range(len(self._rows))})
+        ours = dataset_info(self._target, self._lengths, len(self._task_numbers), ranges)
+        info = {**old, **{key: ours[key] for key in _COUNTED}}
+        if not self._target.is_v3:
+            videos = len(self._rows) * (len(self._target.cameras) + len(self._carried))
+            chunks = math.ceil(len(self._rows) / self._info.chunks_size)
+            counts = {"total_videos": videos, "total_chunks": chunks}
+            info |= {key: count for key, count in counts.items() if key in old}
+        if self._target.fps != self._info.fps:
+            info["fps"] = ours["fps"]
+        if self._target.robot != stored.robot:
+            info["robot_type"] = self._target.robot
+        if self._target.cameras:
+            info["video_path"] = self._info.video_path
+        return info | {"features": self._features(ours["features"] | self._labels.features, info)}
+
+    def _features(self, ours: dict[str, Any], info: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the stored entries where they still hold, and otherwise ours over them."""
+        declared, schema = self._info.features, self._change.stored.schema
+        has_old_rows = self._last_kept is not None
+        holding = {*self._carried, *INDEX_COLUMNS * has_old_rows}
+        for feature in self._target.layout.features:
+            old, new = schema.get(feature.key), feature.field
+            if feature.kind is Kind.VIDEO:
+                same = (kept.change.same_fields.get(new.name) == feature.key for kept in self._kept)
+                stays = self._target.fps == self._info.fps and any(same)
+            else:
+                stays = has_old_rows
+            if (
+                stays
+                and old
+                and (old.shape, old.dimension_names) == (new.shape, new.dimension_names)
+            ):
+                holding.add(feature.key)
+        features = {}
+        for key in {**declared, **ours}:
+            if key in holding and key in declared:
+                features[key] = declared[key]
+            elif key in ours:
+                entry = {k: v for k, v in declared.get(key, {}).items() if k != "video_info"}
+                features[key] = entry | ours[key] | ({"fps": info["fps"]} if "fps" in entry else {})
+        return features

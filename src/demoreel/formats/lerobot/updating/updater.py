@@ -1,0 +1,191 @@
+"""Deciding which of a LeRobot dataset's videos, rows and task numbers outlast a change."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.updating import Change, EpisodeChange, FilePlan
+from demoreel.contract.writer import Added, Advance
+from demoreel.formats.lerobot.cameras import Camera, SpooledVideo, plan_camera
+from demoreel.formats.lerobot.clock import is_regular
+from demoreel.formats.lerobot.data_table import DataTable
+from demoreel.formats.lerobot.labels import LabelPlan, label_record
+from demoreel.formats.lerobot.layout import Feature, Kind
+from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.part import LeRobotPart
+from demoreel.formats.lerobot.reading.catalog import Catalog
+from demoreel.formats.lerobot.reading.info import read_info
+from demoreel.formats.lerobot.spools import SpooledEpisode, spooled_episodes
+from demoreel.formats.lerobot.updating.data_files import cast
+from demoreel.formats.lerobot.updating.numbering import Kept, UpdateNumbering, stored_schema
+from demoreel.formats.lerobot.writer import LeRobotWriter
+from demoreel.media.codecs import CODECS
+from demoreel.media.video_column import IndexedClip
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.model.field import Role
+from demoreel.model.wording import some_of
+
+
+class LeRobotUpdater:
+    def __init__(self, change: Change, options: WriteOptions) -> None:
+        self._change = change
+        self._catalog = catalog = Catalog(read_info(change.stored.path))
+        for key, entry in catalog.info.features.items():
+            if entry["dtype"] == "video" and key not in change.stored.schema:
+                raise DemoreelError(
+                    f"{change.root} declares the camera {key} and has none of its videos, so a "
+                    "change would lose it. Download them first, or write an edited copy."
+                )
+        if unread := _unread_columns(change.stored, catalog):
+            raise DemoreelError(
+                f"{change.root} has columns that demoreel cannot read, and a change would lose "
+                f"them: {some_of(unread)}. Write an edited copy."
+            )
+        self.writer = LeRobotWriter(change.dataset, options, catalog.info.is_v3, self._plan_camera)
+        self._depth_videos = list(
+            filter(self._stays_depth_video, self.writer.target.layout.pictures)
+        )
+        self.writer.leave_out(self._depth_videos)
+        self._target = self.writer.target
+        self._kept = list(self._plan_rows())
+        self._plan_videos()
+
+    def plan_files(self) -> FilePlan:
+        dataset, target = self._change.dataset, self._target
+        keys = {feature.key for feature in target.layout.features}
+        cameras = {feature.field.name: feature.key for feature in target.layout.pictures}
+        positions, episodes = [], []
+        videos = [SpooledVideo(0, 0)] * len(target.cameras)
+        for position in range(len(dataset)):
+            try:
+                episode = dataset[position]
+                labels = label_record(episode, target.fps, target.is_v3, keys, cameras)
+            except DamagedDataError:
+                continue
+            if length := episode.length:
+                positions.append(position)
+                episodes.append(
+                    SpooledEpisode(dataset.path, length, (0, 0), 0, (), 0, videos, (), labels)
+                )
+        return self._numbering(positions, episodes).file_plan()
+
+    def add(self, part: LeRobotPart, position: int, episode: Episode, advance: Advance) -> Added:
+        kept = self._kept[position]
+        images = [f.key for f in self._target.layout.pictures if f.kind is not Kind.VIDEO]
+        return part.add(episode, advance, [*kept.videos, *images * kept.rows], not kept.rows)
+
+    def number(self, receipts: Sequence[Receipt]) -> UpdateNumbering:
+        positions = [episode.position for receipt in receipts for episode in receipt.episodes]
+        return self._numbering(positions, spooled_episodes(receipts))
+
+    def _numbering(self, positions: list[int], episodes: list[SpooledEpisode]) -> UpdateNumbering:
+        kept = [self._kept[position] for position in positions]
+        carried = [feature.key for feature in self._depth_videos]
+        return UpdateNumbering(self._change, self._catalog, self._target, kept, episodes, carried)
+
+    def _plan_camera(
+        self, dataset: Dataset, feature: Feature, fps: float, options: WriteOptions
+    ) -> Camera:
+        """Keep the camera's codec. A quality applies only to frames that cannot be copied."""
+        stored, codec = self._change.stored, None
+        first = next(iter(self._change.episodes), EpisodeChange())
+        name = first.same_fields.get(feature.field.name, feature.field.name)
+        if len(stored) and name in stored.schema and (clip := self._clip(stored.numbers[0], name)):
+            codec = clip.index.stream.codec if clip.index.stream.codec in CODECS else None
+        copying = replace(options, codec=codec, quality=None)
+        camera = plan_camera(dataset, feature, fps, copying)
+        settings = replace(camera.settings, quality=options.quality or camera.settings.quality)
+        return replace(camera, settings=settings)
+
+    def _clip(self, number: int, name: str) -> IndexedClip | None:
+        try:
+            episode = self._change.stored.source.episode(number)
+            clip = episode[name].stored() if name in episode else None
+        except DamagedDataError:
+            return None
+        return clip if isinstance(clip, IndexedClip) else None
+
+    def _stays_depth_video(self, feature: Feature) -> bool:
+        """Depth is never written as video, so such files stay only if no episode's are touched."""
+        change, key = self._change, feature.key
+        field = change.stored.schema.get(key)
+        if not (field and field.video and field.role is Role.DEPTH):
+            return False
+        same = [e.previous for e in change.episodes if e.same_fields.get(key) == key]
+        whole = len(same) == len(change.episodes) and same == list(range(len(change.stored)))
+        return whole and change.dataset.fps == change.stored.fps
+
+    def _plan_rows(self) -> Iterator[Kept]:
+        """Rows are kept if all but their tasks and counters are as stored."""
+        columns = [f for f in self._target.layout.features if f.kind is not Kind.VIDEO]
+        names = [f.key for f in columns if f.kind is not Kind.ANNOTATION]
+        fits = self._columns_fit(columns)
+        for position, episode in enumerate(self._change.episodes):
+            same = episode.previous is not None and (episode.same_fields or episode.unchanged)
+            rows = fits and bool(same) and all(episode.same_fields.get(n) == n for n in names)
+            yield Kept(position, episode, rows, {})
+
+    def _columns_fit(self, columns: Sequence[Feature]) -> bool:
+        stored = self._change.stored
+        if not len(stored) or stored.fps != self._change.dataset.fps:
+            return False
+        if any(f.parts[1:] or f.key != f.field.name or f.key == TASK for f in columns):
+            return False
+        ours = DataTable(self._target, {}, LabelPlan()).schema
+        try:
+            theirs = stored_schema(self._catalog, stored.numbers[-1])
+            cast(ours.empty_table(), theirs)
+        except (DamagedDataError, KeyError, pa.ArrowException):
+            return False
+        fields = [(f.field, stored.schema.get(f.key)) for f in columns]
+        alike = all(old and (new.dtype, new.shape) == (old.dtype, old.shape) for new, old in fields)
+        return alike and len(ours) == len(theirs)
+
+    def _plan_videos(self) -> None:
+        """A video file is kept if all of its episodes stay in it, side by side."""
+        stored, taken = self._change.stored, set()
+        if stored.fps != self._change.dataset.fps:
+            return
+        for feature in self._target.layout.of_kind(Kind.VIDEO):
+            users: dict[tuple[str, str], list[Kept]] = {}
+            for kept in self._kept:
+                old, number = kept.change.same_fields.get(feature.field.name), kept.change.previous
+                if old and number is not None and stored.schema[old].video:
+                    span = self._catalog.video(number, old)
+                    if span and (kept.rows or self._is_on_time(number, old, span.start)):
+                        users.setdefault((old, span.name), []).append(kept)
+            spans = (
+                self._catalog.video(n, old) for old in {o for o, _ in users} for n in stored.numbers
+            )
+            counts = Counter(span.name for span in spans if span)
+            for (old, name), members in users.items():
+                sizes = {len(members), len({kept.change.previous for kept in members})}
+                sizes.add(members[-1].position - members[0].position + 1)
+                if sizes == {counts[name]} and name not in taken:
+                    taken.add(name)
+                    for kept in members:
+                        kept.videos[feature.key] = old
+
+    def _is_on_time(self, number: int, key: str, start: float) -> bool:
+        """New rows have the time step / fps, and lerobot looks for their frames there."""
+        clip = self._clip(number, key)
+        if clip is None:
+            return False
+        return is_regular(np.asarray(clip.index.seconds[clip.numbers]) - start, self._target.fps)
+
+
+def _unread_columns(stored: Dataset, catalog: Catalog) -> list[str]:
+    with suppress(DamagedDataError, IndexError):
+        names = stored_schema(catalog, stored.numbers[0]).names
+        return [name for name in names if name not in stored.schema and name not in INDEX_COLUMNS]
+    return []
