@@ -30,7 +30,7 @@ class Option:
     bare: str | None = None
     """The value when the flag is given without one, if that is allowed."""
     needs: str | None = None
-    """The option without which this one does nothing."""
+    """The option without which this one does nothing, or several with ` or ` between them."""
     python: str | None = None
     """How Python spells it, if not as the option's name. `{}` stands for the value."""
 
@@ -46,8 +46,14 @@ READING: Options = {
     "fps": Option("The recording's rate. Changes no row.", "HZ", float),
     "robot": Option("The robot's name.", "NAME"),
     "bgr": _list("Cameras stored as BGR, or all, or none.", "CAMERAS"),
+    "embodiment": Option(
+        "What the numbers mean: a preset, such as so101, aloha or droid, or a TOML file.",
+        "NAME|FILE",
+    ),
+    "map": Option("For loose folders: the map, or a preset's name.", "FILE|PRESET"),
     "topics": Option("For ROS logs: the topic map.", "FILE"),
     "follow_links": Option("Let HDF5 and Zarr links lead outside the dataset."),
+    "keep_files": _list("Also carry these files of the folder: 'calibration/*.yaml'.", "GLOBS"),
 }
 
 # Edits apply in the order of this table.
@@ -111,6 +117,34 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
         "state": _list(
             "Fields to join into the state, in order.", "A,B,C", python="edit.set_state"
         ),
+    },
+    "Action space": {
+        "calibration": Option(
+            "lerobot's calibration file, which turns an SO-100/101's -100 to 100 into angles.",
+            "FILE",
+            many="repeated",
+            python="edit.calibrate",
+        ),
+        "dims": Option(
+            "Keep these dimensions, in this order, by name, group or index.",
+            "FIELD[A,B,...]",
+            many="repeated",
+            python="edit.select_dimensions",
+        ),
+        "urdf": Option(
+            "The robot's model, for kinematics.", "FILE", needs="add_pose or action_space"
+        ),
+        "add_pose": Option(
+            "Add the pose of this link of the URDF as a field. For two arms, give SIDE=LINK twice.",
+            "LINK",
+            many="repeated",
+            python="edit.add_pose",
+        ),
+        "action_space": _list(
+            "Some of: ee or ee=LINK; next-state; absolute, offset or increment; base or tool.",
+            "SPACE",
+            python="edit.to_action_space",
+        ),
         "affine": Option(
             "Turn x into A*x+B, as in action[6]=-1,1.",
             "FIELD=A,B",
@@ -124,6 +158,18 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
             bare="action",
             python="edit.to_delta",
         ),
+        "rotation": Option(
+            "The form of every rotation, such as quat_xyzw, rotvec, euler_xyz or 6d_rows.",
+            "FORM",
+            python="edit.to_rotation",
+        ),
+        "units": _list("Convert angles and lengths, as in rad,m.", "UNITS", python="edit.to_units"),
+        "gripper": Option(
+            "The values of an open and a closed gripper, such as 1,0 or -1,1.",
+            "OPEN,CLOSED",
+            python="edit.to_gripper",
+        ),
+        "float32": Option("Store float64 states and actions as float32.", python="edit.to_float32"),
     },
     "Sizes and splits": {
         "resize": Option(
@@ -208,6 +254,16 @@ _OF_ONE_COMMAND: Options = {
         "For ROS logs: list the topics, and write a map to edit.",
         "FILE",
         python="demoreel.topics(write_map={})",
+    ),
+    "write_embodiment": Option("Write an embodiment file to complete, for --embodiment.", "FILE"),
+    "write_map": Option(
+        "For loose folders: write a map, drafted from the files.",
+        "FILE",
+        python="demoreel.draft_map",
+    ),
+    # edit
+    "in_place": Option(
+        "Change SRC itself, rewriting only the files that change.", python="demoreel.update"
     ),
     # convert
     "push_to_hub": Option("Then upload the output. 1 means --repo-id.", "USER/NAME", default="0"),

@@ -10,6 +10,7 @@ from typing import Any
 from demoreel.api.paths import Paths, local_path
 from demoreel.model.dataset import Dataset
 from demoreel.model.wording import listed_names
+from demoreel.options import OPTIONS, flag_name
 
 
 def source_words(
@@ -30,13 +31,13 @@ def source_words(
 
 
 def _option(name: str, value: Any) -> list[str]:
-    match name:
-        case "follow_links":
-            return ["--follow-links"]
-        case "bgr":
-            return ["--bgr", ",".join(listed_names(value))]
-        case "topics":
-            return ["--topics", str(local_path(value))]
-        case "log_rate":
-            return ["--resample", str(value)]
-    return [f"--{name}", str(value)]
+    if name == "log_rate":
+        return ["--resample", str(value)]
+    option = OPTIONS[name]
+    if option.metavar is None:
+        return [flag_name(name)]
+    if option.many:
+        value = ",".join(listed_names(value))
+    elif "FILE" in option.metavar and local_path(value).exists():
+        value = local_path(value)
+    return [flag_name(name), str(value)]

@@ -11,6 +11,7 @@ from demoreel import edit
 from demoreel.api.arguments import check_rate
 from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
 from demoreel.contract.reader import ReadOptions
+from demoreel.embodiment.guessing import guess_embodiment
 from demoreel.formats.registry import find_format
 from demoreel.jobs.watching import open_watched
 from demoreel.model.dataset import Dataset
@@ -18,6 +19,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.label_columns import with_labels
 from demoreel.model.notes import without_topic
 from demoreel.model.wording import listed_names
+from demoreel.options import READING, given_options
 from demoreel.reporting.info import describe
 
 
@@ -31,6 +33,9 @@ def open(
     topics: PathLike | None = None,
     log_rate: float | None = None,
     skip_bad: bool = False,
+    embodiment: PathLike | None = None,
+    map: PathLike | None = None,
+    keep_files: str | Sequence[str] = (),
 ) -> Dataset:
     """Open the dataset at a path, or all that a glob or a list names. Only metadata is read.
 
@@ -45,22 +50,30 @@ def open(
         topics: For ROS logs, the topic map.
         log_rate: For ROS logs, a fixed rate to align the topics onto.
         skip_bad: For ROS logs, read one that was cut short as far as it goes.
+        embodiment: What the numbers mean: a preset's name, or a TOML file.
+        map: For loose folders, the map's file or a preset's name.
+        keep_files: Glob patterns of further files in the dataset's folder that copies carry.
     """
     check_rate("--resample", log_rate)
     options = ReadOptions(
         bgr=None if bgr is None else listed_names(bgr),
         follow_links=follow_links,
         topics=None if topics is None else local_path(topics),
+        map=map if map is None or isinstance(map, str) else local_path(map),
         log_rate=log_rate,
         skip_bad=skip_bad,
     )
     with reading_from(source):
         paths = source_paths(source)
         for option, given in (("--topics", topics), ("log_rate", log_rate)):
-            if given is not None and not any(map(_is_log, paths)):
+            if given is not None and (map or not any(_is_log(path) for path in paths)):
                 raise UsageError(f"{option} is for ROS logs, and {paths[0]} is none. Leave it out.")
-        datasets = open_watched(paths, options)
+        datasets = open_watched(paths, options, listed_names(keep_files))
     datasets = [declare(dataset, fps, robot) for dataset in datasets]
+    datasets = [
+        edit.set_embodiment(dataset, embodiment) if embodiment else guess_embodiment(dataset)
+        for dataset in datasets
+    ]
     return edit.merge(datasets) if datasets[1:] else datasets[0]
 
 
@@ -79,12 +92,13 @@ def stated(
     bgr: str | Sequence[str] | None,
     follow_links: bool,
     topics: PathLike | None,
+    **others: Any,
 ) -> dict[str, Any]:
-    """Those that the caller gave, as keywords for `open`."""
+    """Return the reading options that the caller gave, as keywords for `open`."""
+    if unknown := others.keys() - READING.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = {"fps": fps, "robot": robot, "bgr": bgr, "follow_links": follow_links, "topics": topics}
-    return {
-        name: value for name, value in given.items() if value is not None and value is not False
-    }
+    return given_options(given | others)
 
 
 def holds_logs(source: Paths) -> bool:

@@ -26,11 +26,19 @@ from demoreel.reporting.terminal import tell
     "Output",
     "json",
     "stats",
+    "write_embodiment",
     "write_topics",
     skip_bad="For ROS logs: describe what can be read of corrupt ones.",
 )
 @source_options
-def info(source: str, json: bool, stats: bool, write_topics: str | None, **reading: Any) -> None:
+def info(
+    source: str,
+    json: bool,
+    stats: bool,
+    write_embodiment: str | None,
+    write_topics: str | None,
+    **reading: Any,
+) -> None:
     """Show a dataset's episodes, splits, fields and assumptions.
 
     For a ROS log it also lists the topics. Exits with 1 if a file is missing or cut short.
@@ -49,6 +57,14 @@ def info(source: str, json: bool, stats: bool, write_topics: str | None, **readi
     except UnusableTopicsError:
         _show_topics(source, json)
         raise
+    if write_embodiment is not None:
+        from demoreel.api.paths import local_path
+        from demoreel.embodiment.drafting import draft
+        from demoreel.storage.user_files import create_text
+
+        create_text(local_path(write_embodiment), draft(dataset))
+        tell(f"Wrote {write_embodiment}. Complete it, then give it with --embodiment.")
+        return
     described = demoreel.info(dataset)
     if not json:
         print(info_text(described), flush=True)

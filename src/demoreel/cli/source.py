@@ -37,9 +37,9 @@ def reading_keywords(source: str, options: dict[str, Any]) -> dict[str, Any]:
     """For `demoreel.open`."""
     from demoreel.api.reading import holds_logs
 
-    reading = {name: options[name] for name in READING}
+    reading = given_options({name: options[name] for name in READING})
     # A log's topics are aligned onto the new rate, rather than thinned out afterwards.
-    if options.get("resample") is not None and holds_logs(source):
+    if options.get("resample") is not None and not options["map"] and holds_logs(source):
         reading["log_rate"] = options["resample"]
     return reading
 

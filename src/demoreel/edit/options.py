@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from demoreel import edit
@@ -69,9 +70,11 @@ def _checked(options: Given) -> dict[str, Any]:
     given = given_options(options)
     for name, value in given.items():
         option = EDITS[name]
-        if option.needs and option.needs not in given:
-            raise UsageError(f"{flag_name(name)} does nothing without {flag_name(option.needs)}.")
-        if option.many == "repeated" and isinstance(value, str | bool):
+        needed = option.needs.split(" or ") if option.needs else []
+        if needed and given.keys().isdisjoint(needed):
+            flags = " or ".join(map(flag_name, needed))
+            raise UsageError(f"{flag_name(name)} does nothing without {flags}.")
+        if option.many == "repeated" and not isinstance(value, list | tuple):
             given[name] = [option.bare if value is True else value]
     return given
 
@@ -168,6 +171,19 @@ def _to_delta(dataset: Dataset, texts: Sequence[str], _: Given) -> Dataset:
     return dataset
 
 
+def _add_pose(dataset: Dataset, links: Sequence[str], given: Given) -> Dataset:
+    if "urdf" not in given:
+        raise UsageError("--add-pose needs the robot's model. Give it with --urdf FILE.")
+    return edit.add_pose(dataset, list(links), given["urdf"])
+
+
+def _gripper(dataset: Dataset, text: str, _: Given) -> Dataset:
+    example = "OPEN,CLOSED, such as 1,0"
+    if len(values := list(_numbers("gripper", text, text.split(","), example))) != 2:
+        raise _unreadable("gripper", text, example)
+    return edit.to_gripper(dataset, *values)
+
+
 def _resize(dataset: Dataset, texts: Sequence[str], given: Given) -> Dataset:
     resized: set[str] = set()
     # A size for named cameras goes before the one for all, so that none is resized twice.
@@ -214,8 +230,18 @@ _STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
     "rename": lambda data, text, _: edit.rename(data, _assignments("rename", text, "top=front")),
     "action": lambda data, fields, _: edit.set_action(data, fields),
     "state": lambda data, fields, _: edit.set_state(data, fields),
+    "calibration": lambda data, files, _: reduce(edit.calibrate, files, data),
+    "dims": lambda data, texts, _: reduce(edit.select_dimensions, texts, data),
+    "add_pose": _add_pose,
+    "action_space": lambda data, space, given: edit.to_action_space(
+        data, space, urdf=given.get("urdf"), link=given.get("add_pose")
+    ),
     "affine": _affine,
     "to_delta": _to_delta,
+    "rotation": lambda data, form, _: edit.to_rotation(data, form),
+    "units": lambda data, units, _: edit.to_units(data, units),
+    "gripper": _gripper,
+    "float32": lambda data, *_: edit.to_float32(data),
     "resize": _resize,
     "make_split": _make_split,
 }
