@@ -5,7 +5,6 @@ import pytest
 
 import demoreel
 from demoreel import UsageError, edit
-from demoreel.edit.labels import set_labels
 from demoreel.edit.marks import Marks, read_marks, write_marks
 from support import sources
 from support.memory import numbered
@@ -226,7 +225,7 @@ def test_positions_are_not_taken_for_source_numbers():
     for attempt, given in (
         (edit.set_tasks, {3: "wipe"}),
         (edit.apply_marks, {"drop": [3]}),
-        (set_labels, {3: {"success": True}}),
+        (edit.set_labels, {3: {"success": True}}),
     ):
         with pytest.raises(UsageError, match="by_source=True"):
             attempt(left, given)

@@ -94,11 +94,6 @@ def test_stored_next_observations_get_a_warning():
     assert "next_obs/x still holds" in notes_of(edit.resample(data, 5), "warning")
 
 
-def test_unstated_deltas_get_a_warning():
-    assert "--delta" in notes_of(edit.resample(numbered(), 5), "warning")
-    assert not notes_of(edit.resample(numbered(), 5, delta="none"), "warning")
-
-
 @pytest.mark.parametrize(("old", "new"), [(50, 30), (30, 20), (50, 15), (15, 7), (29.97, 9.99)])
 def test_a_rate_that_does_not_divide_keeps_time_and_the_sum(old, new):
     steps = np.arange(1000)
@@ -147,10 +142,10 @@ def test_a_base_that_drives_while_the_arms_rest_is_not_idle():
     assert span(edit.trim_idle(data)[0]) == (4, 51)
 
 
-def test_a_known_delta_is_summed_beside_those_that_are_named():
+def test_an_offset_is_not_summed_beside_the_increments_that_are_named():
     ones = np.ones((4, 1))
     data = in_memory([{"action/arm": ones * 3, "action/base": ones, "observation/state": ones}])
     data = edit.to_delta(data, "arm", state="state")
     (episode,) = edit.resample(data, 5, delta="base")
-    assert episode["action/arm"][:].tolist() == [[4], [4]]
+    assert episode["action/arm"][:].tolist() == [[2], [2]]
     assert episode["action/base"][:].tolist() == [[2], [2]]

@@ -6,7 +6,6 @@ import numpy as np
 
 import demoreel
 from demoreel import edit
-from demoreel.edit.labels import set_labels
 from demoreel.model.field import Role
 from demoreel.model.label_columns import with_labels
 from support.memory import NOWHERE, in_memory, numbered_episode
@@ -82,7 +81,7 @@ def start(rng, first=0, size=20):
             scored = {"progress": scores}
             labels[e.number] = {"subtasks": spans, "events": [(step, "oh;")], "scores": scored}
         e.arrays.update({SUBTASK: subtasks, EVENTS: events, SCORE: scores})
-    return set_labels(with_labels(dataset), labels), plain
+    return edit.set_labels(with_labels(dataset), labels), plain
 
 
 def by_plain_name(data):
@@ -144,12 +143,12 @@ def _resample(rng, data, plain, spec):
         kept = list(range(0, len(e.steps), stride))
         arrays = {k: v[[*kept, -1] if k.startswith("obs") else kept] for k, v in e.arrays.items()}
         for row, step in enumerate(kept):
-            arrays["action"][row, 0] = e.arrays["action"][step : step + stride, 0].sum()
+            arrays["action"][row] = e.arrays["action"][step : step + stride].sum(axis=0)
             arrays["reward"][row] = e.arrays["reward"][step : step + stride].sum()
             arrays[EVENTS][row] = "".join(e.arrays[EVENTS][step : step + stride])
         return replace(e, arrays=arrays, steps=e.steps[kept])
 
-    return edit.resample(data, data.fps / stride, "action[0]"), list(map(resampled, plain))
+    return edit.resample(data, data.fps / stride, "action"), list(map(resampled, plain))
 
 
 def _delete(rng, data, plain, spec):
@@ -186,6 +185,9 @@ def _affine(rng, data, plain, spec):
 
 
 def _to_delta(rng, data, plain, spec):
+    action = data.schema[by_plain_name(data)["action"]]
+    if action.delta or any(group.is_relative for group in action.groups):
+        return data, plain
     changed = [e.changed(action=lambda a: a["action"] - a[STATE][:-1] * [0, 1]) for e in plain]
     return edit.to_delta(data, "action[1]"), changed
 
@@ -233,6 +235,11 @@ def _merge(rng, data, plain, spec):
     other, more = start(
         rng, first=100 * int(rng.integers(1, 999)), size=plain[0].arrays[TOP].shape[1]
     )
+    modes = {group.mode for group in data.schema[by_plain_name(data)["action"]].groups}
+    if "offset" in modes:
+        return data, plain
+    if "increment" in modes:
+        other, more = _resample(rng, other, more, spec)
     pairs = [(data, plain), (replace(other, fps=data.fps, name="other"), more)]
     pairs = pairs[:: 1 if rng.integers(2) else -1]
     episodes = [replace(e, number=n) for n, e in enumerate(pairs[0][1] + pairs[1][1])]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
+from demoreel.edit.conforming import common_groups
 from demoreel.edit.copies import full_precision_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import join
@@ -143,6 +144,7 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
         dtype=np.result_type(*dtypes),
         shape=shape,
         dimension_names=labels[0] if labels and None not in shape else None,
+        groups=common_groups(fields) if None not in shape else (),
         optional=any(field.optional for field in fields),
         encoded=all(field.encoded and field.shape[2:] == shape[2:] for field in fields),
         video=all(field.video for field in fields),

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.contract.outputs import UniqueNames
+from demoreel.edit.conforming import conform_all
 from demoreel.edit.mapped import recorded, without_proportions
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
 from demoreel.edit.side_files import merged_files
@@ -43,6 +44,7 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
         raise UsageError("merge takes a list of datasets. Make each with demoreel.open(path).")
     if len(given) == 1:
         return given[0]
+    given = conform_all(given)
     folder = shared_folder(given[0].folder, (d.folder for d in given)) or given[0].folder
     sources = dict(zip(_source_names(given, folder), map(without_proportions, given), strict=True))
     _check_rates(sources)

@@ -205,13 +205,21 @@ def _shown_attrs(episode: Episode, fps: float | None) -> Mapping[str, Any]:
     labels = episode.labels
     for place in _SPAN_ATTRS:
         held, wanted = _attr_spans(attrs, place), spans_for(labels, place)
-        if held is not None and _outline(held) != _outline(wanted):
+        if held is not None and (
+            _outline(held) != _outline(wanted) or _mistimed(attrs, place, fps)
+        ):
             attrs = {k: v for k, v in attrs.items() if k not in span_attrs(place, (), 1)}
             attrs |= span_attrs(place, wanted, fps)
     for name, held_value in episode_labels(attrs).items():
         if (value := getattr(labels, name)) not in (None, held_value):
             attrs[attr_of(name, attrs)] = list(value) if name == "tags" else value
     return attrs
+
+
+def _mistimed(attrs: Mapping[str, Any], place: str, fps: float | None) -> bool:
+    """Tell whether SARM's times were written for another rate."""
+    ends = (attrs.get(f"{place}_end_{unit}", ()) for unit in ("times", "frames"))
+    return bool(fps) and any(abs(t * fps - step) >= 1 for t, step in zip(*ends, strict=False))
 
 
 def attr_of(label: str, attrs: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from demoreel.contract.reader import ReadOptions
 from demoreel.contract.side_files import find_side_files
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.labels import SCORES, find_scores
+from demoreel.formats.lerobot.modality import described
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.features import SchemaReader
 from demoreel.formats.lerobot.reading.info import FORMAT_NAMES, Info, read_info
@@ -44,7 +45,7 @@ def open_catalog(
     own = {*_OWN_FILES, *folders, *(f"{SCORES}/{file.name}" for file in score_files)}
     side_files, side_notes = find_side_files(path, own.__contains__)
     robot = info.content.get("robot_type")
-    return Dataset(
+    dataset = Dataset(
         source=source,
         numbers=numbers,
         schema=schema,
@@ -64,6 +65,7 @@ def open_catalog(
             *side_notes,
         ),
     )
+    return described(dataset)
 
 
 def _count_notes(info: Info, source: LeRobotSource) -> Iterator[Note]:
