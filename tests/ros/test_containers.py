@@ -149,7 +149,7 @@ def test_a_log_cut_short_gives_what_it_has_on_request(tmp_path, convert, contain
     log = write_log(tmp_path / "run", short(range(100)), container, chunk_size=3000)
     file = next(log.glob("*.db3")) if log.is_dir() else log
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
-    with pytest.raises(demoreel.DamagedDataError, match=r"cut short; its .* give .*--skip-bad"):
+    with pytest.raises(demoreel.DamagedDataError, match=r"cut short; its .* give .*skip_bad"):
         convert(demoreel.open(log))
     output = convert(demoreel.open(log, skip_bad=True), skip_bad=True)
     steps = output.report.steps

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
 from demoreel.formats.ros.listing import list_topics
 from demoreel.formats.ros.reader import logs_at, readable_logs
 from demoreel.formats.ros.starting_map import starting_map
-from demoreel.model.errors import UsageError
+from demoreel.storage.user_files import create_text
 
 
 def topics(source: Paths, *, write_map: PathLike | None = None) -> dict[str, Any]:
@@ -24,15 +23,5 @@ def topics(source: Paths, *, write_map: PathLike | None = None) -> dict[str, Any
     with reading_from(source):
         log, index = next(readable_logs(logs_at(source_paths(source))))
     if write_map is not None:
-        _create(local_path(write_map), starting_map(index))
+        create_text(local_path(write_map), starting_map(index))
     return {"first_log": log.path.name, "topics": list_topics(index)}
-
-
-def _create(path: Path, text: str) -> None:
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError as error:
-        raise UsageError(f"{path} exists, and may hold your edits. Name a new file.") from error
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written ({error.strerror}). Check the path.") from error

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -69,3 +71,53 @@ def check_version(content: dict[str, Any], known: int, path: UserPath) -> None:
             f"{path} has version {content['version']!r}, and this demoreel reads version {known}. "
             "Upgrade demoreel."
         )
+
+
+def create_text(path: Path, text: str) -> None:
+    """Write a new file for the user to edit. One that exists is never replaced."""
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError as error:
+        raise UsageError(f"{path} exists, and may hold your edits. Name a new file.") from error
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written ({error.strerror}). Check the path.") from error
+
+
+Rule = tuple[Callable[[Any], object], str]
+"""A test of a setting's value, and what to give if the value fails it."""
+
+
+def one_of(*allowed: str) -> Rule:
+    return (lambda value: value in allowed), f"one of {', '.join(map(repr, allowed))}"
+
+
+def whole_number(least: int, most: int) -> Rule:
+    wanted = f"a whole number from {least} to {most:,}"
+    return (lambda value: type(value) is int and least <= value <= most), wanted
+
+
+def _between(least: float, most: float, wanted: str) -> Rule:
+    return (lambda value: type(value) in (int, float) and least <= value <= most), wanted
+
+
+TEXT: Rule = (lambda value: isinstance(value, str) and value), "text in quotes"
+FLAG: Rule = (lambda value: isinstance(value, bool)), "true or false"
+TABLE: Rule = (lambda value: isinstance(value, dict)), "a table"
+RATE = _between(0.001, 10_000, "a number of Hz, from 0.001 to 10,000")
+ALIGNMENT_RULES = {
+    "align": one_of("latest", "nearest", "linear"),
+    "max_age": _between(0, math.inf, "a number of seconds, or inf"),
+}
+
+
+def check_settings(
+    path: UserPath, where: str, given: dict[str, Any], rules: Mapping[str, Rule]
+) -> dict[str, Any]:
+    """Return a TOML table's settings, having checked that each has a rule and passes it."""
+    for key, value in given.items():
+        if key not in rules:
+            raise UsageError(f"{path}: {where} has no setting {key!r}. Use: {', '.join(rules)}.")
+        if not rules[key][0](value):
+            raise UsageError(f"{path}: {key} in {where} cannot be {value!r}. Give {rules[key][1]}.")
+    return given

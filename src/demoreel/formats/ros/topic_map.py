@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,18 @@ from typing import Any
 from demoreel.formats.ros.message_paths import is_path
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
-from demoreel.storage.user_files import check_version, read_toml
+from demoreel.storage.user_files import (
+    ALIGNMENT_RULES,
+    FLAG,
+    RATE,
+    TABLE,
+    TEXT,
+    Rule,
+    check_settings,
+    check_version,
+    one_of,
+    read_toml,
+)
 
 MAP_VERSION = 1
 MAX_BLOCK = 4096
@@ -50,43 +59,27 @@ class TopicMap:
     choices: tuple[Choice, ...]
 
 
-Rule = tuple[Callable[[Any], object], str]
-
-
-def _one_of(*allowed: str) -> Rule:
-    return (lambda value: value in allowed), f"one of {', '.join(map(repr, allowed))}"
-
-
-def _between(least: float, most: float, wanted: str) -> Rule:
-    return (lambda value: type(value) in (int, float) and least <= value <= most), wanted
-
-
 def _are_names(value: Any) -> bool:
     is_list = isinstance(value, list) and all(isinstance(name, str) for name in value)
     return is_list and 0 < len(value) == len(set(value))
 
 
-_TEXT: Rule = (lambda value: isinstance(value, str) and value), "text in quotes"
-_SHARED: dict[str, Rule] = {
-    "topic": _TEXT,
-    "align": _one_of("latest", "nearest", "linear"),
-    "max_age": _between(0, math.inf, "a number of seconds, or inf"),
-}
+_SHARED: dict[str, Rule] = {"topic": TEXT, **ALIGNMENT_RULES}
 _CLOCK: dict[str, Rule] = {
     **_SHARED,
-    "rate": _between(0.001, 10_000, "a number of Hz, from 0.001 to 10,000"),
-    "time": _one_of("auto", "header", "log"),
-    "fill_gaps": (lambda value: isinstance(value, bool), "true or false"),
+    "rate": RATE,
+    "time": one_of("auto", "header", "log"),
+    "fill_gaps": FLAG,
 }
 _FIELD: dict[str, Rule] = {
     **_SHARED,
-    "role": _one_of(*(role.value for role in Role)),
+    "role": one_of(*(role.value for role in Role)),
     "path": (
         lambda value: isinstance(value, str) and is_path(value),
         'a path such as "pose.position" or "points[0].positions"',
     ),
     "joints": (_are_names, "a list of distinct names"),
-    "unit": _TEXT,
+    "unit": TEXT,
     "block": (
         lambda value: isinstance(value, int) and 0 <= value <= MAX_BLOCK,
         f"true, or a number of samples up to {MAX_BLOCK:,}",
@@ -97,9 +90,10 @@ _FIELD: dict[str, Rule] = {
 def read_topic_map(path: Path) -> TopicMap:
     content = read_toml(path)
     check_version(content, MAP_VERSION, path)
-    table: Rule = (lambda value: isinstance(value, dict)), "a table"
-    _check(path, "the top", content, {"version": (bool, ""), "clock": table, "fields": table})
-    clock = Clock(**_check(path, "[clock]", content.get("clock", {}), _CLOCK))
+    check_settings(
+        path, "the top", content, {"version": (bool, ""), "clock": TABLE, "fields": TABLE}
+    )
+    clock = Clock(**check_settings(path, "[clock]", content.get("clock", {}), _CLOCK))
     if clock.topic and clock.rate:
         raise UsageError(f"{path}: [clock] has both a topic and a rate. Keep one.")
     choices = [_choice(path, name, given) for name, given in content.get("fields", {}).items()]
@@ -117,16 +111,7 @@ def _choice(path: Path, name: str, given: Any) -> Choice:
         )
     if not name or name == STEP_TIME or name.startswith(MESSAGE_TIME):
         raise UsageError(f"{path}: {where} has a name that is kept for times. Choose another.")
-    choice = Choice(name, **_check(path, where, given, _FIELD))
+    choice = Choice(name, **check_settings(path, where, given, _FIELD))
     role = choice.role and Role(choice.role)
     joints = choice.joints and tuple(choice.joints)
     return replace(choice, role=role, joints=joints, block=choice.block or None)
-
-
-def _check(path: Path, where: str, given: dict[str, Any], rules: Mapping[str, Rule]) -> Any:
-    for key, value in given.items():
-        if key not in rules:
-            raise UsageError(f"{path}: {where} has no setting {key!r}. Use: {', '.join(rules)}.")
-        if not rules[key][0](value):
-            raise UsageError(f"{path}: {key} in {where} cannot be {value!r}. Give {rules[key][1]}.")
-    return given

@@ -1,0 +1,165 @@
+"""Finding the episodes of a folder, and the files of each."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demoreel.formats.folders.folder_map import (
+    OPEN_PLACEHOLDERS,
+    Entry,
+    FolderMap,
+    is_named,
+    resolve,
+)
+from demoreel.formats.folders.patterns import PER_STEP, Folder, Found, Values, fill, placeholders
+from demoreel.formats.folders.tables import read_document
+from demoreel.model.errors import DamagedDataError, Place, UsageError
+from demoreel.model.wording import natural_order, some_of
+from demoreel.storage.source_file import SourceFile
+
+
+class Location(NamedTuple):
+    """Where one episode is."""
+
+    name: str
+    """The file or folder that `episodes` matches."""
+    values: Values
+    rows: tuple[int, int] | None = None
+    """Its rows, in a table that holds several episodes."""
+    steps: tuple[int, int] | None = None
+    """Its first and last `{step}`, among files that are numbered across episodes."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A map, applied to a folder."""
+
+    folder: Folder
+    map: FolderMap
+    pattern: str
+    """The one among the map's `episodes` that fits this folder."""
+
+    def path(self, name: str) -> Path:
+        return self.folder.path / name
+
+    def file(self, name: str) -> SourceFile:
+        if file := SourceFile.find(self.path(name)):
+            return file
+        raise DamagedDataError(Place(self.path(name)), "the file is missing", code="missing-file")
+
+    def pattern_of(self, entry: Entry) -> str:
+        return resolve(entry.path, self.pattern) or ""
+
+    def files(self, entry: Entry, at: Location, values: Values | None = None) -> list[Found]:
+        """Return an entry's files in one episode.
+
+        Given `values`, a placeholder that they lack matches nothing. Otherwise it matches all.
+        """
+        pattern = self.pattern_of(entry)
+        needed = set(placeholders(pattern)).difference(OPEN_PLACEHOLDERS)
+        if not pattern or (values is not None and not needed <= values.keys()):
+            return []
+        if at.steps and "{step}" in pattern:
+            return self._numbered(pattern, values or at.values, *at.steps)
+        found = list(self.folder.find(pattern, values or at.values))
+        ignored = self.map.ignore
+        return [file for file in found if not is_named(file.name, ignored)] if ignored else found
+
+    def _numbered(self, pattern: str, values: Values, first: int, last: int) -> list[Found]:
+        """Look each number up, as listing them all for each episode would take too long."""
+        any_file = next(self.folder.find(pattern, values), None)
+        digits = any_file.values["step"] if any_file else ""
+        steps = (str(step).zfill(len(digits)) for step in range(first, last + 1))
+        found = []
+        for step in steps:
+            if not (file := next(self.folder.find(pattern, {**values, "step": step}), None)):
+                missing = self.path(fill(pattern, {**values, "step": step}))
+                raise DamagedDataError(Place(missing), "the file is missing", code="missing-file")
+            found.append(Found(file.name, {**file.values, "step": step}))
+        return found
+
+    def groups(self, entry: Entry, at: Location, values: Values) -> dict[str, list[Found]]:
+        """Return an entry's files by the name that they give, each list in the order of steps."""
+        groups: dict[str, list[Found]] = defaultdict(list)
+        opened = [f"{{{n}}}" for n in placeholders(entry.path) if n in ("camera", "table")]
+        template = entry.name or "/".join(opened)
+        for file in self.files(entry, at, values):
+            name = fill(template, {**values, **file.values}) if "{" in template else template
+            groups[name].append(file)
+        for files in groups.values():
+            files.sort(key=lambda file: number_of(file) or 0)
+        return dict(sorted(groups.items(), key=lambda pair: natural_order(pair[0])))
+
+
+def number_of(file: Found) -> int | float | None:
+    """Return the step or the time in a file's name, or None if it has one file an episode."""
+    text = file.values.get("step") or file.values.get("time")
+    return None if text is None else float(text) if "." in text else int(text)
+
+
+def find_episodes(
+    folder: Folder, given: FolderMap, only: str | None = None
+) -> tuple[Layout, list[Location]]:
+    """Return the episodes in natural order, or just the one whose file is named `only`."""
+    for pattern in given.episodes:
+        distinct: dict[Any, Location] = {}
+        for name, values in [Found("", {})] if pattern == "./" else folder.find(pattern, {}):
+            own = {key: value for key, value in values.items() if key not in PER_STEP}
+            if only in (None, name) and not is_named(name, given.ignore):
+                distinct.setdefault(tuple(own.values()), Location(name, own))
+        if distinct:
+            layout = Layout(folder, given, "" if pattern == "./" else pattern)
+            found = sorted(distinct.values(), key=lambda at: natural_order(at.name))
+            return layout, [part for at in found for part in _parts(layout, at)]
+    slash = "" if given.episodes[0].endswith("/") else " If an episode is a folder, end with a /."
+    raise UsageError(
+        f"{given.label}: nothing in {folder.path} matches episodes = {given.episodes[0]!r}. The "
+        f"folder holds {some_of(folder.listing().names) or 'nothing'}. Correct the pattern.{slash}"
+    )
+
+
+def _parts(layout: Layout, at: Location) -> Iterator[Location]:
+    if column := layout.map.episode_column:
+        yield from _runs(layout, at, column)
+    elif layout.map.ranges:
+        yield from _ranges(layout, at)
+    else:
+        yield at
+
+
+def _runs(layout: Layout, at: Location, column: str) -> Iterator[Location]:
+    place = Place(layout.path(at.name))
+    ids = np.ravel(read_document(layout.file(at.name)).leaves.get(column, ()))
+    if not len(ids):
+        raise UsageError(f"{layout.map.label}: {place} has no {column}. Correct episode_column.")
+    starts = [0, *(np.flatnonzero(ids[1:] != ids[:-1]) + 1).tolist()]
+    if len(set(ids[starts].tolist())) < len(starts):
+        problem = f"the rows of one {column} are not all together"
+        raise DamagedDataError(place, problem, "Sort the table by that column.")
+    for start, stop in pairwise([*starts, len(ids)]):
+        value = str(ids[start]).removesuffix(".0")
+        yield at._replace(values={**at.values, column: value}, rows=(start, stop))
+
+
+def _ranges(layout: Layout, at: Location) -> Iterator[Location]:
+    entry = Entry(layout.map.ranges["path"], key=layout.map.ranges.get("key", ""))
+    files = layout.files(entry, at)
+    if not files:
+        missing = layout.path(fill(layout.pattern_of(entry), at.values))
+        raise DamagedDataError(Place(missing), "the file is missing", "Restore it.", "missing-file")
+    leaves = read_document(layout.file(files[0].name)).leaves
+    bounds = np.asarray(leaves.get(entry.key, ()))
+    if bounds.dtype.kind not in "iu" or bounds.shape[-1:] != (2,):
+        raise UsageError(
+            f"{layout.map.label}: {layout.path(files[0].name)} has no pairs of step numbers at "
+            f"{entry.key!r}. Correct [ranges]."
+        )
+    for number, (first, last) in enumerate(bounds.reshape(-1, 2).tolist()):
+        yield at._replace(values={**at.values, "range": str(number)}, steps=(first, last))

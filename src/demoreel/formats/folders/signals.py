@@ -1,0 +1,383 @@
+"""Reading what one episode's files hold, before any of it is paired with the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from demoreel.contract.trees import LazyArray, Rows, flatten, join_key, stack_rows
+from demoreel.formats.folders.episodes import Layout, Location, number_of
+from demoreel.formats.folders.folder_map import OPEN_PLACEHOLDERS, Entry, is_named
+from demoreel.formats.folders.patterns import Found, fill
+from demoreel.formats.folders.tables import CUT_SHORT, SMALL_BYTES, read_document
+from demoreel.media.video_column import video_errors
+from demoreel.media.video_index import index_video
+from demoreel.model.column import Array
+from demoreel.model.errors import DamagedDataError, Place, UsageError
+from demoreel.model.field import TEXT
+from demoreel.model.notes import Note
+from demoreel.model.stored import LazyFiles
+from demoreel.model.wording import number_ranges, some_of
+from demoreel.storage.source_file import SourceFile, unreadable
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi")
+OTHER_VIDEO_SUFFIXES = (".mkv", ".webm")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+VIDEO_TIME = "video"
+RESTORE_OR_IGNORE = (
+    "Restore it, take it out of the map, or add --skip-bad to leave the episode out."
+)
+
+
+@dataclass(frozen=True)
+class Video:
+    file: SourceFile
+    seconds: Array
+    """Of each frame that is shown."""
+
+    def __len__(self) -> int:
+        return len(self.seconds)
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A column of a table, or a camera."""
+
+    values: Rows | Video
+    file: Path
+    is_camera: bool = False
+    is_spelled: bool = False
+    """Whether a text file gave its numbers, and so no dtype."""
+    clock: str = ""
+    """The name of its times in `Contents.clocks`, if it has any."""
+    columns: tuple[str, ...] = ()
+    """The columns of single numbers that were joined to make it."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class Times:
+    values: Array
+    unit: str
+    """Empty where neither the map nor the file declares it."""
+    is_relative: bool = False
+    """Whether they count from the episode's start, wherever the other clocks put that."""
+
+
+@dataclass
+class Contents:
+    at: Location
+    signals: dict[str, Signal] = field(default_factory=dict)
+    clocks: dict[str, Times] = field(default_factory=dict)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    cut_short: list[Path] = field(default_factory=list)
+    absent: list[Entry] = field(default_factory=list)
+    """The entries that match no file here."""
+
+
+def read_contents(layout: Layout, at: Location) -> Contents:
+    """Read an episode's tables, and the indexes of its cameras."""
+    reader = _Reader(layout, at)
+    for entry in layout.map.metadata:
+        reader.add_metadata(entry)
+    for entry in layout.map.tables:
+        for name, files in reader.groups(entry).items():
+            reader.add_table(entry, name, files)
+    reader.join_columns()
+    for entry in layout.map.cameras:
+        for name, files in reader.groups(entry).items():
+            reader.add_camera(entry, name, files)
+    reader.check_numbering()
+    return reader.contents
+
+
+class _Reader:
+    def __init__(self, layout: Layout, at: Location) -> None:
+        self._layout = layout
+        self._at = at
+        self._claimed: set[str] = set()
+        self._numbers: dict[str, list[int]] = {}
+        own = {f"path/{key}": value for key, value in at.values.items() if key[0] != "*"}
+        self.contents = Contents(at, attrs=dict(own))
+
+    @property
+    def _values(self) -> dict[str, str]:
+        """Return what placeholders stand for: parts of the episode's path, and its attributes."""
+        attrs = self.contents.attrs.items()
+        plain = {
+            k: str(v) for k, v in attrs if isinstance(v, str | int) and k not in OPEN_PLACEHOLDERS
+        }
+        return {**plain, **self._at.values}
+
+    def groups(self, entry: Entry) -> dict[str, list[Found]]:
+        groups = self._layout.groups(entry, self._at, self._values)
+        if not groups:
+            self.contents.absent.append(entry)
+        for name, files in groups.items():
+            numbers = list(map(number_of, files))
+            if len(set(numbers)) < len(numbers):
+                first, second = next(
+                    (a.name, b.name) for a, b in pairwise(files) if number_of(a) == number_of(b)
+                )
+                raise DamagedDataError(
+                    Place(self._layout.path(first)),
+                    f"it and {second} both match {entry.path}",
+                    "Tell them apart in the map with {step}, {camera} or {table}, or remove one.",
+                )
+            if "step" in files[0].values:
+                self._numbers[name or entry.path] = [n for n in numbers if isinstance(n, int)]
+        return groups
+
+    def add_metadata(self, entry: Entry) -> None:
+        for name, (file, *_) in self.groups(entry).items():
+            leaves = self._leaves(entry, name, file, as_text=True)
+            self.contents.attrs |= leaves
+            if not leaves and entry.key:
+                self.contents.absent.append(entry)
+
+    def add_table(self, entry: Entry, name: str, files: list[Found]) -> None:
+        path = self._layout.path(files[0].name)
+        is_per_step = number_of(files[0]) is not None
+        leaves = (
+            self._by_step(entry, name, files)
+            if is_per_step
+            else self._leaves(entry, name, files[0])
+        )
+        if self._at.rows and files[0].name == self._at.name:
+            whole = len(leaves[join_key(name, self._layout.map.episode_column)])
+            for key, rows in leaves.items():
+                if isinstance(rows, Rows) and len(rows) == whole:
+                    leaves[key] = cut_rows(rows, *self._at.rows)
+        clock = join_key(name, entry.time) if entry.time else self._named_times(entry, name, files)
+        if entry.time:
+            self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
+        count = len(self.contents.clocks[clock].values) if clock else None
+        is_spelled = read_document(self._layout.file(files[0].name)).is_text
+        for key, value in leaves.items():
+            if isinstance(value, Rows):
+                timed = clock if len(value) == count else ""
+                self._add(key, Signal(value, path, is_spelled=is_spelled, clock=timed))
+            else:
+                self.contents.attrs[key] = value
+
+    def join_columns(self) -> None:
+        signals = self.contents.signals
+        for name, settings in self._layout.map.fields.items():
+            keys = columns_of(settings.columns, list(signals))
+            if not settings.columns:
+                continue
+            if missing := [g for g in settings.columns if not columns_of([g], keys)]:
+                raise DamagedDataError(
+                    Place(self._layout.path(self._at.name), field=name),
+                    f"it has no column {missing[0]}, only {some_of(list(signals), 12)}",
+                    "Correct `columns` in the map, or add --skip-bad to leave the episode out.",
+                )
+            parts = [signals.pop(key) for key in keys]
+            self._add(name, _joined(keys, parts) if parts[1:] else parts[0])
+            if all(isinstance(p.values, np.ndarray) and p.values.ndim == 1 for p in parts):
+                self.contents.signals[name] = replace(signals[name], columns=tuple(keys))
+
+    def add_camera(self, entry: Entry, name: str, files: list[Found]) -> None:
+        if files[0].name in self._claimed or is_named(name, self._layout.map.ignore):
+            return
+        self._claimed.add(files[0].name)
+        path = self._layout.path(files[0].name)
+        suffix = path.suffix.lower()
+        values: Any
+        clock = fill(entry.time, files[0].values) or self._named_times(entry, name, files)
+        if suffix in IMAGE_SUFFIXES:
+            values = LazyFiles(len(files), partial(_image, self._layout.folder.path, files))
+        elif suffix in OTHER_VIDEO_SUFFIXES:
+            remedy = "Copy it into one with `ffmpeg -i FILE -c copy FILE.mp4`, and name that."
+            raise DamagedDataError(Place(path), "only mp4, mov and avi files are read", remedy)
+        elif suffix in VIDEO_SUFFIXES:
+            file = self._layout.file(files[0].name)
+            with video_errors(Place(path, field=name)):
+                index = index_video(file)
+            values = Video(file, index.seconds[index.first_shown :])
+            if clock == VIDEO_TIME:
+                clock = f"{name}/time"
+                self.contents.clocks[clock] = Times(values.seconds, "s", True)
+        else:
+            is_per_step = number_of(files[0]) is not None
+            read = partial(self._by_step, entry, name, files)
+            values = (read() if is_per_step else self._leaves(entry, name, files[0])).get(name)
+        if not isinstance(values, Rows | Video):
+            raise DamagedDataError(
+                Place(path), "it is not one array of images", "List it under [[tables]] in the map."
+            )
+        self._add(name, Signal(values, path, True, clock=self._clock(clock, entry, path)))
+
+    def check_numbering(self) -> None:
+        """Refuse to pair files by position where their numbers show that one is missing."""
+        for name, numbers in self._numbers.items():
+            steps = set(np.diff(numbers).tolist())
+            is_counter = len(steps) > 1 and min(steps) == 1
+            if not is_counter or numbers[-1] - numbers[0] > 100 * len(numbers):
+                continue
+            holes = number_ranges(set(range(numbers[0], numbers[-1])).difference(numbers), 5)
+            problem = f"the files of {name} skip the numbers {holes}"
+            if (
+                any(other != numbers for other in self._numbers.values())
+                and not self.contents.clocks
+            ):
+                place = Place(self._layout.path(self._at.name))
+                raise DamagedDataError(place, problem, RESTORE_OR_IGNORE, "missing-file")
+            self.contents.notes.append(Note("warning", problem))
+
+    def _clock(self, clock: str, entry: Entry, path: Path) -> str:
+        if clock and clock not in self.contents.clocks:
+            leaves = {key: signal.values for key, signal in self.contents.signals.items()}
+            self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
+            self.contents.signals[clock] = replace(self.contents.signals[clock], clock=clock)
+        return clock
+
+    def _named_times(self, entry: Entry, name: str, files: list[Found]) -> str:
+        if "time" not in files[0].values:
+            return ""
+        clock = join_key("file_time", name)
+        times = np.array(list(map(number_of, files)))
+        self.contents.clocks[clock] = Times(times, entry.time_unit)
+        self._add(clock, Signal(times, self._layout.path(files[0].name), clock=clock))
+        return clock
+
+    def _add(self, name: str, signal: Signal) -> None:
+        if other := self.contents.signals.get(name):
+            raise UsageError(
+                f"{self._layout.map.label}: {other.file} and {signal.file} both give {name}. Give "
+                "one of their entries another name."
+            )
+        self.contents.signals[name] = signal
+
+    def _leaves(
+        self, entry: Entry, name: str, file: Found, as_text: bool = False
+    ) -> dict[str, Any]:
+        document = read_document(self._layout.file(file.name), as_text)
+        if document.is_cut_short:
+            self.contents.cut_short.append(self._layout.path(file.name))
+        if document.left_out:
+            text = f"values that demoreel cannot read are left out: {some_of(document.left_out)}"
+            self.contents.notes.append(Note("warning", text))
+        leaves = document.leaves
+        if entry.key and as_text:
+            values = self._values
+            leaves = flatten(document.select([fill(key, values) for key in entry.key.split("/")]))
+        elif entry.key:
+            leaves = {key.removeprefix(f"{entry.key}/"): value for key, value in leaves.items()}
+        path = PurePosixPath(entry.path or self._layout.pattern)
+        bare = path.stem if "{" not in path.stem else "values"
+        named = {join_key(name, key) or bare: value for key, value in leaves.items()}
+        ignored = self._layout.map.ignore
+        return {k: v for k, v in named.items() if not is_named(k, ignored)} if ignored else named
+
+    def _by_step(self, entry: Entry, name: str, files: list[Found]) -> dict[str, Any]:
+        """Return the leaves of files that hold a step each. Large values are read again on use."""
+
+        def again(key: str, step: int) -> Any:
+            return self._leaves(entry, name, files[step])[key]
+
+        rows: dict[str, list[Any]] = {}
+        for step, file in enumerate(files):
+            for key, value in self._leaves(entry, name, file).items():
+                if PurePosixPath(file.name).suffix in (".csv", ".txt") and len(value) == 1:
+                    value = value[0]
+                elif isinstance(value, bytes):
+                    value = LazyFiles(1, partial(again, key))
+                elif isinstance(value, np.ndarray) and value.nbytes > SMALL_BYTES:
+                    value = LazyArray(value.shape, value.dtype, partial(_cut, again, key, step))
+                rows.setdefault(key, [None] * len(files))[step] = value
+        leaves: dict[str, Any] = {}
+        for key, values in rows.items():
+            if all(isinstance(value, LazyFiles) for value in values):
+                leaves[key] = LazyFiles(len(files), partial(again, key))
+            elif (stacked := stack_rows(values)) is not None:
+                leaves[key] = stacked
+        return leaves
+
+
+def _cut(again: Any, key: str, step: int, start: int, stop: int) -> Array:
+    return np.asarray(again(key, step)[start:stop])
+
+
+def _image(root: Path, files: Sequence[Found], step: int) -> bytes:
+    path = root / files[step].name
+    try:
+        return path.read_bytes()
+    except FileNotFoundError as error:
+        raise DamagedDataError(Place(path), "the file is missing", code="missing-file") from error
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def columns_of(globs: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Return the names that match, in the order of the globs."""
+    return list(dict.fromkeys(name for glob in globs for name in names if is_named(name, [glob])))
+
+
+def cut_rows(rows: Rows, start: int, stop: int) -> Rows:
+    if isinstance(rows, LazyFiles):
+        return LazyFiles(stop - start, lambda step: rows[start + step])
+    if isinstance(rows, LazyArray):
+        shape = (stop - start, *rows.shape[1:])
+        return LazyArray(shape, rows.dtype, lambda a, b: rows.read(start + a, start + b))
+    return rows[start:stop]
+
+
+def _joined(keys: list[str], parts: list[Signal]) -> Signal:
+    first = parts[0]
+    for key, part in zip(keys, parts, strict=True):
+        place = Place(part.file, field=key)
+        if not isinstance(part.values, np.ndarray | LazyArray) or part.values.dtype == TEXT:
+            raise DamagedDataError(place, "it is not numbers, so it cannot be joined to others")
+        if (len(part), part.clock) != (len(first), first.clock):
+            problem = f"it has {len(part):,} rows, and {keys[0]} has {len(first):,}"
+            problem = f"it is not on the clock of {keys[0]}" if len(part) == len(first) else problem
+            raise DamagedDataError(place, problem, "Give each a field of its own in the map.")
+    blocks = [np.asarray(part.values).reshape(len(first), -1) for part in parts]
+    return replace(first, values=np.hstack(blocks))
+
+
+def _times(leaves: dict[str, Any], key: str, unit: str, path: Path) -> Times:
+    place, remedy = Place(path, field=key), "Correct the file, or `time` in the map."
+    if not isinstance(leaves.get(key), np.ndarray | LazyArray):
+        raise DamagedDataError(
+            place, f"there is no such column, only {some_of(list(leaves))}", remedy
+        )
+    values = np.asarray(leaves[key])
+    if values.dtype == TEXT:
+        try:
+            values, unit = dates_as_nanoseconds(values), "ns"
+        except ValueError as error:
+            raise DamagedDataError(
+                place, "its times are not numbers or ISO dates", remedy
+            ) from error
+    if values.size != len(values) or not np.isfinite(values).all():
+        raise DamagedDataError(place, "it does not have one time in every row", remedy)
+    return Times(values.ravel(), unit)
+
+
+def dates_as_nanoseconds(texts: Array) -> Array:
+    """Return ISO dates as nanoseconds since 1970, or raise ValueError."""
+    import pyarrow as pa
+
+    given = pa.array(texts.ravel().tolist(), pa.string())
+    try:
+        dates = given.cast(pa.timestamp("ns"))
+    except ValueError:
+        dates = given.cast(pa.timestamp("ns", "UTC"))
+    return np.asarray(dates.cast(pa.int64()))
+
+
+def refuse_cut_short(contents: Contents) -> None:
+    remedy = "Restore it from a good copy, or add --skip-bad to use what can be read."
+    for path in contents.cut_short:
+        raise DamagedDataError(Place(path), CUT_SHORT, remedy, "truncated-file")
