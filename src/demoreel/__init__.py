@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from demoreel.api.caching import cache
     from demoreel.api.checking import check, repair
     from demoreel.api.comparing import diff
+    from demoreel.api.episodes import from_episodes
     from demoreel.api.logs import topics
+    from demoreel.api.maps import draft_map
     from demoreel.api.mirroring import mirror_files
     from demoreel.api.publishing import push
     from demoreel.api.reading import info, open
@@ -68,6 +70,8 @@ _HOMES = {
     "check": "api.checking",
     "create": "api.recording",
     "diff": "api.comparing",
+    "draft_map": "api.maps",
+    "from_episodes": "api.episodes",
     "info": "api.reading",
     "mirror_files": "api.mirroring",
     "open": "api.reading",
@@ -107,7 +111,9 @@ __all__ = [
     "check",
     "create",
     "diff",
+    "draft_map",
     "edit",
+    "from_episodes",
     "info",
     "mirror_files",
     "open",

@@ -10,6 +10,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.writer import Writer
 from demoreel.formats.cache.format import FORMAT as CACHE
+from demoreel.formats.folders.format import FORMAT as FOLDERS
 from demoreel.formats.hdf5.format import FORMAT as HDF5
 from demoreel.formats.lerobot.format import FORMAT as LEROBOT
 from demoreel.formats.rlds.format import FORMAT as RLDS
@@ -20,20 +21,24 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 
 # In the order of detection: formats with a file that marks them come first.
-FORMATS = (CACHE, LEROBOT, ZARR, TORCHRL, RLDS, HDF5, ROS)
+FORMATS = (CACHE, LEROBOT, ZARR, TORCHRL, RLDS, FOLDERS, HDF5, ROS)
 TARGETS = tuple(
     target for format in (LEROBOT, RLDS, HDF5, ZARR, CACHE) for target in format.targets
 )
 
 
 def find_format(path: Path, options: ReadOptions | None = None) -> Format:
+    if options and options.map is not None:
+        return FOLDERS
     for format in FORMATS:
         if format.holds_dataset(path):
             return format
     known = ", ".join(format.title for format in FORMATS)
     raise DemoreelError(
         f"{path} holds no dataset that demoreel reads ({known}). Name the dataset's own folder or "
-        "file: the one with meta/info.json, dataset_info.json or .zgroup, or with the episodes."
+        "file: the one with meta/info.json, dataset_info.json or .zgroup, or with the episodes. "
+        "If these are your own tables, videos or images, draft a map with "
+        "`demoreel info SRC --write-map FILE`, and give it with --map FILE."
     )
 
 
