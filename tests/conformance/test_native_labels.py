@@ -27,7 +27,7 @@ def labelled(labels):
 
 
 def without_sidecar(dataset, path, format):
-    demoreel.write(dataset, path, format, workers=1)
+    demoreel.write(dataset, path, format, workers=1, verify=True)
     for record in path.rglob("demoreel.json"):
         record.unlink()
         shutil.rmtree(record.with_name("sidecar"))

@@ -1,6 +1,8 @@
 """What the one output planner promises for every target."""
 
+import resource
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -67,3 +69,17 @@ def test_av1_is_never_called_lossless(tmp_path):
         demoreel.write(
             memory.numbered(), tmp_path / "o", "lerobot", codec="av1", quality="lossless"
         )
+
+
+@pytest.mark.parametrize("format", ["zarr", "robomimic"])
+def test_there_may_be_more_fields_than_open_files(format, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = max(int(path.name) for path in Path("/dev/fd").iterdir()) + 40
+    steps = {f"field{n}": np.full((2, 1), n) for n in range(60)} | {"action": np.zeros((2, 1))}
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, limits[1]))
+    try:
+        demoreel.write(memory.in_memory([steps], fps=10), tmp_path / "out", format, workers=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    output = demoreel.open(tmp_path / "out")
+    assert output[0][output.schema.find("field59").name][1] == 59

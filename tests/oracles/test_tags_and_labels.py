@@ -23,7 +23,7 @@ def test_both_backends_show_a_tagged_recording_upright(read_with, tmp_path):
 
 def test_tfds_finds_labels_in_episode_metadata(read_with, tmp_path):
     report = demoreel.write(labelled(LABELS), tmp_path / "labelled", "rlds", workers=1)
-    episodes = read_with("tfds", {"labelled": report.destination})("labelled")
+    episodes = read_with("tfds", {"labelled": report.destination / "1.0.0"})("labelled")
     attrs = [episode["attrs"] for episode in episodes]
     assert [bool(each["episode_metadata/success"]) for each in attrs] == [True, False, True]
     texts = [each["episode_metadata/demoreel_labels"] for each in attrs]

@@ -7,10 +7,11 @@ parts, so they are cut once the row numbers are known.
 from __future__ import annotations
 
 import math
+import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -32,41 +33,47 @@ def spool_name(position: int) -> str:
 
 
 class ZarrPart:
-    def __init__(self, layout: ZarrLayout, spools: list[BinaryIO]) -> None:
+    """Opens one spool at a time, since a dataset may have more fields than a process has files."""
+
+    def __init__(self, layout: ZarrLayout, folder: Path) -> None:
         self._layout = layout
-        self._spools = spools
+        self._spools = [folder / spool_name(position) for position in range(len(layout.spooled))]
+        self._sizes = dict.fromkeys(self._spools, 0)
         self._row_bytes = sum(plan.row_bytes for _, plan in layout.steps)
 
     def add(self, episode: Episode, advance: Advance) -> Added:
         """The detail lists the arrays of `meta` for which the episode has no fitting value."""
-        starts = [spool.tell() for spool in self._spools]
+        before = dict(self._sizes)
         try:
             return Added(self._add(episode, advance), ())
         except BaseException:
-            for spool, start in zip(self._spools, starts, strict=True):
-                spool.seek(start)
-                spool.truncate()
+            self._sizes = before
+            for spool in filter(Path.exists, self._spools):
+                os.truncate(spool, before[spool])
             raise
 
     def _add(self, episode: Episode, advance: Advance) -> list[str]:
         spools = iter(self._spools)
         for (output, plan), spool in zip(self._layout.steps, spools, strict=False):
             share = plan.row_bytes / self._row_bytes / episode.length
-            for rows, data in column_blocks(plan, output.column(episode)):
-                spool.write(_BLOCK.pack(rows, len(data)))
-                spool.write(data)
-                advance(share * rows)
+            self._append(spool, column_blocks(plan, output.column(episode)), advance, share)
         unfit = []
         for plan, spool in zip(self._layout.per_episode, spools, strict=True):
             is_label = plan.key == SUCCESS_ARRAY and plan.dtype == bool and not plan.shape
             value = episode.labels.success if is_label else episode.attrs.get(plan.name)
-            row = _fitting_row(plan, value)
-            if row is None:
+            if (row := _fitting_row(plan, value)) is None:
                 unfit.append(plan.key)
-                continue
-            for rows, data in _blocks(plan, row):
-                spool.write(_BLOCK.pack(rows, len(data)) + data)
+            else:
+                self._append(spool, _blocks(plan, row), advance, 0)
         return unfit
+
+    def _append(
+        self, spool: Path, blocks: Iterable[tuple[int, bytes]], advance: Advance, share: float
+    ) -> None:
+        with spool.open("ab" if self._sizes[spool] else "wb") as file:
+            for rows, data in blocks:
+                self._sizes[spool] += file.write(_BLOCK.pack(rows, len(data))) + file.write(data)
+                advance(share * rows)
 
 
 def column_blocks(plan: ArrayPlan, column: Column) -> Iterator[tuple[int, bytes]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numcodecs
@@ -14,7 +14,7 @@ from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.zarr.codecs import IMAGE_CODECS
 from demoreel.formats.zarr.layout import ArrayPlan, plan_layout
 from demoreel.formats.zarr.numbering import ZarrNumbering
-from demoreel.formats.zarr.part import ZarrPart, column_blocks, spool_name
+from demoreel.formats.zarr.part import ZarrPart, column_blocks
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
@@ -44,11 +44,8 @@ class ZarrWriter:
         columns = ((plan, TakenColumn(o.column(episode), steps)) for o, plan in self._layout.steps)
         return sum(len(data) for pair in columns for _, data in column_blocks(*pair)) / len(steps)
 
-    @contextmanager
-    def open_part(self, folder: Path) -> Iterator[PartWriter]:
-        paths = [folder / spool_name(position) for position in range(len(self._layout.spooled))]
-        with ExitStack() as files:
-            yield ZarrPart(self._layout, [files.enter_context(path.open("wb")) for path in paths])
+    def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
+        return nullcontext(ZarrPart(self._layout, folder))
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
         return ZarrNumbering(self._layout, self._archive, receipts)
