@@ -22,6 +22,7 @@ from demoreel.formats.hdf5.conventions import (
     Variant,
     identify,
 )
+from demoreel.formats.hdf5.embodiment import described
 from demoreel.formats.hdf5.files import episode_files, is_episode_file
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.formats.hdf5.listing import list_episodes, mask_splits, numbered, sample_trees
@@ -110,7 +111,7 @@ def _open(
     splits, split_notes = mask_splits(listing)
     robots = {declared_robot(contents.values) for contents in files}
     notes += [*rate_notes, *assumed, *_notes(source, trees, files), *split_notes]
-    return Dataset(
+    dataset = Dataset(
         source=source,
         numbers=_compact(list(addresses)),
         schema=found.schema,
@@ -125,6 +126,7 @@ def _open(
         notes=tuple(notes),
         inputs=inputs,
     )
+    return described(dataset)
 
 
 def _one_variant(path: Path, trees: Sequence[Tree]) -> Variant:

@@ -11,6 +11,7 @@ from demoreel.formats.rlds.conventions import (
     holds_character_codes,
     is_per_step,
 )
+from demoreel.formats.rlds.embodiment import described
 from demoreel.formats.rlds.features import Features, read_features
 from demoreel.formats.rlds.folder import (
     FEATURES_FILE,
@@ -56,7 +57,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
 
     reader = EpisodeReader(features, pairs, assumed.bgr if bgr is None else bgr)
     source = RldsSource(folder, info, reader)
-    return Dataset(
+    dataset = Dataset(
         source=source,
         numbers=range(source.count),
         schema=assumed.schema,
@@ -70,6 +71,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         side_files=side_files,
         notes=tuple(notes),
     )
+    return described(dataset)
 
 
 def _feature_notes(features: Features) -> list[Note]:

@@ -24,6 +24,7 @@ from demoreel.formats.zarr.detect import (
     find_stores,
     markers,
 )
+from demoreel.formats.zarr.embodiment import described
 from demoreel.formats.zarr.metadata import UnsupportedError, read_array, read_attributes
 from demoreel.formats.zarr.source import StepArray, ZarrSource, stored_field
 from demoreel.formats.zarr.store import RESTORE, FolderStore, Store, ZipStore
@@ -64,7 +65,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         file="." if isinstance(store, FolderStore) and not videos else store.path.name,
         videos=videos,
     )
-    return Dataset(
+    dataset = Dataset(
         source=source,
         numbers=range(len(buffer.ends)),
         schema=schema,
@@ -77,6 +78,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         side_files=side_files,
         notes=(*rate_notes, *assumed, *buffer.notes, *(videos.notes if videos else ()), *left_out),
     )
+    return described(dataset)
 
 
 def _open_store(path: Path, options: ReadOptions) -> Store:
