@@ -82,7 +82,7 @@ def test_files_go_by_the_numbers_in_their_names(tmp_path):
         (2, 2),
         (10, 10),
     ]
-    assert set(data.side_files) == {"notes.txt", "episode_0_features.hdf5"}
+    assert not data.side_files
     chosen = demoreel.open([tmp_path / "episode_10.hdf5", tmp_path / "episode_2.hdf5"])
     assert [episode.origin.file for episode in chosen] == ["episode_10.hdf5", "episode_2.hdf5"]
     assert (chosen.format, chosen.path) == ("aloha", tmp_path)

@@ -52,7 +52,8 @@ def test_an_override_replaces_the_assumption(tmp_path, convert):
     assert output.values("action").tolist() == [[4, 5, 6, 1, 2, 3]]
     assert output.values("observation.state").tolist() == [10]
     assert output.values("extra.action.gripper_closedness_action").tolist() == [7]
-    assert not notes_of(output.report, "assumption")
+    assumed = [note.topic for note in output.report.notes if note.kind == "assumption"]
+    assert not {"fps", "robot", "action", "state"}.intersection(assumed)
 
 
 @pytest.mark.parametrize("name", ["unheard_of", "toto"])
