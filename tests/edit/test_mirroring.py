@@ -186,7 +186,7 @@ def test_what_the_spec_does_not_cover_is_an_error_with_the_remedy():
     data = in_memory([episode])
     with pytest.raises(UsageError, match=r"not recognised as ALOHA.*spec="):
         edit.mirror(data)
-    with pytest.raises(UsageError, match=r"not cover observations/eef.*--keep observations/eef"):
+    with pytest.raises(UsageError, match=r"not cover observations/eef.*keep.*observations/eef"):
         edit.mirror(data, "aloha")
     mirrored = edit.mirror(data, "aloha", keep="eef")
     assert (mirrored[0]["observations/eef"][:] == 1).all()

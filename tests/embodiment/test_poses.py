@@ -25,6 +25,8 @@ def test_a_pose_is_added_and_joint_targets_become_poses(tmp_path):
     data, urdf = planar(tmp_path, unit="deg"), saved(tmp_path / "arm.urdf", PLANAR)
     pose = edit.add_pose(data, "tip", urdf)[0]["observation/pose"][0]
     np.testing.assert_allclose(pose, [0.3, 0.2, 0, *QUARTER], atol=1e-12)
+    turned = edit.add_pose(edit.select_dimensions(data, "state[elbow.pos]"), "upper:tip", urdf)
+    np.testing.assert_allclose(turned[0]["observation/pose"][0], pose, atol=1e-12)
     targets = edit.to_action_space(data, "ee=tip", urdf=urdf)
     np.testing.assert_allclose(targets[0]["action"][0], [0, 0.5, 0, *QUARTER, 7], atol=1e-12)
     offsets = edit.to_action_space(data, "ee,offset,tool", urdf=urdf, link="tip")

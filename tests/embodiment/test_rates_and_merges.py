@@ -59,6 +59,13 @@ def test_the_data_shows_the_mode_or_resampling_is_refused():
             resampled(unclear)
 
 
+def test_scaled_increments_that_resemble_another_joint_do_not_pass_for_targets():
+    action = np.sin(np.arange(80)[:, None] / 6 + np.arange(7))
+    state = np.cumsum(0.02 * action, axis=0) - 0.02 * action
+    with pytest.raises(UsageError, match="data does not show"):
+        edit.resample(in_memory([{STATE: state, "action": action}]), 5)
+
+
 def demo_file(path, arrays, environment, **attributes):
     with h5py.File(path, "w") as file:
         file.attrs.update(attributes)

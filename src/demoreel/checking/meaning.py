@@ -73,7 +73,8 @@ class AngleChecks:
         for column in np.flatnonzero(wraps.any(axis=0)).tolist():
             others = changes[~wraps[:, column], column]
             # Noise and large units also change by about 6 now and then, but by 1 to 5 as well.
-            if others.size and others.max() < 1:
+            # A hand that switches between -3 and 3 does not move otherwise.
+            if others.any() and others.max() < 1:
                 name, label = self._labels[self._columns[column]]
                 count = counted(int(wraps[:, column].sum()), "step")
                 at = place.within(name).at(int(wraps[:, column].argmax()) + 1)

@@ -81,7 +81,7 @@ def add_pose(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dataset:
 
     Args:
         link: A link of the URDF, or several. `left=tool0` uses the joints of the left side, and
-            adds `observation.left_pose`.
+            adds `observation.left_pose`. `torso:tool0` gives the pose in the frame of `torso`.
 
     Raises:
         UsageError: If the state lacks one of the joints, or their unit is not known.
@@ -106,7 +106,7 @@ def _with_pose(dataset: Dataset, arm: _Arm) -> Dataset:
         (7,),
         Role.STATE,
         tuple(arm.names()),
-        description=f"The pose of {arm.link} in the base frame, by forward kinematics.",
+        description=f"The pose of {arm.link} in the frame of {arm.chain.base}, by forward kinematics.",
         optional=any(field.optional for field in fields),
     ).with_groups(arm.groups())
     rule = Rule(field, tuple(arm.inputs), partial(_column, [arm], arm.inputs))
@@ -180,7 +180,8 @@ def _arms(
     robot, arms = read_urdf(urdf), []
     for item in listed(links):
         side, _, link = (part.strip() for part in item.rpartition("="))
-        chain = KinematicChain(robot, link)
+        base, _, link = ("", "", link) if link in robot.links else link.rpartition(":")
+        chain = KinematicChain(robot, link, base or None)
         held = paired_joints(fields, list(robot.joints), side or None)
         joints = [_only(held.get(name, []), name, urdf, fields) for name in chain.joint_names]
         if not joints:
@@ -214,7 +215,8 @@ def _only(held: Sequence[_Joint], name: str, urdf: UserPath, fields: Sequence[Fi
         raise UsageError(
             f"No absolute position of {', '.join(f.name for f in fields) or 'the dataset'} is "
             f"named after the joint {name} of {urdf}. The names are: {', '.join(names) or 'none'}. "
-            "Give the URDF's names to the joints with --embodiment FILE."
+            "Give the URDF's names to the joints with --embodiment FILE, or start the chain after "
+            "that joint with BASE:LINK."
         )
     first = held[0]
     others = [j for j in held[1:] if j.field is first.field or j.group.side != first.group.side]

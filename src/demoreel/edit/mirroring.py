@@ -123,8 +123,8 @@ def _implied_spec(dataset: Dataset) -> tuple[MirrorSpec, list[Note]]:
     if described is None:
         raise UsageError(
             f"{dataset.path} is not recognised as ALOHA data, and signs differ between robots. Say "
-            "how it mirrors with --spec FILE or --spec aloha, or with an --embodiment that has a "
-            "left and a right side, and mirror signs for its joints."
+            "how it mirrors with --spec FILE, which may also be aloha, or with an --embodiment "
+            "FILE that gives two sides, and mirror signs for every joint."
         )
     text = "the sides mirror as the embodiment says, with y reversed (override: --spec FILE)"
     return described, [Note("assumption", text)]

@@ -72,13 +72,17 @@ def _shown(action: Array, state: Array, motion: Array) -> Shown | None:
     size = _rms(action)
     if (_rms(action - motion) < 0.25 * size).any() and not (_rms(action - state) < size / 4).any():
         return "increment"
-    with_state, with_motion = np.abs(_correlation(action, state)), _correlation(action, motion)
-    if (with_state > 0.9).any() or (_rms(action - state) < 0.1 * size).any():
+    if (_rms(action - state) < max(0.1 * size[0], 0.5 * action.std())).any():
+        return "absolute"
+    # A target in other units than the state's still rises and falls with it.
+    with_state = np.abs(_correlation(action, state)).max(initial=0)
+    with_motion = _correlation(action, motion).max(initial=0)
+    if with_state > max(0.9, with_motion):
         return "absolute"
     distinct = len(np.unique(action))
     if not size or (distinct == 2 and len(action) > 2 * _FEWEST_STEPS):
         return "switch"
-    follows_motion = with_motion.max(initial=0) > max(0.6, with_state.max(initial=0) + 0.2)
+    follows_motion = with_motion > max(0.6, min(with_state + 0.2, 0.99))
     return "relative" if follows_motion else None
 
 
