@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from demoreel.edit.copies import with_copies
-from demoreel.edit.derived import Rule, derive
 from demoreel.edit.naming import Dimension, by_field, holds_numbers
 from demoreel.embodiment.description import read_embodiment
 from demoreel.embodiment.guessing import guess_embodiment
@@ -19,7 +18,6 @@ from demoreel.model.embodiment import groups_within
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, shape_text
 from demoreel.model.notes import without_topic
-from demoreel.model.views import RelabelledColumn
 from demoreel.storage.user_files import UserPath
 
 
@@ -84,8 +82,7 @@ def declare(dataset: Dataset, fields: Sequence[Field]) -> Dataset:
                 described[name] = copy.with_groups(
                     [*kept, *(g.at(start + g.start) for g in shared)]
                 )
-    rules = [Rule(field, (name,), RelabelledColumn) for name, field in described.items()]
-    return derive(dataset, rules)
+    return replace(dataset, schema=dataset.schema.with_fields(described.values()))
 
 
 def and_copies(dataset: Dataset, fields: Iterable[Field]) -> list[str]:

@@ -106,7 +106,7 @@ def _with_pose(dataset: Dataset, arm: _Arm) -> Dataset:
         (7,),
         Role.STATE,
         tuple(arm.names()),
-        description=f"The pose of {arm.link} in the frame of {arm.chain.base}, by forward kinematics.",
+        description=f"The pose of {arm.link} in the frame of {arm.chain.base}, from the URDF.",
         optional=any(field.optional for field in fields),
     ).with_groups(arm.groups())
     rule = Rule(field, tuple(arm.inputs), partial(_column, [arm], arm.inputs))

@@ -26,8 +26,8 @@ def guess_embodiment(dataset: Dataset) -> Dataset:
         if re.search(pattern, dataset.robot or "", re.IGNORECASE):
             fields = map(_without_units, preset_fields(preset, schema))
             dataset = assumed(dataset, fields, f"the robot's name, {dataset.robot}")
-    if "action.cartesian_position" in schema or "observation.state.cartesian_position" in schema:
-        dataset = assumed(dataset, preset_fields("droid", schema), "DROID's, whose names they have")
+    if any(name.replace("/", ".").endswith("state.cartesian_position") for name in schema):
+        dataset = assumed(dataset, preset_fields("droid", schema), "DROID, which has these names")
     moving = [field for field in schema.values() if field.role in (Role.STATE, Role.ACTION)]
     # An action that was stored as a delta under the state's names must not pass for a target.
     return assumed(dataset, [from_names(f) for f in moving if not f.delta], "the dimensions' names")

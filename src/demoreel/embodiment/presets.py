@@ -14,7 +14,7 @@ from demoreel.model.schema import Schema
 
 _SIDES = ("left", "right")
 _TARGETS = r"<action>|<state>|actions?|(observations?\.)?(state|qpos)"
-_OBSERVED = r"(next_)?obs(ervations?)?\.(state\.)?"
+_OBSERVED = r"(next_)?obs(ervations?)?\.((robot_)?state\.)?"
 
 _SO_JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 _ALOHA_JOINTS = ("waist", "shoulder", "elbow", "forearm_roll", "wrist_angle", "wrist_rotate")
