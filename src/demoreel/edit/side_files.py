@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
 from demoreel.contract.outputs import safe_level
-from demoreel.contract.side_files import BEFORE_EDIT
+from demoreel.contract.side_files import BEFORE_EDIT, refers_to_episodes
 from demoreel.model.dataset import Dataset
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
@@ -59,10 +59,12 @@ def set_aside(dataset: Dataset, name: str, reason: str) -> Dataset:
 
 
 def without_statistics(dataset: Dataset) -> Dataset:
-    """Set aside statistics that other tools computed. Writers compute their format's own."""
+    """Move other tools' statistics, and files with episode numbers, to `before_edit/`."""
     for name in dataset.side_files:
         if not name.startswith(BEFORE_EDIT) and _STATISTICS.search(name.lower()):
             dataset = set_aside(dataset, name, "holds statistics from before the edits")
+        elif refers_to_episodes(name):
+            dataset = set_aside(dataset, name, "describes the episodes from before the edits")
     return dataset
 
 
