@@ -2,9 +2,13 @@
 
 import shutil
 
+import pytest
+
 import demoreel
 from demoreel import edit
 from support import memory
+
+pytestmark = pytest.mark.oracle
 
 
 def test_a_random_split_and_attributes_survive_lerobots_tools(run_script, tmp_path):

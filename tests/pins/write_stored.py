@@ -72,6 +72,15 @@ def two_pieces_of_each_episode(scratch):
     return edit.apply_marks(memory.numbered((2, 2), cameras=()), marks)
 
 
+def write_with_splits(scratch, destination):
+    """Write ALOHA files whose split only the sidecar holds, from a source with a private file."""
+    attrs = [{"operator": number} for number in range(3)]
+    data = memory.numbered([1] * 3, cameras=(), attrs=attrs, splits={"train": [0, 2], "val": [1]})
+    demoreel.write(data, scratch / "first", workers=1)
+    (scratch / "first/consent.csv").write_text("private")
+    demoreel.write(demoreel.open(scratch / "first"), destination, "aloha", workers=1)
+
+
 def shuffled_loader():
     windows = demoreel.Windows(memory.numbered((5, 3, 4), cameras=()), ["action"])
     return demoreel.Loader(windows, 2, shuffle=True, seed=7, workers=0)
@@ -88,6 +97,7 @@ def write_stored(folder):
         for store in STORES:
             demoreel.cache(data, folder / f"cache-{store}", store=store, workers=1)
         demoreel.cache(two_pieces_of_each_episode(Path(scratch)), folder / "pieces", workers=1)
+        write_with_splits(Path(scratch), folder / "with-splits")
         normaliser = demoreel.Normaliser.fit(data, {"action": "min_max"})
     demoreel.cache(with_final_observation(), folder / "with-final", workers=1)
     loader = shuffled_loader()
