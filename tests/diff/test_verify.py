@@ -7,7 +7,6 @@ import pytest
 
 import demoreel
 from demoreel import DemoreelError, edit
-from demoreel.edit.labels import set_labels
 from demoreel.jobs import preparing
 from demoreel.jobs import write as writing
 from demoreel.model.labels import NO_LABELS
@@ -78,7 +77,7 @@ def test_a_writer_that_drops_a_field_is_not_verified(tmp_path, monkeypatch, form
 )
 def test_a_lost_attribute_or_label_is_not_verified(tmp_path, monkeypatch, lost, named):
     source = memory.numbered([3], cameras=(), attrs=[{"operator": "a"}])
-    source = set_labels(source, {0: {"subtasks": [[0, 2, "reach"]]}})
+    source = edit.set_labels(source, {0: {"subtasks": [[0, 2, "reach"]]}})
     encode = SidecarSpool.encode
     monkeypatch.setattr(SidecarSpool, "encode", lambda s, e, *_, **__: encode(s, e.changed(**lost)))
     with pytest.raises(DemoreelError, match=named):
@@ -88,7 +87,7 @@ def test_a_lost_attribute_or_label_is_not_verified(tmp_path, monkeypatch, lost, 
 @pytest.mark.parametrize("format", FORMATS)
 def test_labels_are_stored_and_compared(tmp_path, format):
     plain = memory.numbered([3, 3], cameras=())
-    source = set_labels(plain, {1: {"success": False, "subtasks": [[0, 2, "reach"]]}})
+    source = edit.set_labels(plain, {1: {"success": False, "subtasks": [[0, 2, "reach"]]}})
     out = write(source, tmp_path / "out", format, verify=True)
     assert (out[1].labels.success, out[1].labels.subtasks[0].text) == (False, "reach")
     assert {(d.kind, d.episode) for d in demoreel.diff(plain, out).differences} == {("label", 1)}

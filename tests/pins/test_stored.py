@@ -11,11 +11,13 @@ import pytest
 
 import demoreel
 from demoreel import edit
+from demoreel.sidecar.reader import Sidecar
 from pins.write_stored import STORES, shuffled_loader, steps_of, write_stored
 from support import memory
 from support.painted import paint, read_paint
 
 STORED = Path(__file__).parent / "stored" / "v1"
+VERSION_2 = STORED.with_name("v2")
 DATASETS = ["with-sidecar", *(f"cache-{store}" for store in STORES)]
 CHECKPOINT = json.loads((STORED / "checkpoint.json").read_text())
 
@@ -37,9 +39,11 @@ def assert_source_fields(data, exact_pixels=True):
     assert np.array_equal(frames[2], paint(2, 1)) == exact_pixels
 
 
-@pytest.mark.parametrize("name", DATASETS)
-def test_a_stored_sidecar_gives_back_what_the_format_cannot_hold(name):
-    data = demoreel.open(STORED / name)
+@pytest.mark.parametrize(
+    "path", [*(STORED / name for name in DATASETS), VERSION_2 / "with-sidecar"]
+)
+def test_a_stored_sidecar_gives_back_what_the_format_cannot_hold(path):
+    data = demoreel.open(path)
     assert not warnings_of(data)
     assert (data.fps, data.robot, list(data.splits["train"])) == (5, "arm", [0, 1])
     assert data.side_files["LICENSE"].read_text() == "terms"
@@ -65,8 +69,33 @@ def test_stored_pieces_of_one_episode_stay_in_one_split():
     assert drawn == {(0, 1), (2, 3)}
 
 
-def test_a_stored_sidecar_restores_the_source(tmp_path):
-    demoreel.write(demoreel.open(STORED / "with-sidecar"), tmp_path / "back", "rlds", workers=1)
+@pytest.mark.parametrize("stored", [STORED, VERSION_2])
+def test_a_stored_split_stays_with_its_episodes_when_one_is_deleted(stored, tmp_path):
+    copy = shutil.copytree(stored / "with-splits", tmp_path / "copy")
+    (copy / "episode_0.hdf5").unlink()
+    data = demoreel.open(copy)
+    assert [episode.attrs["operator"] for episode in data] == [1, 2]
+    assert {name: list(split) for name, split in data.splits.items()} == {"train": [1], "val": [0]}
+
+
+def test_a_private_file_in_a_stored_sidecar_is_named_and_does_not_travel(tmp_path):
+    data = demoreel.open(STORED / "with-splits")
+    assert any("sidecar/source/consent.csv" in note.text for note in data.notes)
+    assert not [name for name in Sidecar(data.path).own_files() if "consent" in name]
+    demoreel.write(data, tmp_path / "out", "zarr", workers=1)
+    assert not list(tmp_path.rglob("consent.csv"))
+    assert "consent.csv" in demoreel.open(data.path, keep_files="*.csv").side_files
+
+
+def test_stored_labels_read():
+    labels = demoreel.open(VERSION_2 / "with-labels")[0].labels
+    assert (labels.success, labels.tags) == (False, ("slow",))
+    assert [(span.start, span.stop, span.text) for span in labels.subtasks] == [(0, 2, "reach")]
+
+
+@pytest.mark.parametrize("stored", [STORED, VERSION_2])
+def test_a_stored_sidecar_restores_the_source(stored, tmp_path):
+    demoreel.write(demoreel.open(stored / "with-sidecar"), tmp_path / "back", "rlds", workers=1)
     assert_source_fields(demoreel.open(tmp_path / "back"))
 
 
@@ -93,11 +122,13 @@ def layout(folder):
     return found | {(name, f.name, f.type) for name, schema in tables.items() for f in schema}
 
 
-def test_version_2_is_written_with_all_that_version_1_had(tmp_path):
+def test_version_2_is_written_with_all_that_the_stored_versions_have(tmp_path):
     write_stored(tmp_path)
     for name in (*DATASETS, "with-final", "pieces"):
         assert json.loads((tmp_path / name / "demoreel.json").read_text())["version"] == 2
         assert not layout(STORED / name) - layout(tmp_path / name)
+    for folder in VERSION_2.iterdir():
+        assert not layout(folder) - layout(tmp_path / folder.name)
 
 
 def test_stored_marks_apply():

@@ -3,7 +3,7 @@
     PYTHONPATH=tests:examples python -m pins.write_stored FOLDER
 
 Those files stand for what users have on their disks, so they are never written again. A new
-version of a format gets a new folder beside them.
+version of a format gets a new folder beside them, with the examples that it changes.
 """
 
 import json
@@ -100,6 +100,9 @@ def write_stored(folder):
         write_with_splits(Path(scratch), folder / "with-splits")
         normaliser = demoreel.Normaliser.fit(data, {"action": "min_max"})
     demoreel.cache(with_final_observation(), folder / "with-final", workers=1)
+    labels = {0: {"success": False, "tags": ["slow"], "subtasks": [[0, 2, "reach"]]}}
+    labelled = edit.set_labels(memory.numbered([3], cameras=()), labels)
+    demoreel.cache(labelled, folder / "with-labels", workers=1)
     loader = shuffled_loader()
     seen = steps_of(islice(loader, 3))
     saved = {"normaliser": normaliser.state_dict(), "loader": loader.state_dict(), "seen": seen}

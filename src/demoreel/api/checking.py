@@ -15,6 +15,7 @@ from demoreel.api.command_line import source_words
 from demoreel.api.paths import PathLike, Paths, reading_from, real_path, source_paths
 from demoreel.api.writing import write
 from demoreel.checking.fit import judge_fit
+from demoreel.checking.meaning import outside_limits
 from demoreel.checking.repair import RepairReport, is_loss, without_losses
 from demoreel.checking.result import CheckReport
 from demoreel.checking.run import run_checks, tidied
@@ -46,6 +47,8 @@ def check(
     bgr: str | Sequence[str] | None = None,
     follow_links: bool = False,
     topics: PathLike | None = None,
+    urdf: PathLike | None = None,
+    **reading_options: Any,
 ) -> CheckReport:
     """Look for damage. A dataset that cannot be opened gives findings too.
 
@@ -58,10 +61,11 @@ def check(
         episodes: Read only these, such as `"0-9,15"`.
         workers: Processes to use. By default, one for each CPU that this process may use.
         quiet: Show no progress.
-        fps, robot, bgr, follow_links, topics: For a path, as in `demoreel.open`.
+        urdf: A URDF, whose joint limits the values must keep to.
+        fps, robot, bgr, follow_links, topics, reading_options: For a path, as in `demoreel.open`.
     """
     workers = worker_count(workers)
-    reading = opening.stated(fps, robot, bgr, follow_links, topics)
+    reading = opening.stated(fps, robot, bgr, follow_links, topics, **reading_options)
     if reading and isinstance(source, Dataset):
         raise UsageError(f"{min(reading)}= is for a path. Give it to demoreel.open instead.")
     if trainer is not None:
@@ -72,6 +76,10 @@ def check(
     chosen = dataset if episodes is None else edit.select(dataset, episodes=episodes)
     with StderrProgress(quiet) as progress:
         findings, steps = run_checks(_checks_of(dataset), chosen.numbers, deep, workers, progress)
+    if urdf is not None:
+        findings = tidied(
+            [*findings, *outside_limits(dataset, chosen.numbers, urdf)], dataset.folder
+        )
     # No SRC names an edited dataset, and a command for the unedited one would mislead.
     words = None if dataset is source and dataset.edited else source_words(source, dataset, reading)
     verdicts, command = judge_fit(dataset, trainer, findings, words) if trainer else ([], None)
@@ -102,6 +110,7 @@ def repair(
     bgr: str | Sequence[str] | None = None,
     follow_links: bool = False,
     topics: PathLike | None = None,
+    **reading_options: Any,
 ) -> RepairReport:
     """Write a sound copy of what can be saved. No value is made up, and `source` stays as it is.
 
@@ -112,9 +121,9 @@ def repair(
         overwrite: Replace a dataset at `destination`.
         dry_run: Check and plan, but write nothing.
         quiet: Show no progress.
-        fps, robot, bgr, follow_links, topics: As in `demoreel.open`.
+        fps, robot, bgr, follow_links, topics, reading_options: As in `demoreel.open`.
     """
-    reading = opening.stated(fps, robot, bgr, follow_links, topics)
+    reading = opening.stated(fps, robot, bgr, follow_links, topics, **reading_options)
     running: dict[str, Any] = {"workers": workers, "quiet": quiet}
     with tempfile.TemporaryDirectory(prefix="demoreel-repair-") as scratch:
         salvage = _salvage(source, reading, Path(scratch))
@@ -165,7 +174,7 @@ def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:
     """A path with no dataset at all is the caller's mistake, and raises."""
     with reading_from(source):
         path = source_paths(source)[0]
-        format = find_format(path)
+        format = find_format(path, ReadOptions(map=reading.get("map")))
     try:
         return opening.open(source, skip_bad=True, **reading)
     except UsageError:
@@ -191,12 +200,14 @@ def _checks_of(dataset: Dataset) -> FormatChecks:
 def _salvage(source: Paths, reading: dict[str, Any], scratch: Path) -> Salvage | None:
     with reading_from(source):
         path, *others = source_paths(source)
-        reopen = None if others else find_format(path).salvage
+        reopen = None if others else find_format(path, ReadOptions(map=reading.get("map"))).salvage
     bgr = reading.get("bgr")
     options = ReadOptions(bgr=None if bgr is None else listed_names(bgr))
     salvage = reopen(path, options, scratch) if reopen else None
     if salvage is None:
         return None
-    dataset = with_labels(with_sidecar(salvage.dataset))
+    dataset = with_labels(
+        with_sidecar(salvage.dataset, listed_names(reading.get("keep_files", ())))
+    )
     declared = opening.declare(dataset, reading.get("fps"), reading.get("robot"))
     return salvage._replace(dataset=declared)

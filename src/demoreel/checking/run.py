@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from demoreel.checking import checksums, lags
+from demoreel.checking import lags
 from demoreel.checking.comparing import Peers
 from demoreel.checking.episodes import FIGURES, EpisodeChecker, Seen
 from demoreel.checking.naming import from_error, from_notes
@@ -22,8 +22,9 @@ from demoreel.jobs.tasks import Tick
 from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Role
-from demoreel.sidecar.checksums import listed_files
-from demoreel.sidecar.reader import ListedFile
+from demoreel.sidecar.checksums import listed_files, sha256_of
+from demoreel.sidecar.reader import CHECKSUM_TABLE, ListedFile
+from demoreel.storage.source_file import SourceFile
 
 _MOST_EPISODES_A_TASK = 250
 _TASKS_A_WORKER = 16
@@ -39,9 +40,18 @@ class _Task:
 
     def __call__(self, checker: EpisodeChecker, tick: Tick) -> None:
         seen = checker.run(self.numbers) if self.numbers else Seen()
-        seen.findings += [finding for file in self.files for finding in checksums.verify(file)]
+        seen.findings += [finding for file in self.files for finding in _check_file(file)]
         self.result.write_bytes(pickle.dumps(seen))
         tick(len(self.numbers), sum(summary.length for summary in seen.summaries))
+
+
+def _check_file(listed: ListedFile) -> Iterator[Finding]:
+    file, place = SourceFile.find(listed.path), Place(listed.path)
+    if file is None:
+        yield found("stale-sidecar", "the sidecar lists this file, which is gone", place)
+    elif file.size != listed.size or sha256_of(file) != listed.sha256:
+        text = f"it has changed since demoreel wrote it; if that was meant, delete {CHECKSUM_TABLE}"
+        yield found("changed-file", text, place)
 
 
 def run_checks(

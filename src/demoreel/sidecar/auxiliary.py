@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -21,8 +20,9 @@ from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
 from demoreel.sidecar.checksums import sha256_of
 from demoreel.sidecar.reader import AUXILIARY_FILES, SIDECAR_FOLDER, Sidecar
+from demoreel.storage.cloning import copy_file
 from demoreel.storage.containment import is_plain_relative
-from demoreel.storage.source_file import SourceFile, unreadable
+from demoreel.storage.source_file import SourceFile
 
 
 def with_auxiliary_files(
@@ -102,13 +102,7 @@ def copy_auxiliary_files(
         goes_home = home and native and is_read_in(home, name)
         # A rename puts it in `home`, so that a file that exists there is whole.
         copy = root / (f"{SIDECAR_FOLDER}/copy.tmp" if goes_home else AUXILIARY_FILES + name)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            original = source.open("rb")
-        except OSError as error:
-            raise unreadable(source, error) from error
-        with original, copy.open("wb") as stream:
-            shutil.copyfileobj(original, stream)
+        copy_file(source, copy)
         if home and goes_home:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             copy.replace(home / name)

@@ -29,7 +29,7 @@ class SideSteps:
     """The overflow columns, then the texts whose bytes may not be UTF-8."""
 
     def __init__(self, schema: Schema, placements: Sequence[Placement]) -> None:
-        self.schema_and_placements = schema, placements
+        self.source_schema, self.placements = schema, placements
         names = {placement.field for placement in placements if placement.kind == "sidecar"}
         self.overflow = [field for field in schema.values() if field.name in names]
         self.texts = [

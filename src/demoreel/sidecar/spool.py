@@ -76,7 +76,7 @@ class SidecarSpool:
         self._steps = steps
         self._lines = lines
         self._bulk = bulk
-        self._digested = digested_fields(*steps.schema_and_placements)
+        self._digested = digested_fields(steps.source_schema, steps.placements)
 
     def encode(
         self, episode: Episode, previous: tuple[Dataset, int, bool] | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import SkippedEpisode
-from demoreel.contract.writer import Finished
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
@@ -21,27 +20,19 @@ from demoreel.model.wording import number_ranges
 from demoreel.sidecar.auxiliary import copy_auxiliary_files
 from demoreel.sidecar.checksums import sha256_of
 from demoreel.sidecar.precedence import record_reading
-from demoreel.sidecar.reader import AUXILIARY_FILES, SIDECAR_VERSION, Sidecar
-from demoreel.sidecar.reader import CHECKSUM_TABLE as CHECKSUM_TABLE
-from demoreel.sidecar.reader import EPISODE_TABLE as EPISODE_TABLE
-from demoreel.sidecar.reader import SIDECAR_FILE as SIDECAR_FILE
-from demoreel.sidecar.reader import SIDECAR_FOLDER as SIDECAR_FOLDER
+from demoreel.sidecar.reader import (
+    AUXILIARY_FILES,
+    CHECKSUM_TABLE,
+    SIDECAR_FILE,
+    SIDECAR_VERSION,
+    Sidecar,
+)
 from demoreel.storage.durable import sync, write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
 from demoreel.version import __version__
 
 _FILES_SCHEMA = pa.schema([("path", pa.string()), ("bytes", pa.int64()), ("sha256", pa.string())])
 _USERS_OPTIONS = ("codec", "quality", "jpeg_quality", "images", "names")
-
-
-@dataclass(frozen=True)
-class SideFiles:
-    files: Mapping[str, Path]
-    name = "sidecar side files"
-    reads = ()
-
-    def run(self, root: Path) -> Finished:
-        return Finished([])
 
 
 def write_sidecar(
