@@ -72,7 +72,7 @@ def split_contents(dataset):
 
 
 def test_the_suite_covers_every_reader_and_writer(opened):
-    assert {find_format(opened(name).path) for name in SOURCES} == set(READERS)
+    assert {find_format(opened(name).path).title for name in SOURCES} == {f.title for f in READERS}
     assert {own_target(opened(name)) for name in WRITABLE} == set(FORMATS)
 
 
