@@ -219,7 +219,8 @@ def _shown_attrs(episode: Episode, fps: float | None) -> Mapping[str, Any]:
 def _mistimed(attrs: Mapping[str, Any], place: str, fps: float | None) -> bool:
     """Tell whether SARM's times were written for another rate."""
     ends = (attrs.get(f"{place}_end_{unit}", ()) for unit in ("times", "frames"))
-    return bool(fps) and any(abs(t * fps - step) >= 1 for t, step in zip(*ends, strict=False))
+    lags = (time * fps - step for time, step in zip(*ends, strict=False)) if fps else ()
+    return not all(-0.01 < lag < 1 for lag in lags)
 
 
 def attr_of(label: str, attrs: Mapping[str, Any]) -> str:

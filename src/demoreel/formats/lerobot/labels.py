@@ -64,7 +64,7 @@ def label_record(
     fps: float,
     is_v3: bool,
     keys: Collection[str],
-    cameras: Mapping[str, str] | None = None,
+    cameras: Mapping[str, str],
 ) -> Record:
     """Return, as JSON values, what the output needs of an episode's labels: `{}` for none.
 
@@ -72,7 +72,7 @@ def label_record(
     episode has them. Those that have none of this version's go in all of them. `cameras` has
     each camera field's feature.
     """
-    labels, attrs = with_camera_names(episode.labels, cameras or {}), episode.attrs
+    labels, attrs = with_camera_names(episode.labels, cameras), episode.attrs
     if not labels:
         return {}
     held = set(label_attrs(attrs))
@@ -85,7 +85,9 @@ def label_record(
     row = {**labels.values, **{name: value for name, value in own.items() if value is not None}}
     for place in sorted(places):
         if spans := spans_for(labels, place):
-            row |= span_attrs(place, spans, fps)
+            made = span_attrs(place, spans, fps)
+            # The episode's own attributes agree with its spans, and may have finer times.
+            row |= made | {k: np.array(attrs[k], object).tolist() for k in made if k in held}
     unheld = [s for s in language_spans(labels.spans) if not (in_sarm and s in labels.subtasks)]
     needed = {PERSISTENT: unheld, EVENTS: labels.events} if is_v3 else {}
     language = [key for key, found in needed.items() if found and key not in keys]
@@ -171,12 +173,12 @@ def language_type(key: str) -> pa.DataType:
     return pa.list_(pa.struct([*texts, *clock, *rest]))
 
 
-def language_array(key: str, texts: pa.Array, cameras: Mapping[str, str] | None = None) -> pa.Array:
+def language_array(key: str, texts: pa.Array, cameras: Mapping[str, str]) -> pa.Array:
     """Return a language column's JSON text as lerobot's structs, naming the output's cameras."""
     try:
         cells = [json.loads(text or "[]") for text in texts.to_pylist()]
         for row in (row for cell in cells for row in cell or () if "camera" in row):
-            row["camera"] = row["camera"] and camera_name(row["camera"], cameras or {})
+            row["camera"] = row["camera"] and camera_name(row["camera"], cameras)
         return pa.array(cells, language_type(key))
     except _ARROW_ERRORS as error:
         raise DemoreelError(
