@@ -196,7 +196,10 @@ def test_overwrite_replaces_only_demonstrations(tmp_path, write):
     files.write_aloha(tmp_path / "old", [2, 2])
     assert write(source, "aloha", "old", overwrite=True).episodes == 1
     write_file(tmp_path / "model/weights.h5", {"dense/kernel": np.ones((4, 4))})
-    (files.write_aloha(tmp_path / "project", [2]) / "thesis.tex").write_text("mine")
-    for out in ("model", "model/weights.h5", "project"):
+    thesis = files.write_aloha(tmp_path / "project", [2]) / "thesis.tex"
+    thesis.write_text("mine")
+    write(source, "robomimic", "project", overwrite=True)
+    assert thesis.read_text() == "mine"
+    for out in ("model", "model/weights.h5"):
         with pytest.raises(DemoreelError, match="not a dataset"):
             write(source, "robomimic", out, overwrite=True)

@@ -145,7 +145,7 @@ def test_open_files_are_bounded(tmp_path):
     held = [(episode["action"], episode["action"].view()) for episode in data]
     assert [column[0, 0] for column, _ in held] == list(range(300))
     assert len(os.listdir("/proc/self/fd")) - before <= 200  # noqa: PTH208
-    assert len(pickle.dumps(data)) < 20_000
+    assert len(pickle.dumps(data)) < 300 * 200  # Each file's name and stamp, and no values.
 
 
 def test_an_open_dataset_does_not_lock_its_file(tmp_path):

@@ -1,12 +1,15 @@
 """Any frame of any ordinary video, against FFmpeg reading it from the start."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import av
 import numpy as np
 import pytest
 
+import demoreel
 from demoreel import DamagedDataError
+from demoreel.edit.mapped import map_episodes
 from demoreel.media.frames import FrameConverter
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.video import write_mp4
@@ -14,6 +17,7 @@ from demoreel.media.video_column import open_video
 from demoreel.model.errors import Place
 from demoreel.model.field import Field
 from demoreel.storage.source_file import SourceFile
+from support.memory import in_memory
 from support.outputs import decode
 from support.painted import encode, paint, psnr, read_paint
 from support.videos import ENCODINGS, painted_frames, write_video
@@ -130,3 +134,13 @@ def test_swapped_jpegs_become_frames_of_true_colour(size):
     found = frame.to_ndarray(format="rgb24")
     assert read_paint(found) == (2, 5, 1)
     assert psnr(found, column[0]) > 29
+
+
+@pytest.mark.parametrize(("encoding", "is_slow"), [("h264", False), ("h264-one-keyframe", True)])
+def test_a_copy_with_few_keyframes_is_pointed_out(encoding, is_slow, tmp_path):
+    column = column_of(write_video(tmp_path / "a.mp4", painted_frames(0, LENGTH), encoding))
+    dataset = in_memory([{"action": np.zeros((LENGTH, 1), "f4")}], fps=10)
+    dataset = map_episodes(dataset, lambda episode: episode.with_columns({"camera": column}))
+    dataset = replace(dataset, schema=dataset.schema.with_fields([column.field]))
+    report = demoreel.write(dataset, tmp_path / "out", "lerobot", workers=1, dry_run=True)
+    assert any("keyframes 30 or more" in note.text for note in report.notes) == is_slow

@@ -225,7 +225,7 @@ class _Numbering:
     def __init__(self, receipts: Sequence[Receipt]) -> None:
         episodes = [episode for receipt in receipts for episode in receipt.episodes]
         self._lengths = sorted({episode.length for episode in episodes})
-        names = iter(_file_names([episode.origin.mirrored for episode in episodes]))
+        names = iter(file_names([episode.origin.mirrored for episode in episodes]))
         self.tasks = [
             MoveFiles(f"episodes {index}", {next(names): r.folder / e.detail for e in r.episodes})
             for index, r in enumerate(receipts)
@@ -244,7 +244,7 @@ class _Numbering:
         return [Note("warning", text)]
 
 
-def _file_names(mirrored: Sequence[bool]) -> list[str]:
+def file_names(mirrored: Sequence[bool]) -> list[str]:
     """They sort in the order written. ACT++ tells mirrored episodes by `mirror` in the name."""
     if list(mirrored) != sorted(mirrored):
         return [f"episode_{n}{'_mirror' * is_mirror}.hdf5" for n, is_mirror in enumerate(mirrored)]

@@ -27,6 +27,7 @@ from demoreel.stats.colours import describes
 from demoreel.stats.pixels import colour_histogram
 
 _EPISODES_TRIED = 8
+_PACKETS_TRIED = 256
 _MOST_EPISODES_OPENED = 1000
 _STEPS_PER_REPORT = 64
 
@@ -40,6 +41,8 @@ class Camera:
     """The pixel format of the source's video, if the episodes that were tried can be copied."""
     keeps_colours: bool = False
     """Whether the source's statistics fitted the frame that was tried."""
+    keyframe_spacing: float = 0
+    """The mean number of frames to a keyframe, in the video that was tried."""
 
     def copyable(self, column: Column) -> CopyablePackets | None:
         packets = _packets(column) if self.may_copy else None
@@ -52,7 +55,7 @@ class Camera:
 
 
 def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOptions) -> Camera:
-    codec, copied_format, keeps_colours = options.codec, None, False
+    codec, copied_format, keeps_colours, spacing = options.codec, None, False, 0.0
     may_copy = feature.field.video and options.quality is None
     for column in islice(_sound_columns(dataset, feature), _EPISODES_TRIED * may_copy):
         with suppress(DamagedDataError):
@@ -62,12 +65,14 @@ def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOp
                 (frame,) = clip.take([len(column) // 4 * 2]).frames()
                 codec, copied_format = packets.stream.codec, frame.format.name
                 keeps_colours = _colours_fit(column, frame)
+                keyframes = [packet.keyframe for packet in islice(packets.read(), _PACKETS_TRIED)]
+                spacing = len(keyframes) / sum(keyframes)
                 break
     height, width, _ = feature.shape
     settings = VideoSettings(codec or "h264", options.quality or "normal", height, width, fps)
     if copied_format is None:
         check_encoder(settings)
-    return Camera(settings, may_copy, copied_format, keeps_colours)
+    return Camera(settings, may_copy, copied_format, keeps_colours, spacing)
 
 
 def _colours_fit(column: Column, frame: av.VideoFrame) -> bool:

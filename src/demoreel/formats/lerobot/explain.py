@@ -22,6 +22,9 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.field import Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement
+from demoreel.model.wording import some_of
+
+_WIDEST_QUICK_SPACING = 16
 
 
 def placements(target: Target) -> list[Placement]:
@@ -50,6 +53,7 @@ def plan_notes(dataset: Dataset, target: Target, options: WriteOptions) -> list[
     return [
         *layout.plan.notes(),
         *_video_notes(encoded),
+        *(() if options.native else _keyframe_notes(cameras)),
         *_field_notes(layout),
         *_vector_notes(layout),
         *_split_notes(dataset),
@@ -84,6 +88,17 @@ def _video_notes(videos: Mapping[str, VideoSettings]) -> Iterator[Note]:
                 f"{key} has an odd size, so it is 4:4:4 video: lerobot reads that, and some "
                 "browsers do not",
             )
+
+
+def _keyframe_notes(cameras: Mapping[str, Camera]) -> Iterator[Note]:
+    if keys := [key for key, c in cameras.items() if c.keyframe_spacing > _WIDEST_QUICK_SPACING]:
+        spacing = min(cameras[key].keyframe_spacing for key in keys)
+        yield Note(
+            "note",
+            f"the video of {some_of(keys)} is copied as it is, with keyframes {spacing:.0f} or "
+            "more frames apart, so random frames are slow to read in training. Add --quality high "
+            "to encode it with frequent keyframes",
+        )
 
 
 def _field_notes(layout: LeRobotLayout) -> Iterator[Note]:

@@ -41,7 +41,7 @@ class Description:
     splits: Mapping[str, Sequence[int]]
 
 
-class _Record(NamedTuple):
+class ShardRecord(NamedTuple):
     file: Path
     offset: int
     entries_size: int
@@ -50,7 +50,7 @@ class _Record(NamedTuple):
 
     @property
     def size(self) -> int:
-        return _framed(self.entries_size + len(self.labels))
+        return framed_size(self.entries_size + len(self.labels))
 
     def copy(self, part: BinaryIO, shard: BinaryIO) -> None:
         if not self.labels:
@@ -62,7 +62,7 @@ class _Record(NamedTuple):
         write_record(shard, self.size - FRAMING_BYTES, pieces)
 
 
-def _framed(entries_size: int) -> int:
+def framed_size(entries_size: int) -> int:
     return FRAMING_BYTES + len(delimited_header(1, entries_size)) + entries_size
 
 
@@ -72,9 +72,9 @@ def _pieces(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
 
 
 @dataclass(frozen=True)
-class _Shard:
+class ShardTask:
     name: str
-    records: Sequence[_Record]
+    records: Sequence[ShardRecord]
 
     @property
     def reads(self) -> set[Path]:
@@ -105,11 +105,11 @@ class RldsNumbering:
             for episode in receipt.episodes:
                 size, success, text = episode.detail
                 entries = b"".join(label_entry(leaf, success, text) for leaf in labels)
-                records[episode.position] = _Record(path, offset, size, entries)
-                offset += _framed(size)
+                records[episode.position] = ShardRecord(path, offset, size, entries)
+                offset += framed_size(size)
         self._count = len(records)
         self._splits: list[dict[str, Any]] = []
-        self.tasks: list[_Shard] = []
+        self.tasks: list[ShardTask] = []
         for split, members in description.splits.items():
             if held := [records[position] for position in members if position in records]:
                 self._add_split(split, held)
@@ -128,11 +128,11 @@ class RldsNumbering:
         write_readable_json(folder / INFO_FILE, {**described.info, "splits": self._splits})
         return []
 
-    def _add_split(self, split: str, records: list[_Record]) -> None:
+    def _add_split(self, split: str, records: list[ShardRecord]) -> None:
         """Shards of about equal size, since the trainers draw from all of them in turn."""
         total = sum(record.size for record in records)
         count, before = -(-total // SHARD_BYTES), 0
-        shards: dict[int, list[_Record]] = {}
+        shards: dict[int, list[ShardRecord]] = {}
         for record in records:
             shards.setdefault(before * count // total, []).append(record)
             before += record.size
@@ -140,7 +140,7 @@ class RldsNumbering:
             name = shard_name(
                 DEFAULT_TEMPLATE, self._description.info["name"], split, index, len(shards)
             )
-            self.tasks.append(_Shard(str(Path(self._description.folder, name)), held))
+            self.tasks.append(ShardTask(str(Path(self._description.folder, name)), held))
         self._splits.append(
             {
                 "name": split,

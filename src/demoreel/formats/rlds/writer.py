@@ -48,13 +48,13 @@ def episode_order(dataset: Dataset) -> list[int]:
 
 class RldsWriter:
     def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
-        self._layout = layout = plan_layout(dataset, options)
+        self.layout = layout = plan_layout(dataset, options)
         splits = partition(dataset)
         is_version = bool(VERSION.fullmatch(options.name))
         folder_name = options.parent_name if is_version else options.name
         name, version = _tfds_name(folder_name), options.name if is_version else _FIRST_VERSION
         own_files = dataset.side_files if options.native else {}
-        self._description = Description(
+        self.description = Description(
             folder="" if is_version else version,
             # No `disableShuffling`: TFDS would then refuse the trainers' `shuffle_files`.
             info={"name": name, "version": version, "fileFormat": "tfrecord"}
@@ -79,21 +79,21 @@ class RldsWriter:
         steps = range(min(_TRIAL_STEPS, episode.length))
         columns = {name: partial(_first_steps, episode, name, steps) for name in episode}
         record = RecordDraft(episode.changed(length=len(steps), columns=columns), io.BytesIO())
-        record.fill(replace(self._layout, attributes=()), lambda fraction: None)
+        record.fill(replace(self.layout, attributes=()), lambda fraction: None)
         return record.size / len(steps)
 
     @contextmanager
     def open_part(self, folder: Path) -> Iterator[PartWriter]:
         with (folder / RECORDS).open("wb") as records:
-            yield RldsPart(self._layout, records, folder)
+            yield RldsPart(self.layout, records, folder)
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return RldsNumbering(self._description, receipts)
+        return RldsNumbering(self.description, receipts)
 
     def _image_notes(self, options: WriteOptions) -> Iterator[Note]:
         lossy = [
             feature.leaf.key.removeprefix(STEPS)
-            for feature in self._layout.fields
+            for feature in self.layout.fields
             if feature.images and feature.images.jpeg_level and not feature.images.expects_copy
         ]
         if lossy:
@@ -101,11 +101,11 @@ class RldsWriter:
             yield Note("note", f"{text} in {', '.join(lossy)}; --quality lossless writes PNG")
 
     def _field_notes(self, options: WriteOptions) -> Iterator[Note]:
-        if any(feature.leaf.key == STEPS + INSTRUCTION for feature in self._layout.supplied):
+        if any(feature.leaf.key == STEPS + INSTRUCTION for feature in self.layout.supplied):
             text = f"no field is known as an instruction, so {INSTRUCTION} is empty"
             yield Note("warning", f"{text}; give one with --task")
         if not options.native:
-            yield from self._layout.plan.missing_vector(
+            yield from self.layout.plan.missing_vector(
                 Role.ACTION, "action", "OpenVLA and Octo look"
             )
 

@@ -33,7 +33,7 @@ class _Spool:
 
 
 @dataclass(frozen=True)
-class _Chunks:
+class Chunks:
     """A run of one array's chunks."""
 
     plan: ArrayPlan
@@ -80,7 +80,7 @@ class _Chunks:
 @dataclass(frozen=True)
 class _Archive:
     file_name: str
-    runs: Sequence[_Chunks]
+    runs: Sequence[Chunks]
     metadata: Sequence[Entry]
     name = "zip file"
 
@@ -103,7 +103,7 @@ class ZarrNumbering:
         self._unfit = sorted({key for episode in episodes for key in episode.detail})
         steps = [sum(episode.length for episode in receipt.episodes) for receipt in receipts]
         counts = [len(receipt.episodes) for receipt in receipts]
-        runs: list[_Chunks] = []
+        runs: list[Chunks] = []
         arrays: list[Entry] = []
         for position, planned in enumerate(layout.spooled):
             if planned.key in self._unfit:
@@ -142,7 +142,7 @@ class ZarrNumbering:
         return [Note("warning", f"{key} {text}") for key in self._unfit if key != SUCCESS_ARRAY]
 
 
-def _runs(plan: ArrayPlan, are_final: bool, spools: Sequence[_Spool]) -> Iterator[_Chunks]:
+def _runs(plan: ArrayPlan, are_final: bool, spools: Sequence[_Spool]) -> Iterator[Chunks]:
     chunks = min(max(_TASK_BYTES // (plan.chunk_rows * plan.row_bytes), 1), _TASK_CHUNKS)
     total, size, first = spools[-1].rows.stop, chunks * plan.chunk_rows, 0
     for start in range(0, total, size):
@@ -152,7 +152,7 @@ def _runs(plan: ArrayPlan, are_final: bool, spools: Sequence[_Spool]) -> Iterato
         last = first
         while spools[last].rows.stop < rows.stop:
             last += 1
-        yield _Chunks(plan, are_final, rows, spools[first : last + 1])
+        yield Chunks(plan, are_final, rows, spools[first : last + 1])
 
 
 def _array_entries(plan: ArrayPlan, described: Mapping[str, Any]) -> list[Entry]:

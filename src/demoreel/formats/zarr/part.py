@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,21 +41,25 @@ class ZarrPart:
         self._sizes = dict.fromkeys(self._spools, 0)
         self._row_bytes = sum(plan.row_bytes for _, plan in layout.steps)
 
-    def add(self, episode: Episode, advance: Advance) -> Added:
+    def add(self, episode: Episode, advance: Advance, kept: Collection[str] = ()) -> Added:
         """The detail lists the arrays of `meta` for which the episode has no fitting value."""
         before = dict(self._sizes)
         try:
-            return Added(self._add(episode, advance), ())
+            return Added(self._add(episode, advance, kept), ())
         except BaseException:
             self._sizes = before
             for spool in filter(Path.exists, self._spools):
                 os.truncate(spool, before[spool])
             raise
 
-    def _add(self, episode: Episode, advance: Advance) -> list[str]:
+    def _add(self, episode: Episode, advance: Advance, kept: Collection[str]) -> list[str]:
         spools = iter(self._spools)
         for (output, plan), spool in zip(self._layout.steps, spools, strict=False):
             share = plan.row_bytes / self._row_bytes / episode.length
+            if plan.key in kept:
+                # A change in place keeps the chunks that hold these rows.
+                self._append(spool, [(episode.length, b"")], advance, share)
+                continue
             self._append(spool, column_blocks(plan, output.column(episode)), advance, share)
         unfit = []
         for plan, spool in zip(self._layout.per_episode, spools, strict=True):

@@ -27,32 +27,32 @@ _TRIAL_STEPS = 16
 
 class ZarrWriter:
     def __init__(self, dataset: Dataset, options: WriteOptions) -> None:
-        self._layout = plan_layout(dataset, options)
-        if not any(plan.key.startswith("data/") for _, plan in self._layout.steps):
+        self.layout = plan_layout(dataset, options)
+        if not any(plan.key.startswith("data/") for _, plan in self.layout.steps):
             raise UsageError(
                 f"{dataset.path}: a replay buffer needs a field that has one shape and is in every "
                 "episode, and there is none. Choose another format with --to."
             )
         self._archive = options.name if options.single_file else None
-        forms = {output.name: _form(array) for output, array in self._layout.steps}
-        self.placements = self._layout.plan.placements(lambda o: ("column", forms[o.name]))
-        self.notes = [*self._layout.plan.notes(), *self._notes(dataset, options)]
+        forms = {output.name: _form(array) for output, array in self.layout.steps}
+        self.placements = self.layout.plan.placements(lambda o: ("column", forms[o.name]))
+        self.notes = [*self.layout.plan.notes(), *self._notes(dataset, options)]
         self.versions = f"numcodecs {numcodecs.__version__}"
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         steps = range(min(_TRIAL_STEPS, episode.length))
-        columns = ((plan, TakenColumn(o.column(episode), steps)) for o, plan in self._layout.steps)
+        columns = ((plan, TakenColumn(o.column(episode), steps)) for o, plan in self.layout.steps)
         return sum(len(data) for pair in columns for _, data in column_blocks(*pair)) / len(steps)
 
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
-        return nullcontext(ZarrPart(self._layout, folder))
+        return nullcontext(ZarrPart(self.layout, folder))
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return ZarrNumbering(self._layout, self._archive, receipts)
+        return ZarrNumbering(self.layout, self._archive, receipts)
 
     def _notes(self, dataset: Dataset, options: WriteOptions) -> Iterator[Note]:
         if not options.native:
-            yield from self._layout.plan.missing_vector(
+            yield from self.layout.plan.missing_vector(
                 Role.ACTION, "action", "Diffusion Policy looks"
             )
         compressed = [f.name for f in dataset.schema.with_role(Role.CAMERA) if f.encoded or f.video]
