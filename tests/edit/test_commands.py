@@ -112,7 +112,7 @@ def test_a_merge_of_versions_and_formats_takes_the_first_ones_format(tmp_path, s
 def test_sources_that_do_not_fit_are_edited_one_by_one(tmp_path, source, out):
     other = write_lerobot(tmp_path / "other", lengths=(6,), fps=20, size=(80, 80))
     assert "--resample 10" in run("merge", source, other, "-o", out, code=2)
-    fitting = ("--resample", 10, "--resize", "40x40", "--rename", "top=front")
+    fitting = ("--resample", 10, "--delta", "none", "--resize", "40x40", "--rename", "top=front")
     run("merge", source, other, "-o", out, *fitting, "--episodes", "3-4")
     painted = Output(out).painted("observation.images.front")
     assert painted == expected_paint({3: 6}) + expected_paint([6])[::2]

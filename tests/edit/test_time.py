@@ -149,3 +149,9 @@ def test_an_offset_is_not_summed_beside_the_increments_that_are_named():
     (episode,) = edit.resample(data, 5, delta="base")
     assert episode["action/arm"][:].tolist() == [[2], [2]]
     assert episode["action/base"][:].tolist() == [[2], [2]]
+
+
+def test_an_offset_is_not_shifted_onto_another_steps_state():
+    data = edit.to_delta(numbered(cameras=(), width=2), "action[1]")
+    with pytest.raises(UsageError, match="relative to its own step's state"):
+        edit.shift_actions(data, 1)

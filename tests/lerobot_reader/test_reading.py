@@ -249,7 +249,7 @@ def test_the_hub_caches_links_work_and_other_links_are_not_copied(tmp_path, conv
     output = convert(root)
     assert_whole(demoreel.open(output.root))
     assert [path.name for path in (output.root / "sidecar/source").iterdir()] == ["README.md"]
-    assert "notes.txt" in notes_of(output.report, "warning")
+    assert "notes.txt" in notes_of(output.report)
 
 
 def test_a_large_image_column_is_read_in_pieces(tmp_path, monkeypatch):

@@ -112,6 +112,11 @@ def splits_of(plain):
     return {name: tuple(p for p, e in enumerate(plain) if e.split == name) for name in names}
 
 
+def _modes(data):
+    """Some edits are refused once the action is relative."""
+    return {group.mode for group in data.schema[by_plain_name(data)["action"]].groups}
+
+
 def _trim(rng, data, plain, spec):
     first, last = int(rng.integers(0, 3)), int(rng.integers(0, 3))
     if min(len(e.steps) for e in plain) <= first + last:
@@ -121,7 +126,7 @@ def _trim(rng, data, plain, spec):
 
 
 def _shift(rng, data, plain, spec):
-    if min(len(e.steps) for e in plain) < 2:
+    if min(len(e.steps) for e in plain) < 2 or "offset" in _modes(data):
         return data, plain
     later = bool(rng.integers(2))
 
@@ -235,7 +240,7 @@ def _merge(rng, data, plain, spec):
     other, more = start(
         rng, first=100 * int(rng.integers(1, 999)), size=plain[0].arrays[TOP].shape[1]
     )
-    modes = {group.mode for group in data.schema[by_plain_name(data)["action"]].groups}
+    modes = _modes(data)
     if "offset" in modes:
         return data, plain
     if "increment" in modes:

@@ -142,7 +142,15 @@ def shift_actions(dataset: Dataset, steps: int) -> Dataset:
     actions = action_names(dataset.schema)
     if not actions:
         raise UsageError(f"--shift-actions needs an action, and {dataset.path} has none.")
-    shifted = replace(dataset, source=_ShiftedSource(dataset.source, steps, tuple(actions)))
+    for name in actions:
+        if any(group.mode == "offset" for group in dataset.schema[name].groups):
+            raise UsageError(
+                f"--shift-actions cannot move {name}, which is relative to its own step's state. "
+                "Convert it first with --action-space absolute, in a command of its own."
+            )
+    shifted = replace(
+        dataset.with_written(actions), source=_ShiftedSource(dataset.source, steps, tuple(actions))
+    )
     edit = {"edit": "shift_actions", "steps": steps, "fields": actions}
     return recorded(shifted, edit, cut_end_notes(dataset) if steps > 0 else [])
 
