@@ -232,7 +232,7 @@ class OutputPlan:
             parts = ",".join(f.name for f in self._schema.with_role(role) if can_join(f))
             remedy = f"build it with --{role}, choosing and ordering from {parts}"
             remedy = remedy if parts else f"the source has no numeric {role}"
-            yield Note("warning", f"there is no `{name}`, which {trainers} for; {remedy}")
+            yield Note("warning", f"there is no `{name}`, which is needed by {trainers}; {remedy}")
 
 
 def why_irregular(field: Field) -> str | None:

@@ -123,7 +123,7 @@ def _field_notes(layout: LeRobotLayout) -> Iterator[Note]:
 def _vector_notes(layout: LeRobotLayout) -> Iterator[Note]:
     for role, key in reversed(VECTOR_KEYS.items()):
         if layout.naming != "openx" or role is not Role.STATE:
-            yield from layout.plan.missing_vector(role, key, "trainers look")
+            yield from layout.plan.missing_vector(role, key, "LeRobot's trainers")
 
 
 def _split_notes(dataset: Dataset) -> Iterator[Note]:

@@ -111,9 +111,6 @@ class LeRobotLayout:
         return list(dict.fromkeys([*columns, self.task] if self.task else columns))
 
 
-Layout = LeRobotLayout
-
-
 def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> LeRobotLayout:
     naming = "native" if options.native and options.names != "openx" else options.names
     info = dataset.attrs.get("info", {}) if naming == "native" else {}

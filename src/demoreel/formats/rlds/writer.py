@@ -105,9 +105,7 @@ class RldsWriter:
             text = f"no field is known as an instruction, so {INSTRUCTION} is empty"
             yield Note("warning", f"{text}; give one with --task")
         if not options.native:
-            yield from self.layout.plan.missing_vector(
-                Role.ACTION, "action", "OpenVLA and Octo look"
-            )
+            yield from self.layout.plan.missing_vector(Role.ACTION, "action", "OpenVLA and Octo")
 
 
 def _first_steps(episode: Episode, name: str, steps: range) -> TakenColumn:

@@ -52,9 +52,7 @@ class ZarrWriter:
 
     def _notes(self, dataset: Dataset, options: WriteOptions) -> Iterator[Note]:
         if not options.native:
-            yield from self.layout.plan.missing_vector(
-                Role.ACTION, "action", "Diffusion Policy looks"
-            )
+            yield from self.layout.plan.missing_vector(Role.ACTION, "action", "Diffusion Policy")
         compressed = [f.name for f in dataset.schema.with_role(Role.CAMERA) if f.encoded or f.video]
         if compressed:
             text = "frames are stored as plain pixels, which may take ten times the space or more"
