@@ -26,6 +26,7 @@ from demoreel.reporting.terminal import tell
     "Output",
     "json",
     "stats",
+    "write_map",
     "write_embodiment",
     "write_topics",
     skip_bad="For ROS logs: describe what can be read of corrupt ones.",
@@ -35,6 +36,7 @@ def info(
     source: str,
     json: bool,
     stats: bool,
+    write_map: str | None,
     write_embodiment: str | None,
     write_topics: str | None,
     **reading: Any,
@@ -45,9 +47,14 @@ def info(
     """
     from demoreel.reporting.info import info_text
 
+    if write_map is not None:
+        _refuse_others(
+            "write_map", {"stats": stats, "json": json, **reading}, "fps", "follow_links"
+        )
+        _draft_map(source, write_map, reading["fps"], reading["follow_links"])
+        return
     if write_topics is not None:
-        if idle := given_options({"stats": stats, **reading}).keys() - {"skip_bad"}:
-            raise UsageError(f"{flag_name(min(idle))} does nothing with --write-topics.")
+        _refuse_others("write_topics", {"stats": stats, **reading}, "skip_bad")
         _show_topics(source, json, write_topics)
         advice = f"Wrote {write_topics}. Edit it, then give it with --topics."
         tell(advice)
@@ -82,6 +89,20 @@ def info(
         # The usual remedy is for commands that write.
         first = damage[0].removesuffix(f" {REPLACE_OR_SKIP}")
         raise DemoreelError(f"{first}{more} `demoreel check` lists all damage, with remedies.")
+
+
+def _refuse_others(option: str, options: dict[str, Any], *taken: str) -> None:
+    if ignored := given_options(options).keys() - set(taken):
+        raise UsageError(f"{flag_name(min(ignored))} does nothing with {flag_name(option)}.")
+
+
+def _draft_map(source: str, file: str, fps: float | None, follow_links: bool) -> None:
+    demoreel.draft_map(source, file, fps=fps, follow_links=follow_links)
+    tell(f"Wrote {file}. Check its guesses, then give it with --map.")
+    try:
+        demoreel.open(source, map=file, fps=fps, follow_links=follow_links)
+    except DemoreelError as error:
+        tell(f"The draft needs your help: {error}")
 
 
 def _show_topics(source: str, json: bool, write_map: str | None = None) -> None:
