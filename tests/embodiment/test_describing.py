@@ -78,6 +78,15 @@ def test_a_draft_reads_back_and_marks_what_is_unknown(tmp_path):
     assert "action[3:6]" in info_text(demoreel.info(data))
 
 
+def test_a_redrafted_file_keeps_the_recorded_form_or_says_that_it_does_not(tmp_path):
+    data = edit.to_units(posed(tmp_path), "deg")
+    same = edit.set_embodiment(data, saved(tmp_path / "draft.toml", draft(data)))
+    assert same.schema["action"].groups[1].recorded.group.unit == "rad"
+    text = draft(data).replace("deg", "rad")
+    other = edit.set_embodiment(data, saved(tmp_path / "draft.toml", text))
+    assert "count as recorded" in other.notes[-1].text
+
+
 def test_names_give_groups_but_no_unit_and_the_guess_is_stated():
     data = guess_embodiment(named(["x", "y", "z", "qw", "qx", "qy", "qz", "left_gripper.pos", "t"]))
     assert spans(data.schema["action"]) == [

@@ -1,6 +1,7 @@
 """Resampling and merging follow the meaning of each value, or refuse."""
 
 import json
+from dataclasses import replace
 from functools import reduce
 
 import h5py
@@ -64,6 +65,15 @@ def test_scaled_increments_that_resemble_another_joint_do_not_pass_for_targets()
     state = np.cumsum(0.02 * action, axis=0) - 0.02 * action
     with pytest.raises(UsageError, match="data does not show"):
         edit.resample(in_memory([{STATE: state, "action": action}]), 5)
+
+
+def test_a_bare_delta_flag_is_not_taken_for_an_increment():
+    path = wandering(0, 2)
+    data = in_memory([{STATE: path, "action": path * 0 + 0.25, "action/base": path}])
+    flagged = data.schema.with_fields([replace(data.schema["action"], delta=True)])
+    for delta in (None, "base"):
+        with pytest.raises(UsageError, match="data does not show"):
+            edit.resample(replace(data, schema=flagged), 5, delta)
 
 
 def demo_file(path, arrays, environment, **attributes):

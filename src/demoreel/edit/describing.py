@@ -9,6 +9,7 @@ from pathlib import Path
 
 from demoreel.edit.copies import with_copies
 from demoreel.edit.naming import Dimension, by_field, holds_numbers
+from demoreel.embodiment.conversion import same_values
 from demoreel.embodiment.description import read_embodiment
 from demoreel.embodiment.guessing import guess_embodiment
 from demoreel.embodiment.presets import PRESETS, preset_fields
@@ -17,7 +18,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import groups_within
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, shape_text
-from demoreel.model.notes import without_topic
+from demoreel.model.notes import Note, without_topic
 from demoreel.storage.user_files import UserPath
 
 
@@ -34,7 +35,12 @@ def set_embodiment(dataset: Dataset, embodiment: UserPath) -> Dataset:
     if isinstance(embodiment, str) and preset in PRESETS:
         fields = _preset(dataset, preset)
     elif os.path.lexists(Path(embodiment).expanduser()):
-        fields = read_embodiment(embodiment, dataset.schema)
+        read = read_embodiment(embodiment, dataset.schema)
+        fields = [_keeping_recorded(dataset.schema[field.name], field) for field in read]
+        for field in fields:
+            if _is_converted(dataset.schema[field.name]) and not _is_converted(field):
+                text = f"{field.name} is described anew, so its values now count as recorded"
+                dataset = replace(dataset, notes=(*dataset.notes, Note("warning", text)))
     else:
         raise UsageError(
             f"--embodiment {embodiment} is neither a file nor a preset. The presets are: "
@@ -48,6 +54,20 @@ def set_embodiment(dataset: Dataset, embodiment: UserPath) -> Dataset:
     return guess_embodiment(described)
 
 
+def _is_converted(field: Field) -> bool:
+    return any(group.recorded for group in field.groups)
+
+
+def _keeping_recorded(old: Field, new: Field) -> Field:
+    """Keep the way back to the robot, if the file agrees with what the field's groups say."""
+    pairs = list(zip(old.groups, new.groups, strict=False))
+    if len(old.groups) != len(new.groups) or not all(
+        before.span == after.span and same_values(before, after) for before, after in pairs
+    ):
+        return new
+    return new.with_groups(replace(after, recorded=before.recorded) for before, after in pairs)
+
+
 def _preset(dataset: Dataset, name: str) -> list[Field]:
     fields = preset_fields(name, dataset.schema)
     if not fields:
@@ -58,7 +78,7 @@ def _preset(dataset: Dataset, name: str) -> list[Field]:
             "file with `demoreel info --write-embodiment FILE`, and give that."
         )
     for field in fields:
-        if any(group.recorded for group in dataset.schema[field.name].groups):
+        if _is_converted(dataset.schema[field.name]):
             raise UsageError(
                 f"{field.name} was converted after it was recorded, so the preset {name} no longer "
                 "describes it. Leave out --embodiment, as the dataset holds its own description."

@@ -25,6 +25,7 @@ def with_modes(dataset: Dataset, option: str, remedy: str = "--embodiment NAME o
     """
     schema = dataset.schema
     parts = schema.parts(Role.ACTION) or [schema[name] for name in action_names(schema)]
+    parts += [field for field in schema.values() if field.delta and field not in parts]
     state = schema.parts(Role.STATE)
     unknown = {
         field: dimensions

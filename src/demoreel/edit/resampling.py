@@ -75,7 +75,8 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
             "To correct a wrong rate, use --fps."
         )
     remedy = "--delta FIELDS, --delta none or --embodiment"
-    dataset = with_modes(dataset, "--resample", remedy) if delta is None else declared
+    is_settled = delta is not None and listed(delta) == ["none"]
+    dataset = declared if is_settled else with_modes(declared, "--resample", remedy)
     stride = Fraction(old_fps / fps).limit_denominator(100_000)
     pools = {
         name: pool
@@ -161,6 +162,15 @@ def _notes(schema: Schema, pools: Mapping[str, _Pool], stride: Fraction) -> list
         if any(group.mode == "increment" and group.scale for group, _ in pool.groups):
             text = f"{name} may now pass the range that its controller takes for one step"
             notes.append(Note("warning", f"{text}; raise the controller's limits to match"))
+    unknown = [
+        name
+        for name in action_names(schema)
+        if schema[name].dtype.kind == "f" and name not in pools
+        if not any(group.mode for group in schema[name].groups)
+    ]
+    if unknown:
+        text = f"{', '.join(unknown)} is outside the action, and keeps each kept step's value"
+        notes.append(Note("assumption", f"{text} (override: --delta FIELDS)"))
     if said:
         text = f"over the steps that each kept one stands for, {', '.join(said)}"
         notes.append(Note("note", text))
