@@ -103,7 +103,7 @@ def test_isaac_labs_quaternion_orders_are_converted_or_refused(tmp_path):
         environment = {"env_name": "Reach", "type": 2, "sim_args": {"dt": 0.01, "decimation": 5}}
         return [
             demo_file(
-                tmp_path / f"{version}{len(more)}.hdf5",
+                tmp_path / f"{version}{len(*more)}.hdf5",
                 {"actions": np.ones((3, 2)), "obs/eef_quat": np.tile(quat, (3, 1)), **more},
                 environment,
                 **({"format_version": version} if version else {}),
@@ -111,7 +111,8 @@ def test_isaac_labs_quaternion_orders_are_converted_or_refused(tmp_path):
             for version, quat in enumerate(([1.0, 0, 0, 0], [0.0, 0, 0, 1]))
         ]
 
-    assert [e["obs/eef_quat"][0].tolist() for e in edit.merge(both({}))] == [[1, 0, 0, 0]] * 2
+    merged = edit.merge(both({"initial_state/articulation/robot/joint_position": np.ones((1, 2))}))
+    assert [episode["obs/eef_quat"][0].tolist() for episode in merged] == [[1, 0, 0, 0]] * 2
     with pytest.raises(UsageError, match=r"quat_wxyz.*quat_xyzw.*root_pose"):
         edit.merge(both({"initial_state/articulation/robot/root_pose": np.ones((1, 7))}))
 

@@ -189,7 +189,7 @@ def _numbers(table: Mapping[str, Any], key: str, count: int) -> tuple[float, ...
         -math.inf < value < 1e300 for value in values
     ):
         listed = f", or a list of {count}" if count > 1 else ""
-        raise _BadKeyError(key, f"{key} must be a finite number{listed}.")
+        raise _BadKeyError(key, f"{key} must be a finite number{listed}, without quotes.")
     return tuple(map(float, values))
 
 
