@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from lerobot.datasets.compute_stats import aggregate_stats
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.utils.collate import lerobot_collate_fn
 
 from dumping import dump_each
 
@@ -29,7 +30,10 @@ def read(folder):
         # Out of order, since a decoder that only runs forwards would hide bad keyframes.
         order = np.random.default_rng(0).permutation(len(dataset)).tolist()
         items = {index: dataset[index] for index in order}
-        torch.utils.data.default_collate([items[index] for index in order[:4]])
+        # As lerobot-train chooses.
+        has_language = dataset.meta.has_language_columns
+        collate = lerobot_collate_fn if has_language else torch.utils.data.default_collate
+        collate([items[index] for index in order[:4]])
         seen[backend] = [
             {key: plain(value, key in colour) for key, value in items[index].items()}
             for index in sorted(items)
