@@ -255,6 +255,14 @@ def test_only_known_auxiliary_files_travel_and_the_rest_are_named(cluttered, tmp
     }
 
 
+def test_a_known_file_that_is_too_large_is_left_out_with_that_reason(cluttered):
+    with (cluttered / "README.md").open("wb") as file:
+        file.truncate(65 << 20)
+    source = demoreel.open(cluttered)
+    assert "README.md" not in source.side_files
+    assert "64 MiB at most: README.md" in notes_of(source, "warning")
+
+
 def test_a_file_with_old_episode_numbers_is_not_written_back(cluttered, tmp_path):
     out = write(edit.delete(demoreel.open(cluttered), [0]), tmp_path / "out", "lerobot-v2.1")
     assert not (out.path / "sarm_progress.parquet").exists()
@@ -264,6 +272,9 @@ def test_a_file_with_old_episode_numbers_is_not_written_back(cluttered, tmp_path
 def test_files_that_the_user_adds_travel_on(cluttered, tmp_path):
     first = write(demoreel.open(cluttered, keep_files="calibration"), tmp_path / "first", "zarr")
     assert "calibration/top.yaml" in write(first, tmp_path / "second", "rlds").side_files
+    everything = demoreel.open(cluttered, keep_files="*").side_files
+    assert {"hf_token.txt", "wandb/a/b/c/d/e/run.log"} <= everything.keys()
+    assert not [name for name in everything if name.startswith(("data/", "meta/info"))]
     with pytest.raises(DemoreelError, match="matches 0 files"):
         demoreel.open(cluttered, keep_files="*.csv")
 

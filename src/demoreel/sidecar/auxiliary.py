@@ -23,6 +23,7 @@ from demoreel.sidecar.reader import AUXILIARY_FILES, SIDECAR_FOLDER, Sidecar
 from demoreel.storage.cloning import copy_file
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.source_file import SourceFile
+from demoreel.storage.staging import beside_file
 
 
 def with_auxiliary_files(
@@ -74,7 +75,7 @@ def _matching(
         found = {n: path for n, path in private.items() if PurePosixPath(n).match(pattern)}
         for match in sorted(folder.glob(pattern)):
             for path in sorted(match.rglob("*")) if match.is_dir() else [match]:
-                if path.is_dir():
+                if path.is_dir() or not _is_auxiliary(dataset, path, pattern):
                     continue
                 if reason := why_left_out(folder, path):
                     raise UsageError(f"--keep-files cannot carry {path}: {reason}.")
@@ -85,6 +86,14 @@ def _matching(
                 f"It must match between 1 and {MAX_SIDE_FILES:,}."
             )
         yield from found.items()
+
+
+def _is_auxiliary(dataset: Dataset, path: Path, pattern: str) -> bool:
+    """Say whether a match may be carried. A pattern such as `*` must not take in the data."""
+    if dataset.path.is_file():
+        return path != dataset.path and not path.is_relative_to(beside_file(dataset.path))
+    is_named = not set(pattern.partition("/")[0]) & set("*?[")
+    return is_named or not set(dataset.side_files.values()).isdisjoint([path, *path.parents])
 
 
 def copy_auxiliary_files(
