@@ -37,6 +37,6 @@ def _code(note: Note, dataset: Dataset) -> str:
     if note.topic == "sidecar":
         return "stale-sidecar"
     # An edited dataset is checked for its episodes, not for the files behind them.
-    if note.topic in KINDS and not dataset.edits:
+    if note.topic in KINDS and not dataset.edited:
         return note.topic
     return "reader-warning" if note.kind == "warning" else "note"

@@ -1,4 +1,4 @@
-"""Fields made from other fields, step by step. Final observations and damage follow."""
+"""Fields made from other fields, step by step. Final observations and errors follow."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ class EpisodeSource(Protocol):
         """Each episode's steps, or None if counting would read more than `most_bytes`."""
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        """The damage that shows without reading episodes, such as a missing or short file."""
+        """Return the corruption that shows without reading episodes, such as a short file."""
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         """Text that changes whenever these episodes would read differently."""
