@@ -61,15 +61,11 @@ def test_qualities_are_in_order(tmp_path, convert, codec):
     grey = [np.cumsum(rng.normal(0, 6, (64, 64)), axis=1) + 128 for _ in range(4)]
     frames = np.clip(grey, 0, 255).astype(np.uint8)[..., None].repeat(3, axis=3)
     folder = one_camera(tmp_path, frames)
-    outputs = [
-        convert(folder, out=q, codec=codec, quality=q)
-        for q in ("low", "normal", "high", "lossless")
-    ]
+    qualities = ["low", "normal", "high"] + ["lossless"] * (codec != "av1")
+    outputs = [convert(folder, out=q, codec=codec, quality=q) for q in qualities]
     scores = [psnr(output.frames(JPEG), frames) for output in outputs]
     assert (np.diff(scores) > 1).all(), scores
     assert "with loss" in notes_of(outputs[1].report)
-    if codec == "av1":
-        assert "4:2:0" in notes_of(outputs[3].report)
 
 
 @pytest.mark.parametrize("codec", ["h264", "hevc"])

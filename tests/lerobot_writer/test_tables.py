@@ -289,17 +289,17 @@ def test_an_episodes_video_and_long_sequences_stay_lazy_and_are_kept(
         assert np.frombuffer(bulk.read(), "<f4").tolist() == list(range(0, 18, 2))
 
 
-def test_side_files_are_named_and_large_ones_left_out(tmp_path, convert):
+def test_auxiliary_files_are_counted_and_other_files_named(tmp_path, convert):
     folder = sources.toy(tmp_path)
-    (folder / "notes.txt").write_bytes(bytes(500_000))
+    (folder / "README.md").write_bytes(bytes(500_000))
     with (folder / "backup.tar").open("wb") as file:
         file.truncate(65 << 20)
     plan = demoreel.write(demoreel.open(folder, fps=10), tmp_path / "out", dry_run=True)
     assert 500_000 < plan.bytes < 600_000
     output = convert(folder)
-    assert "copied into the sidecar: notes.txt" in notes_of(output.report)
-    assert "backup.tar" in notes_of(output.report, "warning")
-    assert [path.name for path in (output.root / "sidecar/source").iterdir()] == ["notes.txt"]
+    assert "README.md" in notes_of(output.report)
+    assert "backup.tar" in notes_of(output.report)
+    assert [path.name for path in (output.root / "sidecar/source").iterdir()] == ["README.md"]
 
 
 def test_a_number_is_never_named_like_a_camera(tmp_path, convert):

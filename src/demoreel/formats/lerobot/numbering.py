@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from demoreel.contract.writer import FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import timestamps
 from demoreel.formats.lerobot.labels import plan_labels
+from demoreel.formats.lerobot.layout import Kind
 from demoreel.formats.lerobot.metadata import (
     closing_notes,
     dataset_info,
@@ -23,13 +24,11 @@ from demoreel.formats.lerobot.metadata import (
     write_auxiliary_files,
     write_tasks,
 )
-from demoreel.formats.lerobot.rows import RowFormat
 from demoreel.formats.lerobot.spools import spooled_episodes
 from demoreel.formats.lerobot.statistics import (
-    FeatureStatistics,
     as_json,
     as_three_channels,
-    dimension_shares,
+    statistics_tasks,
 )
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.notes import Note
@@ -50,7 +49,7 @@ class LeRobotNumbering(ABC):
         for episode in self.episodes:
             self._task_steps.update(dict(episode.task_steps))
         self.task_numbers = {task: number for number, task in enumerate(self._task_steps)}
-        self._statistics = self._statistics_tasks()
+        self._statistics = statistics_tasks(target.layout, self.episodes)
         # Statistics read every part, so they go first. Files then free parts from the start on.
         self.tasks: list[FinishTask] = [*self._statistics, *self.file_tasks()]
 
@@ -62,17 +61,6 @@ class LeRobotNumbering(ABC):
 
     def tasks_of(self, run: range) -> dict[str, int]:
         return {t: self.task_numbers[t] for i in run for t, _ in self.episodes[i].task_steps}
-
-    def _statistics_tasks(self) -> list[FeatureStatistics]:
-        columns = enumerate(RowFormat(self.target.layout).columns)
-        placed = [(position, feature) for position, feature in columns if not feature.is_picture]
-        placed += enumerate(self.target.layout.pictures)
-        return [
-            FeatureStatistics(feature, position, dimensions, self.episodes)
-            for position, feature in placed
-            if feature.has_statistics
-            for dimensions in dimension_shares(feature, sum(self._lengths))
-        ]
 
     def commit(
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
@@ -89,15 +77,19 @@ class LeRobotNumbering(ABC):
         return [*self.labels.notes, *closing_notes(self.target, self._lengths, splits, stats)]
 
     def _feature_statistics(self, results: Mapping[str, Any]) -> dict[str, Any]:
-        stats = {}
-        for feature, grouped in groupby(self._statistics, key=lambda task: task.feature):
-            tasks = list(grouped)
-            summary = np.hstack([results[task.name] for task in tasks])
-            count = self.first_rows[-1]
-            if feature.is_picture:
-                count = sum(episode.sampled[tasks[0].position] for episode in self.episodes)
-                summary = summary if self.target.is_v3 else as_three_channels(summary)
-            stats[feature.key] = as_json(summary, count, feature.is_picture)
+        pieces: dict[str, list[Any]] = {}
+        for task in self._statistics:
+            for key, piece in results[task.name].items():
+                pieces.setdefault(key, []).append(piece)
+        layout, total = self.target.layout, self.first_rows[-1]
+        stats = {
+            f.key: as_json(np.hstack(pieces[f.key]), total) for f in layout.of_kind(Kind.NUMBERS)
+        }
+        for position, feature in enumerate(layout.pictures):
+            count = sum(episode.sampled[position] for episode in self.episodes)
+            summary = np.hstack(pieces[feature.key])
+            summary = summary if self.target.is_v3 else as_three_channels(summary)
+            stats[feature.key] = as_json(summary, count, is_picture=True)
         return stats
 
     def _counter_statistics(self) -> dict[str, Any]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demoreel.contract.writer import Finished
-from demoreel.formats.lerobot.layout import Feature, Kind
+from demoreel.contract.writer import Finished, FinishTask
+from demoreel.formats.lerobot.layout import Feature, Kind, LeRobotLayout
+from demoreel.formats.lerobot.rows import RowFormat
 from demoreel.formats.lerobot.spools import (
     PIXELS,
     ROWS,
@@ -22,11 +24,12 @@ from demoreel.formats.lerobot.spools import (
 )
 from demoreel.model.column import Array
 from demoreel.stats.colours import Colours, pool
+from demoreel.stats.spool import open_row_spool
 from demoreel.stats.summary import DIMENSIONS_PER_PASS, IN_MEMORY_VALUES, STATISTICS, summarise
 from demoreel.storage.parquet import flat_values
 
 _ALL = slice(None)
-_MOST_TASKS_A_FEATURE = 16
+_MOST_TASKS = 16
 
 
 def summarise_column(
@@ -58,12 +61,28 @@ def as_json(summary: Array, count: int, is_picture: bool = False) -> dict[str, A
     return {**dict(zip(STATISTICS, shaped.tolist(), strict=True)), "count": [count]}
 
 
-def dimension_shares(feature: Feature, steps: int) -> list[slice]:
+def statistics_tasks(layout: LeRobotLayout, episodes: Sequence[SpooledEpisode]) -> list[FinishTask]:
+    """Return tasks whose results give each feature's summary, or a run of its dimensions."""
+    steps, columns = sum(episode.length for episode in episodes), RowFormat(layout).columns
+    numbers = {position: f for position, f in enumerate(columns) if f.kind is Kind.NUMBERS}
+    shares = {position: _dimension_shares(feature, steps) for position, feature in numbers.items()}
+    narrow = [position for position in numbers if len(shares[position]) == 1]
+    tasks: list[FinishTask] = []
+    if len(narrow) > _MOST_TASKS:
+        groups = (narrow[first::_MOST_TASKS] for first in range(_MOST_TASKS))
+        tasks += [
+            _GroupStatistics({p: numbers.pop(p) for p in group}, episodes) for group in groups
+        ]
+    tasks += [FeatureStatistics(f, p, s, episodes) for p, f in numbers.items() for s in shares[p]]
+    return tasks + [FeatureStatistics(f, p, _ALL, episodes) for p, f in enumerate(layout.pictures)]
+
+
+def _dimension_shares(feature: Feature, steps: int) -> list[slice]:
     """A large, wide feature, such as an embedding, is shared among several tasks."""
-    if feature.is_picture or steps * math.prod(feature.shape) <= IN_MEMORY_VALUES:
+    if steps * math.prod(feature.shape) <= IN_MEMORY_VALUES:
         return [_ALL]
     width = feature.shape[-1]
-    share = max(DIMENSIONS_PER_PASS, math.ceil(width / _MOST_TASKS_A_FEATURE))
+    share = max(DIMENSIONS_PER_PASS, math.ceil(width / _MOST_TASKS))
     return [slice(first, first + share) for first in range(0, width, share)]
 
 
@@ -92,8 +111,36 @@ class FeatureStatistics:
             summary = summarise(lambda: (sample.reshape(-1, 1) for sample in self._samples()))
         else:
             summary = pool(map(Colours.unpacked, self._samples()))
-        return Finished([], summary.tolist())
+        return Finished([], {self.feature.key: summary.tolist()})
 
     def _samples(self) -> Iterator[Array]:
         for reader, episode in with_readers(self.episodes, PIXELS, [self.position]):
             yield flat_values(reader.get_batch(episode.pixel_batch).column(0))
+
+
+@dataclass(frozen=True)
+class _GroupStatistics:
+    """Summarises several features in one pass, since each pass costs the width of all rows."""
+
+    features: Mapping[int, Feature]
+    """By their rising positions in the row spool."""
+    episodes: Sequence[SpooledEpisode]
+
+    @property
+    def name(self) -> str:
+        return f"statistics from column {min(self.features)}"
+
+    @property
+    def reads(self) -> set[Path]:
+        return files_of(self.episodes, ROWS)
+
+    def run(self, root: Path) -> Finished:
+        features = self.features.values()
+        with ExitStack() as stack:
+            spools = [stack.enter_context(open_row_spool(f.dtype, f.shape[-1])) for f in features]
+            for reader, episode in with_readers(self.episodes, ROWS, list(self.features)):
+                for batch in map(reader.get_batch, range(*episode.batches)):
+                    for feature, spool, array in zip(features, spools, batch.columns, strict=True):
+                        spool.append(flat_values(array).reshape(-1, feature.shape[-1]))
+            pairs = zip(features, spools, strict=True)
+            return Finished([], {f.key: summarise(spool.blocks).tolist() for f, spool in pairs})

@@ -43,7 +43,10 @@ class _CastingFile(ParquetFile):
 
 
 def cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    return table.select(schema.names).cast(schema)
+    """Cast only the columns that differ, since Arrow's cast corrupts nested nulls."""
+    columns = [(table[field.name], field.type) for field in schema]
+    arrays = [column if column.type == kind else column.cast(kind) for column, kind in columns]
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 @dataclass(frozen=True)

@@ -325,7 +325,7 @@ class UpdateNumbering:
         stats = {k: entry for k, entry in old.items() if k in keys or k not in stored.schema}
         changed = {key for row in self._rows for key in row.stats}
         widths = {f.key: f.shape[-1] for f in layout.of_kind(Kind.NUMBERS)}
-        widths |= {key: 1 for key in (*INDEX_COLUMNS, *keys) if key in old and key not in widths}
+        widths |= {key: 1 for key in (*INDEX_COLUMNS, *keys & old.keys()) if key not in widths}
         new = {}
         for feature in layout.pictures:
             widths.pop(feature.key, None)

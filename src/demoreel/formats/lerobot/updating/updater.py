@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.labels import LabelPlan, label_record
 from demoreel.formats.lerobot.layout import Feature, Kind
-from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part import LeRobotPart
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.info import read_info
@@ -57,7 +57,7 @@ class LeRobotUpdater:
         )
         self.writer.leave_out(self._depth_videos)
         self._target = self.writer.target
-        self._kept = list(self._plan_rows())
+        self._kept = self._plan_rows()
         self._plan_videos()
 
     def plan_files(self) -> FilePlan:
@@ -125,31 +125,36 @@ class LeRobotUpdater:
         whole = len(same) == len(change.episodes) and same == list(range(len(change.stored)))
         return whole and change.dataset.fps == change.stored.fps
 
-    def _plan_rows(self) -> Iterator[Kept]:
+    def _plan_rows(self) -> list[Kept]:
         """Rows are kept if all but their tasks and counters are as stored."""
+        episodes = self._change.episodes
         columns = [f for f in self._target.layout.features if f.kind is not Kind.VIDEO]
         names = [f.key for f in columns if f.kind is not Kind.ANNOTATION]
-        fits = self._columns_fit(columns)
-        for position, episode in enumerate(self._change.episodes):
-            same = episode.previous is not None and (episode.same_fields or episode.unchanged)
-            rows = fits and bool(same) and all(episode.same_fields.get(n) == n for n in names)
-            yield Kept(position, episode, rows, {})
+        same = [
+            bool(e.same_fields) and all(e.same_fields.get(n) == n for n in names) for e in episodes
+        ]
+        fits = any(same) and self._columns_fit(columns, has_new_rows=not all(same))
+        return [Kept(n, episode, fits and same[n], {}) for n, episode in enumerate(episodes)]
 
-    def _columns_fit(self, columns: Sequence[Feature]) -> bool:
+    def _columns_fit(self, columns: Sequence[Feature], has_new_rows: bool) -> bool:
+        """Return whether the stored files have these columns, and can take new rows' values."""
         stored = self._change.stored
-        if not len(stored) or stored.fps != self._change.dataset.fps:
-            return False
-        if any(f.parts[1:] or f.key != f.field.name or f.key == TASK for f in columns):
-            return False
+        for feature in columns:
+            new, old = feature.field, stored.schema.get(feature.key)
+            if (
+                feature.parts[1:]
+                or not old
+                or (new.name, new.dtype, new.shape) != (old.name, old.dtype, old.shape)
+            ):
+                return False
         ours = DataTable(self._target, {}, LabelPlan()).schema
         try:
             theirs = stored_schema(self._catalog, stored.numbers[-1])
-            cast(ours.empty_table(), theirs)
+            if has_new_rows:
+                cast(pa.table({field.name: pa.nulls(1, field.type) for field in ours}), theirs)
         except (DamagedDataError, KeyError, pa.ArrowException):
             return False
-        fields = [(f.field, stored.schema.get(f.key)) for f in columns]
-        alike = all(old and (new.dtype, new.shape) == (old.dtype, old.shape) for new, old in fields)
-        return alike and len(ours) == len(theirs)
+        return set(ours.names) == set(theirs.names) and stored.fps == self._change.dataset.fps
 
     def _plan_videos(self) -> None:
         """A video file is kept if all of its episodes stay in it, side by side."""

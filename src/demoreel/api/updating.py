@@ -1,0 +1,228 @@
+"""`demoreel.update` and `demoreel.append`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from demoreel.api.arguments import check_count
+from demoreel.api.paths import PathLike, Paths
+from demoreel.api.reading import open
+from demoreel.contract.options import WriteOptions
+from demoreel.jobs.appending import appended
+from demoreel.jobs.changes import Changed, edited
+from demoreel.jobs.destination import check_location
+from demoreel.jobs.report import Report
+from demoreel.jobs.update import Update, run_update, staging_for, target_for
+from demoreel.jobs.write import _write_failure
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
+from demoreel.reporting.progress import StderrProgress
+from demoreel.reporting.report_text import skipped_notes
+from demoreel.sidecar.reader import Sidecar
+from demoreel.storage.staging import Staging
+
+
+def update(
+    dataset: Dataset,
+    *,
+    quality: str | None = None,
+    jpeg_quality: int | None = None,
+    workers: int | None = None,
+    skip_bad: bool = False,
+    verify: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Report:
+    """Save an edited dataset over the one that it was opened from, rewriting only what differs.
+
+    The change is atomic, and the same call resumes after an interruption. Open the dataset again
+    afterwards, since `dataset` describes the old files.
+
+    Args:
+        quality: For frames that have to be encoded. By default, the dataset's own.
+        jpeg_quality: 1 to 100, for frames that have to become JPEG.
+        workers: Processes to use. By default, one for each CPU that this process may use.
+        skip_bad: Delete corrupt episodes and list them, instead of stopping.
+        verify: Read the result back and compare it with `dataset` before anything is replaced.
+        dry_run: Change nothing. The report's `files` say what would be rewritten and deleted.
+        quiet: Show no progress.
+
+    Returns:
+        A report, whose `files` list what was written, renamed and deleted.
+
+    Raises:
+        UsageError: If the dataset is remote, merged, or in a format that demoreel does not write.
+
+    Example:
+        demoreel.update(demoreel.edit.delete(demoreel.open("pick"), [3]))
+    """
+    if not isinstance(dataset, Dataset):
+        raise UsageError("update takes an edited dataset. Make it with demoreel.open(path).")
+    staging_for(dataset)
+    return update_with(
+        dataset.path,
+        lambda: dataset,
+        [dataset.edits, dataset.fps, dataset.robot],
+        quality=quality,
+        jpeg_quality=jpeg_quality,
+        workers=workers,
+        skip_bad=skip_bad,
+        verify=verify,
+        dry_run=dry_run,
+        quiet=quiet,
+    )
+
+
+def update_with(
+    source: PathLike, edit: Callable[[], Dataset], command: Any, **running: Any
+) -> Report:
+    """Do as `update` does with the dataset that `edit` returns.
+
+    `edit` is called under the lock, and not at all if a run of the same `command`, which holds
+    JSON values, was killed after it had made its change.
+    """
+    skip_bad = running.get("skip_bad", False)
+    return _run(
+        source,
+        lambda stored: edited(stored, edit(), target_for(stored)[1], skip_bad),
+        command,
+        **running,
+    )
+
+
+def append(
+    destination: PathLike,
+    sources: Dataset | Paths | Sequence[Dataset | PathLike],
+    *,
+    allow_missing: bool = False,
+    quality: str | None = None,
+    jpeg_quality: int | None = None,
+    workers: int | None = None,
+    skip_bad: bool = False,
+    verify: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Report:
+    """Add the episodes of `sources`, in any format, to the dataset at `destination`.
+
+    Fields are paired as `edit.merge` pairs them, and episodes without a split join `train`. The
+    change is atomic, and the same call resumes after an interruption.
+
+    Args:
+        sources: A dataset, a path or a glob, or a list of these.
+        allow_missing: Accept a camera or an action that only one side has.
+        skip_bad: Leave out the sources' corrupt episodes and list them, instead of stopping.
+
+    The other arguments, and the result, are those of `update`.
+
+    Example:
+        demoreel.append("pick", ["monday", "tuesday"])
+    """
+    given: Any = sources if isinstance(sources, list | tuple) else [sources]
+    if not given:
+        raise UsageError("append needs a source. Give a dataset or a path, or a list of them.")
+    datasets = [
+        each if isinstance(each, Dataset) else open(each, skip_bad=skip_bad) for each in given
+    ]
+    command = [
+        (d.path, list(d.numbers), d.edits, d.fps, d.source.fingerprint(d.numbers)) for d in datasets
+    ]
+    return append_with(
+        destination,
+        datasets,
+        command,
+        allow_missing=allow_missing,
+        quality=quality,
+        jpeg_quality=jpeg_quality,
+        workers=workers,
+        skip_bad=skip_bad,
+        verify=verify,
+        dry_run=dry_run,
+        quiet=quiet,
+    )
+
+
+def append_with(
+    destination: PathLike,
+    datasets: Sequence[Dataset],
+    command: Any = None,
+    *,
+    allow_missing: bool = False,
+    **running: Any,
+) -> Report:
+    """Do as `append` does, for callers that set `staging` or `also_delete` of an `Update`."""
+
+    def change(stored: Dataset) -> Changed:
+        for dataset in datasets if "staging" not in running else ():
+            for path in dataset.inputs or [dataset.path]:
+                check_location(stored.path.resolve(), path)
+        skip_bad = running.get("skip_bad", False)
+        return appended(stored, datasets, target_for(stored)[1], allow_missing, skip_bad)
+
+    return _run(destination, change, command, **running)
+
+
+def _run(
+    path: PathLike,
+    change: Callable[[Dataset], Changed],
+    command: Any,
+    *,
+    staging: Staging | None = None,
+    quality: str | None = None,
+    jpeg_quality: int | None = None,
+    verify: bool = False,
+    quiet: bool = False,
+    **running: Any,
+) -> Report:
+    started = time.monotonic()
+    check_count("--workers", running.get("workers"))
+    WriteOptions(quality=quality, jpeg_quality=jpeg_quality)
+    first = open(path)
+    staging = staging or staging_for(first)
+    target_for(first)
+    text = json.dumps([command, quality, jpeg_quality], sort_keys=True, default=str)
+    key = None if command is None else hashlib.sha256(text.encode()).hexdigest()
+    dry_run = running.get("dry_run", False)
+    try:
+        with nullcontext() if dry_run else staging.locked(), StderrProgress(quiet) as progress:
+            if key and not dry_run and (outcome := staging.outcome(key)) is not None:
+                staging.clear()
+                report = Report.from_json(outcome)
+                return replace(
+                    report, parts_reused=report.parts, seconds=time.monotonic() - started
+                )
+            # Another process may have changed it before the lock was taken.
+            stored = open(first.path.resolve())
+            dataset, episodes = change(stored)
+            if verify:
+                running["verify"] = partial(_verify, dataset, running.get("workers"), quiet)
+            options = _options(stored, quality, jpeg_quality)
+            report = run_update(
+                Update(staging, stored, dataset, episodes, options, key, **running), progress
+            )
+            progress.announce([*report.notes, *skipped_notes(report.skipped)])
+    except OSError as error:
+        raise _write_failure(error, staging) from error
+    return replace(report, seconds=time.monotonic() - started)
+
+
+def _options(stored: Dataset, quality: str | None, jpeg_quality: int | None) -> WriteOptions:
+    """Return the options, by default with the quality that the dataset was written in."""
+    sidecar = Sidecar.find(stored.path) if stored.provenance else None
+    earlier = sidecar.content.get("options", {}) if sidecar else {}
+    if quality is None and jpeg_quality is None:
+        quality, jpeg_quality = earlier.get("quality"), earlier.get("jpeg_quality")
+    return WriteOptions(quality=quality, jpeg_quality=jpeg_quality)
+
+
+def _verify(dataset: Dataset, workers: int | None, quiet: bool, report: Report) -> None:
+    from demoreel.api.comparing import verify
+
+    verify(dataset, report, workers=workers, quiet=quiet)

@@ -1,0 +1,52 @@
+"""Changing ALOHA data in place. An episode that stays the same keeps its file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from demoreel.contract.finishing import MoveFiles
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import sample_episodes
+from demoreel.contract.receipt import Receipt
+from demoreel.contract.updating import Change, FilePlan, PartialNumbering
+from demoreel.contract.writer import Added, Advance, PartWriter
+from demoreel.formats.hdf5.aloha_writer import AlohaWriter, file_names
+from demoreel.model.episode import Episode
+
+
+class AlohaUpdater:
+    def __init__(self, change: Change, options: WriteOptions) -> None:
+        self._change = change
+        self.writer = AlohaWriter(change.dataset, options)
+        stored = change.stored
+        origins = [episode.origin for episode in sample_episodes(stored, len(stored))]
+        self._files = {origin.episode: origin.file for origin in origins}
+        same_names = all(place.field == place.target for place in self.writer.placements)
+        can_keep = same_names and stored.fps == change.dataset.fps
+        # A file has one new name, so a second copy of an episode is written.
+        positions = {
+            self._files[episode.previous]: position
+            for position, episode in enumerate(change.episodes)
+            if can_keep and episode.unchanged and episode.previous in self._files
+        }
+        self._kept = {position: name for name, position in positions.items()}
+
+    def plan_files(self) -> FilePlan:
+        dataset, used = self._change.dataset, {e.previous for e in self._change.episodes}
+        names = file_names([e.origin.mirrored for e in sample_episodes(dataset, len(dataset))])
+        deleted = frozenset(name for number, name in self._files.items() if number not in used)
+        return FilePlan(self._moves(enumerate(names)), deleted)
+
+    def add(self, part: PartWriter, position: int, episode: Episode, advance: Advance) -> Added:
+        return Added("", ()) if position in self._kept else part.add(episode, advance)
+
+    def number(self, receipts: Sequence[Receipt]) -> PartialNumbering:
+        episodes = [(receipt.folder, e) for receipt in receipts for e in receipt.episodes]
+        names = file_names([episode.origin.mirrored for _, episode in episodes])
+        named = list(zip(episodes, names, strict=True))
+        tasks = [MoveFiles(n, {n: folder / e.detail}) for (folder, e), n in named if e.detail]
+        plan = FilePlan(self._moves((episode.position, name) for (_, episode), name in named))
+        return PartialNumbering(self.writer.number(receipts), tasks, plan)
+
+    def _moves(self, names: Iterable[tuple[int, str]]) -> dict[str, str]:
+        return {name: self._kept[position] for position, name in names if position in self._kept}
