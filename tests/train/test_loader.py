@@ -1,4 +1,6 @@
 import json
+import multiprocessing
+import shutil
 import threading
 from itertools import islice
 
@@ -104,6 +106,41 @@ def test_a_state_resumes_on_another_number_of_ranks():
 def test_a_state_of_another_order_is_refused():
     with pytest.raises(UsageError, match="seed 0, and this loader 1"):
         shuffled(seed=1).load_state_dict(shuffled().state_dict())
+
+
+def test_a_state_of_another_dataset_of_the_same_size_is_refused():
+    state = shuffled().state_dict()
+    other = Windows(in_memory([{"n": np.arange(25) - 25 * e} for e in range(4)]), ["n"])
+    with pytest.raises(UsageError, match="of another dataset"):
+        Loader(other, shuffle=True).load_state_dict(state)
+    Loader(other, shuffle=True).load_state_dict(state | {"version": 1, "data": None})
+
+
+def test_a_state_fits_a_copy_of_the_dataset_and_not_what_replaces_it(tmp_path):
+    demoreel.write(numbered(cameras=()), tmp_path / "one", "zarr", workers=1, quiet=True)
+    shutil.copytree(tmp_path / "one", tmp_path / "two")
+    first, second = (Windows(demoreel.open(tmp_path / n), ["action"]) for n in ("one", "two"))
+    Loader(second).load_state_dict(Loader(first).state_dict())
+    first[0]
+    replacement = numbered(cameras=(), width=4)
+    demoreel.write(replacement, tmp_path / "one", "zarr", workers=1, quiet=True, overwrite=True)
+    with pytest.raises(DemoreelError, match="changed"):
+        first[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_continues_a_loop():
+    loop = iter(shuffled())
+    next(loop)
+    context = multiprocessing.get_context("fork")
+    received, sent = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sent.send(flat(loop)), daemon=True)
+    child.start()
+    try:
+        assert received.poll(30)
+        assert received.recv() == flat(loop) == flat(shuffled())[8:]
+    finally:
+        child.kill()
 
 
 def test_a_loop_that_was_left_early_is_not_repeated():

@@ -6,6 +6,7 @@ import pytest
 from demoreel import Loader, Mixture, Normaliser, UsageError, Windows
 from support.memory import in_memory, numbered
 from support.painted import read_paint
+from support.robots import gripper, joints, robot
 
 
 def counting(length):
@@ -93,3 +94,75 @@ def test_what_cannot_be_mixed_is_explained():
         Mixture([small, Windows(numbered(), {"top": [0]})])
     with pytest.raises(UsageError, match="would get none"):
         Mixture([small, small], [1, 1e-9])
+
+
+def one_step(action, groups, state=None, state_groups=None, **options):
+    names = options.pop("names", None)
+    data = robot([state or action], state_groups or groups, [action], groups, names)
+    return Windows(data, {"action": [0]}, **options)
+
+
+def by_source(mixture, key="action"):
+    return [sample[key].tolist() for sample in sorted(mixture, key=lambda s: s["source"])]
+
+
+def test_groups_line_up_by_kind_and_side_in_the_first_sources_conventions():
+    six = one_step([1, 2, 0.25], joints(2) + gripper())
+    seven = one_step([100, 180, 0, -180], gripper(0, 100) + joints(3, "deg"))
+    left = one_step([0.5], gripper(side="left"))
+    mixture = Mixture([six, seven, left])
+    expected = [[[1, 2, 0, 0.25, 0]], [[np.pi, 0, -np.pi, 0, 0]], [[0, 0, 0, 0, 0.5]]]
+    np.testing.assert_allclose(by_source(mixture), expected)
+    padding = [[0, 0, 1, 0, 1], [0, 0, 0, 0, 1], [1, 1, 1, 1, 0]]
+    assert by_source(mixture, "action_dim_is_pad") == padding
+    assert [(g.kind, g.start) for g in mixture.groups["action"]] == [
+        *(("joint", 0), ("gripper", 3), ("gripper", 4))
+    ]
+    commands = mixture.processor(1).to_robot({"action": expected[1]})["action"]
+    np.testing.assert_allclose(commands, [[100, 180, 0, -180]])
+    assert by_source(Mixture([six, seven], align=False)) == [
+        [[1, 2, 0.25, 0]],
+        [[100, 180, 0, -180]],
+    ]
+
+
+def test_joints_with_the_same_names_pair_by_name():
+    first = one_step([1, 2], joints(2), names=("elbow", "wrist"))
+    second = one_step([3, 4], joints(2), names=("wrist", "elbow"))
+    assert by_source(Mixture([first, second])) == [[[1, 2]], [[4, 3]]]
+
+
+def test_deltas_and_targets_are_brought_to_one_mode():
+    targets = one_step([5, 7], joints(2), [1, 1])
+    deltas = one_step([0.5, 1], joints(2, mode="offset"), [2, 2], joints(2))
+    assert by_source(Mixture([targets, deltas])) == [[[5, 7]], [[2.5, 3]]]
+    assert by_source(Mixture([deltas, targets])) == [[[0.5, 1]], [[4, 6]]]
+
+
+def test_each_source_is_normalised_after_it_is_converted():
+    opening = robot([[0], [1]], gripper(), [[0], [1]], gripper())
+    closing = robot([[0], [9]], gripper(0, 9), [[0], [9]], gripper(0, 9))
+    sources = [Windows(data, ["action"]) for data in (opening, closing)]
+    mixture = Mixture(sources, normalise={"action": "min_max"})
+    found = {(int(s["source"]), int(s["step"])): s["action"].item() for s in mixture}
+    assert found == {(0, 0): -1, (0, 1): 1, (1, 0): 1, (1, 1): -1}
+    assert mixture.processor(1).to_robot({"action": [-1]})["action"] == 9
+    fitted = Windows(closing, ["action"], normaliser=Normaliser.fit(closing, "action"))
+    with pytest.raises(UsageError, match="normaliser would no longer fit"):
+        Mixture([sources[0], fitted])
+
+
+@pytest.mark.parametrize(
+    ("groups", "options", "message"),
+    [
+        (joints(2, mode="velocity"), {}, "is velocity, which cannot be converted"),
+        (joints(2, "normalized"), {}, "normalized cannot be converted to rad"),
+        (joints(2, None), {}, "does not declare the unit of its joint"),
+        (joints(2, mode=None), {}, "does not declare the mode of its joint"),
+        (joints(2), {"relative": True}, "relative in only some sources"),
+        ([], {}, "not described in memory.*align=False"),
+    ],
+)
+def test_sources_that_cannot_be_converted_are_refused(groups, options, message):
+    with pytest.raises(UsageError, match=message):
+        Mixture([one_step([1, 2], joints(2)), one_step([1, 2], groups, None, joints(2), **options)])

@@ -98,6 +98,6 @@ def test_a_wrong_request_is_explained():
     with pytest.raises(UsageError, match="none of these has offsets"):
         Windows(numbered(), ["reward"], normaliser=normaliser)
     with pytest.raises(UsageError, match="not a normaliser's state"):
-        Normaliser.from_state_dict({**normaliser.state_dict(), "version": 2})
+        Normaliser.from_state_dict({**normaliser.state_dict(), "version": 3})
     with pytest.raises(UsageError, match="mode cannot be"):
         Normaliser.fit(numbered(), "action", "gaussian")

@@ -49,6 +49,7 @@ ROTATION_FORMS = {form: len(names) for form, names in _DIMENSION_NAMES.items()}
 
 # Only this close to gimbal lock is the last angle set to zero, so doing so costs no precision.
 _GIMBAL_LOCK = 1e-12
+_TINY = 1e-100
 
 
 def rotation_size(form: str) -> int:
@@ -87,11 +88,7 @@ def to_matrix(values: ArrayLike, form: str) -> Floats:
             return _orthonormal_rows(array[..., :3], array[..., 3:]).swapaxes(-1, -2)
         if form == "6d_interleaved":
             return _orthonormal_rows(array[..., 0::2], array[..., 1::2]).swapaxes(-1, -2)
-        if form.startswith("euler"):
-            return _euler_to_matrix(array, form[-3:])
-        if form == "rotvec":
-            return _quaternion_to_matrix(_rotvec_to_quaternion(array))
-        return _quaternion_to_matrix(array if form == "quat_xyzw" else array[..., [1, 2, 3, 0]])
+        return _quaternion_to_matrix(to_quaternion(array, form))
 
 
 def from_matrix(matrices: ArrayLike, form: str) -> Floats:
@@ -110,12 +107,38 @@ def from_matrix(matrices: ArrayLike, form: str) -> Floats:
         return array.swapaxes(-1, -2)[..., :2, :].reshape(shape)
     if form == "6d_interleaved":
         return array[..., :2].reshape(shape)
-    quaternions = _matrix_to_quaternion(array)
+    return from_quaternion(_matrix_to_quaternion(array), form)
+
+
+def to_quaternion(values: Floats, form: str) -> Floats:
+    """Return rotations as unit quaternions, x y z w, which are quicker to compose than matrices."""
+    if form == "rotvec":
+        return _rotvec_to_quaternion(values)
     if form.startswith("euler"):
-        return _quaternion_to_euler(quaternions, form[-3:])
+        return _euler_to_quaternion(values, form[-3:])
+    if form.startswith("quat"):
+        with np.errstate(invalid="ignore"):
+            return _unit(values if form == "quat_xyzw" else values[..., [1, 2, 3, 0]])
+    return _matrix_to_quaternion(to_matrix(values, form))
+
+
+def from_quaternion(quaternions: Floats, form: str) -> Floats:
+    """Return unit quaternions, x y z w, in `form`. A quaternion form keeps their sign."""
     if form == "rotvec":
         return _quaternion_to_rotvec(quaternions)
-    return quaternions if form == "quat_xyzw" else quaternions[..., [3, 0, 1, 2]]
+    if form.startswith("euler"):
+        return _quaternion_to_euler(quaternions, form[-3:])
+    if form.startswith("quat"):
+        return quaternions if form == "quat_xyzw" else quaternions[..., [3, 0, 1, 2]]
+    return from_matrix(_quaternion_to_matrix(quaternions), form)
+
+
+def left_product(quaternions: Floats) -> Floats:
+    """Return for each quaternion p the matrix M for which `q @ M` is the product p q.
+
+    Its transpose multiplies by the inverse of p.
+    """
+    return np.reshape(quaternions @ _LEFT_PRODUCTS.reshape(4, 16), (*quaternions.shape, 4))
 
 
 def convert_rotation(values: ArrayLike, source: str, target: str) -> Floats:
@@ -152,8 +175,12 @@ def wrap_angle(angles: ArrayLike) -> Floats:
     return np.asarray(array - 2 * np.pi * np.round(array / (2 * np.pi)))
 
 
+def _lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("...i,...i->...", vectors, vectors)))[..., None]
+
+
 def _unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / np.sqrt(np.sum(vectors * vectors, axis=-1, keepdims=True)))
+    return vectors / _lengths(vectors)
 
 
 def _orthonormal_rows(first: Floats, second: Floats) -> Floats:
@@ -162,29 +189,21 @@ def _orthonormal_rows(first: Floats, second: Floats) -> Floats:
     return np.stack([first, second, np.cross(first, second)], axis=-2)
 
 
-def _euler_to_matrix(angles: Floats, order: str) -> Floats:
+def _euler_to_quaternion(angles: Floats, order: str) -> Floats:
     if order.isupper():
         angles, order = angles[..., ::-1], order[::-1].lower()
-    turns = np.zeros((3, *angles.shape[:-1], 3, 3))
+    sines, cosines = np.sin(angles / 2), np.cos(angles / 2)
+    total = np.array([0.0, 0.0, 0.0, 1.0])
     for index, letter in enumerate(order):
-        axis = "xyz".index(letter)
-        first, second = (axis + 1) % 3, (axis + 2) % 3
-        turn, sine = turns[index], np.sin(angles[..., index])
-        turn[..., axis, axis] = 1
-        turn[..., first, first] = turn[..., second, second] = np.cos(angles[..., index])
-        turn[..., second, first], turn[..., first, second] = sine, -sine
-    return np.asarray(turns[2] @ turns[1] @ turns[0])
+        across = total @ _LEFT_PRODUCTS["xyz".index(letter)]
+        total = cosines[..., index, None] * total + sines[..., index, None] * across
+    return total
 
 
 def _quaternion_to_matrix(quaternions: Floats) -> Floats:
-    x, y, z, w = np.moveaxis(_unit(quaternions), -1, 0)
-    entries = [
-        *(0.5 - y * y - z * z, x * y - z * w, x * z + y * w),
-        *(x * y + z * w, 0.5 - x * x - z * z, y * z - x * w),
-        *(x * z - y * w, y * z + x * w, 0.5 - x * x - y * y),
-    ]
-    halves: Floats = np.stack(entries, axis=-1).reshape(*quaternions.shape[:-1], 3, 3)
-    return 2 * halves
+    unit = _unit(quaternions).reshape(-1, 4)
+    products = (unit[:, :, None] * unit[:, None, :]).reshape(-1, 16)
+    return np.reshape(products @ _PRODUCTS.T, (*quaternions.shape[:-1], 3, 3))
 
 
 def _products_of_quaternion() -> Floats:
@@ -200,6 +219,15 @@ def _products_of_quaternion() -> Floats:
 
 
 _PRODUCTS = _products_of_quaternion()
+# For e = i, j, k and 1, the matrix that turns the row q into the product e q.
+_LEFT_PRODUCTS = np.array(
+    [
+        [[0, 0, 0, -1], [0, 0, 1, 0], [0, -1, 0, 0], [1, 0, 0, 0]],
+        [[0, 0, -1, 0], [0, 0, 0, -1], [1, 0, 0, 0], [0, 1, 0, 0]],
+        [[0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 0, -1], [0, 0, 1, 0]],
+        np.eye(4),
+    ]
+)
 
 
 def _matrix_to_quaternion(matrices: Floats) -> Floats:
@@ -212,15 +240,16 @@ def _matrix_to_quaternion(matrices: Floats) -> Floats:
 
 
 def _rotvec_to_quaternion(vectors: Floats) -> Floats:
-    half = np.linalg.norm(vectors, axis=-1, keepdims=True) / 2
-    return np.concatenate([vectors * np.sinc(half / np.pi) / 2, np.cos(half)], axis=-1)
+    angle = np.maximum(_lengths(vectors), _TINY)
+    half = angle / 2
+    return np.concatenate([vectors * (np.sin(half) / angle), np.cos(half)], axis=-1)
 
 
 def _quaternion_to_rotvec(quaternions: Floats) -> Floats:
-    vectors = quaternions[..., :3]
-    sine = np.sqrt(np.sum(vectors * vectors, axis=-1, keepdims=True))
-    angle = 2 * np.arctan2(sine, quaternions[..., 3:])
-    return np.asarray(vectors * (angle / np.where(sine == 0, 1, sine)))
+    vectors, cosine = quaternions[..., :3], quaternions[..., 3:]
+    sine = np.maximum(_lengths(vectors), _TINY)
+    angle = np.copysign(2 * np.arctan2(sine, np.abs(cosine)), cosine)
+    return np.asarray(vectors * (angle / sine))
 
 
 def _quaternion_to_euler(quaternions: Floats, order: str) -> Floats:

@@ -14,6 +14,7 @@ from demoreel.api import reading
 from demoreel.api.caching import cache
 from demoreel.api.paths import PathLike, local_path
 from demoreel.formats.cache.detect import is_dataset_root as is_cache
+from demoreel.formats.zarr.detect import holds_dataset as is_replay_buffer
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
@@ -89,7 +90,7 @@ def _foreign(folder: Path, fields: Sequence[Field]) -> Buffer:
         dataset = reading.open(folder)
     except DemoreelError as error:
         raise DemoreelError(f"{folder} is not a whole buffer. {remedy} ({error})") from error
-    if dataset.format != "zarr":
+    if not is_replay_buffer(folder):
         raise UsageError(f"{folder} holds {dataset.format} data, and not a buffer. {remedy}")
     ends = np.cumsum(_lengths(dataset))
     buffer = Buffer(dataset, ends, np.arange(len(ends)))

@@ -7,7 +7,7 @@ import numpy as np
 from demoreel.contract.outputs import Output
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Role, shape_text
+from demoreel.model.field import Field, Role, shape_text
 
 _VECTORS = {"action": Role.ACTION, "state": Role.STATE}
 PICTURES = (Role.CAMERA, Role.DEPTH)
@@ -30,6 +30,12 @@ def find_output(dataset: Dataset, name: str) -> Output:
         # A reader's warning often says why a field is not there, and how to get it.
         hint = "".join(f" Note: {note.text}." for note in dataset.notes if note.kind == "warning")
         raise UsageError(f"{dataset.path}: {error}{hint}") from None
+
+
+def holds_numbers(field: Field) -> bool:
+    """Return whether a field has a fixed count of numbers a step, and is no image."""
+    is_image = field.role in PICTURES or field.encoded or field.video
+    return not (is_image or field.is_text or field.varies) and field.size > 0
 
 
 def check_fixed_shape(dataset: Dataset, output: Output) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -22,7 +24,8 @@ from demoreel.train.checks import whole_number
 from demoreel.train.order import Permutation
 from demoreel.train.samples import Samples
 
-STATE_VERSION = 1
+STATE_VERSION = 2
+"""Version 2 adds `data`, a digest that tells datasets apart."""
 _SHUFFLING = 0
 _MOST_DEFAULT_WORKERS = 16
 _INDICES_AT_ONCE = 8192
@@ -107,16 +110,27 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The point after the last batch handed over, as JSON values. The same on every rank."""
-        return {**self._order(), "epoch": self._epoch, "done": self._done}
+        point = {"epoch": self._epoch, "done": self._done}
+        return {"version": STATE_VERSION, **self._order(), "data": self._data, **point}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next loop carry on from there, with any batch size, workers or world size."""
+        """Have the next loop resume from there, with any batch size, workers or world size."""
+        if state.get("version") not in (1, STATE_VERSION):
+            raise UsageError(
+                f"This is not a loader's state of version 1 or {STATE_VERSION}. Pass what "
+                "state_dict() gave, or upgrade demoreel if a later release saved it."
+            )
         for name, own in self._order().items():
             if state.get(name) != own:
                 raise UsageError(
                     f"The saved state has {name} {state.get(name)!r}, and this loader {own!r}, so "
                     "the order would differ. Build the loader as before, or use set_epoch."
                 )
+        if state["version"] > 1 and state.get("data") != self._data:
+            raise UsageError(
+                "The saved state is of another dataset, or of other episodes, so samples would be "
+                "repeated or missed. Open the data as before, or use set_epoch."
+            )
         epoch, done = (whole_number(name, state.get(name), 0) for name in ("epoch", "done"))
         self._epoch, self._done, self._loop = epoch, done, None
 
@@ -138,8 +152,11 @@ class Loader:
         return self._run(self._loop, self._epoch, self._done, rank, world_size)
 
     def _order(self) -> dict[str, Any]:
-        order = {"seed": self._seed, "shuffle": self._shuffle, "samples": len(self.samples)}
-        return {"version": STATE_VERSION, **order}
+        return {"seed": self._seed, "shuffle": self._shuffle, "samples": len(self.samples)}
+
+    @cached_property
+    def _data(self) -> str:
+        return self.samples._identity()
 
     def _rank_and_size(self) -> tuple[int, int]:
         """Asked anew for each epoch, since a process group may start after the loader is made."""
@@ -157,20 +174,29 @@ class Loader:
         self, loop: object, epoch: int, done: int, rank: int, world_size: int
     ) -> Iterator[dict[str, Any]]:
         left = self._own_count(done, world_size)
+        while left:
+            # A forked child has none of its parent's threads, so it starts its own from here.
+            process = os.getpid()
+            order = self._indices(epoch, done + rank, world_size, left)
+            with closing(self._batches(order, epoch)) as ready:
+                for batch in ready:
+                    count = min(left, self.batch_size)
+                    left, done = left - count, done + count * world_size
+                    if self._loop is loop:
+                        self._done = done
+                        if not left:
+                            self._epoch, self._done, self._loop = epoch + 1, 0, None
+                    yield batch.take()
+                    if os.getpid() != process:
+                        break
+
+    def _batches(self, order: Iterator[Array], epoch: int) -> Generator[Batch]:
         pieces = 1 if self._depth > self._workers else -(-self._workers // self._depth) or 1
         batches = (
             Batch(self.samples, indices, self._memory, self._transform, self._seed, epoch, pieces)
-            for indices in self._indices(epoch, done + rank, world_size, left)
+            for indices in order
         )
-        with closing(self._read_ahead(batches) if self._workers else _read_here(batches)) as ready:
-            for batch in ready:
-                count = min(left, self.batch_size)
-                left -= count
-                if self._loop is loop:
-                    self._done += count * world_size
-                    if not left:
-                        self._epoch, self._done, self._loop = epoch + 1, 0, None
-                yield batch.take()
+        return self._read_ahead(batches) if self._workers else _read_here(batches)
 
     def _indices(self, epoch: int, first: int, stride: int, count: int) -> Iterator[Array]:
         shuffle = Permutation(len(self.samples), self._seed, _SHUFFLING, epoch)
@@ -182,7 +208,7 @@ class Loader:
                 yield indices[row : row + self.batch_size]
 
     def _read_ahead(self, batches: Iterator[Batch]) -> Generator[Batch]:
-        pool = ThreadPoolExecutor(self._workers, "demoreel-loader")
+        pool, process = ThreadPoolExecutor(self._workers, "demoreel-loader"), os.getpid()
         queue: deque[tuple[Batch, list[Future[None]]]] = deque()
 
         def start(count: int) -> None:
@@ -199,7 +225,9 @@ class Loader:
                 yield batch
         finally:
             # Not waiting: the garbage collector may close a loop from inside one of its workers.
-            pool.shutdown(wait=False, cancel_futures=True)
+            # In a forked child, the parent's threads may have left the pool's locks held.
+            if os.getpid() == process:
+                pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _read_here(batches: Iterator[Batch]) -> Generator[Batch]:

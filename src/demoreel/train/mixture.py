@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,9 +15,12 @@ from demoreel.model.column import Array
 from demoreel.model.errors import Place, UsageError
 from demoreel.model.field import shape_text
 from demoreel.model.wording import counted
+from demoreel.train import alignment
 from demoreel.train.batch_memory import Slot
 from demoreel.train.checks import whole_number
+from demoreel.train.normaliser import Mode, Normaliser
 from demoreel.train.order import Permutation
+from demoreel.train.processor import Processor
 from demoreel.train.samples import PAD_SUFFIX, Arrays, Samples
 from demoreel.train.windows import Windows
 
@@ -30,15 +35,22 @@ _permutation = lru_cache(maxsize=1024)(Permutation)
 class Mixture(Samples):
     """Samples from several `Windows`, in proportion to their weights. Nothing is copied.
 
-    Keys of one name are one key. What a source lacks is zero and flagged: `<key>_is_pad` for a
-    whole field or some of its offsets, and `<key>_dim_is_pad` for a shorter vector. `source` is
-    the position of the sample's source.
+    Keys of one name are one key. Its groups line up by kind and side, in the units and modes of
+    the first source that has each, and `groups[key]` lists them. What a source lacks is zero and
+    flagged: `<key>_is_pad` for a whole field or some of its offsets, and `<key>_dim_is_pad` for
+    some of its dimensions. `source` is the position of the sample's source.
 
     Each source is drawn without replacement, and carries on in the next epoch where it stopped.
 
     Args:
         weights: Each source's share of the samples. By default, its share of all windows.
         length: Samples in an epoch. By default, as many as the sources have together.
+        align: False mixes vectors column by column, whatever their dimensions mean.
+        normalise: A mode of `Normaliser.fit` for some keys. Each source is fitted on its own
+            windows, after they are converted.
+
+    Raises:
+        UsageError: If the sources differ in a way that cannot be converted.
     """
 
     def __init__(
@@ -48,6 +60,8 @@ class Mixture(Samples):
         *,
         length: int | None = None,
         seed: int = 0,
+        align: bool = True,
+        normalise: Mapping[str, Mode] | None = None,
     ) -> None:
         self.sources = tuple(sources)
         if not self.sources or not all(isinstance(source, Windows) for source in self.sources):
@@ -57,7 +71,28 @@ class Mixture(Samples):
         self._count = sum(sizes) if length is None else whole_number("length", length, 1)
         self._shares = _shares(sizes if weights is None else weights, self.sources, self._count)
         self._ends = np.cumsum(self._shares)
-        self.layout = _common_layout(self.sources)
+        aligned, found = alignment.align(self.sources) if align else (self.sources, {})
+        self.sources = tuple(_normalised(aligned, normalise) if normalise else aligned)
+        self.groups = {key: each.groups for key, each in found.items()}
+        self._moved = {key: each for key, each in found.items() if not each.moves_nothing}
+        self.layout = _common_layout(self.sources, self._moved)
+
+    def processor(self, source: int) -> Processor:
+        """Return the chain from one source's robot to these samples, to save with a policy."""
+        source = range(len(self.sources))[source]
+        windows, keys = self.sources[source], []
+        for window in windows._windows:
+            key, common = window.model_key, self.layout[window.key].shape[len(window.reach.shape) :]
+            if moved := self._moved.get(key.key):
+                key = replace(key, columns=tuple(moved.columns[source].tolist()), width=moved.width)
+            elif len(common) == 1 and common != key.shape:
+                key = replace(key, columns=tuple(range(key.shape[0])), width=common[0])
+            keys.append(key)
+        return Processor.of(windows._converted.schema, keys)
+
+    def _identity(self) -> str:
+        drawn = [self._seed, self._shares.tolist(), [s._identity() for s in self.sources]]
+        return hashlib.sha256(repr(drawn).encode()).hexdigest()[:16]
 
     def set_epoch(self, epoch: int) -> None:
         """For PyTorch's `DataLoader`, before each epoch. `demoreel.Loader` needs no such call."""
@@ -95,21 +130,41 @@ class Mixture(Samples):
             beside = {
                 key: slot.empty(int(own_rows.max()) + 1)
                 for key, slot in source.layout.items()
-                if slot != self.layout[key]
+                if slot != self.layout[key] or key in self._moved
             }
             source._fill(own, {**out, **beside}, own_rows, epoch)
             for key in self.layout:
                 if key == SOURCE:
                     out[key][own_rows] = owner
                 elif key in beside or key not in source.layout:
-                    _pad(source, key, beside.get(key), out[key], own_rows)
+                    moved = self._moved.get(key.removesuffix(DIMENSION_SUFFIX))
+                    columns = moved.columns.get(owner) if moved else None
+                    _pad(source, key, beside.get(key), columns, out[key], own_rows)
 
 
-def _pad(source: Windows, key: str, own: Array | None, out: Array, rows: Array) -> None:
+def _normalised(sources: Sequence[Windows], modes: Mapping[str, Mode]) -> Iterator[Windows]:
+    if unknown := [key for key in modes if not any(key in source.layout for source in sources)]:
+        raise UsageError(
+            f"normalise names {unknown[0]!r}, which no source has. Use a sample's key."
+        )
+    for source in sources:
+        own = {key: mode for key, mode in modes.items() if key in source.layout}
+        yield source._normalised(Normaliser.fit(source, own)) if own and len(source) else source
+
+
+def _pad(
+    source: Windows, key: str, own: Array | None, columns: Array | None, out: Array, rows: Array
+) -> None:
     """Fill a key that the source lacks, or has less of."""
     is_mask = key.endswith(PAD_SUFFIX)
     out[rows] = True if is_mask else "" if out.dtype.hasobject else 0
-    if own is not None:
+    if columns is not None and own is None:
+        out[rows[:, np.newaxis], columns] = False
+    elif columns is not None and own is not None:
+        wide = out.reshape(len(out), -1, out.shape[-1])
+        values = own[rows].reshape(len(rows), -1, len(columns))
+        wide[np.ix_(rows, np.arange(values.shape[1]), columns)] = values
+    elif own is not None:
         out[_corner(rows, own.shape[1:])] = own[rows]
     elif key.endswith(DIMENSION_SUFFIX) and key.removesuffix(DIMENSION_SUFFIX) in source.layout:
         shape = _step_shapes(source)[key.removesuffix(DIMENSION_SUFFIX)]
@@ -126,18 +181,23 @@ def _step_shapes(source: Windows) -> dict[str, tuple[int, ...]]:
     return {window.key: window.output.field.known_shape for window in source._windows}
 
 
-def _common_layout(sources: Sequence[Windows]) -> dict[str, Slot]:
+def _common_layout(
+    sources: Sequence[Windows], moved: Mapping[str, alignment.Alignment]
+) -> dict[str, Slot]:
     layout = {}
     for key in dict.fromkeys(key for source in sources for key in source.layout):
-        layout[key] = _common_slot(key, [source for source in sources if key in source.layout])
+        own = [source for source in sources if key in source.layout]
+        layout[key] = (
+            _aligned_slot(key, own, moved[key].width) if key in moved else _common_slot(key, own)
+        )
     added = {SOURCE: Slot((), np.dtype(np.int64))}
     shapes = [_step_shapes(source) for source in sources]
-    for key in dict.fromkeys(key for own in shapes for key in own):
-        found = [own[key] for own in shapes if key in own]
-        time_axes = len(layout[key].shape) - len(found[0])
+    for key in dict.fromkeys(key for each in shapes for key in each):
+        found = [each[key] for each in shapes if key in each]
+        time_axes = len(layout[key].shape) - (1 if key in moved else len(found[0]))
         if len(found) < len(sources):
             layout[key + PAD_SUFFIX] = Slot(layout[key].shape[:time_axes], _BOOL)
-        if len(set(found)) > 1:
+        if len(set(found)) > 1 or (key in moved and _has_gaps(moved[key])):
             added[key + DIMENSION_SUFFIX] = Slot(layout[key].shape[time_axes:], _BOOL)
     if taken := added.keys() & layout.keys():
         raise UsageError(
@@ -145,6 +205,21 @@ def _common_layout(sources: Sequence[Windows]) -> dict[str, Slot]:
             "Windows(..., rename={...})."
         )
     return layout | added
+
+
+def _has_gaps(moved: alignment.Alignment) -> bool:
+    return any(len(columns) < moved.width for columns in moved.columns.values())
+
+
+def _aligned_slot(key: str, sources: Sequence[Windows], width: int) -> Slot:
+    windows = [window for source in sources for window in source._windows if window.key == key]
+    if len({window.reach.stacked for window in windows}) > 1:
+        raise UsageError(
+            f"{key} cannot be mixed: it has a time axis in only some sources. Give them the same "
+            "axes, or different keys."
+        )
+    offsets = max(window.reach.shape for window in windows)
+    return Slot((*offsets, width), np.result_type(*(window.slot.dtype for window in windows)))
 
 
 def _common_slot(key: str, sources: Sequence[Windows]) -> Slot:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,11 +15,13 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, shape_text
 from demoreel.model.wording import listed_names, some_of
 from demoreel.train.fields import PICTURES, find_output
-from demoreel.train.statistics import dataset_statistics
+from demoreel.train.samples import Measurable
+from demoreel.train.statistics import dataset_statistics, window_statistics
 
 Mode = Literal["mean_std", "min_max", "quantile"]
 
-STATE_VERSION = 1
+STATE_VERSION = 2
+"""Version 2 adds `relative`. A state that needs no such list is still saved as version 1."""
 _MODES = ("mean_std", "min_max", "quantile")
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 """A range this small beside its values is only float32's rounding."""
@@ -29,45 +32,74 @@ _DIMENSIONS_NAMED = 8
 class Normaliser:
     """`(value - offset) / scale` for each dimension of some fields. Make one with `fit`."""
 
-    def __init__(self, fields: Mapping[str, tuple[Array, Array]]) -> None:
+    def __init__(
+        self, fields: Mapping[str, tuple[Array, Array]], relative: Iterable[str] = ()
+    ) -> None:
         self._fields = dict(fields)
+        self._relative = list(relative)
 
     @classmethod
     def fit(
         cls,
-        dataset: Dataset,
+        dataset: Dataset | Measurable,
         fields: str | Iterable[str] | Mapping[str, Mode],
         mode: Mode = "mean_std",
+        *,
+        per_offset: bool = False,
     ) -> Normaliser:
-        """From the exact statistics of `dataset`, which should be the training split.
+        """Fit a normaliser to the exact statistics of the training split.
 
         A dimension that never changes is shifted to 0 and not scaled, with a warning.
 
         Args:
+            dataset: A dataset, or `Windows` where those are relative or strided.
             fields: Their names, or a mode for each name.
             mode: `"mean_std"`, `"min_max"` to -1 and 1, or `"quantile"`, which puts the 1st and
                 99th percentiles at -1 and 1. Nothing is clipped, so all three have an inverse.
+            per_offset: Scale each offset of the windows on its own.
         """
-        if not isinstance(dataset, Dataset):
-            raise UsageError("Normaliser.fit takes a Dataset first. Make one with demoreel.open.")
         modes = fields if isinstance(fields, Mapping) else dict.fromkeys(listed_names(fields), mode)
-        found = {name: find_output(dataset, name).field for name in modes}
+        if isinstance(dataset, Measurable):
+            offered = dataset._fields()
+            found = {name: field for name, (field, _) in offered.items()}
+            relative = [name for name in modes if name in offered and offered[name][1]]
+            measure = partial(window_statistics, dataset, per_offset=per_offset)
+        elif isinstance(dataset, Dataset) and not per_offset:
+            found, relative = {name: find_output(dataset, name).field for name in modes}, []
+            measure = partial(dataset_statistics, dataset)
+        else:
+            raise UsageError(
+                "Normaliser.fit takes a Dataset first, or Windows, which per_offset needs. Make "
+                "one with demoreel.open or demoreel.Windows."
+            )
         for name, chosen in modes.items():
             if chosen not in _MODES:
                 raise UsageError(f"mode cannot be {chosen!r}. Use one of: {', '.join(_MODES)}.")
-            if found[name].role in PICTURES:
+            if name in found and found[name].role in PICTURES:
                 raise UsageError(f"{name} is a picture. Keep it as it is, and scale it on the GPU.")
         fitted = {}
-        for name, summary in dataset_statistics(dataset, list(modes)).items():
+        for name, summary in measure(list(modes)).items():
             offset, scale, constant = _fit(summary, modes[name])
             if constant.any():
                 warnings.warn(_constant_text(found[name], constant), stacklevel=2)
             fitted[name] = offset, scale
-        return cls(fitted)
+        return cls(fitted, relative)
 
     @property
     def fields(self) -> tuple[str, ...]:
         return tuple(self._fields)
+
+    def for_window(self, name: str, key: str, relative: bool) -> Normaliser | None:
+        """Return the part for a window's name or else its key, under the name, or None."""
+        fitted = name if name in self else key
+        if fitted not in self:
+            return None
+        if relative != (fitted in self._relative):
+            raise UsageError(
+                f"The windows of {name} are {'' if relative else 'not '}relative, unlike what "
+                "the normaliser was fitted on. Fit it with Normaliser.fit(windows, ...)."
+            )
+        return Normaliser({name: self._fields[fitted]})
 
     def apply(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A copy of a sample or a batch, with the fitted fields normalised. Arrays or tensors."""
@@ -91,7 +123,9 @@ class Normaliser:
             name: {"offset": offset.tolist(), "scale": scale.tolist()}
             for name, (offset, scale) in self._fields.items()
         }
-        return {"version": STATE_VERSION, "fields": fields}
+        if not self._relative:
+            return {"version": 1, "fields": fields}
+        return {"version": STATE_VERSION, "fields": fields, "relative": list(self._relative)}
 
     @classmethod
     def from_state_dict(cls, state: Mapping[str, Any]) -> Normaliser:
@@ -100,16 +134,16 @@ class Normaliser:
                 name: (np.array(entry["offset"], float), np.array(entry["scale"], float))
                 for name, entry in state["fields"].items()
             }
-            if state["version"] == STATE_VERSION and all(
+            if state["version"] in (1, STATE_VERSION) and all(
                 offset.shape == scale.shape and np.isfinite([offset, scale]).all() and scale.all()
                 for offset, scale in fields.values()
             ):
-                return cls(fields)
+                return cls(fields, state.get("relative", ()))
         except (AttributeError, KeyError, TypeError, ValueError):
             pass
         raise UsageError(
-            f"This is not a normaliser's state of version {STATE_VERSION}. Pass what state_dict() "
-            "gave, or upgrade demoreel if a later release saved it."
+            f"This is not a normaliser's state of version 1 or {STATE_VERSION}. Pass what "
+            "state_dict() gave, or upgrade demoreel if a later release saved it."
         )
 
     def __contains__(self, name: object) -> bool:

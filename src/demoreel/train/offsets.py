@@ -41,6 +41,17 @@ class Reach:
     def consecutive(self) -> bool:
         return bool((np.diff(self.array) == 1).all())
 
+    @cached_property
+    def bounds(self) -> Array:
+        """The distinct offsets in order, and one more at the last stride's distance."""
+        distinct = np.unique(self.array)
+        last_stride = distinct[-1] - distinct[-2] if len(distinct) > 1 else 1
+        return np.append(distinct, distinct[-1] + last_stride)
+
+    @cached_property
+    def is_strided(self) -> bool:
+        return bool((np.diff(self.bounds) > 1).any())
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.steps),) if self.stacked else ()

@@ -11,6 +11,7 @@ import numpy as np
 
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
+from demoreel.model.field import Field
 from demoreel.train.batch_memory import ArrayMemory, Slot
 
 PAD_SUFFIX = "_is_pad"
@@ -36,6 +37,10 @@ class Samples(ABC):
     def _place(self, index: int, epoch: int) -> Place:
         """Where a sample comes from, for an error."""
 
+    @abstractmethod
+    def _identity(self) -> str:
+        """Return a digest of the data, which a copy of it on another machine shares."""
+
     def _batch(self, indices: Sequence[int], memory: ArrayMemory | None = None) -> Arrays:
         wanted, count = list(map(operator.index, indices)), len(self)
         for index in wanted:
@@ -60,6 +65,18 @@ class Samples(ABC):
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self.__getitem__, range(len(self)))
+
+
+class Measurable(Samples):
+    """Samples that statistics can be taken over."""
+
+    @abstractmethod
+    def _fields(self) -> dict[str, tuple[Field, bool]]:
+        """Return each name's field, and whether its windows are relative."""
+
+    @abstractmethod
+    def _numbers_of(self, names: Sequence[str]) -> Iterator[dict[str, Array]]:
+        """Yield all samples in blocks, as float64 that is not normalised and is NaN if padded."""
 
 
 def sample_at(batch: Arrays, row: int) -> Sample:

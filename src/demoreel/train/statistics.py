@@ -1,7 +1,8 @@
-"""A dataset's statistics, from one pass over its episodes."""
+"""Statistics of a dataset or of windows, from one pass over them."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
@@ -12,12 +13,13 @@ from demoreel.contract.outputs import Output
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Field, Role
+from demoreel.model.field import Role
 from demoreel.model.wording import listed_names
 from demoreel.stats.pixels import LEVELS, colour_histogram, sampled_steps, summarise_colours
-from demoreel.stats.spool import open_row_spool
+from demoreel.stats.spool import RowSpool, open_row_spool
 from demoreel.stats.summary import STATISTICS, summarise
-from demoreel.train.fields import PICTURES, check_fixed_shape, find_output
+from demoreel.train.fields import check_fixed_shape, find_output, holds_numbers
+from demoreel.train.samples import Measurable
 
 Statistics = dict[str, dict[str, Any]]
 
@@ -56,21 +58,48 @@ def dataset_statistics(dataset: Dataset, fields: str | Iterable[str] | None = No
         }
 
 
+def window_statistics(
+    windows: Measurable, fields: str | Iterable[str] | None = None, per_offset: bool = False
+) -> Statistics:
+    """Return statistics of the values that the windows hold before normalising, padding aside."""
+    offered = {
+        name: field for name, (field, _) in windows._fields().items() if holds_numbers(field)
+    }
+    names = [name for name in windows.layout if name in offered]
+    names = names if fields is None else listed_names(fields)
+    if unknown := [name for name in names if name not in offered]:
+        raise UsageError(
+            f"{unknown[0]} is not among these windows' numbers. Choose from: {', '.join(offered)}."
+        )
+    if not len(windows):
+        raise UsageError("There are no windows. Use more episodes, or shorter windows.")
+    shapes: dict[str, tuple[int, ...]] = {}
+    spools: dict[str, RowSpool] = {}
+    with ExitStack() as stack:
+        for block in windows._numbers_of(names):
+            for name, values in block.items():
+                shapes[name] = values.shape[1:] if per_offset else offered[name].known_shape
+                rows = values.reshape(-1, math.prod(shapes[name]))
+                if name not in spools:
+                    dtype = np.result_type(offered[name].dtype, np.float32)
+                    spools[name] = stack.enter_context(open_row_spool(dtype, rows.shape[1]))
+                spools[name].append(rows[~np.isnan(rows).all(axis=1)])
+        return {
+            name: _named(summarise(spool.blocks), shapes[name], spool.count)
+            for name, spool in spools.items()
+        }
+
+
 def _default_names(dataset: Dataset) -> list[str]:
     schema = dataset.schema
-    names = [f.name for f in schema.values() if _is_numbers(f) and f.size <= _WIDEST_BY_DEFAULT]
+    names = [f.name for f in schema.values() if holds_numbers(f) and f.size <= _WIDEST_BY_DEFAULT]
     joined = [role.value for role, vector in schema.vectors.items() if vector.parts[1:]]
     return list(dict.fromkeys([*names, *joined]))
 
 
-def _is_numbers(field: Field) -> bool:
-    is_picture = field.role in PICTURES or field.encoded or field.video
-    return not (is_picture or field.is_text or field.varies) and field.size > 0
-
-
 def _checked(dataset: Dataset, output: Output) -> Output:
     check_fixed_shape(dataset, output)
-    if not (_is_numbers(output.field) or output.field.role is Role.CAMERA):
+    if not (holds_numbers(output.field) or output.field.role is Role.CAMERA):
         raise UsageError(
             f"{dataset.path}: {output.field.name} has no statistics, being neither numbers nor a "
             "colour camera. Leave it out."

@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from demoreel.contract.outputs import Output
 from demoreel.edit.picture_sizes import settle_picture_sizes
 from demoreel.edit.selection import select
-from demoreel.model.column import Array, Column, take_steps
+from demoreel.jobs.watching import watch_of
+from demoreel.model.column import Array, block_ranges
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
-from demoreel.model.field import TEXT, Role
-from demoreel.model.wording import counted
+from demoreel.model.field import TEXT, Field, Role
+from demoreel.model.wording import counted, listed_names
+from demoreel.train.actions import is_action, with_absolute_targets, with_evident_modes
 from demoreel.train.batch_memory import Slot
 from demoreel.train.fields import PICTURES, check_fixed_shape, find_output
+from demoreel.train.identity import dataset_digest
+from demoreel.train.motion import Motion
 from demoreel.train.normaliser import Normaliser
 from demoreel.train.offsets import Edges, Offsets, Reach, make_reach, steps_per_unit
-from demoreel.train.open_episodes import OpenEpisodes, Source
-from demoreel.train.samples import PAD_SUFFIX, Arrays, Samples
+from demoreel.train.open_episodes import OpenEpisodes
+from demoreel.train.processor import Processor
+from demoreel.train.relative import RelativeChunks, is_target
+from demoreel.train.samples import PAD_SUFFIX, Arrays, Measurable
+from demoreel.train.window import Steps, Window, single_steps
 
 INSTRUCTION, EPISODE, STEP = "instruction", "episode", "step"
 _INTEGER = Slot((), np.dtype(np.int64))
@@ -31,32 +39,7 @@ _QUIETLY_SCANNED_BYTES = 8 << 30
 _REMEDY = "Restore the file from a good copy, or leave the episode out with demoreel.edit.select."
 
 
-@dataclass(frozen=True)
-class _Window:
-    key: str
-    output: Output
-    reach: Reach
-    normaliser: Normaliser | None = None
-    masked: bool = True
-
-    @property
-    def slot(self) -> Slot:
-        field = self.output.field
-        dtype = np.dtype(np.float32) if self.normaliser else field.dtype
-        return Slot((*self.reach.shape, *field.known_shape), dtype)
-
-
-class _Steps(NamedTuple):
-    """A batch's steps for one reach, as samples x offsets."""
-
-    inside: Array
-    padded: Array
-    zeroed: Array | None
-    slice_starts: list[int]
-    """For each sample, where its window starts if it is a plain slice, and otherwise -1."""
-
-
-class Windows(Samples):
+class Windows(Measurable):
     """One sample for each step: the named fields at offsets from it, never across episodes.
 
     A sample is a dict of NumPy arrays. `<field>_is_pad` marks the offsets that lie outside the
@@ -69,12 +52,20 @@ class Windows(Samples):
             joined vectors.
         unit: `"steps"` or `"seconds"`.
         edges: Past an episode's end, `"repeat"` its first or last step, give `"zero"`, or
-            `"drop"` the sample. A pair rules the start and the end apart, and a dict each field.
+            `"drop"` the sample. Pass a pair to treat the two ends differently, or a dict to set
+            the policy for each field.
         skip: How many steps at the start and at the end of each episode give no sample.
         split: Use only this split of the dataset.
         rename: The keys that fields get in a sample.
         normaliser: Applied to the fields that it was fitted on, which become float32.
         tolerance: How many seconds an offset may lie from a step.
+        relative: Make the action's joints and poses relative to the state at the sample's own
+            step. A list of names does so for those fields, which may include the state.
+        compose: Make an action's increments and velocities cover the steps from each offset to
+            the next, and show no motion past the episode's ends. False gives the stored values.
+
+    Example:
+        windows = demoreel.Windows(data, {"state": 0, "action": range(50)}, relative=True)
     """
 
     def __init__(
@@ -89,6 +80,8 @@ class Windows(Samples):
         rename: Mapping[str, str] | None = None,
         normaliser: Normaliser | None = None,
         tolerance: float = 1e-4,
+        relative: bool | str | Iterable[str] = False,
+        compose: bool = True,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise UsageError("Windows takes a Dataset first. Make one with demoreel.open(path).")
@@ -102,32 +95,80 @@ class Windows(Samples):
             dataset = settle_picture_sizes(dataset)
         self.dataset = dataset
         rate = steps_per_unit(dataset, unit)
-        self._windows = []
-        for name, given in offsets.items():
-            output = find_output(dataset, name)
+        outputs = [find_output(dataset, name) for name in offsets]
+        for output in outputs:
             check_fixed_shape(dataset, output)
+        self._compose = compose
+        self._relative = _relative_names(dataset, outputs, relative)
+        self._windows = []
+        for output, (name, given) in zip(outputs, offsets.items(), strict=True):
             reach = make_reach(name, given, rules.get(name, "repeat"), unit, rate, tolerance)
-            fitted = normaliser if normaliser and name in normaliser else None
-            masked = reach.stacked or reach.steps != (0,) or output.field.optional
-            self._windows.append(_Window(rename.get(name, name), output, reach, fitted, masked))
+            key = rename.get(name, name)
+            fitted = normaliser and normaliser.for_window(name, key, name in self._relative)
+            self._windows.append(Window(key, output, reach, normaliser=fitted))
         _check_normaliser(normaliser, self._windows)
-        self.layout = _layout(self._windows)
         self._pictures = {w.key for w in self._windows if w.output.field.role in PICTURES}
 
-        outputs = [window.output for window in self._windows]
-        self._has_instruction = False
-        for field in dataset.schema.with_role(Role.INSTRUCTION):
-            if field.is_text and field.shape in ((), (1,)) and not self._has_instruction:
-                outputs.append(Output.renamed(INSTRUCTION, field))
-                self._has_instruction = True
-        self._lengths = _checked_lengths(dataset, outputs)
-        self._episodes = OpenEpisodes(dataset, outputs, self._lengths)
+        strided = [w.output for w in self._windows if w.reach.is_strided and compose]
+        dataset = with_evident_modes(dataset, strided)
+        dataset = with_absolute_targets(dataset, [o for o in outputs if o.name in self._relative])
+        self._lengths = _checked_lengths(dataset, self._describe(dataset))
+        self._episodes = OpenEpisodes(dataset, self._outputs, self._lengths)
+        self._watch = watch_of(dataset.source)
         self._numbers = np.asarray(dataset.numbers, np.int64)
         first, last = np.max([skip, *(window.reach.margins for window in self._windows)], axis=0)
         counts = np.maximum(self._lengths - first - last, 0)
         self._ends = np.cumsum(counts)
         self._step_zero = self._ends - counts - first
         self._count = int(counts.sum())
+
+    def _describe(self, dataset: Dataset) -> list[Output]:
+        """Settle what each window holds of `dataset`, and return all that must be read."""
+        self._converted, schema = dataset, dataset.schema
+        windows = []
+        for window in self._windows:
+            output = find_output(dataset, window.output.name)
+            moves = self._compose and is_action(schema, output)
+            motion = Motion.of(output.field, window.reach) if moves else None
+            relative = None
+            if output.name in self._relative:
+                relative = RelativeChunks.of(schema, output.name, output.parts)
+            windows.append(replace(window, output=output, motion=motion, relative=relative))
+        self._windows = windows
+        self.layout = _layout(windows)
+        needed = (name for window in windows if window.relative for name in window.relative.needs)
+        self._state = list(dict.fromkeys(needed))
+        texts = schema.with_role(Role.INSTRUCTION)
+        texts = [field for field in texts if field.is_text and field.shape in ((), (1,))][:1]
+        self._has_instruction = bool(texts)
+        self._outputs = [
+            *(window.output for window in windows),
+            *(Output.renamed(name, schema[name]) for name in self._state),
+            *(Output.renamed(INSTRUCTION, field) for field in texts),
+        ]
+        return self._outputs
+
+    def _over(self, dataset: Dataset) -> Windows:
+        """Return the same samples of a dataset with the same episodes and converted values."""
+        other = copy.copy(self)
+        other._episodes = OpenEpisodes(dataset, other._describe(dataset), self._lengths)
+        return other
+
+    def _normalised(self, normaliser: Normaliser) -> Windows:
+        """Return the same windows, with a normaliser that was fitted on their keys."""
+        other = copy.copy(self)
+        other._windows = [
+            replace(w, normaliser=normaliser.for_window(w.output.name, w.key, bool(w.relative)))
+            if w.key in normaliser
+            else w
+            for w in self._windows
+        ]
+        other.layout = _layout(other._windows)
+        return other
+
+    def processor(self) -> Processor:
+        """Return the chain from the robot's values to these samples', to save with a policy."""
+        return Processor.of(self._converted.schema, [w.model_key for w in self._windows])
 
     def __len__(self) -> int:
         return self._count
@@ -154,6 +195,29 @@ class Windows(Samples):
             self._read(indices, out, rows)
         except DamagedDataError as error:
             raise _for_training(error) from error
+        finally:
+            # Held arrays would otherwise outlive an overwrite, which also explains any error.
+            self._watch.check()
+
+    def _identity(self) -> str:
+        return dataset_digest(self.dataset, self._lengths)
+
+    def _fields(self) -> dict[str, tuple[Field, bool]]:
+        fields = {w.key: (w.output.field, bool(w.relative)) for w in self._windows}
+        return {w.output.name: fields[w.key] for w in self._windows} | fields
+
+    def _numbers_of(self, names: Sequence[str]) -> Iterator[dict[str, Array]]:
+        by_name = {w.output.name: w for w in self._windows} | {w.key: w for w in self._windows}
+        chosen = {name: by_name[name] for name in names}
+        plain = copy.copy(self)
+        plain._windows = [replace(w, key=name, normaliser=None) for name, w in chosen.items()]
+        plain = plain._over(self._converted)
+        for start, stop in block_ranges(len(self), 8 * sum(s.bytes for s in plain.layout.values())):
+            batch = plain._batch(range(start, stop))
+            found = {name: batch[name].astype(np.float64) for name in chosen}
+            for name, values in found.items():
+                values[batch.get(name + PAD_SUFFIX, False)] = np.nan
+            yield found
 
     def _read(self, indices: Array, out: Arrays, rows: Array) -> None:
         if len(indices) > 1:
@@ -163,92 +227,49 @@ class Windows(Samples):
         positions, anchors = self._locate(indices)
         lasts = self._lengths[positions] - 1
         episodes = [self._episodes.sources(position) for position in positions.tolist()]
-        listed_rows = rows.tolist()
-        known: dict[Reach, _Steps] = {}
-        for number, window in enumerate(self._windows):
+        listed_rows, listed_anchors = rows.tolist(), anchors.tolist()
+        sources = list(zip(*episodes, strict=True))
+        state = {
+            name: single_steps(sources[number], listed_anchors)
+            for number, name in enumerate(self._state, len(self._windows))
+        }
+        known: dict[Reach, Steps] = {}
+        for window, own in zip(self._windows, sources, strict=False):
             steps = known.get(window.reach)
             if steps is None:
-                steps = known[window.reach] = _steps(window.reach, anchors, lasts)
-            sources = [episode[number] for episode in episodes]
-            _fill_window(window, sources, steps, out, rows, listed_rows)
+                steps = known[window.reach] = Steps.of(window.reach, anchors, lasts)
+            window.fill(own, steps, state, out, rows)
         out[EPISODE][rows] = self._numbers[positions]
         out[STEP][rows] = anchors
         instructions = out[INSTRUCTION]
-        for row, episode, step in zip(listed_rows, episodes, anchors.tolist(), strict=True):
+        for row, episode, step in zip(listed_rows, episodes, listed_anchors, strict=True):
             texts = episode[-1] if self._has_instruction else None
             text = "" if texts is None else texts[step]
             instructions[row] = text if isinstance(text, str) else text[0]
 
 
-def _steps(reach: Reach, anchors: Array, lasts: Array) -> _Steps:
-    wanted = anchors[:, np.newaxis] + reach.array
-    inside = np.minimum(np.maximum(wanted, 0), lasts[:, np.newaxis])
-    padded = wanted != inside
-    zeroed = None
-    if "zero" in (reach.before, reach.after):
-        zeroed = padded & np.where(wanted < 0, reach.before == "zero", reach.after == "zero")
-    if not reach.consecutive:
-        return _Steps(inside, padded, zeroed, [-1] * len(anchors))
-    starts = np.where(padded[:, 0] | padded[:, -1], -1, wanted[:, 0])
-    return _Steps(inside, padded, zeroed, starts.tolist())
-
-
-def _fill_window(
-    window: _Window,
-    sources: list[Source],
-    steps: _Steps,
-    out: Arrays,
-    rows: Array,
-    listed_rows: list[int],
-) -> None:
-    field, target = window.output.field, out[window.key]
-    if not window.reach.stacked:
-        target = target[:, np.newaxis]
-    if window.normaliser:
-        raw = np.zeros((len(rows), *target.shape[1:]), field.dtype)
-        _copy_steps(sources, steps, raw, range(len(rows)))
-        target[rows] = window.normaliser.apply({field.name: raw})[field.name]
+def _relative_names(
+    dataset: Dataset, outputs: Sequence[Output], relative: bool | str | Iterable[str]
+) -> list[str]:
+    if not relative:
+        return []
+    offered = [output.name for output in outputs]
+    if isinstance(relative, str | Iterable):
+        names = listed_names(relative)
     else:
-        _copy_steps(sources, steps, target, listed_rows)
-    padded, zeroed = steps.padded, steps.zeroed
-    if field.optional:
-        absent = np.array([[source is None] for source in sources]).repeat(padded.shape[1], 1)
-        padded, zeroed = padded | absent, absent if zeroed is None else zeroed | absent
-    if zeroed is not None:
-        samples, offsets = zeroed.nonzero()
-        target[rows[samples], offsets] = "" if field.is_text else 0
-    if window.masked:
-        out[window.key + PAD_SUFFIX][rows] = padded if window.reach.stacked else padded[:, 0]
+        actions = [output for output in outputs if is_action(dataset.schema, output)]
+        # A gripper in a field of its own stays as it is, beside the arm's field.
+        placed = [o for o in actions if any(map(is_target, o.field.groups)) or not o.field.groups]
+        names = [output.name for output in placed or actions] or ["action"]
+    if unknown := [name for name in names if name not in offered]:
+        raise UsageError(
+            f"relative applies to {unknown[0]!r}, which has no offsets. Give it some, or pass a "
+            f"list of names from: {', '.join(offered)}."
+        )
+    return names
 
 
-def _copy_steps(sources: list[Source], steps: _Steps, out: Array, rows: Sequence[int]) -> None:
-    """The loader's inner loop. Large copies and decoders release the GIL."""
-    width, count, sample = out.shape[1], len(rows), 0
-    while sample < count:
-        source, row, run = sources[sample], rows[sample], 1
-        if isinstance(source, np.ndarray):
-            start = steps.slice_starts[sample]
-            if start >= 0:
-                out[row] = source[start : start + width]
-            else:
-                take_steps(source, steps.inside[sample], out[row])
-        elif isinstance(source, Column):
-            # Unshuffled windows overlap, and one read decodes the frames they share once.
-            while (
-                sample + run < count
-                and sources[sample + run] is source
-                and rows[sample + run] == row + run
-            ):
-                run += 1
-            if run == 1:
-                source.fill(steps.inside[sample].tolist(), out[row])
-            else:
-                wanted = steps.inside[sample : sample + run].ravel().tolist()
-                source.fill(wanted, out[row : row + run].reshape(run * width, *out.shape[2:]))
-        sample += run
-
-
-def _layout(windows: Sequence[_Window]) -> dict[str, Slot]:
+def _layout(windows: Sequence[Window]) -> dict[str, Slot]:
     entries = []
     for window in windows:
         entries.append((window.key, window.slot))
@@ -283,7 +304,7 @@ def _check_choices(
         raise UsageError(f"skip cannot be {skip!r}. Give two counts of steps, such as (0, 7).")
 
 
-def _check_normaliser(normaliser: Normaliser | None, windows: Sequence[_Window]) -> None:
+def _check_normaliser(normaliser: Normaliser | None, windows: Sequence[Window]) -> None:
     if normaliser and not any(window.normaliser for window in windows):
         raise UsageError(
             f"The normaliser was fitted on {', '.join(normaliser.fields)}, and none of these has "

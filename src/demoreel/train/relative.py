@@ -1,0 +1,169 @@
+"""Chunks of absolute targets as motion from the state at the chunk's own step, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demoreel.embodiment.conversion import convert_group, holds_angles, rotation_beside
+from demoreel.embodiment.units import factor
+from demoreel.geometry import rotations
+from demoreel.model.column import Array
+from demoreel.model.embodiment import Group
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field
+from demoreel.model.schema import Schema
+
+DESCRIBE_IT = "Describe the robot with demoreel.open(..., embodiment=NAME or FILE)."
+
+
+def is_target(group: Group) -> bool:
+    """Return whether a group is one that a relative chunk measures from the state."""
+    is_placed = group.kind in ("joint", "position", "rotation")
+    return group.mode != "velocity" and (
+        is_placed or (group.kind == "other" and bool(group.reference))
+    )
+
+
+class _Start(NamedTuple):
+    """A group of the state, and the field that holds it."""
+
+    field: str
+    group: Group
+
+
+class _Link(NamedTuple):
+    """A group of the chunk. The last two are positions in the list of starts."""
+
+    group: Group
+    start: int
+    axes: int | None
+    """For the position of a pose, the rotation in whose axes it is measured."""
+
+
+@dataclass(frozen=True)
+class RelativeChunks:
+    """Subtracts the state from joints, and gives poses as T0⁻¹ Tt. Grippers stay absolute."""
+
+    links: tuple[_Link, ...]
+    starts: tuple[_Start, ...]
+
+    @classmethod
+    def of(cls, schema: Schema, name: str, parts: Sequence[Field]) -> RelativeChunks:
+        """Pair the groups of a vector, which joins `parts`, with those of the state.
+
+        Raises:
+            UsageError: If the embodiment does not say where a joint or a pose starts.
+        """
+        starts: dict[_Start, int] = {}
+
+        def start_of(field: Field, group: Group) -> int:
+            return starts.setdefault(_start_of(schema, field, group), len(starts))
+
+        links, first = [], 0
+        for part in parts:
+            for group in filter(is_target, part.groups):
+                axes = None
+                if group.kind == "position" and _has_rotation(schema, part.name, group):
+                    home, rotation = rotation_beside(schema, part.name, group)
+                    axes = start_of(schema[home], rotation)
+                placed = replace(group.at(first + group.start), recorded=None)
+                links.append(_Link(placed, start_of(part, group), axes))
+            first += part.size
+        if not links:
+            raise UsageError(
+                f"{name} cannot be made relative, as none of it is known to be a joint or a pose. "
+                f"{DESCRIBE_IT}"
+            )
+        return cls(tuple(links), tuple(starts))
+
+    @property
+    def needs(self) -> list[str]:
+        """Return the fields of the state that the chunk starts from."""
+        return list(dict.fromkeys(start.field for start in self.starts))
+
+    def apply(self, chunks: Array, state: Mapping[str, Array], inverse: bool = False) -> Array:
+        """Return float64 chunks relative to the state, or absolute again if `inverse`.
+
+        Args:
+            chunks: An array of shape (..., offsets, size).
+            state: For each field in `needs`, an array of shape (..., size of the field).
+        """
+        result = np.array(chunks, np.float64)
+        starts = [np.asarray(state[field][..., group.span], float) for field, group in self.starts]
+        for index, (_, group) in enumerate(self.starts):
+            if group.rotation:
+                starts[index] = _quaternions(starts[index], group)
+        for group, index, axes in self.links:
+            values = result[..., group.span]
+            if group.rotation:
+                values[...] = _turned(values, group, starts[index], inverse)
+                continue
+            start = convert_group(starts[index], self.starts[index].group, group)
+            if not inverse:
+                values -= start[..., np.newaxis, :]
+            if axes is not None:
+                matrix = rotations.to_matrix(starts[axes], "quat_xyzw")
+                values[...] = values @ (matrix.swapaxes(-1, -2) if inverse else matrix)
+            if inverse:
+                values += start[..., np.newaxis, :]
+        return result
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "links": [[group.to_json(), start, axes] for group, start, axes in self.links],
+            "starts": [[field, group.to_json()] for field, group in self.starts],
+        }
+
+    @classmethod
+    def from_json(cls, described: Mapping[str, Any]) -> RelativeChunks:
+        return cls(
+            tuple(_Link(Group.from_json(group), *rest) for group, *rest in described["links"]),
+            tuple(_Start(field, Group.from_json(group)) for field, group in described["starts"]),
+        )
+
+
+def _has_rotation(schema: Schema, field: str, position: Group) -> bool:
+    parts = next((vector.parts for vector in schema.vectors.values() if field in vector.parts), ())
+    groups = [group for name in (field, *parts) for group in schema[name].groups]
+    turns = any(g.rotation and is_target(g) and g.side == position.side for g in groups)
+    return turns and position.size == 3
+
+
+def _start_of(schema: Schema, part: Field, group: Group) -> _Start:
+    found = (part, group) if part in schema.state_fields() else schema.reference(group)
+    if found is None or found[0].optional:
+        raise UsageError(
+            f"{group.name} in {part.name} cannot be made relative, as no group of the state "
+            f"measures the same {group.kind} in every episode. {DESCRIBE_IT}"
+        )
+    if group.kind == "rotation" and not (group.rotation and found[1].rotation):
+        unknown = found[0] if group.rotation else part
+        raise UsageError(f"The form of the rotation in {unknown.name} is not known. {DESCRIBE_IT}")
+    if not group.rotation:
+        factor(found[1].unit, group.unit)  # Raises now, rather than at the first batch.
+    return _Start(found[0].name, replace(found[1], recorded=None))
+
+
+def _radians(group: Group) -> float:
+    return factor(group.unit, "rad") if holds_angles(group) else 1.0
+
+
+def _quaternions(values: Array, group: Group) -> Array:
+    assert group.rotation
+    if group.scale or group.shift:
+        values = convert_group(values, group, replace(group, scale=None, shift=None))
+    return rotations.to_quaternion(values * _radians(group), group.rotation)
+
+
+def _turned(values: Array, group: Group, start: Array, inverse: bool) -> Array:
+    assert group.rotation
+    product = rotations.left_product(start)
+    turned = _quaternions(values, group) @ (product if inverse else product.swapaxes(-1, -2))
+    if group.rotation.startswith("quat") and not inverse:
+        # One sign, so that a small motion always has the same numbers.
+        turned *= np.copysign(1, turned[..., 3:])
+    return rotations.from_quaternion(turned, group.rotation) / _radians(group)
