@@ -12,6 +12,7 @@ from typing import Any
 from demoreel.api.arguments import check_count, check_rate, target_named
 from demoreel.api.paths import PathLike, real_path
 from demoreel.api.recording_start import start
+from demoreel.api.updating import append_with
 from demoreel.api.writing import write_dataset
 from demoreel.formats.registry import TARGETS
 from demoreel.jobs.recording.base import Base
@@ -92,7 +93,7 @@ def create(
         None if schema is None else declared_fields(schema),
         resume,
         overwrite,
-        partial(write_dataset, workers=workers, quiet=quiet),
+        {"workers": workers, "quiet": quiet},
     )
 
 
@@ -106,12 +107,12 @@ class Recorder:
         declared: list[Field] | None,
         resume: bool,
         overwrite: bool,
-        write: Callable[..., Report],
+        running: Mapping[str, Any],
     ) -> None:
         self.report: Report | None = None
         """Of the closing write, once there has been one."""
         self._destination = destination
-        self._write = write
+        self._running = running
         self._base: Base | None = None
         self._plan: Plan | None = None
         self._encoders: Mapping[str, EpisodeEncoder] = {}
@@ -288,18 +289,18 @@ class Recorder:
 
     def _publish(self, plan: Plan, skip_bad: bool) -> None:
         spool = self._spool
+        running = {**self._running, "skip_bad": skip_bad, "staging": spool.staging}
+        running["also_delete"] = (spool.episodes,)
         try:
-            self.report = self._write(
-                plan.dataset(spool.folder, spool.saved),
-                self._destination,
-                plan.setup.settings.target,
-                plan.options,
-                overwrite=plan.setup.overwrite or self._base is not None,
-                skip_bad=skip_bad,
-                staging=spool.staging,
-                in_place=True,
-                also_delete=(spool.episodes,),
-            )
+            dataset = plan.dataset(spool.folder, spool.saved)
+            if self._base:
+                # Each episode has been checked against the dataset's fields.
+                report = append_with(self._destination, [dataset], allow_missing=True, **running)
+            else:
+                running |= {"overwrite": plan.setup.overwrite, "in_place": True}
+                target = plan.setup.settings.target
+                report = write_dataset(dataset, self._destination, target, plan.options, **running)
+            self.report = report
         except DemoreelError as error:
             error.args = (f"{error} {self._kept()}",)
             raise

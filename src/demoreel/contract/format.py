@@ -56,7 +56,7 @@ class Target:
     """Says whether recorded fields are named in its style already, and so must not be renamed."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Format:
     """A family of layouts that one reader opens."""
 

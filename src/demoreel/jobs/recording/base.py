@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from demoreel.formats.registry import own_target
 from demoreel.jobs.recording.setup import Settings
 from demoreel.jobs.recording.tracks import Form
 from demoreel.jobs.round_trip import restore
@@ -23,11 +24,6 @@ RECORD = "record"
 """The sidecar's edit for a recording. It has the settings that a later one inherits."""
 INHERITED = ("quality", "jpeg_quality")
 
-_LEROBOT_TARGETS = {
-    "lerobot": "lerobot",
-    "lerobot-v2.1": "lerobot-v2.1",
-    "lerobot-v2.0": "lerobot-v2.1",
-}
 
 
 @dataclass(frozen=True)
@@ -45,15 +41,9 @@ class Base:
         if root not in (dataset.path, sidecar and sidecar.root):
             raise UsageError(f"{root} only contains a dataset. Name {dataset.path} itself.")
         content = sidecar.content if sidecar else {}
-        format = content["format"] if ours else _LEROBOT_TARGETS.get(dataset.format)
-        if format is None:
-            raise UsageError(
-                f"{dataset.path} is {dataset.format} data, and resume=True adds only to LeRobot "
-                "datasets and to what demoreel.create made. Record to another path, then join "
-                "the two with demoreel merge."
-            )
+        format = own_target(dataset)
         if damage := dataset.source.find_damage(dataset.numbers):
-            remedy = "Nothing can be added to it until that is mended: see demoreel repair."
+            remedy = "Nothing can be added to it until that is fixed: see demoreel repair."
             raise DamagedDataError(damage[0].place, damage[0].problem, remedy)
         options = content["options"] if ours else {}
         recorded: dict[str, Any] = next(

@@ -46,14 +46,12 @@ class Plan:
         if earlier is not None:
             setup = replace(setup, fields=_continued(setup, earlier))
         fields = [field for field in setup.fields if field is not setup.instruction]
-        plain = replace(setup, forms={field.name: plain_form(field) for field in fields})
-        placements = cls(plain, destination, earlier)._try_writer()
-        chosen = {
-            field.name: _form(field, placements, setup.settings.target)
-            if earlier is None
-            else camera_form(earlier, field) or plain_form(field)
-            for field in fields
-        }
+        chosen = {field.name: plain_form(field) for field in fields}
+        if earlier is None:
+            placements = cls(replace(setup, forms=chosen), destination, None)._try_writer()
+            chosen = {f.name: _form(f, placements, setup.settings.target) for f in fields}
+        else:
+            chosen = {f.name: camera_form(earlier, f) or chosen[f.name] for f in fields}
         if setup.settings.options.lossless and _JPEG_FORMS.intersection(chosen.values()):
             raise UsageError(
                 f"{destination} holds JPEG frames, which cannot be lossless. Leave quality= out, "
@@ -65,8 +63,6 @@ class Plan:
     def options(self) -> WriteOptions:
         """A writer copies only what it is not told how to encode."""
         options, forms = self.setup.settings.options, set(self.setup.forms.values())
-        if self.base is not None:
-            return replace(options, codec=None, quality=None, jpeg_quality=None)
         if Form.VIDEO in forms and "--codec" in find_target(self.setup.settings.target).takes:
             # Left open, the codec would be that of the first video, which may be an adopted one.
             codec = options.codec or (_USUAL_CODEC if options.quality else None)
@@ -82,40 +78,40 @@ class Plan:
         return {name: EpisodeEncoder(settings) for name, settings in videos.items()}
 
     def dataset(self, spool: Path, folders: Sequence[Path]) -> Dataset:
-        """The base's episodes, then the saved ones."""
+        """Return the saved episodes, without those of the base."""
         settings, base, instruction = self.setup.settings, self.base, self.setup.instruction
         tasks = False
-        splits = {name: list(members) for name, members in base.splits.items()} if base else {}
-        # A dataset that is all one split stays so.
-        usual = [n for n, members in splits.items() if len(members) == len(base or ())][:1]
-        for number, saved in enumerate(map(Saved.read, folders), len(base or ())):
+        splits: dict[str, list[int]] = {}
+        for number, saved in enumerate(map(Saved.read, folders)):
             tasks = tasks or any(text is not None for text, _ in saved.tasks)
-            for name in saved.splits or usual:
+            for name in saved.splits or self._usual_splits():
                 splits.setdefault(name, []).append(number)
-        added = [replace(TASK, optional=bool(base))] if tasks and instruction is TASK else []
+        added = [TASK] if tasks and instruction is TASK else []
         if base is None:
             schema, notes = with_vectors([*map(self._flagged, self.setup.fields), *added])
         else:
-            schema = Schema([*base.schema.values(), *added], base.schema.vectors)
-            notes = [note for note in base.notes if note.kind != "note"]
+            schema, notes = Schema([*base.schema.values(), *added], base.schema.vectors), []
         dataset = Dataset(
-            RecordedSource(base, tuple(folders), schema, instruction.name),
-            range(len(base or ()) + len(folders)),
+            RecordedSource(tuple(folders), schema, instruction.name),
+            range(len(folders)),
             schema,
-            name=self.destination.name if base is None else base.name,
+            name=self.destination.name,
             format=self._own_format() if base is None else base.format,
             path=spool,
             fps=settings.fps,
             robot=settings.robot,
             splits=splits,
-            attrs={} if base is None else base.attrs,
-            side_files={} if base is None else base.side_files,
             notes=(*notes, *self._loss_notes()),
             edits=({"edit": RECORD, **{name: getattr(settings, name) for name in INHERITED}},),
-            provenance=None if base is None else base.provenance,
         )
         dataset = set_action(dataset, settings.action) if settings.action else dataset
         return set_state(dataset, settings.state) if settings.state else dataset
+
+    def _usual_splits(self) -> list[str]:
+        """A new episode joins `train`, or else the one split that holds all the others."""
+        splits = self.base.splits if self.base else {}
+        whole = [name for name, members in splits.items() if len(members) == len(self.base or ())]
+        return ["train"] if "train" in splits else whole[:1]
 
     def _own_format(self) -> str:
         settings = self.setup.settings

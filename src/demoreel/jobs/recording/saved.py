@@ -1,4 +1,4 @@
-"""A saved episode's folder, and a source of episodes over a dataset's and such folders."""
+"""A saved episode's folder, and a source of episodes over such folders."""
 
 from __future__ import annotations
 
@@ -58,18 +58,14 @@ class Saved:
 
 @dataclass(frozen=True)
 class RecordedSource:
-    """The episodes of `base`, then those in `folders`."""
+    """The episodes in `folders`."""
 
-    base: Dataset | None
     folders: Sequence[Path]
     schema: Schema
     instruction: str
 
     def episode(self, number: int) -> Episode:
-        if self.base and number < len(self.base):
-            episode = self.base[number]
-            return episode.changed(origin=Origin(number, "", mirrored=episode.origin.mirrored))
-        folder = self._folder(number)
+        folder = self.folders[number]
         saved, place = Saved.read(folder), Place(folder, number)
         columns: dict[str, Callable[[], Column]] = {}
         for name, field in self.schema.items():
@@ -84,42 +80,16 @@ class RecordedSource:
         return Episode(saved.length, columns, attrs, Origin(number, ""), final, labels=labels)
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
-        return [
-            self.base.source.stored_bytes([self.base.numbers[number]])[0]
-            if self.base and number < len(self.base)
-            else sum(path.stat().st_size for path in self._folder(number).iterdir())
-            for number in numbers
-        ]
+        return [sum(path.stat().st_size for path in self.folders[n].iterdir()) for n in numbers]
 
     def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
-        old = self._old(numbers)
-        known = self.base.source.lengths(list(old.values()), most_bytes) if self.base else []
-        if known is None:
-            return None
-        lengths = dict(zip(old, known, strict=True))
-        return [lengths[n] if n in old else Saved.read(self._folder(n)).length for n in numbers]
-
-    def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
-        old = self._old(numbers)
-        known = recordings(self.base.source, list(old.values())) if self.base else []
-        keys = dict(zip(old, known, strict=True))
-        return [keys.get(number, ("recorded", number)) for number in numbers]
+        return [Saved.read(self.folders[number]).length for number in numbers]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        return self.base.source.find_damage(list(self._old(numbers).values())) if self.base else []
+        return []
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
-        old = self._old(numbers)
-        earlier = self.base.source.fingerprint(list(old.values())) if self.base and old else None
-        return stamp_files((self._folder(n) / RECEIPT for n in numbers if n not in old), earlier)
-
-    def _old(self, numbers: Sequence[int]) -> dict[int, int]:
-        """The base's own numbers for those that are its."""
-        base = self.base
-        return {n: base.numbers[n] for n in numbers if n < len(base)} if base else {}
-
-    def _folder(self, number: int) -> Path:
-        return self.folders[number - len(self.base or ())]
+        return stamp_files(self.folders[number] / RECEIPT for number in numbers)
 
 
 def _tasks(field: Field, runs: Sequence[tuple[str | None, int]], place: Place) -> Column:
