@@ -11,8 +11,10 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from click.testing import CliRunner
 
 import demoreel
+from demoreel.cli.main import commands
 from demoreel.model.field import Role
 from support import users_files
 from support.memory import in_memory
@@ -24,6 +26,7 @@ TARGETS = [
     *(("zarr", "out"), ("zarr", "out.zip"), ("robomimic", "out.hdf5")),
 ]
 QUIET = {"workers": 1, "quiet": True}
+EVERY_MOMENT = bool(os.environ.get("DEMOREEL_ALL_KILLS"))
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.chmod", "os.utime")
 listeners = []
 
@@ -92,20 +95,31 @@ def is_blocked(files):
     return any(content.startswith(b"demoreel is changing") for content in files.values())
 
 
-def check_kills(out, command, old, new, finish=None):
-    """Run `command`, then go back to each moment of it. `finish` by default is `command` again."""
-    live, moments, seen = out.parent, [], set()
-    users = users_files.add(out)
-    before = data_files(live)
+def moment_keeper(live, moments):
+    """Return a listener that copies the disk, unless nothing has changed since the last time."""
+    seen = set()
 
     def keep_moment():
-        paths = sorted(live.rglob("*"))
-        state = tuple((path, path.is_dir() or path.lstat().st_size) for path in paths)
+        state = tuple((p, p.is_dir() or p.lstat().st_size) for p in sorted(live.rglob("*")))
         if state not in seen:
             seen.add(state)
             moments.append(shutil.copytree(live, live.with_name(f"moment-{len(moments)}"), True))
 
-    with before_each_operation(keep_moment):
+    return keep_moment
+
+
+def go_back(live, moment):
+    shutil.rmtree(live)
+    moment.rename(live)
+
+
+def check_kills(out, command, old, new):
+    """Run `command`, then go back to each moment of it and run it again."""
+    live, moments = out.parent, []
+    users = users_files.add(out)
+    before = data_files(live)
+
+    with before_each_operation(moment_keeper(live, moments)):
         command()
     assert painted(out) == new
     after, names = data_files(live), sorted(live.iterdir())
@@ -121,15 +135,14 @@ def check_kills(out, command, old, new, finish=None):
     ]
     assert all(stages)
     rng = random.Random(str(out.relative_to(live.parent.parent)))
-    if not os.environ.get("DEMOREEL_ALL_KILLS"):
+    if not EVERY_MOMENT:
         moments = [rng.choice(stage) for stage in stages]
     for moment in moments:
-        shutil.rmtree(live)
-        moment.rename(live)
+        go_back(live, moment)
         # The command must also finish the job where no reader has come first.
         if rng.random() < 0.7:
             assert painted(out) in (old, new), moment
-        (finish or command)()
+        command()
         assert painted(out) == new, moment
         assert users_files.state(out, users) == users, moment
         assert sorted(live.iterdir()) == names, moment
@@ -180,3 +193,46 @@ def test_a_resumed_recording(live, format, name):
                 recorder.add_episode(arrays(episode, 3), "task 1")
 
     check_kills(live / name, record_the_rest, whole({0: 2}), whole({0: 2, 1: 3}))
+
+
+@pytest.mark.parametrize(("format", "name"), [("lerobot", "out"), ("zarr", "out.zip")])
+def test_a_first_recording(live, format, name):
+    def record_the_rest():
+        with start(live / name, format, resume=True) as recorder:
+            for episode in range(recorder.episodes, 2):
+                recorder.add_episode(arrays(episode, 2), "task")
+
+    moments = []
+    with before_each_operation(moment_keeper(live, moments)):
+        record_the_rest()
+    for moment in moments if EVERY_MOMENT else random.Random(0).sample(moments, 4):
+        go_back(live, moment)
+        record_the_rest()
+        assert painted(live / name) == whole({0: 2, 1: 2}), moment
+        assert not list(live.glob("*partial")), moment
+
+
+@pytest.mark.parametrize(("format", "name"), TARGETS)
+def test_appending(live, format, name):
+    demoreel.write(episodes({0: 2}), live / name, format, **QUIET)
+
+    def append():
+        demoreel.append(live / name, episodes({1: 3}), **QUIET)
+
+    check_kills(live / name, append, whole({0: 2}), whole({0: 2, 1: 3}))
+
+
+@pytest.mark.parametrize(("format", "name"), TARGETS)
+def test_editing_in_place(live, format, name):
+    """Neither edit could be applied twice unseen. The first renumbers the other episodes."""
+    demoreel.write(episodes({0: 2, 1: 3, 2: 4}), live / name, format, **QUIET)
+    trims = format in ("lerobot", "robomimic")
+    options = ["--trim", "1:"] if trims else ["--delete", "0"]
+    old = whole({0: 2, 1: 3, 2: 4})
+
+    def edit():
+        arguments = ["edit", str(live / name), "--in-place", *options, "--workers=1"]
+        result = CliRunner().invoke(commands, arguments)
+        assert result.exit_code == 0, result.output
+
+    check_kills(live / name, edit, old, [(e, k[1:]) for e, k in old] if trims else old[1:])

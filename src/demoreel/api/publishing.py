@@ -99,7 +99,12 @@ def _local_files(dataset: Dataset, given: Path) -> tuple[Path, dict[str, Path]]:
     path, format = dataset.path, find_format(dataset.path)
     sidecar = Sidecar.find(path)
     root = given if sidecar and sidecar.root == given else dataset.folder
-    own = {*format.list_files(path), *dataset.side_files.values()}
+    if not (own := set(format.list_files(path))) and not format.episode_suffixes:
+        raise UsageError(
+            f"{path} is {dataset.format} data, in which demoreel cannot tell the dataset's files "
+            "from private ones. Convert it, and push the output."
+        )
+    own.update(dataset.side_files.values())
     if format.episode_suffixes:
         own.update(dataset.folder / episode.origin.file for episode in dataset)
     if sidecar and (sidecar.root == root or sidecar.data_file):

@@ -46,6 +46,7 @@ class Base:
             remedy = "Nothing can be added to it until that is fixed: see demoreel repair."
             raise DamagedDataError(damage[0].place, damage[0].problem, remedy)
         options = content["options"] if ours else {}
+        written = content.get("options", {})
         recorded: dict[str, Any] = next(
             (e for e in content.get("edits", ()) if e.get("edit") == RECORD), {}
         )
@@ -56,7 +57,7 @@ class Base:
             codec=_codec(dataset),
             images=options.get("images"),
             names=options.get("names"),
-            **{name: recorded.get(name) for name in INHERITED},
+            **{name: recorded.get(name) or written.get(name) for name in INHERITED},
         )
         return cls(dataset, restore(dataset, ours) if ours else None, settings)
 
