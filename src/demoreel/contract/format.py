@@ -13,6 +13,7 @@ from pathlib import Path
 from demoreel.contract.checks import FormatChecks, Salvage
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.updating import Change, Updater
 from demoreel.contract.writer import Writer
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
@@ -24,6 +25,10 @@ def _stored_order(dataset: Dataset) -> Sequence[int]:
 
 def _no_files(path: Path) -> Sequence[Path]:
     return ()
+
+
+def _no_updater(change: Change, options: WriteOptions) -> Updater | None:
+    return None
 
 
 def _no_checks() -> type[FormatChecks]:
@@ -49,6 +54,8 @@ class Target:
     episode_order: Callable[[Dataset], Sequence[int]] = _stored_order
     """Returns positions in the order that the target's reader gives them, as RLDS does by split."""
     public: bool = True
+    make_updater: Callable[[Change, WriteOptions], Updater | None] = _no_updater
+    """Returns what lets a change in place keep some files. Without one, all are rewritten."""
     needs_fps: bool = False
     bgr_jpeg: bool = False
     """Whether its JPEG files hold BGR, as OpenCV writes them from RGB arrays."""

@@ -124,7 +124,7 @@ def run_write(request: Request, observer: Observer) -> Report:
             with staging.locked():
                 report = _build_and_publish(build, journal, request)
     except OSError as error:
-        raise _write_failure(error, staging) from error
+        raise write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
 
 
@@ -243,7 +243,7 @@ def _noting_kept_parts(journal: Journal) -> Iterator[None]:
         raise
 
 
-def _write_failure(error: OSError, staging: Staging) -> DemoreelError:
+def write_failure(error: OSError, staging: Staging) -> DemoreelError:
     if error.errno in _OUT_OF_SPACE:
         text = f"there is no room on the disk ({error.strerror}). Free some space"
     else:
@@ -257,3 +257,6 @@ def _write_failure(error: OSError, staging: Staging) -> DemoreelError:
 
 def _kept(staging: Staging) -> str:
     return f"The finished parts are kept in {staging.folder}, and the next run resumes from them."
+
+
+_write_failure = write_failure

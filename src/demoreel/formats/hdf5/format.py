@@ -9,6 +9,7 @@ from demoreel.contract.checks import FormatChecks
 from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.updating import Change, Updater
 from demoreel.contract.writer import Writer
 from demoreel.formats.hdf5.detect import (
     SUFFIXES,
@@ -47,6 +48,12 @@ def _make_robomimic_writer(dataset: Dataset, options: WriteOptions) -> Writer:
     return RobomimicWriter(dataset, options)
 
 
+def _make_updater(change: Change, options: WriteOptions) -> Updater:
+    from demoreel.formats.hdf5.updating import AlohaUpdater
+
+    return AlohaUpdater(change, options)
+
+
 def _checks() -> type[FormatChecks]:
     from demoreel.formats.hdf5.checks import Checks
 
@@ -70,6 +77,7 @@ FORMAT = Format(
             _ALOHA,
             takes=("--quality", "--jpeg-quality"),
             bgr_jpeg=True,
+            make_updater=_make_updater,
         ),
         Target("robomimic", _make_robomimic_writer, _ROBOMIMIC, file_suffixes=(".hdf5", ".h5")),
     ),

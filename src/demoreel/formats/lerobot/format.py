@@ -10,6 +10,7 @@ from demoreel.contract.checks import FormatChecks, Salvage
 from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.updating import Change, Updater
 from demoreel.contract.writer import Writer
 from demoreel.formats.lerobot.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
@@ -43,6 +44,12 @@ def _salvage(path: Path, options: ReadOptions, scratch: Path) -> Salvage | None:
     return reopen(path, options, scratch)
 
 
+def _make_updater(change: Change, options: WriteOptions) -> Updater:
+    from demoreel.formats.lerobot.updating.updater import LeRobotUpdater
+
+    return LeRobotUpdater(change, options)
+
+
 def _checks() -> type[FormatChecks]:
     from demoreel.formats.lerobot.checks import Checks
 
@@ -60,7 +67,12 @@ def _has_own_names(fields: Sequence[Field]) -> bool:
 
 
 _target = partial(
-    Target, native=_NAMES, takes=_OPTIONS, needs_fps=True, has_own_names=_has_own_names
+    Target,
+    native=_NAMES,
+    takes=_OPTIONS,
+    needs_fps=True,
+    has_own_names=_has_own_names,
+    make_updater=_make_updater,
 )
 
 FORMAT = Format(

@@ -9,6 +9,7 @@ from demoreel.contract.checks import FormatChecks
 from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.updating import Change, Updater
 from demoreel.contract.writer import Writer
 from demoreel.formats.rlds.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
@@ -32,6 +33,12 @@ def _episode_order(dataset: Dataset) -> Sequence[int]:
     return episode_order(dataset)
 
 
+def _make_updater(change: Change, options: WriteOptions) -> Updater:
+    from demoreel.formats.rlds.updating import RldsUpdater
+
+    return RldsUpdater(change, options)
+
+
 def _checks() -> type[FormatChecks]:
     from demoreel.formats.rlds.checks import Checks
 
@@ -53,6 +60,7 @@ FORMAT = Format(
             ("rlds",),
             takes=("--quality", "--jpeg-quality", "--names source"),
             episode_order=_episode_order,
+            make_updater=_make_updater,
         ),
     ),
     checks=_checks,

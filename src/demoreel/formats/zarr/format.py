@@ -8,6 +8,7 @@ from demoreel.contract.checks import FormatChecks
 from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.updating import Change, Updater
 from demoreel.contract.writer import Writer
 from demoreel.formats.zarr.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
@@ -23,6 +24,12 @@ def _make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
     from demoreel.formats.zarr.writer import ZarrWriter
 
     return ZarrWriter(dataset, options)
+
+
+def _make_updater(change: Change, options: WriteOptions) -> Updater:
+    from demoreel.formats.zarr.updating import ZarrUpdater
+
+    return ZarrUpdater(change, options)
 
 
 def _checks() -> type[FormatChecks]:
@@ -47,6 +54,7 @@ FORMAT = Format(
             takes=("--names source",),
             file_suffixes=(".zip",),
             folder_suffixes=(".zarr",),
+            make_updater=_make_updater,
         ),
     ),
     checks=_checks,

@@ -25,7 +25,6 @@ RECORD = "record"
 INHERITED = ("quality", "jpeg_quality")
 
 
-
 @dataclass(frozen=True)
 class Base:
     stored: Dataset

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -13,12 +13,10 @@ import numpy as np
 
 from demoreel.jobs.recording.tracks import Form, open_track
 from demoreel.model.column import ArrayColumn, Column
-from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.labels import Labels
-from demoreel.model.related import recordings
 from demoreel.model.schema import Schema
 from demoreel.sidecar.attributes import decode_attributes
 from demoreel.storage.durable import read_own_json
