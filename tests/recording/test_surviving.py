@@ -1,5 +1,6 @@
 """No saved episode is lost or doubled, whatever happens and whenever."""
 
+import json
 import resource
 import shutil
 
@@ -9,9 +10,10 @@ import pytest
 import demoreel
 from demoreel import DemoreelError, Role, UsageError
 from demoreel.jobs.recording import tracks
-from support.memory import numbered
+from support import users_files
+from support.memory import in_memory
 from support.outputs import digests
-from support.recording import arrays, assert_holds, frame, packets_in, record, start
+from support.recording import CAMERA, arrays, assert_holds, frame, packets_in, record, start
 
 
 def fail_after(recorder, episode, length, error):
@@ -119,10 +121,54 @@ def test_appending_copies_the_old_video_and_keeps_other_files(tmp_path):
     assert [(out / name).read_text() for name in (".git/HEAD", "README.md")] == ["main", "notes"]
 
 
-def test_only_lerobot_and_recorded_datasets_are_added_to(tmp_path):
-    demoreel.write(numbered([2]), tmp_path / "out", "zarr", workers=1)
-    with pytest.raises(UsageError, match="demoreel merge"):
+@pytest.mark.parametrize("format", ["lerobot", "lerobot-v2.1", "rlds", "aloha", "zarr"])
+def test_a_converted_dataset_is_added_to_and_new_episodes_join_train(tmp_path, format):
+    old = [arrays(episode, 2) | {"task": [f"task {episode}"] * 2} for episode in (0, 1)]
+    source = in_memory(old, splits={"val": [0], "train": [1]})
+    demoreel.write(source, tmp_path / "out", format, workers=1)
+    with start(tmp_path / "out", resume=True) as recorder:
+        record(recorder, 2, 3)
+    splits = assert_holds(tmp_path / "out", [2, 2, 3]).splits
+    assert {name: list(members) for name, members in splits.items()} == {
+        "val": [0],
+        "train": [1, 2],
+    }
+
+
+def test_appending_keeps_what_other_tools_have_added(tmp_path):
+    out = tmp_path / "out"
+    with start(out) as recorder:
+        record(recorder, 0, 2, attrs={"operator": "b"}, split="val")
+    info = json.loads((out / "meta/info.json").read_text()) | {"lab": "kitchen"}
+    (out / "meta/info.json").write_text(json.dumps(info))
+    (out / "meta/stats.json").write_text((out / "meta/stats.json").read_text() + "\n")
+    users = users_files.add(out)
+    (video,) = out.glob("videos/*/*/*.mp4")
+    before = video.stat()
+    with start(out, resume=True) as recorder:
+        record(recorder, 1, 3, split="train")
+    dataset = assert_holds(out, [2, 3])
+    assert (dataset[0].attrs["operator"], list(dataset.splits["val"])) == ("b", [0])
+    assert json.loads((out / "meta/info.json").read_text())["lab"] == "kitchen"
+    assert users_files.state(out, users) == users
+    assert (video.stat().st_ino, video.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+
+
+def test_a_dataset_whose_videos_are_absent_is_not_added_to(tmp_path):
+    with start(tmp_path / "out") as recorder:
+        record(recorder, 0, 2)
+    shutil.rmtree(tmp_path / "out/videos")
+    before = digests(tmp_path / "out")
+    with pytest.raises(DemoreelError, match="video"):
         start(tmp_path / "out", resume=True)
+    assert digests(tmp_path / "out") == before
+
+
+def test_lossless_recording_stays_so_over_several_sessions(tmp_path):
+    for episode, options in enumerate([{"quality": "lossless"}, {}, {}]):
+        with start(tmp_path / "out", resume=True, **options) as recorder:
+            record(recorder, episode, 2)
+    assert np.array_equal(demoreel.open(tmp_path / "out")[2][CAMERA], arrays(2, 2)[CAMERA])
 
 
 def test_a_real_dataset_is_added_to(samples, tmp_path):
