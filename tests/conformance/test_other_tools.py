@@ -118,6 +118,21 @@ def test_corrected_attributes_win(tmp_path, of_version):
     )
 
 
+def test_a_deleted_attribute_is_gone(tmp_path):
+    source = demoreel.open(hdf5_files.write_robomimic(tmp_path / "in.hdf5", cameras=()))
+    write(source, tmp_path / "d.hdf5", "robomimic")
+    with h5py.File(tmp_path / "d.hdf5", "a") as file:
+        del file["data/demo_1"].attrs["model_file"]
+    assert ["model_file" in e.attrs for e in demoreel.open(tmp_path / "d.hdf5")] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_attribute_that_the_format_holds_for_only_some_episodes_is_kept(tmp_path, format):
+    attrs = [{"success": True}, {"success": "maybe"}, {}, {"success": False}]
+    source = memory.numbered([2] * 4, cameras=(), attrs=attrs)
+    assert [dict(e.attrs) for e in write(source, tmp_path / "out", format, verify=True)] == attrs
+
+
 def test_deleting_one_aloha_file_and_adding_another_moves_nothing(tmp_path, of_version):
     write(labelled(), tmp_path / "out", "aloha")
     write(labelled(8, {}), tmp_path / "more", "aloha")

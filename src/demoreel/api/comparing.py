@@ -17,6 +17,7 @@ from demoreel.jobs.report import Report
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.label_columns import with_labels
 from demoreel.reporting.progress import StderrProgress
 
 
@@ -40,7 +41,7 @@ def diff(
     if not min_psnr >= 0:
         raise UsageError(f"--min-psnr cannot be {min_psnr:g}. Give decibels, such as 35, or inf.")
     threads = worker_count(workers)
-    a, b = as_dataset(a), as_dataset(b)
+    a, b = with_labels(as_dataset(a)), with_labels(as_dataset(b))
     fields = match_fields(a, b)
     match = Match(a, b, fields, pair_episodes(a, b, fields), lambda _: min_psnr)
     with StderrProgress(quiet) as progress:
@@ -58,6 +59,7 @@ def verify(
     order = find_target(report.format).episode_order(dataset)
     kept = [position for position, n in enumerate(dataset.numbers) if n not in skipped]
     source = settle_picture_sizes(dataset.subset(kept, {"edit": "skip"}) if skipped else dataset)
+    source = with_labels(source)
     positions = {old: new for new, old in enumerate(kept)}
     output = as_dataset(report.destination)
     written = (positions[old] for old in order if old in positions)

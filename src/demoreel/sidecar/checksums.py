@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 
 from demoreel.model.dataset import Dataset
@@ -74,6 +75,16 @@ def check_source(dataset: Dataset, *, always: bool = False, skip_bad: bool = Fal
             text = f"the source has changed since demoreel wrote it, in {some_of(changed)}"
             notes.append(Note("warning" if failed else "note", text))
     return notes
+
+
+def has_changed(sidecar: Sidecar, path: Path) -> bool:
+    """Say whether a file fails its checksum, or the user has given the checksums up."""
+    files, file = sidecar.listed_files(), SourceFile.find(path)
+    listed = next((each for each in files.values() if each.path == path), None)
+    return not files or bool(listed and file and _remembered_sha256(file) != listed.sha256)
+
+
+_remembered_sha256 = lru_cache(maxsize=8)(sha256_of)
 
 
 def _state(listed: ListedFile) -> str:

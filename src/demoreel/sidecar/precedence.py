@@ -7,7 +7,7 @@ that a value which a tool has changed can be told from one which the format neve
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -58,13 +58,19 @@ def has_own_fps(dataset: Dataset, stored: float | None, record: Record) -> bool:
 
 
 def merged_attrs(
-    own: Mapping[str, Any], stored: Mapping[str, Any], record: Record
+    own: Mapping[str, Any],
+    stored: Mapping[str, Any],
+    record: Record,
+    is_changed: Callable[[], bool],
 ) -> dict[str, Any]:
     """Return the stored attributes, with what a tool has changed, added or deleted since."""
     unrecorded = [*_ALWAYS_SUPPLIED, *(name for name in _SUPPLIED_IF_ABSENT if name not in stored)]
     supplied = set(record.get("supplied_attrs", unrecorded)).difference(label_attrs(own))
-    deleted = (name for name in record.get("attrs", ()) if name not in own)
-    gone = {name for name in deleted if isinstance(stored.get(name), _SCALARS)}
+    absent = (name for name in record.get("attrs", ()) if name not in own)
+    gone = {name for name in absent if isinstance(stored.get(name), _SCALARS)}
+    # The format may have had no place for this episode's value, so a deletion needs evidence.
+    if gone and not is_changed():
+        gone = set()
     attrs = {name: value for name, value in stored.items() if name not in gone}
     for name in filter(lambda name: name not in supplied, own):
         if name in stored:

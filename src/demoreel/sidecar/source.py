@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from demoreel.model.views import RelabelledColumn, join_values
 from demoreel.model.wording import counted, number_ranges
 from demoreel.model.wrapping import WrappedSource
 from demoreel.sidecar.auxiliary import with_auxiliary_files
+from demoreel.sidecar.checksums import has_changed
 from demoreel.sidecar.matching import Rows, find_changes, find_row, match_rows
 from demoreel.sidecar.overflow import ExactTextColumn, open_overflow_column
 from demoreel.sidecar.precedence import Record, has_own_fps, merged_attrs, merged_splits
@@ -133,6 +135,7 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
             dataset.source,
             # A copy does not hold on to the list of files.
             replace(sidecar),
+            dataset.folder,
             dataset.numbers if in_order else dict(zip(dataset.numbers, rows, strict=True)),
             source,
             schema,
@@ -217,6 +220,7 @@ def _described(target: Field, known: Field, record: Record) -> Field:
 @dataclass(frozen=True)
 class _SidecarSource(WrappedSource):
     sidecar: Sidecar
+    folder: Path
     rows: Sequence[int] | Mapping[int, int | None]
     """The episodes' numbers in the order of the table, or each number's row."""
     source: Provenance
@@ -267,7 +271,8 @@ class _SidecarSource(WrappedSource):
         if entry is None:
             return episode.attrs
         stored = entry.decoded("attrs", "attr_types")
-        return merged_attrs(episode.attrs, stored, self.record)
+        changed = partial(has_changed, self.sidecar, self.folder / episode.origin.file)
+        return merged_attrs(episode.attrs, stored, self.record, changed)
 
     def _labels(self, episode: Episode, entry: Entry | None) -> Labels:
         stored = entry.parsed("labels") if entry else {}
