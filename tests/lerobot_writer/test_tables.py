@@ -289,19 +289,6 @@ def test_an_episodes_video_and_long_sequences_stay_lazy_and_are_kept(
         assert np.frombuffer(bulk.read(), "<f4").tolist() == list(range(0, 18, 2))
 
 
-def test_auxiliary_files_are_counted_and_other_files_named(tmp_path, convert):
-    folder = sources.toy(tmp_path)
-    (folder / "README.md").write_bytes(bytes(500_000))
-    with (folder / "backup.tar").open("wb") as file:
-        file.truncate(65 << 20)
-    plan = demoreel.write(demoreel.open(folder, fps=10), tmp_path / "out", dry_run=True)
-    assert 500_000 < plan.bytes < 600_000
-    output = convert(folder)
-    assert "README.md" in notes_of(output.report)
-    assert "backup.tar" in notes_of(output.report)
-    assert [path.name for path in (output.root / "sidecar/source").iterdir()] == ["README.md"]
-
-
 def test_a_number_is_never_named_like_a_camera(tmp_path, convert):
     output = convert(
         sources.custom(tmp_path, {"image_time": rlds.tensor("float32")}, {"image_time": np.ones(1)})

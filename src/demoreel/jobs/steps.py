@@ -172,7 +172,7 @@ class Steps:
         except PermissionError:
             # The file system has no links. The sidecar then records less, as version 1 did.
             return None
-        written = _open(view)
+        written = _open(view, follow_links=True)
         return replace(written, path=self._root / written.path.relative_to(view))
 
     def _kept_checksums(self) -> dict[str, tuple[int, str]]:
@@ -184,8 +184,8 @@ class Steps:
         return {new: listed[old][1:3] for new, old in kept.items() if old in listed}
 
 
-def _open(path: Path) -> Dataset:
-    return find_format(path).open_dataset(path, ReadOptions(follow_links=True))
+def _open(path: Path, follow_links: bool = False) -> Dataset:
+    return find_format(path).open_dataset(path, ReadOptions(follow_links=follow_links))
 
 
 def linked_view(staging: Staging, plan: FilePlan, link: Callable[[Path, Path], None]) -> Path:

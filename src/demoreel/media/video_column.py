@@ -160,7 +160,7 @@ class DepthVideoColumn(VideoColumn):
 
     def __init__(self, field: Field, clip: IndexedClip, place: Place, values: Array) -> None:
         super().__init__(field, clip, place)
-        self._values = values
+        self.codes, self.values = clip, values
 
     def stored(self) -> None:
         return None
@@ -170,7 +170,7 @@ class DepthVideoColumn(VideoColumn):
             problem = f"the depth video holds {picture.format.name} pixels, not gray12le"
             raise DamagedDataError(self.place, problem)
         codes = plane_rows(picture.planes[0]).view("<u2")[:, : picture.width]
-        return self._values.take(codes, mode="clip")[..., np.newaxis]
+        return self.values.take(codes, mode="clip")[..., np.newaxis]
 
 
 class _TurnedColumn(VideoColumn):

@@ -19,10 +19,12 @@ from demoreel.media.codecs import CODECS, VideoSettings
 from demoreel.media.frames import rgb_pixels
 from demoreel.media.packet_spool import append_packet
 from demoreel.media.video import EpisodeEncoder, check_encoder
+from demoreel.media.video_column import DepthVideoColumn
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.stored import CopyablePackets, Packet, VideoClip, VideoStream
+from demoreel.model.views import underlying
 from demoreel.stats.colours import describes
 from demoreel.stats.pixels import colour_histogram
 
@@ -96,7 +98,8 @@ def _sound_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:
 
 
 def _packets(column: Column) -> CopyablePackets | None:
-    stored = column.stored()
+    inner = underlying(column)
+    stored = inner.codes if isinstance(inner, DepthVideoColumn) else column.stored()
     return stored.packets() if isinstance(stored, VideoClip) else None
 
 

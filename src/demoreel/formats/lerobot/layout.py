@@ -83,6 +83,10 @@ class Feature:
         return self.kind in (Kind.VIDEO, Kind.IMAGE, Kind.DEPTH)
 
     @property
+    def is_depth(self) -> bool:
+        return self.is_picture and self.field.role is Role.DEPTH
+
+    @property
     def has_statistics(self) -> bool:
         return self.kind not in TEXT_KINDS
 

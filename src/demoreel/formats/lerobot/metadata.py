@@ -21,6 +21,7 @@ from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import KEYFRAME_INTERVAL
 from demoreel.model.notes import Note
 from demoreel.sidecar.reader import SIDECAR_FILE
+from demoreel.storage.cloning import copy_file
 from demoreel.storage.parquet import ParquetFile
 
 _DTYPES = {Kind.TEXT: "string", Kind.LANGUAGE: "language", Kind.ANNOTATION: "int64"}
@@ -100,7 +101,7 @@ def write_auxiliary_files(root: Path, target: Target, episodes: Sequence[Spooled
     """Write the files that trainers read beside LeRobot's own."""
     (root / paths.INFO).parent.mkdir(exist_ok=True)
     for name, source in target.side_files.items():
-        (root / name).write_bytes(source.read_bytes())
+        copy_file(source, root / name)
     records, lengths = [e.labels for e in episodes], [e.length for e in episodes]
     write_label_files(root, records, lengths, target.side_files)
 
@@ -109,7 +110,7 @@ def _describe(feature: Feature, target: Target, fps: float) -> dict[str, Any]:
     if not feature.is_picture:
         dtype = _DTYPES.get(feature.kind, feature.dtype.name)
         return {"dtype": dtype, "shape": list(feature.shape), "names": _dimension_names(feature)}
-    is_depth = feature.kind is Kind.DEPTH
+    is_depth = feature.is_depth
     info: dict[str, Any] = {"is_depth_map" if target.is_v3 else "video.is_depth_map": is_depth}
     if is_depth and feature.field.unit in ("m", "mm"):
         info["depth_unit"] = feature.field.unit

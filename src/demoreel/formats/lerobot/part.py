@@ -119,14 +119,13 @@ def few_frames(column: Column) -> Column:
 
 
 def _sample_type(feature: Feature) -> pa.DataType:
-    is_depth = feature.kind is Kind.DEPTH
-    return pa.list_(pa.from_numpy_dtype(feature.dtype) if is_depth else pa.float64())
+    return pa.list_(pa.from_numpy_dtype(feature.dtype) if feature.is_depth else pa.float64())
 
 
 def sample_pixels(feature: Feature, column: Column | None, stated: Array | None) -> pa.Array:
     if column is None:
         return pa.nulls(1, _sample_type(feature))
-    if feature.kind is Kind.DEPTH:
+    if feature.is_depth:
         return as_lists(depth_sample(column).astype(feature.dtype).reshape(1, -1))
     if stated is None:
         colours = Colours.counted(colour_histogram(column))

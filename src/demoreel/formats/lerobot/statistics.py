@@ -46,7 +46,7 @@ def summarise_column(
 
 def summarise_sample(feature: Feature, sample: Array) -> Array:
     """Of one episode's entry in the pixel spool."""
-    if feature.kind is Kind.DEPTH:
+    if feature.is_depth:
         return summarise(lambda: [sample.reshape(-1, 1)])
     return Colours.unpacked(sample).summary
 
@@ -107,7 +107,7 @@ class FeatureStatistics:
     def run(self, root: Path) -> Finished:
         if not self.feature.is_picture:
             summary = summarise_column(self.episodes, self.feature, self.position, self.dimensions)
-        elif self.feature.kind is Kind.DEPTH:
+        elif self.feature.is_depth:
             summary = summarise(lambda: (sample.reshape(-1, 1) for sample in self._samples()))
         else:
             summary = pool(map(Colours.unpacked, self._samples()))

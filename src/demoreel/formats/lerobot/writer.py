@@ -46,31 +46,28 @@ class LeRobotWriter:
         options: WriteOptions,
         is_v3: bool,
         plan_camera: _PlanCamera = plan_camera,
+        depth_videos: Collection[str] = (),
     ) -> None:
+        """A change in place plans cameras its own way, and names depth that it copies as video."""
         if dataset.fps is None:
             raise UsageError(
                 f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is "
                 "neither in its files nor known. Give it with --fps N."
             )
         layout = plan_layout(dataset, options, is_v3)
+        features = (replace(f, kind=Kind.VIDEO) if f.key in depth_videos else f for f in layout.features)
+        layout = replace(layout, features=tuple(features))
         cameras = {
             video.key: plan_camera(dataset, video, dataset.fps, options)
             for video in layout.of_kind(Kind.VIDEO)
         }
-        wanted: tuple[str, ...] = (
-            (paths.MODALITY, paths.SUBTASKS) if layout.naming == "native" else ()
-        )
-        wanted += tuple(PROPORTIONS.values())
+        own = [paths.MODALITY, paths.SUBTASKS] if layout.naming == "native" else []
+        wanted = {*own, *PROPORTIONS.values()}
         side_files = {name: path for name, path in dataset.side_files.items() if name in wanted}
         self.target = Target(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files)
         self.placements = list(placements(self.target))
         self.notes = plan_notes(dataset, self.target, options)
         self.versions = f"av {av.__version__} {av.library_versions['libavcodec']}"
-
-    def leave_out(self, features: Collection[Feature]) -> None:
-        """Write nothing of these features, whose files a change in place keeps."""
-        others = tuple(f for f in self.target.layout.features if f not in features)
-        self.target = replace(self.target, layout=replace(self.target.layout, features=others))
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         """By converting the episode's first steps."""

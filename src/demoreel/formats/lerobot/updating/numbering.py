@@ -79,8 +79,6 @@ def stored_schema(catalog: Catalog, number: int) -> pa.Schema:
 
 
 class UpdateNumbering:
-    """`carried` names the features that stay in info.json and in their files, unwritten."""
-
     def __init__(
         self,
         change: Change,
@@ -88,10 +86,9 @@ class UpdateNumbering:
         target: Target,
         kept: Sequence[Kept],
         episodes: Sequence[SpooledEpisode],
-        carried: Sequence[str],
     ) -> None:
         self._change, self._catalog, self._info = change, catalog, catalog.info
-        self._target, self._kept, self._episodes, self._carried = target, kept, episodes, carried
+        self._target, self._kept, self._episodes = target, kept, episodes
         self._previous = [entry.change.previous for entry in kept]
         self._lengths = [episode.length for episode in episodes]
         self._first_rows = [0, *accumulate(self._lengths)]
@@ -107,7 +104,6 @@ class UpdateNumbering:
         self._plan_data(self._plan_tasks())
         for camera, key in enumerate(target.cameras):
             self._plan_video(camera, key)
-        self.kept |= {name: name for name in self._stored_videos(carried)}
 
     def file_plan(self) -> FilePlan:
         stored = self._change.stored
@@ -285,8 +281,8 @@ class UpdateNumbering:
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
     ) -> list[Note]:
         stats = self._statistics(root, results)
-        keys = {*(f.key for f in self._target.layout.features), *INDEX_COLUMNS, *self._carried}
-        videos = {*self._target.cameras, *self._carried}
+        keys = {*(f.key for f in self._target.layout.features), *INDEX_COLUMNS}
+        videos = set(self._target.cameras)
 
         def is_stale(column: str) -> bool:
             kind, _, key = column.rpartition("/")[0].partition("/")
@@ -321,7 +317,7 @@ class UpdateNumbering:
             for index, entries in results[task.name] or ():
                 self._rows[index].stats |= entries
         same_episodes = self._previous == list(stored.numbers)
-        keys = {feature.key for feature in layout.features}.union(self._carried)
+        keys = {feature.key for feature in layout.features}
         stats = {k: entry for k, entry in old.items() if k in keys or k not in stored.schema}
         changed = {key for row in self._rows for key in row.stats}
         widths = {f.key: f.shape[-1] for f in layout.of_kind(Kind.NUMBERS)}
@@ -338,7 +334,7 @@ class UpdateNumbering:
                 new[feature.key] = pool_entries(entries, self._lengths)
         if path.is_file():
             texts = {feature.key for feature in layout.of_kind(Kind.TEXT, Kind.LANGUAGE)}
-            widths = {k: n for k, n in widths.items() if k not in texts and k not in self._carried}
+            widths = {k: n for k, n in widths.items() if k not in texts}
             files = [(self._info.root if n in self.kept else root) / n for n in self._data_names]
             widths = {k: n for k, n in widths.items() if k in changed or not same_episodes}
             new |= summarise_files(files, widths)
@@ -375,7 +371,7 @@ class UpdateNumbering:
         ours = dataset_info(self._target, self._lengths, len(self._task_numbers), ranges)
         info = {**old, **{key: ours[key] for key in _COUNTED}}
         if not self._target.is_v3:
-            videos = len(self._rows) * (len(self._target.cameras) + len(self._carried))
+            videos = len(self._rows) * len(self._target.cameras)
             chunks = math.ceil(len(self._rows) / self._info.chunks_size)
             counts = {"total_videos": videos, "total_chunks": chunks}
             info |= {key: count for key, count in counts.items() if key in old}
@@ -391,7 +387,7 @@ class UpdateNumbering:
         """Return the stored entries where they still hold, and otherwise ours over them."""
         declared, schema = self._info.features, self._change.stored.schema
         has_old_rows = self._last_kept is not None
-        holding = {*self._carried, *INDEX_COLUMNS * has_old_rows}
+        holding = set(INDEX_COLUMNS if has_old_rows else ())
         for feature in self._target.layout.features:
             old, new = schema.get(feature.key), feature.field
             if feature.kind is Kind.VIDEO:

@@ -27,12 +27,14 @@ from demoreel.formats.lerobot.spools import SpooledEpisode, spooled_episodes
 from demoreel.formats.lerobot.updating.data_files import cast
 from demoreel.formats.lerobot.updating.numbering import Kept, UpdateNumbering, stored_schema
 from demoreel.formats.lerobot.writer import LeRobotWriter
-from demoreel.media.codecs import CODECS
-from demoreel.media.video_column import IndexedClip
+from demoreel.media.codecs import CODECS, VideoSettings
+from demoreel.media.video_column import DepthVideoColumn, IndexedClip
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.field import Role
+from demoreel.model.notes import Note
+from demoreel.model.views import underlying
 from demoreel.model.wording import some_of
 
 
@@ -51,11 +53,13 @@ class LeRobotUpdater:
                 f"{change.root} has columns that demoreel cannot read, and a change would lose "
                 f"them: {some_of(unread)}. Write an edited copy."
             )
-        self.writer = LeRobotWriter(change.dataset, options, catalog.info.is_v3, self._plan_camera)
-        self._depth_videos = list(
-            filter(self._stays_depth_video, self.writer.target.layout.pictures)
-        )
-        self.writer.leave_out(self._depth_videos)
+        depth = [f.name for f in change.stored.schema.with_role(Role.DEPTH) if f.video]
+        copied = list(filter(self._can_copy_depth, depth))
+        is_v3 = catalog.info.is_v3
+        self.writer = LeRobotWriter(change.dataset, options, is_v3, self._plan_camera, copied)
+        if images := [name for name in depth if name in change.dataset.schema.keys() - copied]:
+            text = f"the depth video of {some_of(images)} cannot be copied, so it becomes exact images"
+            self.writer.notes.append(Note("warning", f"{text} and all data files are rewritten"))
         self._target = self.writer.target
         self._kept = self._plan_rows()
         self._plan_videos()
@@ -90,8 +94,7 @@ class LeRobotUpdater:
 
     def _numbering(self, positions: list[int], episodes: list[SpooledEpisode]) -> UpdateNumbering:
         kept = [self._kept[position] for position in positions]
-        carried = [feature.key for feature in self._depth_videos]
-        return UpdateNumbering(self._change, self._catalog, self._target, kept, episodes, carried)
+        return UpdateNumbering(self._change, self._catalog, self._target, kept, episodes)
 
     def _plan_camera(
         self, dataset: Dataset, feature: Feature, fps: float, options: WriteOptions
@@ -102,6 +105,8 @@ class LeRobotUpdater:
         name = first.same_fields.get(feature.field.name, feature.field.name)
         if len(stored) and name in stored.schema and (clip := self._clip(stored.numbers[0], name)):
             codec = clip.index.stream.codec if clip.index.stream.codec in CODECS else None
+        if feature.is_depth:
+            return Camera(VideoSettings(codec or "hevc", "normal", feature.shape[0], feature.shape[1], fps), True, "gray12le")
         copying = replace(options, codec=codec, quality=None)
         camera = plan_camera(dataset, feature, fps, copying)
         settings = replace(camera.settings, quality=options.quality or camera.settings.quality)
@@ -110,20 +115,28 @@ class LeRobotUpdater:
     def _clip(self, number: int, name: str) -> IndexedClip | None:
         try:
             episode = self._change.stored.source.episode(number)
-            clip = episode[name].stored() if name in episode else None
-        except DamagedDataError:
+            column = underlying(episode[name])
+        except (DamagedDataError, KeyError):
             return None
+        clip = column.codes if isinstance(column, DepthVideoColumn) else column.stored()
         return clip if isinstance(clip, IndexedClip) else None
 
-    def _stays_depth_video(self, feature: Feature) -> bool:
-        """Depth is never written as video, so such files stay only if no episode's are touched."""
-        change, key = self._change, feature.key
-        field = change.stored.schema.get(key)
-        if not (field and field.video and field.role is Role.DEPTH):
+    def _can_copy_depth(self, name: str) -> bool:
+        """Depth is never encoded as video, so every episode must have packets of the same codes."""
+        stored, dataset = self._change.stored, self._change.dataset
+        if name not in dataset.schema or dataset.fps != stored.fps:
             return False
-        same = [e.previous for e in change.episodes if e.same_fields.get(key) == key]
-        whole = len(same) == len(change.episodes) and same == list(range(len(change.stored)))
-        return whole and change.dataset.fps == change.stored.fps
+        with suppress(DamagedDataError):
+            first = underlying(stored[0][name])
+            columns = (underlying(e[name]) if name in e else None for e in dataset)
+            return isinstance(first, DepthVideoColumn) and all(
+                isinstance(column, DepthVideoColumn)
+                and np.array_equal(column.values, first.values)
+                and column.codes.index.stream.codec == first.codes.index.stream.codec
+                and column.codes.packets()
+                for column in columns
+            )
+        return False
 
     def _plan_rows(self) -> list[Kept]:
         """Rows are kept if all but their tasks and counters are as stored."""
