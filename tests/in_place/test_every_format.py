@@ -1,5 +1,6 @@
 """Edits and appends in every format that can be written."""
 
+import h5py
 import numpy as np
 import pytest
 
@@ -103,3 +104,11 @@ def test_a_dataset_that_was_opened_before_a_change_is_not_saved_again(root, upda
     with pytest.raises(DemoreelError, match="has changed since"):
         update(trimmed)
     assert [episode.length for episode in demoreel.open(root)] == [5, 3, 7]
+
+
+@pytest.mark.parametrize("root", ["aloha"], indirect=True)
+def test_no_file_is_left_open_or_linked(root, update):
+    update(edit.delete(demoreel.open(root), [2]), verify=True)
+    for path in root.glob("*.hdf5"):
+        assert path.stat().st_nlink == 1
+        h5py.File(path, "a").close()

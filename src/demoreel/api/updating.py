@@ -20,7 +20,7 @@ from demoreel.jobs.changes import Changed, edited
 from demoreel.jobs.destination import check_location
 from demoreel.jobs.report import Report
 from demoreel.jobs.update import Update, run_update, staging_for, target_for
-from demoreel.jobs.write import _write_failure
+from demoreel.jobs.write import write_failure
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.reporting.progress import StderrProgress
@@ -209,7 +209,7 @@ def _run(
             )
             progress.announce([*report.notes, *skipped_notes(report.skipped)])
     except OSError as error:
-        raise _write_failure(error, staging) from error
+        raise write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
 
 

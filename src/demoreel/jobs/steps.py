@@ -6,6 +6,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -80,7 +81,7 @@ class Steps:
             notes=report.notes,
             skipped=report.skipped,
             checksums=self._kept_checksums() | checksums,
-            written=self._as_written(),
+            written=self._as_written(report.episodes),
         )
         return replace(report, bytes=size)
 
@@ -162,18 +163,19 @@ class Steps:
         }
         return {name: members for name, members in splits.items() if members}
 
-    def _as_written(self) -> Dataset | None:
+    def _as_written(self, count: int) -> Dataset | None:
         """Return the output as its format's reader gives it."""
         staging = self._journal.staging
         if self.file_plan is None:
             return _open(staging.staged_dataset)
-        try:
-            view = linked_view(staging, self.file_plan, os.symlink)
-        except PermissionError:
-            # The file system has no links. The sidecar then records less, as version 1 did.
-            return None
-        written = _open(view, follow_links=True)
-        return replace(written, path=self._root / written.path.relative_to(view))
+        # A hard link changes a file's ctime, so it is only for readers that refuse the other kind.
+        for link in (os.symlink, os.link):
+            with suppress(DemoreelError, OSError):
+                view = linked_view(staging, self.file_plan, link)
+                if len(written := _open(view)) == count:
+                    return replace(written, path=self._root / written.path.relative_to(view))
+        # The file system has no links. The sidecar then records less, as version 1 did.
+        return None
 
     def _kept_checksums(self) -> dict[str, tuple[int, str]]:
         """Return the stored checksums of the files that stay, which are not read again."""
@@ -184,8 +186,8 @@ class Steps:
         return {new: listed[old][1:3] for new, old in kept.items() if old in listed}
 
 
-def _open(path: Path, follow_links: bool = False) -> Dataset:
-    return find_format(path).open_dataset(path, ReadOptions(follow_links=follow_links))
+def _open(path: Path) -> Dataset:
+    return find_format(path).open_dataset(path, ReadOptions())
 
 
 def linked_view(staging: Staging, plan: FilePlan, link: Callable[[Path, Path], None]) -> Path:

@@ -87,7 +87,7 @@ def run_update(update: Update, observer: Observer) -> Report:
     format, target = target_for(update.stored)
     if not dataset:
         raise UsageError(f"{staging.destination}: no episode would be left, so nothing changed.")
-    own = _own_files(update, format, target)
+    own = check_updatable(update.stored, staging)
     untouched = _untouched_files(update)
     carried = {n: p for n, p in dataset.side_files.items() if p not in untouched}
     # The user's other files stay where they are, so no note need say that they are not carried.
@@ -137,6 +137,8 @@ def run_update(update: Update, observer: Observer) -> Report:
             )
         if update.verify:
             _verify(update.verify, report, staging, steps.file_plan)
+        # No link to a file of the dataset may outlive a kill after the commit.
+        shutil.rmtree(staging.folder / "view", ignore_errors=True)
         files, renames = _settle(update, own, steps.file_plan, format)
         report = replace(report, files=files, bytes=sum(files.written.values()))
         journal.publish(report, renames)
@@ -147,17 +149,17 @@ def run_update(update: Update, observer: Observer) -> Report:
     return report
 
 
-def _own_files(update: Update, format: Format, target: Target) -> set[Path]:
+def check_updatable(stored: Dataset, staging: Staging) -> set[Path]:
     """Return the dataset's files, or raise if replacing them would lose or double anything."""
-    stored, root = update.stored, update.staging.destination
+    root, (format, target) = staging.destination, target_for(stored)
     if format_at(root) is not format or (root.is_file() and not target.file_suffixes):
         raise UsageError(
             f"{root} is not a whole dataset in the layout that demoreel writes, so it cannot "
             "change in place. Name the dataset's own folder, or write an edited copy."
         )
-    if (update.staging.home / SIDECAR_FILE).exists() and stored.provenance is None:
+    if (staging.home / SIDECAR_FILE).exists() and stored.provenance is None:
         raise DemoreelError(
-            f"{update.staging.home / SIDECAR_FILE} cannot be used, and a change would replace it. "
+            f"{staging.home / SIDECAR_FILE} cannot be used, and a change would replace it. "
             "Restore it from a good copy, or delete it to go on without what it holds."
         )
     check_replaceable(root, overwrite=True)
@@ -272,8 +274,6 @@ def _verify(
         verify(replace(report, destination=staging.staged_dataset))
         return
     verify(replace(report, destination=linked_view(staging, plan, _link_or_copy)))
-    # No other dataset may share a file with this one, so the links go before the commit.
-    shutil.rmtree(staging.folder / "view")
 
 
 def _link_or_copy(original: Path, path: Path) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.lerobot.cameras import SpooledVideo, VideoSpool
 from demoreel.formats.lerobot.labels import label_record
-from demoreel.formats.lerobot.layout import Feature, Kind
+from demoreel.formats.lerobot.layout import Feature
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
 from demoreel.formats.lerobot.spools import PACKETS, PIXELS, ROWS, BatchSpool
 from demoreel.formats.lerobot.target import Target

@@ -55,7 +55,9 @@ class LeRobotWriter:
                 "neither in its files nor known. Give it with --fps N."
             )
         layout = plan_layout(dataset, options, is_v3)
-        features = (replace(f, kind=Kind.VIDEO) if f.key in depth_videos else f for f in layout.features)
+        features = (
+            replace(f, kind=Kind.VIDEO) if f.key in depth_videos else f for f in layout.features
+        )
         layout = replace(layout, features=tuple(features))
         cameras = {
             video.key: plan_camera(dataset, video, dataset.fps, options)

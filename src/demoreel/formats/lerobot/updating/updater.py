@@ -58,7 +58,9 @@ class LeRobotUpdater:
         is_v3 = catalog.info.is_v3
         self.writer = LeRobotWriter(change.dataset, options, is_v3, self._plan_camera, copied)
         if images := [name for name in depth if name in change.dataset.schema.keys() - copied]:
-            text = f"the depth video of {some_of(images)} cannot be copied, so it becomes exact images"
+            text = (
+                f"the depth video of {some_of(images)} cannot be copied, so it becomes exact images"
+            )
             self.writer.notes.append(Note("warning", f"{text} and all data files are rewritten"))
         self._target = self.writer.target
         self._kept = self._plan_rows()
@@ -106,7 +108,11 @@ class LeRobotUpdater:
         if len(stored) and name in stored.schema and (clip := self._clip(stored.numbers[0], name)):
             codec = clip.index.stream.codec if clip.index.stream.codec in CODECS else None
         if feature.is_depth:
-            return Camera(VideoSettings(codec or "hevc", "normal", feature.shape[0], feature.shape[1], fps), True, "gray12le")
+            return Camera(
+                VideoSettings(codec or "hevc", "normal", feature.shape[0], feature.shape[1], fps),
+                True,
+                "gray12le",
+            )
         copying = replace(options, codec=codec, quality=None)
         camera = plan_camera(dataset, feature, fps, copying)
         settings = replace(camera.settings, quality=options.quality or camera.settings.quality)
