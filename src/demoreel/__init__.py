@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from demoreel.api.recording import Recorder, create
     from demoreel.api.showing import render, view
     from demoreel.api.statistics import statistics
+    from demoreel.api.updating import append, update
     from demoreel.api.writing import write
     from demoreel.checking.repair import RepairReport
     from demoreel.checking.result import CheckReport
@@ -66,6 +67,7 @@ _HOMES = {
     "Span": "model.labels",
     "UsageError": "model.errors",
     "Windows": "train.windows",
+    "append": "api.updating",
     "cache": "api.caching",
     "check": "api.checking",
     "create": "api.recording",
@@ -80,6 +82,7 @@ _HOMES = {
     "repair": "api.checking",
     "statistics": "api.statistics",
     "topics": "api.logs",
+    "update": "api.updating",
     "view": "api.showing",
     "write": "api.writing",
 }
@@ -107,6 +110,7 @@ __all__ = [
     "UsageError",
     "Windows",
     "__version__",
+    "append",
     "cache",
     "check",
     "create",
@@ -122,6 +126,7 @@ __all__ = [
     "repair",
     "statistics",
     "topics",
+    "update",
     "view",
     "write",
 ]

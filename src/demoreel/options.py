@@ -234,6 +234,8 @@ RUNNING: Options = {
     "dry_run": Option("Show the plan and write nothing."),
     "quiet": Option("Print only notes and errors."),
 }
+IN_PLACE = ("quality", "jpeg_quality", "workers", "skip_bad", "verify", "dry_run", "quiet")
+"""The output and running options that a change in place takes."""
 CLUSTER: Options = {
     "executor": Option("{choices}. By default local.", "NAME", choices=("local", "ray")),
     "ray_address": Option("The Ray cluster. By default Ray finds or starts one.", "ADDRESS"),

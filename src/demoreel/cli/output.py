@@ -59,6 +59,12 @@ def write_output(dataset: Dataset, destination: str, **writing: Any) -> None:
         print(_share_text(report, writing["part"]), flush=True)
 
 
+def print_change(report: Report, running: dict[str, Any]) -> None:
+    """Print the report of a change in place, given the running options that were set."""
+    if report.dry_run or "quiet" not in running:
+        print_report(report, verified="verify" in running)
+
+
 def print_report(report: Report, verified: bool = False) -> None:
     from demoreel.reporting.report_text import report_text
 

@@ -4,6 +4,7 @@ from json import dumps
 from typing import Any
 
 RESUME = "Interrupted, so the output is not there yet. Run the same command to resume."
+RESUME_IN_PLACE = "Interrupted. The dataset is whole. Run the same command to finish the change."
 NO_PROGRESS = "Show no progress."
 """The help of `--quiet`, for a command whose result is what it prints."""
 
