@@ -124,6 +124,14 @@ def test_a_merge_with_an_unlabelled_set_keeps_the_columns(source, write, tmp_pat
     assert scores(out)[0] == (5, 1, 1, 0.125)
 
 
+def test_appended_labels_get_their_new_numbers(source, tmp_path):
+    plain = write_lerobot(tmp_path / "plain", lengths=(4,))
+    demoreel.append(plain, source, workers=1)
+    assert subtasks(plain) == [[], *subtasks(source)]
+    assert column(plain, "success") == [None, True, False, True]
+    assert scores(plain)[0] == (5, 1, 1, 0.125)
+
+
 def test_events_name_the_outputs_cameras(source, write):
     given = {0: {"events": [Event(1, "where?", "vqa", "observation/top")]}}
     first = edit.set_labels(numbered([2], cameras=["top"]), given)
