@@ -1,16 +1,16 @@
 import pytest
 
-from demoreel.api import updating
+import demoreel
 
 
 @pytest.fixture
 def update():
-    return lambda dataset, **options: updating.update(dataset, workers=1, quiet=True, **options)
+    return lambda dataset, **options: demoreel.update(dataset, workers=1, quiet=True, **options)
 
 
 @pytest.fixture
 def append():
-    return lambda *given, **options: updating.append(*given, workers=1, quiet=True, **options)
+    return lambda *given, **options: demoreel.append(*given, workers=1, quiet=True, **options)
 
 
 @pytest.fixture

@@ -235,3 +235,29 @@ def test_what_cannot_change_in_place_is_refused(root, update, append):
     with pytest.raises(UsageError, match="overlaps the source"):
         append(root, root)
     assert sorted(path.name for path in root.parent.iterdir()) == ["pick"]
+
+
+def test_a_real_clock_stays_in_the_timestamp_column(root, update, stamps):
+    jitter = files.with_column("timestamp", lambda table: np.array(table["timestamp"]) * 1.01)
+    for name in (DATA(0), DATA(1)):
+        files.change_table(root / name, jitter)
+    before = stamps(root / "data")
+    update(edit.set_tasks(demoreel.open(root), {TASKS[0]: "wave"}), verify=True)
+    assert stamps(root / "data") == before
+    update(edit.delete(demoreel.open(root), [0]), verify=True)
+    assert Output(root).values("timestamp")[1] == pytest.approx(0.101)
+
+
+def test_a_copy_of_a_held_out_episode_is_held_out_and_no_stored_one_moves(tmp_path, append):
+    with demoreel.create(tmp_path / "pick", fps=10) as recorder:
+        for split in ("val", "train"):
+            recorder.add_episode({"action": files.action(0, 6)}, task="t", split=split)
+    with demoreel.create(tmp_path / "more", fps=10) as recorder:
+        for number in (0, 1):
+            recorder.add_episode({"action": files.action(number, 6)}, task="t")
+    append(tmp_path / "pick", tmp_path / "more")
+    splits = demoreel.open(tmp_path / "pick").splits
+    assert {name: list(members) for name, members in splits.items()} == {
+        "val": [0, 2],
+        "train": [1, 3],
+    }

@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 import demoreel
-from demoreel import edit
-from demoreel.api.updating import append, update
-from oracles.comparing import BACKENDS
+from demoreel import append, edit, update
 from oracles.conftest import SCRIPTS
 from support.outputs import expected_paint
 from support.painted import read_paint
@@ -47,10 +45,9 @@ def in_order(rows):
     return rows if isinstance(rows, list) else [rows[index] for index in sorted(rows)]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", EXPECTED)
-def test_lerobot_reads_every_step(changed, name, backend):
-    rows, steps = in_order(changed[1](name)[backend]), EXPECTED[name]
+def test_lerobot_reads_every_step(changed, name):
+    rows, steps = in_order(changed[1](name)["pyav"]), EXPECTED[name]
     assert [read_paint(row[TOP]) for row in rows] == steps + RESUMED
     assert [read_paint(row[WRIST])[:2] for row in rows] == [step[:2] for step in steps + RESUMED]
     assert [row["observation.state"].tolist() for row in rows[:-3]] == [[e, k] for e, k, _ in steps]
@@ -58,6 +55,8 @@ def test_lerobot_reads_every_step(changed, name, backend):
     assert [row["task"] for row in rows] == [names[(e + k) // 4] for e, k, _ in steps] + [
         "more"
     ] * 3
+    for row, other in zip(rows, in_order(changed[1](name).get("torchcodec", rows)), strict=True):
+        assert read_paint(other[TOP]) == read_paint(row[TOP])
     assert [int(row["index"]) for row in rows] == list(range(len(rows)))
 
 

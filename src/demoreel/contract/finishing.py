@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from demoreel.contract.writer import Finished
+from demoreel.storage.cloning import copy_file
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,5 @@ class MoveFiles:
             try:
                 target.hardlink_to(source)
             except OSError:
-                shutil.copyfile(source, target)
+                copy_file(source, target)
         return Finished(list(self.files), sum(path.stat().st_size for path in self.reads))

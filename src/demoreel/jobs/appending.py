@@ -12,6 +12,7 @@ from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import without_proportions
 from demoreel.edit.merging import merge
 from demoreel.edit.side_files import without_statistics
+from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.jobs.changes import Changed
 from demoreel.jobs.preparing import prepare_dataset
 from demoreel.jobs.round_trip import restore
@@ -23,7 +24,7 @@ from demoreel.model.notes import Note
 from demoreel.model.provenance import BLANK_ROLES, is_blank
 from demoreel.model.schema import Schema
 from demoreel.model.views import ConstantColumn, JoinedColumn, RelabelledColumn
-from demoreel.model.wording import some_of
+from demoreel.model.wording import number_ranges, some_of
 
 
 def appended(
@@ -46,6 +47,7 @@ def appended(
         *(derive(s, [Rule(f, (_any_field(s),), _blank) for f in blank]) for s in sources),
     ]
     merged = _merge(members, allow_missing)
+    splits, split_notes = _splits(merged, members)
     fields = dict(merged.schema)
     same = {}
     for name, old in stored.schema.items():
@@ -58,10 +60,11 @@ def appended(
         schema=Schema(fields.values(), merged.schema.vectors),
         name=stored.name,
         format=stored.format,
+        splits=splits,
         attrs=stored.attrs,
         robot=stored.robot or merged.robot,
         side_files=without_proportions(stored).side_files,
-        notes=(*merged.notes, *_notes(sources)),
+        notes=(*merged.notes, *split_notes, *_notes(sources)),
         provenance=provenance and provenance.after_writing(provenance.placeholders - unfilled),
     )
     dataset = prepare_dataset(without_statistics(dataset), target.name)
@@ -71,9 +74,26 @@ def appended(
 
 
 def _merge(members: Sequence[Dataset], allow_missing: bool) -> Dataset:
-    """The dataset keeps its own metadata and files, so there is nothing of the others' to merge."""
-    bare = [replace(each, side_files={}, attrs={}) for each in members]
+    """Merge only the episodes, since the dataset keeps its own metadata, files and splits."""
+    bare = [replace(each, side_files={}, attrs={}, splits={}) for each in members]
     return merge(bare, allow_missing=allow_missing)
+
+
+def _splits(merged: Dataset, members: Sequence[Dataset]) -> tuple[dict[str, list[int]], list[Note]]:
+    """Return splits as a merge gives them, except that no stored episode changes its own."""
+    splits: dict[str, list[int]] = {}
+    start = 0
+    for member in members if any(member.splits for member in members) else ():
+        for name, positions in (member.splits or {TRAIN: range(len(member))}).items():
+            splits.setdefault(name, []).extend(start + position for position in positions)
+        start += len(member)
+    held = with_copies_held_out(replace(merged, splits=splits)) if TRAIN in splits else splits
+    moved = {p for p in splits.get(TRAIN, ()) if p >= len(members[0])} - set(held.get(TRAIN, ()))
+    for name, positions in splits.items():
+        splits[name] = sorted(set(positions) - moved | moved.intersection(held.get(name, ())))
+    text = f"episodes {number_ranges(moved, 8)} are copies or mirror images of held-out ones"
+    notes = [Note("note", f"{text}, so they join those and not {TRAIN}")] if moved else []
+    return {name: positions for name, positions in splits.items() if positions}, notes
 
 
 def _notes(sources: Sequence[Dataset]) -> Iterator[Note]:

@@ -317,7 +317,7 @@ class UpdateNumbering:
             for index, entries in results[task.name] or ():
                 self._rows[index].stats |= entries
         same_episodes = self._previous == list(stored.numbers)
-        keys = {feature.key for feature in layout.features}
+        keys = {feature.key for feature in layout.features}.union(INDEX_COLUMNS)
         stats = {k: entry for k, entry in old.items() if k in keys or k not in stored.schema}
         changed = {key for row in self._rows for key in row.stats}
         widths = {f.key: f.shape[-1] for f in layout.of_kind(Kind.NUMBERS)}

@@ -37,6 +37,8 @@ from demoreel.model.notes import Note
 from demoreel.model.views import underlying
 from demoreel.model.wording import some_of
 
+_CLOCK = "timestamp"
+
 
 class LeRobotUpdater:
     def __init__(self, change: Change, options: WriteOptions) -> None:
@@ -63,7 +65,7 @@ class LeRobotUpdater:
             )
             self.writer.notes.append(Note("warning", f"{text} and all data files are rewritten"))
         self._target = self.writer.target
-        self._kept = self._plan_rows()
+        self._kept = self._keep_own_clock() or self._plan_rows()
         self._plan_videos()
 
     def plan_files(self) -> FilePlan:
@@ -143,6 +145,24 @@ class LeRobotUpdater:
                 for column in columns
             )
         return False
+
+    def _keep_own_clock(self) -> list[Kept] | None:
+        """A writer moves an irregular `timestamp` aside. While all rows stay, so does that."""
+        target = self._target
+        others = tuple(f for f in target.layout.features if f.field.name != _CLOCK)
+        same = all(episode.same_fields.get(_CLOCK) == _CLOCK for episode in self._change.episodes)
+        if len(others) == len(target.layout.features) or not same:
+            return None
+        self._target = replace(target, layout=replace(target.layout, features=others))
+        kept = self._plan_rows()
+        if not all(entry.rows for entry in kept):
+            self._target = target
+            return None
+        self.writer.target = self._target
+        self.writer.placements = [
+            replace(p, target=_CLOCK) if p.field == _CLOCK else p for p in self.writer.placements
+        ]
+        return kept
 
     def _plan_rows(self) -> list[Kept]:
         """Rows are kept if all but their tasks and counters are as stored."""
