@@ -53,9 +53,9 @@ def as_version_1(root):
     content = json.loads((root / "demoreel.json").read_text())
     content = {k: v for k, v in content.items() if k not in ("as_read", "added", "auxiliary_files")}
     (root / "demoreel.json").write_text(json.dumps(content | {"version": 1}))
-    table = root / "sidecar/episodes.parquet"
+    (table,) = root.glob("sidecar/episodes.*")
     pq.write_table(pq.read_table(table).drop_columns(["labels", "digests"]), table)
-    files = root / "sidecar/files.parquet"
+    (files,) = root.glob("sidecar/files.*")
     pq.write_table(
         pq.read_table(files).filter(pc.field("path") != "sidecar/episodes.parquet"), files
     )
@@ -162,6 +162,15 @@ def test_an_episode_with_one_corrected_field_keeps_its_entry(tmp_path):
     with h5py.File(out / "episode_3.hdf5", "a") as file:
         file["action"][1, 1] = 99
     assert seen(out) == expected(0, 1, 2, 3, 4)
+
+
+def test_version_2_1_has_no_parquet_file_but_its_episodes(tmp_path):
+    write(labelled(), tmp_path / "out")
+    write(labelled(), tmp_path / "out", "lerobot-v2.1", overwrite=True)
+    assert len(list((tmp_path / "out").rglob("*.parquet"))) == 5
+    assert seen(tmp_path / "out") == expected(0, 1, 2, 3, 4)
+    write(labelled(), tmp_path / "out", overwrite=True)
+    assert not list((tmp_path / "out").rglob("*.pq"))
 
 
 def test_a_newline_in_the_statistics_loses_nothing(tmp_path, of_version):

@@ -20,7 +20,7 @@ SOUND = {
     "rlds/tfds_dummy_bridge": ("zarr", None, 1, 3),
 }
 REFUSED = {
-    "lerobot/g1_humanoid": "episode_000000.mp4, episode 0.*the video is missing.*--skip-bad",
+    "lerobot/g1_humanoid": "episode_000000.mp4, episode 0.*the video is missing.*skip_bad",
     "lerobot/v1_pusht": "is a LeRobot v1 dataset",
     "rlds/oxe_schemas": "RLDS datasets. Name one of them",
 }

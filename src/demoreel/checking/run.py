@@ -23,7 +23,7 @@ from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Role
 from demoreel.sidecar.checksums import listed_files, sha256_of
-from demoreel.sidecar.reader import CHECKSUM_TABLE, ListedFile
+from demoreel.sidecar.reader import ListedFile
 from demoreel.storage.source_file import SourceFile
 
 _MOST_EPISODES_A_TASK = 250
@@ -50,7 +50,7 @@ def _check_file(listed: ListedFile) -> Iterator[Finding]:
     if file is None:
         yield found("stale-sidecar", "the sidecar lists this file, which is gone", place)
     elif file.size != listed.size or sha256_of(file) != listed.sha256:
-        text = f"it has changed since demoreel wrote it; if that was meant, delete {CHECKSUM_TABLE}"
+        text = "it has changed since demoreel wrote it; if that was meant, delete sidecar/files.*"
         yield found("changed-file", text, place)
 
 

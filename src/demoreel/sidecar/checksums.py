@@ -64,12 +64,12 @@ def check_source(dataset: Dataset, *, always: bool = False, skip_bad: bool = Fal
         if always:
             failed += resized
         if failed and (always or not skip_bad):
+            table = sidecar.root / sidecar.stored_name(CHECKSUM_TABLE)
             raise DemoreelError(
                 f"{some_of(list(map(str, failed)), 3)}: the SHA-256 is not the one recorded when "
                 "demoreel wrote this dataset. If the file is corrupted, restore it from a good "
-                f"copy. If you or a tool changed it on purpose, delete "
-                f"{sidecar.root / CHECKSUM_TABLE}, which holds only the checksums, and run this "
-                "again."
+                f"copy. If you or a tool changed it on purpose, delete {table}, which holds only "
+                "the checksums, and run this again."
             )
         if changed := [file.name for file in failed + resized]:
             text = f"the source has changed since demoreel wrote it, in {some_of(changed)}"

@@ -45,6 +45,12 @@ class ListedFile(NamedTuple):
     sha256: str
 
 
+def with_short_suffix(name: str) -> str:
+    """Return a table's name in a dataset whose tools take every `.parquet` for an episode."""
+    is_ours = name.startswith(f"{SIDECAR_FOLDER}/") and not name.startswith(AUXILIARY_FILES)
+    return re.sub(r"\.parquet$", ".pq", name) if is_ours else name
+
+
 @contextmanager
 def malformed_as_damage(place: Place) -> Iterator[None]:
     try:
@@ -93,7 +99,17 @@ class Sidecar:
         """The number of entries in the episode table."""
         return footer_of(self.file(EPISODE_TABLE)).rows
 
+    def stored_name(self, name: str) -> str:
+        """Return the name under which one of the sidecar's own files is stored here."""
+        return with_short_suffix(name) if self._has_short_suffix else name
+
+    @cached_property
+    def _has_short_suffix(self) -> bool:
+        usual, short = (self.root / n for n in (EPISODE_TABLE, with_short_suffix(EPISODE_TABLE)))
+        return not usual.is_file() and short.is_file()
+
     def file(self, name: str) -> SourceFile:
+        name = self.stored_name(name)
         file = SourceFile.find(self.root / name)
         if file is None:
             raise DamagedDataError(Place(self.root / name), "the file is missing")
@@ -105,7 +121,7 @@ class Sidecar:
 
     @cached_property
     def _listed_files(self) -> dict[str, ListedFile]:
-        file = SourceFile.find(self.root / CHECKSUM_TABLE)
+        file = SourceFile.find(self.root / self.stored_name(CHECKSUM_TABLE))
         with malformed_as_damage(Place(self.root / CHECKSUM_TABLE)):
             rows = _rows(file, ("path", "bytes", "sha256")) if file else ()
             return {name: ListedFile(self._locate(name), *sums) for name, *sums in rows}
@@ -138,7 +154,7 @@ class Sidecar:
             *sorted(steps),
             *stored,
         ]
-        return [name for name in names if (self.root / name).is_file()]
+        return [name for name in map(self.stored_name, names) if (self.root / name).is_file()]
 
     def provenance(self, schema: Schema, described: Mapping[str, Any]) -> Provenance:
         """Parse the description of a source whose fields went into those of `schema`."""

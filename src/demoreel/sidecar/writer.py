@@ -26,12 +26,15 @@ from demoreel.sidecar.reader import (
     SIDECAR_FILE,
     SIDECAR_VERSION,
     Sidecar,
+    with_short_suffix,
 )
 from demoreel.storage.durable import sync, write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
 from demoreel.version import __version__
 
 _FILES_SCHEMA = pa.schema([("path", pa.string()), ("bytes", pa.int64()), ("sha256", pa.string())])
+_COUNTS_PARQUET_FILES = "meta/episodes.jsonl"
+"""Where this is, lerobot 0.3.3 stops recording if there are more `.parquet` files than episodes."""
 _USERS_OPTIONS = ("codec", "quality", "jpeg_quality", "images", "names")
 
 
@@ -57,7 +60,10 @@ def write_sidecar(
     home = None if options.single_file else written.path if written else root
     renumbered = dataset.edited or bool(skipped)
     copy_auxiliary_files(dataset.side_files, root, home, options.native, renumbered)
-    files = _write_checksums(root, checksums)
+    if (root / _COUNTS_PARQUET_FILES).exists():
+        checksums = _with_tables_renamed(root, checksums)
+    table = Sidecar(root).stored_name(CHECKSUM_TABLE)
+    files = _write_checksums(root, table, checksums)
     absent = {episode.episode for episode in skipped}
     positions = [position for position, n in enumerate(dataset.numbers) if n not in absent]
     source = Provenance(
@@ -89,23 +95,32 @@ def write_sidecar(
     if groups := [group for group in related_groups(dataset, rows) if group[1:]]:
         content["related"] = [number_ranges(rows[member] for member in group) for group in groups]
     write_readable_json(root / SIDECAR_FILE, content)
-    own = [root / SIDECAR_FILE, root / CHECKSUM_TABLE]
+    own = [root / SIDECAR_FILE, root / table]
     for path in own:
         sync(path)
     return sum(size for size, _ in files.values()) + sum(path.stat().st_size for path in own)
 
 
+def _with_tables_renamed(
+    root: Path, checksums: Mapping[str, tuple[int, str]]
+) -> dict[str, tuple[int, str]]:
+    for name in checksums:
+        if name != with_short_suffix(name) and (root / name).exists():
+            (root / name).replace(root / with_short_suffix(name))
+    return {with_short_suffix(name): sums for name, sums in checksums.items()}
+
+
 def _write_checksums(
-    root: Path, known: Mapping[str, tuple[int, str]]
+    root: Path, table_name: str, known: Mapping[str, tuple[int, str]]
 ) -> dict[str, tuple[int, str]]:
     files = dict(known)
     for path in root.rglob("*"):
         name = str(path.relative_to(root))
-        if name not in files and name not in (SIDECAR_FILE, CHECKSUM_TABLE) and path.is_file():
+        if name not in files and name not in (SIDECAR_FILE, table_name) and path.is_file():
             sync(path)
             file = Sidecar(root).file(name)
             files[name] = file.size, sha256_of(file)
-    with ParquetFile(root / CHECKSUM_TABLE, _FILES_SCHEMA) as table:
+    with ParquetFile(root / table_name, _FILES_SCHEMA) as table:
         table.write_rows([(storable_text(name), *files[name]) for name in sorted(files)])
     return files
 
