@@ -15,7 +15,7 @@ from support.painted import read_paint
 
 
 def read_tables(folder):
-    files = sorted(folder.glob("*/*.parquet"))
+    files = sorted([*folder.glob("*/*.parquet"), *folder.glob("*/*.pq")])
     return pa.concat_tables(pq.ParquetFile(file).read() for file in files)
 
 
@@ -45,7 +45,7 @@ class Output:
         return read_tables(self.root / "sidecar/steps")
 
     def sidecar_episodes(self):
-        return pq.ParquetFile(self.root / "sidecar/episodes.parquet").read().to_pylist()
+        return pq.ParquetFile(*self.root.glob("sidecar/episodes.*")).read().to_pylist()
 
     def frames(self, key):
         """Each row's frame, found by time as lerobot finds it."""
