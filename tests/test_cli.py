@@ -96,7 +96,7 @@ def test_a_terminal_gets_a_bar_with_the_pace_and_each_note_once(bridge, tmp_path
         ([], "--fps N"),
         (["--fps", "0"], "--fps cannot be 0"),
         (["--fps", "nan"], "--fps cannot be nan"),
-        (["--fps=5", "--codec", "vp9"], "h264, hevc, av1"),
+        (["--fps=5", "--codec", "vp9"], "h264, av1, hevc"),
         (["--fps=5", "--to", "lance"], "one of: lerobot, lerobot-v2.1"),
         (["--fps=5", "--workers", "0"], "1 or more"),
         (["--fps=5", "--episodes", "9"], "no episode 9"),

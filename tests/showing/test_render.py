@@ -253,7 +253,7 @@ def test_what_cannot_be_rendered_is_refused_before_any_file(tmp_path, render):
     for dataset, options, remedy in [
         (source, {"out": source / "videos"}, "never modified"),
         (source, {"layout": "grid"}, "side-by-side"),
-        (numbers_only, {}, "--plots"),
+        (numbers_only, {}, "plots=True"),
         (pictures_only, {"plots": True}, "--state"),
     ]:
         with pytest.raises(UsageError, match=remedy):

@@ -24,7 +24,7 @@ from demoreel.options import EDITS, IN_PLACE, given_options
 )
 @source_options
 def append(destination: str, sources: tuple[str, ...], allow_missing: bool, **options: Any) -> None:
-    """Add the episodes of each SRC, of any format, to the dataset DST.
+    """Add episodes of any format to the dataset DST.
 
     Fields are paired as merge pairs them, and episodes without a split join train. Reading and
     edit options apply to the sources, never to DST.

@@ -18,9 +18,9 @@ from demoreel.options import IN_PLACE, flag_name, given_options
 @source_options
 @output_options
 def edit(source: str, destination: str | None, in_place: bool, **options: Any) -> None:
-    """Write an edited copy of SRC to DST, in the same format, or change SRC with --in-place.
+    """Write an edited copy of SRC to DST, or change SRC in place.
 
-    Edits apply in the order in which they are listed here.
+    The format stays the same. Edits apply in the order in which they are listed here.
     """
     writing = take_output_options(options)
     if in_place == (destination is not None):
