@@ -284,7 +284,11 @@ _OF_ONE_COMMAND: Options = {
     "for": Option(
         "Say whether this trainer takes SRC: {choices}.",
         "TRAINER",
-        choices=("lerobot", "openpi", "gr00t", "openvla", "act", "diffusion-policy"),
+        choices=(
+            *("lerobot", "openpi", "gr00t", "gr00t-n1.5", "gr00t-n1.6", "gr00t-n1.7"),
+            *("openvla", "openvla-oft", "octo", "act", "act++", "diffusion-policy", "umi"),
+            "robomimic",
+        ),
         python="trainer={}",
     ),
     "strict": Option("Exit with 1 on warnings too."),

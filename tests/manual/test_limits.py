@@ -46,7 +46,7 @@ CONSTANTS = {
     "ROS: A message definition": ["formats/ros MAX_DEFINITION_BYTES"],
     "ROS: `metadata.yaml`": ["formats/ros MAX_METADATA_BYTES"],
     "ROS: How many times": ["formats/ros _MOST_GROWTH"],
-    "ROS: Steps": ["formats/ros MAX_STEPS"],
+    "ROS: Steps": ["contract/alignment MAX_STEPS"],
     "ROS: One field's": ["formats/ros _MOST_BLOCK_BYTES"],
     "ROS: Samples": ["formats/ros MAX_BLOCK"],
     "Your own files: Instructions": ["storage MOST_BYTES"],
