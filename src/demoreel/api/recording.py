@@ -14,7 +14,7 @@ from demoreel.api.recording_start import start
 from demoreel.api.updating import append_with
 from demoreel.api.writing import write_dataset
 from demoreel.formats.registry import TARGETS
-from demoreel.jobs.recording.base import Base
+from demoreel.jobs.recording.base import INHERITED, Base
 from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import Declared, declared_fields, fields_like
 from demoreel.jobs.recording.intake import (
@@ -294,6 +294,7 @@ class Recorder:
             dataset = plan.dataset(spool.folder, spool.saved)
             if self._base:
                 # Each episode has been checked against the dataset's fields.
+                running |= {name: getattr(plan.setup.settings, name) for name in INHERITED}
                 report = append_with(self._destination, [dataset], allow_missing=True, **running)
             else:
                 running |= {"overwrite": plan.setup.overwrite, "in_place": True}

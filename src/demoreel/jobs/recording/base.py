@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ INHERITED = ("quality", "jpeg_quality")
 class Base:
     stored: Dataset
     recorded: Dataset | None
-    """Under the names that it was recorded with, where the writer chose others."""
+    """Under the names that it was recorded or converted with, where the writer chose others."""
     settings: Settings
 
     @classmethod
@@ -58,7 +58,9 @@ class Base:
             names=options.get("names"),
             **{name: recorded.get(name) or written.get(name) for name in INHERITED},
         )
-        return cls(dataset, restore(dataset, ours) if ours else None, settings)
+        if provenance is None:
+            return cls(dataset, None, settings)
+        return cls(dataset, replace(restore(dataset, provenance), splits=dataset.splits), settings)
 
     def named_as(self, names: Collection[str]) -> Dataset:
         """Under whichever names fit these better."""
