@@ -10,6 +10,7 @@ from demoreel.jobs.destination import check_replaceable, format_of
 from demoreel.jobs.recording.base import Base
 from demoreel.jobs.recording.setup import Settings, Setup
 from demoreel.jobs.recording.spool import Spool
+from demoreel.jobs.update import check_updatable
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Field
 from demoreel.model.wording import counted
@@ -34,7 +35,7 @@ def start(
         setup = replace(setup, appends=holds_anything(destination))
     if setup.appends and holds_anything(destination):
         base = Base.of(as_dataset(destination), destination)
-        check_replaceable(destination, overwrite=True)
+        check_updatable(base.stored, output)
         setup = replace(setup, settings=setup.settings.continuing(base.settings, destination))
     else:
         _check_free(output, setup.overwrite)

@@ -257,6 +257,3 @@ def write_failure(error: OSError, staging: Staging) -> DemoreelError:
 
 def _kept(staging: Staging) -> str:
     return f"The finished parts are kept in {staging.folder}, and the next run resumes from them."
-
-
-_write_failure = write_failure

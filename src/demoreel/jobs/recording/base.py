@@ -13,7 +13,7 @@ from demoreel.jobs.recording.tracks import Form
 from demoreel.jobs.round_trip import restore
 from demoreel.media.codecs import CODECS
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.stored import EncodedImages, Stored, VideoClip
 from demoreel.sidecar.reader import Sidecar
@@ -44,6 +44,8 @@ class Base:
         if damage := dataset.source.find_damage(dataset.numbers):
             remedy = "Nothing can be added to it until that is fixed: see demoreel repair."
             raise DamagedDataError(damage[0].place, damage[0].problem, remedy)
+        if absent := next((note for note in dataset.notes if note.topic == "absent-camera"), None):
+            raise DemoreelError(f"{root}: {absent.text}. Download its videos before adding to it.")
         options = content["options"] if ours else {}
         written = content.get("options", {})
         recorded: dict[str, Any] = next(
