@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
+from demoreel.contract.writer import Writer
 from demoreel.formats.registry import find_writer
 from demoreel.jobs.destination import (
     check_location,
@@ -72,6 +73,8 @@ class Request:
     """What `Staging.outcome` finds the report under. By default, the plan."""
     also_delete: tuple[Path, ...] = ()
     """Deleted in the same transaction, as a recorder's episodes are."""
+    extend: Callable[[Writer], Writer] | None = None
+    """Wraps the format's writer, to add files that appear together with the dataset."""
 
 
 def run_write(request: Request, observer: Observer) -> Report:
@@ -89,6 +92,7 @@ def run_write(request: Request, observer: Observer) -> Report:
             check_replaceable(request.destination, request.overwrite)
         parts = cut_parts(dataset)
         writer = make_writer(dataset, request.options)
+        writer = request.extend(writer) if request.extend else writer
         job = Job(dataset, writer, request.skip_bad, _boot_if_small(request, parts))
         plan = fingerprint(dataset, request.format, request.options, writer.versions)
         journal = Journal(staging, plan, parts, request.command)
