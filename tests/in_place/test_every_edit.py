@@ -4,10 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
-from support import hdf5_files
 
 import demoreel
 from demoreel import edit
+from support import hdf5_files
 
 EDITS = {
     "reverse": lambda d: d[::-1],

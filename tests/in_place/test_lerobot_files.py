@@ -69,6 +69,10 @@ def test_a_split_or_a_label_changes_only_metadata(root, update, stamps):
     after = stamps(root)
     assert all(after[name] == before[name] for name in (DATA(0), DATA(1), VIDEO(0), VIDEO(1)))
     assert [row["success"] for row in Output(root).episodes] == [None, True, None, None]
+    assert [entry["edit"] for entry in Output(root).sidecar["edits"]] == [
+        "make_split",
+        "set_labels",
+    ]
     assert sorted(map(len, demoreel.open(root).splits.values())) == [1, 3]
 
 

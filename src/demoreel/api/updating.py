@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,8 @@ from demoreel.reporting.progress import StderrProgress
 from demoreel.reporting.report_text import skipped_notes
 from demoreel.sidecar.reader import Sidecar
 from demoreel.storage.staging import Staging
+
+_QUALITIES = ("quality", "jpeg_quality")
 
 
 def update(
@@ -201,9 +203,13 @@ def _run(
             # Another process may have changed it before the lock was taken.
             stored = open(first.path.resolve())
             dataset, episodes = change(stored)
+            earlier = _sidecar_content(stored)
+            dataset = replace(dataset, edits=(*earlier.get("edits", ()), *dataset.edits))
+            if quality is None and jpeg_quality is None:
+                quality, jpeg_quality = map(earlier.get("options", {}).get, _QUALITIES)
             if verify:
                 running["verify"] = partial(_verify, dataset, running.get("workers"), quiet)
-            options = _options(stored, quality, jpeg_quality)
+            options = WriteOptions(quality=quality, jpeg_quality=jpeg_quality)
             report = run_update(
                 Update(staging, stored, dataset, episodes, options, key, **running), progress
             )
@@ -213,13 +219,10 @@ def _run(
     return replace(report, seconds=time.monotonic() - started)
 
 
-def _options(stored: Dataset, quality: str | None, jpeg_quality: int | None) -> WriteOptions:
-    """Return the options, by default with the quality that the dataset was written in."""
+def _sidecar_content(stored: Dataset) -> Mapping[str, Any]:
+    """Return demoreel.json, whose list of edits goes on and whose quality stays the default."""
     sidecar = Sidecar.find(stored.path) if stored.provenance else None
-    earlier = sidecar.content.get("options", {}) if sidecar else {}
-    if quality is None and jpeg_quality is None:
-        quality, jpeg_quality = earlier.get("quality"), earlier.get("jpeg_quality")
-    return WriteOptions(quality=quality, jpeg_quality=jpeg_quality)
+    return sidecar.content if sidecar else {}
 
 
 def _verify(dataset: Dataset, workers: int | None, quiet: bool, report: Report) -> None:

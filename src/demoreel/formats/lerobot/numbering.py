@@ -29,6 +29,7 @@ from demoreel.formats.lerobot.statistics import (
     as_json,
     as_three_channels,
     statistics_tasks,
+    without_counts,
 )
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.notes import Note
@@ -66,7 +67,9 @@ class LeRobotNumbering(ABC):
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
     ) -> list[Note]:
         stats = self._feature_statistics(results) | self._counter_statistics()
-        write_readable_json(root / paths.STATS, stats)
+        write_readable_json(
+            root / paths.STATS, stats if self.target.is_v3 else without_counts(stats)
+        )
         write_tasks(root, self.task_numbers, self.target.is_v3)
         self.write_tables(root)
         write_auxiliary_files(root, self.target, self.episodes)

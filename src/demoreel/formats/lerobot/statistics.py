@@ -61,6 +61,11 @@ def as_json(summary: Array, count: int, is_picture: bool = False) -> dict[str, A
     return {**dict(zip(STATISTICS, shaped.tolist(), strict=True)), "count": [count]}
 
 
+def without_counts(stats: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Return entries for the stats.json of v2, in which GR00T indexes every value by dimension."""
+    return {key: {n: v for n, v in entry.items() if n != "count"} for key, entry in stats.items()}
+
+
 def statistics_tasks(layout: LeRobotLayout, episodes: Sequence[SpooledEpisode]) -> list[FinishTask]:
     """Return tasks whose results give each feature's summary, or a run of its dimensions."""
     steps, columns = sum(episode.length for episode in episodes), RowFormat(layout).columns

@@ -30,6 +30,7 @@ from demoreel.formats.lerobot.metadata import (
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
 from demoreel.formats.lerobot.spools import NumberedEpisode, SpooledEpisode, VideoFile
+from demoreel.formats.lerobot.statistics import without_counts
 from demoreel.formats.lerobot.target import Target
 from demoreel.formats.lerobot.updating.data_files import DataFile, StoredRows
 from demoreel.formats.lerobot.updating.episode_tables import (
@@ -338,6 +339,8 @@ class UpdateNumbering:
             files = [(self._info.root if n in self.kept else root) / n for n in self._data_names]
             widths = {k: n for k, n in widths.items() if k in changed or not same_episodes}
             new |= summarise_files(files, widths)
+        if not self._target.is_v3:
+            new |= without_counts({key: new[key] for key in new.keys() - old.keys()})
         return stats | {key: fitted(entry, old.get(key)) for key, entry in new.items()}
 
     def _picture_entries(
