@@ -18,7 +18,7 @@ CACHE = Path(
 
 FOR_TESTS = (
     *("moto", "tfds", "lerobot", "lerobot033", "robomimic", "torchrl", "torch demoreel"),
-    *("mujoco", "zarr2", "zarr3"),
+    *("mujoco", "yourdfpy", "zarr2", "zarr3"),
 )
 
 # The tools probe cloud services unless told not to.

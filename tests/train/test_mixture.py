@@ -118,6 +118,8 @@ def test_groups_line_up_by_kind_and_side_in_the_first_sources_conventions():
     assert [(g.kind, g.start) for g in mixture.groups["action"]] == [
         *(("joint", 0), ("gripper", 3), ("gripper", 4))
     ]
+    assert by_source(Mixture([left, seven], side="left"))[1][0][0] == 0
+    assert Mixture([left, seven], side="left").layout["action"].shape == (1, 4)
     commands = mixture.processor(1).to_robot({"action": expected[1]})["action"]
     np.testing.assert_allclose(commands, [[100, 180, 0, -180]])
     assert by_source(Mixture([six, seven], align=False)) == [

@@ -46,6 +46,8 @@ class _Member:
 
     source: Windows
     window: Window
+    side: str | None
+    """The side that a group takes if it declares none."""
 
     @property
     def name(self) -> str:
@@ -64,13 +66,13 @@ class _Member:
         for group in covering(field.groups, field.size):
             is_speed = group.mode == "velocity" and not self.is_action
             detail = group.name if group.kind == "other" else "velocity" if is_speed else ""
-            meaning = (group.kind, group.side, detail)
+            meaning = (group.kind, group.side or self.side, detail)
             found[(*meaning, seen[meaning])] = group
             seen[meaning] += 1
         return found
 
 
-def align(sources: Sequence[Windows]) -> tuple[list[Windows], dict[str, Alignment]]:
+def align(sources: Sequence[Windows], side: str | None) -> tuple[list[Windows], dict[str, Alignment]]:
     """Convert the sources to the conventions of the first that has each group, and line them up.
 
     Keys that no source describes are left out.
@@ -80,22 +82,22 @@ def align(sources: Sequence[Windows]) -> tuple[list[Windows], dict[str, Alignmen
     """
     sources, alignments = list(sources), {}
     keys = dict.fromkeys(window.key for source in sources for window in source._windows)
-    shared = [key for key in keys if _is_described(key, _members(sources, key))]
+    shared = [key for key in keys if _is_described(key, _members(sources, key, side))]
     for key in shared:
         models: dict[_Meaning, Group] = {}
-        for position in _members(sources, key):
-            sources[position] = _conformed(key, _members(sources, key)[position], models)
-            models = _members(sources, key)[position].groups | models
+        for position in _members(sources, key, side):
+            sources[position] = _conformed(key, _members(sources, key, side)[position], models)
+            models = _members(sources, key, side)[position].groups | models
     for key in shared:
-        members = _members(sources, key)
+        members = _members(sources, key, side)
         _check_agreement(key, list(members.values()))
         alignments[key] = _lined_up(members)
     return sources, alignments
 
 
-def _members(sources: Sequence[Windows], key: str) -> dict[int, _Member]:
+def _members(sources: Sequence[Windows], key: str, side: str | None) -> dict[int, _Member]:
     return {
-        position: _Member(source, window)
+        position: _Member(source, window, side)
         for position, source in enumerate(sources)
         for window in source._windows
         if window.key == key
@@ -128,7 +130,7 @@ def _conformed(key: str, member: _Member, models: Mapping[_Meaning, Group]) -> W
     wanted = {group.start: models.get(meaning, group) for meaning, group in member.groups.items()}
     like, start = [], 0
     for part in output.parts:
-        groups = (replace(wanted[start + g.start], name=g.name) for g in part.groups)
+        groups = (replace(wanted[start + g.start], name=g.name, side=g.side) for g in part.groups)
         like.append(replace(part, groups=tuple(groups)))
         start += part.size
     try:
@@ -191,7 +193,8 @@ def _lined_up(members: Mapping[int, _Member]) -> Alignment:
                 widest[meaning] = group, member.window.output.field.labels[group.span]
     placed: dict[_Meaning, Group] = {}
     for meaning, (group, _) in widest.items():
-        placed[meaning] = replace(group.at(sum(g.size for g in placed.values())), recorded=None)
+        start = sum(earlier.size for earlier in placed.values())
+        placed[meaning] = replace(group.at(start), side=meaning[1], recorded=None)
     columns = {}
     for position, member in members.items():
         own: list[int] = []

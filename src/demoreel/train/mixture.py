@@ -46,6 +46,7 @@ class Mixture(Samples):
         weights: Each source's share of the samples. By default, its share of all windows.
         length: Samples in an epoch. By default, as many as the sources have together.
         align: False mixes vectors column by column, whatever their dimensions mean.
+        side: Whose columns a one-armed robot shares with two-armed ones, such as `"right"`.
         normalise: A mode of `Normaliser.fit` for some keys. Each source is fitted on its own
             windows, after they are converted.
 
@@ -61,6 +62,7 @@ class Mixture(Samples):
         length: int | None = None,
         seed: int = 0,
         align: bool = True,
+        side: str | None = None,
         normalise: Mapping[str, Mode] | None = None,
     ) -> None:
         self.sources = tuple(sources)
@@ -71,7 +73,7 @@ class Mixture(Samples):
         self._count = sum(sizes) if length is None else whole_number("length", length, 1)
         self._shares = _shares(sizes if weights is None else weights, self.sources, self._count)
         self._ends = np.cumsum(self._shares)
-        aligned, found = alignment.align(self.sources) if align else (self.sources, {})
+        aligned, found = alignment.align(self.sources, side) if align else (self.sources, {})
         self.sources = tuple(_normalised(aligned, normalise) if normalise else aligned)
         self.groups = {key: each.groups for key, each in found.items()}
         self._moved = {key: each for key, each in found.items() if not each.moves_nothing}
