@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import warnings
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,8 +17,11 @@ from av.video.reformatter import VideoReformatter
 from load_work import (
     BATCH,
     CAMERAS,
+    CROP,
+    JITTER,
     LOW_DIM,
     OFFSETS,
+    SIZE,
     STEPS,
     WORKERS,
     offsets_by_field,
@@ -28,17 +32,19 @@ from load_work import (
 import demoreel
 
 
-def _loader(windows):
-    return demoreel.Loader(windows, BATCH, shuffle=True, drop_last=True, workers=WORKERS)
+def _loader(windows, shuffle=True):
+    return demoreel.Loader(windows, BATCH, shuffle=shuffle, drop_last=True, workers=WORKERS)
 
 
 def _cameras(dataset):
     return [field.name for field in dataset.schema.with_role(demoreel.Role.CAMERA)]
 
 
-def robomimic(path):
+def robomimic(path, actions="stored"):
     offsets = dict.fromkeys([*CAMERAS, *LOW_DIM, "actions"], range(STEPS))
-    return _loader(demoreel.Windows(demoreel.open(path), offsets, edges="drop"))
+    relative = actions == "relative"
+    dataset = demoreel.open(path, embodiment="robomimic" if relative else None)
+    return _loader(demoreel.Windows(dataset, offsets, edges="drop", relative=relative))
 
 
 def drop_in(path, buffer):
@@ -50,10 +56,16 @@ def drop_in(path, buffer):
     return stock_loader(RobomimicDataset("bench", path, buffer, shape_meta, STEPS))
 
 
-def lerobot(workload, folder):
+def lerobot(workload, folder, order="exact", images="stored"):
     """A LeRobot dataset, or a cache of one."""
-    dataset = demoreel.open(folder)
-    return _loader(demoreel.Windows(dataset, offsets_by_field(workload, _cameras(dataset))))
+    dataset, options = demoreel.open(folder), {}
+    if images == "augmented":
+        augment = demoreel.Augment(crop=CROP, **JITTER)
+        options = {"resize": SIZE, "augment": augment, "channels_first": True}
+    windows = demoreel.Windows(dataset, offsets_by_field(workload, _cameras(dataset)), **options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "These videos have few keyframes")
+        return _loader(windows, {"exact": True, "pool": "pool", "stored": False}[order])
 
 
 def _threads(shape, fill_sample):

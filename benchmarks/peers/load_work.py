@@ -13,6 +13,10 @@ LOW_DIM = {"robot0_eef_pos": (3,), "robot0_eef_quat": (4,), "robot0_gripper_qpos
 # For the LeRobot workloads: the offsets of the observations, and of the actions.
 OFFSETS = {"aloha": ([0], range(100)), "oxe": ([-1, 0], range(16))}
 
+# What a trainer does to each image: 90% of each side at this size, with colour jitter.
+SIZE, CROP = (224, 224), 0.9
+JITTER = {"brightness": 0.3, "contrast": 0.4, "saturation": 0.5}
+
 
 def offsets_by_field(workload, cameras):
     seen, acted = OFFSETS[workload]

@@ -72,7 +72,9 @@ class _Member:
         return found
 
 
-def align(sources: Sequence[Windows], side: str | None) -> tuple[list[Windows], dict[str, Alignment]]:
+def align(
+    sources: Sequence[Windows], side: str | None
+) -> tuple[list[Windows], dict[str, Alignment]]:
     """Convert the sources to the conventions of the first that has each group, and line them up.
 
     Keys that no source describes are left out.

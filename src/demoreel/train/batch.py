@@ -66,7 +66,7 @@ class Batch:
 
     def _read(self, rows: Array) -> None:
         try:
-            self._samples._fill(self._indices[rows], self._arrays, rows, self._epoch)
+            self._samples._fill(self._indices[rows], self._arrays, rows, self._epoch, self._seed)
         except DemoreelError:
             raise
         except Exception as error:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,14 +23,20 @@ from demoreel.train.batch import Batch, Transform
 from demoreel.train.batch_memory import ArrayMemory, TensorMemory
 from demoreel.train.checks import whole_number
 from demoreel.train.order import Permutation
+from demoreel.train.pool import Pool, PoolOrder, PoolShape
 from demoreel.train.samples import Samples
 
 STATE_VERSION = 2
-"""Version 2 adds `data`, a digest that tells datasets apart."""
+"""Version 2 adds `data`, a digest that tells datasets apart, and `pool`."""
 _SHUFFLING = 0
 _MOST_DEFAULT_WORKERS = 16
 _INDICES_AT_ONCE = 8192
 _HELD_BY_CALLER = 2
+_MOST_POOLED = 1 << 16
+# The pool is suggested from this many frames decoded in vain, for each sample and in an epoch.
+_WASTED_EACH, _WASTED_IN_EPOCH = 8, 10_000
+
+_Order = Permutation | PoolOrder | None
 
 
 class Loader:
@@ -39,6 +46,8 @@ class Loader:
     used again only when nothing refers to it.
 
     Args:
+        shuffle: True is an exact shuffle. `"pool"` decodes runs of frames once and mixes them
+            within `pool_bytes`, which is much faster on video with few keyframes.
         drop_last: Leave out an epoch's last batch if it is short.
         workers: Threads. By default one for each CPU, up to 16. With 0, the caller's thread reads.
         transform: `transform(sample, generator)` returns the sample to use. It runs in the
@@ -49,6 +58,7 @@ class Loader:
             Shares are disjoint and equally long, so up to `world_size - 1` samples are left out
             of each epoch.
         read_ahead_bytes: The most memory in batches not yet handed over. At least one is read.
+        pool_bytes: The most memory in the pool, on top of twice `read_ahead_bytes`.
     """
 
     def __init__(
@@ -56,7 +66,7 @@ class Loader:
         samples: Samples,
         batch_size: int = 1,
         *,
-        shuffle: bool = False,
+        shuffle: bool | Literal["pool"] = False,
         seed: int = 0,
         drop_last: bool = False,
         workers: int | None = None,
@@ -66,6 +76,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         read_ahead_bytes: int = 1 << 30,
+        pool_bytes: int = 2 << 30,
     ) -> None:
         if not isinstance(samples, Samples):
             raise UsageError(
@@ -79,13 +90,20 @@ class Loader:
             )
         self.samples = samples
         self.batch_size = whole_number("batch_size", batch_size, 1)
-        self._shuffle, self._drop_last, self._transform = bool(shuffle), drop_last, transform
+        self._shuffle, self._drop_last = _checked_shuffle(shuffle, samples), drop_last
+        self._transform = transform
         self._seed = whole_number("seed", seed, 0)
         if workers is None:
             workers = min(usable_cpus(), _MOST_DEFAULT_WORKERS)
         self._workers = whole_number("workers", workers, 0)
         self._share = _checked_share(rank, world_size)
-        batch_bytes = self.batch_size * sum(slot.bytes for slot in samples.layout.values())
+        sample_bytes = sum(slot.bytes for slot in samples.layout.values())
+        batch_bytes = self.batch_size * sample_bytes
+        self._capacity = min(
+            whole_number("pool_bytes", pool_bytes, 0) // sample_bytes, _MOST_POOLED
+        )
+        self._pool_shape: PoolShape | None = None
+        """That of the epoch under way, which holds even if it is resumed on other ranks."""
         fitting = whole_number("read_ahead_bytes", read_ahead_bytes, 0) // batch_bytes
         self._depth = max(1, min(fitting, 2 * self._workers))
         spares = self._depth + _HELD_BY_CALLER
@@ -110,7 +128,9 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The point after the last batch handed over, as JSON values. The same on every rank."""
-        point = {"epoch": self._epoch, "done": self._done}
+        point: dict[str, Any] = {"epoch": self._epoch, "done": self._done}
+        if self._done and self._pool_shape:
+            point["pool"] = self._pool_shape._asdict()
         return {"version": STATE_VERSION, **self._order(), "data": self._data, **point}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -132,6 +152,11 @@ class Loader:
                 "repeated or missed. Open the data as before, or use set_epoch."
             )
         epoch, done = (whole_number(name, state.get(name), 0) for name in ("epoch", "done"))
+        if done and self._shuffle == "pool":
+            saved = state.get("pool") or {}
+            self._pool_shape = PoolShape(
+                *(whole_number(n, saved.get(n), 1) for n in PoolShape._fields)
+            )
         self._epoch, self._done, self._loop = epoch, done, None
 
     def __len__(self) -> int:
@@ -148,8 +173,16 @@ class Loader:
             )
         if self._loop or not self._own_count(self._done, world_size):
             self._epoch, self._done = self._epoch + 1, 0
-        self._loop = object()
-        return self._run(self._loop, self._epoch, self._done, rank, world_size)
+        self._loop, count = object(), len(self.samples)
+        order: _Order = None
+        if self._shuffle == "pool":
+            if not (self._done and self._pool_shape):
+                wasted = self.samples._frames_before()
+                self._pool_shape = PoolShape.fitting(count, self._capacity, wasted, world_size)
+            order = PoolOrder(count, self._pool_shape, self._seed, self._epoch)
+        elif self._shuffle:
+            order = Permutation(count, self._seed, _SHUFFLING, self._epoch)
+        return self._run(self._loop, order, self._epoch, self._done, rank, world_size)
 
     def _order(self) -> dict[str, Any]:
         return {"seed": self._seed, "shuffle": self._shuffle, "samples": len(self.samples)}
@@ -171,14 +204,14 @@ class Loader:
         return count - count % self.batch_size if self._drop_last else count
 
     def _run(
-        self, loop: object, epoch: int, done: int, rank: int, world_size: int
+        self, loop: object, order: _Order, epoch: int, done: int, rank: int, world_size: int
     ) -> Iterator[dict[str, Any]]:
         left = self._own_count(done, world_size)
         while left:
             # A forked child has none of its parent's threads, so it starts its own from here.
             process = os.getpid()
-            order = self._indices(epoch, done + rank, world_size, left)
-            with closing(self._batches(order, epoch)) as ready:
+            indices = self._indices(order, done + rank, world_size, left)
+            with closing(self._batches(order, indices, epoch)) as ready:
                 for batch in ready:
                     count = min(left, self.batch_size)
                     left, done = left - count, done + count * world_size
@@ -190,20 +223,30 @@ class Loader:
                     if os.getpid() != process:
                         break
 
-    def _batches(self, order: Iterator[Array], epoch: int) -> Generator[Batch]:
+    def _batches(self, order: _Order, indices: Iterator[Array], epoch: int) -> Generator[Batch]:
+        samples, pool, process = self.samples, None, os.getpid()
+        if isinstance(order, PoolOrder):
+            capacity = min(self._capacity + self._depth * self.batch_size, len(samples))
+            samples = pool = Pool(
+                samples._in_runs(), order, capacity, self._workers, self._seed, epoch
+            )
+            indices = pool.ahead_of(indices)
         pieces = 1 if self._depth > self._workers else -(-self._workers // self._depth) or 1
         batches = (
-            Batch(self.samples, indices, self._memory, self._transform, self._seed, epoch, pieces)
-            for indices in order
+            Batch(samples, each, self._memory, self._transform, self._seed, epoch, pieces)
+            for each in indices
         )
-        return self._read_ahead(batches) if self._workers else _read_here(batches)
+        try:
+            yield from self._read_ahead(batches) if self._workers else _read_here(batches)
+        finally:
+            if pool is not None and os.getpid() == process:
+                pool.close()
 
-    def _indices(self, epoch: int, first: int, stride: int, count: int) -> Iterator[Array]:
-        shuffle = Permutation(len(self.samples), self._seed, _SHUFFLING, epoch)
+    def _indices(self, order: _Order, first: int, stride: int, count: int) -> Iterator[Array]:
         block = self.batch_size * max(1, _INDICES_AT_ONCE // self.batch_size)
         for start in range(0, count, block):
             positions = first + stride * np.arange(start, min(start + block, count))
-            indices = shuffle(positions) if self._shuffle else positions
+            indices = order(positions) if order else positions
             for row in range(0, len(indices), self.batch_size):
                 yield indices[row : row + self.batch_size]
 
@@ -235,6 +278,21 @@ def _read_here(batches: Iterator[Batch]) -> Generator[Batch]:
         for rows in batch.pieces:
             batch.fill(rows)
         yield batch
+
+
+def _checked_shuffle(shuffle: object, samples: Samples) -> bool | str:
+    if isinstance(shuffle, str):
+        if shuffle != "pool":
+            raise UsageError(f"shuffle cannot be {shuffle!r}. Use True, False or 'pool'.")
+        return shuffle
+    wasted = samples._frames_before() if shuffle else 0
+    if wasted >= _WASTED_EACH and wasted * len(samples) >= _WASTED_IN_EPOCH:
+        warnings.warn(
+            f"These videos have few keyframes, so shuffle=True decodes about {wasted:.0f} frames "
+            "to reach each one that it uses. shuffle='pool' is much faster, and so is a cache.",
+            stacklevel=3,
+        )
+    return bool(shuffle)
 
 
 def _checked_share(rank: int | None, world_size: int | None) -> tuple[int, int] | None:

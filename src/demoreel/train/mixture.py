@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +28,7 @@ from demoreel.train.windows import Windows
 SOURCE = "source"
 DIMENSION_SUFFIX = "_dim_is_pad"
 _INTERLEAVING, _WITHIN_SOURCE = 2, 3
+_POOLED_RUN = 256
 _BOOL = np.dtype(bool)
 
 _permutation = lru_cache(maxsize=1024)(Permutation)
@@ -73,6 +75,8 @@ class Mixture(Samples):
         self._count = sum(sizes) if length is None else whole_number("length", length, 1)
         self._shares = _shares(sizes if weights is None else weights, self.sources, self._count)
         self._ends = np.cumsum(self._shares)
+        self._run = 1
+        """How many neighbouring samples of a source are drawn together."""
         aligned, found = alignment.align(self.sources, side) if align else (self.sources, {})
         self.sources = tuple(_normalised(aligned, normalise) if normalise else aligned)
         self.groups = {key: each.groups for key, each in found.items()}
@@ -96,9 +100,13 @@ class Mixture(Samples):
         drawn = [self._seed, self._shares.tolist(), [s._identity() for s in self.sources]]
         return hashlib.sha256(repr(drawn).encode()).hexdigest()[:16]
 
-    def set_epoch(self, epoch: int) -> None:
-        """For PyTorch's `DataLoader`, before each epoch. `demoreel.Loader` needs no such call."""
-        self._epoch = whole_number("epoch", epoch, 0)
+    def _frames_before(self) -> float:
+        return max(source._frames_before() for source in self.sources)
+
+    def _in_runs(self) -> Mixture:
+        other = copy.copy(self)
+        other._run = _POOLED_RUN
+        return other
 
     def __len__(self) -> int:
         return self._count
@@ -110,22 +118,30 @@ class Mixture(Samples):
 
     def _draws(self, indices: Array, epoch: int) -> Iterator[tuple[int, Array, Array]]:
         """For each source: which of the `indices` fall to it, and its own numbers for them."""
-        slots = _permutation(self._count, self._seed, _INTERLEAVING)(indices)
+        interleaving = _permutation(self._count, self._seed, _INTERLEAVING)
+        slots = interleaving(indices) if self._run == 1 else indices
         owners = self._ends.searchsorted(slots, "right")
         for owner in np.unique(owners).tolist():
             chosen = np.flatnonzero(owners == owner)
             share, size = int(self._shares[owner]), len(self.sources[owner])
             shift = (epoch + 1) * share - int(self._ends[owner])
             laps = (divmod(slot + shift, size) for slot in slots[chosen].tolist())
-            seeds = (self._seed, _WITHIN_SOURCE, owner)
-            own = np.array([_permutation(size, *seeds, lap).at(place) for lap, place in laps])
-            yield owner, chosen, own
+            yield owner, chosen, np.array([self._drawn(owner, size, *each) for each in laps])
+
+    def _drawn(self, owner: int, size: int, lap: int, place: int) -> int:
+        """Return the sample that a source gives at this place of one pass over it."""
+        runs, (run, within) = size // self._run, divmod(place, self._run)
+        if run == runs:
+            return place
+        return (
+            _permutation(runs, self._seed, _WITHIN_SOURCE, owner, lap).at(run) * self._run + within
+        )
 
     def _place(self, index: int, epoch: int) -> Place:
         owner, _, own = next(self._draws(np.array([index]), epoch))
         return self.sources[owner]._place(int(own[0]), epoch)
 
-    def _fill(self, indices: Array, out: Arrays, rows: Array, epoch: int) -> None:
+    def _fill(self, indices: Array, out: Arrays, rows: Array, epoch: int, seed: int) -> None:
         for owner, chosen, own in self._draws(indices, epoch):
             source, own_rows = self.sources[owner], rows[chosen]
             # What has the common layout is read in place, and the rest beside it.
@@ -134,7 +150,7 @@ class Mixture(Samples):
                 for key, slot in source.layout.items()
                 if slot != self.layout[key] or key in self._moved
             }
-            source._fill(own, {**out, **beside}, own_rows, epoch)
+            source._fill(own, {**out, **beside}, own_rows, epoch, seed, indices[chosen])
             for key in self.layout:
                 if key == SOURCE:
                     out[key][own_rows] = owner
@@ -180,7 +196,7 @@ def _corner(rows: Array, shape: tuple[int, ...]) -> Any:
 
 
 def _step_shapes(source: Windows) -> dict[str, tuple[int, ...]]:
-    return {window.key: window.output.field.known_shape for window in source._windows}
+    return {w.key: w.slot.shape[len(w.reach.shape) :] for w in source._windows}
 
 
 def _common_layout(
@@ -238,7 +254,9 @@ def _common_slot(key: str, sources: Sequence[Windows]) -> Slot:
             for source, slot in zip(sources, slots, strict=True)
         )
         remedy = (
-            "Give them the same axes" if len(kinds) > 1 else "Match them with demoreel.edit.resize"
+            "Give them the same axes"
+            if len(kinds) > 1
+            else "Match them with resize= or demoreel.edit.resize"
         )
         raise UsageError(f"{key} cannot be mixed: it is {found}. {remedy}, or different keys.")
     shape = tuple(map(max, zip(*(slot.shape for slot in slots), strict=True)))

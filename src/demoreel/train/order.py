@@ -57,3 +57,20 @@ class Permutation:
 def seed_sequence(seed: int, *path: int) -> np.random.SeedSequence:
     """An independent stream for each path below a seed."""
     return np.random.SeedSequence(seed, spawn_key=path)
+
+
+def scrambled(values: Array, *seeds: int) -> Array:
+    """Return a random uint64 for each whole number, which depends only on it and the seeds."""
+    return _mixed(values.astype(np.uint64) + seed_sequence(*seeds).generate_state(1, np.uint64))
+
+
+def uniform(seeds: Array, count: int, *stream: int) -> Array:
+    """Return `count` numbers from 0 up to 1 for each of some uint64 seeds."""
+    steps = scrambled(np.arange(count), *stream)
+    return np.asarray((_mixed(seeds[:, np.newaxis] + steps) >> np.uint64(11)) / 2.0**53)
+
+
+def _mixed(values: Array) -> Array:
+    for shift, factor in ((30, _FIRST), (27, _SECOND)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(values ^ (values >> np.uint64(31)))

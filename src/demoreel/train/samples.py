@@ -13,6 +13,7 @@ from demoreel.model.column import Array
 from demoreel.model.errors import Place
 from demoreel.model.field import Field
 from demoreel.train.batch_memory import ArrayMemory, Slot
+from demoreel.train.checks import whole_number
 
 PAD_SUFFIX = "_is_pad"
 
@@ -30,7 +31,7 @@ class Samples(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def _fill(self, indices: Array, out: Arrays, rows: Array, epoch: int) -> None:
+    def _fill(self, indices: Array, out: Arrays, rows: Array, epoch: int, seed: int) -> None:
         """Write those samples into those rows of `out`. Threads may call it side by side."""
 
     @abstractmethod
@@ -41,6 +42,18 @@ class Samples(ABC):
     def _identity(self) -> str:
         """Return a digest of the data, which a copy of it on another machine shares."""
 
+    def _frames_before(self) -> float:
+        """Return how many other frames of a video a random read decodes, on average."""
+        return 0.0
+
+    def _in_runs(self) -> Samples:
+        """Return these samples in an order in which neighbours are mostly stored together."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch for PyTorch's `DataLoader`. `demoreel.Loader` needs no such call."""
+        self._epoch = whole_number("epoch", epoch, 0)
+
     def _batch(self, indices: Sequence[int], memory: ArrayMemory | None = None) -> Arrays:
         wanted, count = list(map(operator.index, indices)), len(self)
         for index in wanted:
@@ -50,7 +63,7 @@ class Samples(ABC):
             key: memory.empty(key, slot, len(wanted))[0] if memory else slot.empty(len(wanted))
             for key, slot in self.layout.items()
         }
-        self._fill(np.array(wanted, np.int64) % count, out, np.arange(len(wanted)), self._epoch)
+        self._fill(np.array(wanted, np.int64) % count, out, np.arange(len(wanted)), self._epoch, 0)
         return out
 
     def __getitem__(self, index: int) -> Sample:

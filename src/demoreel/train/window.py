@@ -12,6 +12,7 @@ import numpy as np
 from demoreel.contract.outputs import Output
 from demoreel.model.column import Array, Column, take_steps
 from demoreel.train.batch_memory import Slot
+from demoreel.train.images import Images
 from demoreel.train.motion import Motion
 from demoreel.train.normaliser import Normaliser
 from demoreel.train.offsets import Reach
@@ -56,6 +57,7 @@ class Window:
     motion: Motion | None = None
     relative: RelativeChunks | None = None
     normaliser: Normaliser | None = None
+    images: Images | None = None
 
     @cached_property
     def masked(self) -> bool:
@@ -64,7 +66,8 @@ class Window:
     @cached_property
     def slot(self) -> Slot:
         dtype = np.dtype(np.float32) if self.normaliser else self._dtype
-        return Slot((*self.reach.shape, *self.output.field.known_shape), dtype)
+        step = self.images.step if self.images else Slot(self.output.field.known_shape, dtype)
+        return Slot((*self.reach.shape, *step.shape), step.dtype)
 
     @cached_property
     def _dtype(self) -> np.dtype[np.generic]:
@@ -91,6 +94,7 @@ class Window:
         sources: Sequence[Source],
         steps: Steps,
         state: Mapping[str, Array],
+        seeds: Array,
         out: Arrays,
         rows: Array,
     ) -> None:
@@ -98,7 +102,9 @@ class Window:
         field, target = self.output.field, out[self.key]
         if not self.reach.stacked:
             target = target[:, np.newaxis]
-        if self.normaliser or self.motion or self.relative:
+        if self.images:
+            self.images.fill(sources, steps.inside, seeds, target, rows.tolist())
+        elif self.normaliser or self.motion or self.relative:
             target[rows] = self._prepared(sources, steps, state)
         else:
             _copy_steps(sources, steps, target, rows.tolist())

@@ -6,6 +6,7 @@ import copy
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -15,19 +16,23 @@ from demoreel.contract.outputs import Output
 from demoreel.edit.picture_sizes import settle_picture_sizes
 from demoreel.edit.selection import select
 from demoreel.jobs.watching import watch_of
-from demoreel.model.column import Array, block_ranges
+from demoreel.media.scaled_reading import frames_before
+from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
+from demoreel.model.errors import DamagedDataError, DemoreelError, ParsingError, Place, UsageError
 from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.wording import counted, listed_names
 from demoreel.train.actions import is_action, with_absolute_targets, with_evident_modes
+from demoreel.train.augment import Augment
 from demoreel.train.batch_memory import Slot
 from demoreel.train.fields import PICTURES, check_fixed_shape, find_output
 from demoreel.train.identity import dataset_digest
+from demoreel.train.images import Size, plan_images
 from demoreel.train.motion import Motion
 from demoreel.train.normaliser import Normaliser
 from demoreel.train.offsets import Edges, Offsets, Reach, make_reach, steps_per_unit
 from demoreel.train.open_episodes import OpenEpisodes
+from demoreel.train.order import scrambled
 from demoreel.train.processor import Processor
 from demoreel.train.relative import RelativeChunks, is_target
 from demoreel.train.samples import PAD_SUFFIX, Arrays, Measurable
@@ -35,6 +40,7 @@ from demoreel.train.window import Steps, Window, single_steps
 
 INSTRUCTION, EPISODE, STEP = "instruction", "episode", "step"
 _INTEGER = Slot((), np.dtype(np.int64))
+_AUGMENTING = 5
 _QUIETLY_SCANNED_BYTES = 8 << 30
 _REMEDY = "Restore the file from a good copy, or leave the episode out with demoreel.edit.select."
 
@@ -63,6 +69,10 @@ class Windows(Measurable):
             step. A list of names does so for those fields, which may include the state.
         compose: Make an action's increments and velocities cover the steps from each offset to
             the next, and show no motion past the episode's ends. False gives the stored values.
+        resize: The height and the width of the images, or a dict with a pair for each camera.
+        augment: An `Augment` for the colour images, or a dict with one for each camera.
+        channels_first: Give images as channel x height x width.
+        image_dtype: `"float32"` gives colour images from 0 to 1.
 
     Example:
         windows = demoreel.Windows(data, {"state": 0, "action": range(50)}, relative=True)
@@ -82,6 +92,10 @@ class Windows(Measurable):
         tolerance: float = 1e-4,
         relative: bool | str | Iterable[str] = False,
         compose: bool = True,
+        resize: Size | Mapping[str, Size] | None = None,
+        augment: Augment | Mapping[str, Augment] | None = None,
+        channels_first: bool = False,
+        image_dtype: Literal["uint8", "float32"] = "uint8",
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise UsageError("Windows takes a Dataset first. Make one with demoreel.open(path).")
@@ -91,13 +105,16 @@ class Windows(Measurable):
         rename = rename or {}
         _check_choices(offsets, rules, rename, skip)
         dataset = select(dataset, split=split)
-        if any(find_output(dataset, name).field.varies for name in offsets):
+        resized = resize if isinstance(resize, Mapping) else offsets if resize is not None else ()
+        if any(find_output(dataset, name).field.varies for name in offsets if name not in resized):
             dataset = settle_picture_sizes(dataset)
         self.dataset = dataset
         rate = steps_per_unit(dataset, unit)
         outputs = [find_output(dataset, name) for name in offsets]
+        images = plan_images(outputs, resize, augment, channels_first, image_dtype)
         for output in outputs:
-            check_fixed_shape(dataset, output)
+            if output.name not in images:
+                check_fixed_shape(dataset, output)
         self._compose = compose
         self._relative = _relative_names(dataset, outputs, relative)
         self._windows = []
@@ -105,7 +122,9 @@ class Windows(Measurable):
             reach = make_reach(name, given, rules.get(name, "repeat"), unit, rate, tolerance)
             key = rename.get(name, name)
             fitted = normaliser and normaliser.for_window(name, key, name in self._relative)
-            self._windows.append(Window(key, output, reach, normaliser=fitted))
+            self._windows.append(
+                Window(key, output, reach, normaliser=fitted, images=images.get(name))
+            )
         _check_normaliser(normaliser, self._windows)
         self._pictures = {w.key for w in self._windows if w.output.field.role in PICTURES}
 
@@ -190,9 +209,30 @@ class Windows(Measurable):
             file = self.dataset.path
         return Place(file, int(self._numbers[position]), step=step)
 
-    def _fill(self, indices: Array, out: Arrays, rows: Array, epoch: int) -> None:
+    def _frames_before(self) -> float:
+        longest = self._lengths.argsort()[-1:].tolist()
+        # Any corruption is raised when its samples are read.
+        with suppress(DemoreelError, ParsingError):
+            if longest and any(window.output.field.video for window in self._windows):
+                sources = self._episodes.sources(longest[0])
+                return max((frames_before(s) for s in sources if isinstance(s, Column)), default=0)
+        return 0.0
+
+    def _fill(
+        self,
+        indices: Array,
+        out: Arrays,
+        rows: Array,
+        epoch: int,
+        seed: int,
+        labels: Array | None = None,
+    ) -> None:
+        """`labels` seed the augmentation, for a mixture that may draw one sample twice."""
+        labels = indices if labels is None else labels
+        if any(window.images and window.images.augment for window in self._windows):
+            labels = scrambled(labels, seed, _AUGMENTING, epoch)
         try:
-            self._read(indices, out, rows)
+            self._read(indices, labels, out, rows)
         except DamagedDataError as error:
             raise _for_training(error) from error
         finally:
@@ -219,11 +259,11 @@ class Windows(Measurable):
                 values[batch.get(name + PAD_SUFFIX, False)] = np.nan
             yield found
 
-    def _read(self, indices: Array, out: Arrays, rows: Array) -> None:
+    def _read(self, indices: Array, seeds: Array, out: Arrays, rows: Array) -> None:
         if len(indices) > 1:
             # In stored order, so that neighbours share a file, a decoder or one read.
             order = indices.argsort(kind="stable")
-            indices, rows = indices[order], rows[order]
+            indices, seeds, rows = indices[order], seeds[order], rows[order]
         positions, anchors = self._locate(indices)
         lasts = self._lengths[positions] - 1
         episodes = [self._episodes.sources(position) for position in positions.tolist()]
@@ -238,7 +278,7 @@ class Windows(Measurable):
             steps = known.get(window.reach)
             if steps is None:
                 steps = known[window.reach] = Steps.of(window.reach, anchors, lasts)
-            window.fill(own, steps, state, out, rows)
+            window.fill(own, steps, state, seeds, out, rows)
         out[EPISODE][rows] = self._numbers[positions]
         out[STEP][rows] = anchors
         instructions = out[INSTRUCTION]

@@ -1,0 +1,124 @@
+"""Random crops, rotations and colour changes for training images."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from demoreel.model.column import Array
+from demoreel.model.errors import UsageError
+from demoreel.train.checks import whole_number
+
+DRAWS = 6
+"""How many random numbers one camera's window takes."""
+
+_RANGES = {"crop": (0.1, 1), "rotation": (0, 180)}
+_GREY = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augment:
+    """What `Windows` varies in a camera's images. One draw serves all frames of a window.
+
+    The changes are made in the order below, and mean what they do in torchvision.
+
+    Args:
+        rotation: The largest turn either way, in degrees. Uncovered corners are black.
+        crop: The share of the height and of the width that is kept, at a random place.
+        brightness: With 0.3, the factor is between 0.7 and 1.3.
+        contrast: Likewise.
+        saturation: Likewise.
+        centre: Take the crop from the middle.
+        seed: Gives other draws, as the loader's seed does.
+
+    Raises:
+        UsageError: If a value is out of range.
+
+    Example:
+        augment = demoreel.Augment(crop=0.9, brightness=0.3, contrast=0.4, saturation=0.5)
+        windows = demoreel.Windows(data, {"top": 0}, resize=(224, 224), augment=augment)
+    """
+
+    rotation: float = 0.0
+    crop: float = 1.0
+    brightness: float = 0.0
+    contrast: float = 0.0
+    saturation: float = 0.0
+    centre: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        whole_number("seed", self.seed, 0)
+        for name in ("rotation", "crop", "brightness", "contrast", "saturation"):
+            value, (least, most) = getattr(self, name), _RANGES.get(name, (0, 1))
+            if not (isinstance(value, numbers.Real) and least <= float(value) <= most):
+                raise UsageError(
+                    f"{name} cannot be {value!r}. Give one number from {least} to {most}."
+                )
+
+    def for_evaluation(self) -> Augment:
+        """Return the central crop of the same size, with nothing random."""
+        return replace(Augment(), crop=self.crop, centre=True)
+
+    @property
+    def moves_pixels(self) -> bool:
+        return self.crop < 1 or self.rotation > 0
+
+    def size_before_crop(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Return the size to scale a whole image to, so that the crop needs no second scaling."""
+        if self.crop == 1:
+            return size
+        # Even sides keep to the scaler's quick path.
+        height, width = (max(side, 2 * round(side / self.crop / 2)) for side in size)
+        return height, width
+
+    def apply(self, image: Array, size: tuple[int, int], draws: Sequence[float]) -> Array:
+        """Return an image of `size_before_crop`, changed as `DRAWS` numbers from 0 to 1 say.
+
+        The result is uint8, or float32 from 0 to 255 if its colours were changed.
+        """
+        turn, down, right, *colours = draws
+        if self.rotation:
+            whole = Image.fromarray(np.ascontiguousarray(image))
+            angle = (2 * turn - 1) * self.rotation
+            image = np.asarray(whole.rotate(angle, Image.Resampling.BILINEAR))
+        top, left = (
+            (side - kept) // 2 if self.centre else math.floor(draw * (side - kept + 1))
+            for draw, side, kept in zip((down, right), image.shape, size, strict=False)
+        )
+        image = image[top : top + size[0], left : left + size[1]]
+        strengths = (self.brightness, self.contrast, self.saturation)
+        if not any(strengths):
+            return image
+        factors = (1 + (2 * draw - 1) * each for draw, each in zip(colours, strengths, strict=True))
+        return adjust_colours(image, *factors)
+
+
+def adjust_colours(image: Array, brightness: float, contrast: float, saturation: float) -> Array:
+    """Return an RGB image as float32 from 0 to 255, with each factor applied and clipped."""
+    pixels = image.astype(np.float32)
+    if brightness != 1:
+        pixels *= brightness
+        _clip(pixels, brightness)
+    if contrast != 1:
+        # Summing whole rows first is several times faster than summing each channel.
+        means = pixels.sum(axis=0).sum(axis=0) / (pixels.size // 3)
+        pixels *= contrast
+        pixels += (1 - contrast) * float(means @ _GREY)
+        _clip(pixels, contrast)
+    if saturation != 1:
+        blend = saturation * np.eye(3, dtype=np.float32) + (1 - saturation) * _GREY[:, np.newaxis]
+        pixels = pixels @ blend
+        _clip(pixels, saturation)
+    return pixels
+
+
+def _clip(pixels: Array, factor: float) -> None:
+    # A factor below 1 blends two values that are in range.
+    if factor > 1:
+        pixels.clip(0, 255, out=pixels)
