@@ -40,12 +40,15 @@ if TYPE_CHECKING:
     from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
     from demoreel.model.field import Field, Role
     from demoreel.model.labels import Event, Labels, Score, Span
+    from demoreel.train.augment import Augment
     from demoreel.train.loader import Loader
     from demoreel.train.mixture import Mixture
     from demoreel.train.normaliser import Normaliser
+    from demoreel.train.processor import Processor
     from demoreel.train.windows import Windows
 
 _HOMES = {
+    "Augment": "train.augment",
     "CheckReport": "checking.result",
     "Column": "model.column",
     "Comparison": "comparing.result",
@@ -59,6 +62,7 @@ _HOMES = {
     "Loader": "train.loader",
     "Mixture": "train.mixture",
     "Normaliser": "train.normaliser",
+    "Processor": "train.processor",
     "Recorder": "api.recording",
     "RepairReport": "checking.repair",
     "Report": "jobs.report",
@@ -88,6 +92,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Augment",
     "CheckReport",
     "Column",
     "Comparison",
@@ -101,6 +106,7 @@ __all__ = [
     "Loader",
     "Mixture",
     "Normaliser",
+    "Processor",
     "Recorder",
     "RepairReport",
     "Report",
