@@ -110,7 +110,11 @@ def test_commands_run(page, tmp_path):
         for path in paths(parameters, READ):
             inputs.provide(tmp_path, path)
         # Examples that are alternatives share the name of their output.
-        written = [tmp_path / path.removeprefix("~/") for path in paths(parameters, WRITTEN)]
+        written = (
+            []
+            if name == "append"
+            else [tmp_path / path.removeprefix("~/") for path in paths(parameters, WRITTEN)]
+        )
         for path in written:
             shutil.rmtree(path, ignore_errors=True)
         (shell.view if name == "view" else shell.run)(line)
