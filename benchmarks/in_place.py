@@ -45,7 +45,7 @@ def main():
         copy = harness.run_demoreel("merge", *[once] * TIMES, "-o", large)
         print(f"writing the whole dataset by copying packets: {copy.seconds:.2f} s")
         tasks.write_text('{"1": "fold the napkin"}')
-        measure("one episode's task", large, "edit", large, "--in-place", "--tasks", tasks)
+        measure("one episode's task", large, "edit", large, "--in-place", "--tasks-from", tasks)
         measure("every task", large, "edit", large, "--in-place", "--task", "fold the cloth")
         first = min(episodes.glob("*.hdf5"))
         measure("append", large, "append", large, first, "--task", "fold the cloth")
