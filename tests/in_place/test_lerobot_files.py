@@ -265,3 +265,22 @@ def test_a_copy_of_a_held_out_episode_is_held_out_and_no_stored_one_moves(tmp_pa
         "val": [0, 2],
         "train": [1, 3],
     }
+
+
+def test_version_2_0_pools_camera_statistics_without_any_of_single_episodes(tmp_path, append):
+    root = write_lerobot(tmp_path / "pick", "v2.0", (6, 6))
+    stored = {"min": 0.0, "max": 0.1, "mean": 0.05, "std": 0.0}
+    entry = {name: [[[value]]] * 3 for name, value in stored.items()}
+    (root / "meta/stats.json").write_text(json.dumps({TOP: entry}))
+    append(root, write_lerobot(tmp_path / "more", lengths=(4,)))
+    added = np.mean(demoreel.open(root)[2][TOP], axis=(0, 1, 2)) / 255
+    found = json.loads((root / "meta/stats.json").read_text())[TOP]
+    assert list(found) == list(stored)
+    np.testing.assert_allclose(np.ravel(found["mean"]), 0.75 * 0.05 + 0.25 * added, atol=0.01)
+
+
+def test_every_line_of_version_2_gets_subtasks_once_one_has_any(tmp_path, update):
+    root = write_lerobot(tmp_path / "pick", "v2.1", (6, 4))
+    update(edit.set_labels(demoreel.open(root), {1: {"subtasks": [[0, 4, "reach"]]}}))
+    lines = map(json.loads, (root / "meta/episodes.jsonl").read_text().splitlines())
+    assert [line["sub_tasks"] for line in lines] == [[], [{"start": 0, "end": 4, "text": "reach"}]]

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from demoreel.contract.updating import Change, EpisodeChange, FilePlan
+from demoreel.contract.updating import Change, FilePlan
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.labels import find_scores, plan_labels
-from demoreel.formats.lerobot.layout import Feature, Kind
+from demoreel.formats.lerobot.layout import Kind
 from demoreel.formats.lerobot.metadata import (
     closing_notes,
     dataset_info,
@@ -30,53 +27,29 @@ from demoreel.formats.lerobot.metadata import (
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
 from demoreel.formats.lerobot.spools import NumberedEpisode, SpooledEpisode, VideoFile
-from demoreel.formats.lerobot.statistics import without_counts
 from demoreel.formats.lerobot.target import Target
 from demoreel.formats.lerobot.updating.data_files import DataFile, StoredRows
 from demoreel.formats.lerobot.updating.episode_tables import (
-    Entry,
     Row,
     V2Table,
     V3Table,
-    fitted,
     rising_numbers,
 )
+from demoreel.formats.lerobot.updating.info import updated_info
+from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
 from demoreel.formats.lerobot.updating.statistics import (
     PictureStatistics,
-    is_usable,
-    pool_entries,
-    sample_entry,
-    summarise_files,
+    Statistics,
 )
 from demoreel.formats.lerobot.updating.task_numbers import Runs, number_tasks, read_runs
 from demoreel.formats.lerobot.v3_files import data_runs, video_runs
-from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.errors import DamagedDataError
 from demoreel.model.notes import Note
 from demoreel.storage.durable import write_readable_json
-from demoreel.storage.parquet_rows import footer_of
-from demoreel.storage.source_file import SourceFile, read_json_object
+from demoreel.storage.source_file import read_json_object
 
 _TASK_INDEX = "task_index"
 _METADATA = (paths.INFO, paths.STATS, paths.V2_EPISODE_STATS)
-_COUNTED = ("total_episodes", "total_frames", "total_tasks", "splits")
-
-
-@dataclass(frozen=True)
-class Kept:
-    """What the stored files already hold of the episode at `position`."""
-
-    position: int
-    change: EpisodeChange
-    rows: bool
-    videos: dict[str, str]
-    """The stored name of each camera whose file stays."""
-
-
-def stored_schema(catalog: Catalog, number: int) -> pa.Schema:
-    file = SourceFile.find(catalog.data_path(number))
-    if file is None:
-        raise DamagedDataError(Place(catalog.data_path(number), number), "the file is missing")
-    return footer_of(file).schema
 
 
 class UpdateNumbering:
@@ -95,6 +68,7 @@ class UpdateNumbering:
         self._first_rows = [0, *accumulate(self._lengths)]
         self._table = (V3Table if target.is_v3 else V2Table)(catalog)
         self._labels = plan_labels([episode.labels for episode in episodes], target.is_v3)
+        self._blank_line = {} if target.is_v3 else self._labels.episode_line({})
         self._rows = [Row(previous) for previous in self._previous]
         self._data_names: list[str] = []
         self.kept: dict[str, str] = {}
@@ -243,7 +217,8 @@ class UpdateNumbering:
             cells |= {"dataset_from_index": first, "dataset_to_index": stop}
             cells |= self._table.file_cells("data", file)
         if change.same_labels:
-            return cells
+            blank = self._blank_line.items()
+            return cells | {k: v for k, v in blank if k not in self._table.names(change.previous)}
         # A label that was taken away must leave its cell.
         cells |= dict.fromkeys(filter(is_extra_column, self._table.names(change.previous)))
         if not self._target.is_v3:
@@ -307,108 +282,18 @@ class UpdateNumbering:
         return [*self._labels.notes, *closing_notes(self._target, self._lengths, splits, fresh)]
 
     def _statistics(self, root: Path, results: Mapping[str, Any]) -> dict[str, Any]:
-        """Give the rows their new statistics, and return those of the whole dataset."""
-        stored, layout, path = (
-            self._change.stored,
-            self._target.layout,
-            self._info.root / paths.STATS,
-        )
-        old = read_json_object(path) if path.is_file() else {}
         for task in self.tasks:
             for index, entries in results[task.name] or ():
                 self._rows[index].stats |= entries
-        same_episodes = self._previous == list(stored.numbers)
-        keys = {feature.key for feature in layout.features}.union(INDEX_COLUMNS)
-        stats = {k: entry for k, entry in old.items() if k in keys or k not in stored.schema}
-        changed = {key for row in self._rows for key in row.stats}
-        widths = {f.key: f.shape[-1] for f in layout.of_kind(Kind.NUMBERS)}
-        widths |= {key: 1 for key in (*INDEX_COLUMNS, *keys & old.keys()) if key not in widths}
-        new = {}
-        for feature in layout.pictures:
-            widths.pop(feature.key, None)
-            names = [kept.change.same_fields.get(feature.field.name) for kept in self._kept]
-            if same_episodes and set(names) == {feature.key}:
-                for row in self._rows:
-                    row.stats.pop(feature.key, None)
-            else:
-                entries = list(self._picture_entries(feature, names, old))
-                new[feature.key] = pool_entries(entries, self._lengths)
-        if path.is_file():
-            texts = {feature.key for feature in layout.of_kind(Kind.TEXT, Kind.LANGUAGE)}
-            widths = {k: n for k, n in widths.items() if k not in texts}
-            files = [(self._info.root if n in self.kept else root) / n for n in self._data_names]
-            widths = {k: n for k, n in widths.items() if k in changed or not same_episodes}
-            new |= summarise_files(files, widths)
-        if not self._target.is_v3:
-            new |= without_counts({key: new[key] for key in new.keys() - old.keys()})
-        return stats | {key: fitted(entry, old.get(key)) for key, entry in new.items()}
-
-    def _picture_entries(
-        self, feature: Feature, names: Sequence[str | None], whole: Mapping[str, Any]
-    ) -> Iterator[Entry]:
-        """Yield each episode's statistics of a picture, given the name that it is stored under."""
-        stored, key = self._change.stored, feature.key
-        same = {previous for previous, name in zip(self._previous, names, strict=True) if name}
-        for kept, row, name, length in zip(
-            self._kept, self._rows, names, self._lengths, strict=True
-        ):
-            if name is None or row.previous is None:
-                yield row.stats[key]
-                continue
-            of_all, entry = whole.get(name, {}), self._table.stats(row.previous, name)
-            if is_usable(entry):
-                row.stats[key] = entry
-                # v2.1 has quantiles only of the whole dataset.
-                yield {**of_all, **entry}
-            elif is_usable(of_all) and len(same) == len(stored):
-                share = length / self._info.content.get("total_frames", length)
-                yield {**of_all, "count": share * np.sum(of_all.get("count", 0))}
-            else:
-                column = self._change.dataset[kept.position][feature.field.name]
-                yield row.stats.get(key) or sample_entry(feature, column, self._target.is_v3)
+        path = self._info.root / paths.STATS
+        files = [(self._info.root if n in self.kept else root) / n for n in self._data_names]
+        statistics = Statistics(
+            self._change, self._target, self._table, self._kept, self._rows, self._lengths
+        )
+        return statistics.update(read_json_object(path) if path.is_file() else None, files)
 
     def _new_info(self, splits: Mapping[str, Sequence[int]]) -> dict[str, Any]:
-        """Return the stored info.json with what has changed. All other keys and values stay."""
-        stored, old = self._change.stored, self._info.content
         ranges = split_ranges(splits or {"train": range(len(self._rows))})
         ours = dataset_info(self._target, self._lengths, len(self._task_numbers), ranges)
-        info = {**old, **{key: ours[key] for key in _COUNTED}}
-        if not self._target.is_v3:
-            videos = len(self._rows) * len(self._target.cameras)
-            chunks = math.ceil(len(self._rows) / self._info.chunks_size)
-            counts = {"total_videos": videos, "total_chunks": chunks}
-            info |= {key: count for key, count in counts.items() if key in old}
-        if self._target.fps != self._info.fps:
-            info["fps"] = ours["fps"]
-        if self._target.robot != stored.robot:
-            info["robot_type"] = self._target.robot
-        if self._target.cameras:
-            info["video_path"] = self._info.video_path
-        return info | {"features": self._features(ours["features"] | self._labels.features, info)}
-
-    def _features(self, ours: dict[str, Any], info: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the stored entries where they still hold, and otherwise ours over them."""
-        declared, schema = self._info.features, self._change.stored.schema
-        has_old_rows = self._last_kept is not None
-        holding = set(INDEX_COLUMNS if has_old_rows else ())
-        for feature in self._target.layout.features:
-            old, new = schema.get(feature.key), feature.field
-            if feature.kind is Kind.VIDEO:
-                same = (kept.change.same_fields.get(new.name) == feature.key for kept in self._kept)
-                stays = self._target.fps == self._info.fps and any(same)
-            else:
-                stays = has_old_rows
-            if (
-                stays
-                and old
-                and (old.shape, old.dimension_names) == (new.shape, new.dimension_names)
-            ):
-                holding.add(feature.key)
-        features = {}
-        for key in {**declared, **ours}:
-            if key in holding and key in declared:
-                features[key] = declared[key]
-            elif key in ours:
-                entry = {k: v for k, v in declared.get(key, {}).items() if k != "video_info"}
-                features[key] = entry | ours[key] | ({"fps": info["fps"]} if "fps" in entry else {})
-        return features
+        ours["features"] |= self._labels.features
+        return updated_info(self._info, self._change.stored, self._target, self._kept, ours)

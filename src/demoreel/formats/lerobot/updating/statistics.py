@@ -12,15 +12,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from demoreel.contract.updating import Change
 from demoreel.contract.writer import Finished
-from demoreel.formats.lerobot.layout import Feature
+from demoreel.formats.lerobot.layout import Feature, Kind
+from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part import few_frames, sample_pixels
 from demoreel.formats.lerobot.reading.catalog import as_damage
 from demoreel.formats.lerobot.spools import PIXELS, SpooledEpisode, files_of, with_readers
-from demoreel.formats.lerobot.statistics import as_json, as_three_channels, summarise_sample
+from demoreel.formats.lerobot.statistics import (
+    as_json,
+    as_three_channels,
+    summarise_sample,
+    without_counts,
+)
 from demoreel.formats.lerobot.target import Target
-from demoreel.formats.lerobot.updating.episode_tables import Entry
-from demoreel.model.column import Array, Column
+from demoreel.formats.lerobot.updating.episode_tables import Entry, Row, V2Table, V3Table, fitted
+from demoreel.formats.lerobot.updating.kept import Kept
+from demoreel.model.column import Array
 from demoreel.model.errors import Place
 from demoreel.stats.pooling import pool_summaries
 from demoreel.stats.spool import open_row_spool
@@ -29,6 +37,79 @@ from demoreel.storage.parquet import flat_values
 from demoreel.storage.parquet_rows import parquet_errors
 
 _ROWS_READ_AT_ONCE = 4096
+_MOMENTS = frozenset({"min", "max", "mean", "std"})
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The episodes after a change. Their `rows` have the statistics of what was spooled."""
+
+    change: Change
+    target: Target
+    table: V2Table | V3Table
+    kept: Sequence[Kept]
+    rows: Sequence[Row]
+    lengths: Sequence[int]
+
+    def update(self, old: Mapping[str, Entry] | None, files: Sequence[Path]) -> dict[str, Entry]:
+        """Complete the rows, and return what follows the stats.json `old` for these data files."""
+        stored, layout, entries = self.change.stored, self.target.layout, old or {}
+        same_episodes = [row.previous for row in self.rows] == list(stored.numbers)
+        new: dict[str, Entry] = {}
+        for feature in layout.pictures:
+            names = [entry.change.same_fields.get(feature.field.name) for entry in self.kept]
+            if same_episodes and set(names) == {feature.key}:
+                for row in self.rows:
+                    row.stats.pop(feature.key, None)
+            else:
+                each = list(self._picture_entries(feature, names, entries))
+                new[feature.key] = _pool_entries(each, self.lengths)
+        if old is None:
+            return {}
+        widths = {feature.key: feature.shape[-1] for feature in layout.of_kind(Kind.NUMBERS)}
+        annotations = [f.key for f in layout.of_kind(Kind.ANNOTATION) if f.key in old]
+        widths |= dict.fromkeys([*INDEX_COLUMNS, *annotations], 1)
+        if same_episodes and all(entry.rows for entry in self.kept):
+            changed = {key for row in self.rows for key in row.stats}
+            widths = {key: width for key, width in widths.items() if key in changed}
+        new |= _summarise_files(files, widths)
+        if not self.target.is_v3:
+            new |= without_counts({key: new[key] for key in new.keys() - old.keys()})
+        gone = (
+            stored.schema.keys() - {feature.key for feature in layout.features} - {*INDEX_COLUMNS}
+        )
+        stats = {key: entry for key, entry in old.items() if key not in gone}
+        return stats | {key: fitted(entry, old.get(key)) for key, entry in new.items()}
+
+    def _picture_entries(
+        self, feature: Feature, names: Sequence[str | None], whole: Mapping[str, Entry]
+    ) -> Iterator[Entry]:
+        """Yield each episode's statistics of a picture, given the name that it is stored under."""
+        same = {
+            row.previous: n
+            for row, name, n in zip(self.rows, names, self.lengths, strict=True)
+            if name
+        }
+        total = sum(same.values())
+        for index, (row, name) in enumerate(zip(self.rows, names, strict=True)):
+            if name is None or row.previous is None:
+                yield row.stats[feature.key]
+                continue
+            of_all, entry = whole.get(name, {}), self.table.stats(row.previous, name)
+            if _MOMENTS.issubset(entry):
+                row.stats[feature.key] = entry
+                # v2.1 has quantiles only of the whole dataset.
+                yield {**of_all, **entry}
+            elif _MOMENTS.issubset(of_all) and len(same) == len(self.change.stored):
+                yield {
+                    **of_all,
+                    "count": np.sum(of_all.get("count", 0)) * same[row.previous] / total,
+                }
+            else:
+                episode = self.change.dataset[self.kept[index].position]
+                frames = few_frames(episode[feature.field.name])
+                sample = sample_pixels(feature, frames, None)
+                yield _entry(feature, sample, len(frames), self.target.is_v3)
 
 
 @dataclass(frozen=True)
@@ -57,22 +138,12 @@ class PictureStatistics:
         return Finished([], found)
 
 
-def sample_entry(feature: Feature, column: Column, is_v3: bool) -> Entry:
-    """Return the statistics of a few of the frames, where the dataset declares none."""
-    frames = few_frames(column)
-    return _entry(feature, sample_pixels(feature, frames, None), len(frames), is_v3)
-
-
 def _entry(feature: Feature, sample: pa.Array, count: int, is_v3: bool) -> Entry:
     summary = summarise_sample(feature, flat_values(sample))
     return as_json(summary if is_v3 else as_three_channels(summary), count, is_picture=True)
 
 
-def is_usable(entry: Entry) -> bool:
-    return {"min", "max", "mean", "std"} <= entry.keys()
-
-
-def pool_entries(entries: Sequence[Entry], lengths: Sequence[int]) -> Entry:
+def _pool_entries(entries: Sequence[Entry], lengths: Sequence[int]) -> Entry:
     """Return a picture's entry in stats.json, given each episode's."""
     channels = max(np.size(entry["mean"]) for entry in entries)
     summaries = np.full((len(entries), len(STATISTICS), channels), np.nan)
@@ -83,7 +154,7 @@ def pool_entries(entries: Sequence[Entry], lengths: Sequence[int]) -> Entry:
     return as_json(pool_summaries(summaries, np.array(lengths)), count, is_picture=True)
 
 
-def summarise_files(files: Iterable[Path], widths: Mapping[str, int]) -> dict[str, Any]:
+def _summarise_files(files: Iterable[Path], widths: Mapping[str, int]) -> dict[str, Any]:
     """Return the entries of stats.json for the columns that have these last dimensions."""
     if not widths:
         return {}

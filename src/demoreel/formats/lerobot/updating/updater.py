@@ -25,7 +25,8 @@ from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.info import read_info
 from demoreel.formats.lerobot.spools import SpooledEpisode, spooled_episodes
 from demoreel.formats.lerobot.updating.data_files import cast
-from demoreel.formats.lerobot.updating.numbering import Kept, UpdateNumbering, stored_schema
+from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
+from demoreel.formats.lerobot.updating.numbering import UpdateNumbering
 from demoreel.formats.lerobot.writer import LeRobotWriter
 from demoreel.media.codecs import CODECS, VideoSettings
 from demoreel.media.video_column import DepthVideoColumn, IndexedClip
