@@ -57,6 +57,7 @@ def main():
     parser.add_argument("output", type=Path, help="a folder for the cache and the checkpoint")
     parser.add_argument("--steps", type=int, default=1800)
     parser.add_argument("--fraction", type=float, default=1.0, help="of the episodes")
+    parser.add_argument("--pool", action="store_true", help="shuffle in a pool, as for video")
     arguments = parser.parse_args()
 
     data = demoreel.edit.subsample(demoreel.open(arguments.dataset), arguments.fraction)
@@ -71,7 +72,8 @@ def main():
         demoreel.Windows(data, offsets, split=split, normaliser=normaliser)
         for split in ("train", "val")
     )
-    loader = demoreel.Loader(train, 64, shuffle=True, workers=1, tensors=True)
+    shuffle = "pool" if arguments.pool else True
+    loader = demoreel.Loader(train, 64, shuffle=shuffle, workers=1, tensors=True)
     validation_loader = demoreel.Loader(validation, 256, workers=1, tensors=True)
 
     torch.manual_seed(0)

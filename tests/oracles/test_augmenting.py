@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import demoreel
+from demoreel import Augment
 from demoreel.train import images
-from demoreel.train.augment import Augment
 
 pytestmark = pytest.mark.oracle
 
@@ -57,5 +57,4 @@ def test_images_are_within_the_stated_tolerance(run_script, samples, tmp_path, m
     run_script("lerobot_torchvision.py", tmp_path / "asked", tmp_path / "theirs")
     theirs = pickle.loads((tmp_path / "theirs").read_bytes())
     errors = {key: float(255 * np.abs(ours[key] - theirs[key]).mean()) for key in ours}
-    print(errors)
     assert {key: error for key, error in errors.items() if error > CASES[key[1]][-1]} == {}

@@ -1,8 +1,10 @@
 """Relative chunks, strided increments, and the way back to the robot."""
 
 import json
+import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import demoreel
-from demoreel import Loader, Normaliser, UsageError, Windows, edit
-from demoreel.train.processor import Processor
+from demoreel import Loader, Normaliser, Processor, UsageError, Windows, edit
 from support.memory import numbered
 from support.robots import STATE, gripper, joints, pose, robot
 
@@ -84,6 +85,13 @@ def test_relative_poses_agree_with_scipy_whatever_the_stored_mode(form, space):
         }[form]
         moved = back.apply(targets[steps] - origins[step])
         assert_allclose(chunk, np.hstack([moved, expected, steps[:, None] / 11]), atol=1e-9)
+
+
+def test_a_base_velocity_beside_relative_joints_is_averaged_also_after_pickling():
+    groups = joints(1) + joints(1, mode="velocity", side="base")
+    data = robot([[1], [2], [3]], joints(1), [[5, 2], [6, 4], [9, 8]], groups)
+    windows = pickle.loads(pickle.dumps(Windows(data, {"action": [0, 2]}, relative=True)))
+    assert windows[0]["action"].tolist() == [[4, 3], [8, 4]]
 
 
 def test_what_cannot_be_made_relative_is_refused():
@@ -209,10 +217,19 @@ def test_a_processor_explains_what_it_lacks():
         Processor.from_state_dict(processor.state_dict() | {"version": 2})
 
 
+def test_a_stored_processor_of_version_1_still_works():
+    # It was trained on millimetres and 6D rotations, from a robot with metres and Euler angles.
+    processor = Processor.load(Path(__file__).parent / "stored/processor-v1.json")
+    observation = {"state": [1, 0, 0, 0, 0, QUARTER, 0]}
+    outputs = {"action": [[100, 0, 0, 1, 0, 0, 0, 0, -1, -1]]}
+    commands = processor.to_robot(outputs, observation)["action"]
+    assert_allclose(commands, [[1, 0.1, 0, QUARTER, 0, QUARTER, 1]], atol=1e-12)
+
+
 DEPLOYED = """
 import json, sys
 before = set(sys.modules)
-from demoreel.train.processor import Processor
+from demoreel import Processor
 outputs, observation = json.loads(sys.argv[2])
 commands = Processor.load(sys.argv[1]).to_robot(outputs, observation)["action"]
 packages = {name.partition(".")[0] for name in set(sys.modules) - before}

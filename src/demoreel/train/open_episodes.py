@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ _ARRAY_BYTES = 256
 Source = Array | Column | None
 """All of a field's steps, or the column to ask for them, or None if the episode lacks it."""
 
+Prepare = Callable[[list[Source]], list[Source]]
+"""Computes what is held of an episode from its sources."""
+
 
 class OpenEpisodes:
     """Small columns are read once and held, so that a window of numbers is an array slice.
@@ -36,14 +39,21 @@ class OpenEpisodes:
     The oldest episodes go first: under shuffling, recent use says nothing about the next.
     """
 
-    def __init__(self, dataset: Dataset, outputs: Sequence[Output], lengths: Array) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        outputs: Sequence[Output],
+        lengths: Array,
+        prepare: Prepare | None = None,
+    ) -> None:
+        self._prepare = prepare
         self._dataset = dataset
         self._lengths = lengths
         self._outputs = outputs
         self._reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._dataset, self._outputs, self._lengths)
+        return type(self), (self._dataset, self._outputs, self._lengths, self._prepare)
 
     def sources(self, position: int) -> list[Source]:
         """One for each output."""
@@ -67,6 +77,11 @@ class OpenEpisodes:
             raise DamagedDataError(place, problem, "Open the dataset again if it has changed.")
         opened = [self._source(episode, output) for output in self._outputs]
         sources, size = [source for source, _ in opened], sum(size for _, size in opened)
+        if self._prepare:
+            read, sources = set(map(id, sources)), self._prepare(sources)
+            size += sum(
+                s.nbytes for s in sources if isinstance(s, np.ndarray) and id(s) not in read
+            )
         with self._lock:
             if position not in self._held:
                 self._held[position] = sources, size

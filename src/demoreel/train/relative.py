@@ -92,25 +92,57 @@ class RelativeChunks:
             chunks: An array of shape (..., offsets, size).
             state: For each field in `needs`, an array of shape (..., size of the field).
         """
-        result = np.array(chunks, np.float64)
+        return self.combine(self.targets(chunks), self.origins(state), inverse)
+
+    # The loader computes `targets` and `origins` once an episode, which halves each batch's work.
+
+    def targets(self, values: Array) -> Array:
+        """Return the values in float64, with a quaternion appended for each rotation."""
+        values = np.asarray(values, np.float64)
+        turns = [_quaternions(values[..., g.span], g) for g, _, _ in self.links if g.rotation]
+        return np.concatenate([values, *turns], axis=-1)
+
+    def origins(self, state: Mapping[str, Array]) -> Array:
+        """Return side by side what each link subtracts and the matrix that it multiplies by."""
         starts = [np.asarray(state[field][..., group.span], float) for field, group in self.starts]
-        for index, (_, group) in enumerate(self.starts):
-            if group.rotation:
-                starts[index] = _quaternions(starts[index], group)
+        pieces = []
         for group, index, axes in self.links:
-            values = result[..., group.span]
+            start, described = starts[index], self.starts[index].group
             if group.rotation:
-                values[...] = _turned(values, group, starts[index], inverse)
-                continue
-            start = convert_group(starts[index], self.starts[index].group, group)
-            if not inverse:
-                values -= start[..., np.newaxis, :]
+                product = rotations.left_product(_quaternions(start, described))
+                pieces.append(product.swapaxes(-1, -2).reshape(*start.shape[:-1], 16))
+            else:
+                pieces.append(convert_group(start, described, group))
             if axes is not None:
-                matrix = rotations.to_matrix(starts[axes], "quat_xyzw")
-                values[...] = values @ (matrix.swapaxes(-1, -2) if inverse else matrix)
-            if inverse:
-                values += start[..., np.newaxis, :]
-        return result
+                turn = _quaternions(starts[axes], self.starts[axes].group)
+                pieces.append(rotations.from_quaternion(turn, "matrix"))
+        return np.concatenate(pieces, axis=-1)
+
+    def combine(self, targets: Array, origins: Array, inverse: bool = False) -> Array:
+        """Return the relative chunks, which take the memory of `targets`."""
+        size = targets.shape[-1] - 4 * sum(bool(link.group.rotation) for link in self.links)
+        quaternion, origin = size, 0
+
+        def next_matrix(side: int) -> Array:
+            nonlocal origin
+            origin += side * side
+            matrix = origins[..., origin - side * side : origin].reshape(
+                *origins.shape[:-1], side, side
+            )
+            return matrix.swapaxes(-1, -2) if inverse else matrix
+
+        for group, _, axes in self.links:
+            if group.rotation:
+                turned = targets[..., quaternion : quaternion + 4] @ next_matrix(4)
+                targets[..., group.span] = _stored(turned, group, one_sign=not inverse)
+                quaternion += 4
+                continue
+            start = origins[..., np.newaxis, origin : origin + group.size]
+            origin += group.size
+            values = targets[..., group.span] if inverse else targets[..., group.span] - start
+            values = values if axes is None else values @ next_matrix(3)
+            targets[..., group.span] = values + start if inverse else values
+        return targets[..., :size]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -159,11 +191,10 @@ def _quaternions(values: Array, group: Group) -> Array:
     return rotations.to_quaternion(values * _radians(group), group.rotation)
 
 
-def _turned(values: Array, group: Group, start: Array, inverse: bool) -> Array:
+def _stored(quaternions: Array, group: Group, one_sign: bool) -> Array:
     assert group.rotation
-    product = rotations.left_product(start)
-    turned = _quaternions(values, group) @ (product if inverse else product.swapaxes(-1, -2))
-    if group.rotation.startswith("quat") and not inverse:
-        # One sign, so that a small motion always has the same numbers.
-        turned *= np.copysign(1, turned[..., 3:])
-    return rotations.from_quaternion(turned, group.rotation) / _radians(group)
+    if group.rotation.startswith("quat") and one_sign:
+        # A small motion then always has the same numbers.
+        quaternions *= np.copysign(1, quaternions[..., 3:])
+    values, radians = rotations.from_quaternion(quaternions, group.rotation), _radians(group)
+    return values if radians == 1 else values / radians

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -93,19 +94,19 @@ class Window:
         self,
         sources: Sequence[Source],
         steps: Steps,
-        state: Mapping[str, Array],
+        origins: Array | None,
         seeds: Array,
         out: Arrays,
         rows: Array,
     ) -> None:
-        """Write each sample's window into its row of `out`. `state` is at the sample's own step."""
+        """Write each sample's window into its row of `out`. `origins` are for a relative window."""
         field, target = self.output.field, out[self.key]
         if not self.reach.stacked:
             target = target[:, np.newaxis]
         if self.images:
             self.images.fill(sources, steps.inside, seeds, target, rows.tolist())
         elif self.normaliser or self.motion or self.relative:
-            target[rows] = self._prepared(sources, steps, state)
+            target[rows] = self._prepared(sources, steps, origins)
         else:
             _copy_steps(sources, steps, target, rows.tolist())
         padded, zeroed = steps.padded, steps.zeroed
@@ -118,36 +119,58 @@ class Window:
         if self.masked:
             out[self.key + PAD_SUFFIX][rows] = padded if self.reach.stacked else padded[:, 0]
 
-    def _prepared(
-        self, sources: Sequence[Source], steps: Steps, state: Mapping[str, Array]
-    ) -> Array:
-        field = self.output.field
-        values = np.zeros((*steps.inside.shape, *field.known_shape), field.dtype)
+    def _prepared(self, sources: Sequence[Source], steps: Steps, origins: Array | None) -> Array:
+        field, leading = self.output.field, steps.inside.shape
+        first = next((source for source in sources if source is not None), None)
+        if first is None:
+            return np.zeros((*leading, *field.known_shape), self.slot.dtype)
+        # A relative window's sources are its targets, which are wider than the field.
+        shape, dtype = (
+            (first[0].shape, np.float64) if self.relative else (field.known_shape, field.dtype)
+        )
+        values = np.zeros((*leading, *shape), dtype)
         _copy_steps(sources, steps, values, range(len(sources)))
-        values = values.astype(self._dtype, copy=False)
-        vectors = values.reshape(*steps.inside.shape, field.size)
+        values = values if self.relative else values.astype(self._dtype, copy=False)
+        vectors = values.reshape(*leading, math.prod(shape))
         if self.motion and self.reach.is_strided:
             ends = np.clip(steps.anchors[:, None] + self.reach.bounds, 0, steps.lasts[:, None] + 1)
             runs = [
-                np.zeros((stop - start, *field.known_shape))
-                if source is None
-                else source[start:stop]
+                np.zeros((stop - start, *shape)) if source is None else source[start:stop]
                 for source, start, stop in zip(sources, ends[:, 0], ends[:, -1], strict=True)
             ]
             self.motion.compose(vectors, runs, self.reach, np.diff(ends))
         elif self.motion:
             self.motion.stop(vectors, steps.padded)
-        if self.relative:
-            vectors[...] = self.relative.apply(vectors, state)
+        if self.relative and origins is not None:
+            values = self.relative.combine(vectors, origins).reshape(*leading, *field.known_shape)
         if self.normaliser:
             values = self.normaliser.apply({field.name: values})[field.name]
         return values
 
 
-def single_steps(sources: Iterable[Source], anchors: Sequence[int]) -> Array:
-    """Return one flattened step from each source, none of which is None."""
-    values = [source[step] for source, step in zip(sources, anchors, strict=True)]  # type: ignore[index]
-    return np.array(values, np.float64).reshape(len(anchors), -1)
+def with_origins(
+    windows: Sequence[Window], state: Sequence[str], sources: list[Source]
+) -> list[Source]:
+    """Prepare an episode for relative windows.
+
+    `sources` has one for each window, then one for each field of `state`, and then any others.
+    In the result, the origins of each relative window take the place of the state.
+    """
+
+    def rows(source: Source) -> Array:
+        assert source is not None
+        return np.reshape(source[:], (len(source), -1))
+
+    own, others = sources[: len(windows)], sources[len(windows) + len(state) :]
+    values = dict(zip(state, map(rows, sources[len(windows) :]), strict=False))
+    origins: list[Source] = []
+    for number, window in enumerate(windows):
+        if window.relative:
+            own[number] = (
+                None if own[number] is None else window.relative.targets(rows(own[number]))
+            )
+            origins.append(window.relative.origins(values))
+    return [*own, *origins, *others]
 
 
 def _copy_steps(sources: Sequence[Source], steps: Steps, out: Array, rows: Sequence[int]) -> None:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -36,7 +37,7 @@ from demoreel.train.order import scrambled
 from demoreel.train.processor import Processor
 from demoreel.train.relative import RelativeChunks, is_target
 from demoreel.train.samples import PAD_SUFFIX, Arrays, Measurable
-from demoreel.train.window import Steps, Window, single_steps
+from demoreel.train.window import Steps, Window, with_origins
 
 INSTRUCTION, EPISODE, STEP = "instruction", "episode", "step"
 _INTEGER = Slot((), np.dtype(np.int64))
@@ -132,7 +133,7 @@ class Windows(Measurable):
         dataset = with_evident_modes(dataset, strided)
         dataset = with_absolute_targets(dataset, [o for o in outputs if o.name in self._relative])
         self._lengths = _checked_lengths(dataset, self._describe(dataset))
-        self._episodes = OpenEpisodes(dataset, self._outputs, self._lengths)
+        self._episodes = self._open_episodes()
         self._watch = watch_of(dataset.source)
         self._numbers = np.asarray(dataset.numbers, np.int64)
         first, last = np.max([skip, *(window.reach.margins for window in self._windows)], axis=0)
@@ -170,8 +171,13 @@ class Windows(Measurable):
     def _over(self, dataset: Dataset) -> Windows:
         """Return the same samples of a dataset with the same episodes and converted values."""
         other = copy.copy(self)
-        other._episodes = OpenEpisodes(dataset, other._describe(dataset), self._lengths)
+        other._describe(dataset)
+        other._episodes = other._open_episodes()
         return other
+
+    def _open_episodes(self) -> OpenEpisodes:
+        prepare = partial(with_origins, self._windows, self._state) if self._state else None
+        return OpenEpisodes(self._converted, self._outputs, self._lengths, prepare)
 
     def _normalised(self, normaliser: Normaliser) -> Windows:
         """Return the same windows, with a normaliser that was fitted on their keys."""
@@ -269,16 +275,17 @@ class Windows(Measurable):
         episodes = [self._episodes.sources(position) for position in positions.tolist()]
         listed_rows, listed_anchors = rows.tolist(), anchors.tolist()
         sources = list(zip(*episodes, strict=True))
-        state = {
-            name: single_steps(sources[number], listed_anchors)
-            for number, name in enumerate(self._state, len(self._windows))
-        }
+        later = iter(sources[len(self._windows) :])
         known: dict[Reach, Steps] = {}
         for window, own in zip(self._windows, sources, strict=False):
             steps = known.get(window.reach)
             if steps is None:
                 steps = known[window.reach] = Steps.of(window.reach, anchors, lasts)
-            window.fill(own, steps, state, seeds, out, rows)
+            origins = None
+            if window.relative:
+                pairs = zip(next(later), listed_anchors, strict=True)
+                origins = np.array([source[step] for source, step in pairs])
+            window.fill(own, steps, origins, seeds, out, rows)
         out[EPISODE][rows] = self._numbers[positions]
         out[STEP][rows] = anchors
         instructions = out[INSTRUCTION]
