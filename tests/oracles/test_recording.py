@@ -1,8 +1,11 @@
 """lerobot reads what was recorded, adopted, and added to a dataset of its own."""
 
+import shutil
+
 import pytest
 
 import demoreel
+from demoreel.storage.transaction import Transaction
 from support.outputs import expected_paint
 from support.painted import read_paint
 from support.recording import CAMERA, arrays, frame, packets_in, record, start, write_video
@@ -28,7 +31,25 @@ def seen(tmp_path_factory, run_script, read_with):
         video = write_video(home / "camera.mp4", 1, 15)
         recorder.add_episode(arrays(1, 15) | {CAMERA: video}, task="task 1")
         record(recorder, 2, 4)
-    return read_with("lerobot", {name: home / name for name in LENGTHS})
+
+    # What a kill would leave once the new tables have arrived, and the new videos have not.
+    shutil.copytree(home / "recorded", home / "changing")
+    place = Transaction._place
+
+    def keep_the_moment(transaction, new, path):
+        if path.suffix == ".mp4" and not (home / "half").exists():
+            shutil.copytree(home / "changing", home / "half")
+        place(transaction, new, path)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Transaction, "_place", keep_the_moment)
+        demoreel.write(home / "appended", home / "changing", overwrite=True, workers=1)
+    return read_with("lerobot", {name: home / name for name in (*LENGTHS, "half")})
+
+
+def test_lerobot_refuses_a_half_applied_change(seen):
+    with pytest.raises(AssertionError, match="JSONDecodeError"):
+        seen("half")
 
 
 @pytest.mark.parametrize("backend", ["torchcodec", "pyav"])

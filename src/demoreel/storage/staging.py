@@ -164,7 +164,7 @@ class Staging:
             transaction = self._transaction()
             try:
                 transaction.apply()
-            except OSError:
+            except BaseException:
                 transaction.undo()
                 transaction.folder.rename(self._prepared)
                 raise
