@@ -1,6 +1,6 @@
 """Killing each kind of change at its file operations, with the user's own files in the folder.
 
-An audit hook copies the disk just before an operation, which is what `kill -9` there would leave.
+An audit hook reads the disk just before an operation, which is what `kill -9` there would leave.
 By default a seeded sample of the moments is tried. With DEMOREEL_ALL_KILLS=1, every one is.
 """
 
@@ -8,7 +8,7 @@ import os
 import random
 import shutil
 import sys
-from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -53,15 +53,6 @@ def _unflushed(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
-@contextmanager
-def before_each_operation(listener):
-    listeners.append(listener)
-    try:
-        yield
-    finally:
-        listeners.clear()
-
-
 def episodes(lengths):
     """`lengths` is by painted episode number."""
     return in_memory([arrays(e, n) | {"task": [f"task {e}"] * n} for e, n in lengths.items()])
@@ -83,70 +74,91 @@ def whole(lengths):
     return [(episode, list(range(length))) for episode, length in lengths.items()]
 
 
-def data_files(live):
+def read_disk(folder, prefix=""):
+    """Return the mode, time and content of everything below a folder. Folders have no content."""
+    disk = {}
+    for entry in list(os.scandir(folder)):
+        name, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+        if entry.is_symlink():
+            disk[name] = 0, 0, Path(entry.path).readlink()
+        elif entry.is_dir():
+            disk[name] = status.st_mode, 0, None
+            disk |= read_disk(entry.path, f"{name}/")
+        else:
+            disk[name] = status.st_mode, status.st_mtime_ns, Path(entry.path).read_bytes()
+    return disk
+
+
+def go_back(live, disk):
+    shutil.rmtree(live)
+    live.mkdir()
+    for name, (mode, time, content) in disk.items():
+        if isinstance(content, Path):
+            (live / name).symlink_to(content)
+            continue
+        if content is None:
+            (live / name).mkdir()
+        else:
+            (live / name).write_bytes(content)
+            os.utime(live / name, ns=(time, time))
+        (live / name).chmod(mode)
+
+
+def moments_of(live, command):
+    """Run `command`, and return each different state that the disk had before an operation."""
+    moments = []
+
+    def keep_moment():
+        if (disk := read_disk(live)) not in moments[-1:]:
+            moments.append(disk)
+
+    listeners.append(keep_moment)
+    try:
+        command()
+    finally:
+        listeners.clear()
+    return moments
+
+
+def data_files(disk):
     """Return what a format's own reader could open, by content."""
-    files = (path.relative_to(live) for path in live.rglob("*") if path.is_file())
-    hidden = (".demoreel-change", ".demoreel-partial")
-    kept = [file for file in files if not any(part.endswith(hidden) for part in file.parts)]
-    return {str(file): (live / file).read_bytes() for file in kept}
+    ours = (".demoreel-change", ".demoreel-partial")
+    files = {name: content for name, (*_, content) in disk.items() if content is not None}
+    return {name: data for name, data in files.items() if not any(part in name for part in ours)}
 
 
 def is_blocked(files):
     return any(content.startswith(b"demoreel is changing") for content in files.values())
 
 
-def moment_keeper(live, moments):
-    """Return a listener that copies the disk, unless nothing has changed since the last time."""
-    seen = set()
-
-    def keep_moment():
-        state = tuple((p, p.is_dir() or p.lstat().st_size) for p in sorted(live.rglob("*")))
-        if state not in seen:
-            seen.add(state)
-            moments.append(shutil.copytree(live, live.with_name(f"moment-{len(moments)}"), True))
-
-    return keep_moment
-
-
-def go_back(live, moment):
-    shutil.rmtree(live)
-    moment.rename(live)
-
-
 def check_kills(out, command, old, new):
     """Run `command`, then go back to each moment of it and run it again."""
-    live, moments = out.parent, []
-    users = users_files.add(out)
-    before = data_files(live)
-
-    with before_each_operation(moment_keeper(live, moments)):
-        command()
+    live, users = out.parent, users_files.add(out)
+    before = data_files(read_disk(live))
+    moments = moments_of(live, command)
     assert painted(out) == new
-    after, names = data_files(live), sorted(live.iterdir())
+    after, names = data_files(read_disk(live)), sorted(live.iterdir())
     assert not [name for name in names if name.suffix == ".demoreel-partial"]
 
     # No reader can load a mixture: a marker holds the notice until the files are all old or new.
-    states = {moment: data_files(moment) for moment in moments}
-    assert all(files in (before, after) or is_blocked(files) for files in states.values())
+    states = list(map(data_files, moments))
     stages = [
-        [moment for moment, files in states.items() if files == before],
-        [moment for moment, files in states.items() if is_blocked(files)],
-        [moment for moment, files in states.items() if files == after],
+        [index for index, files in enumerate(states) if is_in_stage(files)]
+        for is_in_stage in (before.__eq__, is_blocked, after.__eq__)
     ]
     assert all(stages)
-    rng = random.Random(str(out.relative_to(live.parent.parent)))
-    if not EVERY_MOMENT:
-        moments = [rng.choice(stage) for stage in stages]
-    for moment in moments:
-        go_back(live, moment)
+    assert sum(map(len, stages)) == len(moments)
+    rng = random.Random(live.parent.name)
+    for index in range(len(moments)) if EVERY_MOMENT else [rng.choice(s) for s in stages]:
+        go_back(live, moments[index])
         # The command must also finish the job where no reader has come first.
         if rng.random() < 0.7:
-            assert painted(out) in (old, new), moment
+            assert painted(out) in (old, new), index
         command()
-        assert painted(out) == new, moment
-        assert users_files.state(out, users) == users, moment
-        assert sorted(live.iterdir()) == names, moment
-        assert not list(live.rglob(".demoreel-change")), moment
+        assert painted(out) == new, index
+        assert users_files.state(out, users) == users, index
+        assert sorted(live.iterdir()) == names, index
+        assert not list(live.rglob(".demoreel-change")), index
 
 
 @pytest.fixture
@@ -202,14 +214,12 @@ def test_a_first_recording(live, format, name):
             for episode in range(recorder.episodes, 2):
                 recorder.add_episode(arrays(episode, 2), "task")
 
-    moments = []
-    with before_each_operation(moment_keeper(live, moments)):
-        record_the_rest()
+    moments = moments_of(live, record_the_rest)
     for moment in moments if EVERY_MOMENT else random.Random(0).sample(moments, 4):
         go_back(live, moment)
         record_the_rest()
-        assert painted(live / name) == whole({0: 2, 1: 2}), moment
-        assert not list(live.glob("*partial")), moment
+        assert painted(live / name) == whole({0: 2, 1: 2})
+        assert not list(live.glob("*partial"))
 
 
 @pytest.mark.parametrize(("format", "name"), TARGETS)

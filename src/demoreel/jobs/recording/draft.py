@@ -17,6 +17,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
 from demoreel.model.labels import NO_LABELS
 from demoreel.sidecar.attributes import AttributeEncoder
+from demoreel.storage.cloning import copy_file
 
 BACKLOG_BYTES = 96 << 20
 """Of frames that wait for their encoders, over all cameras."""
@@ -44,7 +45,7 @@ class Draft:
 
     def adopt(self, name: str, video: Path) -> None:
         """Copied, since the caller may write its next video over this one."""
-        shutil.copyfile(video, self._claim(name, Form.VIDEO))
+        copy_file(video, self._claim(name, Form.VIDEO))
 
     def append(self, blocks: Mapping[str, Array], tasks: Iterable[str | None], count: int) -> None:
         self.torn = True
