@@ -131,7 +131,7 @@ def test_marks_survive_a_file_and_cut_an_episode_into_pieces(tmp_path):
     path = tmp_path / "marks.json"
     write_marks(Marks({1}, {3: [(4, 6), (0, 2)]}), path)
     assert json.loads(path.read_text()) == {
-        "version": 1,
+        "version": 2,
         "drop": [1],
         "keep": {"3": [[0, 2], [4, 6]]},
     }
@@ -170,7 +170,7 @@ def test_the_pieces_of_an_episode_stay_in_one_split():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 2}', "version 2"),
+        ('{"version": 3}', "version 3"),
         ('{"drop": [9]}', "no episode 9"),
         ('{"drop": [1.5]}', "list of episode numbers"),
         ('{"drop": [true]}', "list of episode numbers"),

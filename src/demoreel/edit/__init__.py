@@ -18,6 +18,7 @@ from demoreel.edit.options import apply
 from demoreel.edit.pictures import flip_horizontal, flip_vertical, resize, rotate_180, swap_red_blue
 from demoreel.edit.resampling import resample
 from demoreel.edit.selection import delete, select
+from demoreel.edit.shifting import shift_cameras
 from demoreel.edit.splits import make_split, subsample
 from demoreel.edit.tasks import set_task, set_tasks
 from demoreel.edit.values import affine
@@ -51,6 +52,7 @@ __all__ = [
     "set_task",
     "set_tasks",
     "shift_actions",
+    "shift_cameras",
     "subsample",
     "swap_red_blue",
     "to_action_space",

@@ -1,84 +1,263 @@
-"""The marks file: episodes to drop and step ranges to keep. The viewer writes it.
+"""The marks file, which the viewer and `score` write and `--marks` applies.
 
-{"version": 1, "drop": [3, 7], "keep": {"5": [[10, 80], [120, 200]]}}
+{"version": 2, "dataset": "towels", "drop": [3], "keep": {"5": [[10, 80], [120, 200]]},
+ "labels": {"4": {"success": true, "task": "fold", "subtasks": [[0, 60, "reach"]]}},
+ "lags": {"6": {"top": 12}}, "reviewed": [4, 5], "proposed": {"3": {"drop": "it never moves"}}}
 """
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes
+from demoreel.edit.cutting import cut_end_notes
+from demoreel.edit.labels import set_labels
 from demoreel.edit.mapped import known_lengths, recorded, repeat_episodes, source_numbers
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
+from demoreel.edit.shifting import with_spans
+from demoreel.edit.tasks import set_tasks
 from demoreel.model.dataset import Dataset
-from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
+from demoreel.model.labels import Span
+from demoreel.model.notes import Note
+from demoreel.model.wording import counted, number_ranges
+from demoreel.model.wrapping import WrappedSource
 from demoreel.storage.durable import replace_json
 from demoreel.storage.user_files import UserPath, check_version, parse_json, read_text
 
-MARKS_VERSION = 1
+MARKS_VERSION = 2
+PROPOSALS = ("drop", "keep", "subtasks", "lags")
 
-_EXAMPLE = '{"version": 1, "drop": [3], "keep": {"5": [[10, 80]]}}'
+_EXAMPLE = '{"version": 2, "drop": [3], "keep": {"5": [[10, 80]]}, "labels": {"4": {"note": "ok"}}}'
+_LENGTHS_RECORDED = 8
+
+Range = tuple[int, int]
+"""The first step, and the one after the last."""
 
 
 @dataclass(frozen=True)
 class Marks:
-    """By source number. A range is its first step and the one after its last. `drop` wins."""
+    """What was decided about episodes, by the source's episode and step numbers."""
 
     drop: Collection[int] = ()
-    keep: Mapping[int, Sequence[tuple[int, int]]] = field(default_factory=dict)
+    """An episode that is dropped stays dropped, whatever else is marked on it."""
+    keep: Mapping[int, Sequence[Range]] = field(default_factory=dict)
+    labels: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    """The JSON values that `set_labels` takes, and `task` for a corrected instruction."""
+    lags: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
+    """By how many steps a camera, or `action`, is late."""
+    reviewed: Collection[int] = ()
+    proposed: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    """The reason for each mark that a program made and nobody has accepted. See `PROPOSALS`."""
+    dataset: str | None = None
+    lengths: Mapping[int, int] = field(default_factory=dict)
+    """The lengths of a few episodes, which tell apart datasets that share a name."""
+
+    @property
+    def episodes(self) -> set[int]:
+        """The episodes that applying the marks would change."""
+        changes = (self.keep, self.labels, self.lags)
+        return {*self.drop, *(n for marks in changes for n, mark in marks.items() if mark)}
+
+    def named_for(self, dataset: Dataset) -> Marks:
+        """Return the marks with the name and some episode lengths of this dataset's source."""
+        numbers = dataset.opened or dataset.numbers
+        places = np.linspace(0, len(numbers) - 1, min(len(numbers), _LENGTHS_RECORDED))
+        lengths = _source_lengths(dataset, [numbers[round(place)] for place in places])
+        return replace(self, dataset=dataset.name, lengths=lengths)
+
+    def check_dataset(self, dataset: Dataset, origin: UserPath = "The marks") -> None:
+        """Raise `UsageError` if the marks were made for another dataset, or an earlier state."""
+        if self.dataset not in (None, dataset.name):
+            raise UsageError(
+                f"{origin}: these marks are for the dataset {self.dataset!r}, and {dataset.path} "
+                f'is {dataset.name!r}. If it was only renamed, correct "dataset" in the marks.'
+            )
+        present = set(dataset.opened or dataset.numbers) if self.lengths else ()
+        lengths = _source_lengths(dataset, [n for n in self.lengths if n in present])
+        for number, length in self.lengths.items():
+            if number not in present or lengths.get(number, length) != length:
+                now = f"{lengths[number]:,}" if number in present else "no such episode"
+                raise UsageError(
+                    f"{origin}: these marks are for a dataset whose episode {number} has "
+                    f"{counted(length, 'step')}, and {dataset.path} has {now}. It is another "
+                    'dataset, or has changed since. To use them anyway, remove their "lengths".'
+                )
+
+    def accepted(self, number: int, kinds: Collection[str] = PROPOSALS) -> Marks:
+        """Return the marks with an episode's proposals of these kinds confirmed."""
+        left = {k: why for k, why in self.proposed.get(number, {}).items() if k not in kinds}
+        return replace(self, proposed={**self.proposed, number: left})
+
+    def rejected(self, number: int, kinds: Collection[str] = PROPOSALS) -> Marks:
+        """Return the marks without an episode's proposals of these kinds."""
+        gone = self.proposed.get(number, {}).keys() & set(kinds)
+        labels = {k: v for k, v in self.labels.get(number, {}).items() if k not in gone}
+        return replace(
+            self.accepted(number, kinds),
+            drop=[n for n in self.drop if n != number or "drop" not in gone],
+            keep={**self.keep, number: ()} if "keep" in gone else self.keep,
+            lags={**self.lags, number: {}} if "lags" in gone else self.lags,
+            labels={**self.labels, number: labels},
+        )
+
+    def keeping(self, number: int, pieces: Sequence[Range]) -> Marks:
+        """Return the marks with just these pieces of an episode kept, or with none, dropped.
+
+        To drop one piece of an episode that is already cut, pass its other pieces.
+        """
+        if not pieces:
+            return replace(self, drop={*self.drop, number})
+        return replace(self, drop={*self.drop} - {number}, keep={**self.keep, number: pieces})
 
     def to_json(self) -> dict[str, Any]:
+        """Return JSON values. Of the keys that version 2 added, empty ones are left out."""
+        keep = {n: sorted(set(map(tuple, ranges))) for n, ranges in self.keep.items()}
+        added = {
+            "labels": _by_episode(self.labels),
+            "lags": _by_episode(self.lags),
+            "reviewed": sorted(set(map(int, self.reviewed))),
+            "proposed": _by_episode(self.proposed),
+            "lengths": _by_episode(self.lengths),
+        }
         return {
             "version": MARKS_VERSION,
+            **({} if self.dataset is None else {"dataset": self.dataset}),
             "drop": sorted(set(map(int, self.drop))),
-            "keep": {
-                str(number): sorted([int(start), int(stop)] for start, stop in set(ranges))
-                for number, ranges in sorted((n, [*map(tuple, r)]) for n, r in self.keep.items())
-                if ranges
-            },
+            "keep": _by_episode(keep),
+            **{key: value for key, value in added.items() if value},
         }
 
     @classmethod
     def from_json(cls, content: Any, origin: UserPath = "The marks") -> Marks:
-        """Raises `UsageError`, naming `origin`, for anything but valid marks."""
+        """Read version 1 or 2. Anything else raises `UsageError`, which names `origin`."""
+        if isinstance(content, dict) and content.get("version") not in (1, "1"):
+            check_version(content, MARKS_VERSION, origin)
+        try:
+            _require(isinstance(content, dict), "this is not a JSON object")
+            for key in content:
+                _require(key in ("version", *cls.__annotations__), f"{key!r} is not known")
+            name = content.get("dataset")
+            _require(name is None or isinstance(name, str), "dataset is not a name")
+            return cls(
+                _episode_list(content, "drop"),
+                _episode_map(content, "keep", _ranges),
+                _episode_map(content, "labels", _labels),
+                _episode_map(content, "lags", _lags),
+                _episode_list(content, "reviewed"),
+                _episode_map(content, "proposed", _reasons),
+                name,
+                _episode_map(content, "lengths", _length),
+            )
+        except ValueError as error:
+            raise UsageError(f"{origin}: {error}. Marks look like {_EXAMPLE}.") from None
 
-        def require(holds: object, problem: str) -> None:
-            if not holds:
-                raise UsageError(f"{origin}: {problem}. Marks look like {_EXAMPLE}.")
 
-        require(isinstance(content, dict), "this is not a JSON object")
-        check_version(content, MARKS_VERSION, origin)
-        for key in content:
-            require(key in ("version", "drop", "keep"), f"{key!r} is not known")
-        drop, keep = content.get("drop", []), content.get("keep", {})
-        require(_are_counts(drop), "drop is not a list of episode numbers")
-        require(isinstance(keep, dict), "keep is not an object")
-        for number, ranges in keep.items():
-            require(re.fullmatch("0|[1-9][0-9]{0,17}", number), f"{number!r} is no episode number")
-            require(isinstance(ranges, list), f"episode {number} has no list of ranges")
-            for span in ranges:
-                sound = _are_counts(span) and len(span) == 2 and span[0] < span[1]
-                require(sound, f"{span!r}, of episode {number}, is not a rising pair of steps")
-        kept = {
-            int(number): sorted({(int(start), int(stop)) for start, stop in ranges})
-            for number, ranges in keep.items()
-            if ranges
-        }
-        return cls(tuple(sorted(set(map(int, drop)))), kept)
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
 
 
 def _are_counts(values: Any) -> bool:
-    """A table that has passed through pandas may have 3.0 for 3."""
+    """Accept 3.0 for 3, as a table that has passed through pandas may have it."""
     return isinstance(values, list) and all(
         type(value) in (int, float) and value >= 0 and value % 1 == 0 for value in values
     )
+
+
+def _episode_list(content: dict[str, Any], key: str) -> tuple[int, ...]:
+    numbers = content.get(key, [])
+    _require(_are_counts(numbers), f"{key} is not a list of episode numbers")
+    return tuple(sorted(set(map(int, numbers))))
+
+
+def _episode_map(
+    content: dict[str, Any], key: str, read: Callable[[Any, str], Any]
+) -> dict[int, Any]:
+    given = content.get(key, {})
+    _require(isinstance(given, dict), f"{key} is not an object")
+    for number in given:
+        _require(re.fullmatch("0|[1-9][0-9]{0,17}", number), f"{number!r} is no episode number")
+    values = {int(number): read(value, f"episode {number}") for number, value in given.items()}
+    return {number: value for number, value in values.items() if value}
+
+
+def _ranges(given: Any, episode: str) -> list[Range]:
+    _require(isinstance(given, list), f"{episode} has no list of ranges")
+    for span in given:
+        valid = _are_counts(span) and len(span) == 2 and span[0] < span[1]
+        _require(valid, f"{span!r}, of {episode}, is not a rising pair of steps")
+    return sorted({(int(start), int(stop)) for start, stop in given})
+
+
+def _labels(given: Any, episode: str) -> dict[str, Any]:
+    _require(isinstance(given, dict), f"the labels of {episode} are not an object")
+    for name, kind, wanted in (
+        ("success", bool, "true or false"),
+        ("note", str, "text"),
+        ("task", str, "text"),
+        ("tags", list, "a list"),
+        ("subtasks", list, "a list"),
+    ):
+        value = given.get(name)
+        _require(value is None or isinstance(value, kind), f"{name}, of {episode}, is not {wanted}")
+    tags, spans = given.get("tags") or [], given.get("subtasks") or []
+    _require(all(isinstance(tag, str) for tag in tags), f"a tag of {episode} is not text")
+    for span in spans:
+        valid = isinstance(span, list) and len(span) == 3 and isinstance(span[2], str)
+        _require(valid, f"{span!r}, of {episode}, is not a first step, an end and a text")
+        _ranges([span[:2]], episode)
+    spans = sorted([int(start), int(stop), text] for start, stop, text in spans)
+    for first, second in itertools.pairwise(spans):
+        _require(first[1] <= second[0], f"two subtasks of {episode} overlap at step {second[0]}")
+    return {**given, "subtasks": spans} if spans else dict(given)
+
+
+def _lags(given: Any, episode: str) -> dict[str, int]:
+    valid = isinstance(given, dict) and all(type(steps) is int for steps in given.values())
+    _require(valid, f"the lags of {episode} are not whole steps by field")
+    return {name: steps for name, steps in given.items() if steps}
+
+
+def _reasons(given: Any, episode: str) -> dict[str, str]:
+    valid = isinstance(given, dict) and all(
+        kind in PROPOSALS and isinstance(reason, str) for kind, reason in given.items()
+    )
+    _require(valid, f"the proposals of {episode} are not reasons for {', '.join(PROPOSALS)}")
+    return dict(given)
+
+
+def _length(given: Any, episode: str) -> int:
+    _require(_are_counts([given]), f"the length of {episode} is not a number of steps")
+    return int(given)
+
+
+def _by_episode(values: Mapping[int, Any]) -> dict[str, Any]:
+    return {str(number): _as_json(values[number]) for number in sorted(values) if values[number]}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return list(map(_as_json, value)) if is_list else value
+
+
+def _source_lengths(dataset: Dataset, numbers: Sequence[int]) -> dict[int, int]:
+    """Return the lengths that episodes have before any edit, leaving out corrupt ones."""
+    source = dataset.source
+    while isinstance(source, WrappedSource):
+        source = source.inner
+    lengths = known_lengths(replace(dataset, source=source), numbers) if numbers else []
+    return {n: length for n, length in zip(numbers, lengths, strict=True) if length is not None}
 
 
 def read_marks(path: UserPath) -> Marks:
@@ -96,39 +275,42 @@ def write_marks(marks: Marks, path: UserPath) -> None:
 
 
 def apply_marks(
-    dataset: Dataset, marks: Mapping[str, Any] | UserPath, *, by_source: bool = False
+    dataset: Dataset, marks: Marks | Mapping[str, Any] | UserPath, *, by_source: bool = False
 ) -> Dataset:
-    """Drop episodes and keep step ranges. Several ranges of an episode give several episodes.
+    """Label episodes, correct their lags, drop some, and keep step ranges of others.
 
-    `marks` is the viewer's file, or what it holds: `{"drop": [3], "keep": {5: [(10, 80)]}}`. The
-    numbers are the source's. Those of a mapping with no `version` are refused where they could be
-    meant as positions, unless `by_source` is set.
+    Several ranges of an episode give several episodes. Proposed marks are applied too.
+
+    Args:
+        dataset: The dataset that the marks were made for.
+        marks: A marks file, or what it holds: `{"drop": [3], "keep": {5: [(10, 80)]}}`.
+        by_source: The numbers are the source's. Those of a mapping with no `version` are refused
+            where they could be meant as positions, unless this is set.
+
+    Raises:
+        UsageError: If the marks name another dataset, or an episode or step that does not exist.
     """
+    if isinstance(marks, Marks):
+        return _marked(dataset, marks, None)
     if not isinstance(marks, Mapping):
-        return _marked(dataset, read_marks(marks), f", which {marks} marks")
+        return _marked(dataset, read_marks(marks), marks)
     given = Marks.from_json(_as_json(marks))
     if not by_source and "version" not in marks:
-        refuse_ambiguous(dataset, [*given.drop, *given.keep], SAY_BY_SOURCE)
-    return _marked(dataset, given, "")
+        refuse_ambiguous(dataset, given.episodes, SAY_BY_SOURCE)
+    return _marked(dataset, given, None)
 
 
-def _as_json(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _as_json(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    is_list = isinstance(value, Iterable) and not isinstance(value, str)
-    return list(map(_as_json, value)) if is_list else value
-
-
-def _marked(dataset: Dataset, marks: Marks, named_by: str) -> Dataset:
-    checked_numbers(dataset, [*marks.drop, *marks.keep], named_by)
+def _marked(dataset: Dataset, marks: Marks, file: UserPath | None) -> Dataset:
+    marks.check_dataset(dataset, file or "The marks")
+    checked_numbers(dataset, marks.episodes, f", which {file} marks" if file else "")
+    dataset = _labelled(dataset, marks)
     dropped = set(marks.drop)
+    whole: Sequence[Range | None] = [None]
     pieces = [
         (position, span)
         for position, number in enumerate(source_numbers(dataset))
         if number not in dropped
-        for span in marks.keep.get(number, [None])
+        for span in marks.keep.get(number) or whole
     ]
     repeated = repeat_episodes(dataset, [position for position, _ in pieces])
     spans = {
@@ -144,18 +326,26 @@ def _marked(dataset: Dataset, marks: Marks, named_by: str) -> Dataset:
                 f"{sources[number]}, which has {length} steps in {dataset.path}. Check that they "
                 "were made for this dataset."
             )
-    edit = {"edit": "marks", **marks.to_json()}
-    marked = replace(repeated, source=_MarkedSource(repeated.source, spans))
-    return recorded(marked, edit, cut_end_notes(dataset) if spans else [])
+    lags = {n: marks.lags[source] for n, source in sources.items() if marks.lags.get(source)}
+    notes = cut_end_notes(dataset) if spans or lags else []
+    if unreviewed := [n for n in source_numbers(dataset) if marks.proposed.get(n)]:
+        text = f"the marks of episodes {number_ranges(unreviewed, 8)} were proposed by a program"
+        notes.append(Note("note", f"{text}, and are applied without having been accepted"))
+    edit = {"edit": "marks", **Marks(marks.drop, marks.keep, lags=marks.lags).to_json()}
+    return recorded(with_spans(repeated, spans, lags), edit, notes)
 
 
-@dataclass(frozen=True)
-class _MarkedSource(ShortenedSource):
-    spans: Mapping[int, range]
-
-    def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
-        return cut(episode, self.spans[number]) if number in self.spans else episode
-
-    def new_length(self, number: int, length: int) -> int:
-        return len(self.spans[number]) if number in self.spans else length
+def _labelled(dataset: Dataset, marks: Marks) -> Dataset:
+    labels: dict[int, dict[str, Any]] = {}
+    tasks: dict[int | str, str] = {}
+    for number, given in marks.labels.items():
+        changes = dict(given)
+        if task := (changes.pop("task", None) or "").strip():
+            tasks[number] = task
+        if spans := changes.get("subtasks"):
+            proposed = "subtasks" in marks.proposed.get(number, {})
+            changes["subtasks"] = [Span(a, b, text, proposed=proposed) for a, b, text in spans]
+        if changes:
+            labels[number] = changes
+    dataset = set_labels(dataset, labels, by_source=True) if labels else dataset
+    return set_tasks(dataset, tasks, by_source=True) if tasks else dataset

@@ -14,6 +14,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Role
+from demoreel.model.schema import Schema
 from demoreel.model.wording import number_ranges
 
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")
@@ -180,6 +181,13 @@ def instructions_of(dataset: Dataset, position: int) -> set[str] | None:
 
 def texts_of(episode: Episode, names: Collection[str]) -> set[str]:
     return {text for name in names if name in episode for text in np.ravel(episode[name][:])}
+
+
+def task_of(schema: Schema, episode: Episode) -> str:
+    """Return an episode's distinct instructions in order, with ` / ` between them."""
+    names = [f.name for f in schema.with_role(Role.INSTRUCTION) if f.is_text and f.name in episode]
+    texts = dict.fromkeys(np.ravel(episode[names[0]][:]).tolist() if names else ())
+    return " / ".join(filter(None, map(str, texts)))
 
 
 def parse_numbers(episodes: str | Iterable[int], option: str) -> Iterator[int]:

@@ -1,0 +1,1 @@
+"""Measuring the quality of demonstrations. See docs/scoring.md."""
