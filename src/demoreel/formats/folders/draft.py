@@ -6,7 +6,7 @@ import json
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 
 from demoreel.contract.rates import as_rate
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.trees import LazyArray, Rows
+from demoreel.contract.trees import LazyArray, Rows, flatten
 from demoreel.formats.folders import draft_roles as roles
 from demoreel.formats.folders.conventions import OUTCOMES, value_of
 from demoreel.formats.folders.detect import find_preset, preset_path
@@ -23,6 +23,7 @@ from demoreel.formats.folders.draft_paths import (
     METADATA_WORDS,
     Series,
     Source,
+    document_of,
     find_series,
     guess_episodes,
     guess_sources,
@@ -48,8 +49,10 @@ _GENERIC = word_set(
     "videos video images image img imgs im frames frame cameras data episode episodes ep"
 )
 _EPISODE_COLUMNS = ("episode", "episode_id", "episode_index", "episode_idx", "traj_id", "demo_id")
+_EPISODE_LISTS = ("episodes", "trajectories", "demos", "demonstrations", "data")
 _ROW_LISTS = ("data", "steps", "frames", "trajectory", "records", "samples", "timesteps")
 _DATE_DIGITS = re.compile(r"(?<!\d)1\d{9}(\d{3}){0,3}(?!\d)")
+_NUMBERED = re.compile(r"\d")
 _MOST_SHARED_FILES = 10
 
 
@@ -132,22 +135,61 @@ def _add_files(draft: _Draft, found: list[Series]) -> None:
                 comment += f" It is missing in {counted(lacking, 'episode')}."
             is_optional = kind == "metadata" and bool(lacking)
             draft.add(kind, comment, path=source.pattern, name=name, optional=is_optional)
-    if groups[1] and not groups[1][1:] and not pattern.endswith("/"):
-        leaves = leaves_of(draft.folder, locations[0].name)
-        column = roles.first_named(_EPISODE_COLUMNS, leaves)
-        if column and len(set(np.ravel(leaves[column]).tolist())) > 1:
-            draft.set("episode_column", column, "Each run of one value here is an episode.")
+    if len(groups[1]) == 1 and not pattern.endswith("/"):
+        _add_parts(draft, locations[0].name)
+
+
+def _add_parts(draft: _Draft, name: str) -> None:
+    """Cut a file into episodes if it holds several."""
+    document = document_of(draft.folder, name)
+    if document is None:
+        return
+    tree = document.tree
+    keys = [key for key in _EPISODE_LISTS if isinstance(tree, dict) and key in tree]
+    for key in (*keys, ""):
+        listed = document.episodes(key)
+        items = list(listed.values()) if all(map(_NUMBERED.search, listed)) else []
+        if (
+            items[1:]
+            and all(_is_episode(item(), len(items)) for item in items[:3])
+            and _are_alike(items)
+        ):
+            draft.set("episode_list", key or True, "The file lists several episodes.")
+            return
+    leaves = leaves_of(draft.folder, name)
+    column = roles.first_named(_EPISODE_COLUMNS, leaves)
+    if column and len(set(np.ravel(leaves[column]).tolist())) > 1:
+        draft.set("episode_column", column, "Each run of one value here is an episode.")
+
+
+def _are_alike(items: Sequence[Callable[[], Any]]) -> bool:
+    """Tell episodes from the parts of one, such as `obs` and `action`, by their keys."""
+    return flatten(items[0]()).keys() == flatten(items[1]()).keys()
+
+
+def _is_episode(item: Any, items: int) -> bool:
+    """Say whether an item of a list has steps of its own, rather than being one."""
+    steps = next((item[key] for key in _ROW_LISTS if isinstance(item, dict) and key in item), item)
+    if isinstance(steps, list) and len(steps) > 1 and all(isinstance(s, dict) for s in steps):
+        return True
+    arrays = [leaf for leaf in flatten(item).values() if isinstance(leaf, np.ndarray | LazyArray)]
+    lengths = [len(rows) for rows in arrays if len(rows) > 1]
+    if not lengths or max(lengths) - min(lengths) > 1:
+        return False
+    if len(arrays) > 1:
+        return lengths[0] > 4 and any(len(rows.shape) in (2, 4) for rows in arrays)
+    return len(arrays[0].shape) == 2 and lengths[0] > 8 * max(items, arrays[0].shape[1])
 
 
 def _is_description(folder: Folder, source: Source, tables: Sequence[Source]) -> bool:
     """Say whether a file describes the episode as a whole."""
-    if source.example.files > 1:
+    if source.example.files > 1 or not (tables[1:] or source.example.suffix == ".txt"):
         return False
     leaves = leaves_of(folder, source.example.first).values()
     numbers = (
         leaf for leaf in leaves if isinstance(leaf, Rows) and getattr(leaf, "dtype", None) != TEXT
     )
-    if source.example.suffix == ".txt" or (leaves and tables[1:]):
+    if source.example.suffix == ".txt" or leaves:
         is_named = set(words_in(PurePosixPath(source.pattern).stem)) & METADATA_WORDS
         return bool(is_named) or not any(len(leaf) > 1 for leaf in numbers)
     return False

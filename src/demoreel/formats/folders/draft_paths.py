@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import combinations, takewhile
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from demoreel.formats.folders.conventions import OUTCOMES
 from demoreel.formats.folders.episodes import Location
 from demoreel.formats.folders.patterns import Folder
 from demoreel.formats.folders.signals import IMAGE_SUFFIXES, OTHER_VIDEO_SUFFIXES, VIDEO_SUFFIXES
-from demoreel.formats.folders.tables import READERS, read_document
+from demoreel.formats.folders.tables import READERS, Document, read_document
 from demoreel.model.errors import DamagedDataError
 from demoreel.storage.source_file import SourceFile
 
@@ -116,13 +117,17 @@ def _numbered(start: str, names: list[str]) -> list[Series]:
     ]
 
 
+def document_of(folder: Folder, name: str) -> Document | None:
+    """Return a file's content, or None if it cannot be read."""
+    with suppress(DamagedDataError):
+        if file := SourceFile.find(folder.path / name):
+            return read_document(file)
+    return None
+
+
 def leaves_of(folder: Folder, name: str) -> dict[str, Any]:
-    """Return a file's leaves, or none if it cannot be read."""
-    try:
-        file = SourceFile.find(folder.path / name)
-        return read_document(file).leaves if file else {}
-    except DamagedDataError:
-        return {}
+    document = document_of(folder, name)
+    return document.leaves if document else {}
 
 
 def _holds_steps(folder: Folder, names: Sequence[str], has_images: bool) -> bool:
@@ -194,11 +199,11 @@ def guess_episodes(folder: Folder, found: Sequence[Series]) -> str:
     pattern = "/".join([*_upper_levels(columns[:-1]), _episode_level(columns[-1], bool(kind))])
     if kind:
         return pattern
-    tails = set(members.values())
-    has_strangers = len(list(folder.find(f"{pattern}/", {}))) > len(members)
+    # Folders that hold something else would match too, unless a file tells them apart.
+    strangers = len(list(folder.find(f"{pattern}/", {}))) - len(members)
     is_bare = pattern.rpartition("/")[2] == "{episode}"
-    tail = min(tails)
-    return f"{pattern}/{tail if has_strangers and is_bare and '/' not in tail else ''}"
+    tail = Counter(members.values()).most_common(1)[0][0]
+    return f"{pattern}/{tail if strangers > len(members) or (strangers and is_bare) else ''}"
 
 
 def _is_metadata(path: str) -> bool:

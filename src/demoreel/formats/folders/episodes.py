@@ -19,7 +19,7 @@ from demoreel.formats.folders.folder_map import (
     resolve,
 )
 from demoreel.formats.folders.patterns import PER_STEP, Folder, Found, Values, fill, placeholders
-from demoreel.formats.folders.tables import read_document
+from demoreel.formats.folders.tables import Document, read_document
 from demoreel.model.errors import DamagedDataError, Place, UsageError
 from demoreel.model.wording import natural_order, some_of
 from demoreel.storage.source_file import SourceFile
@@ -33,6 +33,8 @@ class Location(NamedTuple):
     values: Values
     rows: tuple[int, int] | None = None
     """Its rows, in a table that holds several episodes."""
+    item: str | None = None
+    """Its key, in a file that lists several episodes."""
     steps: tuple[int, int] | None = None
     """Its first and last `{step}`, among files that are numbered across episodes."""
 
@@ -53,6 +55,11 @@ class Layout:
         if file := SourceFile.find(self.path(name)):
             return file
         raise DamagedDataError(Place(self.path(name)), "the file is missing", code="missing-file")
+
+    def document(self, name: str, entry: Entry | None = None, as_text: bool = False) -> Document:
+        """Return a file's content, read as `entry` says, or else as the first table is."""
+        entry = entry or next(iter(self.map.tables), Entry())
+        return read_document(self.file(name), as_text, entry.format)
 
     def pattern_of(self, entry: Entry) -> str:
         return resolve(entry.path, self.pattern) or ""
@@ -128,6 +135,14 @@ def find_episodes(
 def _parts(layout: Layout, at: Location) -> Iterator[Location]:
     if column := layout.map.episode_column:
         yield from _runs(layout, at, column)
+    elif listed := layout.map.episode_list:
+        items = layout.document(at.name).episodes("" if listed is True else listed)
+        if not items:
+            raise UsageError(
+                f"{layout.map.label}: {layout.path(at.name)} lists no episode. Check episode_list."
+            )
+        for item in sorted(items, key=natural_order):
+            yield at._replace(values={**at.values, "item": item}, item=item)
     elif layout.map.ranges:
         yield from _ranges(layout, at)
     else:
@@ -136,7 +151,7 @@ def _parts(layout: Layout, at: Location) -> Iterator[Location]:
 
 def _runs(layout: Layout, at: Location, column: str) -> Iterator[Location]:
     place = Place(layout.path(at.name))
-    ids = np.ravel(read_document(layout.file(at.name)).leaves.get(column, ()))
+    ids = np.ravel(layout.document(at.name).leaves.get(column, ()))
     if not len(ids):
         raise UsageError(f"{layout.map.label}: {place} has no {column}. Correct episode_column.")
     starts = [0, *(np.flatnonzero(ids[1:] != ids[:-1]) + 1).tolist()]
@@ -154,7 +169,7 @@ def _ranges(layout: Layout, at: Location) -> Iterator[Location]:
     if not files:
         missing = layout.path(fill(layout.pattern_of(entry), at.values))
         raise DamagedDataError(Place(missing), "the file is missing", "Restore it.", "missing-file")
-    leaves = read_document(layout.file(files[0].name)).leaves
+    leaves = layout.document(files[0].name, entry).leaves
     bounds = np.asarray(leaves.get(entry.key, ()))
     if bounds.dtype.kind not in "iu" or bounds.shape[-1:] != (2,):
         raise UsageError(

@@ -12,6 +12,7 @@ from typing import Any
 
 from demoreel.formats.folders.detect import PRESETS, preset_path
 from demoreel.formats.folders.patterns import ANY_DEPTH, PER_STEP, placeholders, problem_with
+from demoreel.formats.folders.tables import READERS
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
 from demoreel.storage.user_files import (
@@ -45,6 +46,10 @@ class Entry:
     name: str = ""
     key: str = ""
     """The part of the file to read."""
+    format: str = ""
+    """The suffix that the file is read as, if not its own."""
+    column: str = ""
+    """The column that names each step's image file."""
     time: str = ""
     time_unit: str = ""
     optional: bool = False
@@ -82,6 +87,7 @@ class FolderMap:
     metadata: Sequence[Entry] = ()
     fields: Mapping[str, FieldSettings] = field(default_factory=dict)
     episode_column: str = ""
+    episode_list: bool | str = False
     ranges: Mapping[str, str] = field(default_factory=dict)
     fps: float | str | None = None
     robot: str | None = None
@@ -151,11 +157,12 @@ _RATE_OR_NAME: Rule = (lambda v: RATE[0](v) or TEXT[0](v)), f"{RATE[1]}, or a na
 _LISTS = ("episodes", "state", "action", "instruction", "success")
 _LISTS_OF_GLOBS = ("attributes", "ignore", "assumptions")
 _SOURCE = {"path": TEXT, "name": TEXT, "optional": FLAG}
+_PARTS = {"key": TEXT, "format": one_of(*(suffix[1:] for suffix in READERS))}
 _TIMED = {"time": TEXT, "time_unit": one_of(*TIME_UNITS)}
 _ENTRIES = {
-    "tables": {**_SOURCE, "key": TEXT, **_TIMED},
-    "cameras": {**_SOURCE, **_TIMED},
-    "metadata": {**_SOURCE, "key": TEXT},
+    "tables": {**_SOURCE, **_PARTS, **_TIMED},
+    "cameras": {**_SOURCE, "column": TEXT, **_TIMED},
+    "metadata": {**_SOURCE, **_PARTS},
 }
 _GROUPS = {"ranges": ("path", "key"), "subtasks": ("start", "stop", "text")}
 _TOP: dict[str, Rule] = {
@@ -164,6 +171,7 @@ _TOP: dict[str, Rule] = {
     **dict.fromkeys((*_LISTS, *_LISTS_OF_GLOBS), _TEXTS),
     **dict.fromkeys(("fps", "clock"), _RATE_OR_NAME),
     **dict.fromkeys(("robot", "episode_column"), TEXT),
+    "episode_list": (lambda value: isinstance(value, bool | str), "true, or a key in quotes"),
     "trim": whole_number(0, 1_000_000),
     **dict.fromkeys(("fields", *_GROUPS), TABLE),
     **{

@@ -48,8 +48,8 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
         raise UsageError(f"{given.label}: a clock in Hz needs times. Give a `time`, or use `fps`.")
     main = _main_signals(fields, given)
     fields = {n: f for n, f in fields.items() if n in main or _is_per_step(n, main, samples, given)}
-    if not fields:
-        raise UsageError(f"{given.label} gives no value that changes by step. Check its paths.")
+    if all(field.is_text for field in fields.values()):
+        raise UsageError(f"{given.label} gives no numbers or images by step. Check its paths.")
     if isinstance(given.clock, str) and given.clock not in fields:
         raise _unknown(given, "clock", given.clock, list(fields))
     strides = {} if is_aligned else _strides(fields, samples, given, units, notes)

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from demoreel.contract.trees import LazyArray, Rows, flatten, join_key, stack_rows
+from demoreel.contract.trees import LazyArray, Rows, join_key, stack_rows
 from demoreel.formats.folders.episodes import Layout, Location, number_of
 from demoreel.formats.folders.folder_map import OPEN_PLACEHOLDERS, Entry, is_named
 from demoreel.formats.folders.patterns import Found, fill
-from demoreel.formats.folders.tables import CUT_SHORT, SMALL_BYTES, read_document
+from demoreel.formats.folders.tables import CUT_SHORT, SMALL_BYTES
 from demoreel.media.video_column import video_errors
 from demoreel.media.video_index import index_video
 from demoreel.model.column import Array
@@ -123,6 +123,9 @@ class _Reader:
         if not groups:
             self.contents.absent.append(entry)
         for name, files in groups.items():
+            if entry.column:
+                groups[name] = self._named_by(entry.column, files)
+                continue
             numbers = list(map(number_of, files))
             if len(set(numbers)) < len(numbers):
                 first, second = next(
@@ -136,6 +139,21 @@ class _Reader:
             if "step" in files[0].values:
                 self._numbers[name or entry.path] = [n for n in numbers if isinstance(n, int)]
         return groups
+
+    def _named_by(self, column: str, files: list[Found]) -> list[Found]:
+        """Return the file that each row names. Its folder may be one on the recording machine."""
+        signal, by_name = self.contents.signals.get(column), {Path(f.name).name: f for f in files}
+        if signal is None or not isinstance(signal.values, np.ndarray):
+            raise DamagedDataError(
+                Place(self._layout.path(self._at.name)),
+                f"it has no column {column}, only {some_of(list(self.contents.signals), 12)}",
+                "Correct `column` in the map.",
+            )
+        names = [PureWindowsPath(str(text)).name for text in signal.values.ravel()]
+        if missing := next((name for name in names if name not in by_name), None):
+            place = Place(self._layout.path(files[0].name).parent / missing)
+            raise DamagedDataError(place, "the file is missing", code="missing-file")
+        return [by_name[name] for name in names]
 
     def add_metadata(self, entry: Entry) -> None:
         for name, (file, *_) in self.groups(entry).items():
@@ -161,7 +179,7 @@ class _Reader:
         if entry.time:
             self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
         count = len(self.contents.clocks[clock].values) if clock else None
-        is_spelled = read_document(self._layout.file(files[0].name)).is_text
+        is_spelled = self._layout.document(files[0].name, entry).is_text
         for key, value in leaves.items():
             if isinstance(value, Rows):
                 timed = clock if len(value) == count else ""
@@ -187,7 +205,9 @@ class _Reader:
                 self.contents.signals[name] = replace(signals[name], columns=tuple(keys))
 
     def add_camera(self, entry: Entry, name: str, files: list[Found]) -> None:
-        if files[0].name in self._claimed or is_named(name, self._layout.map.ignore):
+        if (files[0].name in self._claimed and not entry.column) or is_named(
+            name, self._layout.map.ignore
+        ):
             return
         self._claimed.add(files[0].name)
         path = self._layout.path(files[0].name)
@@ -261,16 +281,23 @@ class _Reader:
     def _leaves(
         self, entry: Entry, name: str, file: Found, as_text: bool = False
     ) -> dict[str, Any]:
-        document = read_document(self._layout.file(file.name), as_text)
+        document = self._layout.document(file.name, entry, as_text)
         if document.is_cut_short:
             self.contents.cut_short.append(self._layout.path(file.name))
         if document.left_out:
             text = f"values that demoreel cannot read are left out: {some_of(document.left_out)}"
             self.contents.notes.append(Note("warning", text))
-        leaves = document.leaves
+        listed = self._layout.map.episode_list
+        if self._at.item is not None and file.name == self._at.name and not as_text:
+            key = listed if isinstance(listed, str) else ""
+            leaves = document.flattened(document.episodes(key)[self._at.item]())
+        elif not (entry.key and as_text):
+            leaves = document.leaves
         if entry.key and as_text:
             values = self._values
-            leaves = flatten(document.select([fill(key, values) for key in entry.key.split("/")]))
+            leaves = document.flattened(
+                document.select([fill(key, values) for key in entry.key.split("/")])
+            )
         elif entry.key:
             leaves = {key.removeprefix(f"{entry.key}/"): value for key, value in leaves.items()}
         path = PurePosixPath(entry.path or self._layout.pattern)

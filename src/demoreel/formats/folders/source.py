@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
@@ -62,6 +63,7 @@ class FolderSource:
     ) -> None:
         self._layout = layout
         self._locations = locations
+        self._sharing = Counter(at.name for at in locations if not at.steps)
         self._plan = plan
         self._bgr = bgr
         self._skip_bad = skip_bad
@@ -175,9 +177,7 @@ class FolderSource:
             paths = [self._layout.path(file.name) for file in files[:: len(files) // 8 + 1]]
             found = sum(path.stat().st_size for path in paths if path.exists())
             size += found * len(files) // max(len(paths), 1)
-        if rows := self._locations[number].rows:
-            return min(size, _BYTES_FOR_A_NAME * (rows[1] - rows[0]))
-        return size
+        return size // max(self._sharing[self._locations[number].name], 1)
 
     def _cost(self, number: int) -> int:
         """Return roughly how many bytes it takes to count an episode's steps."""

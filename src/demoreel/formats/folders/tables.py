@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from demoreel.contract.trees import LazyArray, flatten
+from demoreel.contract.trees import LazyArray, Rows, flatten
 from demoreel.formats.folders.pickles import MAX_PICKLE_BYTES, read_pickle
 from demoreel.formats.folders.text_tables import CellError, close_json, read_delimited
 from demoreel.model.column import Array
@@ -47,11 +47,29 @@ class Document:
     is_cut_short: bool = False
     left_out: list[str] = field(default_factory=list)
     size: int = 0
+    """Roughly how much memory it takes."""
+    file: SourceFile | None = None
     _indexes: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
 
     @cached_property
     def leaves(self) -> dict[str, Any]:
-        return flatten(self.tree)
+        return self.flattened(self.tree)
+
+    def flattened(self, tree: Any) -> dict[str, Any]:
+        assert self.file
+        with _errors(self.file):
+            return flatten(tree)
+
+    def episodes(self, key: str) -> dict[str, Callable[[], Any]]:
+        """Return the episodes that are listed under a key, each as a function that gives it."""
+        held = self.select(key.split("/")) if key else self.tree
+        if isinstance(held, list):
+            held = dict(enumerate(held))
+        elif not (isinstance(held, dict) and all(isinstance(v, dict) for v in held.values())):
+            arrays = {k: v for k, v in self.flattened(held).items() if isinstance(v, Rows)}
+            count = min(map(len, arrays.values()), default=0)
+            return {str(at): partial(_row_of, arrays, at) for at in range(count)}
+        return {str(name): partial(held.get, name) for name in held}
 
     def select(self, levels: list[str]) -> Any:
         """Return the value at a path of keys, list positions and `KEY=VALUE` rows, or None."""
@@ -82,6 +100,13 @@ class Document:
         return self._indexes[id(table), key]
 
 
+def _row_of(arrays: dict[str, Any], at: int) -> dict[str, Any]:
+    return {
+        key: rows.read(at, at + 1)[0] if isinstance(rows, LazyArray) else rows[at]
+        for key, rows in arrays.items()
+    }
+
+
 def _as_id(value: Any) -> str:
     """Return an id in the form in which `007` in a path equals 7 in a table."""
     text = str(value)
@@ -91,28 +116,28 @@ def _as_id(value: Any) -> str:
 _DOCUMENTS: Recent[Document] = Recent(48 << 20, lambda document: document.size)
 
 
-def read_document(file: SourceFile, as_text: bool = False) -> Document:
+def read_document(file: SourceFile, as_text: bool = False, format: str = "") -> Document:
     """Return a file's content. With `as_text`, a .txt file is its text rather than a table."""
-    return _DOCUMENTS.get_or_make((file, as_text), partial(_read, file, as_text))
+    suffix = f".{format}" if format else file.path.suffix.lower()
+    key = file, as_text and suffix == ".txt", suffix
+    return _DOCUMENTS.get_or_make(key, partial(_read, *key))
 
 
-def _read(file: SourceFile, as_text: bool) -> Document:
-    suffix = file.path.suffix.lower()
+def _read(file: SourceFile, is_prose: bool, suffix: str) -> Document:
     if suffix not in READERS:
         raise DamagedDataError(
             Place(file.path),
             "it is no kind of table that demoreel reads",
-            f"Correct the path in the map. Tables end in {', '.join(READERS)}.",
+            f"Correct the map's path, or give `format`. Tables end in {', '.join(READERS)}.",
         )
     with _errors(file):
         if not file.size and suffix != ".txt":
             raise ParsingError("the file is empty", "truncated-file")
         if file.read(0, min(file.size, 24)) == b"version https://git-lfs.":
             raise ParsingError("the file is a Git LFS pointer (`git lfs pull` fetches the data)")
-        is_prose = as_text and suffix == ".txt"
         document = Document(_text(file).strip(), True) if is_prose else READERS[suffix](file)
-        held = (leaf.nbytes for leaf in document.leaves.values() if isinstance(leaf, np.ndarray))
-        document.size += 2 * sum(held) + 8 * file.size * document.is_text + SMALL_BYTES
+    document.size += 8 * file.size * document.is_text + 2 * SMALL_BYTES
+    document.file = file
     return document
 
 
@@ -209,7 +234,7 @@ def _yaml(file: SourceFile) -> Document:
 
 def _pickle(file: SourceFile) -> Document:
     tree, left_out = read_pickle(_whole(file, MAX_PICKLE_BYTES))
-    return Document(tree, left_out=left_out, size=file.size)
+    return Document(tree, left_out=left_out, size=2 * file.size)
 
 
 def _parquet(file: SourceFile) -> Document:
@@ -233,7 +258,8 @@ def _parquet(file: SourceFile) -> Document:
     try:
         with file.open() as source:
             table = pq.ParquetFile(source).read(use_threads=False)
-        return Document({n: values(table[n].combine_chunks()) for n in table.column_names})
+        tree = {name: values(table[name].combine_chunks()) for name in table.column_names}
+        return Document(tree, size=2 * table.nbytes)
     except pa.ArrowException as error:
         raise ValueError(error) from error
 
@@ -273,7 +299,7 @@ def _array(
         start, needed = stream.tell(), math.prod(shape) * dtype.itemsize
         if dtype.hasobject:
             _check_size(size, MAX_PICKLE_BYTES)
-            value, left_out = read_pickle(stream.read())
+            value, left_out = read_pickle(stream.read(size))
             document.left_out += left_out
             document.size += size
             return value
@@ -330,6 +356,7 @@ def _hdf5(file: SourceFile) -> Document:
         if item.dtype.kind in "biuf" and item.ndim > 1 and item.nbytes > 256 * SMALL_BYTES:
             return LazyArray(item.shape, item.dtype, lambda a, b: read(path, slice(a, b)))
         _check_size(item.nbytes, MAX_ARRAY_BYTES)
+        document.size += item.nbytes
         return item[()] if item.shape is not None else None
 
     def visit(name: str, item: Any) -> None:
