@@ -12,7 +12,7 @@ from mcap.reader import make_reader
 from rosbags.rosbag1 import Reader
 
 import demoreel
-from demoreel.formats.ros import index, joint_survey, source
+from demoreel.formats.ros import index, samples, source
 from demoreel.formats.ros.compression import inflate
 from support.outputs import digests, notes_of
 from support.painted import paint, read_paint
@@ -31,7 +31,7 @@ def assert_steps(episode, steps, number=0):
 
 def forget():
     """As a new process, which has only the cache folder."""
-    for recent in (index._CHUNKS, index._INDEXES, source._ALIGNED, joint_survey._SURVEYS):
+    for recent in (index._CHUNKS, index._INDEXES, source._ALIGNED, samples._SURVEYS):
         recent.clear()
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
-from demoreel.formats.ros.listing import list_topics
 from demoreel.formats.ros.reader import logs_at, readable_logs
-from demoreel.formats.ros.starting_map import starting_map
+from demoreel.formats.ros.topics import list_topics, starting_map
 from demoreel.storage.user_files import create_text
 
 

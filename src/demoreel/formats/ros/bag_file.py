@@ -14,8 +14,7 @@ from demoreel.formats.ros.compression import (
 )
 from demoreel.formats.ros.decoding import Channel
 from demoreel.formats.ros.errors import UnreadableError
-from demoreel.formats.ros.framing import CUT_SHORT, MALFORMED, ORPHANS, SIZE, sized
-from demoreel.formats.ros.scan import Scan, Track
+from demoreel.formats.ros.scan import CUT_SHORT, MALFORMED, ORPHANS, SIZE, Scan, Track, sized
 from demoreel.storage.source_file import SourceFile
 
 _MAGIC = b"#ROSBAG V2.0\n"

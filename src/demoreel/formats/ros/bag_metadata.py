@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import PureWindowsPath
 
-from demoreel.formats.ros.extras import library
-from demoreel.formats.ros.logs import BAG_METADATA, Log
+from demoreel.formats.ros.detect import BAG_METADATA, Log
+from demoreel.formats.ros.errors import library
 from demoreel.storage.source_file import SourceFile
 
 MAX_METADATA_BYTES = 4 << 20

@@ -11,8 +11,7 @@ from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.fields import JOINT_STATES, reading_for
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.pictures import holds_pictures
-from demoreel.formats.ros.plan import Reading
-from demoreel.formats.ros.topic_map import STEP_TIME, Choice, Clock
+from demoreel.formats.ros.topic_map import STEP_TIME, Choice, Clock, Reading
 from demoreel.model.field import Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import natural_order

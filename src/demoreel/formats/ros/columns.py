@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from demoreel.formats.ros.aligned import Frames
 from demoreel.formats.ros.decoding import decoder
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import Store
 from demoreel.formats.ros.pictures import Form, file_of, pixels_of
-from demoreel.formats.ros.plan import Reading
+from demoreel.formats.ros.samples import Frames
+from demoreel.formats.ros.topic_map import Reading
 from demoreel.formats.ros.video import index_frames
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.media.images import ImageError

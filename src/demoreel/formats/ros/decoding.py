@@ -9,8 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from demoreel.formats.ros.errors import UnreadableError
-from demoreel.formats.ros.extras import library
+from demoreel.formats.ros.errors import UnreadableError, library
 from demoreel.model.errors import DemoreelError
 
 MAX_DEFINITION_BYTES = 1 << 20

@@ -1,6 +1,11 @@
-"""What can be wrong with a log."""
+"""What can be wrong with a log, or missing to read one."""
+
+from __future__ import annotations
+
+from typing import Any
 
 from demoreel.model.errors import DemoreelError
+from demoreel.model.extras import import_extra
 
 
 class UnreadableError(Exception):
@@ -9,3 +14,7 @@ class UnreadableError(Exception):
 
 class UnusableTopicsError(DemoreelError):
     """Without a topic map, nothing in the logs makes a field."""
+
+
+def library(module: str) -> Any:
+    return import_extra(module, "ros", "Reading ROS logs")

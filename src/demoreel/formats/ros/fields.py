@@ -11,7 +11,6 @@ import numpy as np
 
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex
-from demoreel.formats.ros.joint_survey import survey_joints
 from demoreel.formats.ros.message_paths import (
     NoValueError,
     follow,
@@ -23,8 +22,8 @@ from demoreel.formats.ros.message_paths import (
     without_unset,
 )
 from demoreel.formats.ros.pictures import Form, Picture, describe_picture, holds_pictures, is_video
-from demoreel.formats.ros.plan import Reading
-from demoreel.formats.ros.topic_map import Choice, Clock
+from demoreel.formats.ros.samples import survey_joints
+from demoreel.formats.ros.topic_map import Choice, Clock, Reading
 from demoreel.formats.ros.video import describe_video
 from demoreel.media.images import ImageError
 from demoreel.model.field import TEXT, Field, Role

@@ -14,23 +14,24 @@ import numpy as np
 
 from demoreel.formats.ros import bag_file, mcap_file, sqlite_file
 from demoreel.formats.ros.bag_metadata import read_bag_metadata
-from demoreel.formats.ros.compression import Storage, inflate, unwrapped
+from demoreel.formats.ros.compression import Storage, inflate, needs_copy, readable, unwrapped
 from demoreel.formats.ros.decoding import Bytes, Channel, decoder
+from demoreel.formats.ros.detect import Log, container_of
 from demoreel.formats.ros.errors import UnreadableError
-from demoreel.formats.ros.logs import Log, container_of
-from demoreel.formats.ros.packing import pack, unpack
 from demoreel.formats.ros.scan import ROW, Scan
-from demoreel.formats.ros.unpacked import needs_copy, readable
 from demoreel.model.column import Array
+from demoreel.model.field import TEXT
 from demoreel.model.wording import byte_size, counted
 from demoreel.storage.index_cache import recall, remember
 from demoreel.storage.recent import Recent
 from demoreel.storage.source_file import SourceFile
 
-_CONTAINERS: dict[str | None, ModuleType] = {"mcap": mcap_file, "bag": bag_file, "db3": sqlite_file}
 _KIND = "ros-index-1"
 _BATCH = 1 << 16
 _MOST_REMEMBERED_MESSAGES = 2_000_000
+
+
+_CONTAINERS: dict[str | None, ModuleType] = {"mcap": mcap_file, "bag": bag_file, "db3": sqlite_file}
 
 
 @dataclass(frozen=True)
@@ -219,3 +220,18 @@ def _index_bytes(index: LogIndex) -> int:
 
 _CHUNKS: Recent[bytes] = Recent(32 << 20, len)
 _INDEXES: Recent[LogIndex] = Recent(16 << 20, _index_bytes)
+
+
+def pack(values: Array) -> list[Any]:
+    if values.dtype == TEXT:
+        return [None, values.shape, values.tolist()]
+    data = base64.b64encode(zlib.compress(values.tobytes(), 1)).decode()
+    return [np.lib.format.dtype_to_descr(values.dtype), values.shape, data]
+
+
+def unpack(packed: list[Any]) -> Array:
+    described, shape, data = packed
+    if described is None:
+        return np.array(data, TEXT)
+    dtype = np.dtype(described if isinstance(described, str) else list(map(tuple, described)))
+    return np.frombuffer(zlib.decompress(base64.b64decode(data)), dtype).reshape(shape)

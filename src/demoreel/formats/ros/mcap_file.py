@@ -19,8 +19,7 @@ from demoreel.formats.ros.compression import (
 )
 from demoreel.formats.ros.decoding import Channel
 from demoreel.formats.ros.errors import UnreadableError
-from demoreel.formats.ros.framing import CUT_SHORT, MALFORMED, ORPHANS, sized
-from demoreel.formats.ros.scan import Scan, Track
+from demoreel.formats.ros.scan import CUT_SHORT, MALFORMED, ORPHANS, Scan, Track, sized
 from demoreel.storage.source_file import SourceFile
 
 _MAGIC = b"\x89MCAP0\r\n"

@@ -1,56 +1,43 @@
-"""A topic map, once the first log has filled in what the map leaves open."""
+"""The plan for every log, made from the first log and the topic map, or the lack of one."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
 
 import numpy as np
 
-from demoreel.formats.ros.pictures import Form
-from demoreel.formats.ros.topic_map import MESSAGE_TIME, STEP_TIME, Clock
-from demoreel.model.field import Field
+from demoreel.contract.alignment import SECOND, nominal_rate, steady_rate
+from demoreel.contract.reader import ReadOptions
+from demoreel.formats.ros.choosing import Picked, pick_by_type
+from demoreel.formats.ros.errors import UnreadableError, UnusableTopicsError
+from demoreel.formats.ros.fields import reading_for
+from demoreel.formats.ros.index import LogIndex
+from demoreel.formats.ros.topic_map import (
+    MAX_BLOCK,
+    STEP_TIME,
+    Clock,
+    Reading,
+    TopicMap,
+)
+from demoreel.model.column import Array
+from demoreel.model.errors import UsageError
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note, without_topic
+from demoreel.model.schema import Schema, Vector
+from demoreel.model.wording import some_of
 
 _NANOSECONDS = np.dtype(np.int64)
-
 STEP_TIME_FIELD = Field(
     STEP_TIME, _NANOSECONDS, (), unit="ns", description="The step's time on the log's clock"
 )
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How one field is read."""
-
-    field: Field
-    topic: str
-    form: Form
-    path: str = ""
-    joints: tuple[str, ...] = ()
-    every_joint: bool = False
-    """Whether the joints are all that the first log has, rather than a list of the user's."""
-    align: str = "latest"
-    max_age: float | None = None
-    block: int | None = None
-    swapped: bool = False
-
-    @property
-    def is_picture(self) -> bool:
-        return self.form in (Form.PIXELS, Form.FILES, Form.VIDEO)
-
-    @property
-    def sample_shape(self) -> tuple[int, ...]:
-        return self.field.known_shape[1 if self.block else 0 :]
-
-    @cached_property
-    def time_field(self) -> Field:
-        return Field(
-            MESSAGE_TIME + self.field.name,
-            _NANOSECONDS,
-            (self.block,) if self.block else (),
-            unit="ns",
-            description=f"The time of the message on {self.topic} that the step uses",
-        )
+WRITE_A_MAP = "`demoreel info SRC --write-topics FILE`"
+_PICKED = "topics are picked by type, and none is the action unless --action names it"
+_MOST_LOGS_IN_DETAIL = 4
+_CLOCKS_AGREE = SECOND
 
 
 @dataclass(frozen=True)
@@ -63,3 +50,153 @@ class Plan:
     """Those of the first log."""
     exact_notes: bool
     """Whether notes give exact figures. Rounded ones are equal for many logs, and get grouped."""
+
+
+def make_plan(
+    index: LogIndex, log: Path, topic_map: TopicMap | None, options: ReadOptions, logs: int
+) -> tuple[Plan, list[Note]]:
+    clock = topic_map.clock if topic_map else Clock()
+    picked = _follow_map(index, log, topic_map, options) if topic_map else _pick(index, log)
+    readings, notes = picked.readings, picked.notes
+    if options.log_rate:
+        clock = replace(clock, topic=None, rate=options.log_rate)
+    is_assumed = not (clock.topic or clock.rate)
+    if is_assumed:
+        clock = replace(clock, topic=usual_clock(index, readings))
+    times, _ = message_times(index, clock, readings)
+    rates = {topic: steady_rate(np.sort(found)) for topic, found in times.items()}
+    fps = clock.rate or nominal_rate(rates[clock.topic or ""])
+    if is_assumed:
+        text = f"the steps follow {clock.topic}, with each other topic's {clock.align} value"
+        notes.append(Note("assumption", f"{text} (override: --resample HZ, or the topic map)"))
+    if clock.topic and fps:
+        text = f"the rate is {fps:g} fps, as {clock.topic} runs at {rates[clock.topic]:.2f} Hz"
+        notes.append(Note("assumption", f"{text} in {log.name} (override: --fps)", "fps"))
+    readings = [
+        _in_blocks(reading, choice.block, rates[reading.topic], fps) if choice.block else reading
+        for reading, choice in zip(readings, picked.choices, strict=True)
+    ]
+    if (bgr := options.bgr_cameras(schema_of(readings))) is not None:
+        readings = [replace(reading, swapped=reading.field.name in bgr) for reading in readings]
+        notes = list(without_topic(notes, "bgr"))
+    known = tuple(name for name, topic in index.topics.items() if len(topic.rows))
+    if unused := [name for name in known if name not in times]:
+        notes.append(Note("note", f"topics that no field reads: {some_of(sorted(unused), 8)}"))
+    notes += _action_notes(readings)
+    plan = Plan(clock, tuple(readings), fps and float(fps), known, logs <= _MOST_LOGS_IN_DETAIL)
+    return plan, notes
+
+
+def message_times(
+    index: LogIndex, settings: Clock, readings: Sequence[Reading]
+) -> tuple[dict[str, Array], list[Note]]:
+    """By topic, in stored order."""
+    held = {r.topic for r in readings if r.max_age == np.inf} - {settings.topic}
+    wanted = dict.fromkeys([*(reading.topic for reading in readings), settings.topic or ""])
+    topics = {n: index.topics[n] for n in wanted if n in index.topics and len(index.topics[n].rows)}
+    stamped = [n for n, topic in topics.items() if topic.is_stamped and settings.time != "log"]
+    delays = [
+        np.median(topic.rows["logged"] - topic.rows["stamp"]) if name in stamped else 0
+        for name, topic in topics.items()
+        if name not in held or name not in stamped
+    ]
+    notes = []
+    if settings.time == "auto" and delays and np.ptp(delays) > _CLOCKS_AGREE:
+        stamped = []
+        text = "the topics' stamps are not on one clock, so messages are timed as they were logged"
+        notes.append(Note("warning", f'{text} (override: time = "header" in the topic map)'))
+    elif settings.time != "log" and (bare := [name for name in topics if name not in stamped]):
+        notes.append(Note("note", f"timed as logged, for want of stamps: {', '.join(bare)}"))
+    return {n: t.rows["stamp" if n in stamped else "logged"] for n, t in topics.items()}, notes
+
+
+def schema_of(readings: Sequence[Reading], chosen_by_user: bool = False) -> Schema:
+    fields = [reading.field for reading in readings]
+    vectors = {
+        role: Vector(parts, chosen_by_user)
+        for role in (Role.STATE, Role.ACTION)
+        if (parts := tuple(field.name for field in fields if field.role is role))
+    }
+    return Schema([*fields, STEP_TIME_FIELD, *(r.time_field for r in readings)], vectors)
+
+
+def usual_clock(index: LogIndex, readings: Sequence[Reading]) -> str:
+    """The camera with the most frames, so that none is dropped."""
+
+    def rank(reading: Reading) -> tuple[int, ...]:
+        count = len(index.topics[reading.topic].rows)
+        return (
+            count > 1,
+            reading.field.role is Role.CAMERA,
+            reading.is_picture,
+            not reading.block,
+            count,
+        )
+
+    return max(readings, key=rank).topic
+
+
+def _pick(index: LogIndex, log: Path) -> Picked:
+    picked = pick_by_type(index)
+    if not picked.readings:
+        topics = [f"{name} ({topic.channel.type})" for name, topic in index.topics.items()]
+        reasons = "".join(f" {note.text}." for note in picked.notes)
+        raise UnusableTopicsError(
+            f"{log}: none of its topics is usable as a camera or a joint state. It has "
+            f"{some_of(sorted(topics), 30) or 'no topics'}.{reasons} To read other types, write "
+            f"a topic map with {WRITE_A_MAP}, edit it, and give it with --topics."
+        )
+    by_role = {
+        role: ", ".join(
+            f"{r.field.name} from {r.topic}" for r in picked.readings if r.field.role is role
+        )
+        for role in Role
+    }
+    chosen = "; ".join(f"{role}: {names}" for role, names in by_role.items() if names)
+    text = f"{_PICKED}. {chosen} (override: --topics FILE, from {WRITE_A_MAP})"
+    picked.notes.insert(0, Note("assumption", text))
+    return picked
+
+
+def _follow_map(index: LogIndex, log: Path, topic_map: TopicMap, options: ReadOptions) -> Picked:
+    present = [name for name, topic in index.topics.items() if len(topic.rows)]
+    clock_topic = None if options.log_rate else topic_map.clock.topic
+    for topic in filter(None, [*(choice.topic for choice in topic_map.choices), clock_topic]):
+        if topic not in present:
+            close = get_close_matches(topic, present, 1)
+            advice = (
+                f"Did you mean {close[0]}?" if close else f"It has {some_of(sorted(present), 12)}."
+            )
+            raise UsageError(f"{options.topics}: {log} has no message on {topic}. {advice}")
+    picked = Picked(list(topic_map.choices))
+    for choice in topic_map.choices:
+        try:
+            reading, notes = reading_for(index, choice, topic_map.clock)
+        except UnreadableError as error:
+            raise UsageError(
+                f"{options.topics}: [fields.{choice.name}] cannot be read from {choice.topic} in "
+                f"{log}: {error}. Change that field, or remove it."
+            ) from error
+        picked.readings.append(replace(reading, block=choice.block))
+        picked.notes += notes
+    return picked
+
+
+def _in_blocks(reading: Reading, block: int, rate: float | None, fps: float | None) -> Reading:
+    if block is True:
+        # One more than the average, for jitter.
+        block = min(math.ceil(round((rate or 1) / (fps or rate or 1), 2)) + 1, MAX_BLOCK)
+    field = reading.field
+    names = f" [{', '.join(field.dimension_names)}]" if field.dimension_names else ""
+    described = f"The last {block} samples of {field.description}{names}"
+    field = replace(field, shape=(block, *field.shape), dimension_names=None, description=described)
+    return replace(reading, field=field, block=block)
+
+
+def _action_notes(readings: Sequence[Reading]) -> list[Note]:
+    if any(reading.field.role is Role.ACTION for reading in readings):
+        return []
+    numbers = [r.field.name for r in readings if not (r.is_picture or r.field.is_text)]
+    option = f"--action, from {', '.join(numbers)}; or with " if numbers else ""
+    text = f'a log does not say which topic is the action. Name it with {option}role = "action"'
+    return [Note("warning", f"{text} in the topic map", "action")]

@@ -10,13 +10,12 @@ from itertools import chain
 from pathlib import Path
 
 from demoreel.contract.reader import ReadOptions
+from demoreel.formats.ros.detect import Log, container_of, find_logs
 from demoreel.formats.ros.index import LogIndex, index_log
-from demoreel.formats.ros.listing import list_topics
-from demoreel.formats.ros.logs import Log, container_of, find_logs
-from demoreel.formats.ros.plan import Plan
-from demoreel.formats.ros.planning import make_plan, schema_of
+from demoreel.formats.ros.plan import Plan, make_plan, schema_of
 from demoreel.formats.ros.source import RosSource
 from demoreel.formats.ros.topic_map import read_topic_map
+from demoreel.formats.ros.topics import list_topics
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.notes import Note

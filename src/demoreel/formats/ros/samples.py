@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from demoreel.formats.ros.decoding import decoder
+from demoreel.formats.ros.compression import readable
+from demoreel.formats.ros.decoding import Channel, decoder
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.message_paths import (
@@ -20,14 +22,29 @@ from demoreel.formats.ros.message_paths import (
     without_unset,
 )
 from demoreel.formats.ros.pictures import Form
-from demoreel.formats.ros.plan import Reading
+from demoreel.formats.ros.topic_map import Reading
 from demoreel.media.h264_stream import StreamFollower
 from demoreel.media.mp4 import VideoError
 from demoreel.model.column import Array
-from demoreel.model.field import TEXT
+from demoreel.model.field import TEXT, Field
 from demoreel.model.wording import counted, natural_order
+from demoreel.storage.index_cache import recall, remember
+from demoreel.storage.recent import Recent
 
 _EXACT_IN_FLOAT = 1 << 53
+Survey = dict[str, list[str] | None]
+"""The sorted joints by path. None where the first values have no names to go with them."""
+
+
+class Frames(NamedTuple):
+    """The messages that a picture field's steps choose among."""
+
+    channel: Channel
+    rows: Array
+    header_of: Array
+    """Of a video: for each keyframe the number of its header, and -1 for the other frames."""
+    headers: tuple[bytes, ...]
+    """Of a video: its distinct parameter sets."""
 
 
 @dataclass(frozen=True)
@@ -232,3 +249,27 @@ def collect(index: LogIndex, readings: Sequence[Reading]) -> list[Collector]:
             except UnreadableError as error:
                 collector.problem = f"{error} (message {position:,})"
     return collectors
+
+
+_SURVEYS: Recent[Survey] = Recent(64, lambda survey: 1)
+
+
+def survey_joints(index: LogIndex, topic: str, paths: Sequence[str]) -> Survey:
+    files = [readable(file) for file in index.store.files]
+    identity = ascii(([(str(file.path), file.stamp) for file in files], topic, paths))
+    kind = f"ros-joints-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+    def survey() -> Survey:
+        if isinstance(known := recall(files[0], kind), dict):
+            return known
+        field = Field(topic, np.dtype(float), ())
+        collectors = collect(index, [Reading(field, topic, Form.JOINTS, path) for path in paths])
+        found = {
+            joints.reading.path: None if joints.problem and not joints.names else list(joints.names)
+            for joints in collectors
+            if isinstance(joints, Joints)
+        }
+        remember(files[0], kind, found)
+        return found
+
+    return _SURVEYS.get_or_make(kind, survey)

@@ -1,4 +1,4 @@
-"""What one pass over a file gathers: each message's times and place."""
+"""What one pass over a file gathers, and the framing that MCAP and ROS 1 bags share."""
 
 from __future__ import annotations
 
@@ -9,17 +9,34 @@ import numpy as np
 
 from demoreel.formats.ros.compression import Storage, unwrapped
 from demoreel.formats.ros.decoding import Channel, stamp_reader
+from demoreel.formats.ros.errors import UnreadableError
 
+MALFORMED = "a record is malformed"
+CUT_SHORT = "it is cut short"
+ORPHANS = "some messages belong to no topic"
+SIZE = struct.Struct("<I")
 ROW = np.dtype(
     [("logged", "<i8"), ("stamp", "<i8"), ("chunk", "<i4"), ("offset", "<i8"), ("size", "<u4")]
 )
 """A message. Times are in nanoseconds, and `stamp` is 0 where it has none."""
 _PACK_ROW = struct.Struct("<qqiqI").pack
 _LATEST = (1 << 62) - 1
-
 _MOST_KEPT_BYTES = 24 << 20
 _LARGEST_KEPT_MESSAGE = 64 << 10
 _OBJECT_BYTES = 48
+
+
+def sized(data: memoryview, at: int) -> tuple[memoryview, int]:
+    """The bytes that follow their own 32-bit count, and where they end."""
+    end = at + 4 + SIZE.unpack_from(data, at)[0]
+    if end > len(data):
+        raise UnreadableError(MALFORMED)
+    return data[at + 4 : end], end
+
+
+def code_of(damage: str) -> str | None:
+    """What `check` calls a log's damage, which the index keeps as text."""
+    return "truncated-file" if CUT_SHORT in damage else None
 
 
 class Track:

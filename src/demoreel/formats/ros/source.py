@@ -12,15 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.formats.ros.aligned import Aligned
-from demoreel.formats.ros.aligning import align_log
+from demoreel.formats.ros.alignment import Aligned, align_log
 from demoreel.formats.ros.columns import Messages, picture_column
-from demoreel.formats.ros.framing import code_of
+from demoreel.formats.ros.compression import readable
+from demoreel.formats.ros.detect import Log
 from demoreel.formats.ros.index import Store, files_of, index_log, looks_whole
-from demoreel.formats.ros.logs import Log
-from demoreel.formats.ros.plan import STEP_TIME_FIELD, Plan, Reading
-from demoreel.formats.ros.topic_map import STEP_TIME
-from demoreel.formats.ros.unpacked import readable
+from demoreel.formats.ros.plan import STEP_TIME_FIELD, Plan
+from demoreel.formats.ros.scan import code_of
+from demoreel.formats.ros.topic_map import STEP_TIME, Reading
 from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, Place

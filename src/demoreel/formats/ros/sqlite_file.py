@@ -10,8 +10,7 @@ from functools import lru_cache
 from demoreel.formats.ros.compression import MAX_CHUNK_BYTES, Storage, check_size
 from demoreel.formats.ros.decoding import Channel
 from demoreel.formats.ros.errors import UnreadableError
-from demoreel.formats.ros.framing import CUT_SHORT, ORPHANS
-from demoreel.formats.ros.scan import Scan
+from demoreel.formats.ros.scan import CUT_SHORT, ORPHANS, Scan
 from demoreel.storage.source_file import SourceFile
 
 _MAGIC = b"SQLite format 3\0"

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from demoreel.formats.ros.message_paths import is_path
+from demoreel.formats.ros.pictures import Form
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Role
+from demoreel.model.field import Field, Role
 from demoreel.storage.user_files import (
     ALIGNMENT_RULES,
     FLAG,
@@ -41,6 +45,41 @@ class Choice:
     max_age: float | None = None
     block: int | None = None
     """Samples a step. True stands for as many as it takes to keep them all."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one field is read."""
+
+    field: Field
+    topic: str
+    form: Form
+    path: str = ""
+    joints: tuple[str, ...] = ()
+    every_joint: bool = False
+    """Whether the joints are all that the first log has, rather than a list of the user's."""
+    align: str = "latest"
+    max_age: float | None = None
+    block: int | None = None
+    swapped: bool = False
+
+    @property
+    def is_picture(self) -> bool:
+        return self.form in (Form.PIXELS, Form.FILES, Form.VIDEO)
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return self.field.known_shape[1 if self.block else 0 :]
+
+    @cached_property
+    def time_field(self) -> Field:
+        return Field(
+            MESSAGE_TIME + self.field.name,
+            np.dtype(np.int64),
+            (self.block,) if self.block else (),
+            unit="ns",
+            description=f"The time of the message on {self.topic} that the step uses",
+        )
 
 
 @dataclass(frozen=True)

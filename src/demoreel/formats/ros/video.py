@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from demoreel.formats.ros.aligned import Frames
 from demoreel.formats.ros.decoding import decoder
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex, Store
 from demoreel.formats.ros.pictures import Form, Picture
+from demoreel.formats.ros.samples import Frames
 from demoreel.media.h264_stream import StreamFollower, as_mp4, length_prefixed
 from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import VideoIndex

@@ -1,21 +1,23 @@
-"""A topic map to start from: what is picked by type, then the other topics as comments."""
+"""A log's topics for people to choose from: a list, and a topic map to start from."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
+import numpy as np
+
+from demoreel.contract.alignment import SECOND
 from demoreel.formats.ros.choosing import field_names, pick_by_type
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.fields import reading_for
 from demoreel.formats.ros.index import LogIndex
-from demoreel.formats.ros.listing import list_topics
-from demoreel.formats.ros.plan import Reading
-from demoreel.formats.ros.planning import usual_clock
-from demoreel.formats.ros.topic_map import MAP_VERSION, Choice, Clock
+from demoreel.formats.ros.plan import usual_clock
+from demoreel.formats.ros.topic_map import MAP_VERSION, Choice, Clock, Reading
 from demoreel.model.field import shape_text
-from demoreel.model.wording import some_of
+from demoreel.model.wording import natural_order, some_of
 
 _OPENING = f"""\
 # A topic map for demoreel. Edit it, then give it with --topics.
@@ -33,6 +35,25 @@ fill_gaps = true   # keep the steps evenly spaced where the clock's topic missed
 # The state and the action each join their fields in the order below. No action is chosen yet.
 # A field can have its own align and max_age, and `block = true` keeps every sample of it.
 """
+
+
+def list_topics(index: LogIndex, readings: Sequence[Reading] = ()) -> list[dict[str, Any]]:
+    listed = []
+    for name in sorted(index.topics, key=natural_order):
+        topic = index.topics[name]
+        times = np.sort(topic.rows["stamp" if topic.is_stamped else "logged"])
+        span = int(times[-1] - times[0]) if len(times) else 0
+        listed.append(
+            {
+                "topic": name,
+                "type": topic.channel.type,
+                "count": len(times),
+                "rate": round((len(times) - 1) * SECOND / span, 3) if span else None,
+                "largest_gap": int(np.diff(times).max()) / SECOND if span else None,
+                "fields": [reading.field.name for reading in readings if reading.topic == name],
+            }
+        )
+    return listed
 
 
 def starting_map(index: LogIndex) -> str:

@@ -1,58 +1,84 @@
-"""Putting one log's topics on one clock."""
+"""Putting one log's topics on one clock, and keeping the result."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from demoreel.contract import alignment
-from demoreel.contract.alignment import SECOND, AlignmentError, Match, Timeline
+from demoreel.contract.alignment import AlignmentError, Match, Timeline
 from demoreel.contract.alignment_report import measure, timing_note, trim_notes
-from demoreel.formats.ros.aligned import Aligned, Frames
 from demoreel.formats.ros.errors import UnreadableError
-from demoreel.formats.ros.index import LogIndex
+from demoreel.formats.ros.index import LogIndex, channel_from_json, channel_to_json, pack, unpack
 from demoreel.formats.ros.message_paths import member_names
-from demoreel.formats.ros.plan import Plan, Reading
-from demoreel.formats.ros.samples import Collector, Stream, Video, collect
-from demoreel.formats.ros.topic_map import STEP_TIME, Clock
+from demoreel.formats.ros.plan import Plan, message_times
+from demoreel.formats.ros.samples import Collector, Frames, Stream, Video, collect
+from demoreel.formats.ros.topic_map import STEP_TIME, Reading
 from demoreel.model.column import Array
 from demoreel.model.notes import Note
 
 LEAVE_OUT = "add --skip-bad to leave the log out."
-_CLOCKS_AGREE = SECOND
 _RATE_TOLERANCE = 0.05
 _MOST_BLOCK_BYTES = 1 << 30
 _CALIBRATION_TYPES = ("CameraInfo", "CameraCalibration")
 _CALIBRATION = re.compile("height|width|distortion_model|[dkrp]", re.IGNORECASE)
-
 Timed = list[tuple[Stream, Timeline]]
 
 
-def message_times(
-    index: LogIndex, settings: Clock, readings: Sequence[Reading]
-) -> tuple[dict[str, Array], list[Note]]:
-    """By topic, in stored order."""
-    held = {r.topic for r in readings if r.max_age == np.inf} - {settings.topic}
-    wanted = dict.fromkeys([*(reading.topic for reading in readings), settings.topic or ""])
-    topics = {n: index.topics[n] for n in wanted if n in index.topics and len(index.topics[n].rows)}
-    stamped = [n for n, topic in topics.items() if topic.is_stamped and settings.time != "log"]
-    delays = [
-        np.median(topic.rows["logged"] - topic.rows["stamp"]) if name in stamped else 0
-        for name, topic in topics.items()
-        if name not in held or name not in stamped
-    ]
-    notes = []
-    if settings.time == "auto" and delays and np.ptp(delays) > _CLOCKS_AGREE:
-        stamped = []
-        text = "the topics' stamps are not on one clock, so messages are timed as they were logged"
-        notes.append(Note("warning", f'{text} (override: time = "header" in the topic map)'))
-    elif settings.time != "log" and (bare := [name for name in topics if name not in stamped]):
-        notes.append(Note("note", f"timed as logged, for want of stamps: {', '.join(bare)}"))
-    return {n: t.rows["stamp" if n in stamped else "logged"] for n, t in topics.items()}, notes
+@dataclass
+class Aligned:
+    chunks: Array
+    damage: str | None
+    attrs: dict[str, Any]
+    arrays: dict[str, Array] = field(default_factory=dict)
+    """Each field's values. For a picture, the numbers of its frames."""
+    frames: dict[str, Frames] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    problems: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The fields that cannot be read, each with the cause and the remedy."""
+    failure: tuple[str, str] | None = None
+    """The same, where there are no steps at all."""
+
+    @property
+    def size(self) -> int:
+        arrays = [self.chunks, *self.arrays.values(), *(f.rows for f in self.frames.values())]
+        return sum(array.nbytes for array in arrays) + (8 << 10)
+
+    def to_json(self) -> dict[str, Any]:
+        frames = {
+            name: [channel_to_json(channel), pack(rows), pack(keys), [h.hex() for h in headers]]
+            for name, (channel, rows, keys, headers) in self.frames.items()
+        }
+        return vars(self) | {
+            "chunks": pack(self.chunks),
+            "arrays": {name: pack(values) for name, values in self.arrays.items()},
+            "frames": frames,
+            "notes": [[note.kind, note.text] for note in self.notes],
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Aligned:
+        frames = {
+            name: Frames(
+                channel_from_json(channel),
+                unpack(rows),
+                unpack(keys),
+                tuple(map(bytes.fromhex, headers)),
+            )
+            for name, (channel, rows, keys, headers) in content["frames"].items()
+        }
+        rebuilt: dict[str, Any] = {
+            "chunks": unpack(content["chunks"]),
+            "arrays": {name: unpack(values) for name, values in content["arrays"].items()},
+            "frames": frames,
+            "notes": [Note(*note) for note in content["notes"]],
+        }
+        return cls(**(content | rebuilt))
 
 
 def align_log(index: LogIndex, plan: Plan) -> Aligned:
