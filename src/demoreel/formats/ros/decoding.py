@@ -13,6 +13,7 @@ from demoreel.formats.ros.errors import UnreadableError, library
 from demoreel.model.errors import DemoreelError
 
 MAX_DEFINITION_BYTES = 1 << 20
+_CDR_PADDING = 3
 _LONGEST_NESTED_ARRAY = 4096
 _NAME = re.compile(r"[A-Za-z]\w*(/[A-Za-z]\w*)*", re.ASCII)
 _IDL_SEPARATOR = re.compile(r"^={80}\nIDL: .*\n", re.MULTILINE)
@@ -39,6 +40,15 @@ class Channel(NamedTuple):
 def decoder(channel: Channel) -> Callable[[Bytes], Any]:
     """Raises `UnreadableError` if the type cannot be read, as the result does for a bad message."""
     return _message_type(channel._replace(topic="")).decode
+
+
+def spare_bytes_remark(message: Any) -> str | None:
+    """Say so if the message was followed by bytes that its definition does not describe."""
+    if not hasattr(message, "spare_bytes_after"):
+        return None
+    return (
+        "messages end with spare bytes that their definition does not describe, which are ignored"
+    )
 
 
 def stamp_reader(channel: Channel) -> Callable[[Bytes], int]:
@@ -88,17 +98,25 @@ class _RosType:
     def decode(self, data: Bytes) -> Any:
         store = self._store or self._compile()
         try:
+            definition = store.get_msgdef(self._name)
             if self._is_cdr:
-                return store.deserialize_cdr(data, self._name)
-            if self._name == "sensor_msgs/msg/Image":
-                # RealSense's recorder appends the metres per unit, and does not declare it.
-                with suppress(Exception):
-                    image = store.deserialize_ros1(memoryview(data)[:-4], self._name)
-                    (image.depth_units,) = struct.unpack("<f", data[-4:])
-                    return image
-            return store.deserialize_ros1(data, self._name)
+                body = memoryview(data)[4:]
+                read = definition.deserialize_cdr_le if data[1] else definition.deserialize_cdr_be
+            else:
+                body, read = memoryview(data), definition.deserialize_ros1
+            # The store's own methods refuse a message that is followed by anything.
+            message, end = read(body, 0, definition.cls, store)
+            if end > len(body):
+                raise EOFError
         except Exception as error:
-            raise UnreadableError(f"a message is not a sound {self._name}") from error
+            raise UnreadableError(f"a message is not a valid {self._name}") from error
+        spare = len(body) - end
+        if not self._is_cdr and self._name == "sensor_msgs/msg/Image" and spare == 4:
+            # RealSense's recorder appends the metres per unit, and does not declare it.
+            (message.depth_units,) = struct.unpack("<f", body[end:])
+        elif spare > _CDR_PADDING * self._is_cdr:
+            message.spare_bytes_after = spare
+        return message
 
     def _compile(self) -> Any:
         typesys = library("rosbags.typesys")
@@ -178,4 +196,4 @@ class _ProtobufType:
         try:
             return self._class.FromString(bytes(data))
         except Exception as error:
-            raise UnreadableError(f"a message is not a sound {self._name}") from error
+            raise UnreadableError(f"a message is not a valid {self._name}") from error

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from demoreel.formats.ros.decoding import spare_bytes_remark
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.message_paths import (
@@ -47,6 +49,7 @@ _USUAL_PATHS = {
 _JOINT_QUANTITIES = ("position", "velocit", "acceleration", "effort", "displacement")
 _PICTURE_ROLES = (Role.CAMERA, Role.DEPTH)
 _MESSAGES_TRIED = 5
+_DEPTH_LEVEL = re.compile(r"depth(_(registered|image|raw|rect)\w*)?|aligned_depth_to_\w+")
 
 
 def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading, list[Note]]:
@@ -56,7 +59,7 @@ def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading,
         raise UnreadableError("it has no message")
     notes: list[Note] = []
     if holds_pictures(channel) and not choice.path:
-        reading = _picture_reading(_first_picture(index, choice.topic), choice, notes)
+        reading = _picture_reading(_first_picture(index, choice.topic, notes), choice, notes)
     elif choice.role in _PICTURE_ROLES:
         raise UnreadableError(f"it is not a picture, so its role cannot be {choice.role}")
     else:
@@ -83,12 +86,14 @@ def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading,
     return replace(reading, field=field, align=align, max_age=max_age), notes
 
 
-def _first_picture(index: LogIndex, topic: str) -> Picture:
+def _first_picture(index: LogIndex, topic: str, notes: list[Note]) -> Picture:
     """Cameras often begin with an empty frame or two."""
     tried = min(len(index.topics[topic].rows), _MESSAGES_TRIED)
     for position in range(tried):
         try:
             message = index.message(topic, position)
+            if remark := spare_bytes_remark(message):
+                notes.append(Note("warning", f"{topic}: {remark}"))
             return describe_video(index, topic) if is_video(message) else describe_picture(message)
         except (UnreadableError, ImageError) as error:
             problem = error
@@ -102,6 +107,13 @@ def _picture_reading(picture: Picture, choice: Choice, notes: list[Note]) -> Rea
     says_depth = picture.depth_unit or "depth" in f"{choice.topic} {encoding}".lower()
     is_depth = channels == 1 and not is_colour and (says_depth or not encoding.startswith("mono"))
     role = choice.role or (Role.CAMERA if is_colour else Role.DEPTH if is_depth else Role.OTHER)
+    if is_colour and choice.role is not Role.CAMERA and _is_flattened_depth(choice.topic, encoding):
+        if choice.role is Role.DEPTH:
+            raise UnreadableError(f"it is depth in 8-bit images ({encoding}), with no distances")
+        role = choice.role or Role.OTHER
+        text = f"{choice.topic} is depth in 8-bit images ({encoding.strip()}), which have lost the"
+        advice = "It is kept, but not as a camera or as depth. Record compressedDepth to keep them"
+        notes.append(Note("warning", f"{text} distances. {advice}"))
     if (role is Role.CAMERA and not is_colour) or (role is Role.DEPTH and channels != 1):
         raise UnreadableError(f"its pixels are {encoding}, so its role cannot be {role}")
     unit = picture.depth_unit if role is Role.DEPTH else None
@@ -129,6 +141,13 @@ def _picture_reading(picture: Picture, choice: Choice, notes: list[Note]) -> Rea
         video=picture.form is Form.VIDEO,
     )
     return Reading(field, choice.topic, picture.form, swapped=swapped)
+
+
+def _is_flattened_depth(topic: str, encoding: str) -> bool:
+    """Say whether 8-bit images were made from depth, going by the encoding or else the topic."""
+    levels = topic.lower().split("/")
+    is_depth_topic = any(map(_DEPTH_LEVEL.fullmatch, levels)) and not {"color", "rgb"} & {*levels}
+    return encoding.startswith(("16uc1", "16sc1", "32fc1", "64fc1")) or is_depth_topic
 
 
 def _value_reading(index: LogIndex, choice: Choice) -> Reading:

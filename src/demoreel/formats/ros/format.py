@@ -8,7 +8,7 @@ from pathlib import Path
 from demoreel.contract.checks import FormatChecks
 from demoreel.contract.format import Format
 from demoreel.contract.reader import ReadOptions
-from demoreel.formats.ros.detect import holds_dataset, is_dataset_root
+from demoreel.formats.ros.detect import holds_dataset, is_dataset_root, list_files
 from demoreel.model.dataset import Dataset
 
 
@@ -36,6 +36,7 @@ FORMAT = Format(
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
     open_dataset=_open_dataset,
+    list_files=list_files,
     open_files=_open_files,
     checks=_checks,
     is_log=True,

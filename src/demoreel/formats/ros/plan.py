@@ -16,6 +16,8 @@ from demoreel.formats.ros.choosing import Picked, pick_by_type
 from demoreel.formats.ros.errors import UnreadableError, UnusableTopicsError
 from demoreel.formats.ros.fields import reading_for
 from demoreel.formats.ros.index import LogIndex
+from demoreel.formats.ros.message_paths import joint_names
+from demoreel.formats.ros.pictures import Form
 from demoreel.formats.ros.topic_map import (
     MAX_BLOCK,
     STEP_TIME,
@@ -58,6 +60,7 @@ def make_plan(
     clock = topic_map.clock if topic_map else Clock()
     picked = _follow_map(index, log, topic_map, options) if topic_map else _pick(index, log)
     readings, notes = picked.readings, picked.notes
+    readings = _in_published_order(index, readings, notes)
     if options.log_rate:
         clock = replace(clock, topic=None, rate=options.log_rate)
     is_assumed = not (clock.topic or clock.rate)
@@ -180,6 +183,44 @@ def _follow_map(index: LogIndex, log: Path, topic_map: TopicMap, options: ReadOp
         picked.readings.append(replace(reading, block=choice.block))
         picked.notes += notes
     return picked
+
+
+def _in_published_order(
+    index: LogIndex, readings: list[Reading], notes: list[Note]
+) -> list[Reading]:
+    """Leave joints unsorted if a command has no names, since that cannot be sorted with them."""
+    named = [reading for reading in readings if reading.form is Form.JOINTS]
+    sizes = {len(reading.joints) for reading in named}
+    unnamed = [
+        field.name
+        for field in (reading.field for reading in readings if reading.form is Form.NUMBERS)
+        if field.size > 1
+        and not field.dimension_names
+        and (field.role is Role.ACTION or field.size in sizes)
+    ]
+    if not unnamed:
+        return readings
+    named.sort(key=lambda reading: reading.field.role is not Role.STATE)
+    published = [name for reading in named for name in joint_names(index.message(reading.topic, 0))]
+    changed = {}
+    for reading in named:
+        order = tuple(
+            dict.fromkeys(n for n in (*published, *reading.joints) if n in reading.joints)
+        )
+        if reading.every_joint:
+            field = replace(reading.field, dimension_names=order)
+            changed[reading.field.name] = replace(reading, field=field, joints=order)
+        if reading.field.role is not Role.STATE:
+            continue
+        start = f"the values of {some_of(unnamed)} have no names, so they"
+        listed = f"{reading.topic} lists {', '.join(order)}"
+        if reading.every_joint:
+            text = f"{start} are taken to be in the order in which {listed}"
+            notes.append(Note("assumption", f"{text} (override: joints in the topic map)"))
+        elif order != reading.joints:
+            text = f"{start} cannot follow `joints` of {reading.field.name}, while {listed}"
+            notes.append(Note("warning", f"{text}. Check that `joints` is in the command's order"))
+    return [changed.get(reading.field.name, reading) for reading in readings]
 
 
 def _in_blocks(reading: Reading, block: int, rate: float | None, fps: float | None) -> Reading:

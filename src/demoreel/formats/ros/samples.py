@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demoreel.formats.ros.compression import readable
-from demoreel.formats.ros.decoding import Channel, decoder
+from demoreel.formats.ros.decoding import Channel, decoder, spare_bytes_remark
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.message_paths import (
@@ -243,6 +243,8 @@ def collect(index: LogIndex, readings: Sequence[Reading]) -> list[Collector]:
                     decoders[name] = decoder(index.topics[name].channel)
                 if message is None:
                     message = decoders[name](index.payload(name, position))
+                if (remark := spare_bytes_remark(message)) and remark not in collector.remarks:
+                    collector.remarks.append(remark)
                 collector.add(position, message)
             except NoValueError:
                 continue
