@@ -8,7 +8,7 @@ import numpy as np
 
 import demoreel
 import rlds_by_hand as rlds
-from support import hdf5_files, lerobot_files, memory, ros_logs, sources, zarr_buffers
+from support import folders, hdf5_files, lerobot_files, memory, ros_logs, sources, zarr_buffers
 from support.painted import encode, paint
 
 LENGTHS = (5, 3, 4)
@@ -131,5 +131,6 @@ SOURCES = {
     "world-model": Source(zarr_buffers.write_unified_world_model, options=AT_10_HZ),
     "torchrl": Source(torchrl, writable=False, options=AT_10_HZ),
     "ros": Source(ros, writable=False, action="command"),
+    "folders": Source(lambda f: folders.unitree(f, LENGTHS), writable=False),
     "cache": Source(cache, writable=False),
 }

@@ -5,6 +5,7 @@ From tests/: `python -m support.fuzzing ROUNDS [SEED [TARGET...]]`. Memory and t
 
 import json
 import os
+import pickle
 import random
 import re
 import resource
@@ -15,6 +16,8 @@ import tempfile
 import traceback
 from pathlib import Path
 
+import numpy as np
+
 sys.path.append(str(Path(__file__).parents[2] / "examples"))
 
 import demoreel
@@ -24,7 +27,7 @@ from demoreel.edit.mirror_spec import read_spec
 from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import index_video
 from demoreel.storage.source_file import SourceFile
-from support import damage, ros_logs, sources, zarr_buffers
+from support import damage, folders, ros_logs, sources, zarr_buffers
 from support.memory import numbered
 from support.painted import paint
 from support.videos import painted_frames, write_video
@@ -60,6 +63,41 @@ layout = ["position"]
 [fields."observation/state"]
 order = [1, 0]
 signs = [-1, -1]
+"""
+FOLDER_MAP = """version = 1
+episodes = "{task}/episode_{episode}/"
+fps = "info/image/fps"
+state = ["states/*/qpos"]
+action = "command"
+instruction = "text/goal"
+success = "idx"
+attributes = ["info/*"]
+ignore = ["colors/*"]
+trim = 1
+clock = "color_0"
+episode_list = false
+[[metadata]]
+path = "./data.json"
+key = "data/idx=1"
+name = "second"
+[[tables]]
+path = "./data.json"
+key = "data"
+time = "idx"
+time_unit = "s"
+[[cameras]]
+path = "./colors/{time}_{camera}.jpg"
+[fields.command]
+columns = ["actions/*"]
+names = ["a", "b", "c"]
+dtype = "float32"
+align = "linear"
+max_age = 5
+stride = 1
+[fields.color_0]
+role = "camera"
+bgr = true
+raw_sizes = [[40, 40]]
 """
 TOPICS = """version = 1
 [clock]
@@ -168,6 +206,18 @@ def targets(folder):
     (folder / "topics.toml").write_text(TOPICS)
     (shard,) = sources.shards(rlds)
 
+    loose = folders.unitree(folder / "loose", (3,))
+    (folder / "map.toml").write_text(FOLDER_MAP)
+    steps = [row | {"note": "x", "done": np.bool_(False)} for row in folders.rows(0, 3)]
+    pickles = {
+        protocol: folders.put(folder / f"pickle{protocol}/0.pkl", pickle.dumps(steps, protocol))
+        for protocol in (0, 2, 5)
+    }
+    table = folders.put(folder / "table/0.csv", {"t": [0, 0.1, 0.2]} | folders.columns(0, 3))
+
+    def one_table(path):
+        read_all(folders.mapped(path.parent, 'episodes = "0.*"\n[[tables]]'))
+
     def salvage(_):
         demoreel.repair(killed, folder / "saved", dry_run=True, workers=1, quiet=True)
 
@@ -185,6 +235,13 @@ def targets(folder):
         "zarr_ends": (zarr / "meta/episode_ends/.zarray", change_json, checked(zarr)),
         "sidecar": (lerobot / "demoreel.json", change_json, checked(lerobot)),
         "sidecar_rows": (lerobot / "sidecar/episodes.parquet", change_bytes, checked(lerobot)),
+        "map": (
+            folder / "map.toml",
+            change_toml,
+            lambda p: read_all(demoreel.open(loose, map=p)),
+        ),
+        **{f"pickle{n}": (path, change_bytes, one_table) for n, path in pickles.items()},
+        "csv": (table, change_bytes, one_table),
         "spec": (folder / "spec.toml", change_toml, lambda p: read_spec(p, memory.schema)),
         "marks": (
             folder / "marks.json",

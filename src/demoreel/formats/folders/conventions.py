@@ -33,6 +33,9 @@ def apply_conventions(contents: Contents, given: FolderMap) -> None:
         contents.notes.append(Note("warning", f"{text} Give the real one with --task."))
     if given.preset == "bridge":
         _undo_camera_delay(contents, given)
+        if "lang" in contents.attrs:
+            # Later lines have other wordings, and the labeller's confidence.
+            contents.attrs["lang"] = np.array(contents.attrs["lang"].splitlines(), object)
 
 
 def _place_indexed_rows(contents: Contents, given: FolderMap) -> None:

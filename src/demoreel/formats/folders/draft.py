@@ -120,7 +120,9 @@ def _add_files(draft: _Draft, found: list[Series]) -> None:
     draft.set("episodes", pattern, f"This matches {counted(len(locations), 'episode')}{first}.")
     sources, rest = guess_sources(found, pattern, locations)
     tables = [source for source in sources if source.example.is_table]
-    described = [source for source in tables if _is_description(draft.folder, source, tables)]
+    described = [
+        s for s in tables if s.pattern != pattern and _is_description(draft.folder, s, tables)
+    ]
     groups = (
         described,
         [s for s in tables if s not in described],
@@ -198,9 +200,13 @@ def _is_description(folder: Folder, source: Source, tables: Sequence[Source]) ->
 def _names(sources: Sequence[Source], episodes: str, kind: str) -> list[str]:
     """Return a distinct name for each source, from the fixed parts of its path."""
 
+    shared = set(episodes.split("/")[:-1])
+    if kind == "tables":
+        shared.intersection_update(*(source.pattern.split("/") for source in sources))
+
     def name(source: Source, is_short: bool) -> str:
         stem = source.pattern.removesuffix(PurePosixPath(source.pattern).suffix)
-        levels = [level for level in stem.split("/") if level not in episodes.split("/")[:-1]]
+        levels = [level for level in stem.split("/") if level not in shared]
         pieces = [
             piece.strip("._- ") for level in levels for piece in re.split(r"\{\w+\}|\*", level)
         ]

@@ -273,8 +273,10 @@ def guess_sources(
     for at in chosen:
         by_id[at.values.get("episode", "")].append(at)
     covered: dict[str, list[tuple[str, Series]]] = defaultdict(list)
+    by_name = {at.name: at for at in locations}
     for series in found:
-        for candidate, at in _candidates(series.path, by_folder, by_id):
+        own = [(pattern, by_name[series.path])] if series.path in by_name else []
+        for candidate, at in own or _candidates(series.path, by_folder, by_id):
             covered[candidate].append((at.name, series))
     sources, claimed = [], set[Series]()
     ranked = sorted(
@@ -286,7 +288,11 @@ def guess_sources(
         if is_one_each and 2 * len(names) >= len(chosen) and claimed.isdisjoint(members):
             claimed.update(members)
             sources.append(
-                Source(candidate, members[0], len(names) * len(locations) // len(chosen))
+                Source(
+                    candidate,
+                    members[0],
+                    min(len(names) * len(locations) // len(chosen), len(locations)),
+                )
             )
     return sorted(sources), [series for series in found if series not in claimed]
 

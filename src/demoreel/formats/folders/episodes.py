@@ -160,7 +160,7 @@ def _runs(layout: Layout, at: Location, column: str) -> Iterator[Location]:
         raise DamagedDataError(place, problem, "Sort the table by that column.")
     for start, stop in pairwise([*starts, len(ids)]):
         value = str(ids[start]).removesuffix(".0")
-        yield at._replace(values={**at.values, column: value}, rows=(start, stop))
+        yield at._replace(values={**at.values, "item": value}, rows=(start, stop))
 
 
 def _ranges(layout: Layout, at: Location) -> Iterator[Location]:

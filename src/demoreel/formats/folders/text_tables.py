@@ -68,12 +68,11 @@ def read_delimited(text: str) -> dict[str, Any] | list[Any]:
 def _lines(text: str) -> list[Line]:
     head = "\n".join(text.splitlines()[:_LINES_TRIED])
     delimiter = next((each for each in _DELIMITERS if _divides(head, each)), None)
-    if delimiter is None:
-        is_spaced = all(map(_is_number, "".join(head.strip().splitlines()[-1:]).split()))
-        split = str.split if is_spaced else lambda line: [line]
-        rows = [(at, split(line)) for at, line in enumerate(text.splitlines(), 1)]
+    last = "".join(head.strip().splitlines()[-1:]).split()
+    if delimiter is None and last[1:] and all(map(_is_number, last)):
+        rows = [(at, line.split()) for at, line in enumerate(text.splitlines(), 1)]
     else:
-        reader = _reader(text, delimiter)
+        reader = _reader(text, delimiter or ",")
         rows = [(reader.line_num, cells) for cells in reader]
     rows = [(at, list(map(str.strip, cells))) for at, cells in rows]
     rows = [(at, cells) for at, cells in rows if any(cells)]
