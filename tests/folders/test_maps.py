@@ -8,6 +8,7 @@ import pytest
 
 import demoreel
 from demoreel.formats.folders import patterns
+from manual.pages import ROOT, blocks
 from support.folders import EPOCH, action, columns, images, mapped, put, state, video
 from support.painted import read_paint
 
@@ -166,6 +167,20 @@ def test_the_path_gives_the_split_the_instruction_and_the_outcome(root):
     assert seen == [("wipe", False), ("wipe", True), ("pour", True)]
     assert data.schema["arm"].dimension_names == ("state_0", "state_1", "state_2")
     assert "left out: val/notes/today.wav" in texts(data.notes)
+
+
+def test_the_manuals_map_reads_the_layout_that_it_describes(root, tmp_path):
+    home, names = root / "train/episode_7", ["q0", "q1", "q2", "gripper", "cmd_0", "cmd_1"]
+    put(home / "robot.csv", {name: [at, 10 + at] for at, name in enumerate(names)})
+    put(home / "meta.json", {"task": "pick", "success": True})
+    images(home, "wrist/im_{}.jpg", 7, 2)
+    (text,) = blocks(ROOT / "docs/folders.md", "toml")
+    (episode,) = demoreel.open(root, map=put(tmp_path / "map.toml", text))
+    assert (episode["joints"][1].tolist(), episode["target"][1].tolist()) == (
+        [10, 11, 12],
+        [14, 15],
+    )
+    assert (read_paint(episode["wrist"][1]), episode.labels.success) == ((7, 1, 0), True)
 
 
 def test_a_bad_episode_is_named_and_can_be_skipped(root, tmp_path):

@@ -65,6 +65,8 @@ def test_nanoseconds_stay_exact_and_a_blank_is_not_zero(tmp_path):
     ("text", "message"),
     [
         (CLEAN.replace("-1.25", "oops"), "x has 'oops' in line 3, which is not a number"),
+        (CLEAN.replace("-1.25", "(1.25)"), "in line 3, which is not a number"),
+        (CLEAN.replace("\n1,", "\n#DIV/0!,"), "t has '#DIV/0!' in line 3"),
         (CLEAN + "3,4\n", "line 5 has 2 values, where the others have 3"),
         (CLEAN + CLEAN, "line 5 repeats the header"),
         ("x,x\n1,2\n", "names x twice"),

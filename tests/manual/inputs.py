@@ -7,7 +7,7 @@ import numpy as np
 import demoreel
 from conformance.sources import torchrl
 from manual.pages import ROOT, blocks
-from support import hdf5_files, lerobot_files, memory, ros_logs, sources, zarr_buffers
+from support import folders, hdf5_files, lerobot_files, memory, ros_logs, sources, zarr_buffers
 from support.painted import paint
 
 LENGTHS = (6, 4, 8, 6, 5, 7, 6, 4, 5, 6)
@@ -73,6 +73,11 @@ def replay_buffer(path):
     torchrl(path)
 
 
+def loose_files(path):
+    folders.put(path / "episode_0.csv", folders.columns(0, 6))
+    folders.video(path / "episode_0.mp4", 0, 6)
+
+
 INPUTS = {
     "aloha_episodes": aloha,
     "aloha_mobile_wash_pan": aloha,
@@ -84,6 +89,7 @@ INPUTS = {
     "marks.json": lambda path: path.write_text(json.dumps({"version": 1, "drop": [3]})),
     "monday": aloha,
     "my_dataset": sound_for_openpi,
+    "my_files": loose_files,
     "panda.toml": lambda path: path.write_text(blocks(ROOT / "docs/mirroring.md", "toml")[0]),
     "picks": one_arm,
     "pusht_cchi_v7_replay.zarr": push_t,

@@ -74,6 +74,8 @@ def test_parquet_files_and_images_on_their_own_clocks(seen, samples, backend):
         ]
         assert row["observation.state"].tolist() == np.concatenate(state).tolist()
         assert row["action"].tolist() == np.concatenate(action).tolist()
-        frame = np.asarray(Image.open(home / f"cameras/ceiling/{now}.jpeg"))
-        assert psnr(row["observation.images.ceiling"], frame) > 28
+        # The frames are noise, which video keeps poorly, so the closest file must be the right one.
+        image = row["observation.images.ceiling"]
+        closest = max(home.glob("cameras/*/*"), key=lambda path: psnr(image, Image.open(path)))
+        assert closest == home / f"cameras/ceiling/{now}.jpeg"
         assert row["task"] == "Run test."

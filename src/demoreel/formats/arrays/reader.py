@@ -15,7 +15,7 @@ import cloudpickle
 import numpy as np
 
 from demoreel.contract.roles import likeliest_instruction, with_evident_vectors
-from demoreel.contract.trees import LazyArray, Rows, column_of, field_of, flatten
+from demoreel.contract.trees import LazyArray, Rows, alpha_notes, column_of, field_of, flatten
 from demoreel.media.images import ImageError
 from demoreel.model.column import Column, block_ranges
 from demoreel.model.dataset import Dataset
@@ -68,6 +68,7 @@ def open_episodes(
     samples = [_leaves(episodes, number, path) for number in numbers]
     fields = _fields(samples, path)
     schema, notes = with_evident_vectors(fields, _USUAL_NAMES)
+    notes += [note for field in fields for note in alpha_notes(field, samples[0][field.name])]
     step_bytes = sum(field.size * field.dtype.itemsize for field in fields)
     size = step_bytes * _usual_length(samples[0])
     return Dataset(
@@ -105,7 +106,8 @@ def _plain(value: Any) -> Any:
         return LazyArray(shape, dtype, lambda start, stop: np.asarray(value[start:stop]))
     if hasattr(value, "columns"):
         return {name: np.asarray(value[name]) for name in value.columns}
-    return np.asarray(value) if hasattr(value, "__array__") else value
+    is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    return np.asarray(value) if is_array else value
 
 
 def _usual_length(leaves: dict[str, Any]) -> int:

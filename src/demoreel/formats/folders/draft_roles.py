@@ -14,6 +14,7 @@ from demoreel.contract.trees import LazyArray
 from demoreel.formats.folders.draft_paths import word_set, words_in
 from demoreel.formats.folders.signals import Signal, dates_as_nanoseconds
 from demoreel.model.field import TEXT
+from demoreel.model.wording import natural_order
 
 _ACTION = {"action", "actions", "act"}
 _COMMAND = word_set("cmd command commands commanded target leader master ctrl control")
@@ -78,7 +79,11 @@ def column_groups(signals: Mapping[str, Signal]) -> dict[str, list[str]]:
         is_number = isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype != TEXT
         if is_number and (part := _PART.fullmatch(name)) and part[1] not in signals:
             groups[part[1], signal.file, len(signal)].append(name)
-    return {key[0]: names for key, names in groups.items() if names[1:]}
+    return {
+        key[0]: sorted(names, key=natural_order) if names[0].rstrip("]")[-1].isdigit() else names
+        for key, names in groups.items()
+        if names[1:]
+    }
 
 
 def guess_vectors(names: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from demoreel.contract import alignment
 from demoreel.contract.rates import as_rate
-from demoreel.contract.trees import field_of
+from demoreel.contract.trees import alpha_notes, field_of
 from demoreel.formats.folders.columns import image_files
 from demoreel.formats.folders.folder_map import MAX_STRIDE, TIME_UNITS, FolderMap, is_named
 from demoreel.formats.folders.pairing import STEP_TIME, Plan, nanoseconds, steps_in
@@ -52,6 +52,9 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
         raise UsageError(f"{given.label} gives no numbers or images by step. Check its paths.")
     if isinstance(given.clock, str) and given.clock not in fields:
         raise _unknown(given, "clock", given.clock, list(fields))
+    for name, signal in samples[0].signals.items():
+        if name in fields and not isinstance(signal.values, Video):
+            notes += alpha_notes(fields[name], signal.values)
     strides = {} if is_aligned else _strides(fields, samples, given, units, notes)
     clock = given.clock or (_usual_clock(fields, samples[0], notes) if is_aligned else None)
     vectors = {role: _vector(role, fields, given) for role in (Role.STATE, Role.ACTION)}
@@ -319,8 +322,8 @@ def _fps(
 ) -> float | None:
     if isinstance(plan.clock, int | float):
         return float(plan.clock)
-    if isinstance(given.fps, int | float):
-        return float(given.fps)
+    if declared := as_rate(given.fps):
+        return declared
     for sample in samples if given.fps else ():
         with suppress(KeyError):
             if rate := as_rate(sample.attrs[str(given.fps).replace("{clock}", str(plan.clock))]):

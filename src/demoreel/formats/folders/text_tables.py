@@ -21,6 +21,7 @@ _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _FLAGS = {"true": True, "false": False}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _NUMERIC = re.compile(r"[-+\u2212(']?[\d.,\s']*\d[\d.,\s]*[)%]?")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[\w/]+[!?]|#+)")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|[][{}]', re.DOTALL)
 
 Line = tuple[int, list[str]]
@@ -102,7 +103,7 @@ def _usual_width(lines: Sequence[Line]) -> int:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and cells[0].lower() not in _MISSING
+    return cells[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(cells[0])
 
 
 def _is_title(cells: list[str]) -> bool:
@@ -146,7 +147,7 @@ def _cell(cell: str) -> Any:
         return _FLAGS.get(word)
     if _is_number(cell):
         return float(cell.replace(",", "."))
-    if cell[0] in "[(" and cell[-1] in ")]":
+    if (cell[0], cell[-1]) == ("[", "]") or (cell[0], cell[-1], "," in cell) == ("(", ")", True):
         # A list, as Python, JSON or NumPy prints one.
         with suppress(ValueError, RecursionError):
             return json.loads(cell)
