@@ -1,0 +1,234 @@
+"""LeRobot v3.0 metadata for data that stays in its source, and the features that it declares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import Output
+from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.clock import timestamps
+from demoreel.formats.lerobot.labels import (
+    LabelPlan,
+    Record,
+    label_record,
+    plan_labels,
+    write_label_files,
+)
+from demoreel.formats.lerobot.layout import VECTOR_KEYS, Feature, Kind, LeRobotLayout, plan_layout
+from demoreel.formats.lerobot.metadata import dataset_info, split_ranges, write_tasks
+from demoreel.formats.lerobot.names import INDEX_COLUMNS
+from demoreel.formats.lerobot.statistics import as_json
+from demoreel.formats.lerobot.target import Target
+from demoreel.model.column import Array
+from demoreel.model.dataset import Dataset
+from demoreel.model.episode import Episode
+from demoreel.model.errors import UsageError
+from demoreel.model.notes import Note
+from demoreel.stats.pixels import colour_histogram, depth_sample, sampled_steps, summarise_colours
+from demoreel.stats.spool import RowSpool, open_row_spool
+from demoreel.stats.summary import summarise
+from demoreel.storage.durable import write_readable_json
+from demoreel.storage.parquet import ParquetFile, storable_text
+
+STORAGE_FORMAT = "demoreel"
+"""The `storage_format` in info.json, by which lerobot chooses its reader."""
+
+MOST_SAMPLED_EPISODES = 64
+"""Image statistics come from this many episodes, so that few frames are decoded."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features that a conversion would write, as views of the source's fields."""
+
+    layout: LeRobotLayout
+    fps: float
+
+    @classmethod
+    def of(cls, dataset: Dataset, options: WriteOptions) -> Features:
+        if dataset.fps is None:
+            raise UsageError(
+                f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is "
+                "neither in its files nor known. Give it with --fps N."
+            )
+        return cls(plan_layout(dataset, options, is_v3=True), dataset.fps)
+
+    @property
+    def camera_keys(self) -> dict[str, str]:
+        """The key of each image field."""
+        return {feature.field.name: feature.key for feature in self.layout.pictures}
+
+    def output(self, feature: Feature) -> Output:
+        return self.layout.plan.outputs[feature.key]
+
+    def declared(self) -> dict[str, Any]:
+        """Return the features as info.json lists them."""
+        return dict(self.info([], 0, {}, None)["features"])
+
+    def info(
+        self, lengths: Sequence[int], tasks: int, splits: Mapping[str, str], robot: str | None
+    ) -> dict[str, Any]:
+        target = Target(True, self.layout, {}, self.fps, robot, {})
+        info = dataset_info(target, lengths, tasks, splits)
+        # lerobot hands out uint8 frames only for cameras that are declared as video.
+        for feature in self.layout.of_kind(Kind.VIDEO):
+            info["features"][feature.key]["dtype"] = "video"
+        return info | {"storage_format": STORAGE_FORMAT}
+
+    def label_record(self, episode: Episode) -> Record:
+        keys = [feature.key for feature in self.layout.features]
+        return label_record(episode, self.fps, True, keys, self.camera_keys)
+
+    def notes(self) -> Iterator[Note]:
+        plan = self.layout.plan
+        for name, reason in plan.in_sidecar.items():
+            yield Note("warning", f"LeRobot cannot hold {name} ({reason}), so items lack it")
+        for role, key in reversed(VECTOR_KEYS.items()):
+            yield from plan.missing_vector(role, key, "LeRobot's trainers")
+        if self.layout.task is None:
+            yield Note("note", "no field is known as an instruction, so every task is empty")
+
+
+def write_metadata(
+    root: Path,
+    dataset: Dataset,
+    features: Features,
+    held_out: Collection[int],
+    advance: Callable[[int], None],
+) -> list[Note]:
+    """Read each episode's numbers once, and write `meta` with statistics of the training episodes.
+
+    Args:
+        held_out: The positions of the episodes that the statistics leave out.
+        advance: Is called with each episode's length, once it has been read.
+    """
+    training = [position for position in range(len(dataset)) if position not in held_out]
+    sampled = set(training[:: -(-len(training) // MOST_SAMPLED_EPISODES)])
+    tasks: dict[str, int] = {}
+    rows: list[_EpisodeRow] = []
+    first_row = 0
+    with ExitStack() as stack:
+        statistics = _Statistics(features, stack)
+        for position, episode in enumerate(dataset):
+            row, task_numbers = _episode_row(features, episode, tasks)
+            rows.append(row)
+            if position not in held_out:
+                steps = np.arange(row.length)
+                times = timestamps(steps, features.fps)
+                counters = times, steps, np.full_like(steps, position), steps + first_row
+                statistics.add_numbers(episode, np.column_stack([*counters, task_numbers]))
+            if position in sampled:
+                statistics.add_images(episode)
+            first_row += row.length
+            advance(row.length)
+        summaries = statistics.to_json()
+
+    lengths, records = [row.length for row in rows], [row.labels for row in rows]
+    labels = plan_labels(records, is_v3=True)
+    splits = {"train": training, "val": sorted(held_out)} if held_out else {"train": training}
+    info = features.info(lengths, len(tasks), split_ranges(splits), dataset.robot)
+    info["features"] |= labels.features
+    write_readable_json(root / paths.INFO, info)
+    write_readable_json(root / paths.STATS, summaries)
+    write_tasks(root, tasks, is_v3=True)
+    _write_episode_table(root / paths.numbered(paths.EPISODES, 0), rows, labels)
+    write_label_files(root, records, lengths, {})
+    return [
+        Note("warning", f"a dimension of {key} has no finite value, so its statistics are NaN")
+        for key, summary in summaries.items()
+        if np.isnan(summary["min"]).any()
+    ]
+
+
+@dataclass(frozen=True)
+class _EpisodeRow:
+    length: int
+    tasks: list[str]
+    labels: Record
+
+
+def _episode_row(
+    features: Features, episode: Episode, tasks: dict[str, int]
+) -> tuple[_EpisodeRow, Array]:
+    """Return the episode's row and each step's task number. New texts are added to `tasks`."""
+    if not episode.length:
+        raise UsageError(
+            f"Episode {episode.origin.episode} of {episode.origin.file} has no steps, which "
+            "LeRobot cannot list. Leave such episodes out with --min-length 1."
+        )
+    layout = features.layout
+    fields = [layout.task, *(feature.field for feature in layout.of_kind(Kind.ANNOTATION))]
+    columns = [
+        list(map(storable_text, episode[field.name][:].ravel()))
+        if field and field.name in episode
+        else [""] * episode.length
+        for field in fields
+    ]
+    own = list(dict.fromkeys(text for column in columns for text in column))
+    for text in own:
+        tasks.setdefault(text, len(tasks))
+    row = _EpisodeRow(episode.length, own, features.label_record(episode))
+    return row, np.array([tasks[text] for text in columns[0]])
+
+
+def _write_episode_table(path: Path, rows: Sequence[_EpisodeRow], labels: LabelPlan) -> None:
+    counters = ("length", "dataset_from_index", "dataset_to_index")
+    columns = [("episode_index", pa.int64()), ("tasks", pa.list_(pa.string()))]
+    columns += [*((name, pa.int64()) for name in counters), *labels.episode_columns]
+    ends = accumulate(row.length for row in rows)
+    with ParquetFile(path, pa.schema(columns)) as table:
+        table.write_rows(
+            [
+                (index, row.tasks, row.length, end - row.length, end)
+                + tuple(labels.episode_cells(row.labels))
+                for index, (row, end) in enumerate(zip(rows, ends, strict=True))
+            ]
+        )
+
+
+class _Statistics:
+    """Gathers the values of episodes, and summarises them in the shapes of stats.json."""
+
+    def __init__(self, features: Features, stack: ExitStack) -> None:
+        def spool(dtype: np.dtype[Any], width: int) -> RowSpool:
+            return stack.enter_context(open_row_spool(dtype, width))
+
+        self._features, layout = features, features.layout
+        self._counters = spool(np.dtype(np.float64), len(INDEX_COLUMNS))
+        self._numbers = {f: spool(f.dtype, f.shape[-1]) for f in layout.of_kind(Kind.NUMBERS)}
+        self._depths = {f: spool(f.dtype, 1) for f in layout.pictures if f.is_depth}
+        self._histograms: dict[Feature, Any] = {f: 0 for f in layout.pictures if not f.is_depth}
+        self._frames = 0
+
+    def add_numbers(self, episode: Episode, counters: Array) -> None:
+        self._counters.append(counters)
+        for feature, spool in self._numbers.items():
+            for block in self._features.output(feature).column(episode).blocks():
+                spool.append(np.reshape(block, (-1, feature.shape[-1])))
+
+    def add_images(self, episode: Episode) -> None:
+        self._frames += len(sampled_steps(episode.length))
+        for feature, spool in self._depths.items():
+            spool.append(depth_sample(episode[feature.field.name]))
+        for feature in self._histograms:
+            self._histograms[feature] += colour_histogram(episode[feature.field.name])
+
+    def to_json(self) -> dict[str, Any]:
+        numbers = {f.key: summarise(spool.blocks) for f, spool in self._numbers.items()}
+        counters = np.hsplit(summarise(self._counters.blocks), len(INDEX_COLUMNS))
+        numbers.update(zip(INDEX_COLUMNS, counters, strict=True))
+        images = {f.key: summarise(spool.blocks) for f, spool in self._depths.items()}
+        images |= {f.key: summarise_colours(counts) for f, counts in self._histograms.items()}
+        return {
+            **{key: as_json(summary, self._counters.count) for key, summary in numbers.items()},
+            **{key: as_json(summary, self._frames, True) for key, summary in images.items()},
+        }
