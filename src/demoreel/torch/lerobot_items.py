@@ -125,7 +125,9 @@ class Items:
             return torch.from_numpy(self._task_numbers(sources, steps))
         if feature.kind is Kind.LANGUAGE:
             cameras = self._features.camera_keys
-            arrays = (language_array(feature.key, pa.array(t), cameras) for t in _texts(sources, steps))
+            arrays = (
+                language_array(feature.key, pa.array(t), cameras) for t in _texts(sources, steps)
+            )
             return [list(map(_with_tool_calls, array.to_pylist())) for array in arrays]
         field = self._features.output(feature).field
         values = np.empty((*steps.shape, *field.known_shape), field.dtype)

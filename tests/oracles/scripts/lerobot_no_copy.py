@@ -32,7 +32,7 @@ def ways(meta):
         **dict.fromkeys(others, seconds(1)),
         "observation.state": seconds(0),
         "action": seconds(*range(-1, 5)),
-        "timestamp": seconds(0, 2),
+        "frame_index": seconds(0, 2),
     }
     windows = {key: times for key, times in windows.items() if key in meta.features}
     return {

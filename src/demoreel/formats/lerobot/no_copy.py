@@ -184,15 +184,19 @@ def _write_episode_table(path: Path, rows: Sequence[_EpisodeRow], labels: LabelP
     counters = ("length", "dataset_from_index", "dataset_to_index")
     columns = [("episode_index", pa.int64()), ("tasks", pa.list_(pa.string()))]
     columns += [*((name, pa.int64()) for name in counters), *labels.episode_columns]
-    ends = accumulate(row.length for row in rows)
-    with ParquetFile(path, pa.schema(columns)) as table:
-        table.write_rows(
-            [
-                (index, row.tasks, row.length, end - row.length, end)
-                + tuple(labels.episode_cells(row.labels))
-                for index, (row, end) in enumerate(zip(rows, ends, strict=True))
-            ]
+    starts = [0, *accumulate(row.length for row in rows)]
+    cells = [
+        (
+            index,
+            row.tasks,
+            row.length,
+            *starts[index : index + 2],
+            *labels.episode_cells(row.labels),
         )
+        for index, row in enumerate(rows)
+    ]
+    with ParquetFile(path, pa.schema(columns)) as table:
+        table.write_rows(cells)
 
 
 class _Statistics:
