@@ -5,10 +5,15 @@ import pytest
 from PIL import Image
 
 import demoreel
-from demoreel import Loader, Mixture, UsageError, Windows
-from demoreel.train.augment import Augment, adjust_colours
+from demoreel import Augment, Loader, Mixture, UsageError, Windows
+from demoreel.media.scaled_reading import read_scaled
+from demoreel.media.video_column import open_video
+from demoreel.model.errors import Place
+from demoreel.storage.source_file import SourceFile
+from demoreel.train.augment import adjust_colours
 from support.memory import in_memory, numbered
 from support.painted import read_paint
+from support.videos import ENCODINGS, write_video
 
 
 def ramps(steps=40):
@@ -110,3 +115,18 @@ def test_a_wrong_request_is_explained(options, message):
         Windows(numbered(), ["top", "action"], **options)
     with pytest.raises(UsageError, match="crop cannot be 224"):
         Augment(crop=224)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [{"colorspace": "bt709"}, {"color_range": "pc"}, {"colorspace": "bt709", "color_range": "pc"}],
+    ids=str,
+)
+def test_a_resized_video_keeps_the_colours_that_its_tags_give(tags, tmp_path, monkeypatch):
+    monkeypatch.setitem(ENCODINGS, "tagged", ("libx264", tags))
+    flat = np.broadcast_to(np.uint8([200, 60, 30]), (64, 64, 3)).copy()
+    path = write_video(tmp_path / "flat.mp4", [flat], "tagged")
+    column = open_video(SourceFile.find(path), "top", Place(path))
+    (small,) = read_scaled(column, [0], (32, 32))
+    assert np.abs(column[0][0, 0] - flat[0, 0].astype(int)).max() > 5
+    np.testing.assert_allclose(small[0, 0], column[0][0, 0].astype(int), atol=2)

@@ -101,21 +101,21 @@ class Augment:
 
 def adjust_colours(image: Array, brightness: float, contrast: float, saturation: float) -> Array:
     """Return an RGB image as float32 from 0 to 255, with each factor applied and clipped."""
-    pixels = image.astype(np.float32)
+    # Row x channel x column, so that each row's channels mix in one quick, single-threaded product.
+    pixels = image.swapaxes(1, 2).astype(np.float32, order="C")
     if brightness != 1:
         pixels *= brightness
         _clip(pixels, brightness)
     if contrast != 1:
-        # Summing whole rows first is several times faster than summing each channel.
-        means = pixels.sum(axis=0).sum(axis=0) / (pixels.size // 3)
+        means = pixels.sum(axis=0).sum(axis=1) / (pixels.size // 3)
         pixels *= contrast
         pixels += (1 - contrast) * float(means @ _GREY)
         _clip(pixels, contrast)
     if saturation != 1:
-        blend = saturation * np.eye(3, dtype=np.float32) + (1 - saturation) * _GREY[:, np.newaxis]
-        pixels = pixels @ blend
+        blend = saturation * np.eye(3, dtype=np.float32) + (1 - saturation) * _GREY
+        pixels = blend @ pixels
         _clip(pixels, saturation)
-    return pixels
+    return pixels.swapaxes(1, 2)
 
 
 def _clip(pixels: Array, factor: float) -> None:

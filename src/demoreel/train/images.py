@@ -77,7 +77,9 @@ class Images:
             np.divide(image, np.float32(255), out=out)
         elif image.dtype != self.dtype:
             image += 0.5
-            np.copyto(out, image, "unsafe")
+            # A channel at a time is quick for either order of the axes.
+            for channel in range(3):
+                np.copyto(out[..., channel], image[..., channel], "unsafe")
         else:
             out[...] = image
 
