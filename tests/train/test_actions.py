@@ -213,6 +213,8 @@ def test_a_processor_explains_what_it_lacks():
         processor.to_robot({"action": np.zeros((4, 7))})
     with pytest.raises(UsageError, match="state has the shape 6, and one step of it is 7"):
         processor.to_model({"state": np.zeros(6)})
+    with pytest.raises(UsageError, match="takes state, and the values have only qpos"):
+        processor.to_model({"qpos": np.zeros(7)})
     with pytest.raises(UsageError, match="upgrade demoreel"):
         Processor.from_state_dict(processor.state_dict() | {"version": 2})
 

@@ -42,6 +42,7 @@ class ModelKey:
     columns: tuple[int, ...] | None = None
     width: int = 0
     """A mixture puts the vector's dimensions into these columns of a vector of this width."""
+    is_state: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {
@@ -111,6 +112,8 @@ class Processor:
         needed |= {name for key in keys if key.relative for name in key.relative.needs}
         needed |= {other for name in needed for other in conversion.needs(name)}
         fields = {field.name: _RobotField.of(field) for field in numbers if field.name in needed}
+        state = {field.name for field in schema.state_fields()} & fields.keys()
+        keys = [replace(key, is_state=state.issuperset(key.parts)) for key in keys]
         return cls(conversion, fields, keys)
 
     def to_model(
@@ -136,6 +139,12 @@ class Processor:
             elif all(part in given for part in key.parts):
                 for name in (key.name, *key.parts):
                     result.pop(name, None)
+            elif key.is_state:
+                # Under a misspelt name, the state would reach the model unconverted.
+                raise UsageError(
+                    f"The model takes {key.name}, and the values have only "
+                    f"{', '.join(values) or 'nothing'}. Give it under that name."
+                )
         for key in self._keys:
             if all(part in given for part in key.parts):
                 result[key.key] = self._forward(key, given, states)
