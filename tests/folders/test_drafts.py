@@ -51,6 +51,11 @@ def flat(root, e, n):
     put(root / "episodes.csv", {"episode_id": IDS, "task": [TASK] * 3})
 
 
+def other_padding(root, e, n):
+    put(root / f"tables/ep_{e:03}.json", arrays(e, n) | {"task": TASK})
+    video(root / f"videos/{e}.mp4", e, n)
+
+
 def npz_with_meta(root, e, n):
     put(root / f"{e:03}/trajectory.npz", arrays(e, n) | {"rgb": frames(e, n).transpose(0, 3, 1, 2)})
     put(root / f"{e:03}/meta.json", {"task": TASK, "joint_names": list("abcdef"), "fps": 10})
@@ -147,7 +152,7 @@ CAMERAS = {
     **dict.fromkeys([csv_and_jpegs, flat, json_rows], 2),
     **dict.fromkeys([npz_with_meta, array_files, array_trees, object_arrays, step_pickles], 1),
     **dict.fromkeys([step_arrays, own_clocks, timed_names, video_at_its_own_rate], 1),
-    **dict.fromkeys([hdf5_beside_video, one_pickle, task_folders], 1),
+    **dict.fromkeys([other_padding, hdf5_beside_video, one_pickle, task_folders], 1),
     one_table: 0,
 }
 

@@ -208,7 +208,7 @@ def _names(sources: Sequence[Source], episodes: str, kind: str) -> list[str]:
         stem = source.pattern.removesuffix(PurePosixPath(source.pattern).suffix)
         levels = [level for level in stem.split("/") if level not in shared]
         pieces = [
-            piece.strip("._- ") for level in levels for piece in re.split(r"\{\w+\}|\*", level)
+            piece.strip("._- ") for level in levels for piece in re.split(r"\{[^}]+\}|\*", level)
         ]
         kept = [piece for piece in pieces if piece and not (is_short and piece.lower() in _GENERIC)]
         text = ("_" if kind == "cameras" else "/").join(dict.fromkeys(kept))
@@ -269,7 +269,10 @@ def _add_times(draft: _Draft, samples: list[Contents]) -> None:
     for entry in tables:
         start = f"{entry['name']}/" if "name" in entry else ""
         own = [name for name in times if f"{name}/".startswith(start)]
-        if own and len({signals[name].file for name in own}) == 1 and own[0] != entry.get("name"):
+        is_bare = own[:1] == [entry.get("name")]
+        if is_bare and any(camera["name"] in own[0] for camera in cameras):
+            continue
+        if own and len({signals[name].file for name in own}) == 1:
             timed.append((entry, {"time": min(own, key=len).removeprefix(start)}))
     for entry in [*tables, *cameras]:
         example = PurePosixPath(entry["#"].partition(", one of")[0]).name
@@ -321,7 +324,9 @@ def _runs_alongside(camera: str, contents: Contents) -> bool:
 
 
 def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
+    order = {name: at for at, name in enumerate(samples[0].signals)}
     for name, columns in roles.column_groups(samples[0].signals).items():
+        order[name] = order[columns[0]]
         settings = {"#": "These columns seem to be one vector.", "columns": columns}
         draft.top.setdefault("fields", {})[name] = settings
     samples = draft.samples()
@@ -331,6 +336,7 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
         for name, found in plan.schema.items()
         if can_join(found) and found.role not in (Role.CAMERA, Role.DEPTH) and len(found.shape) < 2
     ]
+    numbers.sort(key=lambda name: order.get(name, len(order)))
     for role, parts in zip(("state", "action"), roles.guess_vectors(numbers), strict=True):
         others = some_of([name for name in numbers if name not in parts], 12)
         choice = f" The other fields are kept too: {others}." if others else ""

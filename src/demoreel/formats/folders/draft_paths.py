@@ -271,7 +271,7 @@ def guess_sources(
     by_folder = {at.name[: at.name.rfind("/") + 1]: at for at in chosen if owns_folder}
     by_id = defaultdict(list)
     for at in chosen:
-        by_id[at.values.get("episode", "")].append(at)
+        by_id[at.values.get("episode", "").lstrip("0")].append(at)
     covered: dict[str, list[tuple[str, Series]]] = defaultdict(list)
     by_name = {at.name: at for at in locations}
     for series in found:
@@ -280,7 +280,8 @@ def guess_sources(
             covered[candidate].append((at.name, series))
     sources, claimed = [], set[Series]()
     ranked = sorted(
-        covered, key=lambda text: (-len(covered[text]), text.count("*"), text.find("{"))
+        covered,
+        key=lambda text: (-len(covered[text]), text.count("*"), text.count(":"), text.find("{")),
     )
     for candidate in ranked:
         names, members = zip(*covered[candidate], strict=True)
@@ -311,14 +312,21 @@ def _candidates(
     end = len(path) - len(PurePosixPath(path).suffix)
     edges = sorted({0, *(token.end() for token in _TOKEN.finditer(path, 0, end))})
     for start, stop in combinations(edges, 2):
-        for at in by_id.get(path[start:stop], ()):
-            text = f"/{path[:start]}{{episode}}{path[stop:]}"
+        given = path[start:stop]
+        for at in by_id.get(given.lstrip("0"), ()):
             others = {key: value for key, value in at.values.items() if key != "episode"}
-            for key, value in others.items():
-                text = text.replace(f"/{value}/", f"/{{{key}}}/", 1)
-            if len(by_id[path[start:stop]]) == 1 or all(f"{{{key}}}" in text for key in others):
-                forms = [text[1:], _with_id(text[1:], path[start:stop])]
-                yield from ((form, at) for form in _loosened(forms))
+            spellings = ["{episode}"] * (given == at.values.get("episode"))
+            if given.isdigit():
+                widths = {len(given), len(given) if given[0] == "0" else 1}
+                spellings += [f"{{episode:{width}}}" for width in sorted(widths)]
+            for spelling in spellings:
+                text = f"/{path[:start]}{spelling}{path[stop:]}"
+                for key, value in others.items():
+                    text = text.replace(f"/{value}/", f"/{{{key}}}/", 1)
+                is_only = len(by_id[given.lstrip("0")]) == 1
+                if is_only or all(f"{{{key}}}" in text for key in others):
+                    forms = [text[1:], _with_id(text[1:], given) if ":" not in text else text[1:]]
+                    yield from ((form, at) for form in _loosened(forms))
 
 
 def _with_id(text: str, episode: str) -> str:

@@ -21,7 +21,9 @@ _COMMAND = word_set("cmd command commands commanded target leader master ctrl co
 _STATE = {"state", "states", "obs", "observation", "observations", "proprio", "follower", "puppet"}
 _JOINTS = {"joint", "joints", "qpos", "q", "j"}
 _GRIPPER = {"gripper", "grip", "lifter"}
-_POSE = word_set("pose poses pos position positions ee eef tcp cartesian quat xyz")
+_POSE = word_set(
+    "pose poses pos position positions ee eef tcp cartesian quat xyz x y z roll pitch yaw"
+)
 _RATES = word_set(
     "vel velocity velocities qvel dq speed acc acceleration effort efforts torque torques qtorque "
     "force forces current load temperature"

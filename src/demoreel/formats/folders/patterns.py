@@ -27,6 +27,7 @@ MAX_WILDCARDS = 4
 PER_STEP = ("step", "time")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*)")
 _NUMBER = r"[0-9]{1,24}(?:\.[0-9]{1,12})?"
+_PADDED = re.compile(r":([0-9]{1,2})$")
 _LAST_CHARACTER = "\U0010ffff"
 
 Values = Mapping[str, str]
@@ -42,12 +43,25 @@ class Found(NamedTuple):
 
 
 def placeholders(pattern: str) -> list[str]:
-    return [token[1:-1] for token in _TOKEN.findall(pattern) if token != "*"]
+    return [_PADDED.sub("", token[1:-1]) for token in _TOKEN.findall(pattern) if token != "*"]
+
+
+def _value(name: str, values: Values) -> str | None:
+    """Return what a placeholder stands for. `episode:3` is that number with three digits."""
+    if name in values or not (width := _PADDED.search(name)):
+        return values.get(name)
+    value = values.get(name[: width.start()])
+    return value and value.lstrip("0").zfill(int(width[1]))
 
 
 def fill(template: str, values: Values) -> str:
     """Return the text with each placeholder that has a value replaced by it."""
-    return _TOKEN.sub(lambda token: values.get(token[0][1:-1], token[0]), template)
+
+    def filled(token: re.Match[str]) -> str:
+        value = _value(token[0][1:-1], values)
+        return token[0] if value is None else value
+
+    return _TOKEN.sub(filled, template)
 
 
 def problem_with(pattern: str) -> str | None:
@@ -78,9 +92,9 @@ def _level(text: str, values: Values) -> _Level:
     literals, names, regex = [pieces[0]], [], re.escape(pieces[0])
     for token, after in zip(pieces[1::2], pieces[2::2], strict=True):
         name = token[1:-1]
-        if name in values:
-            literals[-1] += values[name] + after
-            regex += re.escape(values[name])
+        if (value := _value(name, values)) is not None:
+            literals[-1] += value + after
+            regex += re.escape(value)
         else:
             literals.append(after)
             names.append(name)

@@ -177,6 +177,7 @@ class _Reader:
                     leaves[key] = cut_rows(rows, *self._at.rows)
         clock = join_key(name, entry.time) if entry.time else self._named_times(entry, name, files)
         if entry.time:
+            clock = name if entry.time == name and name in leaves else clock
             self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
         count = len(self.contents.clocks[clock].values) if clock else None
         is_spelled = self._layout.document(files[0].name, entry).is_text
