@@ -55,6 +55,13 @@ def test_vectors_in_cells_and_tables_with_no_header(tmp_path, text, name):
     assert read(tmp_path, text)[name][:].tolist() == [[1, 2], [3, 4.5]]
 
 
+def test_json_numbers_in_quotes_are_numbers(tmp_path):
+    content = {"q": [["1.5", 2], ["n/a", "4"]], "x": ["0.5", "1.0"], "serial": ["007", "008"]}
+    episode = read(tmp_path, content, "json")
+    np.testing.assert_array_equal(episode["q"][:], [[1.5, 2], [np.nan, 4]])
+    assert (episode["x"][:].tolist(), episode["serial"][0]) == ([0.5, 1], "007")
+
+
 def test_nanoseconds_stay_exact_and_a_blank_is_not_zero(tmp_path):
     episode = read(tmp_path, "stamp,x\n1700000000000000001,1\n1700000000000000003,\n")
     assert episode["stamp"][:].tolist() == [1700000000000000001, 1700000000000000003]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ from demoreel.model.notes import Note
 from demoreel.model.stored import JPEG_MAGIC, PNG_MAGIC, LazyFiles
 
 _IMAGE_MAGIC = (JPEG_MAGIC, PNG_MAGIC)
+MISSING_NUMBERS = ("", "nan", "na", "n/a", "#n/a", "null", "none")
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+([eE][-+]?[0-9]+)?")
 _IMAGE_AXES = 3
 _FEWEST_NUMBERED_ROWS = 5
 
@@ -108,7 +111,7 @@ def stack_rows(rows: Sequence[Any]) -> Rows | None:
         if any(row.startswith(_IMAGE_MAGIC) for row in values):
             return LazyFiles(len(values), values.__getitem__)
         return np.array(list(map(text_from_bytes, values)), TEXT)
-    if all(isinstance(row, str) for row in values):
+    if all(isinstance(row, str) for row in values) and not all(map(_DECIMAL.fullmatch, values)):
         return np.array([str(present.get(at, "")) for at in range(len(rows))], TEXT)
     if all(isinstance(row, LazyArray) and row.shape == values[0].shape for row in rows):
         return lazy_stack(len(rows), values[0].shape, values[0].dtype, values.__getitem__)
@@ -137,13 +140,23 @@ def _stacked(row: Callable[[int], Any], start: int, stop: int) -> Array:
 
 
 def _as_numbers(values: list[Any]) -> Array | None:
-    # NumPy would give every text the width of the longest, which can take any amount of memory.
     with suppress(ValueError, TypeError, OverflowError):
-        if not any(map(_has_text, values)):
-            numbers = np.asarray(values)
-            numbers = numbers.astype(float) if numbers.dtype == object else numbers
-            return numbers if numbers.dtype.kind in "biuf" else None
+        # NumPy would give every text the width of the longest, which can take any amount of memory.
+        numbers = np.asarray(_parsed(values) if _has_text(values) else values)
+        numbers = numbers.astype(float) if numbers.dtype == object else numbers
+        return numbers if numbers.dtype.kind in "biuf" else None
     return None
+
+
+def _parsed(value: Any) -> Any:
+    """Return the value with numbers in quotes as numbers. Any other text raises ValueError."""
+    if isinstance(value, list | tuple):
+        return list(map(_parsed, value))
+    if isinstance(value, str) and "_" not in value:
+        return np.nan if value.strip().lower() in MISSING_NUMBERS else float(value)
+    if isinstance(value, str | bytes):
+        raise ValueError(value)
+    return value
 
 
 def _has_text(value: Any) -> bool:

@@ -298,6 +298,11 @@ def _vector(role: Role, fields: dict[str, Field], given: FolderMap) -> Vector | 
     usable = [name for name, field in fields.items() if can_join(field) and not field.video]
     for glob in globs if not given.preset else ():
         if not columns_of([glob], usable):
+            if glob in fields:
+                raise UsageError(
+                    f"{given.label}: {glob} cannot be part of the {role}, as it is not numbers of "
+                    "one shape in every row. Correct the files, or name another field."
+                )
             raise _unknown(given, role.value, glob, usable)
     parts = columns_of(globs, usable)
     return Vector(tuple(parts), chosen_by_user=True) if parts else None

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.trees import MISSING_NUMBERS
 from demoreel.model.errors import ParsingError
 
 _DELIMITERS = "\t;,|"
 _LINES_TRIED = 40
-_MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _FLAGS = {"true": True, "false": False}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _NUMERIC = re.compile(r"[-+\u2212(']?[\d.,\s']*\d[\d.,\s]*[)%]?")
@@ -143,7 +143,7 @@ def _column(name: str, cells: Sequence[str], lines: Sequence[int]) -> Any:
 
 def _cell(cell: str) -> Any:
     word = cell.lower()
-    if word in _MISSING or word in _FLAGS:
+    if word in MISSING_NUMBERS or word in _FLAGS:
         return _FLAGS.get(word)
     if _is_number(cell):
         return float(cell.replace(",", "."))
