@@ -163,6 +163,10 @@ def test_roles(tmp_path, name, feature, role):
         ("liber_o10", "mine", 20),
         ("odd", "viola", 20),
         ("kuka", "toto", 10),
+        ("unnamed", "bridge_data_v2", 5),
+        ("spoc_robot", "download", 10),
+        ("utokyo_saytap_converted_externally_to_rlds", "download", 50),
+        ("vima_converted_externally_to_rlds", "download", None),
     ],
 )
 def test_a_set_is_known_by_its_own_name_an_alias_or_its_folder(tmp_path, name, folder, fps):

@@ -29,7 +29,10 @@ _DELTA_POSE = Template("action", [_MOVE, group("other", 3, "turn", mode="increme
 _STATE = r"observation\.state"
 
 _TEMPLATES: Mapping[str, Sequence[Template]] = {
-    **dict.fromkeys(("bridge", "bridge_dataset", "bridge_orig", "bridge_oxe"), TEMPLATES["bridge"]),
+    **dict.fromkeys(
+        ("bridge", "bridge_data_v2", "bridge_dataset", "bridge_orig", "bridge_oxe"),
+        TEMPLATES["bridge"],
+    ),
     **{
         f"libero_{suite}_no_noops": TEMPLATES["libero"]
         for suite in ("10", "goal", "object", "spatial")
