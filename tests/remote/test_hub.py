@@ -1,5 +1,6 @@
 """The real `huggingface_hub` client, against a stand-in."""
 
+import itertools
 import logging
 import os
 import re
@@ -16,7 +17,7 @@ import demoreel
 from demoreel import DemoreelError, UsageError
 from demoreel.cli.main import commands
 from demoreel.storage.remote import upload
-from support import memory, sources
+from support import memory, sources, zarr_buffers
 from support.hub import SIGNATURE, TOKEN
 from support.services import DROP, LOSE_ANSWER, Answer, files_of
 
@@ -328,3 +329,80 @@ def test_other_formats_come_back_from_the_hub(hub, tmp_path, name, format):
     back = demoreel.open(address)
     assert back.provenance.name == "memory"
     assert demoreel.diff(back, local).same
+
+
+def test_a_folder_past_the_hubs_limit_is_refused_before_anything_is_sent(hub, tmp_path):
+    arrays, chunks = {"action": np.ones((10_100, 1))}, {"chunks": (1, 1), "compressor": None}
+    store = zarr_buffers.write_buffer(tmp_path / "a.zarr", [10_100], arrays, {"action": chunks})
+    for flags in (["--dry-run"], []):
+        result = cli("push", store, "lab/towels", *flags)
+        assert result.exit_code == 1
+        assert f"{store}/data/action has 10,101 entries" in result.output
+    assert not hub.requests
+
+
+def test_the_hubs_limits_and_advice(tmp_path):
+    def names(folders, files):
+        return {f"data/{folder}/{file}": 1 for folder in range(folders) for file in range(files)}
+
+    assert not upload.check_limits(tmp_path, names(1, 10_000) | {"large": 200 * 10**9})
+    (advice,) = upload.check_limits(tmp_path, names(11, 9100))
+    assert "100,100 files" in advice.text
+    (advice,) = upload.check_limits(tmp_path, {"large": 500 * 10**9})
+    assert "advises at most 200" in advice.text
+    with pytest.raises(DemoreelError, match="data has 10,001 entries"):
+        upload.check_limits(tmp_path, names(10_001, 1))
+    with pytest.raises(DemoreelError, match=r"large has 501.* allows 500"):
+        upload.check_limits(tmp_path, {"large": 501 * 10**9})
+
+
+def commit_sizes(repo):
+    states = list(repo.commits.values())
+    return [len(before.keys() ^ after.keys()) for before, after in itertools.pairwise(states)]
+
+
+def test_commits_have_the_advised_size_unless_there_would_be_too_many(hub, monkeypatch):
+    hub.put("lab/towels", {f"old/{number}": b"old" for number in range(150)})
+    files = {f"new/{number}": b"new" for number in range(230)}
+    repo = hub.repos["lab/towels"]
+    upload.Upload("lab/towels", False).send(files, list(repo.files), lambda size: None)
+    assert (repo.files, commit_sizes(repo)) == (files, [30, 100, 100, 100, 50])
+    monkeypatch.setattr(upload, "_MOST_COMMITS", 2)
+    upload.Upload("lab/more", False).send(files, [], lambda size: None)
+    assert commit_sizes(hub.repos["lab/more"]) == [115, 115]
+
+
+def test_stale_files_go_first_where_a_folder_could_not_hold_both(hub, monkeypatch):
+    monkeypatch.setattr(upload, "MOST_FOLDER_ENTRIES", 3)
+    monkeypatch.setattr(upload, "FILES_PER_COMMIT", 2)
+    hub.put("lab/towels", {f"data/old{number}": b"old" for number in range(3)})
+    files, repo = {f"data/new{number}": b"new" for number in range(3)}, hub.repos["lab/towels"]
+    upload.Upload("lab/towels", False).send(files, list(repo.files), lambda size: None)
+    assert repo.files == files
+    assert max(map(len, repo.commits.values())) == 3
+
+
+def test_a_bucket_is_read_and_a_change_in_it_is_noticed(hub, dataset):
+    files = {f"sets/towels/{name}": data for name, data in files_of(dataset).items()}
+    hub.buckets["lab/store"] = files = files | {"sets/towels_old/meta/info.json": b"{}"}
+    data = demoreel.open("hf://buckets/lab/store/sets/towels")
+    assert (len(data), str(data.path)) == (3, "hf://buckets/lab/store/sets/towels")
+    camera = "observation.images.top"
+    np.testing.assert_array_equal(data[2][camera][:], demoreel.open(dataset)[2][camera][:])
+
+    info = data.path / "meta/stats.json"
+    assert info.is_file()
+    files["sets/towels/meta/stats.json"] = files["sets/towels/meta/stats.json"][::-1]
+    with pytest.raises(DemoreelError, match="changed while it was being read"):
+        info.read_bytes()
+
+
+def test_errors_name_a_bucket_and_the_remedy(hub, monkeypatch):
+    hub.buckets["lab/store"] = {"notes.txt": b"x"}
+    with pytest.raises(DemoreelError, match="hf://buckets/lab/other does not exist"):
+        demoreel.open("hf://buckets/lab/other")
+    with pytest.raises(DemoreelError, match="hf://buckets/lab/store/absent does not exist"):
+        demoreel.open("hf://buckets/lab/store/absent")
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(DemoreelError, match=r"access is denied.*HF_TOKEN"):
+        demoreel.open("hf://buckets/lab/store")

@@ -1,4 +1,4 @@
-"""A stand-in for the Hub: the calls that `huggingface_hub` makes for datasets, with Git LFS."""
+"""A stand-in for the Hub: the calls that `huggingface_hub` makes, with Git LFS and buckets."""
 
 import base64
 import hashlib
@@ -53,7 +53,7 @@ class Repository:
 
 class Hub(Service):
     def __init__(self):
-        self.repos, self.large_files = {}, {}
+        self.repos, self.large_files, self.buckets = {}, {}, {}
 
     def put(self, repo_id, files, private=False):
         self.repos.setdefault(repo_id, Repository(private)).commit(files)
@@ -73,6 +73,8 @@ class Hub(Service):
             f"DELETE {api}/tag/(?P<tag>.+)": self._untag,
             f"POST /datasets/{_REPO}.git/info/lfs/objects/batch": self._batch,
             f"GET /datasets/{_REPO}/resolve/(?P<commit>[^/]+)/(?P<name>.+)": self._resolve,
+            "GET /api/buckets/(?P<bucket>[^/]+/[^/]+)/tree/?(?P<prefix>.*)": self._bucket_tree,
+            "GET /buckets/(?P<bucket>[^/]+/[^/]+)/resolve/(?P<name>.+)": self._bucket_file,
             "(GET|PUT) /storage/(?P<oid>.+)": self._storage,
         }
         for pattern, route in routes.items():
@@ -84,6 +86,10 @@ class Hub(Service):
         known = request.headers.get("authorization") == f"Bearer {TOKEN}"
         if request.method != "GET" and "oid" not in named and not known:
             return _error(401, f"{request.headers.get('authorization')} is not valid")
+        if "bucket" in named:
+            named["files"] = self.buckets.get(named.pop("bucket"))
+            if named["files"] is None or not known:
+                return _error(404 if known else 401, "BucketNotFound")
         if "repo_id" in named:
             repo = named["repo"] = self.repos.get(named.pop("repo_id"))
             if repo is None or (repo.private and not known):
@@ -130,6 +136,23 @@ class Hub(Service):
         page = [{"path": path, **entry} for path, entry in entries.items()][start:stop]
         link = f'<{self.url}{quote(request.path)}?recursive={recursive}&cursor={stop}>; rel="next"'
         return Answer(200, page, [("Link", link)] if stop < len(entries) else [])
+
+    def _bucket_tree(self, request, files, prefix):
+        """A prefix is matched as text, so its siblings with longer names are listed too."""
+        entries = {}
+        for name, data in files.items():
+            if name.startswith(prefix):
+                end = name.find("/", len(prefix) + 1)
+                file = {"type": "file", "size": len(data), "xetHash": _sha256(data)}
+                entries |= {name: file} if end < 0 else {name[:end]: {"type": "directory"}}
+        return Answer(200, [{"path": path, **entry} for path, entry in entries.items()])
+
+    def _bucket_file(self, request, files, name):
+        if name not in files:
+            return _error(404, "EntryNotFound")
+        digest = _sha256(files[name])
+        self.large_files[digest] = files[name]
+        return Answer(302, b"", [("Location", self._signed(digest)), ("X-Xet-Hash", digest)])
 
     def _refs(self, request, repo):
         tags = [{"name": tag, "ref": tag, "targetCommit": to} for tag, to in repo.tags.items()]

@@ -20,7 +20,13 @@ from demoreel.reporting.progress import StderrProgress
 from demoreel.sidecar.reader import Sidecar
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.remote.hub import check_repo_id
-from demoreel.storage.remote.upload import Content, Upload, check_can_push, content_bytes
+from demoreel.storage.remote.upload import (
+    Content,
+    Upload,
+    check_can_push,
+    check_limits,
+    content_bytes,
+)
 
 _CARD = "README.md"
 _ZARR_METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
@@ -49,7 +55,7 @@ def push(
     Args:
         repo_id: `"USER/NAME"`. The repository is created if need be.
         private: Create it as private, and refuse to push to a public one.
-        dry_run: Check the dataset and list its files, without the network.
+        dry_run: Check the dataset and the Hub's limits, and list the files, without the network.
         quiet: Show no progress.
     """
     if isinstance(source, Dataset):
@@ -65,10 +71,12 @@ def push(
         )
     with reading_from(dataset.path), StderrProgress(quiet) as progress:
         root, files = _local_files(dataset, real_path(source))
+        sizes = {name: content_bytes(file) for name, file in files.items()}
+        progress.announce(check_limits(root, {_CARD: 0, **sizes}))
         left_out = [] if dataset.path.is_file() else other_files(root, set(files.values()))
         progress.announce(_listed("note", "no part of the dataset, so not sent", left_out))
         if dry_run:
-            listed = [f"{name} ({byte_size(content_bytes(files[name]))})" for name in sorted(files)]
+            listed = [f"{name} ({byte_size(sizes[name])})" for name in sorted(files)]
             listed += [] if _CARD in files else [f"{_CARD} (a card, written as it is sent)"]
             progress.announce([Note("note", f"would send {text}") for text in listed])
             progress.announce([Note("note", f"the dataset has {_amount(files)}")])

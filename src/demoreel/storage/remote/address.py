@@ -27,6 +27,7 @@ _QUERY = re.compile(r"\?[\w.-]+=")
 _HUB_PATH = re.compile(
     r"datasets/(?P<repo_id>[^/@]+/[^/@]+)(@(?P<revision>refs/(pr|convert)/\w+|[^/]+))?(?P<key>/.*)?"
 )
+_HUB_BUCKET = re.compile(r"buckets/(?P<bucket_id>[^/@]+/[^/@]+)(?P<key>/.*)?")
 
 
 class Addresses:
@@ -51,7 +52,9 @@ class Addresses:
             )
         if scheme == "hf":
             return self._on_hub(rest)
-        service = _BUCKETS[scheme](bucket)
+        return self._in_bucket(_BUCKETS[scheme](bucket), key)
+
+    def _in_bucket(self, service: Service, key: str) -> Path:
         if service.url not in self._roots:
             # Credentials may have been set since the last attempt.
             connections.close_if_idle()
@@ -59,9 +62,19 @@ class Addresses:
         return self._roots[service.url] / key.lstrip("/")
 
     def _on_hub(self, rest: str) -> Path:
+        if match := _HUB_BUCKET.fullmatch(rest):
+            hub.check_repo_id(match["bucket_id"])
+            if hub.is_offline():
+                raise DemoreelError(
+                    f"hf://{rest} cannot be read while HF_HUB_OFFLINE is set. Unset it."
+                )
+            return self._in_bucket(hub.HubBucket(match["bucket_id"]), match["key"] or "")
         match = _HUB_PATH.fullmatch(rest)
         if match is None:
-            raise UsageError("Give a dataset on the Hub as hf://datasets/USER/NAME[@REVISION].")
+            raise UsageError(
+                "Give a dataset on the Hub as hf://datasets/USER/NAME[@REVISION], or as "
+                "hf://buckets/USER/NAME/PATH."
+            )
         hub.check_repo_id(match["repo_id"])
         wanted = match["repo_id"], match["revision"] and unquote(match["revision"])
         if wanted not in self._roots:

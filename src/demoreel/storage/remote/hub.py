@@ -1,4 +1,4 @@
-"""A dataset repository on the Hugging Face Hub, through `huggingface_hub`."""
+"""A dataset repository or a bucket on the Hugging Face Hub, through `huggingface_hub`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from demoreel.model.extras import missing_extra
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.remote.retries import (
     AbsentError,
+    ChangedError,
     PassingError,
     ServiceError,
     UnreachableError,
@@ -173,23 +174,75 @@ class HubRepository:
             return {item.path: _entry(item) for item in found if item.path != key}
 
     def read_range(self, key: str, version: str, start: int, stop: int) -> bytes:
-        with service_errors():
-            utils = import_module("huggingface_hub.utils")
-            repo = f"{client().HfApi().endpoint}/datasets/{self.repo_id}"
-            wanted = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
-            response = utils.get_session().get(
-                f"{repo}/resolve/{self.commit}/{quote(key)}",
-                headers=utils.build_hf_headers() | wanted,
-                timeout=TIMEOUT_SECONDS,
-            )
-        if response.status_code not in (200, 206):
-            raise status_error(response.status_code, response.headers)
-        content: bytes = response.content
-        return content if response.status_code == 206 else content[start:stop]
+        return _download(f"datasets/{self.repo_id}/resolve/{self.commit}/{quote(key)}", start, stop)
 
     def local_copy(self, key: str) -> Path | None:
         copies = (repo / "snapshots" / self.commit / key for repo in _cached_repos(self.repo_id))
         return next(filter(Path.is_file, copies), None)
+
+
+@dataclass(frozen=True)
+class HubBucket:
+    """A storage bucket. It has no commits, so each read checks that the file is the listed one."""
+
+    bucket_id: str
+    access_remedy = "If the bucket is private, set HF_TOKEN or run `hf auth login`."
+
+    @property
+    def name(self) -> str:
+        return self.bucket_id.rpartition("/")[2]
+
+    @property
+    def url(self) -> str:
+        return f"hf://buckets/{self.bucket_id}"
+
+    def list_folder(self, key: str) -> dict[str, Entry]:
+        api, prefix = client().HfApi(), f"{key}/" if key else ""
+        if not hasattr(api, "list_bucket_tree"):
+            raise DemoreelError(
+                f"Reading {self.url} needs a newer client: pip install --upgrade huggingface-hub"
+            )
+        try:
+            with service_errors():
+                found = list(api.list_bucket_tree(self.bucket_id, key or None, recursive=False))
+        except AbsentError:
+            if not key:
+                raise
+            return {}
+        # The Hub matches a prefix as text, so `logs` also finds `logs_old`.
+        return {
+            item.path.removeprefix(prefix).rstrip("/"): _bucket_entry(item)
+            for item in found
+            if item.path.startswith(prefix)
+        }
+
+    def read_range(self, key: str, version: str, start: int, stop: int) -> bytes:
+        return _download(f"buckets/{self.bucket_id}/resolve/{quote(key)}", start, stop, version)
+
+    def local_copy(self, key: str) -> Path | None:
+        return None
+
+
+def _download(route: str, start: int, stop: int, xet_hash: str | None = None) -> bytes:
+    with service_errors():
+        utils = import_module("huggingface_hub.utils")
+        wanted = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
+        response = utils.get_session().get(
+            f"{client().HfApi().endpoint}/{route}",
+            headers=utils.build_hf_headers() | wanted,
+            timeout=TIMEOUT_SECONDS,
+        )
+    if response.status_code not in (200, 206):
+        raise status_error(response.status_code, response.headers)
+    answers = (*response.history, response) if xet_hash else ()
+    if any(answer.headers.get("X-Xet-Hash", xet_hash) != xet_hash for answer in answers):
+        raise ChangedError
+    content: bytes = response.content
+    return content if response.status_code == 206 else content[start:stop]
+
+
+def _bucket_entry(item: Any) -> Entry:
+    return Entry(False, item.size, item.xet_hash) if item.type == "file" else FOLDER
 
 
 def _entry(item: Any) -> Entry:

@@ -7,15 +7,19 @@ keeps uploaded content by its hash, so repeating a push sends only what is still
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from demoreel.model.errors import DemoreelError
+from demoreel.model.notes import Note
+from demoreel.model.wording import byte_size
 from demoreel.storage.remote import hub
 from demoreel.storage.remote.retries import AbsentError, Result, ServiceError, with_retries
 from demoreel.storage.remote.service import Entry
@@ -23,12 +27,19 @@ from demoreel.storage.remote.store import explain
 
 Content = Path | bytes
 
-FILES_PER_COMMIT = 500
+MOST_FOLDER_ENTRIES = 10_000
+MOST_FILE_BYTES = 500 * 10**9
+ADVISED_FILES = 100_000
+FILES_PER_COMMIT = 100
+_ADVISED_FILE_BYTES = 200 * 10**9
+# The Hub allows 128 commits an hour, so a large push makes larger ones, up to its client's limit.
+_MOST_COMMITS, _LARGEST_COMMIT = 100, 1000
 _FILES_PER_UPLOAD = 50
 _BYTES_PER_UPLOAD = 1 << 30
 _HASHING_THREADS = 4
 _SHA256_DIGITS = 64
 _WRITE_REMEDY = "Set HF_TOKEN, or run `hf auth login`, with a token that may write there."
+_FEWER_FILES = "Convert it to LeRobot, RLDS or a zipped Zarr store (NAME.zarr.zip), and push that."
 _DATASET = {"repo_type": "dataset"}
 
 
@@ -39,6 +50,31 @@ def check_can_push(repo_id: str) -> None:
         raise DemoreelError(f"{repo_id} cannot be pushed while HF_HUB_OFFLINE is set. Unset it.")
     if not hub.client().get_token():
         raise DemoreelError(f"Pushing {repo_id} needs a login. {_WRITE_REMEDY}")
+
+
+def check_limits(root: Path, sizes: Mapping[str, int]) -> list[Note]:
+    """Raise if the Hub would refuse files of these names and sizes. Warn if it advises against."""
+    folder, entries = _fullest_folder(sizes)
+    if entries > MOST_FOLDER_ENTRIES:
+        raise DemoreelError(
+            f"{root / folder} has {entries:,} entries to send, and the Hub allows "
+            f"{MOST_FOLDER_ENTRIES:,} in a folder. Nothing was pushed. {_FEWER_FILES}"
+        )
+    largest = max(sizes, key=sizes.__getitem__)
+    said = f"{root / largest} has {byte_size(sizes[largest])}"
+    if sizes[largest] > MOST_FILE_BYTES:
+        raise DemoreelError(
+            f"{said}, and the Hub allows {byte_size(MOST_FILE_BYTES)} in a file. Nothing was "
+            "pushed. Convert it to LeRobot or RLDS, whose files are small, and push that."
+        )
+    texts = []
+    if sizes[largest] > _ADVISED_FILE_BYTES:
+        texts.append(f"{said}, and the Hub advises at most {byte_size(_ADVISED_FILE_BYTES)}")
+    if len(sizes) > ADVISED_FILES:
+        texts.append(
+            f"the dataset has {len(sizes):,} files, and the Hub advises at most {ADVISED_FILES:,}"
+        )
+    return [Note("warning", text) for text in texts]
 
 
 class Upload:
@@ -77,16 +113,25 @@ class Upload:
     def send(
         self, files: Mapping[str, Content], stale: Sequence[str], advance: Callable[[int], None]
     ) -> None:
-        """In the order given. The last commit has the last files, and removes the stale ones."""
+        """Send the files in order. The stale ones go with the last of them, or else after it."""
         names = list(files)
-        ends = range(len(names), 0, -FILES_PER_COMMIT)[::-1]
-        for end in ends or [0]:
-            chosen = {name: files[name] for name in names[max(end - FILES_PER_COMMIT, 0) : end]}
+        size = math.ceil((len(names) + len(stale)) / _MOST_COMMITS)
+        size = min(max(size, FILES_PER_COMMIT), _LARGEST_COMMIT)
+        removals = [stale[start : start + size] for start in range(0, len(stale), size)]
+        # Old and new files together may not fit in a folder.
+        is_crowded = _fullest_folder({*names, *self.existing})[1] > MOST_FOLDER_ENTRIES
+        while removals and is_crowded:
+            self._commit([], removals.pop())
+        for end in range(len(names), 0, -size)[::-1]:
+            chosen = {name: files[name] for name in names[max(end - size, 0) : end]}
             additions = []
             for batch in _batches(chosen):
                 additions += self._upload(batch)
                 advance(sum(map(content_bytes, batch.values())))
-            self._commit(additions, stale if end == len(names) else ())
+            has_room = removals and end == len(names) and len(chosen) + len(stale) <= size
+            self._commit(additions, removals.pop() if has_room else ())
+        for removal in removals:
+            self._commit([], removal)
 
     def move_tag(self, tag: str) -> None:
         """To the head of the main branch. The Hub cannot move a tag, only delete and create one."""
@@ -151,6 +196,16 @@ class Upload:
 
 def content_bytes(content: Content) -> int:
     return len(content) if isinstance(content, bytes) else content.stat().st_size
+
+
+def _fullest_folder(names: Collection[str]) -> tuple[PurePosixPath, int]:
+    """Return the folder with the most files and folders directly in it, and their number."""
+    files = set(map(PurePosixPath, names))
+    folders = {
+        folder for parent in {f.parent for f in files} for folder in (parent, *parent.parents)
+    }
+    counts = Counter(path.parent for path in files | folders if path.name)
+    return max(counts.items(), key=lambda item: item[1], default=(PurePosixPath(), 0))
 
 
 def _is_same(content: Content, entry: Entry | None) -> bool:
