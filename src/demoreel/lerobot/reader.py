@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,10 +17,9 @@ from lerobot.datasets.video_utils import (
 )
 
 from demoreel.api.no_copy import open_no_copy
-from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError
 from demoreel.model.wording import counted
-from demoreel.torch.lerobot_items import Item, Items
+from demoreel.torch.lerobot_items import Item, Items, Rows
 
 
 class DatasetReader(BaseDatasetReader):  # type: ignore[misc]
@@ -58,7 +56,7 @@ class DatasetReader(BaseDatasetReader):  # type: ignore[misc]
         )
         # lerobot keeps the stored order, whatever that of the list.
         chosen = range(len(lengths)) if self.episodes is None else self.episodes
-        self._rows = _Rows(lengths, np.unique(np.array(chosen, np.int64)))
+        self._rows = Rows(lengths, np.unique(np.array(chosen, np.int64)))
         self._held_out = opened.held_out.intersection(chosen)
         self._cameras, self._depths = meta.camera_keys, meta.depth_keys
         self._depth_units, self._depth_output_unit = image_depth_units(meta), depth_output_unit
@@ -91,39 +89,6 @@ class DatasetReader(BaseDatasetReader):  # type: ignore[misc]
             apply_rgb_transforms(item, self._image_transforms, self._cameras, self._depths)
             convert_image_depth_units(item, self._depth_units, self._depth_output_unit)
         return items
-
-
-class _Rows(Mapping[int, int]):
-    """Maps each frame's `index` to its row among the chosen episodes, without a table of frames."""
-
-    def __init__(self, lengths: Array, episodes: Array) -> None:
-        self.episodes = episodes
-        self._lengths = lengths[episodes]
-        self._first_indices = (np.cumsum(lengths) - lengths)[episodes]
-        self._first_rows = np.cumsum(self._lengths) - self._lengths
-        self._count = int(self._lengths.sum())
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[int]:
-        for first, length in zip(self._first_indices, self._lengths, strict=True):
-            yield from range(first, first + length)
-
-    def __getitem__(self, index: int) -> int:
-        position = int(self._first_indices.searchsorted(index, "right")) - 1
-        if position < 0 or index - self._first_indices[position] >= self._lengths[position]:
-            raise KeyError(index)
-        return int(self._first_rows[position] + index - self._first_indices[position])
-
-    def locate(self, rows: Sequence[int]) -> tuple[Array, Array]:
-        """Return each row's episode and step."""
-        for row in map(operator.index, rows):
-            if not -self._count <= row < self._count:
-                raise IndexError(f"frame {row} is outside a dataset of {self._count} frames")
-        wanted = np.array(rows, np.int64) % max(self._count, 1)
-        positions = self._first_rows.searchsorted(wanted, "right") - 1
-        return self.episodes[positions], wanted - self._first_rows[positions]
 
 
 def localize_root(repo_id: str | None, root: str | Path, *_: Any, **__: Any) -> NoReturn:

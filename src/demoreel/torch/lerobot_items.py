@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+import operator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from demoreel.contract.outputs import Output
 from demoreel.formats.lerobot.clock import timestamps
@@ -20,9 +20,12 @@ from demoreel.jobs.watching import watch_of
 from demoreel.model.column import Array, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.extras import import_extra
 from demoreel.storage.parquet import storable_text
 from demoreel.train.open_episodes import OpenEpisodes, Source
 from demoreel.train.samples import PAD_SUFFIX
+
+torch = import_extra("torch", "torch", "demoreel.torch")
 
 Item = dict[str, Any]
 
@@ -174,6 +177,39 @@ class Items:
             record, fps = self._features.label_record(episode), self._features.fps
             self._label_arrays[position] = self._labels.data_arrays(record, fps, episode.length)
         return self._label_arrays[position]
+
+
+class Rows(Mapping[int, int]):
+    """Maps each frame's `index` to its row among the chosen episodes, without a table of frames."""
+
+    def __init__(self, lengths: Array, episodes: Array) -> None:
+        self.episodes = episodes
+        self._lengths = lengths[episodes]
+        self._first_indices = (np.cumsum(lengths) - lengths)[episodes]
+        self._first_rows = np.cumsum(self._lengths) - self._lengths
+        self._count = int(self._lengths.sum())
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[int]:
+        for first, length in zip(self._first_indices, self._lengths, strict=True):
+            yield from range(first, first + length)
+
+    def __getitem__(self, index: int) -> int:
+        position = int(self._first_indices.searchsorted(index, "right")) - 1
+        if position < 0 or index - self._first_indices[position] >= self._lengths[position]:
+            raise KeyError(index)
+        return int(self._first_rows[position] + index - self._first_indices[position])
+
+    def locate(self, rows: Sequence[int]) -> tuple[Array, Array]:
+        """Return each row's episode and step."""
+        for row in map(operator.index, rows):
+            if not -self._count <= row < self._count:
+                raise IndexError(f"frame {row} is outside a dataset of {self._count} frames")
+        wanted = np.array(rows, np.int64) % max(self._count, 1)
+        positions = self._first_rows.searchsorted(wanted, "right") - 1
+        return self.episodes[positions], wanted - self._first_rows[positions]
 
 
 def _texts(sources: Sequence[Source], steps: Array) -> list[list[str]]:

@@ -119,7 +119,8 @@ def write_metadata(
     with ExitStack() as stack:
         statistics = _Statistics(features, stack)
         for position, episode in enumerate(dataset):
-            row, task_numbers = _episode_row(features, episode, tasks)
+            own, task_numbers = episode_tasks(features, episode, tasks)
+            row = _EpisodeRow(episode.length, own, features.label_record(episode))
             rows.append(row)
             if position not in held_out:
                 steps = np.arange(row.length)
@@ -156,10 +157,10 @@ class _EpisodeRow:
     labels: Record
 
 
-def _episode_row(
+def episode_tasks(
     features: Features, episode: Episode, tasks: dict[str, int]
-) -> tuple[_EpisodeRow, Array]:
-    """Return the episode's row and each step's task number. New texts are added to `tasks`."""
+) -> tuple[list[str], Array]:
+    """Return the episode's tasks and each step's task number. New texts are added to `tasks`."""
     if not episode.length:
         raise UsageError(
             f"Episode {episode.origin.episode} of {episode.origin.file} has no steps, which "
@@ -176,8 +177,7 @@ def _episode_row(
     own = list(dict.fromkeys(text for column in columns for text in column))
     for text in own:
         tasks.setdefault(text, len(tasks))
-    row = _EpisodeRow(episode.length, own, features.label_record(episode))
-    return row, np.array([tasks[text] for text in columns[0]])
+    return own, np.array([tasks[text] for text in columns[0]])
 
 
 def _write_episode_table(path: Path, rows: Sequence[_EpisodeRow], labels: LabelPlan) -> None:
