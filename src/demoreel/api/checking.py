@@ -22,6 +22,7 @@ from demoreel.checking.run import run_checks, tidied
 from demoreel.checking.trainers import find_trainer
 from demoreel.contract.checks import FormatChecks, Salvage
 from demoreel.contract.findings import KINDS, Finding, found
+from demoreel.contract.number_images import with_cameras
 from demoreel.contract.reader import ReadOptions
 from demoreel.formats.registry import find_format, format_named, own_target
 from demoreel.jobs.destination import check_location, check_replaceable
@@ -206,8 +207,7 @@ def _salvage(source: Paths, reading: dict[str, Any], scratch: Path) -> Salvage |
     salvage = reopen(path, options, scratch) if reopen else None
     if salvage is None:
         return None
-    dataset = with_labels(
-        with_sidecar(salvage.dataset, listed_names(reading.get("keep_files", ())))
-    )
+    dataset = with_sidecar(salvage.dataset, listed_names(reading.get("keep_files", ())))
+    dataset = with_labels(with_cameras(dataset, options.bgr))
     declared = opening.declare(dataset, reading.get("fps"), reading.get("robot"))
     return salvage._replace(dataset=declared)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from demoreel.api.arguments import check_rate
+from demoreel.contract.number_images import with_cameras
 from demoreel.formats.arrays.reader import Episodes, open_episodes
 from demoreel.model.dataset import Dataset
 
@@ -44,4 +45,4 @@ def from_episodes(
         `demoreel.from_episodes([{"state": states, "action": actions, "task": "pick"}], fps=30)`
     """
     check_rate("--fps", fps)
-    return open_episodes(episodes, fps, name, robot, splits or {}, version)
+    return with_cameras(open_episodes(episodes, fps, name, robot, splits or {}, version))

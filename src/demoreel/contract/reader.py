@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from demoreel.contract.roles import may_be_camera
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
 from demoreel.model.schema import Schema
@@ -33,8 +34,9 @@ class ReadOptions:
         if list(self.bgr) in (["all"], ["none"]):
             return frozenset(cameras if self.bgr[0] == "all" else ())
         chosen = frozenset(schema.find(name, Role.CAMERA).name for name in self.bgr)
-        if others := sorted(chosen.difference(cameras)):
+        # `with_cameras` sees to the images that are still numbers.
+        if others := sorted(n for n in chosen.difference(cameras) if not may_be_camera(schema[n])):
             raise UsageError(
                 f"--bgr: {others[0]} is not a camera. Choose from: {', '.join(cameras)}."
             )
-        return chosen
+        return chosen.intersection(cameras)

@@ -96,6 +96,17 @@ def is_camera(field: Field) -> bool:
     return field.encoded or large
 
 
+def may_be_camera(field: Field) -> bool:
+    """Say whether it could be a camera as RGBA, in another dtype or with its channels first."""
+    if len(field.shape) != 3 or field.varies or field.dtype.kind not in "iuf":
+        return False
+    *size, channels = (
+        field.shape if field.shape[2] in (3, 4) else (*field.shape[1:], field.shape[0])
+    )
+    rgb = replace(field, dtype=np.dtype(np.uint8), shape=(*size, 3))
+    return channels in (3, 4) and (field.dtype == np.uint8 or not field.encoded) and is_camera(rgb)
+
+
 def guess_role(field: Field, signals: Mapping[str, Role] = _SIGNALS) -> Role:
     """Guess any role but the instruction. `signals` names the single values that have one."""
     levels = _levels(field)

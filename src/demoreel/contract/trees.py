@@ -194,7 +194,9 @@ def field_of(name: str, rows: Rows) -> Field:
     else:
         field = Field(name, rows.dtype.newbyteorder("="), rows.shape[1:])
         colour = replace(field, shape=_image_shape(rows.shape[1:]) or rows.shape[1:])
-    if guess_role(colour) is Role.CAMERA:
+    # `with_cameras` sees to RGBA, whose alpha channel must not be lost.
+    is_rgba = 4 in (field.shape[:1] + field.shape[2:])
+    if guess_role(colour) is Role.CAMERA and not is_rgba:
         return replace(colour, role=Role.CAMERA)
     return replace(field, role=guess_role(field))
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from demoreel.contract.number_images import with_cameras
 from demoreel.contract.reader import ReadOptions
 from demoreel.edit.merging import MergedSource
 from demoreel.formats.registry import find_format, open_files
@@ -28,7 +29,7 @@ def open_watched(
     """Return one dataset if the paths are episode files of one format, or else one for each."""
     joined = open_files(paths, options) if paths[1:] else None
     if joined is not None:
-        return [_watched(joined, Watch.of(paths[:1]), paths)]
+        return [_watched(with_cameras(joined, options.bgr), Watch.of(paths[:1]), paths)]
     return [_open_one(path, options, keep_files) for path in paths]
 
 
@@ -37,6 +38,7 @@ def _open_one(path: Path, options: ReadOptions, keep_files: Sequence[str]) -> Da
     # A remote file is always read at the version that was first seen.
     watch = Watch() if is_remote(path) else Watch.of(format.markers(path))
     dataset = _checked(watch, lambda: with_sidecar(format.open_dataset(path, options), keep_files))
+    dataset = with_cameras(dataset, options.bgr)
     files = path.iterdir() if watch.stamps and format.episode_suffixes and path.is_dir() else ()
     return _watched(dataset, watch, [p for p in files if p.suffix in format.episode_suffixes])
 

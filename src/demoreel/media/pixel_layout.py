@@ -1,4 +1,4 @@
-"""Cameras that a trainer's buffer holds as floats, or with the channels first."""
+"""Cameras that are stored as floats or wide integers, or with the channels first."""
 
 from __future__ import annotations
 
@@ -12,10 +12,13 @@ from demoreel.model.column import Array, Column, Values, block_ranges
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field
 
+_FLOAT32_STEP = 2.0**-23
+_FLOATS = ("float16", "float32", "float64")
+
 
 @dataclass(frozen=True)
 class PixelLayout:
-    """How stored values differ from uint8 height x width x channel. Both ways are exact."""
+    """How stored values differ from uint8 height x width x channel. No pixel is rounded."""
 
     dtype: str = "uint8"
     channels_first: bool = False
@@ -24,18 +27,16 @@ class PixelLayout:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> PixelLayout:
-        floats = content.get("dtype") in ("float16", "float32", "float64")
-        white = 1 if floats and content.get("white") == 1 else 255
-        return cls(
-            content["dtype"] if floats else "uint8", bool(content.get("channels_first")), white
-        )
+        dtype = content["dtype"] if content.get("dtype") in _FLOATS else "uint8"
+        white = 1 if dtype in _FLOATS and content.get("white") == 1 else 255
+        return cls(dtype, bool(content.get("channels_first")), white)
 
     def __str__(self) -> str:
         order = ", channels first" if self.channels_first else ""
         return f"{self.dtype} from 0 to {self.white}{order}"
 
     def camera(self, stored: Field) -> Field:
-        shape = (*stored.shape[1:], 3) if self.channels_first else stored.shape
+        shape = (*stored.shape[1:], stored.shape[0]) if self.channels_first else stored.shape
         return replace(stored, dtype=np.dtype(np.uint8), shape=shape)
 
     def stored_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -47,12 +48,16 @@ class PixelLayout:
         if self.dtype != "uint8":
             with np.errstate(invalid="ignore", over="ignore"):
                 pixels = (values if self.white == 255 else np.rint(values * 255)).astype(np.uint8)
-            if not np.array_equal(self._scaled(pixels), values):
+            # Dividing by 255 and multiplying by its inverse differ in float32's last bit.
+            scaled = self._scaled(pixels)
+            if not np.array_equal(scaled, values) and (
+                self.white == 255 or not np.abs(scaled - values).max() <= _FLOAT32_STEP
+            ):
                 return None
         if not self.channels_first:
             return pixels
-        # Three strided copies are several times faster than copying a transposed view.
-        return np.stack([pixels[:, channel] for channel in range(3)], axis=-1)
+        # Strided copies are several times faster than copying a transposed view.
+        return np.stack([pixels[:, channel] for channel in range(pixels.shape[1])], axis=-1)
 
     def from_pixels(self, pixels: Array) -> Array:
         return self._scaled(np.moveaxis(pixels, -1, 1) if self.channels_first else pixels)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.buffer_cameras import as_camera
+from demoreel.contract.number_images import as_camera
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.roles import with_evident_vectors, with_guessed_roles
 from demoreel.contract.side_files import find_side_files

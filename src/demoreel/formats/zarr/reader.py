@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.buffer_cameras import as_camera, looks_like_frames
+from demoreel.contract.number_images import as_camera
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.roles import may_be_camera
 from demoreel.contract.side_files import find_side_files
 from demoreel.formats.zarr.columns import ZarrArray
 from demoreel.formats.zarr.conventions import describe_fields, find_fps
@@ -243,11 +244,13 @@ class Buffer:
         field, layout, described = stored_field(name, array), None, array.metadata
         if array.obstacle:
             self._warn(f"{name} cannot be read, as {array.obstacle}; --drop leaves it out")
-        elif looks_like_frames(field):
+        elif may_be_camera(field) and (field.dtype == np.uint8 or field.dtype.kind == "f"):
             # A black frame is never taken on trust.
             array = ZarrArray(self._store, described, fills_gaps=False)
-            field, layout, notes = as_camera(field, partial(self._sample, array))
-            self.notes += notes
+            # The layout is recorded, so that a write to Zarr stores the camera the same way.
+            if 3 in (field.shape[0], field.shape[2]):
+                field, layout, notes = as_camera(field, partial(self._sample, array))
+                self.notes += notes
             if not layout and (array.frame_codec or {}).get("id") in _PLAIN_IMAGES:
                 field = replace(field, encoded=field.dtype == np.uint8)
         if described.shape[0] < self._rows:
