@@ -1,5 +1,7 @@
 """zarr-python writes buffers that we read, and version 2 reads those that we write."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -82,9 +84,34 @@ def test_reads_what_zarr_3_writes(version, folder):
         dataset[0]["black"][0]
 
 
-def test_shards_are_named_as_unsupported(folder):
-    with pytest.raises(DemoreelError, match="it is sharded"):
-        demoreel.open(folder / "3.zarr")[0]["sharded"][0]
+@pytest.mark.parametrize("zipped", [False, True])
+def test_sharded_arrays_read_as_zarr_3_wrote_them(zipped, folder, tmp_path):
+    store = folder / "3.zarr"
+    dataset = demoreel.open(shutil.make_archive(tmp_path / "a", "zip", store) if zipped else store)
+    for key in ("sharded", "sharded_across"):
+        assert joined(dataset, key).ravel().tolist() == list(range(48))
+    assert joined(dataset, "sharded_reward").tolist() == [0] * 7 + [1]
+    assert "".join(joined(dataset, "sharded_text")) == "abcdefgü"
+    assert dataset.schema["sharded_camera"].role is demoreel.Role.CAMERA
+    assert np.array_equal(joined(dataset, "sharded_camera").ravel(), np.arange(8 * 4800) % 251)
+    assert not any("sharded" in note.text for note in dataset.notes)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        (lambda path: path.unlink(), "is missing"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-9]), "index that fails its checksum"),
+        (lambda path: path.write_bytes(b"ab"), "is cut short"),
+    ],
+)
+def test_a_corrupt_shard_costs_only_its_rows(spoil, problem, folder, tmp_path):
+    store = shutil.copytree(folder / "3.zarr", tmp_path / "3.zarr")
+    spoil(store / "data/sharded_camera/c/1/0/0/0")
+    dataset = demoreel.open(store)
+    assert len(dataset[0]["sharded_camera"][:]) == 5
+    with pytest.raises(DemoreelError, match=f"sharded_camera/c/1/0/0/0 .*{problem}"):
+        dataset[1]["sharded_camera"][:]
 
 
 @pytest.mark.parametrize("name", ["painted.zarr", "painted.zarr.zip"])

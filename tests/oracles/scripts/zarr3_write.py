@@ -23,6 +23,25 @@ for version in (2, 3):
     if version == 3:
         data.create_array("sharded", data=VALUES, chunks=(2, 2, 3), shards=(4, 2, 3))
         data.create_array(
+            "sharded_across",
+            data=VALUES,
+            chunks=(3, 1, 2),
+            shards={"shape": (6, 2, 2), "index_location": "start"},
+            filters=[codecs.TransposeCodec(order=(2, 0, 1))],
+            compressors=None,
+        )
+        data.create_array("sharded_reward", data=np.eye(8)[7], chunks=(2,), shards=(8,))
+        texts = data.create_array("sharded_text", shape=(8,), dtype=str, chunks=(2,), shards=(6,))
+        texts[:] = np.array(list("abcdefgü"), object)
+        frames = (np.arange(8 * 4800) % 251).astype(np.uint8).reshape(8, 40, 40, 3)
+        data.create_array(
+            "sharded_camera",
+            data=frames,
+            chunks=(2, 40, 40, 3),
+            shards=(6, 40, 40, 3),
+            compressors=codecs.BloscCodec(),
+        )
+        data.create_array(
             "chained",
             data=VALUES,
             chunks=(3, 2, 3),

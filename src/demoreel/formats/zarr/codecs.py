@@ -50,7 +50,7 @@ _FRAMING_BYTES = 1 << 16
 def why_undecodable(array: ArrayMetadata) -> str | None:
     for position, codec in enumerate(array.codecs):
         if codec["id"] == "sharding_indexed":
-            return "it is sharded"
+            return "its shards are nested, or wrapped in another codec"
         first_only = codec["id"] in IMAGE_CODECS or codec["id"] in TEXT_CODECS
         if codec["id"] not in _KNOWN or (position and first_only):
             return f"it uses the codec {codec['id']}"

@@ -10,6 +10,7 @@ import numpy as np
 from demoreel.formats.zarr import blosc
 from demoreel.formats.zarr.codecs import IMAGE_CODECS, decode_chunk, size_limit, why_undecodable
 from demoreel.formats.zarr.metadata import ArrayMetadata, Codec
+from demoreel.formats.zarr.shards import chunk_in
 from demoreel.formats.zarr.store import ChunkError, Entry, Store
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, DemoreelError, Place
@@ -58,7 +59,7 @@ class ZarrArray:
         if self.obstacle:
             raise DemoreelError(
                 f"{self.store.path / array.key} cannot be read, as {self.obstacle}. Save it again "
-                "with Blosc and no shards, or leave it out with --drop."
+                "with zarr-python's default codecs, or leave it out with --drop."
             )
         values = np.empty((stop - start, *array.shape[1:]), array.dtype)
         for index in array.chunk_indices(start, stop):
@@ -75,10 +76,14 @@ class ZarrArray:
             target[...] = rows[tuple(map(slice, target.shape))] if rows.ndim else rows
         return values
 
+    def find_chunk(self, index: tuple[int, ...]) -> Entry | None:
+        entry, sharding = self.store.find(self.metadata.chunk_key(index)), self.metadata.sharding
+        return chunk_in(entry, sharding, index) if entry and sharding else entry
+
     def frame_file(self, row: int, place: Place) -> bytes:
         index = (row, *[0] * (len(self.metadata.shape) - 1))
         try:
-            entry = self.store.find(self.metadata.chunk_key(index))
+            entry = self.find_chunk(index)
             if entry is None:
                 raise missing_chunk()
             return entry.read(size_limit(self.metadata))
@@ -88,7 +93,7 @@ class ZarrArray:
     def absent_chunks(
         self, spans: Sequence[tuple[int, int]]
     ) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """Yield each absent chunk with the position of the span of rows that needs it."""
+        """Yield each chunk whose file is absent, with the position of the span that needs it."""
         listings: dict[str, set[str]] = {}
         for position, (start, stop) in enumerate(spans):
             for index in self.metadata.chunk_indices(start, min(stop, self.metadata.shape[0])):
@@ -108,7 +113,7 @@ class ZarrArray:
         """Return some rows of one chunk, or the one value that fills them."""
         chunk = _recent.get((self._token, index)) if self._caches else None
         if chunk is None:
-            entry = self.store.find(self.metadata.chunk_key(index))
+            entry = self.find_chunk(index)
             if entry is None:
                 return self._fill_value()
             if self._reads_parts and not entry.deflated_size:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -16,6 +16,7 @@ from demoreel.model.field import TEXT
 
 MAX_ROW_BYTES = 256 << 20
 MAX_CHUNKS_A_ROW = 1 << 16
+MAX_CHUNKS_A_SHARD = 1 << 22
 
 Codec = dict[str, Any]
 """A numcodecs configuration: `id` and the codec's own keys."""
@@ -24,6 +25,15 @@ TEXT_CODECS = ("vlen-utf8", "vlen-bytes")
 
 class UnsupportedError(Exception):
     """An array's values are of a kind that the model has no place for."""
+
+
+@dataclass(frozen=True)
+class Sharding:
+    grid: tuple[int, ...]
+    """The number of chunks in a shard, along each axis."""
+    index_first: bool
+    has_checksum: bool
+    byte_order: str
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class ArrayMetadata:
     """Whether its writer, zarr-python 3, leaves out a chunk that holds only the fill value."""
     is_scalar: bool
     attributes: dict[str, Any]
+    sharding: Sharding | None = field(default=None, repr=False)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -65,8 +76,11 @@ class ArrayMetadata:
         return ((row, *rest) for row in (rows if across else ()) for rest in across)
 
     def chunk_key(self, index: tuple[int, ...]) -> str:
+        """Return the key of the file that holds a chunk: its own, or its shard's."""
         if self.is_scalar:
             return f"{self.key}/{self.chunk_prefix[:1] or 0}"
+        if self.sharding:
+            index = tuple(at // count for at, count in zip(index, self.sharding.grid, strict=True))
         return f"{self.key}/{self.chunk_prefix}{self.separator.join(map(str, index))}"
 
 
@@ -116,7 +130,8 @@ def _from_format_2(content: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_3(content: dict[str, Any]) -> dict[str, Any]:
     axes, order, codecs = list(range(len(content["shape"]))), "<", []
-    for codec in content["codecs"]:
+    chunks, declared, sharding = _chunking(content)
+    for codec in declared:
         name, configuration = _named(codec)
         if name == "transpose":
             axes = [axes[axis] for axis in configuration["order"]]
@@ -137,7 +152,8 @@ def _from_format_3(content: dict[str, Any]) -> dict[str, Any]:
     separator = keys.get("separator", {"default": "/", "v2": "."}[encoding])
     return {
         "shape": content["shape"],
-        "chunks": content["chunk_grid"]["configuration"]["chunk_shape"],
+        "chunks": chunks,
+        "sharding": sharding,
         "stored_dtype": np.dtype(texts.get(kind, kind)).newbyteorder(order),  # type: ignore[arg-type]
         "codecs": codecs,
         "axes": axes,
@@ -146,6 +162,28 @@ def _from_format_3(content: dict[str, Any]) -> dict[str, Any]:
         "separator": separator,
         "skips_empty_chunks": True,
     }
+
+
+def _chunking(content: dict[str, Any]) -> tuple[list[int], list[Any], Sharding | None]:
+    """Return the shape and the codecs of the chunks, which may lie inside shards."""
+    outer, codecs = content["chunk_grid"]["configuration"]["chunk_shape"], content["codecs"]
+    if [_named(codec)[0] for codec in codecs] != ["sharding_indexed"]:
+        return outer, codecs, None
+    shard = _named(codecs[0])[1]
+    inner, index = shard["chunk_shape"], dict(map(_named, shard["index_codecs"]))
+    pairs = list(zip(outer, inner, strict=True))
+    if not all(
+        type(size) is int and 0 < chunk <= size and not size % chunk for size, chunk in pairs
+    ):
+        raise ValueError(f"shards of {outer} do not divide into chunks of {inner}")
+    grid = tuple(size // chunk for size, chunk in pairs)
+    if math.prod(grid) > MAX_CHUNKS_A_SHARD:
+        raise ValueError(f"a shard is past the limit of {MAX_CHUNKS_A_SHARD:,} chunks")
+    if list(index) not in (["bytes"], ["bytes", "crc32c"]):
+        return outer, codecs, None
+    order = ">" if index["bytes"].get("endian") == "big" else "<"
+    index_first = shard.get("index_location") == "start"
+    return inner, shard["codecs"], Sharding(grid, index_first, "crc32c" in index, order)
 
 
 def _named(node: Any) -> tuple[str, dict[str, Any]]:

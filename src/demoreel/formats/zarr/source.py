@@ -142,6 +142,6 @@ class ZarrSource:
         for row in {total * n // _CHUNKS_MEASURED for n in range(_CHUNKS_MEASURED)}:
             indices = list(described.chunk_indices(row, row + 1))
             with suppress(ChunkError):
-                if indices and (entry := self.store.find(described.chunk_key(indices[0]))):
+                if indices and (entry := array.find_chunk(indices[0])):
                     sizes.append((entry.deflated_size or entry.size) * len(indices))
         return sum(sizes) / max(len(sizes), 1) / max(min(described.chunks[0], total), 1)

@@ -6,7 +6,7 @@ import json
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from demoreel.formats.zarr.archive import ENCRYPTED, open_archive
 from demoreel.model.errors import DemoreelError, ParsingError
@@ -21,8 +21,14 @@ class ChunkError(ParsingError):
     """Stored bytes are not what their metadata says. The text continues `the chunk ...`."""
 
 
+class Bytes(Protocol):
+    def read(self, offset: int, size: int) -> bytes: ...
+
+    def __hash__(self) -> int: ...
+
+
 class Entry(NamedTuple):
-    file: SourceFile
+    file: Bytes
     offset: int
     size: int
     crc: int | None = None
