@@ -42,7 +42,7 @@ from demoreel.formats.hdf5.output_file import (
     write_padded,
 )
 from demoreel.formats.hdf5.reader import EPISODE_ARRAYS
-from demoreel.formats.hdf5.schema import JPEG_SIZES
+from demoreel.formats.hdf5.steps import JPEG_SIZES
 from demoreel.media.images import encode_jpeg, is_plain_jpeg
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset

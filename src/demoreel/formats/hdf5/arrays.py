@@ -269,6 +269,37 @@ class StoredArray:
         return dataset if self._member is None else dataset.fields(self._member)
 
 
+class ArrayRows(StoredArray):
+    """One episode's share of an array that holds many: a range of rows, or one row as a value."""
+
+    def __init__(self, array: StoredArray, rows: range | int) -> None:
+        vars(self).update(vars(array))
+        self._array, self._rows = array, rows
+        self._first = rows if isinstance(rows, int) else rows.start
+        self.shape = array.shape[1:] if isinstance(rows, int) else (len(rows), *array.shape[1:])
+
+    def view(self) -> Array | None:
+        whole = self._array.view()
+        return None if whole is None else whole[self._first : self._first + self.rows]
+
+    def whole(self, place: Place) -> Any:
+        if isinstance(self._rows, int):
+            return self.read(0, 1, place)[0]
+        return self.read(0, self.rows, place)
+
+    def row(self, index: int, place: Place) -> bytes:
+        return self._array.row(self._first + index, place)
+
+    def read(self, start: int, stop: int, place: Place, out: Array | None = None) -> Array:
+        try:
+            return self._array.read(self._first + start, self._first + stop, place, out)
+        except DamagedDataError as error:
+            step = max(start, (error.place.step or 0) - self._first)
+            raise DamagedDataError(
+                place.at(step), error.problem, error.remedy, error.code
+            ) from error
+
+
 # Readers that go through several columns in step each find their last window here.
 _small_window = lru_cache(maxsize=128)(StoredArray.window)
 _large_window = lru_cache(maxsize=_WINDOWS_KEPT)(StoredArray.window)

@@ -7,11 +7,10 @@ from contextlib import suppress
 
 from demoreel.contract.checks import FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
-from demoreel.formats.hdf5.contents import read_contents
+from demoreel.formats.hdf5.contents import episode_tree, read_contents
 from demoreel.formats.hdf5.handles import Hdf5File
-from demoreel.formats.hdf5.schema import count_steps
 from demoreel.formats.hdf5.source import Hdf5Source
-from demoreel.formats.hdf5.tree import episode_tree
+from demoreel.formats.hdf5.steps import count_steps
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.wording import number_ranges
 
@@ -24,7 +23,7 @@ class Checks(FormatChecks):
         for number in numbers:
             address = self.source.addresses[number]
             with suppress(DemoreelError):
-                if address.group:
+                if address.group and address.piece is None:
                     tree = episode_tree(self._file(address.file), address.group, number)
                     declared, steps = tree.attribute("num_samples"), count_steps(tree)
                     if isinstance(declared, int) and declared != steps:

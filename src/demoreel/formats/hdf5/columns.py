@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.roles import SMALLEST_PICTURE
 from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.tree import as_text, is_text, ragged_dtype
 from demoreel.media.image_column import ImageColumn
-from demoreel.media.images import ImageError, describe_image
+from demoreel.media.images import ImageError, describe_image, encode_lossless, swap_channels
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, shape_text
@@ -24,12 +23,9 @@ _LARGE_ROW_BYTES = 1 << 14
 
 
 @lru_cache(maxsize=1024)
-def field_of(name: str, array: StoredArray, place: Place, turn: bool = False) -> Field:
-    """Whether rows are image files is told from their first bytes, as no attribute is reliable.
-
-    With `turn`, channel-first images become channel-last.
-    """
-    if _may_hold_files(array):
+def field_of(name: str, array: StoredArray, place: Place) -> Field:
+    """Whether rows are image files is told from their first bytes, as no attribute is reliable."""
+    if may_hold_files(array):
         for step in sorted({0, array.rows // 2, array.rows - 1} if array.rows else ()):
             with suppress(ImageError, DamagedDataError):
                 array.check_limits(place)
@@ -41,20 +37,26 @@ def field_of(name: str, array: StoredArray, place: Place, turn: bool = False) ->
         return Field(name, TEXT, array.shape[1:])
     if (inner := ragged_dtype(array.dtype)) is not None:
         return Field(name, np.dtype(inner.name), (*array.shape[1:], None))
-    row = array.shape[1:]
-    if turn and _is_channel_first(array):
-        row = (*row[1:], 3)
-    return Field(name, np.dtype(array.dtype.name), row)
+    return Field(name, np.dtype(array.dtype.name), array.shape[1:])
 
 
 def open_column(
-    field: Field, array: StoredArray, length: int, place: Place, swapped: bool = False
+    field: Field,
+    array: StoredArray,
+    length: int,
+    place: Place,
+    swapped: bool = False,
+    raw_is_rgb: bool = False,
 ) -> Column:
-    """Return the first `length` rows. `swapped` applies to image files only."""
+    """Return the first `length` rows.
+
+    `swapped` applies to image files, and to rows of bare pixels among them unless `raw_is_rgb`.
+    """
     array.check_limits(place)
-    if len(field.shape) == 3 and _may_hold_files(array):
-        return ImageColumn(field, LazyFiles(length, partial(_file, array, place)), place, swapped)
-    found = field_of(field.name, array, place, _was_turned(field, array))
+    if len(field.shape) == 3 and may_hold_files(array):
+        read = partial(_file, field, array, place, swapped and raw_is_rgb)
+        return ImageColumn(field, LazyFiles(length, read), place, swapped)
+    found = field_of(field.name, array, place)
     fits = len(found.shape) == len(field.shape) and all(
         wanted in (None, size) for wanted, size in zip(field.shape, found.shape, strict=True)
     )
@@ -105,7 +107,7 @@ class _PlainColumn(_StoredColumn):
 
 
 class _ConvertedColumn(_StoredColumn):
-    """Text, another byte order or width, channels first, or a shape that varies."""
+    """Text, another byte order or width, or a shape that varies."""
 
     def read_range(self, start: int, stop: int) -> Values:
         field, values = self.field, self._array.read(start, stop, self.place)
@@ -114,8 +116,7 @@ class _ConvertedColumn(_StoredColumn):
         elif values.dtype.kind == "O":
             return [_ragged_row(row, field.dtype) for row in values]
         else:
-            turned = np.moveaxis(values, 1, 3) if _was_turned(field, self._array) else values
-            values = np.ascontiguousarray(turned, field.dtype)
+            values = np.ascontiguousarray(values, field.dtype)
         return list(values) if field.varies else values
 
 
@@ -123,23 +124,20 @@ def _ragged_row(row: Array, dtype: np.dtype[Any]) -> Any:
     return [_ragged_row(item, dtype) for item in row] if row.dtype == object else row.astype(dtype)
 
 
-def _file(array: StoredArray, place: Place, step: int) -> bytes:
-    """Neither JPEG nor PNG ends in a zero, so the padding comes off without `compress_len`."""
-    return array.row(step, place).rstrip(b"\0")
+def _file(field: Field, array: StoredArray, place: Place, swap_raw: bool, step: int) -> bytes:
+    """Return a row's image file, or a lossless one made of a row that is bare pixels."""
+    row, size = array.row(step, place), field.size * field.dtype.itemsize
+    # Neither JPEG nor PNG ends in a zero, so the padding comes off without `compress_len`.
+    data = row.rstrip(b"\0")
+    fits = len(row) == size if array.dtype.kind == "O" else len(data) <= size == len(row)
+    if field.varies or not fits or data.startswith((JPEG_MAGIC, PNG_MAGIC)) or not data:
+        return data
+    pixels = np.frombuffer(row, field.dtype).reshape(field.known_shape)
+    return encode_lossless(swap_channels(pixels) if swap_raw else pixels)
 
 
-def _may_hold_files(array: StoredArray) -> bool:
+def may_hold_files(array: StoredArray) -> bool:
     if array.dtype.kind == "O":
         return len(array.shape) == 1 and ragged_dtype(array.dtype) == np.uint8
     rank = 2 if array.dtype == np.uint8 else 1 if array.dtype.kind == "S" else None
     return len(array.shape) == rank and array.row_bytes >= _SMALLEST_IMAGE_FILE
-
-
-def _is_channel_first(array: StoredArray) -> bool:
-    shape = array.shape[1:]
-    is_picture = len(shape) == 3 and shape[0] == 3 and min(shape[1:]) >= SMALLEST_PICTURE
-    return is_picture and array.dtype == np.uint8
-
-
-def _was_turned(field: Field, array: StoredArray) -> bool:
-    return field.shape[2:] == (3,) and _is_channel_first(array)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from h5py import h5g
 
+from demoreel.formats.hdf5.flat import EPISODE_WORDS, Cut, find_cut, marks_episodes
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.formats.hdf5.tree import (
     Tree,
@@ -21,6 +23,7 @@ from demoreel.formats.hdf5.tree import (
     plain_value,
 )
 from demoreel.model.errors import Place
+from demoreel.model.field import bytes_from_text
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import read_json_object
@@ -29,8 +32,10 @@ MASKS = "mask"
 MAX_FILE_VALUE_BYTES = 1 << 20
 MAX_MASK_BYTES = 256 << 20
 
-_WORDS = "episode|ep|demo|demonstration|traj|trajectory|trial|rollout|run|seq|sequence|take"
-_EPISODE_NAME = re.compile(rf"(?:mirror_)?(?:{_WORDS})?[_ -]?([0-9]{{1,18}})", re.IGNORECASE)
+_EPISODE_NAME = re.compile(rf"(?:mirror_)?(?:{EPISODE_WORDS})?[_ -]?([0-9]{{1,18}})", re.IGNORECASE)
+_ONE_EPISODE = re.compile(r"(mirror_)?(episode|ep|demo)[_ -]?[0-9]+.*", re.IGNORECASE)
+_MARKER_GROUPS = ("data", "meta", "infos", "next")
+_TREES_KEPT = 2048
 _CONTAINERS = ("data", "episodes", "demos", "demonstrations", "trajectories", "rollouts", "trials")
 _ACTIONS = {"action", "actions"}
 _LARGEST_NUMBER = 10**8
@@ -48,6 +53,8 @@ class FileContents:
     masks: dict[str, list[str]] = field(default_factory=dict)
     """The groups that each names. They may not exist."""
     left_out: dict[str, str] = field(default_factory=dict)
+    cuts: dict[str, tuple[Tree, Cut]] = field(default_factory=dict)
+    """By group, for those that hold several episodes."""
 
     def full_name(self, key: str) -> str:
         """A key of `values` in the form that cannot be taken for an episode's own attribute."""
@@ -65,17 +72,36 @@ def companion_of(path: Path) -> Path:
     return path.with_suffix(".json")
 
 
+@lru_cache(maxsize=_TREES_KEPT)
+def episode_tree(file: Hdf5File, group: str, episode: int, piece: int | None = None) -> Tree:
+    """Return an episode's arrays. `piece` is its position in a group that holds several."""
+    place = Place(file.path, episode)
+    if piece is None:
+        return Tree(file, group, place)
+    whole, cut = read_contents(file).cuts[group]
+    # What the root holds besides is the dataset's, and what a group holds is its episodes'.
+    rest = {name: a for name, a in whole.arrays.items() if name not in cut.used} if group else {}
+    return whole.with_arrays(rest | cut.arrays(piece), place, alone=not group)
+
+
 @lru_cache(maxsize=256)
 def read_contents(file: Hdf5File) -> FileContents:
     place = Place(file.path)
     with file.opened(place) as opened:
-        found = _find_episodes(file, h5g.open(opened.id, b"/"))
-    if found is None:
+        root = h5g.open(opened.id, b"/")
+        found = _find_episodes(file, root)
+        container, names = found or ("", [])
+        groups = tuple(f"{container}/{name}" for name in sorted(names, key=natural_order))
+        cuts = dict(_find_cuts(file, root, groups if found else ("",)))
+    if found:
+        rest = Tree(file, "", place, skipped={group[1:] for group in groups})
+    elif cuts:
+        (whole, cut), groups = cuts[""], ("",)
+        unused = {name: array for name, array in whole.arrays.items() if name not in cut.used}
+        rest = whole.with_arrays(unused, place, alone=False)
+    else:
         return FileContents()
-    container, names = found
-    groups = tuple(f"{container}/{name}" for name in sorted(names, key=natural_order))
-    rest = Tree(file, "", place, skipped={group[1:] for group in groups})
-    contents = FileContents(container, groups, left_out=rest.left_out)
+    contents = FileContents(container, groups, left_out=rest.left_out, cuts=cuts)
     for name, value in rest.all_attributes().items():
         owner, own_name = rest.attributes[name]
         key = own_name if owner == container.encode() else f"/{name if owner else '@' + name}"
@@ -93,6 +119,31 @@ def read_contents(file: Hdf5File) -> FileContents:
     if groups and groups[0].startswith("/traj_"):
         _add_companion(contents, companion_of(file.path))
     return contents
+
+
+def _find_cuts(
+    file: Hdf5File, root: Any, groups: Sequence[str]
+) -> Iterator[tuple[str, tuple[Tree, Cut]]]:
+    """Yield the groups that hold several episodes. Their members' names rule out most."""
+    for path in groups:
+        if _EPISODE_NAME.fullmatch(path.rpartition("/")[2]):
+            continue
+        group = h5g.open(root, bytes_from_text(path or "/"))
+        names = member_names(group)
+        members = {
+            name: open_member(file, group, name, f"{path}/{name}")
+            for name in (*_ACTIONS, *_MARKER_GROUPS)
+            if name in names
+        }
+        inner = {name: m for name, m in members.items() if isinstance(m, h5g.GroupID)}
+        names += [name for member in inner.values() for name in member_names(member)]
+        trust_done = not path and not _ONE_EPISODE.fullmatch(file.path.stem)
+        is_marked = any(marks_episodes(name, trust_done) or "next_" in name for name in names)
+        has_one_action = any(name in members and name not in inner for name in _ACTIONS)
+        if is_marked or not (path or has_one_action):
+            tree = Tree(file, path, Place(file.path))
+            if cut := find_cut(tree, trust_done):
+                yield path, (tree, cut)
 
 
 def _find_episodes(file: Hdf5File, root: Any) -> tuple[str, list[str]] | None:

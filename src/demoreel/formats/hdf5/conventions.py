@@ -97,7 +97,7 @@ OWN_LAYOUT = Variant(
     "HDF5",
     states=tuple(
         (f"{group}{name}",)
-        for name in ("state", "qpos", "proprio")
+        for name in ("state", "states", "qpos", "proprio")
         for group in ("", "obs/", "observation/", "observations/")
     ),
 )

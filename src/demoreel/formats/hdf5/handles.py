@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,11 @@ _MAX_OPEN_FILES = 8
 _HDF5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
 _PLAIN_WORDS = {
     "truncated file": ("the file is cut short", "truncated-file"),
+    "open file (bad object header": (
+        "its index was never written or is corrupt, as when a recorder is killed before it closes "
+        "the file",
+        "truncated-file",
+    ),
     "file signature not found": ("it is not an HDF5 file", None),
 }
 
@@ -82,7 +88,13 @@ class _Handle:
             # Given a stream, HDF5 can reach no other file, and takes no lock that a recorder or
             # the caller's own h5py would run into.
             self._stream = file.source.open()
-            self.file = h5py.File(self._stream, "r")
+            try:
+                self.file = h5py.File(self._stream, "r")
+            except BaseException as error:
+                # h5py's frames hold settings that point to the stream. If the error outlives the
+                # interpreter, HDF5 frees them by calling into Python, and the process crashes.
+                traceback.clear_frames(error.__traceback__)
+                raise
 
     def __del__(self) -> None:
         if self.file is not None:

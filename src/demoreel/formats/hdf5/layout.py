@@ -13,7 +13,8 @@ from demoreel.contract.outputs import Output, OutputPlan, UniqueNames, short_nam
 from demoreel.contract.writer import Advance
 from demoreel.formats.hdf5.conventions import ALOHA_DEPTH, ALOHA_IMAGES, ALOHA_STATE
 from demoreel.formats.hdf5.output_file import Progress, safe_path
-from demoreel.formats.hdf5.schema import JPEG_SIZES, OBSERVED
+from demoreel.formats.hdf5.schema import OBSERVED
+from demoreel.formats.hdf5.steps import JPEG_SIZES
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from demoreel.formats.hdf5.contents import FileContents, number_in, read_contents
+from demoreel.formats.hdf5.contents import FileContents, episode_tree, number_in, read_contents
 from demoreel.formats.hdf5.handles import Hdf5File
-from demoreel.formats.hdf5.schema import count_steps
 from demoreel.formats.hdf5.source import Address
-from demoreel.formats.hdf5.tree import Tree, episode_tree
+from demoreel.formats.hdf5.steps import count_steps
+from demoreel.formats.hdf5.tree import Tree
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted
@@ -41,7 +41,9 @@ def list_episodes(folder: Path, paths: Sequence[Path], follow_links: bool, most:
         look_at([path for path in paths if path not in files and path not in damage])
     if not files:
         first = next(iter(damage.values()))
-        raise DamagedDataError(first.place, first.problem, "Restore it from a good copy.")
+        raise DamagedDataError(
+            first.place, first.problem, "Restore it from a good copy.", first.code
+        )
     names = {path: str(path.relative_to(folder)) for path in paths}
     if all(contents.container is None for contents in files.values()):
         return Listing([Address(names[path]) for path in paths])
@@ -49,16 +51,32 @@ def list_episodes(folder: Path, paths: Sequence[Path], follow_links: bool, most:
     for path in filter(files.__contains__, paths):
         name, contents = names[path], files[path]
         listing.files[name] = contents
-        listing.addresses += [Address(name, group, n) for n, group in enumerate(contents.groups)]
+        listing.addresses += _addresses(name, contents)
     return listing
+
+
+def _addresses(name: str, contents: FileContents) -> list[Address]:
+    addresses: list[Address] = []
+    for group in contents.groups:
+        if group not in contents.cuts:
+            addresses.append(Address(name, group, len(addresses)))
+            continue
+        for piece, number in enumerate(contents.cuts[group][1].numbers):
+            addresses.append(Address(name, group, len(addresses), piece, number))
+    return addresses
 
 
 def numbered(addresses: Sequence[Address]) -> dict[int, Address]:
     """Number the episodes as their names do if those ascend, and otherwise from 0."""
-    names = (a.group.rpartition("/")[2] if a.group else Path(a.file).stem for a in addresses)
-    numbers = [number for number in map(number_in, names) if number is not None]
+    numbers = [number for number in map(_own_number, addresses) if number is not None]
     usable = len(numbers) == len(addresses) and numbers == sorted(set(numbers))
     return dict(zip(numbers if usable else range(len(addresses)), addresses, strict=True))
+
+
+def _own_number(address: Address) -> int | None:
+    if address.piece is not None:
+        return address.number
+    return number_in(address.group.rpartition("/")[2] or Path(address.file).stem)
 
 
 def _spread(count: int, most: int) -> list[int]:
@@ -85,7 +103,7 @@ def sample_trees(
         address = addresses[number]
         try:
             file = Hdf5File.find(folder / address.file, follow_links, number)
-            tree = episode_tree(file, address.group, number)
+            tree = episode_tree(file, address.group, number, address.piece)
             count_steps(tree)
             trees.append(tree)
         except DamagedDataError as error:
@@ -98,14 +116,16 @@ def sample_trees(
 
 
 def mask_splits(listing: Listing) -> tuple[dict[str, tuple[int, ...]], list[Note]]:
-    positions = {(a.file, a.group): position for position, a in enumerate(listing.addresses)}
+    positions: dict[tuple[str, str], list[int]] = {}
+    for position, address in enumerate(listing.addresses):
+        positions.setdefault((address.file, address.group), []).append(position)
     splits: dict[str, set[int]] = {}
     absent = set()
     for file, contents in listing.files.items():
         for name, groups in contents.masks.items():
             members = {(file, group) for group in groups}
             absent |= members - positions.keys()
-            splits.setdefault(name, set()).update(positions[m] for m in members if m in positions)
+            splits.setdefault(name, set()).update(*(positions.get(m, ()) for m in members))
     notes = []
     if absent:
         text = f"the masks name {counted(len(absent), 'demo')} that the data lacks"

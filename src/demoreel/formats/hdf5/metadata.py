@@ -82,7 +82,9 @@ def _instructions(tree: Tree, variant: Variant) -> Iterator[Any]:
     yield from (_declared(tree, name) for name in _INSTRUCTIONS)
     yield looked_up(tree.attribute("ep_meta"), "lang")
     yield looked_up(values, "problem_info", "language_instruction")
-    yield from (values.get(key) for name in _INSTRUCTIONS for key in (name, f"/@{name}"))
+    yield from (
+        values.get(key) for name in _INSTRUCTIONS for key in (name, f"/@{name}", f"/{name}")
+    )
     if variant == RDT:
         yield _from_json(path.parent, RDT_INSTRUCTIONS, "instruction")
     elif variant == ROBOTWIN:

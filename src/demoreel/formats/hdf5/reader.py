@@ -27,8 +27,9 @@ from demoreel.formats.hdf5.files import episode_files, is_episode_file
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.formats.hdf5.listing import list_episodes, mask_splits, numbered, sample_trees
 from demoreel.formats.hdf5.metadata import declared_fps, declared_robot, named_instruction
-from demoreel.formats.hdf5.schema import count_steps, infer_schema
+from demoreel.formats.hdf5.schema import infer_schema
 from demoreel.formats.hdf5.source import Hdf5Source
+from demoreel.formats.hdf5.steps import count_steps
 from demoreel.formats.hdf5.tree import Tree
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
@@ -211,7 +212,8 @@ def _content_notes(source: Hdf5Source, trees: Sequence[Tree]) -> Iterator[Note]:
     variant, schema = source.variant, source.inferred.schema
     if variant is OWN_LAYOUT:
         unit = f"each group like {trees[0].group}" if trees[0].group else "each file"
-        yield Note("note", f"this is no known recorder's layout; {unit} is read as one episode")
+        if not read_contents(trees[0].file).cuts:
+            yield Note("note", f"this is no known recorder's layout; {unit} is read as one episode")
         if others := ", ".join(sorted(source.inferred.others)):
             yield Note("note", f"episode attributes, since they have no row a step: {others}")
     if variant.needs_simulator and not any(name.partition("/")[0] == "obs" for name in schema):
@@ -242,6 +244,8 @@ def _file_notes(source: Hdf5Source, files: Sequence[FileContents]) -> Iterator[N
         name = damage.place.relative_to(source.folder)
         yield Note("warning", f"{name} is left out: {damage.problem}")
     for contents in files:
+        for _, cut in contents.cuts.values():
+            yield from cut.notes
         for member, reason in contents.left_out.items():
             yield Note("warning", f"/{member} is left out: {reason}")
         if source.variant is ISAAC_LAB:

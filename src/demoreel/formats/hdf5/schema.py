@@ -10,11 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demoreel.contract.outputs import UniqueNames, holds_exactly
-from demoreel.contract.roles import evident_vector, is_camera, with_guessed_roles
+from demoreel.contract.roles import evident_vector, is_camera, may_be_camera, with_guessed_roles
 from demoreel.formats.hdf5.arrays import StoredArray
-from demoreel.formats.hdf5.columns import field_of
+from demoreel.formats.hdf5.columns import field_of, may_hold_files
 from demoreel.formats.hdf5.conventions import OWN_LAYOUT, Parts, Variant
 from demoreel.formats.hdf5.metadata import episode_instruction
+from demoreel.formats.hdf5.steps import (
+    JPEG_SIZES,
+    count_steps,
+    follows_steps,
+    is_index,
+    main_arrays,
+    may_be_steps,
+)
 from demoreel.formats.hdf5.tree import Tree
 from demoreel.model.column import block_ranges
 from demoreel.model.errors import DamagedDataError, Place
@@ -22,40 +30,15 @@ from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector, can_join
 
-MAX_STEPS = 10_000_000
-JPEG_SIZES = "compress_len"
 OBSERVED, NEXT = "obs", "next_obs"
 
-_CLOCKS = ("action", "actions", "observations/qpos", "joint_action/vector")
-_NEVER_STEPS = (JPEG_SIZES, "initial_state", "src_demo_inds")
 _SHIFTS_TRIED = 3
-_ROLES = {"base_action": Role.ACTION, "terminated": Role.DONE, "state": Role.STATE}
-
-
-def count_steps(tree: Tree) -> int:
-    """Return the rows of the actions or, failing those, the count that most rows are part of."""
-    arrays = {name: array for name, array in tree.arrays.items() if may_be_steps(name, array)}
-    actions = (name for name in arrays if name.partition("/")[0] in _CLOCKS)
-    clock = next((name for name in _CLOCKS if name in arrays), None) or next(actions, None)
-    if clock:
-        steps = arrays[clock].rows
-    else:
-        frames = [array.rows for array in arrays.values() if array.is_frames]
-        counts = Counter(frames or [array.rows for array in arrays.values()])
-        steps = max(counts, key=lambda rows: rows * counts[rows], default=0)
-    if steps > MAX_STEPS:
-        problem = f"it declares {steps:,} steps, past the limit of {MAX_STEPS:,}"
-        raise DamagedDataError(tree.place, problem)
-    return steps
-
-
-def may_be_steps(name: str, array: StoredArray) -> bool:
-    return bool(array.shape) and name.partition("/")[0] not in _NEVER_STEPS
-
-
-def follows_steps(array: StoredArray, steps: int) -> bool:
-    """One row more is the observation after the last action."""
-    return array.rows in (steps, steps + 1)
+_ROLES = {
+    "base_action": Role.ACTION,
+    "terminated": Role.DONE,
+    "terminals": Role.DONE,
+    "state": Role.STATE,
+}
 
 
 def next_name(name: str) -> str | None:
@@ -110,18 +93,26 @@ def infer_schema(trees: Sequence[Tree], variant: Variant) -> tuple[InferredSchem
             holders[name].append(tree)
     shifts = _find_shifts(holders)
     usual = {name for parts in variant.actions + variant.states for name in parts}
+    main = Counter(name for tree in trees for name in main_arrays(tree.arrays, lengths[tree]))
     fields, others = [], set()
     for name, found in holders.items():
         if name in shifts.values() or name == JPEG_SIZES:
             continue
-        field = _per_step_field(name, found, lengths, variant, name in usual)
+        if variant is OWN_LAYOUT:
+            is_filled = any(tree.arrays[name].rows for tree in found)
+            is_main = 2 * main[name] >= len(trees) or (name in usual and is_filled)
+        else:
+            is_main = name in usual
+        field = _per_step_field(name, found, lengths, is_main)
         if field is None:
             others.add(name)
         else:
             # Where most episodes have a camera or an action, one that lacks it is corrupt.
-            needed = (is_camera(field) or name in usual) and 2 * len(found) >= len(trees)
+            needed = (_is_footage(field) or name in usual) and 2 * len(found) >= len(trees)
             fields.append(replace(field, optional=len(found) < len(trees) and not needed))
     fields = with_guessed_roles(_with_known_role(field, variant) for field in fields)
+    indexes = {name for name, found in holders.items() if is_index(name, found[0].arrays[name])}
+    fields = [replace(f, role=Role.OTHER) if f.name in indexes else f for f in fields]
 
     instruction = None
     has_own = any(field.role is Role.INSTRUCTION for field in fields)
@@ -154,17 +145,24 @@ def _find_shifts(holders: dict[str, list[Tree]]) -> dict[str, str]:
 
 
 def _per_step_field(
-    name: str, trees: Sequence[Tree], lengths: dict[Tree, int], variant: Variant, usual: bool
+    name: str, trees: Sequence[Tree], lengths: dict[Tree, int], is_main: bool
 ) -> Field | None:
     """Return None for an array that mostly has rows of its own, such as a calibration matrix."""
     timed = [tree for tree in trees if may_be_steps(name, tree.arrays[name])]
     following = [tree for tree in timed if follows_steps(tree.arrays[name], lengths[tree])]
     if not timed:
         return None
-    turn = variant is OWN_LAYOUT
-    field = _agreed([field_of(name, t.arrays[name], t.place, turn) for t in following or timed])
-    is_footage = is_camera(field) and all(tree.arrays[name].rows > 1 for tree in timed)
-    return field if 2 * len(following) > len(trees) or usual or is_footage else None
+    found = {tree: field_of(name, tree.arrays[name], tree.place) for tree in following or timed}
+    if any(field.encoded for field in found.values()):
+        # The other episodes' rows of bytes are bare pixels of the same camera.
+        found = {t: f for t, f in found.items() if f.encoded or not may_hold_files(t.arrays[name])}
+    field = _agreed(list(found.values()))
+    is_footage = _is_footage(field) and all(tree.arrays[name].rows > 1 for tree in timed)
+    return field if 2 * len(following) > len(trees) or is_main or is_footage else None
+
+
+def _is_footage(field: Field) -> bool:
+    return is_camera(field) or (field.dtype == np.uint8 and may_be_camera(field))
 
 
 def _agreed(found: Sequence[Field]) -> Field:

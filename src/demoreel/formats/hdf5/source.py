@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from dataclasses import field as dataclass_field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,13 @@ import numpy as np
 from demoreel.contract.label_text import LABELS, parse_labels
 from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.columns import field_of, open_column
-from demoreel.formats.hdf5.contents import read_contents
-from demoreel.formats.hdf5.conventions import AGILEX, ALOHA, RDT, Variant
+from demoreel.formats.hdf5.contents import episode_tree, read_contents
+from demoreel.formats.hdf5.conventions import AGILEX, ALOHA, OWN_LAYOUT, RDT, Variant
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.formats.hdf5.metadata import episode_instruction
-from demoreel.formats.hdf5.schema import (
-    JPEG_SIZES,
-    MAX_STEPS,
-    InferredSchema,
-    count_steps,
-    follows_steps,
-    is_shift,
-)
-from demoreel.formats.hdf5.tree import Tree, episode_tree, plain_value
+from demoreel.formats.hdf5.schema import InferredSchema, is_shift
+from demoreel.formats.hdf5.steps import JPEG_SIZES, MAX_STEPS, count_steps, follows_steps
+from demoreel.formats.hdf5.tree import Tree, plain_value
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.model.column import BLOCK_BYTES, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
@@ -37,6 +32,7 @@ from demoreel.model.views import ConstantColumn
 from demoreel.storage.source_file import SourceFile, is_remote, stamp_files
 
 _SKIP_OR_DROP = "Leave the episode out with --skip-bad, or the field with --drop."
+_OWN_CLOCKS = " Arrays on their own clocks need a map: `demoreel info SRC --write-map FILE`."
 _MIRROR_PREFIX = re.compile(r"(?<![^/])mirror_(?=[^/]*$)")
 _METADATA_BYTES = 1 << 15
 _ALWAYS_COUNTED_EPISODES = 128
@@ -48,6 +44,10 @@ class Address:
     """Relative to the dataset's folder."""
     group: str = ""
     record: int | None = None
+    piece: int | None = dataclass_field(default=None, repr=False)
+    """Its position in a group that holds several episodes."""
+    number: int | None = dataclass_field(default=None, repr=False)
+    """The number that such a group gives it."""
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,10 @@ class Hdf5Source:
             return None
         return [count_steps(self._tree(number)) for number in numbers]
 
-    def recordings(self, numbers: Sequence[int]) -> list[tuple[str, str]]:
+    def recordings(self, numbers: Sequence[int]) -> list[tuple[str, str, int | None]]:
         """ACT++ names the mirror image of `episode_3.hdf5` `mirror_episode_3.hdf5`."""
         addresses = (self.addresses[number] for number in numbers)
-        return [(_MIRROR_PREFIX.sub("", each.file), each.group) for each in addresses]
+        return [(_MIRROR_PREFIX.sub("", a.file), a.group, a.piece) for a in addresses]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         """HDF5 notices on opening a file that it was cut short."""
@@ -140,7 +140,7 @@ class Hdf5Source:
     def _tree(self, number: int) -> Tree:
         address = self.addresses[number]
         file = Hdf5File.find(self._paths[address.file], self.follow_links, number)
-        return episode_tree(file, address.group, number)
+        return episode_tree(file, address.group, number, address.piece)
 
     def _column(self, name: str, tree: Tree, length: int) -> Column:
         field = self.inferred.schema[name]
@@ -155,13 +155,14 @@ class Hdf5Source:
             raise DamagedDataError(place, problem, _SKIP_OR_DROP)
         if not follows_steps(array, length):
             problem = f"it has {array.rows:,} rows, and the episode has {length:,} steps"
-            raise DamagedDataError(place, problem, _SKIP_OR_DROP, "short-field")
+            remedy = _SKIP_OR_DROP + _OWN_CLOCKS * (self.variant is OWN_LAYOUT)
+            raise DamagedDataError(place, problem, remedy, "short-field")
         return self._rows(name, array, length, place)
 
     def _rows(self, name: str, array: StoredArray, count: int, place: Place) -> Column:
         field, named = self.inferred.schema[name], name in (self.bgr or ())
         usual = self.bgr is None and self.variant.swapped and field.shape[2:] == (3,)
-        column = open_column(field, array, count, place, named or usual)
+        column = open_column(field, array, count, place, named or usual, usual)
         return SwappedColumn(column) if named and not isinstance(column, ImageColumn) else column
 
     def _final(self, tree: Tree, length: int) -> dict[str, Any]:

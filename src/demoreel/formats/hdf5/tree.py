@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import h5py
@@ -19,8 +19,6 @@ from demoreel.model.field import TEXT, bytes_from_text, text_from_bytes
 
 MAX_MEMBERS = 10_000
 MAX_DEPTH = 16
-
-_TREES_KEPT = 2048
 
 
 class Tree:
@@ -52,6 +50,14 @@ class Tree:
 
     def all_attributes(self) -> dict[str, Any]:
         return {name: self.attribute(name) for name in self.attributes}
+
+    def with_arrays(self, arrays: dict[str, StoredArray], place: Place, alone: bool) -> Tree:
+        """Return the tree of these arrays. If `alone`, it has nothing else of this one."""
+        tree = copy.copy(self)
+        tree.arrays, tree.place = arrays, place
+        if alone:
+            tree.attributes, tree.left_out = {}, {}
+        return tree
 
     def _visit(
         self,
@@ -93,11 +99,6 @@ class Tree:
                 self.arrays[part_name] = part
             else:
                 self.left_out[part_name] = f"it holds neither numbers nor text, but {part.dtype}"
-
-
-@lru_cache(maxsize=_TREES_KEPT)
-def episode_tree(file: Hdf5File, group: str, episode: int) -> Tree:
-    return Tree(file, group, Place(file.path, episode))
 
 
 def member_names(group: Any) -> list[str]:
