@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.jobs.recording import tracks
-from demoreel.jobs.recording.saved import BULK, Saved
+from demoreel.jobs.recording.saved import ADOPTED, BULK, Saved
 from demoreel.jobs.recording.setup import Setup
 from demoreel.jobs.recording.tracks import Form, Track
 from demoreel.media.video import EpisodeEncoder
@@ -45,7 +45,7 @@ class Draft:
 
     def adopt(self, name: str, video: Path) -> None:
         """Copied, since the caller may write its next video over this one."""
-        copy_file(video, self._claim(name, Form.VIDEO))
+        copy_file(video, self._claim(name, Form.VIDEO, ADOPTED))
 
     def append(self, blocks: Mapping[str, Array], tasks: Iterable[str | None], count: int) -> None:
         self.torn = True
@@ -94,9 +94,9 @@ class Draft:
         tracks.close_quietly(self._tracks.values())
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _claim(self, name: str, form: Form) -> Path:
+    def _claim(self, name: str, form: Form, mark: str = "") -> Path:
         """Numbered, so that no field's name can steer a path."""
-        self._files[name] = f"{len(self._files)}.{form.value}"
+        self._files[name] = f"{len(self._files)}{mark}.{form.value}"
         return self._folder / self._files[name]
 
     def _open_track(self, name: str) -> Track:

@@ -16,7 +16,7 @@ from demoreel.jobs.preparing import prepare_options
 from demoreel.jobs.recording.base import INHERITED, RECORD, RECORDING, Base, camera_form
 from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import TASK, with_vectors
-from demoreel.jobs.recording.saved import RecordedSource, Saved
+from demoreel.jobs.recording.saved import ADOPTED, RecordedSource, Saved
 from demoreel.jobs.recording.setup import Setup
 from demoreel.jobs.recording.tracks import Form, plain_form
 from demoreel.media.codecs import VideoSettings
@@ -81,9 +81,11 @@ class Plan:
         """Return the saved episodes, without those of the base."""
         settings, base, instruction = self.setup.settings, self.base, self.setup.instruction
         tasks = False
+        encoded: set[str] = set()
         splits: dict[str, list[int]] = {}
         for number, saved in enumerate(map(Saved.read, folders)):
             tasks = tasks or any(text is not None for text, _ in saved.tasks)
+            encoded.update(name for name, file in saved.files.items() if ADOPTED not in file)
             for name in saved.splits or self._usual_splits():
                 splits.setdefault(name, []).append(number)
         added = [TASK] if tasks and instruction is TASK else []
@@ -101,7 +103,7 @@ class Plan:
             fps=settings.fps,
             robot=settings.robot,
             splits=splits,
-            notes=(*notes, *self._loss_notes()),
+            notes=(*notes, *self._loss_notes(encoded)),
             edits=({"edit": RECORD, **{name: getattr(settings, name) for name in INHERITED}},),
         )
         dataset = set_action(dataset, settings.action) if settings.action else dataset
@@ -135,12 +137,13 @@ class Plan:
         codec, quality = given.codec or _USUAL_CODEC, given.quality or "normal"
         return VideoSettings(codec, quality, height, width, given.fps or 1)
 
-    def _loss_notes(self) -> Iterator[Note]:
+    def _loss_notes(self, encoded: set[str]) -> Iterator[Note]:
         text = "frames given as arrays were encoded with loss as they were recorded"
-        for video in map(self._video_settings, self._stored_as(Form.VIDEO)[:1]):
+        videos = [field for field in self._stored_as(Form.VIDEO) if field.name in encoded]
+        for video in map(self._video_settings, videos[:1]):
             if not video.keeps_rgb:
                 yield Note("note", f"{text} ({video.codec}, {video.quality} quality)")
-        if self._stored_as(*_JPEG_FORMS):
+        if any(field.name in encoded for field in self._stored_as(*_JPEG_FORMS)):
             yield Note("note", f"{text} (JPEG, quality {self.setup.settings.options.jpeg_level})")
 
     def _try_writer(self) -> Sequence[Placement]:

@@ -23,6 +23,8 @@ from demoreel.storage.durable import read_own_json
 from demoreel.storage.source_file import stamp_files
 
 RECEIPT = "episode.json"
+ADOPTED = "-adopted"
+"""In the name of a video that was given as a file, and so was not encoded."""
 BULK = "attributes.bin"
 
 
