@@ -329,7 +329,7 @@ def test_dropping_a_field_saves_its_episodes(tmp_path):
             ["irregular-timestamps", "missing-file"],
             ["observation.images.egoview: the camera is declared", "float64"],
         ),
-        ("lerobot/v1_pusht", ["unreadable-dataset"], ["LeRobot v1"]),
+        ("lerobot/v1_pusht", [], []),
         ("rlds/octo_bridge_debug", [], ["[split-leak] in 25 episodes: 25-49"]),
         ("zarr/pusht_cchi_v7", [], ["float32 from 0 to 255", "an angle that wraps"]),
     ],

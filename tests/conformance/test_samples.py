@@ -14,6 +14,9 @@ SOUND = {
     f"{DUMMIES}/robomimic_ph": ("rlds", 20, 2, 117),
     "hdf5/robosuite_v1_demos/lift": ("lerobot", 20, 3, 1384),
     "hdf5/robosuite_v1_demos/wipe": ("robomimic", 20, 1, 174),
+    "hdf5/d4rl_flat/trajectories.hdf5": ("lerobot", 10, 10, 20000),
+    "lerobot/cosmos_droid": ("lerobot", None, 1, 722),
+    "lerobot/v1_pusht": ("lerobot", None, 1, 161),
     "lerobot/cr5": ("lerobot", None, 5, 530),
     "lerobot/groot_sim_picknplace": ("lerobot-v2.1", None, 5, 2096),
     "rlds/octo_bridge_debug": ("aloha", None, 50, 500),
@@ -21,7 +24,6 @@ SOUND = {
 }
 REFUSED = {
     "lerobot/g1_humanoid": "episode_000000.mp4, episode 0.*the video is missing.*skip_bad",
-    "lerobot/v1_pusht": "is a LeRobot v1 dataset",
     "rlds/oxe_schemas": "RLDS datasets. Name one of them",
 }
 

@@ -220,14 +220,11 @@ def test_one_bad_table_does_not_stop_the_rest(tmp_path, convert, damage, named):
     ("change", "named"),
     [
         ({"codebase_version": "v1.6"}, "codebase_version v1.6"),
-        ({"storage_format": "lance"}, "stored as Lance"),
+        ({"storage_format": "orc"}, "stored as Orc"),
         ({"fps": "fast"}, "not a LeRobot description"),
         ({"data_path": "../outside/{file_index}.parquet"}, "not a plain path inside"),
         ({"video_path": "/{video_key}.mp4"}, "not a plain path inside"),
-        ({"data_path": "{file_index.__class__}"}, "not a plain path inside"),
-        ({"data_path": "{file_index:0999999999d}"}, "not a plain path inside"),
         ({"features": {"a": {"dtype": "float32", "shape": [10**6] * 3}}}, "past 268,435,456"),
-        ({"features": {"a": {"dtype": "object", "shape": [1]}}}, "not a supported dtype"),
         ({"features": {"../../a": {"dtype": "video", "shape": [9, 9, 3]}}}, "not a plain path"),
     ],
 )
@@ -236,6 +233,15 @@ def test_what_cannot_be_read_is_named(tmp_path, change, named):
     change_info(root, lambda info: info.update(change))
     with pytest.raises(DemoreelError, match=named):
         demoreel.open(root)
+
+
+@pytest.mark.parametrize("template", ["{file_index.__class__}", "{file_index:0999999999d}"])
+def test_a_template_is_never_evaluated(tmp_path, template):
+    root = write_lerobot(tmp_path)
+    change_info(root, lambda info: info.update(data_path=template))
+    dataset = demoreel.open(root)
+    assert f"data_path has {template}, which" in dataset.notes[0].text
+    assert_whole(dataset)
 
 
 def test_the_hub_caches_links_work_and_other_links_are_not_copied(tmp_path, convert):

@@ -72,13 +72,37 @@ def test_one_recorded_videos_tag_turns_no_other_episode(tmp_path):
     assert rotations(tmp_path / "out") == {0}
 
 
-def test_copied_packets_leave_the_tag_behind(tmp_path):
-    source = write_lerobot(tmp_path / "in", "v2.1", (4, 4))
-    tag(min(source.rglob("*.mp4")), "half turn")
-    assert rotations(source) != {0}
-    report = demoreel.write(demoreel.open(source), tmp_path / "out", "lerobot", workers=1)
-    assert all("copied" in place.form for place in report.fields if place.kind == "video")
-    assert rotations(tmp_path / "out") == {0}
+def write_tagged(root, name="half turn", version="v3.0"):
+    """Write a dataset whose first video shows upright frames only if its tag is obeyed."""
+    write_lerobot(root, version, (4, 4), per_file=1, size=(48, 80))
+    turn = TAGS[name][1]
+    stored = [turn(turn(turn(frame))).copy() for frame in painted_frames(0, 4, size=(48, 80))]
+    tag(write_video(min(root.rglob("*.mp4")), stored), name)
+    return root
+
+
+@pytest.mark.parametrize("name", TAGS)
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_a_datasets_own_tag_is_obeyed_reported_and_never_copied(name, version, tmp_path):
+    source = write_tagged(tmp_path / "in", name, version)
+    findings = demoreel.check(source, workers=1).findings
+    assert [f.severity for f in findings if "rotation tag" in f.text] == ["error"]
+    report = demoreel.write(demoreel.open(source), tmp_path / "copy", "lerobot", workers=1)
+    assert any("rotation tag" in note.text for note in report.notes)
+    demoreel.repair(source, tmp_path / "repaired", workers=1)
+    expected = [(episode, step, 0) for episode in range(2) for step in range(4)]
+    for root in (source, tmp_path / "copy", tmp_path / "repaired"):
+        assert [read_paint(f) for e in demoreel.open(root) for f in e[camera(e)]] == expected
+        if root != source:
+            stored = [f for path in sorted(root.rglob("*.mp4")) for f in decode(path)[1]]
+            assert (list(map(read_paint, stored)), rotations(root)) == (expected, {0})
+
+
+def test_adopted_videos_are_not_said_to_be_encoded_from_arrays(tmp_path):
+    video = write_video(tmp_path / "0.mp4", painted_frames(0, 4))
+    with demoreel.create(tmp_path / "out", fps=10) as recorder:
+        recorder.add_episode({"action": np.zeros((4, 2), "f4"), "top": video}, task="pick")
+    assert not any("with loss" in note.text for note in recorder.report.notes)
 
 
 def camera(episode):

@@ -68,6 +68,7 @@ KINDS: dict[str, Kind] = {
     "wrong-count": _mended("error", "Loaders miss episodes or steps, or look for absent ones."),
     "length-mismatch": _mended("error", "Windows run past the episode's end, or stop short of it."),
     "feature-mismatch": _mended("error", "Loading fails, or the policy is built for other data."),
+    "nonstandard-layout": _mended("error", "lerobot cannot load it, or leaves part of it out."),
     "video-mismatch": _mended("warning", "Tools that trust the description pick wrong frames."),
     "episode-gap": _mended("error", "Loaders that count from 0 fail, or give another episode."),
     "row-order": _mended("error", _WRONG_ROWS),

@@ -173,7 +173,7 @@ class DepthVideoColumn(VideoColumn):
         return self.values.take(codes, mode="clip")[..., np.newaxis]
 
 
-class _TurnedColumn(VideoColumn):
+class TurnedColumn(VideoColumn):
     """Frames as a player shows them. They are not the stored ones, so they cannot be copied."""
 
     def __init__(self, stored: Field, clip: IndexedClip, place: Place, turn: Orientation) -> None:
@@ -203,4 +203,4 @@ def open_video(file: VideoFile, name: str, place: Place) -> Column:
         index, turn = index_video(file), read_orientation(file)
     clip = IndexedClip(index, np.arange(index.first_shown, len(index)), place)
     field = camera_field(name, index)
-    return _TurnedColumn(field, clip, place, turn) if any(turn) else VideoColumn(field, clip, place)
+    return TurnedColumn(field, clip, place, turn) if any(turn) else VideoColumn(field, clip, place)

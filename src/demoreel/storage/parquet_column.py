@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,22 @@ from demoreel.model.column import BLOCK_BYTES, Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, Shape, shape_text, text_from_bytes
 from demoreel.model.stored import LazyFiles
-from demoreel.storage.parquet_rows import ParquetRows
 
 _UNKNOWN_STEP_BYTES = 1 << 16
+
+
+class ArrowRows(Protocol):
+    """A run of a table's rows, as `ParquetRows` gives them."""
+
+    count: int
+
+    def read(self, name: str, start: int, stop: int) -> pa.Array: ...
 
 
 class ParquetColumn(Column):
     """Numbers or text, plain or in nested lists. Text that is stored as structs reads as JSON."""
 
-    def __init__(self, field: Field, rows: ParquetRows, name: str, place: Place) -> None:
+    def __init__(self, field: Field, rows: ArrowRows, name: str, place: Place) -> None:
         super().__init__(field, rows.count, place)
         self._rows = rows
         self._name = name
@@ -58,11 +65,13 @@ class ParquetColumn(Column):
         except (ValueError, TypeError, pa.ArrowException) as error:
             declared = f"{field.dtype_name} of shape {shape_text(field.shape)}"
             raise DamagedDataError(
-                self.place, f"the values are not {declared}, as declared ({error})"
+                self.place,
+                f"the values are not {declared}, as declared ({error})",
+                "Leave the episode out with --skip-bad, or the field with --drop.",
             ) from error
 
 
-def image_files(rows: ParquetRows, name: str, place: Place) -> LazyFiles:
+def image_files(rows: ArrowRows, name: str, place: Place) -> LazyFiles:
     """Of a binary column, or of the `bytes` in a column of structs."""
 
     def read(step: int) -> bytes:

@@ -19,7 +19,7 @@ from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.info import read_info
 from demoreel.formats.lerobot.reading.source import LeRobotSource
 from demoreel.formats.lerobot.reading.table import locate_rows
-from demoreel.formats.lerobot.reading.videos import frames_between
+from demoreel.formats.lerobot.reading.videos import ROTATION_TAG, frames_between
 from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Field
@@ -34,7 +34,7 @@ _COUNTERS = {"timestamp": np.float64, "frame_index": np.int64, "task_index": np.
 
 class Checks(FormatChecks):
     source: LeRobotSource
-    restated = ("absent-camera",)
+    restated = ("absent-camera", ROTATION_TAG)
 
     @classmethod
     def explain_failure(cls, path: Path) -> Iterator[Finding]:
@@ -45,14 +45,15 @@ class Checks(FormatChecks):
 
     def of_episodes(self, numbers: Sequence[int]) -> Iterator[Finding]:
         catalog = self.source.catalog
-        yield from tables.of_episodes(catalog, numbers)
+        yield from tables.of_episodes(catalog, numbers) if catalog.is_standard else ()
         for key in () if catalog.info.is_v3 else self._cameras():
             for number in numbers:
                 yield from spans.of_file(catalog, key, [number])
 
     def read_in_bulk(self, numbers: Sequence[int], names: Sequence[str]) -> Iterator[Bulk]:
         catalog = self.source.catalog
-        for _, members in groupby(numbers if catalog.info.is_v3 else (), catalog.data_name):
+        is_v3 = catalog.info.is_v3 and catalog.is_standard
+        for _, members in groupby(numbers if is_v3 else (), catalog.data_name):
             with suppress(DemoreelError, ValueError):
                 if bulk := _read_run(catalog, self.dataset.schema, list(members), names):
                     yield bulk
@@ -72,6 +73,8 @@ class Checks(FormatChecks):
         for key in self._cameras() if info.is_v3 else ():
             for members in spans.by_file(catalog, key).values():
                 yield from spans.of_file(catalog, key, members)
+        if not catalog.is_standard:
+            return
         yield from tables.stray_files(catalog)
         yield from tables.of_tasks(catalog)
         task_numbers = yield from tables.of_layout(catalog, measured)

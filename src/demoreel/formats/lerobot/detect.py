@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from demoreel.formats.lerobot import paths
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.source_file import read_json_object
+
+LANCE_FRAMES, LANCE_VIDEOS, LANCE_META = "frames.lance", "videos.lance", "meta.lance"
 
 _METADATA = (
     *(paths.INFO, paths.STATS, paths.MODALITY, paths.TASKS, paths.SUBTASKS),
@@ -28,9 +31,19 @@ def holds_dataset(path: Path) -> bool:
 
 def is_dataset_root(path: Path) -> bool:
     try:
-        return path.is_dir() and "codebase_version" in read_json_object(path / paths.INFO)
+        info = read_json_object(path / paths.INFO) if path.is_dir() else {}
     except DemoreelError:
         return False
+    # demoreel does not write Lance, so it neither replaces nor changes such a dataset.
+    return "codebase_version" in info and not is_lance(path, info)
+
+
+def is_lance(path: Path, info: Mapping[str, Any]) -> bool:
+    """Early converters did not declare the storage format."""
+    declared = info.get("storage_format")
+    if declared is not None:
+        return bool(declared == "lance")
+    return (path / LANCE_FRAMES).is_dir() and not (path / "data").is_dir()
 
 
 def list_files(path: Path) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field, Role
 
 _NAMES = ("lerobot", "lerobot-v2.1", "lerobot-v2.0")
+_READ_ONLY = ("lerobot-v1", "lerobot-lance")
 _OPTIONS = ("--codec", "--quality", "--images", "--names openx", "--names source")
 
 
@@ -68,7 +69,7 @@ def _has_own_names(fields: Sequence[Field]) -> bool:
 
 _target = partial(
     Target,
-    native=_NAMES,
+    native=(*_NAMES, *_READ_ONLY),
     takes=_OPTIONS,
     needs_fps=True,
     has_own_names=_has_own_names,
@@ -77,14 +78,14 @@ _target = partial(
 
 FORMAT = Format(
     title="LeRobot",
-    names=_NAMES,
+    names=(*_NAMES, *_READ_ONLY),
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
     open_dataset=_open_dataset,
     list_files=list_files,
     markers=markers,
     targets=(
-        _target("lerobot", _make_v3_writer, default_for=_NAMES[:1]),
+        _target("lerobot", _make_v3_writer, default_for=(_NAMES[0], *_READ_ONLY)),
         _target("lerobot-v2.1", _make_v2_writer, default_for=_NAMES[1:]),
     ),
     checks=_checks,

@@ -10,25 +10,55 @@ from pathlib import Path
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.side_files import find_side_files
 from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.detect import LANCE_FRAMES, LANCE_META
 from demoreel.formats.lerobot.labels import SCORES, find_scores
 from demoreel.formats.lerobot.modality import described
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.features import SchemaReader
 from demoreel.formats.lerobot.reading.info import FORMAT_NAMES, Info, read_info
+from demoreel.formats.lerobot.reading.lance import LanceCatalog
+from demoreel.formats.lerobot.reading.locating import locate_files
 from demoreel.formats.lerobot.reading.source import LeRobotSource
+from demoreel.formats.lerobot.reading.v1 import OWN_FOLDERS, V1Catalog
 from demoreel.model.dataset import Dataset
 from demoreel.model.notes import Note
 
 _RANGE = re.compile(r"\s*(\d{1,18})\s*:\s*(\d{1,18})\s*")
 _OWN_FILES = (
-    *(paths.INFO, paths.STATS, paths.TASKS, paths.EPISODE_FOLDER),
+    *(paths.INFO, paths.STATS, paths.TASKS, paths.EPISODE_FOLDER, "meta/episodes.parquet"),
     *(paths.V2_TASKS, paths.V2_EPISODES, paths.V2_EPISODE_STATS),
 )
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     # Whoever expects damage, as repair does, should not inherit statistics.
-    return open_catalog(Catalog(read_info(path)), options, trusts_statistics=not options.skip_bad)
+    return open_catalog(read_catalog(path), options, trusts_statistics=not options.skip_bad)
+
+
+def read_catalog(path: Path) -> Catalog:
+    if not (path / paths.INFO).is_file():
+        return V1Catalog(path)
+    if (info := read_info(path)).is_lance:
+        return LanceCatalog(info)
+    locate_files(catalog := Catalog(info))
+    return catalog
+
+
+def _format_name(catalog: Catalog) -> str:
+    if isinstance(catalog, LanceCatalog):
+        return "lerobot-lance"
+    return "lerobot-v1" if isinstance(catalog, V1Catalog) else FORMAT_NAMES[catalog.info.version]
+
+
+def _data_folders(catalog: Catalog) -> set[str]:
+    if isinstance(catalog, V1Catalog):
+        return set(OWN_FOLDERS)
+    found = catalog.found
+    names = [catalog.info.data_path, catalog.info.video_path, *found.data.values()]
+    names += [span.name for spans in found.videos.values() for span in spans.values()]
+    names += [name for folders in found.image_folders.values() for name in folders.values()]
+    names += [LANCE_FRAMES, LANCE_META] * isinstance(catalog, LanceCatalog)
+    return {name.partition("/")[0] for name in names}
 
 
 def open_catalog(
@@ -39,9 +69,9 @@ def open_catalog(
     schema = schemas.read()
     bgr = options.bgr_cameras(schema) or frozenset()
     score_files, score_notes = find_scores(catalog)
-    source = LeRobotSource(catalog, schema, bgr, trusts_statistics, score_files)
+    source = LeRobotSource(catalog, schema, bgr, trusts_statistics, score_files, schemas.as_json)
     splits, split_notes = _splits(info, numbers)
-    folders = {template.partition("/")[0] for template in (info.data_path, info.video_path)}
+    folders = _data_folders(catalog)
     own = {*_OWN_FILES, *folders, *(f"{SCORES}/{file.name}" for file in score_files)}
     side_files, side_notes = find_side_files(path, own.__contains__)
     robot = info.content.get("robot_type")
@@ -50,7 +80,7 @@ def open_catalog(
         numbers=numbers,
         schema=schema,
         name=path.name,
-        format=FORMAT_NAMES[info.version],
+        format=_format_name(catalog),
         path=path,
         fps=info.fps,
         robot=str(robot) if robot else None,
@@ -58,6 +88,7 @@ def open_catalog(
         attrs={"info": info.content},
         side_files=side_files,
         notes=(
+            *catalog.found.notes,
             *schemas.notes,
             *_count_notes(info, source),
             *split_notes,

@@ -14,6 +14,7 @@ import numpy as np
 from demoreel.contract.checks import Salvage
 from demoreel.contract.findings import Finding, found
 from demoreel.contract.reader import ReadOptions
+from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.checking.spans import Spans, by_file, video_index
 from demoreel.formats.lerobot.checking.tables import (
     close_table,
@@ -21,9 +22,10 @@ from demoreel.formats.lerobot.checking.tables import (
     integers,
     is_unfinished,
 )
-from demoreel.formats.lerobot.reader import open_catalog
+from demoreel.formats.lerobot.reader import open_catalog, read_catalog
 from demoreel.formats.lerobot.reading.catalog import Catalog, Tables, video_columns
 from demoreel.formats.lerobot.reading.info import Info, read_info
+from demoreel.formats.lerobot.reading.locating import counted_lengths
 from demoreel.formats.lerobot.reading.table import locate_rows
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.storage.source_file import SourceFile
@@ -59,6 +61,15 @@ class _RebuiltCatalog(Catalog):
 
 def reopen(path: Path, options: ReadOptions, scratch: Path) -> Salvage | None:
     """None if the metadata is as good as it can be made."""
+    with suppress(DamagedDataError):
+        # The reader has found such a dataset's files already, by other rules than lerobot's.
+        if not (catalog := read_catalog(path)).is_standard:
+            stated = catalog.stated_lengths(catalog.numbers)
+            catalog.found.lengths = counted_lengths(catalog, stated)
+            is_same = list(catalog.found.lengths.values()) == stated
+            return None if is_same else Salvage(open_catalog(catalog, options))
+    if not (path / paths.INFO).is_file() or read_info(path).is_lance:
+        return None
     rebuilder = _Rebuilder(read_info(path), scratch)
     before = {number: dict(row) for number, row in rebuilder.rows.items()}
     rebuilder.rebuild()

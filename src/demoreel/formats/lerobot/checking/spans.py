@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,14 +10,22 @@ import numpy as np
 from demoreel.contract.findings import Finding, found
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.features import feature_info
-from demoreel.media.mp4 import VideoError, read_orientation
+from demoreel.formats.lerobot.reading.videos import orientation_of
+from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import VideoIndex, index_video
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
-from demoreel.storage.source_file import SourceFile
 
 _RATE_TOLERANCE = 0.01
-_ENCODERS = {"libsvtav1": "av1", "libx264": "h264", "libx265": "hevc", "libdav1d": "av1"}
+_OTHER_NAMES = {
+    "h264": r"(lib)?(open)?[xh]\.?264.*|avc[13]?",
+    "hevc": r"(lib)?[xh]\.?265.*|hevc.*|hvc1|hev1",
+    "av1": r"(lib)?(svt-?|aom-?)?av0?1.*|libdav1d|librav1e",
+    "mpeg4": r"mpeg-?4|mp4v|fmp4|(lib)?xvid|divx|dx50",
+    "vp9": r"(libvpx-)?vp0?9",
+    "mjpeg": r"mjpe?g",
+}
+"""What writers call each of FFmpeg's codecs: by its encoder, or by its four-character code."""
 
 
 def by_file(catalog: Catalog, key: str) -> dict[str, list[int]]:
@@ -29,7 +38,7 @@ def by_file(catalog: Catalog, key: str) -> dict[str, list[int]]:
 
 def video_index(catalog: Catalog, name: str) -> VideoIndex | None:
     """None where the file is missing or unreadable, which reading its episodes reports."""
-    file = SourceFile.find(catalog.path(name))
+    file = catalog.video_file(name)
     try:
         return index_video(file) if file else None
     except VideoError:
@@ -64,20 +73,21 @@ def of_file(catalog: Catalog, key: str, numbers: Sequence[int]) -> Iterator[Find
     path, fps = catalog.path(span.name), catalog.info.fps
     place = Place(path, None if catalog.info.is_v3 else numbers[0], key)
     stated = feature_info(catalog.info.features[key]).get("video.codec")
-    if stated and _ENCODERS.get(str(stated), stated) != index.stream.codec:
+    names = _OTHER_NAMES.get(index.stream.codec, re.escape(index.stream.codec))
+    if stated and not re.fullmatch(names, str(stated), re.IGNORECASE):
         text = f"the video is {index.stream.codec}, and is declared as {stated}"
         yield found("video-mismatch", text, place)
-    if (file := SourceFile.find(path)) and any(read_orientation(file)):
+    if (file := catalog.video_file(span.name)) and any(orientation_of(file)):
         text = (
             "the video has a rotation tag, which only lerobot's default video backend applies; a "
-            "copy has none, and --rotate-180 keeps a half turn"
+            "copy stores the frames as that backend shows them, with no tag"
         )
         yield found("video-mismatch", text, place, "error")
     duration = float(index.seconds[-1] - index.seconds[0]) if len(index) else 0
     if duration and abs((rate := (len(index) - 1) / duration) / fps - 1) > _RATE_TOLERANCE:
         text = f"the video has {rate:.4g} frames a second, and the dataset {fps:g}"
         yield found("video-mismatch", text, place, "error")
-    elif catalog.info.is_v3:
+    elif catalog.info.is_v3 and key not in catalog.found.videos:
         spans = Spans(catalog, key, numbers, len(index) - index.first_shown)
         yield from _of_spans(spans, numbers, place)
 

@@ -122,7 +122,11 @@ def _of_own_file(file: SourceFile, number: int) -> Iterator[Finding]:
 
 def of_feature(field: Field, entry: Mapping[str, Any], place: Place) -> Iterator[Finding]:
     names = entry.get("names")
-    if field.role is Role.CAMERA and isinstance(names, list) and list(entry["shape"])[2:] == [3]:
+    if (
+        field.role is Role.CAMERA
+        and isinstance(names, list)
+        and list(entry.get("shape") or ())[2:] == [3]
+    ):
         if names[2:] not in (["channel"], ["channels"]):
             text = "its third axis is not named channels, so policies take its height for them"
             yield found("feature-mismatch", text, place, "warning")

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demoreel.contract.roles import evident_vector, with_guessed_roles
+from demoreel.contract.roles import evident_vector, guess_role, with_guessed_roles
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.names import ACTION, ANNOTATION, INDEX_COLUMNS, STATE, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog
-from demoreel.formats.lerobot.reading.info import RESTORE
-from demoreel.formats.lerobot.reading.table import EpisodeRows
+from demoreel.formats.lerobot.reading.images import image_files
+from demoreel.formats.lerobot.reading.info import CORRECT
+from demoreel.formats.lerobot.reading.table import TableRows
+from demoreel.formats.lerobot.reading.tasks import find_tasks
+from demoreel.formats.lerobot.reading.videos import orientation_of, rotation_note
 from demoreel.media.images import ImageError, describe_image
 from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import index_video
@@ -26,11 +29,14 @@ from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.field import TEXT, Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector
-from demoreel.storage.parquet_column import image_files
 from demoreel.storage.parquet_rows import MAX_CELL_BYTES
-from demoreel.storage.source_file import SourceFile
 
 _EPISODES_TRIED = 8
+_BYTES_TRIED = 1 << 16
+_NUMBER_TYPES = (
+    *("bool", "float16", "float32", "float64"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
 _DEPTH_CODES = 4096
 _DEPTH_DEFAULTS = {"video.depth_min": 0.01, "video.depth_max": 10.0, "video.shift": 3.5}
 _USUAL_NAMES = {Role.ACTION: (ACTION, "actions"), Role.STATE: (STATE, "state")}
@@ -70,6 +76,8 @@ class SchemaReader:
         self._info = catalog.info
         self._rows = next(self._sound_episodes(), None)
         self.notes: list[Note] = []
+        self.as_json: set[str] = set()
+        """The columns that hold neither arrays of numbers nor text."""
 
     def read(self) -> Schema:
         fields = []
@@ -78,15 +86,12 @@ class SchemaReader:
                 fields += [] if name in (*INDEX_COLUMNS, TASK) else self._declared(name, entry)
             except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
                 reason = f"{error} is missing" if isinstance(error, KeyError) else error
-                raise DemoreelError(
-                    f"{self._info.root / paths.INFO} describes {name} in a way that cannot be "
-                    f"read ({reason}). {RESTORE}"
-                ) from error
-        fields += [*self._undeclared(), *self._clock()]
-        if self._rows is None or "task_index" in self._rows:
-            fields.append(Field(TASK, TEXT, (), Role.INSTRUCTION))
+                fields += self._misdeclared(name, entry, str(reason))
+        tasks, notes = find_tasks(self._catalog, self._rows)
+        fields += [*self._undeclared(), *self._clock(), *tasks]
+        self.notes += notes
         guessed = with_guessed_roles(fields)
-        # Only what LeRobot stores as an image is one.
+        # `with_cameras` sees to images that are stored as numbers.
         schema = Schema(
             new if new.role not in (Role.CAMERA, Role.DEPTH) else old
             for old, new in zip(fields, guessed, strict=True)
@@ -98,11 +103,10 @@ class SchemaReader:
             self.notes += notes
         return Schema(schema.values(), vectors)
 
-    def _sound_episodes(self) -> Iterator[EpisodeRows]:
+    def _sound_episodes(self) -> Iterator[TableRows]:
         for number in self._catalog.numbers[:_EPISODES_TRIED]:
             with suppress(DamagedDataError):
-                path = self._catalog.data_path(number)
-                if (rows := EpisodeRows(path, number, self._info.is_v3)).length:
+                if (rows := self._catalog.rows(number)).length:
                     yield rows
 
     def _warn(self, text: str, topic: str | None = None) -> None:
@@ -111,86 +115,126 @@ class SchemaReader:
     def _declared(self, name: str, entry: Mapping[str, Any]) -> list[Field]:
         kind = entry["dtype"]
         shape = tuple(map(int, entry["shape"] or ()))
-        if min(shape, default=1) < 0 or math.prod(shape) > MAX_CELL_BYTES:
-            raise ValueError(f"its shape is negative, or past {MAX_CELL_BYTES:,} values")
+        if min(shape, default=1) < 0:
+            raise ValueError("its shape is negative")
+        if math.prod(shape) > MAX_CELL_BYTES:
+            raise DemoreelError(
+                f"{self._info.root / paths.INFO} gives {name} a shape past {MAX_CELL_BYTES:,} "
+                f"values. {CORRECT}"
+            )
         if kind == "video":
             return self._video(_image_field(name, entry, shape), feature_info(entry))
         if kind == "image":
             field = self._image(_image_field(name, entry, shape))
-        elif kind in ("string", "language") or self._is_annotation(name, kind):
+        elif kind == "language" or self._is_annotation(name, kind):
             field = Field(name, TEXT, () if shape in ((), (1,)) else shape)
-        elif np.dtype(kind).kind in "biuf":
-            is_scalar = shape == (1,) and not any(name in usual for usual in _USUAL_NAMES.values())
+        elif kind == "string":
+            field = self._believed(Field(name, TEXT, () if shape in ((), (1,)) else shape))
+        elif kind in _NUMBER_TYPES:
+            is_scalar = shape == (1,) and not _is_usual(name)
             names = _dimension_names(entry.get("names"), shape)
             field = Field(name, np.dtype(kind), () if is_scalar else shape, dimension_names=names)
-            field = self._numbers(field)
+            field = self._believed(field)
         else:
-            raise ValueError(f"{kind} is not a supported dtype")
-        if self._rows and name not in self._rows:
+            raise ValueError(f"{kind} is not one of LeRobot's dtypes")
+        if self._rows and name not in self._rows and name not in self._catalog.found.image_folders:
             self._warn(
                 f"{name} is declared, but {self._rows.place.file} lacks it", "feature-mismatch"
             )
             field = replace(field, optional=True)
         return [field]
 
+    def _misdeclared(self, name: str, entry: Mapping[str, Any], reason: str) -> list[Field]:
+        """Go by the files alone, where the description is of no use."""
+        text, unsized = f"{name} is described in a way that cannot be read ({reason})", (0, 0, 3)
+        if entry["dtype"] == "video":
+            self._warn(f"{text}, so its video decides", "feature-mismatch")
+            camera = Field(name, np.dtype(np.uint8), unsized, Role.CAMERA)
+            return self._video(camera, {}, is_declared=False)
+        if (field := self._stored(name)) is not None:
+            names = _dimension_names(entry.get("names"), field.known_shape)
+            self._warn(f"{text}, and is read as {self._wording(field)}", "feature-mismatch")
+            return [replace(field, dimension_names=names)]
+        if self._rows is None:
+            raise DemoreelError(f"{self._info.root / paths.INFO}: {text}. {CORRECT}")
+        self._warn(f"{text}, and is left out, since the tables do not hold it", "feature-mismatch")
+        return []
+
     def _is_annotation(self, name: str, kind: str) -> bool:
         """Tell whether this is one of GR00T's columns of task numbers, which read as text."""
         numbered = name.startswith(ANNOTATION) and kind.startswith("int")
         return numbered and (self._info.root / paths.MODALITY).is_file()
 
-    def _numbers(self, declared: Field) -> Field:
+    def _believed(self, declared: Field) -> Field:
         stored = self._stored(declared.name)
-        if stored is None or stored.is_text:
+        if stored is None:
             return declared
         field = declared
-        if stored.size != declared.size:
+        if stored.encoded or stored.is_text != declared.is_text or declared.name in self.as_json:
+            field = stored
+        if stored.size != declared.size or stored.varies:
             field = replace(field, shape=stored.shape, dimension_names=None)
-        if not np.can_cast(stored.dtype, declared.dtype):
+        if not np.can_cast(stored.dtype, field.dtype):
             field = replace(field, dtype=stored.dtype)
         self._compare(declared, field)
         return field
 
     def _stored(self, name: str) -> Field | None:
-        """Describe a column as its first row has it."""
+        """Describe a column as its first rows have it."""
         if self._rows is None or name not in self._rows:
             return None
         try:
-            array = self._rows.run.read(name, 0, 1)
+            first = self._rows.run.read(name, 0, 1)
+            count = min(self._rows.run.count, _BYTES_TRIED // max(1, first.nbytes) + 1)
+            array = self._rows.run.read(name, 0, count)
         except DamagedDataError:
             return None
-        shape = []
-        while hasattr(array.type, "value_type") and len(array) and array[0].is_valid:
-            array = array[0].values
-            shape.append(len(array))
-        kind = array.type
-        if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-            return Field(name, TEXT, tuple(shape))
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-            return Field(
-                name, pa.array([], kind).to_numpy(zero_copy_only=False).dtype, tuple(shape)
-            )
+        if "binary" in str(array.type) and (found := self._first_image(name)):
+            image = Field(name, found[1], found[0], encoded=True)
+            return replace(image, role=guess_role(image))
+        # A gap in the action or the state is corruption, and no reason to read it as text.
+        field = _plain_field(name, first if _is_usual(name) else array)
+        if field is None and not (_is_usual(name) and first.null_count):
+            self.as_json.add(name)
+            return Field(name, TEXT, ())
+        return field
+
+    def _first_image(self, name: str) -> tuple[tuple[int, int, int], np.dtype[Any]] | None:
+        with suppress(DamagedDataError, ImageError):
+            if self._rows is not None:
+                return describe_image(image_files(self._catalog, self._rows, name)[0])
         return None
 
     def _image(self, declared: Field) -> Field:
         field = replace(declared, encoded=True)
-        if self._rows is None or field.name not in self._rows:
-            return field
-        with suppress(DamagedDataError, ImageError):
-            shape, dtype = describe_image(
-                image_files(self._rows.run, field.name, self._rows.place)[0]
-            )
+        if found := self._first_image(field.name):
+            shape, dtype = found
             if dtype != np.uint8:
                 field = replace(field, dtype=dtype, role=Role.DEPTH)
             channels = 1 if field.role is Role.DEPTH else field.shape[2]
             field = replace(field, shape=(*shape[:2], channels))
             self._compare(replace(declared, dtype=field.dtype), field)
+        elif (stored := self._stored_numbers(field.name)) is not None:
+            self._warn(f"{field.name} is declared as images, and holds numbers", "feature-mismatch")
+            is_flat = len(stored.shape) == 1 and stored.size == field.size
+            return replace(stored, shape=field.shape) if is_flat else stored
         return field
 
-    def _video(self, declared: Field, info: Mapping[str, Any]) -> list[Field]:
+    def _stored_numbers(self, name: str) -> Field | None:
+        with suppress(DamagedDataError):
+            if self._rows is not None and name in self._rows:
+                field = _plain_field(name, self._rows.run.read(name, 0, 1))
+                return None if field is None or field.is_text else field
+        return None
+
+    def _video(
+        self, declared: Field, info: Mapping[str, Any], is_declared: bool = True
+    ) -> list[Field]:
         spans = (self._catalog.video(number, declared.name) for number in self._catalog.numbers)
-        files = (SourceFile.find(self._info.root / span.name) for span in spans if span)
+        files = (self._catalog.video_file(span.name) for span in spans if span)
         file = next(filter(None, files), None)
-        if file is None and len(self._catalog.numbers):
+        is_unplaced = declared.name in self._catalog.found.unplaced
+        if file is None and len(self._catalog.numbers) and not is_unplaced:
             self._warn(
                 f"{declared.name} is left out: it is declared, but has no video file at all",
                 "absent-camera",
@@ -206,34 +250,49 @@ class SchemaReader:
             declared = replace(declared, role=Role.CAMERA, shape=(*declared.shape[:2], 3))
         field = declared
         with suppress(VideoError):
-            if stream := file and index_video(file).stream:
-                field = replace(field, shape=(stream.height, stream.width, field.shape[2]))
-        self._compare(declared, field)
+            if file is not None:
+                stream, turn = index_video(file).stream, orientation_of(file)
+                size = (stream.height, stream.width)
+                if any(turn) and field.role is Role.CAMERA:
+                    self.notes.append(rotation_note(field.name))
+                    size = size[::-1] if turn.transposed else size
+                field = replace(field, shape=(*size, field.shape[2]))
+        if is_declared:
+            self._compare(declared, field)
         return [replace(field, video=True)]
 
     def _compare(self, declared: Field, found: Field) -> None:
         if (declared.dtype, declared.shape) != (found.dtype, found.shape):
-            said, stored = (f"{f.dtype_name} {shape_text(f.shape)}" for f in (declared, found))
+            said = f"{declared.dtype_name} {shape_text(declared.shape)}"
+            stored = self._wording(found)
             self._warn(
                 f"{found.name} is declared as {said}, but is stored and read as {stored}",
                 "feature-mismatch",
             )
 
+    def _wording(self, field: Field) -> str:
+        plain = f"{field.dtype_name} {shape_text(field.shape)}"
+        return "JSON text" if field.name in self.as_json else plain
+
     def _undeclared(self) -> Iterator[Field]:
         known = {*self._info.features, *INDEX_COLUMNS, TASK}
-        for name in self._rows.run.footer.schema.names if self._rows else ():
+        for name in self._rows.names if self._rows else ():
             if name not in known and (field := self._stored(name)):
-                self._warn(
-                    f"{name} is read from the tables, though {paths.INFO} does not list it",
-                    "feature-mismatch",
-                )
+                if self._catalog.declares_columns:
+                    text = f"{name} is read from the tables, though {paths.INFO} does not list it"
+                    self._warn(text, "feature-mismatch")
                 yield field
 
     def _clock(self) -> list[Field]:
         """`timestamp` is a field only where it says more than the step and the rate do."""
         stored = self._stored("timestamp")
         with suppress(DamagedDataError):
-            if stored and self._rows and not is_regular(self._rows.timestamps, self._info.fps):
+            if (
+                stored
+                and not stored.is_text
+                and self._rows
+                and not is_regular(self._rows.timestamps, self._info.fps)
+            ):
                 self._warn(
                     "timestamp is not frame_index / fps, which lerobot refuses; it is read as a "
                     "field of its own, and rows are paired with frames in order",
@@ -241,6 +300,32 @@ class SchemaReader:
                 )
                 return [replace(stored, shape=(), unit="s")]
         return []
+
+
+def _is_usual(name: str) -> bool:
+    return any(name in usual for usual in _USUAL_NAMES.values())
+
+
+def _plain_field(name: str, array: pa.Array) -> Field | None:
+    """Describe numbers or text, plain or in lists. Return None for anything else, or for gaps."""
+    shape: list[int | None] = []
+    while isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        if array.null_count:
+            return None
+        if isinstance(array, pa.FixedSizeListArray):
+            offsets = (array.offset + np.arange(len(array) + 1)) * array.type.list_size
+        else:
+            offsets = array.offsets.to_numpy()
+        sizes = set(np.diff(offsets).tolist())
+        shape.append(sizes.pop() if len(sizes) == 1 else None)
+        array = array.values[int(offsets[0]) : int(offsets[-1])]
+    kind = array.type
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return Field(name, TEXT, tuple(shape))
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    if not is_number or array.null_count:
+        return None
+    return Field(name, array[:0].to_numpy(zero_copy_only=False).dtype, tuple(shape))
 
 
 def _image_field(name: str, entry: Mapping[str, Any], shape: tuple[int, ...]) -> Field:

@@ -10,13 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.formats.lerobot import paths
+from demoreel.formats.lerobot.detect import is_lance
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.source_file import read_json_object
 
 FORMAT_NAMES = {"v3.0": "lerobot", "v2.1": "lerobot-v2.1", "v2.0": "lerobot-v2.0"}
 RESTORE = "Restore it from a good copy of the dataset."
+CORRECT = "Correct that entry."
+NONSTANDARD = "nonstandard-layout"
+"""The topic of notes on what lerobot could not load, and `repair` makes standard."""
 
+_LOOSE_VERSION = re.compile(r"v(None|[vV]?[23](\.[01](\.\d+)?)?([-_+].*)?)")
+"""No version, or one like `v2` or `2.1.0`, for which the files decide."""
 _SLOT = re.compile(r"\{(\w+)(?::(0?\d{1,2})?d?)?\}")
 
 
@@ -38,6 +44,18 @@ class Info:
     def features(self) -> Mapping[str, Mapping[str, Any]]:
         return self.content["features"]  # type: ignore[no-any-return]
 
+    @property
+    def is_lance(self) -> bool:
+        return is_lance(self.root, self.content)
+
+    def unknown_placeholders(self, for_video: bool) -> list[str]:
+        """Return what a template has in braces that this version of lerobot does not fill in."""
+        template = self.video_path if for_video else self.data_path
+        known = ["chunk_index", "file_index"] if self.is_v3 else ["episode_index", "episode_chunk"]
+        known += ["video_key"] * for_video
+        rest = _SLOT.sub(lambda slot: "" if slot[1] in known else slot[0], template)
+        return re.findall(r"\{[^{}]*\}", rest)
+
     def file_name(self, episode: int, chunk: int, file: int, video_key: str | None = None) -> str:
         """Return the name of an episode's table, or with `video_key` that of its video."""
         template = self.data_path if video_key is None else self.video_path
@@ -51,29 +69,26 @@ class Info:
             return format(numbers[slot[1]], f"{slot[2] or ''}d") if slot[1] in numbers else slot[0]
 
         name = _SLOT.sub(fill, template)
-        if not is_plain_relative(name) or "{" in _SLOT.sub("", template):
+        if not is_plain_relative(name):
             raise DemoreelError(
                 f"{self.root / paths.INFO} gives the path {name}, which is not a plain path "
-                f"inside the dataset. {RESTORE}"
+                f"inside the dataset. {CORRECT}"
             )
         return name
 
 
 def read_info(root: Path) -> Info:
     path = root / paths.INFO
-    if not path.is_file():
-        raise DemoreelError(
-            f"{root} is a LeRobot v1 dataset, and demoreel reads v2.0, v2.1 and v3.0. Get a later "
-            "copy from the Hub, or convert it with convert_dataset_v1_to_v2.py in lerobot 0.3.3."
-        )
     content = read_json_object(path)
     version = f"v{str(content.get('codebase_version')).removeprefix('v')}"
+    if version not in FORMAT_NAMES and _LOOSE_VERSION.fullmatch(version):
+        version = "v2.1" if (root / paths.V2_EPISODES).is_file() else "v3.0"
     if version not in FORMAT_NAMES:
         raise DemoreelError(
             f"{path} has the codebase_version {content.get('codebase_version')}, and demoreel "
             f"reads LeRobot {', '.join(FORMAT_NAMES)}. Convert it to one of those with lerobot."
         )
-    if (storage := content.get("storage_format")) not in (None, "parquet", "lerobot"):
+    if (storage := content.get("storage_format")) not in (None, "parquet", "lerobot", "lance"):
         raise DemoreelError(
             f"{root} is a LeRobot dataset stored as {str(storage).capitalize()}, which demoreel "
             "does not read. Use its copy with Parquet and mp4 files."
@@ -85,12 +100,14 @@ def read_info(root: Path) -> Info:
         fps, chunks_size = float(content["fps"]), int(content.get("chunks_size") or 1000)
         if not (0 < fps < math.inf and chunks_size > 0):
             raise ValueError("fps or chunks_size is not a positive number")
-        if not all(isinstance(entry["dtype"], str) for entry in content["features"].values()):
-            raise ValueError("a feature's dtype is not text")
+        for name, entry in content["features"].items():
+            if not (isinstance(entry, dict) and isinstance(entry.get("dtype"), str)):
+                described = entry if isinstance(entry, dict) else {}
+                content["features"][name] = {**described, "dtype": "undeclared"}
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DemoreelError(
-            f"{path} is not a LeRobot description that can be read ({reason}). {RESTORE}"
+            f"{path} is not a LeRobot description that can be read ({reason}). {CORRECT}"
         ) from error
     data, video = str(content.get("data_path") or data), str(content.get("video_path") or video)
     return Info(root, version, fps, chunks_size, data, video, content)

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.labels import read_scores
-from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.names import ANNOTATION, INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.features import depth_values, feature_info
-from demoreel.formats.lerobot.reading.table import EpisodeRows, TaskColumn, locate_rows
+from demoreel.formats.lerobot.reading.images import image_files
+from demoreel.formats.lerobot.reading.table import JsonColumn, TableRows
+from demoreel.formats.lerobot.reading.tasks import (
+    LISTED_TASKS,
+    numbered_tasks,
+    task_column,
+    task_notes,
+    unused_tasks,
+)
 from demoreel.formats.lerobot.reading.videos import Pairing, pair_frames, stated_colours
 from demoreel.media.image_column import ImageColumn, SwappedColumn
-from demoreel.media.video_column import DepthVideoColumn, VideoColumn
+from demoreel.media.video_column import DepthVideoColumn, TurnedColumn, VideoColumn
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
@@ -30,8 +36,7 @@ from demoreel.model.label_columns import label_attrs
 from demoreel.model.labels import Labels
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
-from demoreel.storage.parquet_column import image_files
-from demoreel.storage.source_file import SourceFile, is_remote, stamp_files
+from demoreel.storage.source_file import is_remote, stamp_files
 
 _MOST_FILES_OPENED = 500
 """Beyond this many, or remotely, planning only looks whether the files are there."""
@@ -47,13 +52,15 @@ class LeRobotSource:
         bgr: frozenset[str],
         trusts_statistics: bool,
         score_files: Sequence[Path],
+        as_json: Collection[str],
     ) -> None:
+        self._as_json = as_json
         self._score_files = score_files
         self.catalog = catalog
         self._info = catalog.info
         self._schema = schema
         self._bgr = bgr
-        self._offers_colours = trusts_statistics and self._info.is_v3
+        self._offers_colours = trusts_statistics and self._info.is_v3 and not catalog.found.notes
         self._videos = [field.name for field in schema.values() if field.video]
         stated = sum(catalog.stated_lengths(catalog.numbers))
         self.lengths_are_sure = stated == self._info.content.get("total_frames")
@@ -61,7 +68,7 @@ class LeRobotSource:
 
     def episode(self, number: int) -> Episode:
         name = self.catalog.data_name(number)
-        rows = EpisodeRows(self.catalog.path(name), number, self._info.is_v3)
+        rows = self.catalog.rows(number)
         self._check_length(rows.length, rows.place)
         pairings = cache(partial(self._pairing, rows))
         columns = {
@@ -82,41 +89,38 @@ class LeRobotSource:
         for number, length in lengths.items():
             steps.update(dict.fromkeys(files.get(number) or self._file_names(number), length))
         wanted = {name for names in files.values() for name in names}
-        found = {name: SourceFile.find(self._info.root / name) for name in wanted}
         each = {
-            name: file.size / max(steps[name], 1) if file else 0 for name, file in found.items()
+            name: (self.catalog.stored_size(name) or 0) / max(steps[name], 1) for name in wanted
         }
         return [round(lengths[n] * sum(each[name] for name in files[n])) for n in numbers]
 
     def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
         if self.lengths_are_sure:
             return self.catalog.stated_lengths(numbers)
-        return [self._count_rows(number) for number in numbers] if most_bytes else None
+        return [self.catalog.count_rows(number) for number in numbers] if most_bytes else None
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         names = {name for number in numbers for name in self._file_names(number)}
         thorough = len(names) <= _MOST_FILES_OPENED and not is_remote(self._info.root)
-        absent = {name for name in names if SourceFile.find(self._info.root / name) is None}
+        absent = {name for name in names if self.catalog.stored_size(name) is None}
         return [
             damage
             for number in numbers
-            if thorough or absent.intersection(self._file_names(number))
+            if thorough
+            or self.catalog.found.unplaced
+            or absent.intersection(self._file_names(number))
             for damage in self._damage(number)
         ]
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         names = dict.fromkeys(name for number in numbers for name in self._file_names(number))
-        files = [self._info.root / name for name in (paths.INFO, *names)]
+        files = self.catalog.stamped_files(names)
         tables = [self.catalog.task_file, *self.catalog.episode_files, *self._score_files]
         return stamp_files([*files, *tables], sorted(self._bgr))
 
     def _file_names(self, number: int) -> list[str]:
         spans = (self.catalog.video(number, key) for key in self._videos)
         return [self.catalog.data_name(number), *(span.name for span in spans if span)]
-
-    def _count_rows(self, number: int) -> int:
-        path = self.catalog.data_path(number)
-        return len(locate_rows(path, number, self._info.is_v3)[1])
 
     def _check_length(self, found: int, place: Place) -> None:
         (stated,) = self.catalog.stated_lengths([place.episode or 0])
@@ -131,31 +135,23 @@ class LeRobotSource:
     def _damage(self, number: int) -> Iterator[DamagedDataError]:
         path = self.catalog.data_path(number)
         try:
-            length = self._count_rows(number)
+            length = self.catalog.count_rows(number)
             self._check_length(length, Place(path, number))
         except DamagedDataError as error:
             yield error
             return
         for key in self._videos:
             try:
-                pairing = pair_frames(
-                    self._info.root,
-                    self.catalog.video(number, key),
-                    Place(None, number, key),
-                    length,
-                    self._info.fps,
-                    lambda: EpisodeRows(path, number, self._info.is_v3).timestamps,
-                )
+                rows = partial(self.catalog.rows, number)
+                pairing = pair_frames(self.catalog, Place(None, number, key), length, rows)
                 yield from filter(None, [pairing.damage])
             except DamagedDataError as error:
                 yield error
 
-    def _pairing(self, rows: EpisodeRows, key: str) -> Pairing:
-        span, place = self.catalog.video(rows.place.episode or 0, key), rows.place.within(key)
-        root, fps = self._info.root, self._info.fps
-        return pair_frames(root, span, place, rows.length, fps, lambda: rows.timestamps)
+    def _pairing(self, rows: TableRows, key: str) -> Pairing:
+        return pair_frames(self.catalog, rows.place.within(key), rows.length, lambda: rows)
 
-    def _column(self, field: Field, rows: EpisodeRows, pairings: _Pairings) -> Column:
+    def _column(self, field: Field, rows: TableRows, pairings: _Pairings) -> Column:
         entry = self._info.features.get(field.name, {})
         swapped = field.name in self._bgr
         if field.video:
@@ -163,30 +159,45 @@ class LeRobotSource:
             if field.role is Role.DEPTH:
                 values, _ = depth_values(feature_info(entry))
                 return DepthVideoColumn(field, pairing.clip(), pairing.place, values)
-            colours = partial(self._colours, rows.place.episode or 0, field.name)
-            column = VideoColumn(field, pairing.clip(colours), pairing.place)
+            column = self._camera(field, pairing)
             return SwappedColumn(column) if swapped else column
+        place = rows.place.within(field.name)
         if field.encoded:
-            place = rows.place.within(field.name)
-            files = image_files(rows.run, field.name, place)
-            return rows.in_order(ImageColumn(field, files, place, swapped))
-        if field.name == TASK or (field.is_text and entry.get("dtype", "").startswith("int")):
-            name = "task_index" if field.name == TASK else field.name
-            numbers = rows.column(replace(field, dtype=np.dtype(np.int64)), name)
-            return TaskColumn(field, numbers, lambda: self.catalog.tasks)
+            column = ImageColumn(field, image_files(self.catalog, rows, field.name), place, swapped)
+            is_folder = field.name in self.catalog.found.image_folders
+            return column if is_folder else rows.in_order(column)
+        if field.name == TASK:
+            return task_column(self.catalog, rows, field)
+        if field.name in self._as_json:
+            return rows.in_order(JsonColumn(field, rows.run, place))
+        if (
+            field.is_text
+            and field.name.startswith(ANNOTATION)
+            and entry.get("dtype", "")[:3] == "int"
+        ):
+            return numbered_tasks(self.catalog, rows, field, field.name)
         return rows.column(field)
+
+    def _camera(self, field: Field, pairing: Pairing) -> Column:
+        colours = partial(self._colours, pairing.place.episode or 0, field.name)
+        if not any(pairing.turn):
+            return VideoColumn(field, pairing.clip(colours), pairing.place)
+        size = field.shape[1::-1] if pairing.turn.transposed else field.shape[:2]
+        stored = replace(field, shape=(*size, 3))
+        return TurnedColumn(stored, pairing.clip(), pairing.place, pairing.turn)
 
     def _colours(self, number: int, key: str) -> Array | None:
         if not self._offers_colours:
             return None
         return stated_colours(self.catalog.episode_file(number), number, key)
 
-    def _has_own_clock(self, rows: EpisodeRows) -> bool:
+    def _has_own_clock(self, rows: TableRows) -> bool:
         return "timestamp" not in self._schema and not is_regular(rows.timestamps, self._info.fps)
 
-    def _attrs(self, rows: EpisodeRows, number: int) -> dict[str, Any]:
+    def _attrs(self, rows: TableRows, number: int) -> dict[str, Any]:
         clock = {"timestamp": rows.timestamps} if self._has_own_clock(rows) else {}
-        return {**self.catalog.attrs(number), **clock}
+        listed = {LISTED_TASKS: tasks} if (tasks := unused_tasks(self.catalog, rows)) else {}
+        return {**self.catalog.attrs(number), **clock, **listed}
 
     def _labels(self, number: int, length: int) -> Labels:
         """Return the scores and the other values. `with_labels` reads the rest in any format."""
@@ -195,16 +206,17 @@ class LeRobotSource:
         values = {name: value for name, value in attrs.items() if name not in parsed}
         return Labels(values=values, scores=dict(read_scores(self._score_files, number, length)))
 
-    def _notes(self, rows: EpisodeRows, pairings: _Pairings) -> Iterator[Note]:
+    def _notes(self, rows: TableRows, pairings: _Pairings) -> Iterator[Note]:
         yield from rows.notes
+        yield from task_notes(self.catalog, rows)
         if self._has_own_clock(rows):
             yield Note(
                 "warning",
                 "timestamp is not frame_index / fps; it is kept as an attribute",
                 "irregular-timestamps",
             )
-        for name in rows.run.footer.schema.names:
-            if name not in self._schema and name not in INDEX_COLUMNS:
+        for name in rows.names:
+            if name not in self._schema and name not in (*INDEX_COLUMNS, *self._info.features):
                 yield Note(
                     "warning",
                     f"{name} is left out: {paths.INFO} does not describe it",

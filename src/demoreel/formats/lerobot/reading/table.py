@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
+import base64
+import json
+from collections.abc import Callable, Collection
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
-from demoreel.storage.parquet_column import ParquetColumn, integers_of
+from demoreel.storage.parquet_column import ArrowRows, ParquetColumn, integers_of
 from demoreel.storage.parquet_rows import ParquetRows, footer_of, read_table
 from demoreel.storage.source_file import SourceFile
 
@@ -22,12 +25,16 @@ _CACHED_FILES = 256
 
 
 @lru_cache(maxsize=_CACHED_FILES)
-def _rows_by_episode(file: SourceFile) -> dict[int, range | Array]:
+def rows_by_episode(file: SourceFile) -> dict[int, range | Array]:
     place = Place(file.path)
     if "episode_index" not in footer_of(file).names:
         raise DamagedDataError(place, "the table has no episode_index column")
+    return group_rows(read_table(file, ["episode_index"])[0], place)
+
+
+def group_rows(episode_index: pa.ChunkedArray, place: Place) -> dict[int, range | Array]:
     try:
-        ids = integers_of(read_table(file, ["episode_index"])[0])
+        ids = integers_of(episode_index)
     except ValueError as error:
         raise DamagedDataError(place, f"episode_index holds no whole numbers ({error})") from error
     order = np.argsort(ids, kind="stable")
@@ -48,7 +55,7 @@ def locate_rows(path: Path, number: int, shared: bool) -> tuple[SourceFile, rang
         count = footer_of(file).rows
         if count > MAX_ROWS:
             raise DamagedDataError(place, f"the table is past the limit of {MAX_ROWS:,} rows")
-        rows = _rows_by_episode(file).get(number) if shared else range(count)
+        rows = rows_by_episode(file).get(number) if shared else range(count)
     except DamagedDataError as error:
         raise DamagedDataError(place, error.problem, code=error.code) from error
     if rows is None:
@@ -56,24 +63,36 @@ def locate_rows(path: Path, number: int, shared: bool) -> tuple[SourceFile, rang
     return file, rows
 
 
-class EpisodeRows:
-    def __init__(self, path: Path, number: int, shared: bool) -> None:
-        self.place = Place(path, number)
+class TableRows:
+    """One episode's rows in a table of any kind."""
+
+    def __init__(
+        self,
+        place: Place,
+        rows: range | Array,
+        names: Collection[str],
+        open_run: Callable[[int, int], ArrowRows],
+    ) -> None:
+        """`open_run` is given the first row and the number of rows up to the last."""
+        self.place, self.names = place, names
         self.notes: list[Note] = []
-        file, rows = locate_rows(path, number, shared)
         self.length = len(rows)
         first, last = (int(rows[0]), int(rows[-1])) if self.length else (0, -1)
-        self.run = ParquetRows(file, first, last + 1 - first, self.place)
+        self.run = open_run(first, last + 1 - first)
         self._order = None if isinstance(rows, range) else rows - first
         if "frame_index" in self and self.length:
             self._sort(self.numbers("frame_index", np.int64))
 
     def __contains__(self, name: str) -> bool:
-        return name in self.run.footer.names
+        return name in self.names
 
     def in_order(self, column: Column) -> Column:
         """Put a column that was read from `run` in step order."""
         return column if self._order is None else TakenColumn(column, self._order)
+
+    def ordered(self, values: Array) -> Array:
+        """Put values that were read from `run` in step order."""
+        return values if self._order is None else values[self._order]
 
     def column(self, field: Field, name: str | None = None) -> Column:
         place = self.place.within(field.name)
@@ -107,21 +126,39 @@ class EpisodeRows:
             )
 
 
-class TaskColumn(Column):
-    """Task numbers, read as their text."""
+class EpisodeRows(TableRows):
+    """One episode's rows in a Parquet file. `known` gives them where the file does not."""
+
+    run: ParquetRows
 
     def __init__(
-        self, field: Field, numbers: Column, tasks: Callable[[], Mapping[int, str]]
+        self, path: Path, number: int, shared: bool, known: range | Array | None = None
     ) -> None:
-        super().__init__(field, len(numbers), numbers.place)
-        self._numbers = numbers
-        self._tasks = tasks
+        place = Place(path, number)
+        file, rows = locate_rows(path, number, shared and known is None)
+        open_run = partial(ParquetRows, file, place=place)
+        super().__init__(place, rows if known is None else known, footer_of(file).leaves, open_run)
+
+
+class JsonColumn(Column):
+    """Cells that are neither an array of numbers nor text, such as records, as JSON text."""
+
+    def __init__(self, field: Field, run: ArrowRows, place: Place) -> None:
+        super().__init__(field, run.count, place)
+        self._run = run
 
     def read_range(self, start: int, stop: int) -> Values:
-        numbers, tasks = np.asarray(self._numbers.read_range(start, stop)).tolist(), self._tasks()
-        for step, number in enumerate(numbers, start):
-            if number not in tasks:
-                raise DamagedDataError(
-                    self.place.at(step), f"the task table has no task {number}", code="unknown-task"
-                )
-        return np.array([tasks[number] for number in numbers], TEXT)
+        if start == stop:
+            return np.empty(0, TEXT)
+        array = self._run.read(self.field.name, start, stop)
+        # Python's own times stop at microseconds.
+        cells = (array.cast(pa.int64()) if _has_nanoseconds(array) else array).to_pylist()
+        return np.array([json.dumps(c, ensure_ascii=False, default=_as_text) for c in cells], TEXT)
+
+
+def _has_nanoseconds(array: pa.Array) -> bool:
+    return getattr(array.type, "unit", None) == "ns"
+
+
+def _as_text(value: object) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)

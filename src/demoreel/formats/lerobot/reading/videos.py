@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from demoreel.formats.lerobot.clock import is_regular
-from demoreel.formats.lerobot.reading.catalog import VideoSpan
+from demoreel.formats.lerobot.reading.catalog import Catalog, VideoSpan
+from demoreel.formats.lerobot.reading.table import TableRows
+from demoreel.media.mp4 import Orientation, read_orientation
 from demoreel.media.video_column import MISSING, IndexedClip, video_errors
-from demoreel.media.video_index import VideoIndex, index_video
+from demoreel.media.video_index import VideoFile, VideoIndex, index_video
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
@@ -26,6 +28,9 @@ from demoreel.storage.source_file import SourceFile
 _NUMBERS = Field("", np.dtype(np.float64), ())
 _NEAR = 0.25
 """Of a step: how far a frame may be from a row's time and still be that row's."""
+_NEAREST = 0.999
+"""The same where a row gives its frame's time, as lerobot v1 allowed."""
+ROTATION_TAG = "rotation-tag"
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Pairing:
     """By step, or `MISSING`."""
     available: int
     place: Place
+    turn: Orientation
 
     def clip(self, colours: Callable[[], Array | None] | None = None) -> IndexedClip:
         """`colours` is stated of all of the episode's frames, so it holds only if all are used."""
@@ -48,10 +54,11 @@ class Pairing:
 
     @property
     def notes(self) -> list[Note]:
-        text = f"{self.place.field} has video frames that belong to no row; they are left out"
-        return (
-            [Note("warning", text, "surplus-frames")] if self.available > len(self.frames) else []
-        )
+        notes = [rotation_note(self.place.field or "")] if any(self.turn) else []
+        if self.available > len(self.frames):
+            text = f"{self.place.field} has video frames that belong to no row; they are left out"
+            notes.append(Note("warning", text, "surplus-frames"))
+        return notes
 
     def _missing(self, step: int) -> DamagedDataError:
         sound = int(np.argmax(self.frames == MISSING))
@@ -64,49 +71,78 @@ class Pairing:
         )
 
 
-def find_video(root: Path, span: VideoSpan | None, number: int, key: str) -> SourceFile:
-    file = SourceFile.find(root / span.name) if span else None
-    if file is None:
+def rotation_note(key: str) -> Note:
+    text = (
+        f"{key} has video with a rotation tag, which turns every episode in that file. It is read "
+        "turned, as by lerobot's default backend, and a copy stores the turned frames with no tag"
+    )
+    return Note("warning", text, ROTATION_TAG)
+
+
+def find_video(catalog: Catalog, span: VideoSpan | None, number: int, key: str) -> VideoFile:
+    file, root = catalog.video_file(span.name) if span else None, catalog.info.root
+    if file is not None:
+        return file
+    if reason := catalog.found.unplaced.get(key):
         raise DamagedDataError(
-            Place(root / span.name if span else root, number, key),
-            "the video is missing",
-            f"Restore it, or leave out such episodes (--skip-bad) or the camera (--drop {key}).",
+            Place(root, number, key),
+            f"its frames cannot be placed, as {reason}",
+            f"Make the metadata and the files' names agree, or add --drop {key}.",
+            "unreadable-field",
         )
-    return file
+    if span is None:
+        raise DamagedDataError(
+            Place(root, number, key),
+            "the episode table does not say where its video is",
+            f"Leave out such episodes (--skip-bad) or the camera (--drop {key}).",
+            "missing-frames",
+        )
+    raise DamagedDataError(
+        Place(root / span.name, number, key),
+        "the video is missing",
+        f"Restore it, or leave out such episodes (--skip-bad) or the camera (--drop {key}).",
+    )
+
+
+@lru_cache(maxsize=256)
+def orientation_of(file: VideoFile) -> Orientation:
+    return read_orientation(file)
 
 
 def pair_frames(
-    root: Path,
-    span: VideoSpan | None,
-    place: Place,
-    length: int,
-    fps: float,
-    timestamps: Callable[[], Array | None],
+    catalog: Catalog, place: Place, length: int, rows: Callable[[], TableRows]
 ) -> Pairing:
     """Pair rows with frames: in order where the counts agree, and otherwise by time.
 
     Timestamps from a real clock do not say which frame a row has, unless the video is uneven too.
     """
-    file = find_video(root, span, place.episode or 0, place.field or "")
+    number, key, fps = place.episode or 0, place.field or "", catalog.info.fps
+    span = catalog.video(number, key)
+    file = find_video(catalog, span, number, key)
     place = Place(file.path, place.episode, place.field)
     with video_errors(place):
-        index = index_video(file)
+        index, turn = index_video(file), orientation_of(file)
+    paired = partial(Pairing, index, place=place, turn=turn)
+    if (times := catalog.frame_times(rows, key)) is not None:
+        shown = np.arange(index.first_shown, len(index))
+        frames = _at_times(index.seconds[shown], shown, times, fps, _NEAREST)
+        return paired(frames, min(len(shown), length))
     start, end = (span.start, span.stop) if span else (0, None)
     first, stop = index.first_shown, len(index)
     if end is not None:
         first, stop = frames_between(index, np.array([start, end]), fps).tolist()
     frames = np.arange(first, max(first, stop))
     if len(frames) == length:
-        return Pairing(index, frames, length, place)
-    seconds, times, regular = index.seconds[frames], timestamps(), np.arange(length) / fps
+        return paired(frames, length)
+    seconds, times, regular = index.seconds[frames], rows().timestamps, np.arange(length) / fps
     if times is not None and not _is_on_grid(times, fps):
         gaps = np.diff(seconds)
         if len(gaps) < 2 or np.ptp(gaps) < _NEAR / fps:
             in_order = np.append(frames, np.full(length, MISSING))[:length]
-            return Pairing(index, in_order, len(frames), place)
+            return paired(in_order, len(frames))
         times = regular if _is_on_grid(seconds - start, fps) else times
     times = start + (regular if times is None else times)
-    return Pairing(index, _at_times(seconds, frames, times, fps), len(frames), place)
+    return paired(_at_times(seconds, frames, times, fps), len(frames))
 
 
 def _is_on_grid(times: Array, fps: float) -> bool:
@@ -118,11 +154,13 @@ def frames_between(index: VideoIndex, ends: Array, fps: float) -> Array:
     return np.asarray(np.searchsorted(index.seconds, ends - _NEAR / fps))
 
 
-def _at_times(seconds: Array, frames: Array, times: Array, fps: float) -> Array:
+def _at_times(
+    seconds: Array, frames: Array, times: Array, fps: float, within: float = _NEAR
+) -> Array:
     if not len(frames):
         return np.full(len(times), MISSING)
     nearest = np.searchsorted((seconds[1:] + seconds[:-1]) / 2, times)
-    near = np.abs(seconds[nearest] - times) <= _NEAR / fps
+    near = np.abs(seconds[nearest] - times) <= within / fps
     return np.where(near, frames[nearest], MISSING)
 
 

@@ -22,7 +22,7 @@ from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part import LeRobotPart
 from demoreel.formats.lerobot.reading.catalog import Catalog
-from demoreel.formats.lerobot.reading.info import read_info
+from demoreel.formats.lerobot.reading.info import NONSTANDARD, read_info
 from demoreel.formats.lerobot.spools import SpooledEpisode, spooled_episodes
 from demoreel.formats.lerobot.updating.data_files import cast
 from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
@@ -45,6 +45,11 @@ class LeRobotUpdater:
     def __init__(self, change: Change, options: WriteOptions) -> None:
         self._change = change
         self._catalog = catalog = Catalog(read_info(change.stored.path))
+        if note := next((n for n in change.stored.notes if n.topic == NONSTANDARD), None):
+            raise DemoreelError(
+                f"{change.root} cannot change in place, since it is not laid out as lerobot "
+                f"expects ({note.text}). Write a standard copy with `demoreel repair` first."
+            )
         for key, entry in catalog.info.features.items():
             if entry["dtype"] == "video" and key not in change.stored.schema:
                 raise DemoreelError(
