@@ -187,6 +187,11 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
         "split_seed": Option(
             "For --make-split. 0 by default.", "N", int, needs="make_split", python="seed={}"
         ),
+        "fresh_split": Option(
+            "For --make-split: forget the present splits, so held-out episodes may join train.",
+            needs="make_split",
+            python="fresh=True",
+        ),
     },
 }
 EDITS: Options = {
