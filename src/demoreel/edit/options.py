@@ -205,7 +205,8 @@ def _make_split(dataset: Dataset, text: str, given: Given) -> Dataset:
     texts = _assignments("make_split", text, "val=0.1")
     numbers = _numbers("make_split", text, texts.values(), "val=0.1")
     fractions = dict(zip(texts, numbers, strict=True))
-    return edit.make_split(dataset, fractions, seed=given.get("split_seed", 0))
+    fresh = given.get("fresh_split", False)
+    return edit.make_split(dataset, fractions, seed=given.get("split_seed", 0), fresh=fresh)
 
 
 # Each takes the dataset, the option's value and all the options. `EDITS` gives the order.

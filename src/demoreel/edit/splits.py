@@ -23,13 +23,18 @@ _HELD_OUT_NAME = re.compile("val|test|eval|dev|hold|held", re.IGNORECASE)
 _ROUNDING = 1e-9
 
 
-def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) -> Dataset:
+def make_split(
+    dataset: Dataset, fractions: Mapping[str, float], seed: int = 0, *, fresh: bool = False
+) -> Dataset:
     """Draw splits at random: `{"val": 0.1}`. The episodes that are left over become `train`.
 
     Each split gets its rounded share, and at least one episode. Episodes that are held out already
     stay where they are, so drawing again only tops a split up from `train`. An episode's pieces,
     duplicates and mirror image go with it, which takes a read of the state and the action.
+
+    With `fresh`, the present splits are forgotten first, so a held-out episode may join `train`.
     """
+    dataset = replace(dataset, splits={}) if fresh else dataset
     for name, fraction in fractions.items():
         if not _NAME.fullmatch(name) or not 0 < fraction <= 1:
             raise UsageError(
@@ -58,7 +63,8 @@ def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) 
         groups = [group for group in groups if members.isdisjoint(group)]
         if held[name]:
             text = f"the split {name} keeps its {counted(len(members), 'episode')}"
-            notes.append(Note("note", f"{text}, since a held-out episode never moves into {TRAIN}"))
+            text += f", since a held-out episode never moves into {TRAIN} (override: --fresh-split)"
+            notes.append(Note("note", text))
     empty = [name for name in shares if not held[name]]
     if len(groups) < len(empty):
         raise UsageError(
@@ -79,6 +85,7 @@ def make_split(dataset: Dataset, fractions: Mapping[str, float], seed: int = 0) 
         "edit": "make_split",
         "fractions": {name: float(fraction) for name, fraction in fractions.items()},
         "seed": int(seed),
+        **({"fresh": True} if fresh else {}),
     }
     return replace(
         dataset.with_edit(edit),
