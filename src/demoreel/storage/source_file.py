@@ -6,11 +6,13 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.remote.pages import RemoteObject
@@ -18,6 +20,10 @@ from demoreel.storage.remote.path import RemotePath
 
 MAX_OPEN_FILES = 64
 MAX_JSON_BYTES = 64 << 20
+
+Result = TypeVar("Result")
+_opened_ns: ContextVar[int] = ContextVar("opened_ns", default=0)
+"""When the dataset that is being read was opened, or 0."""
 
 
 class SourceChangedError(DemoreelError):
@@ -36,11 +42,27 @@ class Watch:
     """The sizes and times that some local files had. A check costs one `stat` for each."""
 
     stamps: tuple[tuple[str, tuple[int, int] | None], ...] = ()
+    since_ns: int = field(default=0, compare=False)
 
     @classmethod
     def of(cls, paths: Iterable[Path]) -> Watch:
         names = (str(path) for path in paths if not is_remote(path))
-        return cls(tuple((name, _size_and_time(name)) for name in names))
+        stamps = tuple((name, _size_and_time(name)) for name in names)
+        # A file server's clock may be ahead of this machine's.
+        times = [stamp[1] for _, stamp in stamps if stamp]
+        return cls(stamps, max(time.time_ns(), *times) if times else 0)
+
+    def reading(self, read: Callable[[], Result]) -> Result:
+        """Return `read()`, unless a watched file or one that it finds has changed.
+
+        Markers change first, so what was read before they have is old. A change explains errors.
+        """
+        token = _opened_ns.set(self.since_ns)
+        try:
+            return read()
+        finally:
+            _opened_ns.reset(token)
+            self.check()
 
     def check(self) -> None:
         """Raise `SourceChangedError` if a file has changed."""
@@ -57,6 +79,14 @@ def _size_and_time(name: str) -> tuple[int, int] | None:
     return status.st_size, status.st_mtime_ns
 
 
+def _is_replaced(path: Path, status: os.stat_result) -> bool:
+    """A file that was moved here keeps its time, but its folder does not. `chmod` keeps both."""
+    opened = _opened_ns.get()
+    if not opened or is_remote(path) or status.st_ctime_ns <= opened:
+        return False
+    return max(status.st_mtime_ns, path.parent.stat().st_mtime_ns) > opened
+
+
 @dataclass(frozen=True)
 class SourceFile:
     """A file as it was when it was looked at. A changed file is another `SourceFile`."""
@@ -70,6 +100,8 @@ class SourceFile:
     def find(cls, path: Path) -> SourceFile | None:
         try:
             status = path.stat()
+            if _is_replaced(path, status):
+                raise source_changed(path)
             if is_remote(path) and path.is_file():
                 content = cast(RemotePath, path).content()
                 return _RemoteFile(
