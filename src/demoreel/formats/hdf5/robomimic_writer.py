@@ -298,8 +298,8 @@ class RobomimicNumbering:
                 "there is no next_obs where the source has no observation after the last action. "
                 "Set train.hdf5_load_next_obs to false, as robomimic's BC configs do"
             )
-            notes.append(Note("note", text))
+            notes.append(Note("note", text, "trainers"))
         if any(episode.detail["wide"] for episode in self._episodes):
             text = "actions lie outside -1 to 1, which robomimic expects. Scale them with --affine"
-            notes.append(Note("warning", text))
+            notes.append(Note("warning", text, "trainers"))
         return notes

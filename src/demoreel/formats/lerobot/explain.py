@@ -134,4 +134,5 @@ def _split_notes(dataset: Dataset) -> Iterator[Note]:
             "warning",
             f"LeRobot's trainer ignores splits, so it would train on {', '.join(others)} too; "
             f"convert with {advice}, or give the trainer --dataset.episodes",
+            "trainers",
         )

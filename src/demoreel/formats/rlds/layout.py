@@ -276,4 +276,5 @@ def _trainer_notes(members: dict[str, list[int]]) -> Iterator[Note]:
             "note",
             f"without a split named {VAL}, OpenVLA and Octo validate on the last 5% of {TRAIN}, "
             f"which is no episode here; --make-split {VAL}=0.2 makes one",
+            "trainers",
         )

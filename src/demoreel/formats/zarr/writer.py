@@ -62,6 +62,7 @@ class ZarrWriter:
                 "warning",
                 "a replay buffer has no splits, and its trainers draw their own from all episodes; "
                 "convert with --split NAME to keep one apart",
+                "trainers",
             )
 
 

@@ -1,0 +1,281 @@
+"""`demoreel.prepare`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from demoreel import edit
+from demoreel.api import reading
+from demoreel.api.arguments import check_count
+from demoreel.api.idle_options import idle_options
+from demoreel.api.no_copy import PLUGIN_FLAG, write_no_copy
+from demoreel.api.paths import PathLike, Paths, real_path
+from demoreel.api.recipe import Recipe
+from demoreel.contract.options import WriteOptions
+from demoreel.edit.mapped import known_lengths
+from demoreel.formats.registry import find_target
+from demoreel.jobs.destination import check_location, check_replaceable
+from demoreel.jobs.plan import cut_parts, fingerprint
+from demoreel.jobs.preparing import prepare_dataset, prepare_options
+from demoreel.jobs.report import Report
+from demoreel.jobs.share import Share
+from demoreel.jobs.write import Request, run_write
+from demoreel.model.dataset import Dataset
+from demoreel.model.errors import DemoreelError, UsageError, check_choice
+from demoreel.model.notes import Note
+from demoreel.model.wording import counted
+from demoreel.options import EDITS, READING, flag_name, given_options
+from demoreel.reporting.progress import StderrProgress
+from demoreel.reporting.report_text import skipped_notes
+from demoreel.sidecar.reader import Sidecar
+from demoreel.storage.staging import Staging, holds_anything
+from demoreel.trainers import lerobot
+from demoreel.trainers.adapting import adapt
+from demoreel.trainers.record import RECORD, Record, record_at
+from demoreel.trainers.registry import find_trainer
+from demoreel.trainers.splits import arrange, divide
+from demoreel.trainers.trainer import Trainer
+from demoreel.trainers.writer import Preparation, PreparingWriter, unsettled
+
+_SUFFIXES = re.compile(r"((\.zarr)?(\.zip|\.hdf5|\.h5)?)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareReport:
+    """The result of `demoreel.prepare`."""
+
+    trainer: str
+    command: str | None
+    """What starts training. None after a dry run, or one shard of a job array."""
+    repository: str | None
+    """The trainer in whose repository the command runs, or None if it runs anywhere."""
+    notes: Sequence[Note] = field(repr=False)
+    written: Report | None = field(default=None, repr=False)
+    """The report of the conversion. None with `no_copy`."""
+    held_out: Path | None = None
+    """The dataset of the episodes that the trainer must not find, if there are any."""
+
+
+class _Progress(StderrProgress):
+    def announce(self, notes: Sequence[Note]) -> None:
+        super().announce(unsettled(notes))
+
+
+def prepare(
+    source: Dataset | Paths,
+    destination: PathLike,
+    trainer: str,
+    *,
+    no_copy: bool = False,
+    codec: str | None = None,
+    quality: str | None = None,
+    jpeg_quality: int | None = None,
+    images: bool = False,
+    workers: int | None = None,
+    executor: str = "local",
+    ray_address: str | None = None,
+    part: str | None = None,
+    overwrite: bool = False,
+    skip_bad: bool = False,
+    verify: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+    **source_options: Any,
+) -> PrepareReport:
+    """Write the data, the statistics and the configuration that a trainer needs.
+
+    They appear together, and the same call resumes after an interruption. Held-out episodes that
+    the trainer would train on go to a dataset beside `destination`. See docs/trainers.md.
+
+    Args:
+        trainer: A name that `--for` takes, such as `"lerobot"`, `"openpi"` or `"gr00t"`.
+        no_copy: For lerobot, write no episodes: training reads the source, with its edits.
+        skip_bad: Leave out, and list, episodes that are corrupt or that the trainer cannot use.
+        codec, quality, jpeg_quality, images, workers, executor, ray_address, part, overwrite,
+            verify, dry_run, quiet: As in `demoreel.write`.
+        source_options: For a path or a list of datasets' paths, the reading options of
+            `demoreel.open` and the edits of `edit.apply`.
+
+    Returns:
+        A report whose `command` starts training.
+
+    Raises:
+        UsageError: If the trainer depends on something that the dataset does not declare.
+
+    Example:
+        >>> print(demoreel.prepare("aloha_episodes", "for_act", "act").command)
+    """
+    check_count("--workers", workers)
+    check_choice("executor", executor)
+    if ray_address is not None and executor != "ray":
+        raise UsageError("--ray-address has no use without --executor ray. Add that.")
+    found, given = find_trainer(trainer), real_path(destination)
+    path = found.destination(given)
+    options = WriteOptions(codec, quality, images, jpeg_quality=jpeg_quality)
+    if no_copy:
+        ignored: dict[str, Any] = {
+            "codec": codec,
+            "quality": quality,
+            "jpeg_quality": jpeg_quality,
+            "part": part,
+        }
+        ignored |= {"images": images, "verify": verify, "executor": executor != "local"}
+        _check_no_copy(found, given_options(ignored))
+        sources = [source] if isinstance(source, Dataset | str | os.PathLike) else list(source)
+        opening, edits = _divided(source_options)
+        recipe = Recipe.of(sources, opening | {"skip_bad": skip_bad}, edits)  # type: ignore[arg-type]
+        return _prepare_no_copy(recipe, path, overwrite=overwrite, dry_run=dry_run, quiet=quiet)
+    dataset = _open(source, skip_bad, source_options)
+    dataset, tests = adapt(prepare_dataset(dataset, found.target), found)
+    dataset, held_out = arrange(dataset, found)
+    beside = _held_out_path(given) / path.relative_to(given)
+    notes = [*idle_options(options, find_target(found.target), dataset)]
+    if held_out:
+        text = f"{beside} gets {counted(len(held_out), 'held-out episode')}"
+        notes.append(Note("note", f"{text}, which {found.title} would otherwise train on"))
+    elif _held_out_plan(beside):
+        notes.append(Note("warning", f"{beside} is from an earlier run, and is no longer held out"))
+    done = (*dataset.edits, {"edit": "prepare", "for": found.name})
+    dataset = replace(dataset, notes=(*dataset.notes, *notes), edits=done)
+    running: dict[str, Any] = {
+        "workers": workers,
+        "overwrite": overwrite,
+        "skip_bad": skip_bad,
+        "dry_run": dry_run,
+        "on_ray": executor == "ray",
+        "ray_address": ray_address,
+    }
+    request = _request(dataset, path, found, options, running)
+    home = Staging(path, request.options.single_file).home
+    preparation = Preparation(found, request.dataset, tests, home, path)
+    request = replace(
+        request,
+        share=None if part is None else Share.parse(part),
+        extend=partial(PreparingWriter, preparation),
+    )
+    with _Progress(quiet) as progress:
+        run = partial(_run, progress=progress, verify=verify, quiet=quiet)
+        if held_out and not request.share:
+            _write_held_out(_request(held_out, beside, found, options, running), request, run)
+        report = run(request)
+    record = None if dry_run or request.share else record_at(path)
+    return PrepareReport(
+        trainer=found.name,
+        command=record.command if record else None,
+        repository=found.title if found.in_repository else None,
+        notes=report.notes,
+        written=report,
+        held_out=beside if held_out else None,
+    )
+
+
+def _divided(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the reading options and the edits."""
+    if unknown := sorted(options.keys() - {*READING, *EDITS, "allow_missing"}):
+        raise TypeError(f"prepare() got an unexpected keyword argument {unknown[0]!r}")
+    given = given_options(options)
+    opening = {name: given.pop(name) for name in READING if name in given}
+    return opening, given
+
+
+def _open(source: Dataset | Paths, skip_bad: bool, options: Mapping[str, Any]) -> Dataset:
+    opening, edits = _divided(options)
+    if not isinstance(source, Dataset):
+        source = reading.open(source, skip_bad=skip_bad, **opening)
+    elif opening:
+        raise UsageError(f"{min(opening)}= is for a path. Give it to demoreel.open instead.")
+    return edit.apply(source, **edits) if edits else source
+
+
+def _check_no_copy(trainer: Trainer, ignored: Mapping[str, Any]) -> None:
+    if trainer is not lerobot.TRAINER:
+        raise UsageError(f"--no-copy works only with --for lerobot. {trainer.title} needs a copy.")
+    if ignored:
+        flag = flag_name(min(ignored))
+        raise UsageError(f"{flag} has no use with --no-copy, which writes no episodes.")
+
+
+def _prepare_no_copy(recipe: Recipe, path: Path, **running: bool) -> PrepareReport:
+    dataset, trainer = recipe.dataset, lerobot.TRAINER
+    adapt(dataset, trainer)  # Its rules refuse, and change no value.
+    training, validation, _ = divide(dataset.splits, len(dataset))
+    share = lerobot.share_of(dataset, training, validation) if validation else None
+    kept = [*training, *(validation if share else ())]
+    if left_out := len(dataset) - len(kept):
+        text = f"the folder does not list {counted(left_out, 'held-out episode')}"
+        note = Note("warning", f"{text}, since no eval_split of lerobot's takes exactly those")
+        dataset = replace(dataset, notes=(*dataset.notes, note))
+    if kept != list(range(len(dataset))):
+        dataset = dataset.subset(kept, {"edit": "order", "for": trainer.name})
+    flags = lerobot.split_flags(len(training), share) if share else []
+    longest = max(filter(None, known_lengths(dataset, dataset.numbers)), default=1)
+    command = shlex.join(lerobot.train_command(dataset, path, longest, [*flags, PLUGIN_FLAG]))
+    record = Record(trainer.name, command, len(dataset), {"split": flags})
+    held_out = range(len(training), len(kept))
+    files = {RECORD: record.to_text()}
+    notes = write_no_copy(recipe, dataset, path, held_out=held_out, files=files, **running)
+    return PrepareReport(
+        trainer=trainer.name,
+        command=None if running["dry_run"] else command,
+        repository=None,
+        notes=notes,
+    )
+
+
+def _request(
+    dataset: Dataset, path: Path, trainer: Trainer, options: WriteOptions, running: dict[str, Any]
+) -> Request:
+    dataset = prepare_dataset(dataset, trainer.target)
+    options = trainer.options(dataset, prepare_options(options, dataset, trainer.target, path))
+    return Request(dataset, path, trainer.target, options, **running)
+
+
+def _run(request: Request, progress: StderrProgress, verify: bool, quiet: bool) -> Report:
+    if verify:
+        from demoreel.api import comparing
+
+        workers = None if request.on_ray else request.workers
+
+        def compare(report: Report) -> None:
+            comparing.verify(request.dataset, report, workers=workers, quiet=quiet)
+
+        request = replace(request, verify=compare)
+    report = run_write(request, progress)
+    progress.announce([*report.notes, *skipped_notes(report.skipped)])
+    return report
+
+
+def _held_out_path(path: Path) -> Path:
+    return path.with_name(_SUFFIXES.sub(r"_held_out\1", path.name, count=1))
+
+
+def _held_out_plan(path: Path) -> str | None:
+    """Return the fingerprint of the held-out dataset that `prepare` has written at `path`."""
+    with suppress(DemoreelError):
+        if holds_anything(path) and (sidecar := Sidecar.find(path)):
+            plans = (done.get("plan") for done in sidecar.content.get("edits", ()))
+            return next(filter(None, plans), None)
+    return None
+
+
+def _write_held_out(request: Request, main: Request, run: Callable[[Request], Report]) -> None:
+    """Write these episodes first, so that the trainer's dataset appears only once both exist."""
+    for source in main.dataset.inputs or [main.dataset.path]:
+        check_location(main.destination, source)
+    if not Staging(main.destination, main.options.single_file).has_work:
+        check_replaceable(main.destination, main.overwrite)
+    dataset = request.dataset
+    parts = " ".join(part.name for part in cut_parts(dataset))
+    plan = fingerprint(dataset, request.format, request.options, parts)
+    if _held_out_plan(request.destination) == plan and not request.overwrite:
+        return  # An interrupted run got this far.
+    edits = (*dataset.edits, {"edit": "hold_out", "plan": plan})
+    run(replace(request, dataset=replace(dataset, edits=edits)))
