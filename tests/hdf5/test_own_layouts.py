@@ -117,6 +117,14 @@ def test_a_flag_of_success_cuts_nothing(name, done, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("terminated", "count"), [(flags(3, 4, 20, 21), 1), (flags(5), 1), (flags(5, 14, 21), 3)]
+)
+def test_only_clean_flags_cut_a_file_named_as_one_episode(terminated, count, tmp_path):
+    path = save(tmp_path / "episode_0.hdf5", {"actions": STEPS, "terminated": terminated})
+    assert len(demoreel.open(path)) == count
+
+
+@pytest.mark.parametrize(
     ("arrays", "reason"),
     [
         ({"terminals": flags(3, 4, 5, 14, 21)}, "stays set for several rows from row 3"),
@@ -164,8 +172,15 @@ def test_numbered_devices_are_one_episode(names, tmp_path):
     assert (len(dataset), set(dataset.schema)) == (1, set(names))
 
 
-def test_numbers_that_may_count_dimensions_are_refused(tmp_path):
-    path = save(tmp_path / "a.h5", {"action_0": STEPS[:, 0], "action_1": STEPS[:, 1]})
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"action_0": STEPS[:, 0], "action_1": STEPS[:, 1]},
+        dict.fromkeys(["actions_0", "actions_1", "actions_2", "times"], STEPS),
+    ],
+)
+def test_numbers_that_may_count_dimensions_or_agents_are_refused(arrays, tmp_path):
+    path = save(tmp_path / "a.h5", arrays)
     with pytest.raises(DemoreelError, match="may count episodes, or parts of one"):
         demoreel.open(path)
 

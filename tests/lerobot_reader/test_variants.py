@@ -127,6 +127,7 @@ def test_an_odd_column_is_kept_and_blocks_nothing(entry, cells, read, tmp_path):
     episode = demoreel.open(tmp_path / "out")[0]
     assert np.asarray(episode["odd"][0]).tolist() == read
     np.testing.assert_array_equal(episode["action"][:], action(0, 4))
+    assert not errors(tmp_path / "out")
 
 
 def test_a_task_that_the_table_lacks_is_read_from_the_episodes(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 import demoreel
 from demoreel import DemoreelError, Role
+from support.commands import only_error, run
 from support.lerobot_files import change_info, change_table, with_column, write_lerobot
 from support.painted import encode, paint, read_paint
 
@@ -58,6 +59,14 @@ def test_alpha_and_the_final_frame_survive_a_conversion(tmp_path):
     (camera,) = copy.schema.with_role(Role.CAMERA)
     assert [read_paint(frame)[1] for frame in copy[0][camera.name]] == [0, 1, 2, 3]
     np.testing.assert_array_equal(copy[0]["color_alpha"][:], ALPHA)
+
+
+def test_lerobots_numbers_become_video_in_a_copy_and_never_in_place(tmp_path):
+    demoreel.write(in_lerobot(OPAQUE, tmp_path), tmp_path / "out", workers=1, verify=True)
+    copy = demoreel.open(tmp_path / "out")
+    assert copy.schema["view"].video
+    assert [read_paint(frame)[1] for frame in copy[0]["view"]] == [0, 1, 2, 3]
+    assert "as numbers" in only_error(run("edit", tmp_path / "in", "--in-place", "--task", "x"))
 
 
 def test_transparency_that_the_sample_missed_is_not_dropped():

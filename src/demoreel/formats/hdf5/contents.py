@@ -11,7 +11,13 @@ from typing import Any
 
 from h5py import h5g
 
-from demoreel.formats.hdf5.flat import EPISODE_WORDS, Cut, find_cut, marks_episodes
+from demoreel.formats.hdf5.flat import (
+    EPISODE_WORDS,
+    Cut,
+    find_cut,
+    marks_episodes,
+    names_one_episode,
+)
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.formats.hdf5.tree import (
     Tree,
@@ -33,7 +39,6 @@ MAX_FILE_VALUE_BYTES = 1 << 20
 MAX_MASK_BYTES = 256 << 20
 
 _EPISODE_NAME = re.compile(rf"(?:mirror_)?(?:{EPISODE_WORDS})?[_ -]?([0-9]{{1,18}})", re.IGNORECASE)
-_ONE_EPISODE = re.compile(r"(mirror_)?(episode|ep|demo)[_ -]?[0-9]+.*", re.IGNORECASE)
 _MARKER_GROUPS = ("data", "meta", "infos", "next")
 _TREES_KEPT = 2048
 _CONTAINERS = ("data", "episodes", "demos", "demonstrations", "trajectories", "rollouts", "trials")
@@ -137,7 +142,7 @@ def _find_cuts(
         }
         inner = {name: m for name, m in members.items() if isinstance(m, h5g.GroupID)}
         names += [name for member in inner.values() for name in member_names(member)]
-        trust_done = not path and not _ONE_EPISODE.fullmatch(file.path.stem)
+        trust_done = not path and not names_one_episode(file.path)
         is_marked = any(marks_episodes(name, trust_done) or "next_" in name for name in names)
         has_one_action = any(name in members and name not in inner for name in _ACTIONS)
         if is_marked or not (path or has_one_action):

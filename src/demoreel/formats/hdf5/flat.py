@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ _IDS = re.compile(r"(episode|ep|traj|trajectory)_(index|indices|idx|ids?)|episod
 _STARTS = re.compile(r"is_first|(episode|ep|traj)_starts?")
 _LAST = re.compile(r"terminals?|time_?outs?|is_last|is_terminal|(termin|trunc)at(ed|ions?)")
 _DONE = re.compile(r"dones?")
+_ONE_EPISODE = re.compile(r"(mirror_)?(episode|ep|demo)[_ -]?[0-9]+.*", re.IGNORECASE)
 _OBSERVED = re.compile(r"obs|observations?|states?")
 _ACTION = re.compile(r"(actions?|acts?|acs)(/.*)?")
 _NUMBER = rf"(?:(?P<word>{EPISODE_WORDS})[_ -]?)?(?P<number>[0-9]{{1,8}})"
@@ -81,6 +83,10 @@ class _RowCut(Cut):
         return {name: ArrayRows(a, spans[a.rows]) for name, a in self.joined.items()}
 
 
+def names_one_episode(path: Path) -> bool:
+    return bool(_ONE_EPISODE.fullmatch(path.stem))
+
+
 def marks_episodes(name: str, trust_done: bool) -> bool:
     """Say whether an array of this name may tell where episodes end."""
     kinds = (_ENDS, _LENGTHS, _IDS, _STARTS, _LAST, *[_DONE] * trust_done)
@@ -128,10 +134,11 @@ def _are_episodes(
     """Tell numbered episodes from numbered cameras, arms and dimensions."""
     lengths = set(map(common_rows, episodes.values()))
     plain = [a for name, a in tree.arrays.items() if name not in matches and may_be_steps(name, a)]
-    if not max(lengths) or any(a.rows >= max(LARGEST_MATRIX + 1, min(lengths)) for a in plain):
-        has_own_actions = all(any(map(_ACTION.fullmatch, stems)) for stems in episodes.values())
-        if not has_own_actions or any(array.rows in lengths for array in plain):
-            return False
+    fewest = min(lengths)
+    shared = [a for a in plain if a.rows in lengths or a.rows >= max(LARGEST_MATRIX + 1, fewest)]
+    has_actions = all(any(map(_ACTION.fullmatch, stems)) for stems in episodes.values())
+    if not max(lengths) or (shared and not has_actions):
+        return False
     if all(match["word"] for match in matches.values()):
         return True
     arrays = [tree.arrays[name] for name in matches]
@@ -145,7 +152,12 @@ def _are_episodes(
     if len(lengths) > 1:
         return True
     is_alike = all(other.keys() == first.keys() for other in others)
-    if is_alike and any(map(_ACTION.fullmatch, first)) and any(a.shape[1:] for a in arrays):
+    are_vectors = any(array.shape[1:] for array in arrays)
+    if any(array.rows in lengths for array in shared):
+        # One clock or observation is shared by two arms, or by the dimensions of one action.
+        if len(episodes) == 2 or not are_vectors:
+            return False
+    elif is_alike and has_actions and are_vectors:
         return True
     raise _in_doubt(
         tree,
@@ -172,7 +184,16 @@ def _cut_by_rows(tree: Tree, trust_done: bool) -> Cut | None:
     total = next(flagged, total) if total else 0
     if total < 2:
         return None
-    ends, names = _declared_ends(tree, values, total) or _flagged_ends(tree, values, total)
+    declared = _declared_ends(tree, values, total)
+    if not declared and not tree.group and names_one_episode(tree.file.path):
+        flagged_rows = [
+            v for name, v in values.items() if _matches(name, _LAST) and len(v) == total
+        ]
+        marks = np.any(flagged_rows, axis=0) if flagged_rows else np.zeros(total, bool)
+        # Only clean marks outweigh the file's name, since simulators set them on success too.
+        if not marks[-1] or (marks[1:] & marks[:-1]).any():
+            return None
+    ends, names = declared or _flagged_ends(tree, values, total)
     if not len(ends) or ends[0] == total:
         return None
     notes = [Note("note", f"episodes are cut where {' or '.join(names)} says")]

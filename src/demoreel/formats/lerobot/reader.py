@@ -69,7 +69,9 @@ def open_catalog(
     schema = schemas.read()
     bgr = options.bgr_cameras(schema) or frozenset()
     score_files, score_notes = find_scores(catalog)
-    source = LeRobotSource(catalog, schema, bgr, trusts_statistics, score_files, schemas.as_json)
+    source = LeRobotSource(
+        catalog, schema, bgr, trusts_statistics, score_files, schemas.as_json, schemas.notes
+    )
     splits, split_notes = _splits(info, numbers)
     folders = _data_folders(catalog)
     own = {*_OWN_FILES, *folders, *(f"{SCORES}/{file.name}" for file in score_files)}

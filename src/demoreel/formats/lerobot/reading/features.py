@@ -17,7 +17,7 @@ from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.names import ACTION, ANNOTATION, INDEX_COLUMNS, STATE, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.images import image_files
-from demoreel.formats.lerobot.reading.info import CORRECT
+from demoreel.formats.lerobot.reading.info import CORRECT, NONSTANDARD
 from demoreel.formats.lerobot.reading.table import TableRows
 from demoreel.formats.lerobot.reading.tasks import find_tasks
 from demoreel.formats.lerobot.reading.videos import orientation_of, rotation_note
@@ -148,16 +148,16 @@ class SchemaReader:
         """Go by the files alone, where the description is of no use."""
         text, unsized = f"{name} is described in a way that cannot be read ({reason})", (0, 0, 3)
         if entry["dtype"] == "video":
-            self._warn(f"{text}, so its video decides", "feature-mismatch")
+            self._warn(f"{text}, so its video decides", NONSTANDARD)
             camera = Field(name, np.dtype(np.uint8), unsized, Role.CAMERA)
             return self._video(camera, {}, is_declared=False)
         if (field := self._stored(name)) is not None:
             names = _dimension_names(entry.get("names"), field.known_shape)
-            self._warn(f"{text}, and is read as {self._wording(field)}", "feature-mismatch")
+            self._warn(f"{text}, and is read as {self._wording(field)}", NONSTANDARD)
             return [replace(field, dimension_names=names)]
         if self._rows is None:
             raise DemoreelError(f"{self._info.root / paths.INFO}: {text}. {CORRECT}")
-        self._warn(f"{text}, and is left out, since the tables do not hold it", "feature-mismatch")
+        self._warn(f"{text}, and is left out, since the tables do not hold it", NONSTANDARD)
         return []
 
     def _is_annotation(self, name: str, kind: str) -> bool:
@@ -267,8 +267,12 @@ class SchemaReader:
             stored = self._wording(found)
             self._warn(
                 f"{found.name} is declared as {said}, but is stored and read as {stored}",
-                "feature-mismatch",
+                self._mismatch(found.name),
             )
+
+    def _mismatch(self, name: str) -> str:
+        """Return a note's topic. A change in place would turn records into text."""
+        return NONSTANDARD if name in self.as_json else "feature-mismatch"
 
     def _wording(self, field: Field) -> str:
         plain = f"{field.dtype_name} {shape_text(field.shape)}"
@@ -280,7 +284,7 @@ class SchemaReader:
             if name not in known and (field := self._stored(name)):
                 if self._catalog.declares_columns:
                     text = f"{name} is read from the tables, though {paths.INFO} does not list it"
-                    self._warn(text, "feature-mismatch")
+                    self._warn(text, self._mismatch(name))
                 yield field
 
     def _clock(self) -> list[Field]:

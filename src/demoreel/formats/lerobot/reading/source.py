@@ -53,7 +53,9 @@ class LeRobotSource:
         trusts_statistics: bool,
         score_files: Sequence[Path],
         as_json: Collection[str],
+        given_notes: Collection[Note],
     ) -> None:
+        self._given_notes = given_notes
         self._as_json = as_json
         self._score_files = score_files
         self.catalog = catalog
@@ -224,4 +226,4 @@ class LeRobotSource:
                 )
         for key in self._videos:
             with suppress(DamagedDataError):
-                yield from pairings(key).notes
+                yield from (note for note in pairings(key).notes if note not in self._given_notes)

@@ -74,7 +74,8 @@ class Pairing:
 def rotation_note(key: str) -> Note:
     text = (
         f"{key} has video with a rotation tag, which turns every episode in that file. It is read "
-        "turned, as by lerobot's default backend, and a copy stores the turned frames with no tag"
+        "turned, as by lerobot's default backend, and a copy stores the turned frames with no tag. "
+        "See in `demoreel view` that each episode is upright"
     )
     return Note("warning", text, ROTATION_TAG)
 

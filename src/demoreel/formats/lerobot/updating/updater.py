@@ -50,6 +50,12 @@ class LeRobotUpdater:
                 f"{change.root} cannot change in place, since it is not laid out as lerobot "
                 f"expects ({note.text}). Write a standard copy with `demoreel repair` first."
             )
+        for field in change.stored.schema.with_role(Role.CAMERA):
+            if catalog.info.features.get(field.name, {}).get("dtype") not in ("video", "image"):
+                raise DemoreelError(
+                    f"{change.root} holds the camera {field.name} as numbers, which a change "
+                    "would replace with lossy video. Write an edited copy."
+                )
         for key, entry in catalog.info.features.items():
             if entry["dtype"] == "video" and key not in change.stored.schema:
                 raise DemoreelError(
