@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from demoreel.viewer.findings import group_findings
 from support import hdf5_files, ros_logs
 from support.damage import CAM, DATA, cell, damaged, in_hdf5, in_json, shorten
 from support.lerobot_files import TOP, write_lerobot
-from support.memory import in_memory, numbered, numbered_episode
+from support.memory import in_memory, numbered_episode
 from support.painted import paint, read_paint
 
 
@@ -148,70 +147,6 @@ def test_clocks_lengths_and_duplicates():
         ("outlying-episode", 5, None),
     }
     assert not found(check(in_memory(episodes, fps=20.0)), "wrong-rate")
-
-
-@pytest.mark.parametrize(
-    "trainer", ["lerobot", "openpi", "gr00t", "openvla", "act", "diffusion-policy"]
-)
-def test_the_printed_command_gets_there(trainer, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    source = tmp_path / "my demos"
-    format = "zarr" if trainer == "lerobot" else "lerobot"
-    demoreel.write(numbered(width=7), source, format, workers=1)
-    report = check(source, trainer=trainer)
-    assert found(report, "trainer-refuses")
-    words = shlex.split(report.command)
-    result = run(*words[1:], "--workers", 1)
-    assert result.exit_code == 0, result.output
-    after = check(words[3], trainer=trainer)
-    assert (after.ok, after.command) == (True, None), str(after)
-
-
-def test_what_no_command_can_do_and_what_needs_a_repair(sound, tmp_path):
-    report = check(sound["rlds"], trainer="openvla")
-    assert report.command is None
-    assert "7 or 10 values, and these have 3" in str(report)
-    command = check(damaged("NaN", sound, tmp_path), trainer="openpi").command
-    assert command.endswith(
-        "v3_repaired && demoreel convert v3_repaired v3_openpi --to lerobot-v2.1"
-    )
-    blind = in_memory([{"action": np.ones((3, 2))}])
-    assert "a camera or a state" in str(check(blind, trainer="diffusion-policy"))
-    assert "one length" in str(check(sound["aloha"], trainer="act"))
-
-
-def test_the_printed_command_reads_the_source_as_the_check_did(sound, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    pattern = f"{sound['aloha']}/episode_[02].hdf5"
-    command = check(pattern, trainer="lerobot", fps=12.5, robot="my arm", bgr=["none"]).command
-    assert run(*shlex.split(command)[1:], "--workers=1").exit_code == 0
-    copy = demoreel.open(shlex.split(command)[3])
-    assert (len(copy), copy.fps, copy.robot) == (2, 12.5, "my arm")
-    assert "--bgr none" in command
-    assert check(edit.trim(demoreel.open(pattern), 1), trainer="lerobot").command is None
-
-
-def test_the_printed_repair_names_a_format_where_it_must(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for episode, value in enumerate((1.0, np.nan)):
-        arrays = {"action": np.full((4, 2), value), "state": np.ones((4, 2))}
-        hdf5_files.write_file(tmp_path / f"own/{episode}.hdf5", arrays)
-    for command in check("own", trainer="lerobot").command.replace("HZ", "10").split(" && "):
-        result = run(*shlex.split(command)[1:], "--workers=1")
-        assert result.exit_code == 0, result.output
-    report = check("own_lerobot", trainer="lerobot")
-    assert (report.ok, report.episodes) == (True, 1)
-
-
-def test_openvla_needs_a_folder_of_the_datasets_name_and_two_episodes(tmp_path):
-    data = numbered(width=7, splits={"train": [0, 1, 2], "val": [3]})
-    demoreel.write(data, tmp_path / "my-demos", "rlds", workers=1)
-    (refusal,) = check(tmp_path / "my-demos", trainer="openvla").errors
-    assert "the folder my_demos/<version>" in refusal.text
-    assert check((tmp_path / "my-demos").rename(tmp_path / "my_demos"), trainer="openvla").ok
-    alone = check(numbered([3], width=7), trainer="openvla")
-    assert "two episodes" in str(alone)
-    assert alone.command is None
 
 
 def test_a_note_that_several_fields_share_names_each(tmp_path):

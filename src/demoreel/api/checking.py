@@ -14,12 +14,10 @@ from demoreel.api.arguments import target_named, worker_count
 from demoreel.api.command_line import source_words
 from demoreel.api.paths import PathLike, Paths, reading_from, real_path, source_paths
 from demoreel.api.writing import write
-from demoreel.checking.fit import judge_fit
 from demoreel.checking.meaning import outside_limits
 from demoreel.checking.repair import RepairReport, is_loss, without_losses
 from demoreel.checking.result import CheckReport
 from demoreel.checking.run import run_checks, tidied
-from demoreel.checking.trainers import find_trainer
 from demoreel.contract.checks import FormatChecks, Salvage
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.contract.number_images import with_cameras
@@ -33,6 +31,8 @@ from demoreel.model.wording import listed_names
 from demoreel.reporting.progress import StderrProgress
 from demoreel.sidecar.source import with_sidecar
 from demoreel.storage.staging import Staging
+from demoreel.trainers.adapting import judge_fit
+from demoreel.trainers.registry import find_trainer
 
 
 def check(
@@ -57,8 +57,8 @@ def check(
 
     Args:
         deep: Also decode every frame, verify the sidecar's checksums and estimate lags.
-        trainer: `"lerobot"`, `"openpi"`, `"gr00t"`, `"openvla"`, `"act"` or
-            `"diffusion-policy"`. Also say whether it takes the dataset.
+        trainer: A name that `--for` takes, such as `"openpi"`. Also say whether it takes the
+            dataset as it is.
         episodes: Read only these, such as `"0-9,15"`.
         workers: Processes to use. By default, one for each CPU that this process may use.
         quiet: Show no progress.

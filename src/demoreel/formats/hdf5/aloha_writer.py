@@ -241,7 +241,7 @@ class _Numbering:
             f"the episodes have {self._lengths[0]:,} to {self._lengths[-1]:,} steps, and stock ACT "
             "expects equal lengths. ACT++ takes them as they are"
         )
-        return [Note("warning", text)]
+        return [Note("warning", text, "trainers")]
 
 
 def file_names(mirrored: Sequence[bool]) -> list[str]:

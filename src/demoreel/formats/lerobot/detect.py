@@ -15,6 +15,7 @@ from demoreel.storage.source_file import read_json_object
 LANCE_FRAMES, LANCE_VIDEOS, LANCE_META = "frames.lance", "videos.lance", "meta.lance"
 
 _METADATA = (
+    "meta/demoreel_source.json",
     *(paths.INFO, paths.STATS, paths.MODALITY, paths.TASKS, paths.SUBTASKS),
     *(paths.V2_TASKS, paths.V2_EPISODES, paths.V2_EPISODE_STATS),
     # GR00T computes these from the data, so they would be wrong for any other.

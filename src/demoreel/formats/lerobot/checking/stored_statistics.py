@@ -6,6 +6,7 @@ Quantiles are only required to lie in range, since lerobot's own are approximati
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from demoreel.contract.checks import MOMENTS, Measured
 from demoreel.contract.findings import Finding, Severity, found
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.reading.catalog import Catalog, as_damage, json_lines
+from demoreel.formats.lerobot.reading.info import Info
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.field import Role
@@ -49,13 +51,26 @@ def compare(
             with as_damage(path):
                 yield from _of_pictures(path, stats, schema, measured)
                 if measured.is_whole:
-                    yield from _of_dataset(path, stats, schema, names, measured)
+                    counted = {n: _counted(stats.get(n, {}), measured, info) for n in names}
+                    yield from _of_dataset(path, stats, schema, counted)
                 yield from _of_tasks(path, stats, task_numbers)
         for path in catalog.episode_files if info.is_v3 else ():
             yield from _of_episodes(path, *_read_columns(path, names, measured), measured)
     except DemoreelError as error:
         place = error.place if isinstance(error, DamagedDataError) else Place(needed)
         yield found("wrong-statistics", getattr(error, "problem", str(error)), place)
+
+
+def _counted(stats: Mapping[str, Any], measured: Measured, info: Info) -> Measured:
+    """Return the training episodes alone, if a feature's statistics count just their steps."""
+    splits = info.content.get("splits")
+    first, _, stop = str(isinstance(splits, dict) and splits.get("train")).partition(":")
+    kept = slice(int(stop) or None) if first == "0" and stop.isdecimal() else slice(None)
+    if stats.get("count") != [int(measured.lengths[kept].sum())]:
+        return measured
+    moments = {name: values[kept] for name, values in measured.moments.items()}
+    lengths = measured.lengths[kept]
+    return replace(measured, numbers=measured.numbers[kept], lengths=lengths, moments=moments)
 
 
 def _numbers(cells: Any, size: int) -> Array:
@@ -83,9 +98,9 @@ def _differences(stored: Array, true: Array) -> Iterator[tuple[int, str, bool]]:
 
 
 def _of_dataset(
-    path: Path, stats: Mapping[str, Any], schema: Schema, names: list[str], measured: Measured
+    path: Path, stats: Mapping[str, Any], schema: Schema, counted: Mapping[str, Measured]
 ) -> Iterator[Finding]:
-    for name in names:
+    for name, measured in counted.items():
         place, true = Place(path, field=name), measured.pooled(name)
         is_trained = schema[name].role in (Role.ACTION, Role.STATE)
         if name not in stats:

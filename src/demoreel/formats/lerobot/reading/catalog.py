@@ -348,4 +348,5 @@ def as_damage(path: Path) -> Iterator[None]:
         pa.ArrowException,
     ) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise DamagedDataError(Place(path), f"it cannot be read ({reason})", RESTORE) from error
+        remedy = "Correct the file, or restore it from a good copy of the dataset."
+        raise DamagedDataError(Place(path), f"it cannot be read ({reason})", remedy) from error

@@ -88,6 +88,11 @@ def read_info(root: Path) -> Info:
             f"{path} has the codebase_version {content.get('codebase_version')}, and demoreel "
             f"reads LeRobot {', '.join(FORMAT_NAMES)}. Convert it to one of those with lerobot."
         )
+    if content.get("storage_format") == "demoreel":
+        raise DemoreelError(
+            f"{root} was prepared without a copy, and holds no episodes. Name the source that "
+            "its meta/demoreel_source.json lists."
+        )
     if (storage := content.get("storage_format")) not in (None, "parquet", "lerobot", "lance"):
         raise DemoreelError(
             f"{root} is a LeRobot dataset stored as {str(storage).capitalize()}, which demoreel "
