@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from demoreel.contract.number_images import with_cameras
 from demoreel.contract.reader import ReadOptions
@@ -19,8 +18,6 @@ from demoreel.model.errors import DamagedDataError
 from demoreel.model.wrapping import WrappedSource
 from demoreel.sidecar.source import with_sidecar
 from demoreel.storage.source_file import Watch, is_remote
-
-Result = TypeVar("Result")
 
 
 def open_watched(
@@ -37,7 +34,7 @@ def _open_one(path: Path, options: ReadOptions, keep_files: Sequence[str]) -> Da
     format = find_format(path, options)
     # A remote file is always read at the version that was first seen.
     watch = Watch() if is_remote(path) else Watch.of(format.markers(path))
-    dataset = _checked(watch, lambda: with_sidecar(format.open_dataset(path, options), keep_files))
+    dataset = watch.reading(lambda: with_sidecar(format.open_dataset(path, options), keep_files))
     dataset = with_cameras(dataset, options.bgr)
     files = path.iterdir() if watch.stamps and format.episode_suffixes and path.is_dir() else ()
     return _watched(dataset, watch, [p for p in files if p.suffix in format.episode_suffixes])
@@ -68,10 +65,10 @@ class WatchedSource(WrappedSource):
     """By `Origin.file`, for formats in which other tools replace one episode's file alone."""
 
     def episode(self, number: int) -> Episode:
-        episode = _checked(self.watch, partial(self.inner.episode, number))
+        episode = self.watch.reading(partial(self.inner.episode, number))
         if own := self.episode_files.get(episode.origin.file):
             own.check()
-        checked = partial(_checked, self.watch)
+        checked = self.watch.reading
         return episode.changed(
             columns={name: partial(checked, opener) for name, opener in episode.openers.items()},
             attrs=partial(checked, lambda: episode.attrs),
@@ -80,15 +77,7 @@ class WatchedSource(WrappedSource):
         )
 
     def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
-        return _checked(self.watch, partial(self.inner.lengths, numbers, most_bytes))
+        return self.watch.reading(partial(self.inner.lengths, numbers, most_bytes))
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        return _checked(self.watch, partial(self.inner.find_damage, numbers))
-
-
-def _checked(watch: Watch, read: Callable[[], Result]) -> Result:
-    """Markers change first, so what was read before they have is old. A change explains errors."""
-    try:
-        return read()
-    finally:
-        watch.check()
+        return self.watch.reading(partial(self.inner.find_damage, numbers))

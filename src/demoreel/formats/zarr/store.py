@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -63,8 +64,7 @@ class FolderStore:
 
     def find(self, key: str) -> Entry | None:
         path = self.path / key
-        file = SourceFile.find(path)
-        self.watch.check()
+        file = self.watch.reading(partial(SourceFile.find, path))
         # An array's folder was looked at on opening. Resolving every chunk would double the cost.
         if file and (path.is_symlink() or key.count("/") != 2):
             self._check_inside(path)
