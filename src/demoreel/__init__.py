@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from demoreel.api.logs import topics
     from demoreel.api.maps import draft_map
     from demoreel.api.mirroring import mirror_files
+    from demoreel.api.preparing import PrepareReport, prepare
     from demoreel.api.publishing import push
     from demoreel.api.reading import info, open
     from demoreel.api.recording import Recorder, create
@@ -62,6 +63,7 @@ _HOMES = {
     "Loader": "train.loader",
     "Mixture": "train.mixture",
     "Normaliser": "train.normaliser",
+    "PrepareReport": "api.preparing",
     "Processor": "train.processor",
     "Recorder": "api.recording",
     "RepairReport": "checking.repair",
@@ -81,6 +83,7 @@ _HOMES = {
     "info": "api.reading",
     "mirror_files": "api.mirroring",
     "open": "api.reading",
+    "prepare": "api.preparing",
     "push": "api.publishing",
     "render": "api.showing",
     "repair": "api.checking",
@@ -106,6 +109,7 @@ __all__ = [
     "Loader",
     "Mixture",
     "Normaliser",
+    "PrepareReport",
     "Processor",
     "Recorder",
     "RepairReport",
@@ -127,6 +131,7 @@ __all__ = [
     "info",
     "mirror_files",
     "open",
+    "prepare",
     "push",
     "render",
     "repair",

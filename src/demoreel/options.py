@@ -277,6 +277,8 @@ _OF_ONE_COMMAND: Options = {
     "private": Option("Create the repository as private, and refuse a public one."),
     "raw_dir": Option("The RLDS dataset.", "DIR"),
     "repo_id": Option("Write under $HF_LEROBOT_HOME.", "USER/NAME"),
+    # prepare
+    "no_copy": Option("For lerobot: write no episodes, and train straight on SRC."),
     # merge
     "allow_missing": Option("Accept a camera or action that only some have."),
     # mirror

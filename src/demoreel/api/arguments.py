@@ -27,11 +27,11 @@ def worker_count(workers: int | None) -> int:
 def target_named(format: str) -> Target:
     """People know their trainer's name, and often not that of its format."""
     if all(format != target.name for target in TARGETS):
-        from demoreel.checking.trainers import TRAINERS
+        from demoreel.trainers.registry import TRAINERS
 
         if trainer := TRAINERS.get(str(format).lower()):
             raise UsageError(
                 f"demoreel cannot write {format!r}. For that trainer, use --to {trainer.target}. "
-                f"`demoreel check SRC --for {format.lower()}` gives the whole command."
+                f"`demoreel prepare SRC DST --for {format.lower()}` writes all that it needs."
             )
     return find_target(format)

@@ -11,7 +11,7 @@ import click
 from demoreel.version import __version__
 
 COMMANDS = (
-    *("info", "convert", "edit", "append", "merge", "mirror", "diff"),
+    *("info", "convert", "prepare", "edit", "append", "merge", "mirror", "diff"),
     *("check", "repair", "render", "view", "cache", "push"),
 )
 """Each is the function of that name in the module of that name, which imports nothing heavy."""
