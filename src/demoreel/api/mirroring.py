@@ -19,7 +19,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.edit.naming import Names
 from demoreel.formats.registry import find_target
 from demoreel.jobs.local import LocalExecutor
-from demoreel.jobs.observer import Silent
+from demoreel.jobs.observer import Observer
 from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.write import Request, run_write
 from demoreel.media.h264_file import write_h264
@@ -146,7 +146,7 @@ class _Task:
             sync(draft)
         else:
             request = Request(self.dataset, draft, _ALOHA.name, self.options, workers=1)
-            run_write(request, Silent())
+            run_write(request, Observer())
             (draft,) = draft.glob("*.hdf5")
         draft.replace(self.path)
         tick(1, 0)

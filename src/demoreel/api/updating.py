@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -14,6 +12,7 @@ from typing import Any
 from demoreel.api.arguments import check_count
 from demoreel.api.paths import PathLike, Paths
 from demoreel.api.reading import open
+from demoreel.api.writing import verify_output
 from demoreel.contract.options import WriteOptions
 from demoreel.jobs.appending import appended
 from demoreel.jobs.changes import Changed, edited
@@ -26,6 +25,7 @@ from demoreel.model.errors import UsageError
 from demoreel.reporting.progress import StderrProgress
 from demoreel.reporting.report_text import skipped_notes
 from demoreel.sidecar.reader import Sidecar
+from demoreel.storage.durable import json_digest
 from demoreel.storage.staging import Staging
 
 _QUALITIES = ("quality", "jpeg_quality")
@@ -189,8 +189,7 @@ def _run(
     first = open(path)
     staging = staging or staging_for(first)
     target_for(first)
-    text = json.dumps([command, quality, jpeg_quality], sort_keys=True, default=str)
-    key = None if command is None else hashlib.sha256(text.encode()).hexdigest()
+    key = None if command is None else json_digest([command, quality, jpeg_quality])
     dry_run = running.get("dry_run", False)
     try:
         with nullcontext() if dry_run else staging.locked(), StderrProgress(quiet) as progress:
@@ -208,7 +207,7 @@ def _run(
             if quality is None and jpeg_quality is None:
                 quality, jpeg_quality = map(earlier.get("options", {}).get, _QUALITIES)
             if verify:
-                running["verify"] = partial(_verify, dataset, running.get("workers"), quiet)
+                running["verify"] = partial(verify_output, dataset, running.get("workers"), quiet)
             options = WriteOptions(quality=quality, jpeg_quality=jpeg_quality)
             report = run_update(
                 Update(staging, stored, dataset, episodes, options, key, **running), progress
@@ -223,9 +222,3 @@ def _sidecar_content(stored: Dataset) -> Mapping[str, Any]:
     """Return demoreel.json, whose list of edits goes on and whose quality stays the default."""
     sidecar = Sidecar.find(stored.path) if stored.provenance else None
     return sidecar.content if sidecar else {}
-
-
-def _verify(dataset: Dataset, workers: int | None, quiet: bool, report: Report) -> None:
-    from demoreel.api.comparing import verify
-
-    verify(dataset, report, workers=workers, quiet=quiet)

@@ -110,14 +110,14 @@ def write_dataset(
     request = Request(dataset, path, format, options, **running)
     if verify:
         workers = None if request.on_ray else request.workers
-        request = replace(request, verify=partial(_verify, given, workers, quiet))
+        request = replace(request, verify=partial(verify_output, given, workers, quiet))
     with StderrProgress(quiet) as progress:
         report = run_write(request, progress)
         progress.announce([*report.notes, *skipped_notes(report.skipped)])
     return report
 
 
-def _verify(dataset: Dataset, workers: int | None, quiet: bool, report: Report) -> None:
+def verify_output(dataset: Dataset, workers: int | None, quiet: bool, report: Report) -> None:
     from demoreel.api.comparing import verify
 
     verify(dataset, report, workers=workers, quiet=quiet)

@@ -19,22 +19,6 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 
 
-def _stored_order(dataset: Dataset) -> Sequence[int]:
-    return range(len(dataset))
-
-
-def _no_files(path: Path) -> Sequence[Path]:
-    return ()
-
-
-def _no_updater(change: Change, options: WriteOptions) -> Updater | None:
-    return None
-
-
-def _no_checks() -> type[FormatChecks]:
-    return FormatChecks
-
-
 @dataclass(frozen=True)
 class Target:
     """A layout that can be written, under the name that `--to` takes."""
@@ -51,10 +35,10 @@ class Target:
     """A destination with one of these is a single file rather than a folder."""
     folder_suffixes: tuple[str, ...] = ()
     """A destination with one of these is a folder that only this target may write."""
-    episode_order: Callable[[Dataset], Sequence[int]] = _stored_order
+    episode_order: Callable[[Dataset], Sequence[int]] = lambda dataset: range(len(dataset))
     """Returns positions in the order that the target's reader gives them, as RLDS does by split."""
     public: bool = True
-    make_updater: Callable[[Change, WriteOptions], Updater | None] = _no_updater
+    make_updater: Callable[[Change, WriteOptions], Updater | None] = lambda change, options: None
     """Returns what lets a change in place keep some files. Without one, all are rewritten."""
     needs_fps: bool = False
     bgr_jpeg: bool = False
@@ -75,12 +59,12 @@ class Format:
     is_dataset_root: Callable[[Path], bool]
     """Says whether the path is itself one dataset, which `--overwrite` may replace."""
     open_dataset: Callable[[Path, ReadOptions], Dataset]
-    list_files: Callable[[Path], Iterable[Path]] = _no_files
+    list_files: Callable[[Path], Iterable[Path]] = lambda path: ()
     """Lists the format's own files in the dataset at this path, even if it is corrupt.
 
     Only these and the sidecar's are ever replaced, deleted or pushed. Some may be absent.
     """
-    markers: Callable[[Path], Sequence[Path]] = _no_files
+    markers: Callable[[Path], Sequence[Path]] = lambda path: ()
     """Lists the few files without which the format's own readers load nothing.
 
     A transaction replaces them first and last, and an open dataset watches them.
@@ -90,7 +74,7 @@ class Format:
     open_files: Callable[[Sequence[Path], ReadOptions], Dataset | None] | None = None
     """Makes one dataset of the episode files that a glob or a list names."""
     targets: tuple[Target, ...] = ()
-    checks: Callable[[], type[FormatChecks]] = _no_checks
+    checks: Callable[[], type[FormatChecks]] = lambda: FormatChecks
     salvage: Callable[[Path, ReadOptions, Path], Salvage | None] | None = None
     """Rebuilds lost metadata from the data, using a scratch folder."""
     hub_tags: Mapping[str, str] = field(default_factory=dict)

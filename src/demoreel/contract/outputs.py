@@ -92,7 +92,7 @@ class Output:
         first = self.parts[0]
         if len(columns) == 1 and (first.dtype, first.shape) == (self.field.dtype, self.field.shape):
             return RelabelledColumn(self.field, columns[0])
-        return JoinedColumn(self.field, columns)
+        return JoinedColumn(self.field, *columns)
 
     def placements(self, kind: str, form: str) -> Iterator[Placement]:
         start = 0

@@ -8,10 +8,10 @@ because any of them may be repeated after a crash.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from demoreel.contract.receipt import Receipt
 from demoreel.model.episode import Episode
@@ -20,6 +20,18 @@ from demoreel.model.provenance import Placement
 
 Advance = Callable[[float], None]
 """Reports that a further fraction of the episode in hand is done."""
+Step = TypeVar("Step")
+_STEPS_PER_REPORT = 64
+
+
+def reporting(steps: Iterable[Step], report: Callable[[int], None]) -> Iterator[Step]:
+    """Yield the steps, and now and then tell `report` how many more are done."""
+    count = 0
+    for count, step in enumerate(steps, 1):
+        yield step
+        if count % _STEPS_PER_REPORT == 0:
+            report(_STEPS_PER_REPORT)
+    report(count % _STEPS_PER_REPORT)
 
 
 class Added(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.copies import stale_copy_notes
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import StampedSource, recorded
 from demoreel.edit.naming import Names, is_picture, listed
 from demoreel.edit.side_files import follow_values, forget_layout
 from demoreel.model.column import Array, ArrayColumn, Column
@@ -85,7 +85,7 @@ def compute(
         vectors.setdefault(field.role, Vector((name,)))
     result = replace(
         result,
-        source=_StampedSource(result.source, portable.digest()),
+        source=StampedSource(result.source, portable.digest()),
         schema=Schema(result.schema.values(), vectors),
     )
     if name in language_fields(result.schema).values():
@@ -152,16 +152,6 @@ def _check_rows(field: Field, values: Any, count: int) -> Array:
 
 def _checked(field: Field, function: Callable[..., Any], *blocks: Array) -> Array:
     return _check_rows(field, function(*blocks), len(blocks[0]))
-
-
-@dataclass(frozen=True)
-class _StampedSource(WrappedSource):
-    """Keeps a write from resuming with parts that another function made."""
-
-    stamp: str
-
-    def fingerprint(self, numbers: Sequence[int]) -> str:
-        return hashlib.sha256((self.stamp + self.inner.fingerprint(numbers)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

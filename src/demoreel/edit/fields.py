@@ -14,7 +14,6 @@ from demoreel.edit.labels import labels_follow_names
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, holds_numbers, listed
 from demoreel.edit.side_files import follow_names
-from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field
@@ -104,7 +103,7 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
     }
     optional = any(field.optional for field in parts)
     joined = Field(name, dtype, (size,), optional=optional, **shared).joining(parts)
-    result = derive(dataset, [Rule(joined, names, _joined)], names)
+    result = derive(dataset, [Rule(joined, names, JoinedColumn)], names)
     vectors = dict(result.schema.vectors)
     for role, vector in dataset.schema.vectors.items():
         if set(vector.parts) & set(names) and not joined.optional:
@@ -113,7 +112,3 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
     result = replace(result, schema=Schema(result.schema.values(), vectors))
     result = follow_names(result, dict.fromkeys(names))
     return recorded(result, {"edit": "join", "fields": [name], "parts": list(names)}, notes)
-
-
-def _joined(field: Field, *columns: Column) -> Column:
-    return JoinedColumn(field, columns)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from demoreel.edit.mapped import known_lengths, map_episodes, recorded, source_numbers
+from demoreel.edit.mapped import (
+    StampedSource,
+    known_lengths,
+    map_episodes,
+    recorded,
+    source_numbers,
+)
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -28,7 +33,6 @@ from demoreel.model.label_columns import (
 )
 from demoreel.model.labels import SUBTASK, Event, Labels, Score, Span
 from demoreel.model.wording import number_ranges
-from demoreel.model.wrapping import WrappedSource
 
 _EXAMPLE = '{3: {"success": True, "tags": ["slow"], "subtasks": [(0, 60, "reach")]}}'
 
@@ -76,7 +80,7 @@ def set_labels(
         if length is not None and (problem := _misfit(chosen[number].labels, length, dataset)):
             raise UsageError(f"Episode {sources[number]} of {dataset.path} {problem}.")
     stamp = repr(sorted(changes.items()))
-    labelled = replace(dataset, source=_LabelledSource(dataset.source, chosen, stamp))
+    labelled = replace(dataset, source=_LabelledSource(dataset.source, stamp, chosen))
     return recorded(labelled, {"edit": "set_labels", "episodes": number_ranges(changes)})
 
 
@@ -160,9 +164,8 @@ def _misfit(labels: Labels, length: int, dataset: Dataset) -> str | None:
 
 
 @dataclass(frozen=True)
-class _LabelledSource(WrappedSource):
+class _LabelledSource(StampedSource):
     changes: Mapping[int, _Change]
-    stamp: str
 
     def episode(self, number: int) -> Episode:
         episode, change = self.inner.episode(number), self.changes.get(number)
@@ -170,9 +173,6 @@ class _LabelledSource(WrappedSource):
             return episode
         labelled = episode.changed(labels=lambda: change.applied(episode.labels))
         return labelled.changed(attrs=partial(_attrs_after, episode, labelled))
-
-    def fingerprint(self, numbers: Sequence[int]) -> str:
-        return hashlib.sha256((self.stamp + self.inner.fingerprint(numbers)).encode()).hexdigest()
 
 
 def _attrs_after(before: Episode, after: Episode) -> dict[str, Any]:

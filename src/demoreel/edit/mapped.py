@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,6 +34,16 @@ class _MappedSource(WrappedSource):
 
     def episode(self, number: int) -> Episode:
         return self.change(self.inner.episode(number))
+
+
+@dataclass(frozen=True)
+class StampedSource(WrappedSource):
+    """Keeps a write from resuming with parts that an edit made from other arguments."""
+
+    stamp: str
+
+    def fingerprint(self, numbers: Sequence[int]) -> str:
+        return hashlib.sha256((self.stamp + self.inner.fingerprint(numbers)).encode()).hexdigest()
 
 
 def repeat_episodes(dataset: Dataset, positions: Sequence[int]) -> Dataset:

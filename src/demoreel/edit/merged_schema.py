@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
         raise refuse("the dtype", lambda field: field.dtype_name, leave)
     for key, what in (("unit", "the unit"), ("frame", "the frame"), ("delta", "the delta flag")):
         if len({getattr(field, key) for field in fields} - {None}) > 1:
-            raise refuse(what, partial(_attribute, key), f"Convert one of them first. {leave}")
+            raise refuse(what, attrgetter(key), f"Convert one of them first. {leave}")
 
     notes = []
     shapes = {field.shape for field in fields}
@@ -151,10 +152,6 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
         **{key: _agreed(key, fields) for key in ("unit", "frame", "delta")},
     )
     return merged, notes
-
-
-def _attribute(key: str, field: Field) -> object:
-    return getattr(field, key)
 
 
 def _agreed(key: str, fields: list[Field]) -> Any:

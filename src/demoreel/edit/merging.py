@@ -66,6 +66,9 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
         named = some_of(sorted(map(str, robots)))
         text = f"the sources name different robots ({named}), so none is recorded"
         notes.append(Note("warning", f"{text}; name one with --robot NAME", "robot"))
+    if 0 < len(unsplit := [label for label, d in sources.items() if not d.splits]) < len(given):
+        text = f"the episodes of {some_of(unsplit)} had no split, and join train"
+        notes.append(Note("note", text))
     merged = Dataset(
         source=MergedSource(members, starts),
         numbers=range(starts[-1]),
@@ -75,14 +78,14 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
         path=folder,
         fps=given[0].fps,
         robot=robots.pop() if len(robots) == 1 else None,
-        splits=_splits(sources, starts, notes),
+        splits=merged_splits(given),
         attrs=_attrs(given, notes),
         side_files=merged_files(sources, notes),
         inputs=tuple(dict.fromkeys(p for d in given for p in d.inputs or (d.path,))),
         provenance=_provenance(given, notes),
         merged=True,
     )
-    merged = _without_leaks(merged, notes)
+    merged = without_leaks(merged, notes)
     described = [_describe(label, d, names[label], merged) for label, d in sources.items()]
     inherited = [note for dataset in sources.values() for note in dataset.notes]
     return recorded(merged, {"edit": "merge", "sources": described}, [*inherited, *notes])
@@ -115,28 +118,31 @@ def _check_rates(sources: Mapping[str, Dataset]) -> None:
     raise UsageError(f"The sources cannot be merged: the rate is {listed}. {remedy}")
 
 
-def _splits(
-    sources: Mapping[str, Dataset], starts: Sequence[int], notes: list[Note]
-) -> dict[str, tuple[int, ...]]:
-    if not any(dataset.splits for dataset in sources.values()):
-        return {}
+def merged_splits(datasets: Sequence[Dataset]) -> dict[str, tuple[int, ...]]:
+    """Return the splits of these datasets in a row. Where some have none, those join `train`."""
     splits: dict[str, list[int]] = {}
-    for start, dataset in zip(starts, sources.values(), strict=False):
+    start = 0
+    for dataset in datasets if any(dataset.splits for dataset in datasets) else ():
         for name, members in (dataset.splits or {TRAIN: range(len(dataset))}).items():
             splits.setdefault(name, []).extend(start + position for position in members)
-    if unsplit := [label for label, dataset in sources.items() if not dataset.splits]:
-        notes.append(
-            Note("note", f"the episodes of {some_of(unsplit)} had no split, and join train")
-        )
+        start += len(dataset)
     return {name: tuple(members) for name, members in splits.items() if members}
 
 
-def _without_leaks(merged: Dataset, notes: list[Note]) -> Dataset:
-    splits = with_copies_held_out(merged) if TRAIN in merged.splits else merged.splits
-    if moved := set(merged.splits.get(TRAIN, ())) - set(splits.get(TRAIN, ())):
+def without_leaks(merged: Dataset, notes: list[Note], fixed: int = 0) -> Dataset:
+    """Move copies of held-out episodes out of `train`, except among the first `fixed` episodes."""
+    splits = merged.splits
+    held = with_copies_held_out(merged) if TRAIN in splits else splits
+    moved = {p for p in splits.get(TRAIN, ()) if p >= fixed} - set(held.get(TRAIN, ()))
+    if moved:
         text = f"episodes {number_ranges(moved, 8)} are copies or mirror images of held-out ones"
         notes.append(Note("note", f"{text}, so they join those and not {TRAIN}"))
-    return replace(merged, splits=splits)
+    if fixed:
+        held = {
+            name: sorted(set(members) - moved | moved.intersection(held.get(name, ())))
+            for name, members in splits.items()
+        }
+    return replace(merged, splits={name: members for name, members in held.items() if members})
 
 
 def _attrs(datasets: Sequence[Dataset], notes: list[Note]) -> Mapping[str, Any]:

@@ -15,6 +15,7 @@ from demoreel.model.embodiment import Group, Mode, covering, with_unique_names
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
+from demoreel.model.wording import consecutive_runs
 
 
 def with_modes(dataset: Dataset, option: str, remedy: str = "--embodiment NAME or FILE") -> Dataset:
@@ -94,7 +95,6 @@ def dimensions_text(field: Field, dimensions: Sequence[int]) -> str:
     """Return text such as `action[0:3,6]`, or the field's name alone for all of it."""
     if len(dimensions) == field.size:
         return field.name
-    runs = itertools.groupby(enumerate(dimensions), lambda pair: pair[1] - pair[0])
-    spans = [[index for _, index in run] for _, run in runs]
-    texts = (f"{span[0]}:{span[-1] + 1}" if span[1:] else str(span[0]) for span in spans)
+    runs = consecutive_runs(dimensions)
+    texts = (f"{run.start}:{run.stop}" if run[1:] else str(run.start) for run in runs)
     return f"{field.name}[{','.join(texts)}]"

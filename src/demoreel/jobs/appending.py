@@ -10,9 +10,8 @@ from demoreel.contract.outputs import Output, sample_episodes
 from demoreel.contract.updating import EpisodeChange
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import without_proportions
-from demoreel.edit.merging import merge
+from demoreel.edit.merging import merge, merged_splits, without_leaks
 from demoreel.edit.side_files import without_statistics
-from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.jobs.changes import Changed
 from demoreel.jobs.preparing import prepare_dataset
 from demoreel.jobs.round_trip import restore
@@ -24,7 +23,7 @@ from demoreel.model.notes import Note
 from demoreel.model.provenance import BLANK_ROLES, is_blank
 from demoreel.model.schema import Schema
 from demoreel.model.views import ConstantColumn, JoinedColumn, RelabelledColumn
-from demoreel.model.wording import number_ranges, some_of
+from demoreel.model.wording import some_of
 
 
 def appended(
@@ -46,8 +45,9 @@ def appended(
         derive(stored, [], supplied),
         *(derive(s, [Rule(f, (_any_field(s),), _blank) for f in blank]) for s in sources),
     ]
-    merged = _merge(members, allow_missing)
-    splits, split_notes = _splits(merged, members)
+    split_notes: list[Note] = []
+    merged = replace(_merge(members, allow_missing), splits=merged_splits(members))
+    merged = without_leaks(merged, split_notes, fixed=len(stored))
     fields = dict(merged.schema)
     same = {}
     for name, old in stored.schema.items():
@@ -60,7 +60,6 @@ def appended(
         schema=Schema(fields.values(), merged.schema.vectors),
         name=stored.name,
         format=stored.format,
-        splits=splits,
         attrs=stored.attrs,
         robot=stored.robot or merged.robot,
         side_files=without_proportions(stored).side_files,
@@ -77,23 +76,6 @@ def _merge(members: Sequence[Dataset], allow_missing: bool) -> Dataset:
     """Merge only the episodes, since the dataset keeps its own metadata, files and splits."""
     bare = [replace(each, side_files={}, attrs={}, splits={}) for each in members]
     return merge(bare, allow_missing=allow_missing)
-
-
-def _splits(merged: Dataset, members: Sequence[Dataset]) -> tuple[dict[str, list[int]], list[Note]]:
-    """Return splits as a merge gives them, except that no stored episode changes its own."""
-    splits: dict[str, list[int]] = {}
-    start = 0
-    for member in members if any(member.splits for member in members) else ():
-        for name, positions in (member.splits or {TRAIN: range(len(member))}).items():
-            splits.setdefault(name, []).extend(start + position for position in positions)
-        start += len(member)
-    held = with_copies_held_out(replace(merged, splits=splits)) if TRAIN in splits else splits
-    moved = {p for p in splits.get(TRAIN, ()) if p >= len(members[0])} - set(held.get(TRAIN, ()))
-    for name, positions in splits.items():
-        splits[name] = sorted(set(positions) - moved | moved.intersection(held.get(name, ())))
-    text = f"episodes {number_ranges(moved, 8)} are copies or mirror images of held-out ones"
-    notes = [Note("note", f"{text}, so they join those and not {TRAIN}")] if moved else []
-    return {name: positions for name, positions in splits.items() if positions}, notes
 
 
 def _notes(sources: Sequence[Dataset]) -> Iterator[Note]:
@@ -134,13 +116,8 @@ def _rule(stored: Field, parts: Sequence[Field]) -> Rule:
     # A field that an edit has resized since is left for the merge to refuse.
     if is_same or first.is_text or sum(part.size for part in parts) != stored.size:
         return Rule(replace(first, name=stored.name), names[:1], RelabelledColumn)
-    return Rule(
-        Output.joined(stored.name, parts, stored.dtype, stored.known_shape).field, names, _joined
-    )
-
-
-def _joined(field: Field, *columns: Column) -> Column:
-    return JoinedColumn(field, columns)
+    joined = Output.joined(stored.name, parts, stored.dtype, stored.known_shape)
+    return Rule(joined.field, names, JoinedColumn)
 
 
 def _unfilled_placeholders(stored: Dataset, sources: Sequence[Dataset]) -> frozenset[str]:

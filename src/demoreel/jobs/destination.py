@@ -144,7 +144,7 @@ def _sidecar_files(root: Path, home: Path) -> Iterator[Path]:
     sidecar = Sidecar(home, None if home == root else root)
     # Either list may be missing or corrupt.
     with suppress(DemoreelError):
-        yield from (file.path for file in sidecar.listed_files().values())
+        yield from (file.path for file in sidecar.listed_files.values())
     with suppress(DemoreelError):
         yield from (home / name for name in sidecar.own_files())
 

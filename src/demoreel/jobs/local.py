@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import cast
 
-from demoreel.jobs.executor import Task
 from demoreel.jobs.processes import Workers
-from demoreel.jobs.tasks import Tick
+from demoreel.jobs.tasks import Task, Tick
 
 
 class LocalExecutor:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from dataclasses import asdict, dataclass
 
 from demoreel.contract.options import WriteOptions
 from demoreel.model.dataset import Dataset
+from demoreel.storage.durable import json_digest
 from demoreel.version import __version__
 
 # Enough parts to keep many cores busy, each small enough that a crash loses only seconds.
@@ -41,14 +40,14 @@ def cut_parts(dataset: Dataset) -> list[Part]:
         target = max(min(usual, remaining // _TAPER), _SMALLEST_PART_BYTES)
         if size >= target or stop - start == _MOST_EPISODES or stop == len(sizes):
             source = dataset.source.fingerprint(dataset.numbers[start:stop])
-            parts.append(Part(start, stop, size, f"{start:08d}-{_digest([stop, source])[:16]}"))
+            parts.append(Part(start, stop, size, f"{start:08d}-{json_digest([stop, source])[:16]}"))
             start, size, remaining = stop, 0, remaining - size
     return parts
 
 
 def fingerprint(dataset: Dataset, format: str, options: WriteOptions, libraries: str) -> str:
     """Of all that shapes the output, bar the source's data files, which the parts' names cover."""
-    return _digest(
+    return json_digest(
         {
             "versions": [__version__, libraries],
             "target": [format, asdict(options)],
@@ -56,7 +55,3 @@ def fingerprint(dataset: Dataset, format: str, options: WriteOptions, libraries:
             "declared": [dataset.fps, dataset.robot, dataset.edits],
         }
     )
-
-
-def _digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Starting and stopping worker processes.
+"""Starts and stops worker processes, which take a job and then run its tasks.
 
 `multiprocessing` does not fit: its spawned children run the caller's script again, and none of
 its children stop when the parent is killed.
@@ -9,20 +9,23 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import threading
+import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
-from demoreel.jobs.worker import serve
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.source_file import close_idle_connections
 
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; "
-    "from demoreel.jobs.worker import serve; serve(*map(int, sys.argv[1:3]))"
+    "from demoreel.jobs.processes import serve; serve(*map(int, sys.argv[1:3]))"
 )
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+_SECONDS_PER_TICK = 0.2
 
 
 def usable_cpus() -> int:
@@ -119,3 +122,51 @@ def _is_single_threaded() -> bool:
         return len(list(Path("/proc/self/task").iterdir())) == 1
     except OSError:
         return False
+
+
+def serve(descriptor: int, lifeline: int) -> None:
+    threading.Thread(target=_die_with_parent, args=[lifeline], daemon=True).start()
+    channel = Connection(descriptor)
+    try:
+        job = channel.recv()
+        while True:
+            task = channel.recv()
+            ticker = _Ticker(channel)
+            try:
+                task(job, ticker)
+            except Exception as error:  # noqa: BLE001  (the parent raises it)
+                channel.send(("failed", portable(error), traceback.format_exc()))
+            else:
+                channel.send(("done", ticker.work, ticker.steps))
+    except (EOFError, ConnectionError):
+        os._exit(1)
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """Nothing is ever written to this pipe. It closes when the parent ends, even by `kill -9`."""
+    os.read(lifeline, 1)
+    os._exit(1)
+
+
+def portable(error: Exception) -> Exception:
+    """Libraries' own exceptions may not survive pickling."""
+    if isinstance(error, DemoreelError):
+        return error
+    if isinstance(error, OSError) and error.errno:
+        return OSError(error.errno, error.strerror, error.filename)
+    return RuntimeError(f"{type(error).__name__}: {error}")
+
+
+class _Ticker:
+    def __init__(self, channel: Connection) -> None:
+        self._channel = channel
+        self._sent_at = time.monotonic()
+        self.work = self.steps = 0.0
+
+    def __call__(self, work: float, steps: float) -> None:
+        self.work += work
+        self.steps += steps
+        if time.monotonic() - self._sent_at >= _SECONDS_PER_TICK:
+            self._channel.send(("tick", self.work, self.steps))
+            self._sent_at = time.monotonic()
+            self.work = self.steps = 0.0

@@ -17,9 +17,8 @@ from urllib.parse import urlsplit
 
 import cloudpickle
 
-from demoreel.jobs.executor import Task
-from demoreel.jobs.tasks import Job, Tick
-from demoreel.jobs.worker import portable
+from demoreel.jobs.processes import portable
+from demoreel.jobs.tasks import Job, Task, Tick
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.extras import import_extra
 from demoreel.storage.durable import unique_sibling

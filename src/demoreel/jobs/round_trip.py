@@ -12,7 +12,7 @@ import numpy as np
 
 from demoreel.contract.outputs import holds_exactly
 from demoreel.edit.mapped import map_episodes
-from demoreel.model.column import Array, Column, Values
+from demoreel.model.column import Array, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
@@ -20,7 +20,7 @@ from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.provenance import BLANK_ROLES, Placement, Provenance, is_blank
 from demoreel.model.schema import Schema, Vector
-from demoreel.model.views import RelabelledColumn
+from demoreel.model.views import JoinedColumn, RelabelledColumn
 
 _INSTRUCTION = "language_instruction"
 
@@ -179,15 +179,10 @@ def _final(
     return values
 
 
-class _RestoredColumn(Column):
+class _RestoredColumn(JoinedColumn):
     def __init__(self, entry: _Restored, columns: Sequence[Column]) -> None:
-        super().__init__(entry.field, len(columns[0]), columns[0].place)
+        super().__init__(entry.field, *columns)
         self._entry = entry
-        self._columns = columns
 
-    @property
-    def step_bytes(self) -> int:
-        return super().step_bytes + sum(column.step_bytes for column in self._columns)
-
-    def read_range(self, start: int, stop: int) -> Values:
-        return self._entry.values([np.asarray(c.read_range(start, stop)) for c in self._columns])
+    def _join(self, blocks: Sequence[Array]) -> Array:
+        return self._entry.values(blocks)

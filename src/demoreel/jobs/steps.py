@@ -16,12 +16,11 @@ from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import FilePlan
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.registry import find_format
-from demoreel.jobs.executor import Executor
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report, episode_notes
-from demoreel.jobs.tasks import Finish, Job, WritePart
+from demoreel.jobs.tasks import Executor, Finish, Job, WritePart
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.sidecar.reader import Sidecar
@@ -181,7 +180,7 @@ class Steps:
         """Return the stored checksums of the files that stay, which are not read again."""
         change = self._job.change
         sidecar = Sidecar.find(change.stored.path) if change and change.stored.provenance else None
-        listed = sidecar.listed_files() if sidecar else {}
+        listed = sidecar.listed_files if sidecar else {}
         kept = self.file_plan.kept if self.file_plan else {}
         return {new: listed[old][1:3] for new, old in kept.items() if old in listed}
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
 from demoreel.contract.updating import Change, EpisodeChange, Updater
@@ -23,6 +24,8 @@ RECEIPT = "receipt.json"
 
 Tick = Callable[[float, float], None]
 """Reports further work, and further steps, as done."""
+Task = TypeVar("Task", bound=Callable[[Any, Tick], None])
+"""Called with the executor's job, which is whatever all its tasks share."""
 
 
 @dataclass(frozen=True)
@@ -142,3 +145,10 @@ def seal(path: Path) -> tuple[int, str]:
             digest.update(chunk)
         flushed.result()
         return file.tell(), digest.hexdigest()
+
+
+class Executor(Protocol):
+    """Runs a write's tasks. Every executor runs the same ones."""
+
+    def run(self, tasks: Sequence[Task], tick: Tick) -> Iterator[Task]:
+        """Start tasks in order, and yield each as it completes. The first failure is raised."""

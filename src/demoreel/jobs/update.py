@@ -13,9 +13,15 @@ from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.side_files import BEFORE_EDIT, is_read_by_trainers, refers_to_episodes
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
-from demoreel.formats.registry import FORMATS
+from demoreel.formats.registry import find_target, own_target
 from demoreel.jobs.changes import has_same_numbers
-from demoreel.jobs.destination import check_replaceable, dataset_files, format_at, markers_at
+from demoreel.jobs.destination import (
+    check_replaceable,
+    dataset_files,
+    format_at,
+    format_of,
+    markers_at,
+)
 from demoreel.jobs.estimate import estimate_output
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.local import LocalExecutor
@@ -72,14 +78,14 @@ def staging_for(stored: Dataset) -> Staging:
 
 
 def target_for(stored: Dataset) -> tuple[Format, Target]:
-    for format in FORMATS:
-        for target in format.targets:
-            if target.public and stored.format in (target.default_for or target.native):
-                return format, target
-    raise UsageError(
-        f"{stored.path} is {stored.format} data, which demoreel reads but does not write, so it "
-        "cannot change in place. Convert it first."
-    )
+    try:
+        name = own_target(stored)
+    except UsageError:
+        raise UsageError(
+            f"{stored.path} is {stored.format} data, which demoreel reads but does not write, so "
+            "it cannot change in place. Convert it first."
+        ) from None
+    return format_of(name), find_target(name)
 
 
 def run_update(update: Update, observer: Observer) -> Report:

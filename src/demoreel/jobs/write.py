@@ -20,7 +20,6 @@ from demoreel.jobs.destination import (
     users_files_note,
 )
 from demoreel.jobs.estimate import estimate_output
-from demoreel.jobs.executor import Executor
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
@@ -29,7 +28,7 @@ from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.report import Report
 from demoreel.jobs.share import Share
 from demoreel.jobs.steps import Steps
-from demoreel.jobs.tasks import Job
+from demoreel.jobs.tasks import Executor, Job
 from demoreel.jobs.watching import watch_of
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError

@@ -14,8 +14,6 @@ from demoreel.media.frames import ONE_THREAD, rgb_pixels
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array
 
-FITS = ("stretch", "crop", "pad")
-
 _PLANAR_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p", "gbrp")
 
 

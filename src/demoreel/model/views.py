@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,21 @@ class ConstantColumn(Column):
         values = np.empty((stop - start, *self.field.known_shape), self.field.dtype)
         values[...] = self._value
         return values
+
+
+class BytesColumn(Column):
+    """Steps of one size that lie back to back. `read` takes an offset and a size."""
+
+    def __init__(
+        self, field: Field, length: int, read: Callable[[int, int], bytes], place: Place
+    ) -> None:
+        super().__init__(field, length, place)
+        self._read = read
+
+    def read_range(self, start: int, stop: int) -> Values:
+        size, shape = self.field.size * self.field.dtype.itemsize, self.field.known_shape
+        data = self._read(start * size, (stop - start) * size)
+        return np.frombuffer(data, self.field.dtype).reshape(stop - start, *shape).copy()
 
 
 class DerivedColumn(Column):
@@ -88,7 +103,7 @@ class TakenColumn(DerivedColumn):
 class JoinedColumn(Column):
     """Columns of numbers flattened and joined, then given the field's dtype and shape."""
 
-    def __init__(self, field: Field, parts: Sequence[Column]) -> None:
+    def __init__(self, field: Field, *parts: Column) -> None:
         super().__init__(field, len(parts[0]), parts[0].place)
         self._parts = parts
 
@@ -97,7 +112,9 @@ class JoinedColumn(Column):
         return super().step_bytes + sum(part.step_bytes for part in self._parts)
 
     def read_range(self, start: int, stop: int) -> Values:
-        blocks = [np.asarray(part.read_range(start, stop)) for part in self._parts]
+        return self._join([np.asarray(part.read_range(start, stop)) for part in self._parts])
+
+    def _join(self, blocks: Sequence[Array]) -> Array:
         return join_values(self.field, blocks)
 
 

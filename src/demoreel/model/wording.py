@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 
 def counted(count: int, noun: str) -> str:
@@ -17,15 +18,16 @@ def some_of(names: Sequence[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def consecutive_runs(numbers: Iterable[int]) -> list[range]:
+    """Return the numbers, in their order, as runs that rise by one."""
+    runs = (list(run) for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return [range(run[0][1], run[-1][1] + 1) for run in runs]
+
+
 def number_ranges(numbers: Iterable[int], most: int | None = None) -> str:
-    """Sorted numbers in the form that `--episodes` takes: `0-9,15`. Shows `most` ranges."""
-    runs: list[list[int]] = []
-    for number in sorted(set(numbers)):
-        if runs and number == runs[-1][1] + 1:
-            runs[-1][1] = number
-        else:
-            runs.append([number, number])
-    shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:most]]
+    """Return sorted numbers in the form that `--episodes` takes, `0-9,15`, up to `most` ranges."""
+    runs = consecutive_runs(sorted(set(numbers)))
+    shown = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs[:most]]
     return ",".join(shown if len(shown) == len(runs) else [*shown, "..."])
 
 

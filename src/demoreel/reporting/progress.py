@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from demoreel.jobs.observer import Observer
 from demoreel.model.notes import Note
 from demoreel.reporting.terminal import tell
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 _SECONDS_PER_LOG_LINE = 20
 
 
-class StderrProgress:
-    """An `Observer`. `quiet` hides the progress, and never a note."""
+class StderrProgress(Observer):
+    """Shows progress on stderr. `quiet` hides the progress, and never a note."""
 
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet

@@ -11,10 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from demoreel.media.image_column import ImageColumn
-from demoreel.model.column import BLOCK_BYTES, Column, Values
+from demoreel.model.column import BLOCK_BYTES, Column
 from demoreel.model.errors import Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.stored import LazyFiles
+from demoreel.model.views import BytesColumn
 
 _LARGEST_LISTED = 1024
 
@@ -108,7 +109,7 @@ def _decode(value: Any, kind: Any, read: ReadBytes, place: Place) -> Any:
     dtype, shape = _dtype(kind["dtype"]).newbyteorder("<"), kind["shape"]
     if sizes[0] > BLOCK_BYTES and len(shape) > 1:
         field = Field(place.field or "", dtype, tuple(shape[1:]))
-        return _BulkColumn(field, shape[0], lambda start, size: read(offset + start, size), place)
+        return BytesColumn(field, shape[0], lambda start, size: read(offset + start, size), place)
     return np.frombuffer(read(offset, sizes[0]), dtype).reshape(shape).copy()[()]
 
 
@@ -117,13 +118,3 @@ def _dtype(name: str) -> np.dtype[Any]:
     if dtype.kind not in "biufcSO" or dtype.itemsize > BLOCK_BYTES:
         raise ValueError(f"an attribute has the unsupported dtype {name}")
     return dtype
-
-
-class _BulkColumn(Column):
-    def __init__(self, field: Field, length: int, read: ReadBytes, place: Place) -> None:
-        super().__init__(field, length, place)
-        self._read = read
-
-    def read_range(self, start: int, stop: int) -> Values:
-        data = self._read(start * self.step_bytes, (stop - start) * self.step_bytes)
-        return np.frombuffer(data, self.field.dtype).reshape(-1, *self.field.known_shape).copy()

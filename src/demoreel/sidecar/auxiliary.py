@@ -49,7 +49,7 @@ def with_auxiliary_files(
 
 def _supplied(dataset: Dataset, sidecar: Sidecar) -> list[str]:
     """Return the files that the format's writer made up, unless someone has changed them since."""
-    listed = {file.path: file for file in sidecar.listed_files().values()}
+    listed = {file.path: file for file in sidecar.listed_files.values()}
     return [
         name
         for name, path in dataset.side_files.items()

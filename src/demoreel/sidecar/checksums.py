@@ -31,7 +31,7 @@ def listed_files(dataset: Path) -> list[ListedFile]:
     """Return a dataset's files that have checksums. Opening reports an unreadable sidecar."""
     sidecar = Sidecar.find(dataset)
     try:
-        files = sidecar.listed_files() if sidecar else {}
+        files = sidecar.listed_files if sidecar else {}
     except DemoreelError:
         return []
     whole = not dataset.is_file() or (sidecar and sidecar.data_file)
@@ -79,7 +79,7 @@ def check_source(dataset: Dataset, *, always: bool = False, skip_bad: bool = Fal
 
 def has_changed(sidecar: Sidecar, path: Path) -> bool:
     """Say whether a file fails its checksum, or the user has given the checksums up."""
-    files, file = sidecar.listed_files(), SourceFile.find(path)
+    files, file = sidecar.listed_files, SourceFile.find(path)
     listed = next((each for each in files.values() if each.path == path), None)
     return not files or bool(listed and file and _remembered_sha256(file) != listed.sha256)
 

@@ -23,13 +23,7 @@ from demoreel.model.provenance import Placement
 from demoreel.model.schema import Schema
 from demoreel.model.views import JoinedColumn
 from demoreel.model.wording import natural_order
-from demoreel.sidecar.reader import (
-    EPISODE_TABLE,
-    SIDECAR_FOLDER,
-    Entry,
-    ListedFile,
-    Sidecar,
-)
+from demoreel.sidecar.reader import EPISODE_TABLE, SIDECAR_FOLDER, Entry, ListedFile, Sidecar
 from demoreel.storage.index_cache import recall, remember
 from demoreel.storage.parquet_rows import read_table
 from demoreel.storage.source_file import SourceFile, is_remote
@@ -69,7 +63,7 @@ def digests_of(episode: Episode, fields: Mapping[str, Sequence[str]]) -> Digests
         if all(part in episode for part in parts):
             columns = [episode[part] for part in parts]
             size = sum(column.field.size for column in columns)
-            joined = JoinedColumn(Field(name, np.dtype("<f4"), (size,)), columns)
+            joined = JoinedColumn(Field(name, np.dtype("<f4"), (size,)), *columns)
             digest = hashlib.sha256()
             for start, stop in block_ranges(episode.length, joined.step_bytes):
                 digest.update(np.asarray(joined.read_range(start, stop)).tobytes())

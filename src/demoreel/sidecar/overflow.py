@@ -14,7 +14,7 @@ from demoreel.media.images import encode_lossless
 from demoreel.model.column import Column, Values
 from demoreel.model.episode import Episode
 from demoreel.model.errors import Place
-from demoreel.model.field import Field, bytes_from_text
+from demoreel.model.field import Field, bytes_from_text, text_from_bytes
 from demoreel.model.provenance import Placement
 from demoreel.model.schema import Schema
 from demoreel.storage.parquet import as_lists, list_type, storable_text
@@ -96,7 +96,7 @@ class ExactTextColumn(Column):
     def read_range(self, start: int, stop: int) -> Values:
         texts = np.array(self._inner.read_range(start, stop))
         for step, data in enumerate(self._rows.read(self._name, start, stop).to_pylist()):
-            text = None if data is None else data.decode("utf-8", "surrogateescape")
+            text = None if data is None else text_from_bytes(data)
             # Another tool may have replaced the text.
             if text is not None and np.all(texts[step] == storable_text(text)):
                 texts[step] = text

@@ -115,12 +115,9 @@ class Sidecar:
             raise DamagedDataError(Place(self.root / name), "the file is missing")
         return file
 
-    def listed_files(self) -> dict[str, ListedFile]:
-        """Return the files that have checksums, by name. Users may delete the table."""
-        return self._listed_files
-
     @cached_property
-    def _listed_files(self) -> dict[str, ListedFile]:
+    def listed_files(self) -> dict[str, ListedFile]:
+        """The files that have checksums, by name. Users may delete the table."""
         file = SourceFile.find(self.root / self.stored_name(CHECKSUM_TABLE))
         with malformed_as_damage(Place(self.root / CHECKSUM_TABLE)):
             rows = _rows(file, ("path", "bytes", "sha256")) if file else ()
@@ -133,7 +130,7 @@ class Sidecar:
         """
         names = self.content.get("auxiliary_files")
         if names is None:
-            listed = (name for name in self.listed_files() if name.startswith(AUXILIARY_FILES))
+            listed = (name for name in self.listed_files if name.startswith(AUXILIARY_FILES))
             names = [name.removeprefix(AUXILIARY_FILES) for name in listed]
         paths = {name: self._locate(AUXILIARY_FILES + name) for name in names}
         there = {n: p for n, p in paths.items() if p.is_file() and stays_inside(self.root, p)}
@@ -144,16 +141,9 @@ class Sidecar:
 
     def own_files(self) -> list[str]:
         """Return the names, relative to `root`, of the sidecar's files that may be published."""
-        steps = {f"{SIDECAR_FOLDER}/{table_name(row)}" for row in range(self.count)}
+        steps = sorted({f"{SIDECAR_FOLDER}/{table_name(row)}" for row in range(self.count)})
         stored = (AUXILIARY_FILES + name for name in self.auxiliary_files()[0])
-        names = [
-            SIDECAR_FILE,
-            CHECKSUM_TABLE,
-            EPISODE_TABLE,
-            ATTRIBUTE_FILE,
-            *sorted(steps),
-            *stored,
-        ]
+        names = [SIDECAR_FILE, CHECKSUM_TABLE, EPISODE_TABLE, ATTRIBUTE_FILE, *steps, *stored]
         return [name for name in map(self.stored_name, names) if (self.root / name).is_file()]
 
     def provenance(self, schema: Schema, described: Mapping[str, Any]) -> Provenance:

@@ -89,7 +89,7 @@ def _sidecar_source(dataset: Dataset) -> _SidecarSource | None:
 
 
 def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
-    files = sidecar.listed_files()
+    files = sidecar.listed_files
     if files and dataset.path.is_file() and all(f.path != dataset.path for f in files.values()):
         return None
     content, count, changes = sidecar.content, sidecar.count, find_changes(files)

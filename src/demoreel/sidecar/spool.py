@@ -23,10 +23,10 @@ from demoreel.sidecar.matching import digested_fields, digests_of
 from demoreel.sidecar.overflow import COUNTERS, SideSteps, column_name, table_name
 from demoreel.sidecar.reader import ATTRIBUTE_FILE, EPISODE_TABLE, SIDECAR_FOLDER
 from demoreel.sidecar.source import stored_entry
+from demoreel.storage.cloning import read_pieces
 from demoreel.storage.parquet import ParquetFile, storable_text
 
 _LINES, _BULK = _SPOOL_FILES = ("attributes.jsonl", "attributes.bin")
-_COPIED_AT_ONCE = 1 << 20
 _ROW_GROUP_BYTES = 4 << 20
 _ROW_BYTES = 256
 _EPISODES_SCHEMA = pa.schema(
@@ -157,10 +157,10 @@ class SidecarTables:
         ):
             rows, size = [], 0
             for entry, step_row in self._with_steps_written(root, positions, names):
-                rows.append(_row(entry, _copy_bulk(entry, bulk), step_row))
-                size += (
-                    sum(map(len, [*entry.encoded.attributes, entry.encoded.labels])) + _ROW_BYTES
-                )
+                rows.append(_row(entry, bulk.tell(), step_row))
+                start, stop = entry.encoded.bulk
+                bulk.writelines(read_pieces(entry.spool, start, stop - start))
+                size += sum(map(len, [*entry.encoded.attributes, entry.encoded.labels]), _ROW_BYTES)
                 if size > _ROW_GROUP_BYTES:
                     table.write_rows(rows)
                     rows, size = [], 0
@@ -211,14 +211,6 @@ class SidecarTables:
             counters = [np.full(len(batch), entry.number), np.arange(step, step + len(batch))]
             table.write_columns([*counters, *map(batch.column, positions)])
             step += len(batch)
-
-
-def _copy_bulk(entry: _Spooled, bulk: BinaryIO) -> int:
-    offset, (start, stop) = bulk.tell(), entry.encoded.bulk
-    entry.spool.seek(start)
-    for position in range(start, stop, _COPIED_AT_ONCE):
-        bulk.write(entry.spool.read(min(_COPIED_AT_ONCE, stop - position)))
-    return offset
 
 
 def _row(entry: _Spooled, bulk_offset: int, step_row: int | None) -> list[Any]:

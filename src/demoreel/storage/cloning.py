@@ -5,11 +5,14 @@ from __future__ import annotations
 import fcntl
 import shutil
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from demoreel.storage.source_file import is_remote, unreadable
 
+_PIECE_BYTES = 1 << 20
 _FICLONE = 0x40049409
 """Linux's request to share a file's blocks until either copy is written (Btrfs, XFS, ZFS)."""
 
@@ -26,4 +29,11 @@ def copy_file(source: Path, target: Path) -> None:
             with suppress(OSError):
                 fcntl.ioctl(copy, _FICLONE, original.fileno())
                 return
-        shutil.copyfileobj(original, copy, 1 << 20)
+        shutil.copyfileobj(original, copy, _PIECE_BYTES)
+
+
+def read_pieces(file: IO[bytes], offset: int, size: int) -> Iterator[bytes]:
+    """Yield `size` bytes from `offset` on, a bounded piece at a time."""
+    file.seek(offset)
+    for start in range(0, size, _PIECE_BYTES):
+        yield file.read(min(_PIECE_BYTES, size - start))

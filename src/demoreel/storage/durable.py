@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import uuid
@@ -56,3 +57,8 @@ def write_readable_json(path: Path, content: Any) -> None:
     text = json.dumps(content, indent=2, ensure_ascii=False)
     # A lone surrogate becomes the JSON escape for itself.
     path.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+
+
+def json_digest(content: object) -> str:
+    """Return a SHA-256 that changes whenever these values do."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 from demoreel.formats.cache.detect import MANIFEST
 from demoreel.formats.cache.layout import VERSION
 from demoreel.model.dataset import Dataset
+from demoreel.storage.durable import json_digest
 from demoreel.storage.source_file import read_json_object
 
 ATTRIBUTE = "cache"
@@ -27,8 +26,8 @@ def make_recipe(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
         [list(dataset.numbers), dataset.fps, dataset.robot, dataset.edits],
     ]
     return {
-        "source": digest(dataset.source.fingerprint(dataset.numbers)),
-        "choices": digest(choices),
+        "source": json_digest(dataset.source.fingerprint(dataset.numbers)),
+        "choices": json_digest(choices),
         "options": dict(options),
     }
 
@@ -46,7 +45,3 @@ def why_stale(folder: Path, recipe: Mapping[str, Any]) -> str | None:
         "choices": "the episodes, fields or edits have changed",
     }
     return next((text for key, text in reasons.items() if stored.get(key) != recipe[key]), None)
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()

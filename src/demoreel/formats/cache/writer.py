@@ -19,14 +19,13 @@ from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.cache.detect import KIND, MANIFEST
 from demoreel.formats.cache.layout import VERSION, Coding, StoredField, table_name, why_not_storable
 from demoreel.formats.cache.part import TABLE, Encoder, TablePart, compress
-from demoreel.formats.cache.recipe import digest
 from demoreel.model.column import Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
-from demoreel.storage.durable import replace_json
+from demoreel.storage.durable import json_digest, replace_json
 from demoreel.storage.parquet import storable_text
 
 BATCH_BYTES = 32 << 20
@@ -59,7 +58,7 @@ class CacheWriter:
         self._manifest = {
             "kind": KIND,
             "version": VERSION,
-            "build": digest(dict(dataset.attrs))[:12],
+            "build": json_digest(dict(dataset.attrs))[:12],
             "name": dataset.name,
             "fps": dataset.fps,
             "robot": dataset.robot,

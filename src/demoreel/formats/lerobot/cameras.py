@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import av
@@ -14,10 +16,10 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from demoreel.contract.options import WriteOptions
+from demoreel.contract.writer import reporting
 from demoreel.formats.lerobot.layout import Feature
 from demoreel.media.codecs import CODECS, VideoSettings
 from demoreel.media.frames import rgb_pixels
-from demoreel.media.packet_spool import append_packet
 from demoreel.media.video import EpisodeEncoder, check_encoder
 from demoreel.media.video_column import DepthVideoColumn
 from demoreel.model.column import Array, ArrayColumn, Column
@@ -31,7 +33,7 @@ from demoreel.stats.pixels import colour_histogram
 _EPISODES_TRIED = 8
 _PACKETS_TRIED = 256
 _MOST_EPISODES_OPENED = 1000
-_STEPS_PER_REPORT = 64
+_HEADER = struct.Struct("<I?i")
 
 
 @dataclass(frozen=True)
@@ -142,14 +144,21 @@ class VideoSpool:
         self, packets: Iterator[Packet], column: Column, report: Callable[[int], None]
     ) -> tuple[int, int]:
         offset, count = self._file.tell(), 0
-        for count, packet in enumerate(packets, 1):
-            append_packet(self._file, packet)
-            if count % _STEPS_PER_REPORT == 0:
-                report(_STEPS_PER_REPORT)
-        report(count % _STEPS_PER_REPORT)
+        for packet in reporting(packets, report):
+            self._file.write(_HEADER.pack(len(packet.data), packet.keyframe, packet.lead))
+            self._file.write(packet.data)
+            count += 1
         if count != len(column):
             raise DemoreelError(
                 f"{column.place}: the encoder gave {count} frames for {len(column)} steps. "
                 "Use another --codec."
             )
         return offset, self._file.tell() - offset
+
+
+def read_packets(path: Path, offset: int, count: int) -> Iterator[Packet]:
+    with path.open("rb") as spool:
+        spool.seek(offset)
+        for _ in range(count):
+            size, keyframe, lead = _HEADER.unpack(spool.read(_HEADER.size))
+            yield Packet(spool.read(size), keyframe, lead)

@@ -49,8 +49,6 @@ from demoreel.storage.parquet_rows import read_table
 from demoreel.storage.source_file import SourceFile
 
 SCORES = "scores"
-LABEL_FILES = (f"{SCORES}/*.parquet", *PROPORTIONS.values())
-"""Patterns for the files that `write_label_files` writes."""
 
 _SCORE_KEYS = ("index", "episode_index", "frame_index")
 _SCORE_NAME = re.compile(r"[^./\\\0][^/\\\0]*")

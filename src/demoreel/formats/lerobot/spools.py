@@ -12,10 +12,9 @@ import pyarrow as pa
 
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Finished
-from demoreel.formats.lerobot.cameras import SpooledVideo
+from demoreel.formats.lerobot.cameras import SpooledVideo, read_packets
 from demoreel.formats.lerobot.labels import Record
 from demoreel.media.codecs import VideoSettings
-from demoreel.media.packet_spool import read_packets
 from demoreel.media.video import write_mp4
 
 ROWS = "rows.arrow"

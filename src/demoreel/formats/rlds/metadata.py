@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,6 +13,7 @@ from demoreel.contract.rates import as_rate
 from demoreel.formats.rlds.features import snake_case
 from demoreel.model.errors import DemoreelError
 from demoreel.model.notes import Note
+from demoreel.model.wording import consecutive_runs
 from demoreel.storage.source_file import read_json_object
 
 MAX_EPISODES = 50_000_000
@@ -147,7 +147,7 @@ def carried_metadata(source: Path | None, fps: float | None, robot: str | None) 
 def with_splits(
     content: Mapping[str, Any], episodes: int, splits: Mapping[str, Sequence[int]]
 ) -> dict[str, Any]:
-    runs = {name: _runs(members) for name, members in splits.items()}
+    runs = {k: [[run.start, run.stop] for run in consecutive_runs(v)] for k, v in splits.items()}
     return {**content, _OURS: {"version": METADATA_VERSION, "episodes": episodes, "splits": runs}}
 
 
@@ -156,12 +156,6 @@ def _content(path: Path) -> dict[str, Any]:
         return read_json_object(path)
     except DemoreelError:
         return {}
-
-
-def _runs(members: Sequence[int]) -> list[list[int]]:
-    """Return each run as its first episode and the one after its last."""
-    runs = (list(run) for _, run in groupby(enumerate(members), lambda pair: pair[1] - pair[0]))
-    return [[run[0][1], run[-1][1] + 1] for run in runs]
 
 
 def _members(runs: list[list[int]], episodes: int) -> Sequence[int]:

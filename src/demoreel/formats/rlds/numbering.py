@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
@@ -22,10 +22,10 @@ from demoreel.formats.rlds.tfrecord import (
     write_record,
 )
 from demoreel.model.notes import Note
+from demoreel.storage.cloning import read_pieces
 from demoreel.storage.durable import write_readable_json
 
 SHARD_BYTES = 128 << 20
-_COPIED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -54,21 +54,41 @@ class ShardRecord(NamedTuple):
 
     def copy(self, part: BinaryIO, shard: BinaryIO) -> None:
         if not self.labels:
-            shard.writelines(_pieces(part, self.offset, self.size))
+            shard.writelines(read_pieces(part, self.offset, self.size))
             return
         start = self.offset + HEADER_BYTES + len(delimited_header(1, self.entries_size))
         header = delimited_header(1, self.entries_size + len(self.labels))
-        pieces = chain([header], _pieces(part, start, self.entries_size), [self.labels])
+        pieces = chain([header], read_pieces(part, start, self.entries_size), [self.labels])
         write_record(shard, self.size - FRAMING_BYTES, pieces)
+
+
+class PartRecord(NamedTuple):
+    """An episode's record in a part's file, and the labels that are not in it yet."""
+
+    file: Path
+    offset: int
+    entries_size: int
+    success: bool | None
+    labels: str
+
+    def with_labels(self, leaves: Sequence[Leaf]) -> ShardRecord:
+        entries = b"".join(label_entry(leaf, self.success, self.labels) for leaf in leaves)
+        return ShardRecord(self.file, self.offset, self.entries_size, entries)
+
+
+def part_records(receipts: Sequence[Receipt], kept: Container[int] = ()) -> dict[int, PartRecord]:
+    """Return the records by position. Those that a change in place keeps take no room."""
+    records = {}
+    for receipt in receipts:
+        path, offset = receipt.folder / RECORDS, 0
+        for episode in receipt.episodes:
+            records[episode.position] = record = PartRecord(path, offset, *episode.detail)
+            offset += 0 if episode.position in kept else framed_size(record.entries_size)
+    return records
 
 
 def framed_size(entries_size: int) -> int:
     return FRAMING_BYTES + len(delimited_header(1, entries_size)) + entries_size
-
-
-def _pieces(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
-    file.seek(offset)
-    return (file.read(min(_COPIED_AT_ONCE, size - at)) for at in range(0, size, _COPIED_AT_ONCE))
 
 
 @dataclass(frozen=True)
@@ -78,7 +98,8 @@ class ShardTask:
 
     @property
     def reads(self) -> set[Path]:
-        return {record.file for record in self.records}
+        """Return only the parts' files, since those are deleted once they have served."""
+        return {record.file for record in self.records if record.file.name == RECORDS}
 
     def run(self, root: Path) -> Finished:
         (root / self.name).parent.mkdir(parents=True, exist_ok=True)
@@ -91,28 +112,20 @@ class ShardTask:
 
 
 class RldsNumbering:
-    def __init__(self, description: Description, receipts: Sequence[Receipt]) -> None:
-        self._description = description
-        details = [episode.detail for receipt in receipts for episode in receipt.episodes]
+    def __init__(self, description: Description, episodes: Mapping[int, PartRecord]) -> None:
+        """Plan the shards for the episodes, which are given by position."""
+        self._description, self._episodes = description, episodes
         # Every record must hold every feature, and an outcome is never made up.
-        labels = [SUCCESS_LEAF] if all(success is not None for _, success, _ in details) else []
-        labels += [LABELS_LEAF] if any(text for _, _, text in details) else []
-        labels = [new for new in labels if all(new.key != old.key for old in description.leaves)]
-        self._leaves = [*description.leaves, *labels]
-        records = {}
-        for receipt in receipts:
-            path, offset = receipt.folder / RECORDS, 0
-            for episode in receipt.episodes:
-                size, success, text = episode.detail
-                entries = b"".join(label_entry(leaf, success, text) for leaf in labels)
-                records[episode.position] = ShardRecord(path, offset, size, entries)
-                offset += framed_size(size)
-        self._count = len(records)
+        labels = [SUCCESS_LEAF] if all(e.success is not None for e in episodes.values()) else []
+        labels += [LABELS_LEAF] if any(episode.labels for episode in episodes.values()) else []
+        self._labels = [
+            leaf for leaf in labels if all(leaf.key != o.key for o in description.leaves)
+        ]
         self._splits: list[dict[str, Any]] = []
         self.tasks: list[ShardTask] = []
         for split, members in description.splits.items():
-            if held := [records[position] for position in members if position in records]:
-                self._add_split(split, held)
+            if records := {p: self._record(p) for p in members if p in episodes}:
+                self._add_split(split, records)
 
     def commit(
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
@@ -122,30 +135,39 @@ class RldsNumbering:
         for name, source in described.label_files.items():
             (folder / name).write_bytes(source.read_bytes())
         write_readable_json(
-            folder / METADATA_FILE, with_splits(described.metadata, self._count, splits)
+            folder / METADATA_FILE, with_splits(described.metadata, len(self._episodes), splits)
         )
-        write_readable_json(folder / FEATURES_FILE, describe_features(self._leaves))
+        leaves = [*described.leaves, *self._labels]
+        write_readable_json(folder / FEATURES_FILE, describe_features(leaves))
         write_readable_json(folder / INFO_FILE, {**described.info, "splits": self._splits})
         return []
 
-    def _add_split(self, split: str, records: list[ShardRecord]) -> None:
-        """Shards of about equal size, since the trainers draw from all of them in turn."""
-        total = sum(record.size for record in records)
-        count, before = -(-total // SHARD_BYTES), 0
-        shards: dict[int, list[ShardRecord]] = {}
-        for record in records:
-            shards.setdefault(before * count // total, []).append(record)
-            before += record.size
-        for index, held in enumerate(shards.values()):
-            name = shard_name(
-                DEFAULT_TEMPLATE, self._description.info["name"], split, index, len(shards)
-            )
-            self.tasks.append(ShardTask(str(Path(self._description.folder, name)), held))
+    def _add_split(self, split: str, records: Mapping[int, ShardRecord]) -> None:
+        runs, described = list(self._runs(records)), self._description
+        for index, run in enumerate(runs):
+            name = shard_name(DEFAULT_TEMPLATE, described.info["name"], split, index, len(runs))
+            self._add_shard(Path(described.folder, name).as_posix(), {p: records[p] for p in run})
         self._splits.append(
             {
                 "name": split,
-                "shardLengths": [str(len(held)) for held in shards.values()],
-                "numBytes": str(total - FRAMING_BYTES * len(records)),
+                "shardLengths": [str(len(run)) for run in runs],
+                "numBytes": str(sum(record.size - FRAMING_BYTES for record in records.values())),
                 "filepathTemplate": DEFAULT_TEMPLATE,
             }
         )
+
+    def _record(self, position: int) -> ShardRecord:
+        return self._episodes[position].with_labels(self._labels)
+
+    def _runs(self, records: Mapping[int, ShardRecord]) -> Iterable[list[int]]:
+        """Return each shard's episodes. Sizes are even, since trainers draw from all in turn."""
+        total = sum(record.size for record in records.values())
+        count, before = -(-total // SHARD_BYTES), 0
+        shards: dict[int, list[int]] = {}
+        for position, record in records.items():
+            shards.setdefault(before * count // total, []).append(position)
+            before += record.size
+        return shards.values()
+
+    def _add_shard(self, name: str, records: Mapping[int, ShardRecord]) -> None:
+        self.tasks.append(ShardTask(name, list(records.values())))

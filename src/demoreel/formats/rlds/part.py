@@ -15,7 +15,7 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 
 from demoreel.contract.label_text import labels_text
-from demoreel.contract.writer import Added, Advance
+from demoreel.contract.writer import Added, Advance, reporting
 from demoreel.formats.rlds.columns import stored_keys, stores_shape
 from demoreel.formats.rlds.conventions import (
     STEPS,
@@ -40,6 +40,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, bytes_from_text, shape_text
 from demoreel.model.notes import Note
+from demoreel.storage.cloning import read_pieces
 
 RECORDS = "records.bin"
 MAX_RECORD_BYTES = (1 << 31) - (1 << 20)
@@ -47,9 +48,7 @@ MAX_RECORD_BYTES = (1 << 31) - (1 << 20)
 
 _BYTES, _FLOATS, _INTEGERS = 1, 2, 3
 _SCRATCH_IN_MEMORY = 32 << 20
-_COPIED_AT_ONCE = 1 << 20
 _INTEGERS_AT_ONCE = 1 << 18
-_STEPS_PER_REPORT = 64
 _OTHER_FORMAT = "Add --skip-bad to leave the episode out, or choose another format."
 
 
@@ -101,8 +100,7 @@ class RecordDraft:
         self._scratch.seek(0)
         for header, (_, _, size) in zip(headers, self._lists, strict=True):
             yield header
-            for start in range(0, size, _COPIED_AT_ONCE):
-                yield self._scratch.read(min(_COPIED_AT_ONCE, size - start))
+            yield from read_pieces(self._scratch, self._scratch.tell(), size)
 
     def _supplied(self, key: str) -> Values:
         origin, length = self._episode.origin, self._episode.length
@@ -139,7 +137,7 @@ class RecordDraft:
                 feature, (_character_codes(block, leaf, column.place) for block in column.blocks())
             )
         elif feature.images and len(leaf.sequences) == 1:
-            files = _reported(feature.images.files(column), advance)
+            files = reporting(feature.images.files(column), advance)
             self._add_list(leaf.key, _BYTES, _items(files))
         else:
             self._add(feature, column.blocks())
@@ -263,15 +261,6 @@ def _entry_header(key: str, kind: int, size: int) -> bytes:
 
 def _items(values: Iterable[bytes]) -> Iterator[bytes]:
     return (delimited_header(1, len(value)) + value for value in values)
-
-
-def _reported(files: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:
-    count = 0
-    for count, data in enumerate(files, 1):
-        yield data
-        if count % _STEPS_PER_REPORT == 0:
-            advance(_STEPS_PER_REPORT)
-    advance(count % _STEPS_PER_REPORT)
 
 
 def _character_codes(texts: Values, leaf: Leaf, place: Place) -> Values:

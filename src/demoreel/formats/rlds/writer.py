@@ -19,14 +19,9 @@ from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.rlds.conventions import STEPS
 from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
-from demoreel.formats.rlds.layout import (
-    INSTRUCTION,
-    Feature,
-    partition,
-    plan_layout,
-)
+from demoreel.formats.rlds.layout import INSTRUCTION, Feature, partition, plan_layout
 from demoreel.formats.rlds.metadata import carried_metadata
-from demoreel.formats.rlds.numbering import Description, RldsNumbering
+from demoreel.formats.rlds.numbering import Description, RldsNumbering, part_records
 from demoreel.formats.rlds.open_x import look_up
 from demoreel.formats.rlds.part import RECORDS, RecordDraft, RldsPart
 from demoreel.model.dataset import Dataset
@@ -77,7 +72,7 @@ class RldsWriter:
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         steps = range(min(_TRIAL_STEPS, episode.length))
-        columns = {name: partial(_first_steps, episode, name, steps) for name in episode}
+        columns = {name: partial(TakenColumn, episode[name], steps) for name in episode}
         record = RecordDraft(episode.changed(length=len(steps), columns=columns), io.BytesIO())
         record.fill(replace(self.layout, attributes=()), lambda fraction: None)
         return record.size / len(steps)
@@ -88,7 +83,7 @@ class RldsWriter:
             yield RldsPart(self.layout, records, folder)
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return RldsNumbering(self.description, receipts)
+        return RldsNumbering(self.description, part_records(receipts))
 
     def _image_notes(self, options: WriteOptions) -> Iterator[Note]:
         lossy = [
@@ -106,10 +101,6 @@ class RldsWriter:
             yield Note("warning", f"{text}; give one with --task")
         if not options.native:
             yield from self.layout.plan.missing_vector(Role.ACTION, "action", "OpenVLA and Octo")
-
-
-def _first_steps(episode: Episode, name: str, steps: range) -> TakenColumn:
-    return TakenColumn(episode[name], steps)
 
 
 def _tfds_name(folder_name: str) -> str:

@@ -20,7 +20,6 @@ from demoreel.storage.source_file import SourceFile, is_remote
 
 MAX_CHUNK_BYTES = 256 << 20
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_PIECE_BYTES = 8 << 20
 _MOST_GROWTH = 1000
 _PIECE_BYTES = 4 << 20
 

@@ -12,11 +12,11 @@ import numpy as np
 from demoreel.formats.ros.decoding import Channel
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.message_paths import member_names
-from demoreel.media.ffmpeg_images import PNG_MAGIC
 from demoreel.media.images import ImageError, decode_image, describe_image
 from demoreel.media.raw_pixels import PixelLayout, unpack_pixels
 from demoreel.media.rvl import decode_rvl
 from demoreel.model.column import Array
+from demoreel.model.stored import PNG_MAGIC
 
 _PICTURE_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
 _RGB, _BGR = (0, 1, 2), (2, 1, 0)

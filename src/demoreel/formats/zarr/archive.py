@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
 from demoreel.model.errors import DemoreelError
+from demoreel.model.field import text_from_bytes
 from demoreel.storage.source_file import SourceFile
 
 MAX_DIRECTORY_BYTES = 1 << 30
@@ -119,7 +120,7 @@ def _list_members(file: SourceFile) -> Iterator[tuple[str, tuple[int, ...]]]:
             sizes: tuple[int, ...] = (size, packed, offset)
             if _SEE_ZIP64 in sizes:
                 sizes = _widened(sizes, data[at : at + extra])
-            name = data[at - named : at].decode("utf-8", "surrogateescape")
+            name = text_from_bytes(data[at - named : at])
             yield name, (*sizes, ENCRYPTED if flags & 1 else method, crc)
             at += extra + comment
         start += at

@@ -23,7 +23,7 @@ from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.model.stored import LazyFiles
-from demoreel.model.views import RelabelledColumn, TakenColumn
+from demoreel.model.views import BytesColumn, RelabelledColumn, TakenColumn
 from demoreel.storage.source_file import SourceFile
 
 _OFFSET = np.dtype("=i8")
@@ -188,7 +188,7 @@ def open_track(path: Path, form: Form, field: Field, length: int, place: Place) 
         return video if len(video) == length else TakenColumn(video, range(length))
     if form is Form.RAW:
         _require(file.size >= length * field.size * field.dtype.itemsize, place)
-        return _RawColumn(field, length, file, place)
+        return BytesColumn(field, length, file.read, place)
     pieces = _read_pieces(file, length, place)
     if form is Form.JSON:
         return _JsonColumn(field, pieces, place)
@@ -208,18 +208,6 @@ def _read_pieces(file: SourceFile, count: int, place: Place) -> Sequence[bytes]:
     offsets = np.frombuffer(file.read(end, (count + 1) * size), _OFFSET)
     _require(offsets[0] == 0 and offsets[-1] <= end and bool((np.diff(offsets) > 0).all()), place)
     return LazyFiles(count, lambda k: file.read(int(offsets[k]), int(offsets[k + 1] - offsets[k])))
-
-
-class _RawColumn(Column):
-    def __init__(self, field: Field, length: int, file: SourceFile, place: Place) -> None:
-        super().__init__(field, length, place)
-        self._file = file
-
-    def read_range(self, start: int, stop: int) -> Values:
-        size = self.field.size * self.field.dtype.itemsize
-        data = self._file.read(start * size, (stop - start) * size)
-        shape = (stop - start, *self.field.known_shape)
-        return np.frombuffer(data, self.field.dtype).reshape(shape).copy()
 
 
 class _JsonColumn(Column):
