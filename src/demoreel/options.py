@@ -64,8 +64,17 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
         "delete": _list("Leave out these source numbers.", "0-9,15", python="edit.delete"),
         "task_matches": Option("Only episodes with this in an instruction.", "REGEX"),
         "min_length": Option("Only episodes at least this long.", "STEPS", int),
+        "where": Option("Only episodes where this holds: 'success and length > 100'.", "EXPR"),
+        "only": _list(
+            "Apply the edits below to these source numbers, and keep the rest unchanged.",
+            "0-9,15",
+            python="edit.only",
+        ),
+        "labels_from": Option(
+            "Labels from a CSV or Parquet table.", "FILE", python="edit.labels_from"
+        ),
         "marks": Option(
-            "Apply the marks that `demoreel view` saved.", "FILE", python="edit.apply_marks"
+            "Apply the marks that view or score saved.", "FILE", python="edit.apply_marks"
         ),
     },
     "Correcting": {
@@ -83,6 +92,9 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
         "tasks_from": Option("Instructions from CSV or JSON.", "FILE", python="edit.set_tasks"),
     },
     "Time": {
+        "shift_cameras": _list(
+            "Give each step the image from N steps later.", "CAMERA=N", python="edit.shift_cameras"
+        ),
         "trim": Option(
             "Keep these steps, as in a slice: 10:200 or 10:-5.", "A:B", python="edit.trim"
         ),
@@ -91,17 +103,20 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
             "What counts as motion, in the field's unit.",
             "X",
             float,
-            needs="trim_idle",
+            needs="trim_idle or remove_pauses",
             python="threshold={}",
         ),
         "idle_fields": _list(
             "What to watch. By default the state and action.",
             "FIELDS",
-            needs="trim_idle",
+            needs="trim_idle or remove_pauses",
             python="fields={}",
         ),
         "shift_actions": Option(
             "Give each step the action from N steps later.", "N", int, python="edit.shift_actions"
+        ),
+        "remove_pauses": Option(
+            "Remove the steps whose action does nothing.", python="edit.remove_pauses"
         ),
         "resample": Option(
             "Lower the rate, by dropping steps.", "HZ", float, python="edit.resample"
@@ -268,6 +283,14 @@ _OF_ONE_COMMAND: Options = {
         "FILE",
         python="demoreel.draft_map",
     ),
+    "episodes_table": Option(
+        "Save a row for each episode, as .parquet or .csv.",
+        "FILE",
+        python="demoreel.table(save={})",
+    ),
+    "no_scores": Option(
+        "Leave the scores out of that table, which is quicker.", python="scores=False"
+    ),
     # edit
     "in_place": Option(
         "Change SRC itself, rewriting only the files that change.", python="demoreel.update"
@@ -299,6 +322,11 @@ _OF_ONE_COMMAND: Options = {
         python="trainer={}",
     ),
     "strict": Option("Exit with 1 on warnings too."),
+    # score
+    "no_images": Option("Score the motion alone, and read no camera.", python="images=False"),
+    "propose_subtasks": Option("Also propose subtask spans in the marks."),
+    "save_tasks": Option("Write corrections of misspelt tasks, for --tasks-from.", "FILE"),
+    "report": Option("Write an HTML page of distributions and the worst episodes.", "FILE"),
     # render and view
     "mirror": Option(
         "Show what demoreel mirror would write.", "[SPEC]", bare="", python="edit.mirror"
