@@ -11,5 +11,5 @@ def test_changed_files_raise_only_our_own_errors():
     )
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
     refused = dict(re.findall(r"(\w+): 20 inputs, (\d+) refused", result.stdout))
-    assert len(refused) == 16
+    assert len(refused) == 21
     assert all(int(refused[name]) for name in ("tfrecord", "features", "info", "spec", "topics"))

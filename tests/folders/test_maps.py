@@ -140,8 +140,8 @@ def test_holes_and_drift_are_reported_for_rows_that_pair_by_position(root):
 def test_files_whose_numbers_differ_are_not_paired(root):
     images(root / "0", "top/{}.jpg", 0, [0, 1, 3, 4])
     images(root / "0", "wrist/{}.jpg", 0, [0, 1, 2, 3])
-    with pytest.raises(demoreel.DamagedDataError, match="top skip the numbers 2"):
-        mapped(root, 'episodes = "*/"\n[[cameras]]\npath = "./{camera}/{step}.jpg"')
+    with pytest.raises(demoreel.DamagedDataError, match="3 of top would pair with number 2 of"):
+        mapped(root, 'episodes = "*/"\n[[cameras]]\npath = "./{camera}/{step}.jpg"')[0]
 
 
 def test_a_column_can_name_each_image_and_a_format_can_be_declared(root):

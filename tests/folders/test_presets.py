@@ -46,7 +46,8 @@ def test_unitree_cut_short(root):
 
 def test_agibot(root):
     table = {f"{group}/joint/position": state(0, 8) for group in ("state", "action")}
-    table |= {"action/effector/position": action(0, 5), "action/effector/index": np.arange(2, 7)}
+    table |= {"action/robot/velocity": action(0, 5), "action/robot/index": np.arange(2, 7)}
+    table |= {"action/effector/position": action(0, 8), "action/effector/index": np.arange(2, 7)}
     table |= {"action/head/position": np.zeros(0), "action/joint/index": np.arange(3)}
     path = put(root / "proprio_stats/327/648/proprio_stats.h5", table)
     video(root / "observations/327/648/videos/head_color.mp4", 0, 8)
@@ -58,8 +59,8 @@ def test_agibot(root):
     put(root / "task_info/task_327.json", [{"episode_id": 1, "task_name": "other"}, listed])
     (episode,) = data = demoreel.open(root)
     assert parts(data, "action") == ("action/joint/position", "action/effector/position")
-    gripper = episode["action/effector/position"][:, 0]
-    np.testing.assert_array_equal(gripper, [np.nan, np.nan, 0, -1, -2, -3, -4, np.nan])
+    base = episode["action/robot/velocity"][:, 0]
+    np.testing.assert_array_equal(base, [np.nan, np.nan, 0, -1, -2, -3, -4, np.nan])
     assert (episode["language_instruction"][0], read_paint(episode["head"][7])) == (
         "restock",
         (0, 7, 0),
@@ -67,6 +68,9 @@ def test_agibot(root):
     assert (data.schema["head_depth"].role, episode["head_depth"][3].max()) == ("depth", 1003)
     assert [(s.start, s.stop, s.text) for s in episode.labels.spans] == [(0, 5, "reach")]
     assert demoreel.open(path)[0].length == 8
+    put(path, table | {"action/effector/position": action(0, 5)})
+    with pytest.raises(demoreel.DamagedDataError, match="only 5 of the 8 steps"):
+        demoreel.open(root)
 
 
 def test_droid(root):
@@ -85,6 +89,8 @@ def test_droid(root):
     assert (data[1].length, read_paint(data[1]["wrist"][7])) == (8, (1, 7, 0))
     assert data[1]["language_instruction"][0] == "put the pen away"
     assert "has 8 frames and action/joint_position has 9 rows" in texts(data[1].notes)
+    assert data[1].attrs["trimmed/action/joint_position"].tolist() == [[108, 108.25, 108.5]]
+    assert data[1].final["observation/robot_state/joint_positions"].tolist() == [8, 8.25, 8.5]
 
 
 @pytest.mark.parametrize(("joints", "is_bgr"), [(8, False), (14, True)])

@@ -27,7 +27,9 @@ from demoreel.model.stored import CopyablePackets, Packet, VideoStream
 
 _CACHED_INDEXES = 256
 _READ_AT_ONCE = 1 << 20
-_CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,avi"
+_BLOCK_HEAD = 64
+_SHORTEST_HEADER = 4
+_CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,avi,matroska,webm"
 """Those whose samples are plain byte ranges. A playlist could make FFmpeg open other files."""
 
 
@@ -154,11 +156,12 @@ def _scan(file: VideoFile) -> Samples:
     try:
         with file.open() as source, _open(source) as container:
             stream = container.streams.video[0]
-            rows = []
+            rows, in_blocks = [], "matroska" in container.format.name
             for packet in container.demux(stream):
                 time = packet.dts if packet.pts is None else packet.pts
                 if packet.size and packet.pos is not None and time is not None:
-                    rows.append((packet.pos, packet.size, packet.is_keyframe, time))
+                    at = _in_block(file, packet.pos, bytes(packet)) if in_blocks else packet.pos
+                    rows.append((at, packet.size, packet.is_keyframe, time))
                 if len(rows) > MAX_FRAMES:
                     raise VideoError(f"the video is past the limit of {MAX_FRAMES:,} frames")
             context = stream.codec_context
@@ -174,6 +177,17 @@ def _scan(file: VideoFile) -> Samples:
         raise VideoError("the file is not a whole mp4 video", "truncated-file") from error
     offsets, sizes, keyframes, times = np.array(rows, np.int64).reshape(-1, 4).T
     return Samples(described, offsets, sizes, keyframes.astype(bool), (times - start) * tick)
+
+
+def _in_block(file: VideoFile, start: int, packet: bytes) -> int:
+    """Return where a Matroska packet's bytes are, which is after its block's short header."""
+    head = packet[:_BLOCK_HEAD]
+    found = file.read(start, min(2 * _BLOCK_HEAD, file.size - start)).find(head, _SHORTEST_HEADER)
+    if found < 0:
+        raise VideoError(
+            "its frames are packed. `ffmpeg -i FILE -c copy FILE.mp4` makes a copy that can be read"
+        )
+    return start + found
 
 
 def _template(file: VideoFile) -> bytes:

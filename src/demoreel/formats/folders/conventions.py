@@ -53,6 +53,15 @@ def _place_indexed_rows(contents: Contents, given: FolderMap) -> None:
         if steps.dtype.kind not in "iu" or steps.min() < 0 or steps.max() >= states[0]:
             problem = f"its {key} lists steps outside the episode's {states[0]:,}"
             raise DamagedDataError(Place(signal.file, field=name), problem)
+        if is_named(name, [*given.state, *given.action]):
+            raise DamagedDataError(
+                Place(signal.file, field=name),
+                f"it has values for only {len(steps):,} of the {states[0]:,} steps, those that its "
+                f"{key} lists",
+                "Add --skip-bad to leave the episode out. Or take it out of `action` or `state` in "
+                "the map, which --write-map FILE writes, to keep it with NaN at the other steps.",
+                "short-field",
+            )
         spread = np.full((states[0], *values.shape[1:]), np.nan, np.result_type(values, "f4"))
         spread[steps] = values
         signals[name] = replace(signal, values=spread)
@@ -70,7 +79,7 @@ def _undo_camera_delay(contents: Contents, given: FolderMap) -> None:
         if isinstance(signal.values, Rows) and len(signal) in (steps, steps + 1):
             start = len(signal) - steps
             contents.signals[name] = replace(
-                signal, values=cut_rows(signal.values, start, len(signal) - 1 + start)
+                signal, values=cut_rows(signal.values, start, len(signal) - 1 + start), numbers=None
             )
     text = f"before {_BRIDGE_CAMERA_FIXED} the camera was a step late"
     contents.notes.append(

@@ -33,10 +33,10 @@ from demoreel.formats.folders.draft_paths import (
 )
 from demoreel.formats.folders.episodes import Location, find_episodes
 from demoreel.formats.folders.folder_map import MAP_VERSION, FolderMap, parse_map
-from demoreel.formats.folders.pairing import nanoseconds
+from demoreel.formats.folders.pairing import Plan, nanoseconds
 from demoreel.formats.folders.patterns import Folder, forget_listings
 from demoreel.formats.folders.reader import open_with, read_samples
-from demoreel.formats.folders.schema import guess_unit, infer_plan
+from demoreel.formats.folders.schema import IncrementsError, guess_unit, infer_plan
 from demoreel.formats.folders.signals import VIDEO_TIME, Contents, Video
 from demoreel.formats.folders.tables import READERS
 from demoreel.model.errors import DemoreelError, Place
@@ -49,9 +49,13 @@ _GENERIC = word_set(
     "videos video images image img imgs im frames frame cameras data episode episodes ep"
 )
 _EPISODE_COLUMNS = ("episode", "episode_id", "episode_index", "episode_idx", "traj_id", "demo_id")
+_STARTS = re.compile(r"is_first|(episode|ep|traj)_starts?")
+_ENDS = re.compile(
+    r"terminals?|time_?outs?|is_last|is_terminal|(termin|trunc)at(ed|ions?)|dones?|episode_ends"
+)
 _EPISODE_LISTS = ("episodes", "trajectories", "demos", "demonstrations", "data")
 _ROW_LISTS = ("data", "steps", "frames", "trajectory", "records", "samples", "timesteps")
-_DATE_DIGITS = re.compile(r"(?<!\d)1\d{9}(\d{3}){0,3}(?!\d)")
+_TIME_IN_NAME = re.compile(r"(?<!\d)1\d{9}(\d{3}){0,3}(?!\d)|\d\.\d+\.[a-zA-Z]")
 _NUMBERED = re.compile(r"\d")
 _MOST_SHARED_FILES = 10
 
@@ -162,6 +166,25 @@ def _add_parts(draft: _Draft, name: str) -> None:
     column = roles.first_named(_EPISODE_COLUMNS, leaves)
     if column and len(set(np.ravel(leaves[column]).tolist())) > 1:
         draft.set("episode_column", column, "Each run of one value here is an episode.")
+    elif starts := _marks(leaves, _STARTS):
+        draft.set("episode_starts", starts, "These mark the first row of each episode.")
+    elif ends := _marks(leaves, _ENDS):
+        draft.set("episode_ends", ends, "These mark the end of each episode.")
+
+
+def _marks(leaves: dict[str, Any], names: re.Pattern[str]) -> list[str]:
+    """Return the columns of these names, if they mark more than one episode."""
+    found = {
+        name: np.ravel(leaf)
+        for name, leaf in leaves.items()
+        if names.fullmatch(name.rpartition("/")[2].lower())
+        and isinstance(leaf, np.ndarray | LazyArray)
+        and leaf.dtype.kind in "biuf"
+    }
+    # One run of flags marks success, wherever it is. An array of totals rises several times.
+    rises = sum(int((np.diff(v.astype(float), prepend=0) > 0).sum()) for v in found.values())
+    places = {int(v.astype(bool).argmax()) for v in found.values() if v.any()}
+    return list(found) if rises > len(found) or len(places) > 1 else []
 
 
 def _are_alike(items: Sequence[Callable[[], Any]]) -> bool:
@@ -265,6 +288,7 @@ def _add_times(draft: _Draft, samples: list[Contents]) -> None:
     signals = samples[0].signals
     tables, cameras = draft.top.get("tables", []), draft.top.get("cameras", [])
     times = [name for name, signal in signals.items() if roles.is_time(name, signal)]
+    times = [name for name in times if name not in samples[0].clocks]
     timed = []
     for entry in tables:
         start = f"{entry['name']}/" if "name" in entry else ""
@@ -272,13 +296,15 @@ def _add_times(draft: _Draft, samples: list[Contents]) -> None:
         is_bare = own[:1] == [entry.get("name")]
         if is_bare and any(camera["name"] in own[0] for camera in cameras):
             continue
-        if own and len({signals[name].file for name in own}) == 1:
+        if own and "{time}" not in entry["path"] and len({signals[name].file for name in own}) == 1:
             timed.append((entry, {"time": min(own, key=len).removeprefix(start)}))
     for entry in [*tables, *cameras]:
         example = PurePosixPath(entry["#"].partition(", one of")[0]).name
         name, count = entry.get("name", ""), len(signals.get(entry.get("name", ""), ()))
         own = [time for time in times if name in time and len(signals[time]) == count]
-        if "{step}" in entry["path"] and _DATE_DIGITS.search(example):
+        if "{time}" in entry["path"]:
+            timed.append((entry, {}))
+        elif "{step}" in entry["path"] and _TIME_IN_NAME.search(example):
             timed.append((entry, {"path": entry["path"].replace("{step}", "{time}")}))
         elif entry in cameras and own:
             timed.append((entry, {"time": own[0]}))
@@ -292,7 +318,10 @@ def _add_times(draft: _Draft, samples: list[Contents]) -> None:
             entry |= plain
         samples = draft.samples()
     for entry in cameras if timed else ():
-        if "time" not in entry and all(_runs_alongside(entry["name"], s) for s in samples):
+        name = entry["name"]
+        if "time" in entry or not all(_lasts_as_long(name, sample) for sample in samples):
+            continue
+        if not all(_pairs_by_count(name, sample) for sample in samples):
             comment = "It has its own rate, lasts as long as the tables, and may start with them."
             entry |= {"#time": comment, "time": VIDEO_TIME}
 
@@ -308,19 +337,32 @@ def _share_a_clock(contents: Contents) -> bool:
     return all(len(t) == len(first) and np.abs(t - first).max() <= period / 2 for t in others)
 
 
-def _runs_alongside(camera: str, contents: Contents) -> bool:
-    """Say whether a video spans the same time as the tables, with a count that pairs with none."""
+def _lasts_as_long(camera: str, contents: Contents) -> bool:
+    """Say whether a video spans the same time as the tables, at another rate."""
     signal, clocks = contents.signals.get(camera), _times_of(contents)
     if signal is None or not isinstance(signal.values, Video) or len(signal) < 2:
         return False
-    seconds, rows = float(np.ptp(signal.values.seconds)), len(clocks[0])
-    ratio = rows / len(signal)
-    if any(abs(len(times) - len(signal)) <= 1 for times in clocks) or (
-        not clocks[1:] and abs(rows - round(ratio) * len(signal)) < round(ratio)
-    ):
-        return False
+    seconds = float(np.ptp(signal.values.seconds))
     slack = 2 * seconds / len(signal) + 0.03 * seconds
-    return abs(ratio - 1) > 0.1 and abs(float(np.ptp(clocks[0])) / 1e9 - seconds) <= slack
+    is_other_rate = abs(len(clocks[0]) / len(signal) - 1) > 0.1
+    return is_other_rate and abs(float(np.ptp(clocks[0])) / 1e9 - seconds) <= slack
+
+
+def _pairs_by_count(camera: str, contents: Contents) -> bool:
+    frames, clocks = len(contents.signals[camera]), _times_of(contents)
+    if any(abs(len(times) - frames) <= 1 for times in clocks):
+        return True
+    stride = round(len(clocks[0]) / frames)
+    return not clocks[1:] and abs(len(clocks[0]) - stride * frames) < stride
+
+
+def _plan(draft: _Draft, samples: list[Contents]) -> Plan:
+    try:
+        return infer_plan(samples, draft.parsed())[0]
+    except IncrementsError as error:
+        comment = "This seems to hold increments, so every row is a step, and frames are repeated."
+        draft.set("clock", error.action, comment)
+        return infer_plan(samples, draft.parsed())[0]
 
 
 def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
@@ -330,7 +372,7 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
         settings = {"#": "These columns seem to be one vector.", "columns": columns}
         draft.top.setdefault("fields", {})[name] = settings
     samples = draft.samples()
-    plan, _ = infer_plan(samples, draft.parsed())
+    plan = _plan(draft, samples)
     numbers = [
         name
         for name, found in plan.schema.items()
@@ -346,6 +388,7 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
             else f"No name suggests the {role}."
         )
         draft.set(role, parts, guess + choice)
+    plan = _plan(draft, samples)
     cameras = [camera.name for camera in plan.schema.with_role(Role.CAMERA)]
     main = [*draft.top["state"], *draft.top["action"], *cameras]
     odd = [

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from demoreel.contract.trees import Rows
 from demoreel.formats.folders.conventions import OUTCOMES
 from demoreel.formats.folders.episodes import Location
-from demoreel.formats.folders.patterns import Folder
-from demoreel.formats.folders.signals import IMAGE_SUFFIXES, OTHER_VIDEO_SUFFIXES, VIDEO_SUFFIXES
+from demoreel.formats.folders.patterns import DATE, Folder
+from demoreel.formats.folders.signals import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from demoreel.formats.folders.tables import READERS, Document, read_document
 from demoreel.model.errors import DamagedDataError
 from demoreel.storage.source_file import SourceFile
@@ -76,7 +76,7 @@ def find_series(folder: Folder) -> list[Series]:
         for (_, suffix), names in alike.items():
             if suffix.lower() in IMAGE_SUFFIXES and names[1:]:
                 found += _numbered(start, names)
-            elif suffix.lower() in (*VIDEO_SUFFIXES, *OTHER_VIDEO_SUFFIXES):
+            elif suffix.lower() in VIDEO_SUFFIXES:
                 found += [Series(start + name, start + name) for name in names]
             elif suffix.lower() in READERS:
                 tables.append((start, names))
@@ -98,6 +98,8 @@ def find_series(folder: Folder) -> list[Series]:
 
 def _numbered(start: str, names: list[str]) -> list[Series]:
     """Take one number in the names for the step. Each value of the others is another series."""
+    if dated := _dated(start, names):
+        return dated
     suffix = PurePosixPath(names[0]).suffix
     texts = _NUMBER.split(names[0].removesuffix(suffix))
     numbers = [_NUMBER.findall(name.removesuffix(suffix)) for name in names]
@@ -114,6 +116,23 @@ def _numbered(start: str, names: list[str]) -> list[Series]:
             start + "".join(map(str.__add__, texts, [*row, suffix])), start + found[0], len(found)
         )
         for row, found in members.items()
+    ]
+
+
+def _dated(start: str, names: list[str]) -> list[Series]:
+    """Return the series of files that are named by their time of day, if these are."""
+    members = defaultdict(list)
+    for name in names:
+        if not (date := DATE.search(name)):
+            return []
+        members[name.replace(date[0], "{time}", 1)].append(date)
+    for dates in members.values():
+        # Digits that rise all through the episode are a count, and no fraction of a second.
+        ends = [date[8] for date in dates]
+        if not dates[1:] or (all(ends) and ends == sorted(set(ends))):
+            return []
+    return [
+        Series(start + path, start + dates[0].string, len(dates)) for path, dates in members.items()
     ]
 
 

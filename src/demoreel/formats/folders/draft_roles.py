@@ -16,7 +16,7 @@ from demoreel.formats.folders.signals import Signal, dates_as_nanoseconds
 from demoreel.model.field import TEXT
 from demoreel.model.wording import natural_order
 
-_ACTION = {"action", "actions", "act"}
+_ACTION = {"action", "actions", "act", "acts"}
 _COMMAND = word_set("cmd command commands commanded target leader master ctrl control")
 _STATE = {"state", "states", "obs", "observation", "observations", "proprio", "follower", "puppet"}
 _JOINTS = {"joint", "joints", "qpos", "q", "j"}

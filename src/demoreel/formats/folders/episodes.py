@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import calendar
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from demoreel.contract.trees import Rows
 from demoreel.formats.folders.folder_map import (
     OPEN_PLACEHOLDERS,
     Entry,
@@ -18,11 +19,38 @@ from demoreel.formats.folders.folder_map import (
     is_named,
     resolve,
 )
-from demoreel.formats.folders.patterns import PER_STEP, Folder, Found, Values, fill, placeholders
+from demoreel.formats.folders.patterns import (
+    DATE,
+    PER_STEP,
+    Folder,
+    Found,
+    Values,
+    fill,
+    placeholders,
+)
 from demoreel.formats.folders.tables import Document, read_document
 from demoreel.model.errors import DamagedDataError, Place, UsageError
 from demoreel.model.wording import natural_order, some_of
 from demoreel.storage.source_file import SourceFile
+
+
+class Part(NamedTuple):
+    """One episode of a table that holds several."""
+
+    ends: tuple[int, ...]
+    """The running total of rows, by episode."""
+    position: int
+
+    def of(self, rows: int) -> tuple[int, int] | None:
+        """Return its part of an array of this length, or None if the array is not by step."""
+        start, stop = self.ends[self.position - 1] if self.position else 0, self.ends[self.position]
+        if rows == self.ends[-1]:
+            return start, stop
+        has_finals = rows == self.ends[-1] + len(self.ends)
+        return (start + self.position, stop + self.position + 1) if has_finals else None
+
+    def __repr__(self) -> str:
+        return repr(self.of(self.ends[-1]))
 
 
 class Location(NamedTuple):
@@ -31,8 +59,7 @@ class Location(NamedTuple):
     name: str
     """The file or folder that `episodes` matches."""
     values: Values
-    rows: tuple[int, int] | None = None
-    """Its rows, in a table that holds several episodes."""
+    rows: Part | None = None
     item: str | None = None
     """Its key, in a file that lists several episodes."""
     steps: tuple[int, int] | None = None
@@ -108,6 +135,9 @@ class Layout:
 def number_of(file: Found) -> int | float | None:
     """Return the step or the time in a file's name, or None if it has one file an episode."""
     text = file.values.get("step") or file.values.get("time")
+    if text and "time" in file.values and (date := DATE.fullmatch(text)):
+        fraction = (date[7] or date[8] or "").ljust(9, "0")
+        return calendar.timegm(tuple(map(int, date.groups()[:6]))) * 10**9 + int(fraction)
     return None if text is None else float(text) if "." in text else int(text)
 
 
@@ -135,6 +165,12 @@ def find_episodes(
 def _parts(layout: Layout, at: Location) -> Iterator[Location]:
     if column := layout.map.episode_column:
         yield from _runs(layout, at, column)
+    elif layout.map.episode_starts or layout.map.episode_ends:
+        ends = _marked_ends(layout, at)
+        for position in range(len(ends)):
+            yield at._replace(
+                values={**at.values, "item": str(position)}, rows=Part(ends, position)
+            )
     elif listed := layout.map.episode_list:
         items = layout.document(at.name).episodes("" if listed is True else listed)
         if not items:
@@ -158,9 +194,33 @@ def _runs(layout: Layout, at: Location, column: str) -> Iterator[Location]:
     if len(set(ids[starts].tolist())) < len(starts):
         problem = f"the rows of one {column} are not all together"
         raise DamagedDataError(place, problem, "Sort the table by that column.")
-    for start, stop in pairwise([*starts, len(ids)]):
+    ends = (*starts[1:], len(ids))
+    for position, start in enumerate(starts):
         value = str(ids[start]).removesuffix(".0")
-        yield at._replace(values={**at.values, "item": value}, rows=(start, stop))
+        yield at._replace(values={**at.values, "item": value}, rows=Part(ends, position))
+
+
+def _marked_ends(layout: Layout, at: Location) -> tuple[int, ...]:
+    """Return where episodes end, from flags on their first or last rows, or from row numbers."""
+    place, leaves = Place(layout.path(at.name)), layout.document(at.name).leaves
+    remedy = "Correct episode_starts or episode_ends in the map, or use demoreel.from_episodes."
+    ends, total = set[int](), 0
+    for name in (*layout.map.episode_starts, *layout.map.episode_ends):
+        marks = np.ravel(leaves.get(name, ()))
+        if not len(marks) or marks.dtype.kind not in "biuf" or not np.isfinite(marks).all():
+            raise DamagedDataError(place, f"it has no numbers in {name}", remedy)
+        if np.isin(marks, (0, 1)).all():
+            total, marks = len(marks), np.flatnonzero(marks) + (name in layout.map.episode_ends)
+        if (np.diff(marks.astype(np.int64)) < 2).any() or (marks < 0).any():
+            problem = f"the episode boundaries are in doubt, as {name} marks row after row"
+            raise DamagedDataError(place, problem, remedy)
+        ends.update(marks.astype(np.int64).tolist())
+    last = max(ends, default=0)
+    # Observations may have more rows than there are steps, but nothing by step has fewer.
+    lengths = (len(v) for v in leaves.values() if isinstance(v, Rows) and len(v) >= max(last, 2))
+    if not (total := total or min(lengths, default=0)) or last > total:
+        raise DamagedDataError(place, f"it marks row {last:,}, which it does not have", remedy)
+    return tuple(sorted((ends | {total}) - {0}))
 
 
 def _ranges(layout: Layout, at: Location) -> Iterator[Location]:

@@ -87,6 +87,8 @@ class FolderMap:
     metadata: Sequence[Entry] = ()
     fields: Mapping[str, FieldSettings] = field(default_factory=dict)
     episode_column: str = ""
+    episode_starts: Sequence[str] = ()
+    episode_ends: Sequence[str] = ()
     episode_list: bool | str = False
     ranges: Mapping[str, str] = field(default_factory=dict)
     fps: float | str | None = None
@@ -101,6 +103,7 @@ class FolderMap:
     assumptions: Sequence[str] = ()
     clock: str | float | None = None
     trim: int = 0
+    pair_by_position: bool = False
 
     def settings_of(self, name: str) -> FieldSettings:
         """Return a field's settings, from every table whose name or glob matches it."""
@@ -154,7 +157,7 @@ def _are_sizes(value: Any) -> bool:
 
 _TEXTS: Rule = _are_texts, "a name in quotes, or a list of them"
 _RATE_OR_NAME: Rule = (lambda v: RATE[0](v) or TEXT[0](v)), f"{RATE[1]}, or a name in quotes"
-_LISTS = ("episodes", "state", "action", "instruction", "success")
+_LISTS = ("episodes", "state", "action", "instruction", "success", "episode_starts", "episode_ends")
 _LISTS_OF_GLOBS = ("attributes", "ignore", "assumptions")
 _SOURCE = {"path": TEXT, "name": TEXT, "optional": FLAG}
 _PARTS = {"key": TEXT, "format": one_of(*(suffix[1:] for suffix in READERS))}
@@ -172,6 +175,7 @@ _TOP: dict[str, Rule] = {
     **dict.fromkeys(("fps", "clock"), _RATE_OR_NAME),
     **dict.fromkeys(("robot", "episode_column"), TEXT),
     "episode_list": (lambda value: isinstance(value, bool | str), "true, or a key in quotes"),
+    "pair_by_position": FLAG,
     "trim": whole_number(0, 1_000_000),
     **dict.fromkeys(("fields", *_GROUPS), TABLE),
     **{

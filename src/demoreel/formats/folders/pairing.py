@@ -11,7 +11,9 @@ import numpy as np
 from demoreel.contract import alignment
 from demoreel.contract.alignment import SECOND, AlignmentError, Match, Timeline
 from demoreel.contract.alignment_report import measure, timing_note, trim_notes
+from demoreel.contract.trees import LazyArray
 from demoreel.formats.folders.folder_map import TIME_UNITS, FolderMap
+from demoreel.formats.folders.numbering import check_numbering
 from demoreel.formats.folders.signals import Contents, Signal
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
@@ -66,6 +68,8 @@ def pair(contents: Contents, plan: Plan, given: FolderMap, place: Place) -> Pair
             raise DamagedDataError(place, str(error), remedy) from error
     trim = max(map(len, signals.values())) if contents.cut_short else given.trim
     pairing = _by_position(signals, plan, trim, place)
+    if not given.pair_by_position:
+        pairing.notes += check_numbering(signals, pairing.rows, pairing.finals, place)
     for name, rows in pairing.rows.items():
         if clock := signals[name].clock:
             pairing.times = times[clock][rows]
@@ -117,13 +121,18 @@ def _by_position(signals: dict[str, Signal], plan: Plan, trim: int, place: Place
         )
     length = counts[leader if fits else shortest]
     pairing = Pairing(length, {n: range(0, length * k, k) for n, k in strides.items()})
-    if fits:
-        pairing.finals = {n: length * strides[n] for n in signals if counts[n] > length}
-    else:
+    pairing.finals = {n: length * strides[n] for n in signals if spare[n] and counts[n] > length}
+    if not fits:
+        for name in tables:
+            values = signals[name].values
+            if counts[name] > length + spare[name] and isinstance(values, np.ndarray | LazyArray):
+                pairing.attrs[f"trimmed/{name}"] = np.asarray(values)[length * strides[name] :]
         longest = max(counts, key=counts.__getitem__)
         both = _both_counts(shortest, longest, signals, cameras, strides)
         left_out = counted(counts[longest] - length, "step")
-        pairing.notes.append(Note("warning", f"{both}, which leaves out {left_out} at the end"))
+        kept = ". Their rows are kept as the attributes trimmed/*" * bool(pairing.attrs)
+        text = f"{both}, which leaves out {left_out} at the end{kept}"
+        pairing.notes.append(Note("warning", text))
     if (fine := strides.get(str(plan.clock), 1)) > 1:
         steps = np.arange(min(len(signals[str(plan.clock)]), length * fine))
         pairing.length = len(steps)

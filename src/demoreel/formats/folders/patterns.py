@@ -27,6 +27,12 @@ MAX_WILDCARDS = 4
 PER_STEP = ("step", "time")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*)")
 _NUMBER = r"[0-9]{1,24}(?:\.[0-9]{1,12})?"
+DATE = re.compile(
+    r"(?<![0-9])(20[0-9]{2})-?(0[1-9]|1[0-2])-?([0-3][0-9])[T_ -]?([0-2][0-9])[:_-]?([0-5][0-9])"
+    r"[:_-]?([0-5][0-9])(?:\.([0-9]{1,9})|[_-]?([0-9]{9}|[0-9]{6}|[0-9]{3}))?(?![0-9])"
+)
+"""A date and a time of day, such as 2024-05-01T10:00:08.25 or 20240501_100008_250."""
+_NUMBERS = {"step": _NUMBER, "time": re.sub(r"\((?!\?)", "(?:", DATE.pattern) + f"|{_NUMBER}"}
 _PADDED = re.compile(r":([0-9]{1,2})$")
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -98,7 +104,7 @@ def _level(text: str, values: Values) -> _Level:
         else:
             literals.append(after)
             names.append(name)
-            regex += f"({_NUMBER})" if name in PER_STEP else "(.+?)" if name else "(.*?)"
+            regex += f"({_NUMBERS[name]})" if name in PER_STEP else "(.+?)" if name else "(.*?)"
         regex += re.escape(after)
     return _Level(_compiled(regex), tuple(names), literals[0], literals[-1])
 
@@ -225,14 +231,15 @@ class Folder:
             )
 
 
-def matches(pattern: str, name: str) -> bool:
-    """Say whether a path has the pattern's form, whatever the placeholders stand for."""
-    levels, parts = pattern.split("/"), name.split("/")
+def names_in(pattern: str, start: str) -> re.Pattern[str] | None:
+    """Return what the pattern's files are called in a folder, or None if it has none there."""
+    levels, parts = pattern.split("/"), start.split("/")
     if ANY_DEPTH in levels:
         at = levels.index(ANY_DEPTH)
         levels[at : at + 1] = ["*"] * (len(parts) - len(levels) + 1)
-    pairs = zip(reversed(levels), reversed(parts), strict=True)
-    return len(levels) == len(parts) and all(_open(text).fullmatch(part) for text, part in pairs)
+    pairs = zip(levels[:-1], parts[:-1], strict=True)
+    fits = len(levels) == len(parts) and all(_open(text).fullmatch(part) for text, part in pairs)
+    return _open(levels[-1]) if fits else None
 
 
 @lru_cache(maxsize=1024)

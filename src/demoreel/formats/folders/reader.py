@@ -8,24 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.side_files import find_side_files
 from demoreel.formats.folders.detect import find_preset
 from demoreel.formats.folders.episodes import Layout, Location, find_episodes
-from demoreel.formats.folders.folder_map import FolderMap, is_named, read_map
-from demoreel.formats.folders.patterns import Folder, forget_listings, matches
+from demoreel.formats.folders.folder_map import FolderMap, read_map
+from demoreel.formats.folders.patterns import Folder, forget_listings
 from demoreel.formats.folders.schema import infer_plan
 from demoreel.formats.folders.signals import Contents
 from demoreel.formats.folders.source import FolderSource, load, missing_file
+from demoreel.formats.folders.unread import other_files
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, Place, UsageError
 from demoreel.model.field import Role
 from demoreel.model.notes import Note
-from demoreel.model.wording import some_of
 
 _SAMPLED = 5
 _MOST_TRIED = 25
 _MOST_IN_DETAIL = 4
-_MOST_NAMES_CHECKED = 20_000
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
@@ -57,7 +55,7 @@ def open_with(path: Path, given: FolderMap, options: ReadOptions) -> Dataset:
     for text in given.assumptions:
         topic = "fps" if "--fps" in text else "bgr" if "--bgr" in text else None
         notes += [] if topic == "bgr" and options.bgr else [Note("assumption", text, topic)]
-    side_files, left_out = ({}, []) if only else _other_files(layout, locations)
+    side_files, left_out = ({}, []) if only else other_files(layout, locations)
     splits = defaultdict(list)
     for number, at in enumerate(locations):
         if "split" in at.values:
@@ -100,38 +98,3 @@ def read_samples(layout: Layout, locations: Sequence[Location]) -> list[Contents
     if not samples:
         raise errors[0]
     return samples
-
-
-def _other_files(
-    layout: Layout, locations: Sequence[Location]
-) -> tuple[dict[str, Path], list[Note]]:
-    """Return the top folder's other files, which travel with the data, and name those below it."""
-    given, folder = layout.map, layout.folder
-    entries = [*given.tables, *given.cameras, *given.metadata]
-    patterns = {layout.pattern_of(entry) for entry in entries} | {given.ranges.get("path", "")}
-    patterns = {pattern.replace("./", layout.pattern, 1) for pattern in patterns}
-    own = {at.name for at in locations}
-
-    def is_read(name: str) -> bool:
-        return is_named(name, given.ignore) or any(matches(p, name) for p in patterns)
-
-    unread, allowed = [], _MOST_NAMES_CHECKED
-    for start, listing in folder.walk():
-        files = (start + name for name in listing.names[:allowed] if name not in listing.folders)
-        unread += [name for name in files if start and not is_read(name)]
-        if (allowed := allowed - len(listing.names)) <= 0:
-            break
-    top = folder.listing()
-    side_files: dict[str, Path] = {}
-    notes: list[Note] = []
-    if len(top.names) <= _MOST_NAMES_CHECKED:
-        side_files, notes = find_side_files(
-            folder.path, lambda name: name in top.folders or name in own or is_read(name)
-        )
-    if unread:
-        kinds = {"".join(c for c in name if not c.isdigit()): name for name in reversed(unread)}
-        text = (
-            f"files that the map does not name are left out: {some_of(sorted(kinds.values()), 4)}"
-        )
-        notes.append(Note("warning", text + " and others like them" * (len(unread) > len(kinds))))
-    return side_files, notes

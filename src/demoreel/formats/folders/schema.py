@@ -31,10 +31,16 @@ INSTRUCTION = "language_instruction"
 _COUNTER = re.compile(
     r"(^|[\W_])(id|idx|index|step|frame|count|seq|episode|label|[nm]s)$|time|stamp"
 )
-_INCREMENT = re.compile(r"delta|(^|[\W_])(rel|relative|d[xyz])([\W_]|$)", re.IGNORECASE)
+_INCREMENT = re.compile(r"delta|(^|[\W_])(rel|relative|d[xyz]|increments?)([\W_]|$)", re.IGNORECASE)
 _UNIT_IN_NAME = re.compile(r"[\W_](s|ms|us|ns)\W?$")
 _EPOCH_SECONDS = 5e8, 4e9
 _RATES_AGREE = 0.1
+
+
+class IncrementsError(UsageError):
+    """The steps would leave out or repeat rows of an action that holds increments."""
+
+    action = ""
 
 
 def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, list[Note]]:
@@ -57,6 +63,8 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
             notes += alpha_notes(fields[name], signal.values)
     strides = {} if is_aligned else _strides(fields, samples, given, units, notes)
     clock = given.clock or (_usual_clock(fields, samples[0], notes) if is_aligned else None)
+    if not given.clock:
+        notes += _check_skipped_rows(fields, strides, clock, samples[0], given)
     vectors = {role: _vector(role, fields, given) for role in (Role.STATE, Role.ACTION)}
     fields |= _instruction(fields, samples, given)
     if is_aligned:
@@ -234,18 +242,74 @@ def _strides(
             strides[name] = stride
     if given.clock or not guessed:
         return strides
-    keep_all = f'clock = "{guessed[0]}" in the map keeps every row, and repeats the frames'
-    for name in guessed:
-        if fields[name].role is Role.ACTION and _INCREMENT.search(name):
-            raise UsageError(
-                f"{given.label}: {name} has {strides[name]} rows for each frame, and seems to hold "
-                f"increments, which would be wrong with rows left out. {keep_all}."
-            )
+    fastest = max(guessed, key=lambda name: fields[name].role is Role.ACTION)
+    keep_all = f'clock = "{fastest}" in the map keeps every row, and repeats the frames'
     for stride in sorted({strides[name] for name in guessed}):
         names = some_of([name for name in guessed if strides[name] == stride], 3)
         text = f"one row in {stride} has a frame, and only that row is kept of {names}"
         notes.append(Note("assumption", f"{text} (override: {keep_all})"))
     return strides
+
+
+def is_gathered(field: Field) -> bool:
+    """Say whether a step's value comes from all of its rows, rather than from the first."""
+    return field.role in (Role.REWARD, Role.DONE) and not field.is_text and not field.varies
+
+
+def _check_skipped_rows(
+    fields: dict[str, Field],
+    strides: dict[str, int],
+    clock: str | float | None,
+    sample: Contents,
+    given: FolderMap,
+) -> list[Note]:
+    """Refuse to lose increments where rows and steps differ, and say what rewards become."""
+    signals = sample.signals
+    own = signals[clock].clock if isinstance(clock, str) else ""
+    gathered = []
+    for name, signal in signals.items():
+        if name not in fields or not (name in strides or (own and signal.clock not in ("", own))):
+            continue
+        gathered += [name] * is_gathered(fields[name])
+        is_chosen = given.settings_of(name).stride or given.settings_of(name).align
+        if (
+            fields[name].role is Role.ACTION
+            and not is_chosen
+            and _holds_increments(name, fields, sample)
+        ):
+            error = IncrementsError(
+                f"{given.label}: {name} does not have one row for each frame, and seems to hold "
+                "increments, which would be wrong with rows left out or repeated. In the map, "
+                f'clock = "{name}" keeps every row, and repeats the frames.'
+            )
+            error.action = name
+            raise error
+    text = f"each step has the summed reward, or any end, of all its rows in {some_of(gathered)}"
+    return [Note("note", text)] * bool(gathered)
+
+
+def _holds_increments(name: str, fields: dict[str, Field], sample: Contents) -> bool:
+    """Go by the names, or by whether the first values are how far a state then moves."""
+    action = sample.signals[name]
+    if any(map(_INCREMENT.search, (name, *action.columns))):
+        return True
+    for other, state in sample.signals.items():
+        is_state = other in fields and fields[other].role is Role.STATE
+        if (
+            is_state
+            and can_join(fields[other])
+            and can_join(fields[name])
+            and len(state) - len(action) in (0, 1)
+        ):
+            moves = np.diff(np.asarray(state.values, float).reshape(len(state), -1), axis=0)
+            asked = np.asarray(action.values, float).reshape(len(action), -1)[: len(moves)]
+            width = min(moves.shape[1], asked.shape[1], 3)
+            if (
+                np.abs(moves[:, :width] - asked[:, :width]).sum()
+                < np.abs(asked[:, :width]).sum() / 2
+            ):
+                return True
+    return False
 
 
 def _stride(name: str, cameras: list[str], sample: Contents, units: dict[str, str]) -> int:
@@ -264,6 +328,8 @@ def _stride(name: str, cameras: list[str], sample: Contents, units: dict[str, st
                 range(2, min(frames, MAX_STRIDE) + 1), key=lambda k: abs(k * steps - rows)
             )
             if steps_in(rows, stride, frames) == steps
+            # With few frames, some stride would fit almost any count but for a spare frame.
+            and (steps == frames or rows == stride * steps or 8 * stride <= frames)
         ),
         1,
     )

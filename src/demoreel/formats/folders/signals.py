@@ -23,11 +23,10 @@ from demoreel.model.errors import DamagedDataError, Place, UsageError
 from demoreel.model.field import TEXT
 from demoreel.model.notes import Note
 from demoreel.model.stored import LazyFiles
-from demoreel.model.wording import number_ranges, some_of
+from demoreel.model.wording import some_of
 from demoreel.storage.source_file import SourceFile, unreadable
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi")
-OTHER_VIDEO_SUFFIXES = (".mkv", ".webm")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 VIDEO_TIME = "video"
 RESTORE_OR_IGNORE = (
@@ -58,6 +57,8 @@ class Signal:
     """The name of its times in `Contents.clocks`, if it has any."""
     columns: tuple[str, ...] = ()
     """The columns of single numbers that were joined to make it."""
+    numbers: Array | None = None
+    """The `{step}` of each row's file."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -96,7 +97,6 @@ def read_contents(layout: Layout, at: Location) -> Contents:
     for entry in layout.map.cameras:
         for name, files in reader.groups(entry).items():
             reader.add_camera(entry, name, files)
-    reader.check_numbering()
     return reader.contents
 
 
@@ -105,7 +105,6 @@ class _Reader:
         self._layout = layout
         self._at = at
         self._claimed: set[str] = set()
-        self._numbers: dict[str, list[int]] = {}
         own = {f"path/{key}": value for key, value in at.values.items() if key[0] != "*"}
         self.contents = Contents(at, attrs=dict(own))
 
@@ -136,8 +135,6 @@ class _Reader:
                     f"it and {second} both match {entry.path}",
                     "Tell them apart in the map with {step}, {camera} or {table}, or remove one.",
                 )
-            if "step" in files[0].values:
-                self._numbers[name or entry.path] = [n for n in numbers if isinstance(n, int)]
         return groups
 
     def _named_by(self, column: str, files: list[Found]) -> list[Found]:
@@ -171,20 +168,22 @@ class _Reader:
             else self._leaves(entry, name, files[0])
         )
         if self._at.rows and files[0].name == self._at.name:
-            whole = len(leaves[join_key(name, self._layout.map.episode_column)])
             for key, rows in leaves.items():
-                if isinstance(rows, Rows) and len(rows) == whole:
-                    leaves[key] = cut_rows(rows, *self._at.rows)
+                if isinstance(rows, Rows) and (span := self._at.rows.of(len(rows))):
+                    leaves[key] = cut_rows(rows, *span)
         clock = join_key(name, entry.time) if entry.time else self._named_times(entry, name, files)
         if entry.time:
             clock = name if entry.time == name and name in leaves else clock
             self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
         count = len(self.contents.clocks[clock].values) if clock else None
         is_spelled = self._layout.document(files[0].name, entry).is_text
+        numbers = _step_numbers(files)
         for key, value in leaves.items():
             if isinstance(value, Rows):
                 timed = clock if len(value) == count else ""
-                self._add(key, Signal(value, path, is_spelled=is_spelled, clock=timed))
+                self._add(
+                    key, Signal(value, path, is_spelled=is_spelled, clock=timed, numbers=numbers)
+                )
             else:
                 self.contents.attrs[key] = value
 
@@ -217,9 +216,6 @@ class _Reader:
         clock = fill(entry.time, files[0].values) or self._named_times(entry, name, files)
         if suffix in IMAGE_SUFFIXES:
             values = LazyFiles(len(files), partial(_image, self._layout.folder.path, files))
-        elif suffix in OTHER_VIDEO_SUFFIXES:
-            remedy = "Copy it into one with `ffmpeg -i FILE -c copy FILE.mp4`, and name that."
-            raise DamagedDataError(Place(path), "only mp4, mov and avi files are read", remedy)
         elif suffix in VIDEO_SUFFIXES:
             file = self._layout.file(files[0].name)
             with video_errors(Place(path, field=name)):
@@ -236,24 +232,9 @@ class _Reader:
             raise DamagedDataError(
                 Place(path), "it is not one array of images", "List it under [[tables]] in the map."
             )
-        self._add(name, Signal(values, path, True, clock=self._clock(clock, entry, path)))
-
-    def check_numbering(self) -> None:
-        """Refuse to pair files by position where their numbers show that one is missing."""
-        for name, numbers in self._numbers.items():
-            steps = set(np.diff(numbers).tolist())
-            is_counter = len(steps) > 1 and min(steps) == 1
-            if not is_counter or numbers[-1] - numbers[0] > 100 * len(numbers):
-                continue
-            holes = number_ranges(set(range(numbers[0], numbers[-1])).difference(numbers), 5)
-            problem = f"the files of {name} skip the numbers {holes}"
-            if (
-                any(other != numbers for other in self._numbers.values())
-                and not self.contents.clocks
-            ):
-                place = Place(self._layout.path(self._at.name))
-                raise DamagedDataError(place, problem, RESTORE_OR_IGNORE, "missing-file")
-            self.contents.notes.append(Note("warning", problem))
+        numbers = None if entry.column else _step_numbers(files)
+        clock = self._clock(clock, entry, path)
+        self._add(name, Signal(values, path, True, clock=clock, numbers=numbers))
 
     def _clock(self, clock: str, entry: Entry, path: Path) -> str:
         if clock and clock not in self.contents.clocks:
@@ -330,6 +311,10 @@ class _Reader:
             elif (stacked := stack_rows(values)) is not None:
                 leaves[key] = stacked
         return leaves
+
+
+def _step_numbers(files: list[Found]) -> Array | None:
+    return np.array(list(map(number_of, files))) if "step" in files[0].values else None
 
 
 def _cut(again: Any, key: str, step: int, start: int, stop: int) -> Array:

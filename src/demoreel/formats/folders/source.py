@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -18,16 +19,17 @@ from demoreel.formats.folders.episodes import Layout, Location
 from demoreel.formats.folders.folder_map import Entry
 from demoreel.formats.folders.pairing import STEP_TIME, Pairing, Plan, pair
 from demoreel.formats.folders.patterns import Found, fill
-from demoreel.formats.folders.schema import INSTRUCTION
+from demoreel.formats.folders.schema import INSTRUCTION, is_gathered
 from demoreel.formats.folders.signals import (
     RESTORE_OR_IGNORE,
     Contents,
     read_contents,
     refuse_cut_short,
 )
-from demoreel.model.column import ArrayColumn, Column
+from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import Role
 from demoreel.model.notes import Note
 from demoreel.model.views import ConstantColumn, TakenColumn
 from demoreel.model.wording import some_of
@@ -193,8 +195,26 @@ def _paired(whole: Callable[[], Column], pairing: Pairing) -> Column:
         quaternions = alignment.quaternion_starts(field.dimension_names or ())
         mixed = alignment.interpolate(values, match, quaternions)
         return ArrayColumn(field, mixed.reshape(-1, *field.known_shape), column.place)
+    if (
+        is_gathered(field)
+        and len(rows) > 1
+        and np.diff(rows).min() >= 0
+        and np.median(np.diff(rows)) != 1
+    ):
+        return _gathered(column, np.asarray(rows))
     is_whole = isinstance(rows, range) and rows == range(len(column))
     return column if is_whole else TakenColumn(column, rows)
+
+
+def _gathered(column: Column, rows: Array) -> Column:
+    """Give each step the reward and the end of all its rows, as when a simulator skips frames."""
+    field, gaps = column.field, np.diff(rows)
+    values = np.asarray(column)[: rows[-1] + max(math.ceil(np.median(gaps)), 1)]
+    gather = np.add if field.role is Role.REWARD else np.maximum
+    gathered = gather.reduceat(values, rows, dtype=field.dtype)
+    # A row that several steps share counts for the last of them.
+    gathered[:-1][gaps == 0] = 0
+    return ArrayColumn(field, gathered, column.place)
 
 
 def _instruction(contents: Contents, names: Sequence[str]) -> str:

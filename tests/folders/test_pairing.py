@@ -1,0 +1,165 @@
+"""Untidy recordings pair rightly from the drafted map, or are refused."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+
+import demoreel
+from support.folders import EPOCH, action, columns, drafted, images, mapped, put, rows, state, video
+from support.painted import read_paint
+from support.videos import painted_frames, write_video
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "data"
+
+
+def seen(column):
+    return [read_paint(frame)[1] for frame in column]
+
+
+def warnings_of(data):
+    return " ".join(note.text for note in data.notes if note.kind == "warning")
+
+
+def test_a_table_near_a_multiple_of_the_videos_rate_pairs_by_time(root):
+    for episode, count in enumerate((94, 96)):
+        ticks = np.arange(count) / 4.7
+        put(root / f"ep{episode}/arm.csv", {"time": EPOCH + ticks / 10} | columns(0, ticks))
+        video(root / f"ep{episode}/top.mp4", episode, 20)
+    for episode in drafted(root):
+        np.testing.assert_allclose(episode["state"][:, 0], seen(episode["top"]), atol=0.22)
+
+
+START = datetime(2024, 5, 1, 10, 0, 59, 12)
+
+
+@pytest.mark.parametrize(
+    ("name", "time"),
+    [
+        (lambda s: round(s, 3), float),
+        (lambda s: f"{START + timedelta(seconds=s):%Y%m%d_%H%M%S_%f}", None),
+        (lambda s: f"{START + timedelta(seconds=s):%Y-%m-%d_%H-%M-%S.%f}", None),
+    ],
+)
+def test_images_that_are_named_by_time_pair_by_it(root, name, time):
+    time, ticks = time or (lambda s: (START + timedelta(seconds=s)).isoformat()), np.arange(90)
+    put(root / "ep0/arm.csv", {"time": [time(k / 40) for k in ticks]} | columns(0, ticks))
+    images(root / "ep0", "top/im_{}.jpg", 0, [name(0.25 + k / 8) for k in range(12)])
+    (episode,) = data = drafted(root)
+    assert (data.fps, seen(episode["top"])) == (8, list(range(12)))
+    assert episode["state"][:, 0].tolist() == list(range(10, 70, 5))
+
+
+def test_steps_that_are_named_by_date_keep_their_order_across_a_minute(root):
+    for step, row in enumerate(rows(0, 12)):
+        put(root / f"run1/{START + timedelta(seconds=step / 5):%Y-%m-%dT%H-%M-%S.%f}.pkl", row)
+    (episode,) = data = drafted(root)
+    assert (data.fps, episode["state"][:, 0].tolist()) == (5, list(range(12)))
+
+
+@pytest.mark.parametrize(
+    ("names", "steps", "message"),
+    [
+        ([0, 1, 2, 4, 5, 6], range(6), "4 of top would pair with number 3 of step"),
+        ([0, 1, 2, 4, 5, 6], None, "top skip from 2 to 4"),
+        (range(3, 9), range(6), "3 of top would pair with number 0 of step"),
+        (range(2, 18, 3), range(18), "2 of top would pair with number 0 of step"),
+        (7, [0, 1, 3, 4, 5, 6], "3 of step would pair with number 2 of top"),
+    ],
+)
+def test_numbers_that_contradict_the_pairing_are_refused(root, names, steps, message):
+    put(root / "ep0/arm.csv", columns(0, len(steps or names)) | ({"step": steps} if steps else {}))
+    images(root / "ep0", "top/{}.jpg", 0, names)
+    with pytest.raises(demoreel.DamagedDataError, match=message):
+        drafted(root)[0]
+    text = '[[tables]]\npath = "./arm.csv"\n[[cameras]]\npath = "./{camera}/{step}.jpg"'
+    assert mapped(root, f'episodes = "*/"\npair_by_position = true\n{text}')[0].length == 6
+
+
+@pytest.mark.parametrize(
+    ("names", "steps"),
+    [(range(1, 7), range(6)), (range(900, 906), range(6)), ([0, 1, 3, 4], [0, 1, 3, 4])],
+)
+def test_numbers_that_agree_or_are_unrelated_pair(root, names, steps):
+    put(root / "ep0/arm.csv", columns(0, len(steps)) | {"step": steps})
+    images(root / "ep0", "top/{}.jpg", 0, names)
+    assert seen(drafted(root)[0]["top"]) == list(range(len(steps)))
+
+
+def test_a_lost_row_does_not_make_a_final_observation(root):
+    put(root / "ep0/arm.csv", columns(0, 5) | {"frame": [0, 1, 3, 4, 5]})
+    video(root / "ep0/top.mp4", 0, 6)
+    with pytest.raises(demoreel.DamagedDataError, match="frame skip from 1 to 3"):
+        drafted(root)[0]
+
+
+@pytest.mark.parametrize("count", [30, 25])
+@pytest.mark.parametrize(("name", "scale"), [("action_delta", 7), ("action", 1)])
+def test_no_increment_is_left_out(root, count, name, scale):
+    table = {"time": np.arange(count) / count, "state": state(0, count)}
+    put(root / "ep0/arm.npz", table | {name: np.full((count, 3), float(scale))})
+    video(root / "ep0/top.mp4", 0, 10)
+    (episode,) = data = drafted(root)
+    assert data.fps == count
+    assert episode["state"][:23, 0].tolist() == list(range(23))
+
+
+def test_a_stride_keeps_rewards_and_the_end(root):
+    last = np.arange(12) == 11
+    table = {"action": action(0, 12), "reward": np.arange(12.0), "done": last}
+    put(root / "ep0/arm.npz", table)
+    video(root / "ep0/top.mp4", 0, 4)
+    (episode,) = drafted(root)
+    assert episode["reward"][:].tolist() == [3, 12, 21, 30]
+    assert episode["done"][:].tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        {"terminals": np.isin(range(12), [3, 11]), "timeouts": np.arange(12) == 6},
+        {"episode_starts": np.isin(range(12), [0, 4, 7])},
+        {"episode_ends": [4, 7, 12]},
+    ],
+)
+def test_marks_cut_one_table_into_episodes(root, marks):
+    put(root / "demos.npz", {"obs": state(0, 15), "acts": action(0, 12), **marks})
+    data = drafted(root)
+    assert [episode["acts"][:, 0].tolist() for episode in data][:2] == [
+        [0, -1, -2, -3],
+        [-4, -5, -6],
+    ]
+    assert [(e["obs"][0, 0], e.final["obs"][0]) for e in data] == [(0, 4), (5, 8), (9, 14)]
+
+
+def test_a_flag_that_stays_set_cuts_nothing_or_is_in_doubt(root):
+    put(root / "demo.npz", {"action": action(0, 9), "done": np.arange(9) > 5})
+    assert len(drafted(root)) == 1
+    with pytest.raises(demoreel.DamagedDataError, match="in doubt"):
+        mapped(root, 'episodes = "*.npz"\nepisode_ends = "done"\n[[tables]]')
+
+
+@pytest.mark.parametrize("is_video", [True, False])
+def test_a_camera_whose_table_is_missing_is_named(root, is_video):
+    for episode in range(4):
+        if is_video:
+            video(root / f"cameras/ep{episode}.mp4", episode, 3)
+        else:
+            images(root / f"cameras/ep{episode}", "{}.jpg", episode, 3)
+        if episode != 1:
+            put(root / f"tables/ep{episode}.csv", columns(episode, 3))
+    assert warnings_of(drafted(root)).endswith(f"them: cameras/ep1{'.mp4' if is_video else '/'}")
+
+
+@pytest.mark.parametrize(("suffix", "encoding"), [("mkv", "h264-b-frames"), ("webm", "av1")])
+def test_matroska_is_read_and_copied(root, tmp_path, suffix, encoding):
+    put(root / "ep0/arm.csv", columns(0, 14))
+    write_video(root / f"ep0/top.{suffix}", painted_frames(0, 14), encoding, fps=30)
+    data = drafted(root)
+    assert (data.fps, read_paint(data[0]["top"][9])) == (30, (0, 9, 0))
+    assert data[0]["top"].stored().packets() is not None
+    demoreel.write(data, tmp_path / "out", workers=1, verify=True)
+    assert seen(demoreel.open(tmp_path / "out")[0]["observation.images.top"]) == list(range(14))
