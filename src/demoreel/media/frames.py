@@ -82,14 +82,27 @@ class FrameConverter:
 
 def rgb_pixels(frame: av.VideoFrame, scaler: VideoReformatter) -> Array:
     """Return a decoded video frame, by the range and matrix that it is tagged with."""
+    rows = plane_rows(_as_rgb(frame, scaler, "rgb24").planes[0])
+    return rows[:, : 3 * frame.width].reshape(frame.height, frame.width, 3)
+
+
+def rgb_planes(frame: av.VideoFrame, scaler: VideoReformatter, out: Array) -> None:
+    """Write the pixels of `rgb_pixels` into `out`, channels first."""
+    # FFmpeg has a direct route to planes, with the same values, only for the usual kind of frame.
+    if frame.format.name != "yuv420p" or frame.height % 2 or frame.width % 16:
+        out[...] = rgb_pixels(frame, scaler).transpose(2, 0, 1)
+        return
+    for channel, plane in zip((1, 2, 0), _as_rgb(frame, scaler, "gbrp").planes, strict=True):
+        out[channel] = plane_rows(plane)[:, : frame.width]
+
+
+def _as_rgb(frame: av.VideoFrame, scaler: VideoReformatter, format: str) -> av.VideoFrame:
     full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
-    converted = scaler.reformat(
+    return scaler.reformat(
         frame,
-        format="rgb24",
+        format=format,
         src_color_range=ColorRange.JPEG if full else ColorRange.MPEG,
         # RGB has no range, but before PyAV 17 the tags are ignored unless the two differ.
         dst_color_range=ColorRange.MPEG if full else ColorRange.JPEG,
         **ONE_THREAD,
     )
-    rows = plane_rows(converted.planes[0])
-    return rows[:, : 3 * frame.width].reshape(frame.height, frame.width, 3)

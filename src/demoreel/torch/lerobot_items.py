@@ -17,11 +17,14 @@ from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, LANGUAGE_COLUMNS, TASK
 from demoreel.formats.lerobot.no_copy import Features
 from demoreel.jobs.watching import watch_of
+from demoreel.media.frames import rgb_planes
+from demoreel.media.video_column import IndexedClip
 from demoreel.model.column import Array, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.extras import import_extra
 from demoreel.storage.parquet import storable_text
+from demoreel.train.batch_memory import ArrayMemory, Slot
 from demoreel.train.open_episodes import OpenEpisodes, Source
 from demoreel.train.samples import PAD_SUFFIX
 
@@ -30,7 +33,7 @@ torch = import_extra("torch", "torch", "demoreel.torch")
 Item = dict[str, Any]
 
 # lerobot builds tensors from Python's numbers, so their stored width is lost.
-_TENSOR_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
+_TENSOR_DTYPES: Mapping[str, Any] = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 _MOST_LABELLED_EPISODES = 256
 
 
@@ -69,6 +72,7 @@ class Items:
         outputs += [Output.renamed(TASK, layout.task)] if layout.task else []
         self._keys = [output.name for output in outputs]
         self._episodes = OpenEpisodes(dataset, outputs, lengths)
+        self._memory = ArrayMemory(spares=1)
         self._watch = watch_of(dataset.source)
         from_labels = (key for key in LANGUAGE_COLUMNS if key in keys and key not in self._keys)
         self._labels = LabelPlan(tuple(from_labels))
@@ -133,21 +137,26 @@ class Items:
             )
             return [list(map(_with_tool_calls, array.to_pylist())) for array in arrays]
         field = self._features.output(feature).field
+        if feature.is_picture and not feature.is_depth:
+            slot = Slot((steps.shape[1], feature.shape[2], *feature.shape[:2]), field.dtype)
+            planes, _ = self._memory.empty(feature.key, slot, len(steps))
+            for source, wanted, out in zip(sources, steps, planes, strict=True):
+                _fill_planes(source, wanted, out)
+            images, stays = torch.from_numpy(planes), self._as_uint8 and feature.kind is Kind.VIDEO
+            return images if stays else images.to(torch.float32).div_(255)
         values = np.empty((*steps.shape, *field.known_shape), field.dtype)
         for row, source in enumerate(sources):
             if isinstance(source, Column):
                 source.fill(steps[row].tolist(), values[row])
             else:
                 values[row] = source[steps[row]]  # type: ignore[index]  # no feature is optional
-        shape = () if feature.shape == (1,) else feature.shape
-        values = values.reshape(*steps.shape, *shape)
-        if not feature.is_picture:
-            return torch.from_numpy(values.astype(_TENSOR_DTYPES[values.dtype.kind], copy=False))
         if feature.is_depth:
-            values = values.astype(np.int32 if feature.dtype == np.int32 else np.float32)
-        images = torch.from_numpy(values).permute(0, 1, 4, 2, 3)
-        stays = feature.is_depth or (self._as_uint8 and feature.kind is Kind.VIDEO)
-        return images if stays else images.to(torch.float32).div_(255)
+            shape = (1, *feature.shape[:2])
+            dtype = np.int32 if feature.dtype == np.int32 else np.float32
+        else:
+            shape = () if feature.shape == (1,) else feature.shape
+            dtype = _TENSOR_DTYPES[values.dtype.kind]
+        return torch.from_numpy(values.reshape(*steps.shape, *shape).astype(dtype, copy=False))
 
     def _counters(self, key: str, episodes: Array, steps: Array, tasks: Sequence[Source]) -> Array:
         if key == "timestamp":
@@ -210,6 +219,18 @@ class Rows(Mapping[int, int]):
         wanted = np.array(rows, np.int64) % max(self._count, 1)
         positions = self._first_rows.searchsorted(wanted, "right") - 1
         return self.episodes[positions], wanted - self._first_rows[positions]
+
+
+def _fill_planes(source: Source, steps: Array, out: Array) -> None:
+    """Write images channels first. Collating them would otherwise cost more than converting."""
+    assert source is not None
+    clip = source.stored() if isinstance(source, Column) else None
+    if isinstance(clip, IndexedClip):
+        order = steps.argsort(kind="stable")
+        for row, decoded in zip(order, clip.decoded(steps[order].tolist()), strict=True):
+            rgb_planes(*decoded, out[row])
+    else:
+        out[...] = source[steps].transpose(0, 3, 1, 2)
 
 
 def _texts(sources: Sequence[Source], steps: Array) -> list[list[str]]:
