@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -10,10 +12,9 @@ import pytest
 
 import demoreel
 from conformance.sources import awkward_rlds
-from demoreel.api.no_copy import write_no_copy
-from demoreel.api.recipe import Recipe
 from oracles.environments import OFFLINE, python_with, without_network
 from support import hdf5_files, lerobot_files, sources, zarr_buffers
+from support.commands import succeeds
 
 pytestmark = pytest.mark.oracle
 
@@ -38,12 +39,6 @@ def in_lerobot(tmp_path_factory):
         return result.stdout + result.stderr
 
     return in_lerobot
-
-
-def no_copy(paths, folder, reading=None, edits=None, held_out=()):
-    recipe = Recipe.of(paths, reading or {}, edits or {})
-    write_no_copy(recipe, recipe.dataset, folder, held_out=held_out)
-    return recipe.dataset
 
 
 def labelled(folder, lengths=(6, 5, 8)):
@@ -80,8 +75,10 @@ def seen(in_lerobot, tmp_path_factory):
         "recorded": ([home / "recorded"], {}, {}),
     }
     for name, (paths, reading, edits) in cases.items():
-        dataset = no_copy(paths, home / f"{name}-no-copy", reading, edits)
+        folder = home / f"{name}-no-copy"
+        demoreel.prepare(paths, folder, "lerobot", no_copy=True, **reading, **edits)
         if name in COPIED:
+            dataset = demoreel.edit.apply([demoreel.open(p, **reading) for p in paths], **edits)
             demoreel.write(dataset, home / name, quality="lossless", workers=1, quiet=True)
     folders = [home / f"{name}{ending}" for name in cases for ending in ("", "-no-copy")]
     in_lerobot(SCRIPTS / "lerobot_no_copy.py", home / "seen", *folders)
@@ -106,3 +103,52 @@ def test_items_equal_lerobots(seen, name):
                     np.testing.assert_array_equal(item[key], value, f"{way} {key}", strict=True)
                 else:
                     assert item[key] == value, (way, key)
+
+
+def train(in_lerobot, flags, fails=False):
+    return in_lerobot("-m", "lerobot.scripts.lerobot_train", *flags, fails=fails)
+
+
+def printed_flags(source, folder, *options):
+    """The flags of the command that prepare prints, and those of a very small run."""
+    printed = succeeds("prepare", source, folder, "--for", "lerobot", "--no-copy", *options).stdout
+    flags = shlex.split(re.search(r"lerobot-train (.*)", printed)[1])
+    sizes = {"dim_model": 16, "dim_feedforward": 16, "n_heads": 2, "n_encoder_layers": 1}
+    policy = sizes | {"chunk_size": 4, "n_action_steps": 4, "use_vae": "false", "device": "cpu"}
+    run = {"steps": 2, "eval_steps": 2, "log_freq": 1, "batch_size": 2, "num_workers": 0}
+    run |= {"output_dir": folder.with_name("run"), "trackio.enable": "false"}
+    run |= {f"policy.{name}": value for name, value in policy.items()}
+    run["policy.pretrained_backbone_weights"] = "null"
+    return [*flags, *(f"--{name}={value}" for name, value in run.items())]
+
+
+def assert_trained(log, step, training_frames):
+    """Each test's episodes have lengths of which only the training ones give that sum."""
+    assert f"dataset.num_frames={training_frames} " in log
+    for loss in (rf"step:{step} .*?loss:(\S+)", rf"step {step}: eval_loss=(\S+)"):
+        assert 0 < float(re.search(loss, log)[1]) < np.inf
+
+
+def test_lerobot_trains_on_rlds_and_never_on_its_validation_split(in_lerobot, tmp_path):
+    source = sources.toy(tmp_path, {"val": [[3]], "train": [[5], [9]]})
+    flags = printed_flags(
+        source, tmp_path / "out", "--fps", "10", "--task", "stack", "--trim", "1:"
+    )
+    log = train(in_lerobot, [flag for flag in flags if "eval_" not in flag], fails=True)
+    assert "this run would train on 1 held-out episode" in log
+    log = train(in_lerobot, [*flags, "--num_workers=1", "--save_checkpoint=false"])
+    assert_trained(log, 2, 4 + 8)
+
+
+def test_lerobot_trains_on_aloha_and_resumes(in_lerobot, tmp_path):
+    lengths = (2, 4, 8, 16)
+    source = hdf5_files.write_aloha(tmp_path / "raw", lengths)
+    splits = demoreel.edit.make_split(demoreel.open(source), {"val": 0.25}, seed=0).splits
+    frames = sum(lengths[episode] for episode in splits["train"])
+    flags = printed_flags(source, tmp_path / "out", "--make-split", "val=0.25")
+    assert_trained(train(in_lerobot, flags), 2, frames)
+    saved = tmp_path / "run/checkpoints/last/pretrained_model/train_config.json"
+    plugin = next(flag for flag in flags if "discover_packages_path" in flag)
+    log = train(in_lerobot, [f"--config_path={saved}", "--resume=true", "--steps=4", plugin])
+    assert "step:1 " not in log
+    assert_trained(log, 4, frames)

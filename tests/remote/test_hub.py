@@ -15,6 +15,7 @@ from huggingface_hub import constants
 
 import demoreel
 from demoreel import DemoreelError, UsageError
+from demoreel.api.no_copy import open_no_copy
 from demoreel.cli.main import commands
 from demoreel.storage.remote import upload
 from support import memory, sources, zarr_buffers
@@ -395,6 +396,16 @@ def test_a_bucket_is_read_and_a_change_in_it_is_noticed(hub, dataset):
     files["sets/towels/meta/stats.json"] = files["sets/towels/meta/stats.json"][::-1]
     with pytest.raises(DemoreelError, match="changed while it was being read"):
         info.read_bytes()
+
+
+def test_training_without_a_copy_reads_a_bucket_until_it_changes(hub, dataset, tmp_path):
+    hub.buckets["lab/store"] = files = files_of(dataset)
+    demoreel.prepare("hf://buckets/lab/store", tmp_path / "out", "lerobot", no_copy=True)
+    state = open_no_copy(tmp_path / "out").dataset[1]["observation.state"]
+    np.testing.assert_array_equal(state[:], sources.state(1, 3))
+    files[next(name for name in files if name.endswith(".mp4"))] += bytes(8)
+    with pytest.raises(DemoreelError, match="hf://buckets/lab/store has changed"):
+        open_no_copy(tmp_path / "out")
 
 
 def test_errors_name_a_bucket_and_the_remedy(hub, monkeypatch):

@@ -12,6 +12,7 @@ from demoreel import edit
 from demoreel.api import reading as opening
 from demoreel.api.arguments import target_named, worker_count
 from demoreel.api.command_line import source_words
+from demoreel.api.no_copy import no_copy_folder, open_no_copy
 from demoreel.api.paths import PathLike, Paths, reading_from, real_path, source_paths
 from demoreel.api.writing import write
 from demoreel.checking.meaning import outside_limits
@@ -31,7 +32,9 @@ from demoreel.model.wording import listed_names
 from demoreel.reporting.progress import StderrProgress
 from demoreel.sidecar.source import with_sidecar
 from demoreel.storage.staging import Staging
+from demoreel.trainers import lerobot
 from demoreel.trainers.adapting import judge_fit
+from demoreel.trainers.record import record_at
 from demoreel.trainers.registry import find_trainer
 
 
@@ -71,6 +74,9 @@ def check(
         raise UsageError(f"{min(reading)}= is for a path. Give it to demoreel.open instead.")
     if trainer is not None:
         find_trainer(trainer)
+    if folder := no_copy_folder(source):
+        options = {"deep": deep, "episodes": episodes, "quiet": quiet, "urdf": urdf}
+        return _check_no_copy(folder, trainer, workers=workers, **options, **reading)
     dataset = source if isinstance(source, Dataset) else _open(source, reading)
     if isinstance(dataset, CheckReport):
         return replace(dataset, deep=deep, trainer=trainer)
@@ -169,6 +175,20 @@ def _check_destination(destination: Path, dataset: Dataset, overwrite: bool) -> 
         check_location(destination, source)
     # With unfinished work beside it, only the write can tell whether the output is its own.
     check_replaceable(destination, overwrite or Staging(destination).folder.exists())
+
+
+def _check_no_copy(folder: Path, trainer: str | None, **options: Any) -> CheckReport:
+    """Check the episodes that the folder lists, in their source and with their edits."""
+    report, record = check(open_no_copy(folder).dataset, **options), record_at(folder)
+    verdicts = []
+    if trainer and find_trainer(trainer) is not lerobot.TRAINER:
+        text = f"{trainer}: it needs a copy. Prepare one from the source, {report.path}"
+        verdicts.append(found("trainer-refuses", text))
+    elif trainer and record:
+        verdicts.append(
+            found("note", f"{trainer}: it was prepared for this command: {record.command}")
+        )
+    return replace(report, path=folder, findings=[*report.findings, *verdicts], trainer=trainer)
 
 
 def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:

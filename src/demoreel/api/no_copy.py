@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 from demoreel.api.paths import PathLike, real_path
 from demoreel.api.recipe import Recipe
 from demoreel.contract.options import WriteOptions
+from demoreel.edit import side_files
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.no_copy import Features, write_metadata
 from demoreel.jobs.destination import check_location, check_replaceable, format_of, replacement
@@ -18,12 +21,14 @@ from demoreel.jobs.preparing import prepare_dataset
 from demoreel.jobs.watching import watch_of
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.model.notes import Note
+from demoreel.model.notes import Note, without_topic
 from demoreel.reporting.progress import StderrProgress
 from demoreel.storage.durable import sync, write_readable_json
 from demoreel.storage.source_file import read_json_object
 from demoreel.storage.staging import Staging
 from demoreel.storage.transaction import files_below
+from demoreel.trainers.adapting import adapt
+from demoreel.trainers.lerobot import TRAINER
 
 RECIPE_FILE = "meta/demoreel_source.json"
 VERSION = 1
@@ -85,8 +90,7 @@ def write_no_copy(
         "held_out": sorted(map(int, held_out)),
     }
     dataset, features = as_lerobot(dataset)
-    # A source's plain notes say what a copy would carry or change, and none is made.
-    notes = [*(note for note in dataset.notes if note.kind != "note"), *features.notes()]
+    notes = [*notes_without_copy(dataset), *features.notes()]
     staging = Staging(path)
     with StderrProgress(quiet) as progress:
         progress.announce(notes)
@@ -119,6 +123,15 @@ def write_no_copy(
             ) from error
         progress.announce(notes)
     return notes
+
+
+def no_copy_folder(source: object) -> Path | None:
+    """Return the folder that `source` names, if `write_no_copy` wrote it."""
+    if isinstance(source, str | os.PathLike):
+        with suppress(UsageError, OSError):  # A URL, or a path that opening will explain.
+            if (real_path(source) / RECIPE_FILE).is_file():
+                return real_path(source)
+    return None
 
 
 def open_no_copy(folder: Path) -> NoCopy:
@@ -164,9 +177,14 @@ def open_no_copy(folder: Path) -> NoCopy:
 
 def as_lerobot(dataset: Dataset) -> tuple[Dataset, Features]:
     """Return the dataset as a conversion would see it, and the features that it would write."""
-    dataset = prepare_dataset(dataset, _FORMAT)
+    dataset, _ = adapt(prepare_dataset(dataset, _FORMAT), TRAINER)
     options = WriteOptions(native=dataset.format in format_of(_FORMAT).names)
     return dataset, Features.of(dataset, options)
+
+
+def notes_without_copy(dataset: Dataset) -> list[Note]:
+    """Return the assumptions and warnings, apart from those that say what a copy would hold."""
+    return [note for note in without_topic(dataset.notes, side_files.TOPIC) if note.kind != "note"]
 
 
 def _are_declared(features: Features, info: Mapping[str, Any]) -> bool:
@@ -187,6 +205,6 @@ def _commit(staging: Staging, content: Mapping[str, Any], files: Mapping[str, st
     for file in files_below(staging.output):
         sync(file)
     change = replacement(staging, format_of(_FORMAT))
-    own = (staging.destination / name for name in (RECIPE_FILE, *files))
+    own = (staging.destination / name for name in files)
     change = replace(change, delete={*change.delete, *filter(Path.is_file, own)})
     staging.commit(change, json.dumps(content["fingerprints"]), {})

@@ -18,6 +18,9 @@ from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
 from demoreel.storage.source_file import unreadable
 
+TOPIC = "auxiliary-file"
+"""The topic of warnings that say where a copy puts such a file."""
+
 MODALITY = "meta/modality.json"
 """GR00T's names for the cameras, and for slices of the state and the action."""
 
@@ -54,7 +57,7 @@ def set_aside(dataset: Dataset, name: str, reason: str) -> Dataset:
     files = {
         BEFORE_EDIT + key if key == name else key: path for key, path in dataset.side_files.items()
     }
-    note = Note("warning", f"{name} {reason}, so it is kept as {BEFORE_EDIT}{name}")
+    note = Note("warning", f"{name} {reason}, so it is kept as {BEFORE_EDIT}{name}", TOPIC)
     return replace(dataset, side_files=files, notes=(*dataset.notes, note))
 
 
@@ -81,7 +84,7 @@ def merged_files(sources: Mapping[str, Dataset], notes: list[Note]) -> dict[str,
             files |= {f"merged/{safe_level(label)}/{name}": path for label, path in held.items()}
     if apart:
         text = f"the sources do not share {some_of(apart)}, so each one's is kept under merged/"
-        notes.append(Note("warning", text))
+        notes.append(Note("warning", text, TOPIC))
     return files
 
 

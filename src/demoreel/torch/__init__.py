@@ -1,5 +1,7 @@
 """PyTorch datasets that stand in for those of other projects. Needs the torch extra."""
 
+from demoreel.torch.openpi import OpenPIDataset
+from demoreel.torch.openvla import OpenVLADataset
 from demoreel.torch.robomimic import RobomimicDataset
 
-__all__ = ["RobomimicDataset"]
+__all__ = ["OpenPIDataset", "OpenVLADataset", "RobomimicDataset"]
