@@ -10,7 +10,7 @@ from demoreel import DemoreelError, edit
 from demoreel.jobs import preparing
 from demoreel.jobs import write as writing
 from demoreel.model.labels import NO_LABELS
-from demoreel.sidecar.spool import SidecarSpool
+from demoreel.sidecar.part import SidecarPart
 from support import hdf5_files, memory
 
 FORMATS = ["lerobot", "lerobot-v2.1", "rlds", "aloha", "robomimic", "zarr"]
@@ -78,8 +78,8 @@ def test_a_writer_that_drops_a_field_is_not_verified(tmp_path, monkeypatch, form
 def test_a_lost_attribute_or_label_is_not_verified(tmp_path, monkeypatch, lost, named):
     source = memory.numbered([3], cameras=(), attrs=[{"operator": "a"}])
     source = edit.set_labels(source, {0: {"subtasks": [[0, 2, "reach"]]}})
-    encode = SidecarSpool.encode
-    monkeypatch.setattr(SidecarSpool, "encode", lambda s, e, *_, **__: encode(s, e.changed(**lost)))
+    encode = SidecarPart.encode
+    monkeypatch.setattr(SidecarPart, "encode", lambda s, e, *_, **__: encode(s, e.changed(**lost)))
     with pytest.raises(DemoreelError, match=named):
         write(source, tmp_path / "out", "zarr", verify=True)
 

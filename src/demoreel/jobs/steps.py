@@ -23,8 +23,8 @@ from demoreel.jobs.report import Report, episode_notes
 from demoreel.jobs.tasks import Executor, Finish, Job, WritePart
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.sidecar.part import SidecarTables
 from demoreel.sidecar.reader import Sidecar
-from demoreel.sidecar.spool import SidecarTables
 from demoreel.sidecar.writer import write_sidecar
 from demoreel.storage.staging import Staging
 from demoreel.storage.transaction import files_below
@@ -46,7 +46,10 @@ class Steps:
         receipts = self._receipts(parts)
         updating = self._job.updater and self._job.updater.number(receipts)
         numbering = updating or self._job.writer.number(receipts)
-        tasks: list[FinishTask] = [*numbering.tasks, SidecarTables(receipts, self._job.side_steps)]
+        tasks: list[FinishTask] = [
+            *numbering.tasks,
+            SidecarTables(receipts, self._job.overflow_columns),
+        ]
         unfinished = [task for task in tasks if self._journal.finish_receipt(task) is None]
         if self._journal.forget_finishing_if_unable(unfinished):
             return self.run(parts, options, planned)

@@ -16,8 +16,8 @@ from demoreel.contract.writer import FinishTask, PartWriter, Writer
 from demoreel.jobs.plan import Part
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
-from demoreel.sidecar.overflow import SideSteps
-from demoreel.sidecar.spool import SidecarSpool, open_sidecar_spool
+from demoreel.sidecar.overflow import OverflowColumns
+from demoreel.sidecar.part import SidecarPart, open_sidecar_part
 from demoreel.storage.durable import replace_json, sync, unique_sibling
 
 RECEIPT = "receipt.json"
@@ -42,8 +42,8 @@ class Job:
     updater: Updater | None = None
 
     @property
-    def side_steps(self) -> SideSteps:
-        return SideSteps(self.dataset.schema, self.writer.placements)
+    def overflow_columns(self) -> OverflowColumns:
+        return OverflowColumns(self.dataset.schema, self.writer.placements)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class WritePart:
         draft.mkdir()
         with (
             job.writer.open_part(draft) as writer,
-            open_sidecar_spool(draft, job.side_steps) as sidecar,
+            open_sidecar_part(draft, job.overflow_columns) as sidecar,
         ):
             positions = range(self.part.start, self.part.stop)
             outcomes = [self._add(job, position, writer, sidecar, tick) for position in positions]
@@ -83,7 +83,7 @@ class WritePart:
             shutil.rmtree(draft)
 
     def _add(
-        self, job: Job, position: int, writer: PartWriter, sidecar: SidecarSpool, tick: Tick
+        self, job: Job, position: int, writer: PartWriter, sidecar: SidecarPart, tick: Tick
     ) -> WrittenEpisode | SkippedEpisode:
         number = job.dataset.numbers[position]
         work = self.part.stored_bytes / (self.part.stop - self.part.start)

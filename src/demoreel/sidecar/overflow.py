@@ -25,7 +25,7 @@ COUNTERS = ("episode_index", "frame_index")
 EPISODES_PER_FILE = 1000
 
 
-class SideSteps:
+class OverflowColumns:
     """The overflow columns, then the texts whose bytes may not be UTF-8."""
 
     def __init__(self, schema: Schema, placements: Sequence[Placement]) -> None:

@@ -20,13 +20,13 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode, Origin
 from demoreel.sidecar.attributes import AttributeEncoder
 from demoreel.sidecar.matching import digested_fields, digests_of
-from demoreel.sidecar.overflow import COUNTERS, SideSteps, column_name, table_name
+from demoreel.sidecar.overflow import COUNTERS, OverflowColumns, column_name, table_name
 from demoreel.sidecar.reader import ATTRIBUTE_FILE, EPISODE_TABLE, SIDECAR_FOLDER
 from demoreel.sidecar.source import stored_entry
 from demoreel.storage.cloning import read_pieces
 from demoreel.storage.parquet import ParquetFile, storable_text
 
-_LINES, _BULK = _SPOOL_FILES = ("attributes.jsonl", "attributes.bin")
+_LINES, _BULK = _PART_FILES = ("attributes.jsonl", "attributes.bin")
 _ROW_GROUP_BYTES = 4 << 20
 _ROW_BYTES = 256
 _EPISODES_SCHEMA = pa.schema(
@@ -69,10 +69,10 @@ class Encoded(NamedTuple):
     """Where it first came from, if a dataset is being changed in place."""
 
 
-class SidecarSpool:
+class SidecarPart:
     """`encode` may fail or be in vain. Only what is then passed to `keep` counts."""
 
-    def __init__(self, steps: SideSteps, lines: TextIO, bulk: BinaryIO) -> None:
+    def __init__(self, steps: OverflowColumns, lines: TextIO, bulk: BinaryIO) -> None:
         self._steps = steps
         self._lines = lines
         self._bulk = bulk
@@ -121,30 +121,30 @@ def _continued(first: Origin, since: Origin) -> Origin:
 
 
 @contextmanager
-def open_sidecar_spool(folder: Path, steps: SideSteps) -> Iterator[SidecarSpool]:
+def open_sidecar_part(folder: Path, steps: OverflowColumns) -> Iterator[SidecarPart]:
     with (
         (folder / _LINES).open("w", encoding="ascii") as lines,
         (folder / _BULK).open("wb") as bulk,
     ):
-        yield SidecarSpool(steps, lines, bulk)
+        yield SidecarPart(steps, lines, bulk)
 
 
-class _Spooled(NamedTuple):
+class _PartEntry(NamedTuple):
     number: int
     episode: WrittenEpisode
     encoded: Encoded
-    spool: BinaryIO
+    file: BinaryIO
 
 
 @dataclass(frozen=True)
 class SidecarTables:
     receipts: Sequence[Receipt]
-    steps: SideSteps
+    steps: OverflowColumns
     name = "sidecar episodes"
 
     @property
     def reads(self) -> list[Path]:
-        return [receipt.folder / name for receipt in self.receipts for name in _SPOOL_FILES]
+        return [receipt.folder / name for receipt in self.receipts for name in _PART_FILES]
 
     def run(self, root: Path) -> Finished:
         used = {name for entry in self._entries() for name in entry.encoded.step_fields}
@@ -159,7 +159,7 @@ class SidecarTables:
             for entry, step_row in self._with_steps_written(root, positions, names):
                 rows.append(_row(entry, bulk.tell(), step_row))
                 start, stop = entry.encoded.bulk
-                bulk.writelines(read_pieces(entry.spool, start, stop - start))
+                bulk.writelines(read_pieces(entry.file, start, stop - start))
                 size += sum(map(len, [*entry.encoded.attributes, entry.encoded.labels]), _ROW_BYTES)
                 if size > _ROW_GROUP_BYTES:
                     table.write_rows(rows)
@@ -169,20 +169,20 @@ class SidecarTables:
                 (root / names.pop(1)).unlink()
         return Finished(names)
 
-    def _entries(self) -> Iterator[_Spooled]:
+    def _entries(self) -> Iterator[_PartEntry]:
         number = 0
         for receipt in self.receipts:
             with (
                 (receipt.folder / _LINES).open(encoding="ascii") as lines,
-                (receipt.folder / _BULK).open("rb") as spool,
+                (receipt.folder / _BULK).open("rb") as file,
             ):
                 for episode, line in zip(receipt.episodes, lines, strict=True):
-                    yield _Spooled(number, episode, Encoded(*json.loads(line)), spool)
+                    yield _PartEntry(number, episode, Encoded(*json.loads(line)), file)
                     number += 1
 
     def _with_steps_written(
         self, root: Path, positions: Sequence[int], names: list[str]
-    ) -> Iterator[tuple[_Spooled, int | None]]:
+    ) -> Iterator[tuple[_PartEntry, int | None]]:
         """Each entry with its first row in a step table, whose name is added to `names`."""
         columns = [(name, pa.int64()) for name in COUNTERS]
         for position in positions:
@@ -203,17 +203,17 @@ class SidecarTables:
                     yield entry, row
                     row += entry.episode.length
 
-    def _write_steps(self, entry: _Spooled, table: ParquetFile, positions: Sequence[int]) -> None:
-        entry.spool.seek(entry.encoded.bulk[1])
+    def _write_steps(self, entry: _PartEntry, table: ParquetFile, positions: Sequence[int]) -> None:
+        entry.file.seek(entry.encoded.bulk[1])
         step = 0
         for size in entry.encoded.batch_sizes:
-            batch = pa.ipc.read_record_batch(entry.spool.read(size), self.steps.schema)
+            batch = pa.ipc.read_record_batch(entry.file.read(size), self.steps.schema)
             counters = [np.full(len(batch), entry.number), np.arange(step, step + len(batch))]
             table.write_columns([*counters, *map(batch.column, positions)])
             step += len(batch)
 
 
-def _row(entry: _Spooled, bulk_offset: int, step_row: int | None) -> list[Any]:
+def _row(entry: _PartEntry, bulk_offset: int, step_row: int | None) -> list[Any]:
     origin = Origin(**entry.encoded.origin) if entry.encoded.origin else entry.episode.origin
     return [
         *(entry.number, entry.episode.length),
