@@ -17,6 +17,7 @@ from demoreel.formats.registry import TARGETS
 from demoreel.jobs.recording.base import INHERITED, Base
 from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import Declared, declared_fields, fields_like
+from demoreel.jobs.recording.folder import RecordingFolder
 from demoreel.jobs.recording.intake import (
     WholeEpisode,
     checked_final,
@@ -26,7 +27,6 @@ from demoreel.jobs.recording.intake import (
 )
 from demoreel.jobs.recording.plan import Plan
 from demoreel.jobs.recording.setup import Settings, Setup
-from demoreel.jobs.recording.spool import Spool
 from demoreel.jobs.recording.values import as_array, flattened
 from demoreel.jobs.report import Report
 from demoreel.media.video import EpisodeEncoder
@@ -121,14 +121,14 @@ class Recorder:
         settings.options  # noqa: B018  (checks them)
         target_named(settings.target)
         with self._disk_errors():
-            self._spool = Spool(Staging(destination, _is_file_name(destination)))
+            self._recording = RecordingFolder(Staging(destination, _is_file_name(destination)))
             try:
-                self._setup, self._base = start(self._spool, setup, declared, resume)
+                self._setup, self._base = start(self._recording, setup, declared, resume)
                 if fields := self._setup.fields or declared:
                     settled = replace(self._setup, fields=fields)
                     self._adopt(Plan.settle(settled, destination, self._base))
             except BaseException:
-                self._spool.release()
+                self._recording.release()
                 raise
 
     @property
@@ -136,7 +136,7 @@ class Recorder:
         """How many are saved, those of earlier runs included."""
         if self.report:
             return self.report.episodes
-        return len(self._base.stored if self._base else ()) + len(self._spool.saved)
+        return len(self._base.stored if self._base else ()) + len(self._recording.saved)
 
     @property
     def unsaved_steps(self) -> int:
@@ -188,7 +188,7 @@ class Recorder:
         with self._disk_errors():
             saved = self._draft.describe(*described, checked_final(setup, final or {}))
             self._draft.finish(saved)
-            self._spool.keep_draft(setup)
+            self._recording.keep_draft(setup)
         self._draft = None
         return self.episodes - 1
 
@@ -232,7 +232,7 @@ class Recorder:
             return self.save_episode(task, split=split, attrs=attrs, final=final)
         finally:
             self.discard_episode()
-            if not self._spool.saved:
+            if not self._recording.saved:
                 self._plan = earlier
 
     def close(self, *, skip_bad: bool = False) -> Report | None:
@@ -243,7 +243,7 @@ class Recorder:
         """
         if not self._closed:
             with self._ending():
-                if self._plan and self._spool.saved:
+                if self._plan and self._recording.saved:
                     self._publish(self._plan, skip_bad)
                 elif self._base is None:
                     _warn(f"no episode was saved, so {self._destination} is not written")
@@ -255,7 +255,7 @@ class Recorder:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None or self._closed:
             self.close()
-        elif self._setup.overwrite and self._spool.saved and holds_anything(self._destination):
+        elif self._setup.overwrite and self._recording.saved and holds_anything(self._destination):
             with self._ending():
                 _warn(f"{self._destination} is not replaced, after an error. {self._kept()}")
         else:
@@ -284,14 +284,14 @@ class Recorder:
     def _new_draft(self, plan: Plan) -> Draft:
         if plan is not self._plan:
             self._adopt(plan)
-        return Draft(self._spool.draft, plan.setup, self._encoders)
+        return Draft(self._recording.draft, plan.setup, self._encoders)
 
     def _publish(self, plan: Plan, skip_bad: bool) -> None:
-        spool = self._spool
-        running = {**self._running, "skip_bad": skip_bad, "staging": spool.staging}
-        running["also_delete"] = (spool.episodes,)
+        recording = self._recording
+        running = {**self._running, "skip_bad": skip_bad, "staging": recording.staging}
+        running["also_delete"] = (recording.episodes,)
         try:
-            dataset = plan.dataset(spool.folder, spool.saved)
+            dataset = plan.dataset(recording.folder, recording.saved)
             if self._base:
                 # Each episode has been checked against the dataset's fields.
                 running |= {name: getattr(plan.setup.settings, name) for name in INHERITED}
@@ -311,7 +311,7 @@ class Recorder:
 
     def _kept(self) -> str:
         return (
-            f"The saved episodes are safe in {self._spool.folder}; "
+            f"The saved episodes are safe in {self._recording.folder}; "
             "demoreel.create(..., resume=True) has them all."
         )
 
@@ -325,7 +325,7 @@ class Recorder:
             with self._disk_errors():
                 yield
         finally:
-            self._spool.release()
+            self._recording.release()
 
     @contextmanager
     def _disk_errors(self) -> Iterator[None]:

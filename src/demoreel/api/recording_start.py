@@ -8,8 +8,8 @@ from demoreel.api.reading import as_dataset
 from demoreel.formats.registry import find_target, find_writer
 from demoreel.jobs.destination import check_replaceable, format_of
 from demoreel.jobs.recording.base import Base
+from demoreel.jobs.recording.folder import RecordingFolder
 from demoreel.jobs.recording.setup import Settings, Setup
-from demoreel.jobs.recording.spool import Spool
 from demoreel.jobs.update import check_updatable
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Field
@@ -18,19 +18,19 @@ from demoreel.storage.staging import Staging, holds_anything
 
 
 def start(
-    spool: Spool, setup: Setup, declared: list[Field] | None, resume: bool
+    recording: RecordingFolder, setup: Setup, declared: list[Field] | None, resume: bool
 ) -> tuple[Setup, Base | None]:
     """`setup` as completed by what is there, and the finished dataset that is added to, if any."""
-    output = spool.staging
+    output = recording.staging
     destination, base = output.destination, None
-    spool.recover(lambda path: len(as_dataset(path)))
-    if spool.saved and not resume:
+    recording.recover(lambda path: len(as_dataset(path)))
+    if recording.saved and not resume:
         raise DemoreelError(
-            f"{spool.folder} holds {counted(len(spool.saved), 'episode')} of an unfinished "
+            f"{recording.folder} holds {counted(len(recording.saved), 'episode')} of an unfinished "
             "recording. Pass resume=True to go on with it, or delete that folder."
         )
-    if spool.saved:
-        setup = _resumed(spool, setup.settings, declared)
+    if recording.saved:
+        setup = _resumed(recording, setup.settings, declared)
     elif resume:
         setup = replace(setup, appends=holds_anything(destination))
     if setup.appends and holds_anything(destination):
@@ -48,18 +48,18 @@ def start(
     return setup, base
 
 
-def _resumed(spool: Spool, given: Settings, declared: list[Field] | None) -> Setup:
+def _resumed(recording: RecordingFolder, given: Settings, declared: list[Field] | None) -> Setup:
     """The format may change, so that no recording is stuck with one that refuses it."""
-    stored = spool.read_setup()
+    stored = recording.read_setup()
     earlier = replace(stored.settings, format=given.format or stored.settings.format)
     for field in declared or ():
         forms = [(f.name, f.dtype, f.size) for f in (*stored.fields, stored.instruction)]
         if (field.name, field.dtype, field.size) not in forms:
             raise UsageError(
-                f"{spool.folder} was not recorded with {field.name} as it is declared now. "
+                f"{recording.folder} was not recorded with {field.name} as it is declared now. "
                 "Leave schema= out, or record to another path."
             )
-    return replace(stored, settings=given.continuing(earlier, spool.folder))
+    return replace(stored, settings=given.continuing(earlier, recording.folder))
 
 
 def _check_free(output: Staging, overwrite: bool) -> None:

@@ -13,10 +13,10 @@ from demoreel.model.errors import DemoreelError
 from demoreel.storage.durable import read_own_json, replace_json, sync
 from demoreel.storage.staging import Staging, make_as_private
 
-SPOOL_VERSION = 1
+RECORDING_VERSION = 1
 
 
-class Spool:
+class RecordingFolder:
     """Holds the destination's lock from construction until `release`.
 
     The transaction that writes the dataset also deletes `episodes`, so that after any kill an
@@ -39,7 +39,7 @@ class Spool:
     def read_setup(self) -> Setup:
         content = read_own_json(self._setup_file)
         try:
-            if content["version"] != SPOOL_VERSION:
+            if content["version"] != RECORDING_VERSION:
                 raise ValueError(f"it is of version {content['version']}")
             return Setup.from_json(content["setup"])
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -54,7 +54,7 @@ class Spool:
             sync(path)
         if not self.saved:
             self.episodes.mkdir(exist_ok=True)
-            replace_json(self._setup_file, {"version": SPOOL_VERSION, "setup": setup.to_json()})
+            replace_json(self._setup_file, {"version": RECORDING_VERSION, "setup": setup.to_json()})
             sync(self.folder)
             sync(self.folder.parent)
         number = int(self.saved[-1].name) + 1 if self.saved else 0
