@@ -77,7 +77,7 @@ class Plan:
             check_encoder(settings)
         return {name: EpisodeEncoder(settings) for name, settings in videos.items()}
 
-    def dataset(self, spool: Path, folders: Sequence[Path]) -> Dataset:
+    def dataset(self, folder: Path, folders: Sequence[Path]) -> Dataset:
         """Return the saved episodes, without those of the base."""
         settings, base, instruction = self.setup.settings, self.base, self.setup.instruction
         tasks = False
@@ -99,7 +99,7 @@ class Plan:
             schema,
             name=self.destination.name,
             format=self._own_format() if base is None else base.format,
-            path=spool,
+            path=folder,
             fps=settings.fps,
             robot=settings.robot,
             splits=splits,
