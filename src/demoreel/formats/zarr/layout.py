@@ -106,7 +106,7 @@ class ZarrLayout:
     """Attributes, by group."""
 
     @property
-    def spooled(self) -> list[ArrayPlan]:
+    def arrays(self) -> list[ArrayPlan]:
         return [*(plan for _, plan in self.steps), *self.per_episode]
 
 

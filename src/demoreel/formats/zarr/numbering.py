@@ -1,4 +1,4 @@
-"""From spools to chunks under their final row numbers, in a folder or one zip file."""
+"""Turns part files into chunks under their final row numbers, in a folder or one zip file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.zarr.archive import write_archive
 from demoreel.formats.zarr.detect import ENDS
 from demoreel.formats.zarr.layout import SUCCESS_ARRAY, ArrayPlan, ZarrLayout, whole_array
-from demoreel.formats.zarr.part import block_values, read_blocks, spool_name
+from demoreel.formats.zarr.part import block_values, part_file_name, read_blocks
 from demoreel.model.field import TEXT
 from demoreel.model.notes import Note
 
@@ -27,7 +27,7 @@ Entry = tuple[str, bytes]
 
 
 @dataclass(frozen=True)
-class _Spool:
+class _PartFile:
     path: Path
     rows: range
 
@@ -39,7 +39,7 @@ class Chunks:
     plan: ArrayPlan
     are_final: bool
     rows: range
-    spools: Sequence[_Spool]
+    files: Sequence[_PartFile]
 
     @property
     def name(self) -> str:
@@ -47,14 +47,14 @@ class Chunks:
 
     @property
     def reads(self) -> list[Path]:
-        return [spool.path for spool in self.spools]
+        return [source.path for source in self.files]
 
     def run(self, root: Path) -> Finished:
         return Finished(_write_files(root, self.entries()))
 
     def entries(self) -> Iterator[Entry]:
         blocks = chain.from_iterable(
-            read_blocks(s.path, s.rows.start, self.rows) for s in self.spools
+            read_blocks(s.path, s.rows.start, self.rows) for s in self.files
         )
         chunks = (data for _, data in blocks) if self.are_final else self._cut(blocks)
         for index, data in enumerate(chunks, self.rows.start // self.plan.chunk_rows):
@@ -105,17 +105,17 @@ class ZarrNumbering:
         counts = [len(receipt.episodes) for receipt in receipts]
         runs: list[Chunks] = []
         arrays: list[Entry] = []
-        for position, planned in enumerate(layout.spooled):
+        for position, planned in enumerate(layout.arrays):
             if planned.key in self._unfit:
                 continue
             ends = list(accumulate(steps if position < len(layout.steps) else counts))
-            spools = [
-                _Spool(receipt.folder / spool_name(position), range(start, stop))
+            files = [
+                _PartFile(receipt.folder / part_file_name(position), range(start, stop))
                 for receipt, start, stop in zip(receipts, [0, *ends], ends, strict=False)
                 if start < stop
             ]
             plan = replace(planned, chunk_rows=min(planned.chunk_rows, ends[-1]))
-            runs += _runs(plan, planned.chunk_rows == 1, spools)
+            runs += _runs(plan, planned.chunk_rows == 1, files)
             arrays += _array_entries(plan, plan.describe(ends[-1]))
         episode_ends = np.cumsum([episode.length for episode in episodes], dtype=np.int64)
         # Last, so that a write that was cut short cannot pass for a whole one.
@@ -142,17 +142,17 @@ class ZarrNumbering:
         return [Note("warning", f"{key} {text}") for key in self._unfit if key != SUCCESS_ARRAY]
 
 
-def _runs(plan: ArrayPlan, are_final: bool, spools: Sequence[_Spool]) -> Iterator[Chunks]:
+def _runs(plan: ArrayPlan, are_final: bool, files: Sequence[_PartFile]) -> Iterator[Chunks]:
     chunks = min(max(_TASK_BYTES // (plan.chunk_rows * plan.row_bytes), 1), _TASK_CHUNKS)
-    total, size, first = spools[-1].rows.stop, chunks * plan.chunk_rows, 0
+    total, size, first = files[-1].rows.stop, chunks * plan.chunk_rows, 0
     for start in range(0, total, size):
         rows = range(start, min(start + size, total))
-        while spools[first].rows.stop <= start:
+        while files[first].rows.stop <= start:
             first += 1
         last = first
-        while spools[last].rows.stop < rows.stop:
+        while files[last].rows.stop < rows.stop:
             last += 1
-        yield Chunks(plan, are_final, rows, spools[first : last + 1])
+        yield Chunks(plan, are_final, rows, files[first : last + 1])
 
 
 def _array_entries(plan: ArrayPlan, described: Mapping[str, Any]) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""The heavy step: each array's rows go into a spool file, as compressed blocks.
+"""The heavy step: each array's rows go into a temporary file, as compressed blocks.
 
 Where a chunk is one row, a block is that chunk in its final form. Other chunks cross episodes and
 parts, so they are cut once the row numbers are known.
@@ -28,17 +28,17 @@ _BLOCK = struct.Struct("<QQ")
 _NO_LIMIT = 1 << 31
 
 
-def spool_name(position: int) -> str:
+def part_file_name(position: int) -> str:
     return f"array-{position}.bin"
 
 
 class ZarrPart:
-    """Opens one spool at a time, since a dataset may have more fields than a process has files."""
+    """Opens one file at a time, since a dataset may have more fields than a process has files."""
 
     def __init__(self, layout: ZarrLayout, folder: Path) -> None:
         self._layout = layout
-        self._spools = [folder / spool_name(position) for position in range(len(layout.spooled))]
-        self._sizes = dict.fromkeys(self._spools, 0)
+        self._files = [folder / part_file_name(position) for position in range(len(layout.arrays))]
+        self._sizes = dict.fromkeys(self._files, 0)
         self._row_bytes = sum(plan.row_bytes for _, plan in layout.steps)
 
     def add(self, episode: Episode, advance: Advance, kept: Collection[str] = ()) -> Added:
@@ -48,35 +48,35 @@ class ZarrPart:
             return Added(self._add(episode, advance, kept), ())
         except BaseException:
             self._sizes = before
-            for spool in filter(Path.exists, self._spools):
-                os.truncate(spool, before[spool])
+            for path in filter(Path.exists, self._files):
+                os.truncate(path, before[path])
             raise
 
     def _add(self, episode: Episode, advance: Advance, kept: Collection[str]) -> list[str]:
-        spools = iter(self._spools)
-        for (output, plan), spool in zip(self._layout.steps, spools, strict=False):
+        files = iter(self._files)
+        for (output, plan), path in zip(self._layout.steps, files, strict=False):
             share = plan.row_bytes / self._row_bytes / episode.length
             if plan.key in kept:
                 # A change in place keeps the chunks that hold these rows.
-                self._append(spool, [(episode.length, b"")], advance, share)
+                self._append(path, [(episode.length, b"")], advance, share)
                 continue
-            self._append(spool, column_blocks(plan, output.column(episode)), advance, share)
+            self._append(path, column_blocks(plan, output.column(episode)), advance, share)
         unfit = []
-        for plan, spool in zip(self._layout.per_episode, spools, strict=True):
+        for plan, path in zip(self._layout.per_episode, files, strict=True):
             is_label = plan.key == SUCCESS_ARRAY and plan.dtype == bool and not plan.shape
             value = episode.labels.success if is_label else episode.attrs.get(plan.name)
             if (row := _fitting_row(plan, value)) is None:
                 unfit.append(plan.key)
             else:
-                self._append(spool, _blocks(plan, row), advance, 0)
+                self._append(path, _blocks(plan, row), advance, 0)
         return unfit
 
     def _append(
-        self, spool: Path, blocks: Iterable[tuple[int, bytes]], advance: Advance, share: float
+        self, path: Path, blocks: Iterable[tuple[int, bytes]], advance: Advance, share: float
     ) -> None:
-        with spool.open("ab" if self._sizes[spool] else "wb") as file:
+        with path.open("ab" if self._sizes[path] else "wb") as file:
             for rows, data in blocks:
-                self._sizes[spool] += file.write(_BLOCK.pack(rows, len(data))) + file.write(data)
+                self._sizes[path] += file.write(_BLOCK.pack(rows, len(data))) + file.write(data)
                 advance(share * rows)
 
 
@@ -110,9 +110,9 @@ def _fitting_row(plan: ArrayPlan, value: Any) -> Array | None:
     return row if plan.dtype != TEXT or all(isinstance(text, str) for text in row.flat) else None
 
 
-def read_blocks(spool: Path, first_row: int, wanted: range) -> Iterator[tuple[range, bytes]]:
-    """Yield the blocks that hold wanted rows, of a spool that starts at `first_row`."""
-    with spool.open("rb") as file:
+def read_blocks(path: Path, first_row: int, wanted: range) -> Iterator[tuple[range, bytes]]:
+    """Yield the blocks that hold wanted rows, of a part file that starts at `first_row`."""
+    with path.open("rb") as file:
         while first_row < wanted.stop and (header := file.read(_BLOCK.size)):
             count, size = _BLOCK.unpack(header)
             if first_row + count > wanted.start:
