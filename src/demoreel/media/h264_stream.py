@@ -86,8 +86,8 @@ class StreamFollower:
 
 
 def nal_units(data: bytes) -> Iterator[bytes]:
-    lead, *units = data.split(_START)
-    if data and (lead.strip(b"\0") or not units):
+    prefix, *units = data.split(_START)
+    if data and (prefix.strip(b"\0") or not units):
         raise VideoError("it is not H.264 with start codes (Annex B)")
     return filter(None, (unit.rstrip(b"\0") for unit in units))
 

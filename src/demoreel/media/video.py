@@ -121,11 +121,11 @@ def write_mp4(
             stream.time_base = frame_time
         if isinstance(source, VideoSettings) and source.codec == "hevc":
             stream.codec_context.codec_tag = "hvc1"
-        for index, (data, keyframe, lead) in enumerate(packets):
+        for index, (data, keyframe, pts_minus_dts) in enumerate(packets):
             packet = av.Packet(data)
             packet.stream = stream
             packet.time_base = frame_time
-            packet.pts, packet.dts, packet.duration = index + lead, index - delay, 1
+            packet.pts, packet.dts, packet.duration = index + pts_minus_dts, index - delay, 1
             packet.is_keyframe = keyframe
             container.mux_one(packet)
 

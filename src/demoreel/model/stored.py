@@ -80,7 +80,7 @@ class Packet(NamedTuple):
 
     data: bytes
     keyframe: bool
-    lead: int = 0
+    pts_minus_dts: int = 0
     """Its place in display order less its place in decoding order: 0 without B-frames."""
 
 
@@ -105,7 +105,7 @@ class CopyablePackets:
     template: Callable[[], bytes]
     """A small mp4 file of this stream, from which a muxer copies its parameters."""
     delay: int = 0
-    """The most that any packet's `lead` is below 0."""
+    """The most that any packet's `pts_minus_dts` is below 0."""
 
 
 class VideoClip(ABC):

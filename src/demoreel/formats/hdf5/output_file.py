@@ -105,17 +105,17 @@ def write_column(
         height = max(1, _TEXT_CHUNK_BYTES // (math.prod(shape) * dtype.itemsize))
         storage = {"chunks": (min(height, rows), *shape), "compression": "gzip"}
     targets = [
-        (group.create_dataset(path, (rows, *shape), dtype, track_times=False, **storage), lead)
-        for path, lead in ((name, 0), (following, 1))
+        (group.create_dataset(path, (rows, *shape), dtype, track_times=False, **storage), shift)
+        for path, shift in ((name, 0), (following, 1))
         if path
     ]
     start = 0
     for block in blocks():
         values = convert(block).reshape(len(block), *shape)
-        for target, lead in targets:
-            low, high = max(start, lead), min(start + len(values), rows + lead)
+        for target, shift in targets:
+            low, high = max(start, shift), min(start + len(values), rows + shift)
             if low < high and values.size:
-                _store(target, low - lead, values[low - start : high - start])
+                _store(target, low - shift, values[low - start : high - start])
         progress(min(len(values), length - start))
         start += len(values)
 

@@ -145,7 +145,7 @@ class VideoSpool:
     ) -> tuple[int, int]:
         offset, count = self._file.tell(), 0
         for packet in reporting(packets, report):
-            self._file.write(_HEADER.pack(len(packet.data), packet.keyframe, packet.lead))
+            self._file.write(_HEADER.pack(len(packet.data), packet.keyframe, packet.pts_minus_dts))
             self._file.write(packet.data)
             count += 1
         if count != len(column):
@@ -160,5 +160,5 @@ def read_packets(path: Path, offset: int, count: int) -> Iterator[Packet]:
     with path.open("rb") as spool:
         spool.seek(offset)
         for _ in range(count):
-            size, keyframe, lead = _HEADER.unpack(spool.read(_HEADER.size))
-            yield Packet(spool.read(size), keyframe, lead)
+            size, keyframe, pts_minus_dts = _HEADER.unpack(spool.read(_HEADER.size))
+            yield Packet(spool.read(size), keyframe, pts_minus_dts)
