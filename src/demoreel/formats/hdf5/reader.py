@@ -22,8 +22,8 @@ from demoreel.formats.hdf5.conventions import (
     Variant,
     identify,
 )
+from demoreel.formats.hdf5.detect import episode_files, is_episode_file
 from demoreel.formats.hdf5.embodiment import described
-from demoreel.formats.hdf5.files import episode_files, is_episode_file
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.formats.hdf5.listing import list_episodes, mask_splits, numbered, sample_trees
 from demoreel.formats.hdf5.metadata import declared_fps, declared_robot, named_instruction
