@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -17,6 +18,7 @@ from demoreel.contract.receipt import Receipt
 from demoreel.model.episode import Episode
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement
+from demoreel.storage.cloning import copy_file
 
 Advance = Callable[[float], None]
 """Reports that a further fraction of the episode in hand is done."""
@@ -100,3 +102,26 @@ class Writer(Protocol):
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]: ...
 
     def number(self, receipts: Sequence[Receipt]) -> Numbering: ...
+
+
+@dataclass(frozen=True)
+class MoveFiles:
+    """Puts part files that are already in their final form in place. Its result is their size."""
+
+    name: str
+    files: Mapping[str, Path]
+
+    @property
+    def reads(self) -> list[Path]:
+        return list(self.files.values())
+
+    def run(self, root: Path) -> Finished:
+        for name, source in self.files.items():
+            target = root / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            try:
+                target.hardlink_to(source)
+            except OSError:
+                copy_file(source, target)
+        return Finished(list(self.files), sum(path.stat().st_size for path in self.reads))

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demoreel.contract.finishing import MoveFiles
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, OutputPlan, UniqueNames, sample_columns
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Numbering, PartWriter
+from demoreel.contract.writer import MoveFiles, Numbering, PartWriter
 from demoreel.formats.cache.detect import KIND, MANIFEST
 from demoreel.formats.cache.layout import VERSION, Coding, StoredField, table_name, why_not_storable
 from demoreel.formats.cache.part import TABLE, Encoder, TablePart, compress

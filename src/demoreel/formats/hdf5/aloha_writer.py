@@ -13,17 +13,11 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
-from demoreel.contract.finishing import MoveFiles
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, sample_columns
 from demoreel.contract.receipt import Receipt
-from demoreel.contract.writer import Added, Advance, Numbering, PartWriter
-from demoreel.formats.hdf5.conventions import (
-    ALOHA_IMAGES,
-    ALOHA_STATE,
-    FPS_NAMES,
-    aloha_kind,
-)
+from demoreel.contract.writer import Added, Advance, MoveFiles, Numbering, PartWriter
+from demoreel.formats.hdf5.conventions import ALOHA_IMAGES, ALOHA_STATE, FPS_NAMES, aloha_kind
 from demoreel.formats.hdf5.layout import (
     ALOHA_VELOCITY,
     array_bytes,

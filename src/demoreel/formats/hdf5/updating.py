@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from demoreel.contract.finishing import MoveFiles
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import sample_episodes
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import Change, FilePlan, PartialNumbering
-from demoreel.contract.writer import Added, Advance, PartWriter
+from demoreel.contract.writer import Added, Advance, MoveFiles, PartWriter
 from demoreel.formats.hdf5.aloha_writer import AlohaWriter, file_names
 from demoreel.model.episode import Episode
 
