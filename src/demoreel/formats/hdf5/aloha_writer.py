@@ -45,7 +45,7 @@ from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
 
-_SPOOLED_IN_MEMORY = 32 << 20
+_SCRATCH_IN_MEMORY = 32 << 20
 _TRIAL_STEPS = 4
 _JPEG_END = b"\xff\xd9"
 
@@ -106,11 +106,11 @@ class AlohaWriter:
     ) -> list[int]:
         """The rows are as wide as the longest file, so all must be made before any is placed."""
         sizes = []
-        with tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY, dir=str(folder)) as spool:
+        with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(folder)) as scratch:
             for data in _jpeg_files(column, self._level):
-                sizes.append(spool.write(data))
+                sizes.append(scratch.write(data))
                 progress(1)
-            write_padded(file, column.field.name, spool, sizes, check)
+            write_padded(file, column.field.name, scratch, sizes, check)
         return sizes
 
     def _attributes(self, episode: Episode, compressed: bool) -> dict[str, Any]:

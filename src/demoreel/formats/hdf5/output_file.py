@@ -237,15 +237,15 @@ def _storable(value: Any) -> Any:
 
 
 def write_padded(
-    group: Any, name: str, spool: Any, sizes: list[int], check: Callable[[], None]
+    group: Any, name: str, scratch: Any, sizes: list[int], check: Callable[[], None]
 ) -> None:
-    """Files that lie one after another in `spool`, as rows padded with zeros."""
+    """Files that lie one after another in `scratch`, as rows padded with zeros."""
     width = max(sizes)
     rows = group.create_dataset(name, (len(sizes), width), np.uint8, track_times=False)
-    spool.seek(0)
+    scratch.seek(0)
     for start, stop in block_ranges(len(sizes), width):
         block = np.zeros((stop - start, width), np.uint8)
         for row, size in zip(block, sizes[start:stop], strict=True):
-            row[:size] = np.frombuffer(spool.read(size), np.uint8)
+            row[:size] = np.frombuffer(scratch.read(size), np.uint8)
         rows[start:stop] = block
         check()
