@@ -16,6 +16,9 @@ from demoreel.model.embodiment import Group, groups_within, joined_groups
 TEXT: np.dtype[Any] = np.dtype(object)
 """The dtype of text. Values are `str`; bytes that are not UTF-8 survive as surrogate escapes."""
 
+MAX_STEP_BYTES = 256 << 20
+"""The most that one step of one field may take, in any format."""
+
 Shape = tuple[int | None, ...]
 
 

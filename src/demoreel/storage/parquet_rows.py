@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import MAX_STEP_BYTES
 from demoreel.storage.recent import Recent
 from demoreel.storage.source_file import SourceFile
 
-MAX_CELL_BYTES = 256 << 20
 _CACHED_BYTES = 48 << 20
 _COLUMN_RUNS = 16
 _WHOLE_CHUNK_BYTES = 16 << 20
@@ -147,8 +147,8 @@ class ParquetRows:
         if (whole := _CACHE.get(key)) is not None:
             return first, whole
         size = footer.chunk_bytes(group, name)
-        if size > MAX_CELL_BYTES * rows:
-            raise pa.ArrowInvalid(f"a value is past the limit of {MAX_CELL_BYTES >> 20} MiB")
+        if size > MAX_STEP_BYTES * rows:
+            raise pa.ArrowInvalid(f"a value is past the limit of {MAX_STEP_BYTES >> 20} MiB")
         if size <= _WHOLE_CHUNK_BYTES:
             # Corruption in a neighbour is reported only when that column is read.
             with suppress(pa.ArrowException, OSError):

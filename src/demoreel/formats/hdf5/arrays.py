@@ -25,10 +25,10 @@ from h5py import h5d, h5f, h5p, h5t, h5z
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import MAX_STEP_BYTES
 from demoreel.model.wording import byte_size
 from demoreel.storage.source_file import SourceFile
 
-MAX_ROW_BYTES = 256 << 20
 MAX_CHUNK_BYTES = 1 << 30
 MAX_CHUNKS = 20_000_000
 
@@ -111,7 +111,7 @@ class StoredArray:
     def check_limits(self, place: Place) -> None:
         chunk_bytes = math.prod(self._chunks or ()) * self.dtype.itemsize
         for what, size, limit in (
-            ("a row", self.row_bytes, MAX_ROW_BYTES),
+            ("a row", self.row_bytes, MAX_STEP_BYTES),
             ("a chunk", chunk_bytes, MAX_CHUNK_BYTES),
         ):
             if size > limit:

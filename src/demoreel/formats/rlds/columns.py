@@ -10,13 +10,13 @@ from itertools import pairwise
 import numpy as np
 
 from demoreel.formats.rlds.example import BytesList, Example, FloatList, IntList
-from demoreel.formats.rlds.features import MAX_VALUE_BYTES, Leaf
+from demoreel.formats.rlds.features import Leaf
 from demoreel.formats.rlds.tfrecord import MalformedError
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import decode_image
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import TEXT, Field, Shape, shape_text, text_from_bytes
+from demoreel.model.field import MAX_STEP_BYTES, TEXT, Field, Shape, shape_text, text_from_bytes
 from demoreel.model.views import DerivedColumn
 
 _FLAT = "/ragged_flat_values"
@@ -52,7 +52,7 @@ def open_column(example: Example, leaf: Leaf, field: Field, length: int, place: 
         stored = example.values(key, IntList)
         _check_count(len(stored), length)
         row_lengths = stored.read(0, length)
-        if length and not 0 <= row_lengths.min() <= row_lengths.max() <= MAX_VALUE_BYTES:
+        if length and not 0 <= row_lengths.min() <= row_lengths.max() <= MAX_STEP_BYTES:
             raise MalformedError(f"{key} holds an impossible length")
         offsets.append(np.concatenate([[0], np.cumsum(row_lengths)]))
         length = int(offsets[-1][-1])
@@ -178,7 +178,7 @@ class PackedColumn(Column):
         return np.frombuffer(data, dtype.newbyteorder("<")).reshape(shape)
 
     def _inflate(self, data: bytes, step: int) -> bytes:
-        limit = MAX_VALUE_BYTES if self.field.varies else self.step_bytes
+        limit = MAX_STEP_BYTES if self.field.varies else self.step_bytes
         inflater = zlib.decompressobj()
         try:
             inflated = inflater.decompress(data, limit + 1)

@@ -16,11 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demoreel.model.errors import DemoreelError
-from demoreel.model.field import TEXT, Shape, shape_text
+from demoreel.model.field import MAX_STEP_BYTES, TEXT, Shape, shape_text
 from demoreel.storage.source_file import read_json_object
-
-MAX_VALUE_BYTES = 256 << 20
-"""The most that one value (one step of one field) may take."""
 
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
 _NUMBER_TYPES = {"bool", "float16", "float32", "float64"} | {
@@ -175,8 +172,8 @@ def _leaf(
         optional=bool(payload.get("optional")),
         description=about if isinstance(about, str) and about else None,
     )
-    if math.prod(size or 1 for size in shape) * leaf.dtype.itemsize > MAX_VALUE_BYTES:
-        raise ValueError(f"one value of {key} is past the limit of {MAX_VALUE_BYTES >> 20} MiB")
+    if math.prod(size or 1 for size in shape) * leaf.dtype.itemsize > MAX_STEP_BYTES:
+        raise ValueError(f"one value of {key} is past the limit of {MAX_STEP_BYTES >> 20} MiB")
     return leaf
 
 

@@ -16,12 +16,11 @@ import numpy as np
 from demoreel.formats.torchrl.detect import META_FILE
 from demoreel.model.column import BLOCK_BYTES, Array
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
-from demoreel.model.field import TEXT, Field
+from demoreel.model.field import MAX_STEP_BYTES, TEXT, Field
 from demoreel.model.notes import Note
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import SourceFile, read_json_object
 
-MAX_ROW_BYTES = 256 << 20
 _DEEPEST = 16
 _NUMBERS = {"bool", "float16", "float32", "float64", "bfloat16"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -158,10 +157,10 @@ class TensorTree:
         field = Field(name, np.dtype(kind.replace("bfloat16", "float32")), shape[len(self.batch) :])
         if not field.size:
             return self._leave_out(name, "it is empty")
-        if field.size * field.dtype.itemsize > MAX_ROW_BYTES:
+        if field.size * field.dtype.itemsize > MAX_STEP_BYTES:
             raise DemoreelError(
                 f"{folder / META_FILE}: one step of {name} is past the limit of "
-                f"{MAX_ROW_BYTES >> 20} MiB. Restore the file from a good copy."
+                f"{MAX_STEP_BYTES >> 20} MiB. Restore the file from a good copy."
             )
         yield Tensor(
             field, path or folder, SourceFile.find(path) if path else None, kind == "bfloat16"

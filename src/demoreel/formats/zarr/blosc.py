@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numcodecs import blosc
 
-from demoreel.formats.zarr.metadata import MAX_ROW_BYTES, Codec
+from demoreel.formats.zarr.metadata import Codec
 from demoreel.formats.zarr.store import ChunkError, Entry
+from demoreel.model.field import MAX_STEP_BYTES
 
 _HEADER = struct.Struct("<2sBBIII")
 """Versions, flags, item size, then the sizes of the content, of a block and of the whole."""
@@ -65,7 +66,7 @@ def decompress_part(entry: Entry, expected: int, start: int, stop: int) -> memor
         raise ChunkError(f"holds {size:,} bytes, not {expected:,}")
     if kind[1] & _UNCOMPRESSED:
         return memoryview(entry.read_part(_HEADER.size + start, stop - start))
-    if not _SMALLEST_BLOCK <= block <= min(size, MAX_ROW_BYTES):
+    if not _SMALLEST_BLOCK <= block <= min(size, MAX_STEP_BYTES):
         raise ChunkError(f"has blocks of {block:,} bytes")
     starts = np.frombuffer(entry.read_part(_HEADER.size, 4 * -(-size // block)), "<u4")
     # Blosc refuses a chunk of less than one block, so the short last one never goes alone.

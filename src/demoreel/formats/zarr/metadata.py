@@ -12,9 +12,8 @@ import numpy as np
 
 from demoreel.formats.zarr.store import RESTORE, Store, read_json
 from demoreel.model.errors import DemoreelError
-from demoreel.model.field import TEXT
+from demoreel.model.field import MAX_STEP_BYTES, TEXT
 
-MAX_ROW_BYTES = 256 << 20
 MAX_CHUNKS_A_ROW = 1 << 16
 MAX_CHUNKS_A_SHARD = 1 << 22
 
@@ -214,8 +213,8 @@ def _checked(key: str, attributes: dict[str, Any], **declared: Any) -> ArrayMeta
         "axes": None if list(axes) == sorted(axes) else axes,
     }
     found = ArrayMetadata(key=key, is_scalar=not shape, attributes=attributes, **declared)
-    if found.row_bytes > MAX_ROW_BYTES:
-        raise ValueError(f"one row is past the limit of {MAX_ROW_BYTES >> 20} MiB")
+    if found.row_bytes > MAX_STEP_BYTES:
+        raise ValueError(f"one row is past the limit of {MAX_STEP_BYTES >> 20} MiB")
     pieces = zip(found.shape[1:], found.chunks[1:], strict=True)
     if math.prod(-(-size // chunk) or 1 for size, chunk in pieces) > MAX_CHUNKS_A_ROW:
         raise ValueError(f"one row is cut into more than the limit of {MAX_CHUNKS_A_ROW:,} chunks")

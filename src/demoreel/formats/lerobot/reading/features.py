@@ -26,10 +26,9 @@ from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import index_video
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, DemoreelError
-from demoreel.model.field import TEXT, Field, Role, shape_text
+from demoreel.model.field import MAX_STEP_BYTES, TEXT, Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector
-from demoreel.storage.parquet_rows import MAX_CELL_BYTES
 
 _EPISODES_TRIED = 8
 _BYTES_TRIED = 1 << 16
@@ -117,9 +116,9 @@ class SchemaReader:
         shape = tuple(map(int, entry["shape"] or ()))
         if min(shape, default=1) < 0:
             raise ValueError("its shape is negative")
-        if math.prod(shape) > MAX_CELL_BYTES:
+        if math.prod(shape) > MAX_STEP_BYTES:
             raise DemoreelError(
-                f"{self._info.root / paths.INFO} gives {name} a shape past {MAX_CELL_BYTES:,} "
+                f"{self._info.root / paths.INFO} gives {name} a shape past {MAX_STEP_BYTES:,} "
                 f"values. {CORRECT}"
             )
         if kind == "video":

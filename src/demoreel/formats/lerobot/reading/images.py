@@ -8,10 +8,10 @@ from pathlib import Path
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.table import TableRows
 from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import MAX_STEP_BYTES
 from demoreel.model.stored import LazyFiles
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import is_plain_relative
-from demoreel.storage.parquet_rows import MAX_CELL_BYTES
 from demoreel.storage.source_file import SourceFile
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
@@ -53,6 +53,6 @@ def _read(path: Path, place: Place) -> bytes:
     file = SourceFile.find(path)
     if file is None:
         raise DamagedDataError(replace(place, file=path), "the image file is missing")
-    if file.size > MAX_CELL_BYTES:
-        raise DamagedDataError(place, f"the image is past the limit of {MAX_CELL_BYTES >> 20} MiB")
+    if file.size > MAX_STEP_BYTES:
+        raise DamagedDataError(place, f"the image is past the limit of {MAX_STEP_BYTES >> 20} MiB")
     return file.read(0, file.size)
