@@ -81,5 +81,9 @@ class Format:
     """By `Dataset.format`, the tag at which its own reader loads a repository on the Hub."""
     card_metadata: str = ""
     """Lines of YAML for the top of a dataset card."""
+    usual_robots: Mapping[str, str] = field(default_factory=dict)
+    """By `Dataset.format`, the robot whose own software records that layout."""
+    has_modality_file: bool = False
+    """Whether GR00T's `meta/modality.json` goes by the names that its reader gives."""
     is_log: bool = False
     """Whether signals have their own clocks, so that a topic map and `--resample` align them."""

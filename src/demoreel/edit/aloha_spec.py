@@ -5,6 +5,7 @@ from __future__ import annotations
 from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, check_partners
 from demoreel.edit.naming import is_picture, last_level
 from demoreel.edit.sides import other_side
+from demoreel.formats.registry import format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field
@@ -33,10 +34,16 @@ def looks_like_aloha(dataset: Dataset) -> bool:
         return "aloha" in dataset.robot.lower()
     fields = dataset.schema.values()
     return (
-        "aloha" in f"{dataset.format} {origin} {dataset.name}".lower()
+        "aloha" in (_usual_robot(dataset.format), _usual_robot(origin))
+        or "aloha" in dataset.name.lower()
         or {last_level(field) for field in fields} >= _CAMERAS
         or any("left_forearm_roll" in (field.dimension_names or ()) for field in fields)
     )
+
+
+def _usual_robot(format_name: str) -> str | None:
+    format = format_named(format_name)
+    return format.usual_robots.get(format_name) if format else None
 
 
 def aloha_spec(schema: Schema) -> MirrorSpec:

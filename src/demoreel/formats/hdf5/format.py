@@ -82,4 +82,5 @@ FORMAT = Format(
         Target("robomimic", _make_robomimic_writer, _ROBOMIMIC, file_suffixes=(".hdf5", ".h5")),
     ),
     checks=_checks,
+    usual_robots={"aloha": "aloha"},
 )

@@ -91,6 +91,7 @@ FORMAT = Format(
     checks=_checks,
     salvage=_salvage,
     hub_tags=dict(zip(_NAMES, ("v3.0", "v2.1", "v2.0"), strict=True)),
+    has_modality_file=True,
     card_metadata=(
         "tags:\n- LeRobot\nconfigs:\n- config_name: default\n  data_files: data/*/*.parquet\n"
     ),

@@ -11,6 +11,7 @@ from demoreel.jobs.recording.fields import instruction_of
 from demoreel.jobs.recording.tracks import Form
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field
+from demoreel.options import DEFAULT_FORMAT
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Settings:
 
     @property
     def target(self) -> str:
-        return self.format or "lerobot"
+        return self.format or DEFAULT_FORMAT
 
     @property
     def options(self) -> WriteOptions:
