@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 from urllib.parse import urlsplit
 
 import cloudpickle
 
 from demoreel.jobs.processes import portable
-from demoreel.jobs.tasks import Job, Task, Tick
+from demoreel.jobs.tasks import Task, Tick
+from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.extras import import_extra
 from demoreel.storage.durable import unique_sibling
@@ -31,6 +32,17 @@ _FEWEST_IN_FLIGHT = 4
 """Waiting tasks are what makes a cluster without workers start some."""
 _SECONDS_PER_RESIZE = 10
 _CONNECT_SECONDS = 10
+
+
+class SharedJob(Protocol):
+    """What every task is called with. A node gets it once."""
+
+    @property
+    def dataset(self) -> Dataset: ...
+
+    @property
+    def versions(self) -> str:
+        """The libraries that shape the output, which must be the same on every node."""
 
 
 @dataclass
@@ -50,7 +62,7 @@ class RayExecutor:
     A connection that the caller has already made is used, and left open.
     """
 
-    def __init__(self, job: Job, folder: Path, address: str | None, most: int | None) -> None:
+    def __init__(self, job: SharedJob, folder: Path, address: str | None, most: int | None) -> None:
         self._job = job
         self._marker = unique_sibling(folder / "ray")
         self._address = address
@@ -147,7 +159,7 @@ def _check_listening(address: str) -> None:
             socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
 
 
-def _run_task(packed_job: bytes, task: Callable[[Job, Tick], None]) -> _Outcome:
+def _run_task(packed_job: bytes, task: Callable[[SharedJob, Tick], None]) -> _Outcome:
     """Our own errors come back as values, so that Ray neither retries nor rewords them."""
     outcome = _Outcome()
     try:
@@ -158,9 +170,9 @@ def _run_task(packed_job: bytes, task: Callable[[Job, Tick], None]) -> _Outcome:
 
 
 @lru_cache(maxsize=1)
-def _checked_job(packed_job: bytes) -> Job:
+def _checked_job(packed_job: bytes) -> SharedJob:
     node = f"The Ray node {socket.gethostname()}"
-    job, expected, shared = cast("tuple[Job, str, list[Path]]", cloudpickle.loads(packed_job))
+    job, expected, shared = cast("tuple[SharedJob, str, list[Path]]", cloudpickle.loads(packed_job))
     # On a node without the mount, every file would pass for missing, and could be skipped.
     if unseen := [path for path in shared if not path.exists()]:
         raise UsageError(
@@ -175,11 +187,11 @@ def _checked_job(packed_job: bytes) -> Job:
     return job
 
 
-def _local_sources(job: Job) -> list[Path]:
+def _local_sources(job: SharedJob) -> list[Path]:
     """One from each folder."""
     sources = {path.parent: path for path in job.dataset.inputs or [job.dataset.path]}
     return [path for path in sources.values() if not is_remote(path) and path.exists()]
 
 
-def _versions(job: Job) -> str:
-    return f"demoreel {__version__} with {job.writer.versions}"
+def _versions(job: SharedJob) -> str:
+    return f"demoreel {__version__} with {job.versions}"

@@ -42,6 +42,10 @@ class Job:
     updater: Updater | None = None
 
     @property
+    def versions(self) -> str:
+        return self.writer.versions
+
+    @property
     def overflow_columns(self) -> OverflowColumns:
         return OverflowColumns(self.dataset.schema, self.writer.placements)
 
