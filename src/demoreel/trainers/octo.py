@@ -32,6 +32,7 @@ def get_config(config_string="full,multimodal"):
         # Octo would compute its own over every split, the held-out ones included.
         "dataset_statistics": str(HERE / "dataset_statistics.json"),
     }
+    config.save_dir = str(pathlib.Path("checkpoints").resolve())
     return config
 '''
 
@@ -52,7 +53,6 @@ def _configure(written: Written) -> Setup:
     command = [
         *("python", "scripts/finetune.py", f"--config={written.home / scripts.CONFIG}"),
         "--config.pretrained_path=hf://rail-berkeley/octo-small-1.5",
-        f"--config.save_dir=checkpoints/{written.path.name}",
     ]
     files = {openvla.STATISTICS: scripts.json_file(content), scripts.CONFIG: config}
     return Setup(files, command, [*view_notes(schema, chosen), *notes])
