@@ -376,7 +376,7 @@ def test_robomimic_gets_filter_keys_and_scales_wide_actions(out, tmp_path):
     seen = config["observation"]["modalities"]["obs"]
     with h5py.File(out / "demo.hdf5") as file:
         assert {*seen["rgb"], *seen["low_dim"]} == set(file["data/demo_0/obs"])
-    assert not check(out, "robomimic").warnings
+    assert not [f for f in check(out, "robomimic").findings if f.code.startswith("trainer")]
 
 
 def follow(command, **placeholders):

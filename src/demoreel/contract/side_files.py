@@ -17,6 +17,9 @@ OUR_SUFFIXES = (".demoreel", ".demoreel-partial")
 _DEEPEST = 4
 BEFORE_EDIT = "before_edit/"
 """The folder for an auxiliary file that edits have made untrue."""
+PREPARED_FOLDER = "training"
+"""Where a prepared dataset keeps its trainer's configuration."""
+_PREPARED_STATISTICS = ("norm_stats.json", "meta/relative_stats.json")
 
 _CARD = re.compile(
     r"(readme|licen[cs]e(-[\w.-]+)?|copying|notice|citation)(\.(md|txt|rst|cff|bib))?", re.I
@@ -46,6 +49,11 @@ def is_known(name: str) -> bool:
 
 def is_read_by_trainers(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in _TRAINERS.values())
+
+
+def is_prepared(name: str) -> bool:
+    """Say whether `prepare` writes a file of this name, which any edit makes untrue."""
+    return name.startswith(f"{PREPARED_FOLDER}/") or name in _PREPARED_STATISTICS
 
 
 def is_read_in(folder: Path, name: str) -> bool:

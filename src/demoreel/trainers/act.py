@@ -11,6 +11,7 @@ import numpy as np
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
+from demoreel.contract.side_files import PREPARED_FOLDER
 from demoreel.edit.action_space import to_action_space
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import known_lengths, map_episodes, recorded
@@ -28,7 +29,7 @@ from demoreel.trainers import rules, scripts
 from demoreel.trainers.record import setting
 from demoreel.trainers.splits import divide, nothing_held_out
 from demoreel.trainers.statistics import of_steps
-from demoreel.trainers.trainer import FOLDER, Need, Setup, Trainer, Written
+from demoreel.trainers.trainer import Need, Setup, Trainer, Written
 
 _JOINTS = 14
 _CHUNK = 100
@@ -89,6 +90,23 @@ def stored_statistics(*arguments):
 
 
 utils.EpisodicDataset, utils.get_norm_stats = PaddedDataset, stored_statistics
+"""
+
+
+_ENCODER = """
+# As published, ACT++ builds a whole transformer in place of its encoder, and fails on any data.
+import detr.models
+from detr.models import detr_vae, transformer
+
+
+def build_with_encoder(args):
+    model = detr_vae.build(args)
+    if isinstance(model.encoder, transformer.Transformer):
+        model.encoder = detr_vae.build_encoder(args)
+    return model
+
+
+detr.models.build_vae = build_with_encoder
 """
 
 
@@ -230,7 +248,7 @@ def _configure(written: Written) -> Setup:
         stats[f"{name}_std"] = np.maximum(std, _SMALLEST_STD).tolist()
     pads = len(set(written.lengths)) > 1
     files = {
-        f"{FOLDER}/dataset_stats.json": scripts.json_file(stats),
+        f"{PREPARED_FOLDER}/dataset_stats.json": scripts.json_file(stats),
         scripts.CONFIG: _task(written, ["--num_epochs", "2000"]) + _UNEQUAL_LENGTHS * pads,
         **scripts.launcher("ACT", "imitate_episodes.py"),
     }
@@ -241,7 +259,7 @@ def _configure_plus_plus(written: Written) -> Setup:
     # Its evaluation drives the real robot, so it is put past the last step.
     arguments = ["--num_steps", "100000", "--eval_every", "1000000000", "--save_every", "5000"]
     files = {
-        scripts.CONFIG: _task(written, arguments),
+        scripts.CONFIG: _task(written, arguments) + _ENCODER,
         **scripts.launcher("ACT++", "imitate_episodes.py"),
     }
     return Setup(files, scripts.launch(written))

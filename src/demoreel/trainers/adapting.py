@@ -14,6 +14,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, number_ranges
+from demoreel.options import READING, flag_name
 from demoreel.trainers.record import read_record
 from demoreel.trainers.registry import find_trainer
 from demoreel.trainers.splits import divide
@@ -138,15 +139,16 @@ def _command(
     is_damaged: bool,
     needs: Sequence[Need],
 ) -> str | None:
-    (path, *reading), commands = source, []
+    (path, *reading), commands, options = source, [], list[str]()
+    for option in dict.fromkeys(need.options for need in needs if need.options):
+        is_for_reading = option[0] in map(flag_name, READING)
+        (reading if is_for_reading else options).extend(option)
     if is_damaged:
         repaired = _folder_name(dataset, "repaired")
         to = [] if _is_written(dataset) else ["--to", trainer.target]
         commands.append(["repair", path, repaired, *to, *reading])
         path, reading = repaired, []
     if needs:
-        given = dict.fromkeys(need.options or () for need in needs)
-        options = [word for option in given for word in option]
         folder = _folder_name(dataset, trainer.name.replace("+", "p"))
         commands.append(["prepare", path, folder, "--for", trainer.name, *reading, *options])
     return " && ".join(shlex.join(["demoreel", *words]) for words in commands) or None

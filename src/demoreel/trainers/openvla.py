@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
+from demoreel.contract.side_files import PREPARED_FOLDER
 from demoreel.edit.action_space import to_action_space
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.describing import and_copies
@@ -33,9 +34,9 @@ from demoreel.trainers import rules, scripts
 from demoreel.trainers.cameras import view_notes, views
 from demoreel.trainers.splits import divide
 from demoreel.trainers.statistics import of_steps
-from demoreel.trainers.trainer import FOLDER, Need, Setup, Trainer, TrainingData, Written
+from demoreel.trainers.trainer import Need, Setup, Trainer, TrainingData, Written
 
-STATISTICS = f"{FOLDER}/dataset_statistics.json"
+STATISTICS = f"{PREPARED_FOLDER}/dataset_statistics.json"
 _POSE = ("position", "rotation", "gripper")
 _TWO_ARMS = 14
 _OWN_SHARE = 0.05

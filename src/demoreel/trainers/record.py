@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from demoreel.contract.side_files import PREPARED_FOLDER
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.source_file import read_json_object
 from demoreel.storage.staging import beside_file
-from demoreel.trainers.trainer import FOLDER
 
-RECORD = f"{FOLDER}/prepared.json"
+RECORD = f"{PREPARED_FOLDER}/prepared.json"
 RECORD_VERSION = 1
 
 

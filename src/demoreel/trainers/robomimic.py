@@ -8,20 +8,33 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.side_files import PREPARED_FOLDER
 from demoreel.edit.splits import TRAIN
 from demoreel.formats.hdf5.schema import OBSERVED
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
-from demoreel.model.field import Role
+from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
+from demoreel.model.schema import Schema, can_join
 from demoreel.trainers import rules, scripts
 from demoreel.trainers.record import setting
 from demoreel.trainers.splits import divide, nothing_held_out
 from demoreel.trainers.statistics import of_steps
-from demoreel.trainers.trainer import FOLDER, EpisodeTest, Need, Setup, Trainer, Written
+from demoreel.trainers.trainer import EpisodeTest, Need, Setup, Trainer, Written
 
-_CONFIG = f"{FOLDER}/bc.json"
+_CONFIG = f"{PREPARED_FOLDER}/bc.json"
 _VALID = "valid"
+_OBS = f"{OBSERVED}/"
+
+
+def _vectors(schema: Schema) -> list[Field]:
+    """Return the state's parts. robomimic joins them itself, so their order need not be known."""
+    return schema.parts(Role.STATE) or list(filter(can_join, schema.with_role(Role.STATE)))
+
+
+def _observation(dataset: Dataset) -> Iterator[Need]:
+    if not _vectors(dataset.schema):
+        yield from rules.observation(dataset)
 
 
 def _masks(dataset: Dataset) -> Iterator[Need]:
@@ -54,10 +67,13 @@ def _one_file(dataset: Dataset) -> Iterator[Need]:
 
 def _configure(written: Written) -> Setup:
     schema = written.dataset.schema
-    parts = schema.parts(Role.STATE)
     cameras, vectors = (
-        [written.name_of(field.name).removeprefix(f"{OBSERVED}/") for field in fields]
-        for fields in (schema.with_role(Role.CAMERA), parts)
+        [
+            name.removeprefix(_OBS)
+            for field in fields
+            if (name := written.name_of(field.name)).startswith(_OBS)
+        ]
+        for fields in (schema.with_role(Role.CAMERA), _vectors(schema))
     )
     train: dict[str, Any] = {
         # robomimic would put a relative folder inside its own package.
@@ -102,8 +118,7 @@ TRAINER = Trainer(
     rules=(
         rules.cameras_everywhere,
         rules.vector(Role.ACTION),
-        rules.vector(Role.STATE, required=False),
-        rules.observation,
+        _observation,
         rules.gripper(open=-1, closed=1, required=False),
     ),
     file_rules=(rules.named(Role.ACTION, "actions"), _one_file, _masks, _unit_range),

@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 from string import Template
 from typing import Any
 
-from demoreel.trainers.trainer import FOLDER, Written
+from demoreel.contract.side_files import PREPARED_FOLDER
+from demoreel.trainers.trainer import Written
 
-CONFIG = f"{FOLDER}/prepared_config.py"
-LAUNCHER = f"{FOLDER}/train.py"
+CONFIG = f"{PREPARED_FOLDER}/prepared_config.py"
+LAUNCHER = f"{PREPARED_FOLDER}/train.py"
 
 _LAUNCHER = '''\
 """Start training with prepared_config.py. `demoreel prepare` wrote both files.
@@ -70,4 +71,4 @@ def hydra_task(content: Mapping[str, Any]) -> dict[str, str]:
 
     Hydra would run a `${eval:...}` in it, so it must hold no text of the user's.
     """
-    return {f"{FOLDER}/task/prepared.yaml": json_file(content) + "\n"}
+    return {f"{PREPARED_FOLDER}/task/prepared.yaml": json_file(content) + "\n"}

@@ -19,9 +19,6 @@ from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement
 from demoreel.model.schema import Schema
 
-FOLDER = "training"
-"""Where a prepared dataset keeps its configuration."""
-
 
 @dataclass(frozen=True)
 class Need:
