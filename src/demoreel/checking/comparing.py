@@ -17,11 +17,11 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import covering
 from demoreel.model.errors import Place
 from demoreel.model.wording import counted
+from demoreel.scoring.motion_flags import UNIT_RATIOS
 
 _FEWEST_PEERS = 4
-_IDLE = 0.01
+_IDLE_SHARE, _NEGLIGIBLE = 0.01, 0.002
 _JUMP, _SUDDEN, _OUTLYING, _ODD_LENGTH = 10, 5, 20, 5
-_UNIT_RATIOS = {"degrees and radians": (20, 160), "millimetres and metres": (400, 2500)}
 _RATE_TOLERANCE = 0.15
 _HELD_OUT = ("val", "valid", "validation", "test", "eval")
 
@@ -84,9 +84,17 @@ class Peers:
             yield found("constant-dimension", text, Place(field=name))
 
     def _idle(self) -> Iterator[Finding]:
-        idle = (self._range <= _IDLE * _median(self._range)).all(axis=1) & (self._lengths > 1)
+        usual = _median(self._range)
+        # A joint that usually rests has only noise to be compared with.
+        limits = np.maximum(_IDLE_SHARE * usual, _NEGLIGIBLE * self._widest(usual))
+        idle = (self._range <= limits).all(axis=1) & (self._lengths > 1)
         for row in np.flatnonzero(idle).tolist():
             yield found("idle-episode", "neither the state nor the action moves", self._place(row))
+
+    def _widest(self, ranges: Array) -> Array:
+        """Return, for each column, the widest of these ranges in its field."""
+        fields = np.array([name for name, _ in self._labels])
+        return np.array([ranges[fields == name].max() for name in fields])
 
     def _jumps_and_outliers(self) -> Iterator[Finding]:
         """A gripper that snaps shut does so in most episodes, or else never moves in them."""
@@ -94,6 +102,7 @@ class Peers:
         jumps = (usual > 0) & (self._leap > _JUMP * usual) & (self._leap > self._range / 2)
         jumps &= (self._leap > _median(self._range)) & (self._leap > _SUDDEN * self._pace)
         jumps &= self._leap > (np.fmax.reduce(self._high) - np.fmin.reduce(self._low)) / 4
+        jumps &= self._leap > _NEGLIGIBLE * self._widest(_median(self._range))
         for row, column in _first_of_each_row(jumps):
             text = (
                 f"value {self._labels[column][1]} changes by {self._leap[row, column]:.4g} in one "
@@ -124,7 +133,7 @@ class Peers:
                 # An episode in which the robot stands at zero is small without being in radians.
                 ratios = np.maximum(largest / largest[usual], largest[usual] / largest)
                 ratios[np.maximum(largest, largest[usual]).max(axis=1) < 2 * np.pi] = 1
-                for units, (low, high) in _UNIT_RATIOS.items():
+                for units, (low, high) in UNIT_RATIOS.items():
                     odd = ((ratios > low) & (ratios < high)).mean(axis=1) > 0.6
                     for row in np.flatnonzero(odd).tolist():
                         text = (

@@ -23,10 +23,12 @@ from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Role
+from demoreel.scoring.lags import reach_at
 
 MAX_EPISODE_VALUES = 1 << 23
 FIGURES = 7
 _GAP_STEPS = 2.5
+_LEAST_FPS_SEARCHED = 7
 
 
 class Summary(NamedTuple):
@@ -60,6 +62,7 @@ class EpisodeChecker:
         self.signals = Signals(checks.dataset.schema)
         self._angles = AngleChecks(checks.dataset.schema, self.signals)
         self._dataset = checks.dataset
+        self._reach = reach_at(max(checks.dataset.fps or 0, _LEAST_FPS_SEARCHED))
         self.deep = deep
 
     def run(self, numbers: Sequence[int]) -> Seen:
@@ -130,7 +133,7 @@ class EpisodeChecker:
         seen.findings += from_notes(episode.notes, self.checks, place)
         if self.deep:
             action, state = values[:, signals.action], values[:, signals.state]
-            _accumulate(seen.curves, lags.action_curves(action, state))
+            _accumulate(seen.curves, lags.action_curves(action, state, self._reach))
             _ = episode.attrs, episode.final
 
     def _other(
@@ -176,7 +179,7 @@ class EpisodeChecker:
         state = np.nan_to_num(values[:, self.signals.state])
         yield from pictures.judge(watched, state, self._dataset.fps, place)
         _accumulate(seen.colours, {name: watched.colours})
-        if (curve := lags.camera_curve(watched.change, state)) is not None:
+        if (curve := lags.camera_curve(watched.change, state, self._reach)) is not None:
             _accumulate(seen.curves, {name: curve})
             yield from lags.judge_camera(curve, place)
 

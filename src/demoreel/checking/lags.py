@@ -5,40 +5,39 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from demoreel.contract.findings import Finding, found
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
 from demoreel.model.wording import counted
+from demoreel.scoring.lags import SLOWEST_RESPONSE_SECONDS, Peak, correlations, peak
 
-REACH = 15
 TARGETS, INCREMENTS = "actions as targets", "actions as increments"
 _FEWEST_STEPS, _FEWEST_POOLED, _FEWEST_ALONE = 12, 100, 60
-_SLOWEST_RESPONSE_SECONDS = 0.5
 _LEAST_VIDEO_LAG = 3
 
 Curves = dict[str, Array]
 """Sums that add up over episodes: the products at each lag, and then the number of steps."""
 
 
-def action_curves(action: Array, state: Array) -> Curves:
+def action_curves(action: Array, state: Array, reach: int) -> Curves:
     """Values pair by position, which holds for joints and for most poses."""
     width = min(action.shape[1], state.shape[1])
     if not width or len(state) < _FEWEST_STEPS:
         return {}
     action, moves = action[:, :width], np.diff(state[:, :width], axis=0)
-    return {TARGETS: _curve(np.diff(action, axis=0), moves), INCREMENTS: _curve(action[1:], moves)}
+    causes = {TARGETS: np.diff(action, axis=0), INCREMENTS: action[1:]}
+    return {name: _curve(cause, moves, reach) for name, cause in causes.items()}
 
 
-def camera_curve(change: Array, state: Array) -> Array | None:
+def camera_curve(change: Array, state: Array, reach: int) -> Array | None:
     if not state.size or len(state) < _FEWEST_STEPS:
         return None
     moves = np.diff(state, axis=0)
     speed = np.sqrt(((moves / np.maximum(moves.std(axis=0), 1e-12)) ** 2).sum(axis=1))
     # Summing neighbours cancels the flicker of a keyframe every other step.
     speed, change = (np.add(v[1:], v[:-1], dtype=float)[:, np.newaxis] for v in (speed, change))
-    return _curve(speed, change)
+    return _curve(speed, change, reach)
 
 
 def judge_camera(curve: Array, place: Place) -> Iterator[Finding]:
@@ -46,9 +45,9 @@ def judge_camera(curve: Array, place: Place) -> Iterator[Finding]:
     fewest, least, gain = (
         (_FEWEST_POOLED, 0.5, 0.2) if place.episode is None else (_FEWEST_ALONE, 0.7, 0.4)
     )
-    lag, best = _peak(curve)
-    clear = curve[-1] >= fewest and best > least and best - curve[REACH] / curve[-1] > gain
-    if clear and _LEAST_VIDEO_LAG <= abs(lag) < REACH:
+    lag, best, gained = _peak(curve)
+    clear = curve[-1] >= fewest and best > least and gained > gain
+    if clear and abs(lag) >= _LEAST_VIDEO_LAG:
         text = f"the picture moves {counted(abs(lag), 'step')} {'after' if lag > 0 else 'before'}"
         yield found("video-lag", f"{text} the state does (correlation {best:.2f})", place)
 
@@ -59,28 +58,24 @@ def judge_pooled(curves: Mapping[str, Array], fps: float | None) -> Iterator[Fin
         if name not in (TARGETS, INCREMENTS):
             yield from judge_camera(curve, Place(field=name))
         elif curve[-1] >= _FEWEST_POOLED:
-            peaks.append((*_peak(curve), name))
-    lag, best, name = max(peaks, key=lambda peak: peak[1], default=(0, 0.0, ""))
-    if best > 0.5 and abs(lag) < REACH:
-        slow = lag > 2 and fps is not None and lag / fps > _SLOWEST_RESPONSE_SECONDS
+            peaks.append((*_peak(curve)[:2], name))
+    lag, best, name = max(peaks, key=lambda each: each[1], default=(0, 0.0, ""))
+    if best > 0.5:
+        slow = lag > 2 and fps is not None and lag / fps > SLOWEST_RESPONSE_SECONDS
         order = "follows" if lag >= 0 else "comes before"
         text = f"the state {order} the action by {counted(abs(lag), 'step')}"
         text += f" (correlation {best:.2f}, {name})"
         yield found("action-lag" if lag < 0 or slow else "note", text)
 
 
-def _peak(curve: Array) -> tuple[int, float]:
-    at = int(curve[:-1].argmax())
-    return at - REACH, float(curve[at] / max(curve[-1], 1))
+def _peak(curve: Array) -> Peak:
+    return peak(curve[:-1] / max(curve[-1], 1))
 
 
-def _curve(cause: Array, effect: Array) -> Array:
+def _curve(cause: Array, effect: Array, reach: int) -> Array:
     spreads = cause.std(axis=0) * effect.std(axis=0)
     varies = np.isfinite(spreads) & (spreads > 1e-18)
     if not varies.any():
-        return np.zeros(2 * REACH + 2)
-    cause, effect = ((v - v.mean(axis=0))[:, varies] for v in (cause, effect))
-    padded = np.zeros((len(effect) + 2 * REACH, effect.shape[1]))
-    padded[REACH:-REACH] = effect / spreads[varies]
-    products = np.einsum("td,ldt->l", cause, sliding_window_view(padded, len(cause), axis=0))
-    return np.append(products / varies.sum(), len(cause))
+        return np.zeros(2 * reach + 2)
+    curve = correlations(cause[:, varies], effect[:, varies], reach).mean(axis=1)
+    return np.append(curve * len(cause), len(cause))

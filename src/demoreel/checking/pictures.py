@@ -10,17 +10,19 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from demoreel.contract.findings import Finding, found
+from demoreel.edit.stillness import runs_of
 from demoreel.media.frames import rgb_pixels
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array, Column
 from demoreel.model.errors import Place
 from demoreel.model.stored import VideoClip
+from demoreel.scoring.images import CODEC_NOISE
 
 _SAMPLES_A_SIDE = 48
 _FRAMES_AT_ONCE = 256
 _FRAMES_A_COLOUR_SAMPLE = 64
 _LUMA_FIRST = ("yuv420p", "yuv422p", "yuv444p")
-_DARKEST_LUMA, _BLACK, _CODEC_NOISE = 16, 6, 4
+_DARKEST_LUMA, _BLACK = 16, 6
 _SHORTEST_FREEZE = 10
 _OF_RANGE_MOVED = 0.25
 
@@ -45,7 +47,7 @@ def watch(column: Column) -> Watched:
         frames = np.array([*last, *block]).reshape(len(last) + len(block), -1)
         black.append(frames[len(last) :].max(axis=1) <= _BLACK + _floor(column))
         moved = np.maximum(frames[1:], frames[:-1]) - np.minimum(frames[1:], frames[:-1])
-        still.append(moved.max(axis=1) <= _CODEC_NOISE)
+        still.append(moved.max(axis=1) <= CODEC_NOISE)
         change.append(moved.sum(axis=1, dtype=np.uint32))
         last = block[-1:]
     return Watched(np.concatenate(black), np.concatenate(still), np.concatenate(change), colours)
@@ -56,8 +58,7 @@ def judge(seen: Watched, state: Array, fps: float | None, place: Place) -> Itera
     if count := int(seen.black.sum()):
         text = f"{count:,} of {len(seen.black):,} frames are black"
         yield found("black-frames", text, place.at(int(seen.black.argmax())))
-    edges = np.flatnonzero(np.diff(seen.still & ~seen.black[1:], prepend=False, append=False))
-    for first, last in edges.reshape(-1, 2).tolist():
+    for first, last in runs_of(seen.still & ~seen.black[1:]):
         whole = last - first == len(seen.still) > 1
         if not whole and last - first < max(_SHORTEST_FREEZE, fps or 0):
             continue

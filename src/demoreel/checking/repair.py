@@ -16,7 +16,7 @@ from demoreel.model.wording import counted, number_ranges
 from demoreel.reporting.terminal import printable
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class RepairReport:
     """The result of `demoreel.repair`. It prints as the command does."""
 
@@ -34,7 +34,7 @@ class RepairReport:
         findings = {name: [f.to_json() for f in found] for name, found in lists.items()}
         return {"version": 1, **findings, "kept": [*self.kept], "written": self.written.to_json()}
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = []
         sections = {"Mended": self.mended, "Left out": self.lost, "Unchanged": self.remaining}
         for heading, findings in sections.items():

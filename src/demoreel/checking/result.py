@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ _SHOWN = 3
 _UNGROUPED = ("note", "reader-warning", "trainer-refuses", "trainer-caveat")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class CheckReport:
     """The result of `demoreel.check`. It prints as the command does."""
 
@@ -26,7 +26,7 @@ class CheckReport:
     episodes: int
     steps: int
     deep: bool
-    findings: Sequence[Finding] = field(repr=False)
+    findings: Sequence[Finding]
     """The gravest first."""
     trainer: str | None = None
     command: str | None = None
@@ -55,7 +55,7 @@ class CheckReport:
             "findings": [finding.to_json() for finding in self.findings],
         }
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         read = f"{counted(self.episodes, 'episode')}, {counted(self.steps, 'step')}"
         what = f"{self.format}, {read}" if self.format else "cannot be opened"
         counts = f"{counted(len(self.errors), 'error')}, {counted(len(self.warnings), 'warning')}"

@@ -8,12 +8,14 @@ from demoreel.edit.deltas import to_delta
 from demoreel.edit.describing import set_embodiment
 from demoreel.edit.dimensions import select_dimensions
 from demoreel.edit.fields import drop, join, rename
-from demoreel.edit.idle import trim_idle
+from demoreel.edit.idle import remove_pauses, trim_idle
 from demoreel.edit.kinematics import add_pose
+from demoreel.edit.label_table import labels_from
 from demoreel.edit.labels import set_labels
 from demoreel.edit.marks import apply_marks
 from demoreel.edit.merging import merge
 from demoreel.edit.mirroring import mirror
+from demoreel.edit.only import only
 from demoreel.edit.options import apply
 from demoreel.edit.pictures import flip_horizontal, flip_vertical, resize, rotate_180, swap_red_blue
 from demoreel.edit.resampling import resample
@@ -36,9 +38,12 @@ __all__ = [
     "flip_horizontal",
     "flip_vertical",
     "join",
+    "labels_from",
     "make_split",
     "merge",
     "mirror",
+    "only",
+    "remove_pauses",
     "rename",
     "resample",
     "resize",

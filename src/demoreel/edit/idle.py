@@ -1,35 +1,34 @@
-"""Trimming the steps before the robot starts to move, and after it has stopped."""
+"""Removing the steps in which the robot stands still: at an episode's ends, or inside it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes
+from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes, take
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import (
-    Names,
-    action_names,
-    by_field,
-    find_dimensions,
-    holds_numbers,
-    vector_parts,
-)
+from demoreel.edit.naming import Names, action_names, by_field, find_dimensions, holds_numbers
+from demoreel.edit.stillness import noise_band
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
-from demoreel.model.notes import Note
+from demoreel.model.notes import COUNTS, Note
+from demoreel.model.schema import Schema
 
 _OF_OWN_RANGE = 0.01
 _OF_WIDEST_RANGE = 0.001
-# For Gaussian noise this comes to six standard deviations.
-_NOISE_QUANTILE, _NOISE_MARGIN = 0.1, 20
-_NEVER_MOVES = Note("warning", "--trim-idle found no movement, and left the episode whole")
+_MOST_OF_WIDEST_RANGE = 0.03
+_NO_OP = 1e-4
+_NEVER_MOVES = Note("warning", "no movement was found, so the episode is left whole")
+
+Watched = Mapping[str, tuple[list[int], list[bool]]]
+"""By field: the dimensions to watch, and which of them are motions rather than poses."""
 
 
 def trim_idle(
@@ -37,34 +36,106 @@ def trim_idle(
 ) -> Dataset:
     """Keep each episode from its last step at the starting pose to its first at the final one.
 
+    Each episode that is cut gets a note that says by how much.
+
     Args:
+        dataset: The dataset to trim.
         threshold: How far a value must be from its first, or its last, to count as movement, in
             the field's own unit. By default 1% of its range in the episode, and above its noise.
         fields: Those to watch, such as `"qpos[0:6]"`. By default the state and the action.
     """
+    watched = _checked(dataset, threshold, fields, "--trim-idle")
+    choose = partial(moving_steps, watched=watched, threshold=threshold)
+    trimmed = replace(dataset, source=_MovingSource(dataset.source, choose))
+    return recorded(trimmed, _record("trim_idle", watched, threshold), cut_end_notes(dataset))
+
+
+def remove_pauses(
+    dataset: Dataset, threshold: float | None = None, fields: Names | None = None
+) -> Dataset:
+    """Remove the no-op steps, wherever they are in an episode.
+
+    As in OpenVLA, a step is a no-op if its action asks for no motion and leaves the gripper as it
+    was. For an action that holds targets, that means that it repeats the last kept one. The steps
+    that remain are taken as consecutive, and a step with a reward or a done flag is never removed.
+
+    Args:
+        dataset: The dataset to shorten.
+        threshold: What counts as motion, in the field's own unit. By default a norm of 1e-4 for
+            increments and velocities, and the noise for targets.
+        fields: Those to watch. By default the action, and the state too unless the action holds
+            only increments and grippers.
+    """
+    schema = dataset.schema
+    watched = _checked(dataset, threshold, fields, "--remove-pauses")
+    actions = {name: watched[name] for name in action_names(schema) if name in watched}
+    if fields is None and any(any(relative) for _, relative in actions.values()):
+        watched = actions
+    roles = (Role.REWARD, Role.DONE)
+    outcomes = [f.name for f in schema.values() if f.role in roles and holds_numbers(f)]
+    choose = partial(_acting_steps, watched=watched, threshold=threshold, outcomes=outcomes)
+    shortened = replace(dataset, source=_MovingSource(dataset.source, choose))
+    return recorded(shortened, _record("remove_pauses", watched, threshold))
+
+
+def watched_values(schema: Schema, fields: Names | None = None) -> Watched:
+    """Return the named dimensions, or else those of the state and of every action field."""
+    if fields is None:
+        # A mobile base may drive while the arms rest.
+        parts = [*schema.parts(Role.STATE), *(schema[name] for name in action_names(schema))]
+        fields = [part.name for part in parts if holds_numbers(part) and part.size]
+        if not fields:
+            return {}
+    named = by_field(find_dimensions(schema, fields, Role.STATE, "--idle-fields"))
+    return {
+        name: (dimensions, [_is_relative(schema[name], dimension) for dimension in dimensions])
+        for name, dimensions in named.items()
+    }
+
+
+def moving_steps(
+    episode: Episode, watched: Watched, threshold: float | None = None
+) -> range | None:
+    """Return the steps between an episode's motionless ends, or None if it never moves."""
+    if episode.length < 2:
+        return None
+    left_start = np.zeros(episode.length, bool)
+    before_end = np.zeros(episode.length, bool)
+    for name in watched.keys() & episode.keys():
+        values, broken = _read(episode, name, watched)
+        relative = watched[name][1]
+        motions = values[:, relative]
+        values[:, relative] = np.cumsum(motions, axis=0) - motions
+        limit = _usual_limit(values[~broken]) if threshold is None else threshold
+        # The last step's increment leads to a pose that no step has.
+        final = values[-1].copy()
+        final[relative] += motions[-1]
+        left_start |= broken | (np.abs(values - values[0]) > limit).any(axis=1)
+        before_end |= broken | (np.abs(values - final) > limit).any(axis=1)
+    if not (left_start.any() and before_end.any()):
+        return None
+    start = max(0, int(np.flatnonzero(left_start)[0]) - 1)
+    stop = min(episode.length, int(np.flatnonzero(before_end)[-1]) + 2)
+    return range(start, stop) if start < stop else None
+
+
+def _checked(
+    dataset: Dataset, threshold: float | None, fields: Names | None, option: str
+) -> Watched:
     if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError(f"--idle-threshold cannot be {threshold:g}. Give 0 or more.")
-    if fields is None:
-        # Every action: a mobile base may drive while the arms rest.
-        actions = filter(
-            holds_numbers, map(dataset.schema.__getitem__, action_names(dataset.schema))
+    if not (watched := watched_values(dataset.schema, fields)):
+        raise UsageError(
+            f"{option} watches the state and the action, and {dataset.path} declares "
+            "neither. Name what to watch with --idle-fields."
         )
-        parts = [*vector_parts(dataset.schema, Role.STATE), *actions]
-        if not parts:
-            raise UsageError(
-                f"--trim-idle watches the state and the action, and {dataset.path} declares "
-                "neither. Name what to watch with --idle-fields."
-            )
-        fields = [part.name for part in parts]
-    watched = by_field(find_dimensions(dataset.schema, fields, Role.STATE, "--idle-fields"))
-    threshold = None if threshold is None else float(threshold)
-    relative = {
-        name: [_is_relative(dataset.schema[name], dimension) for dimension in dimensions]
-        for name, dimensions in watched.items()
-    }
-    trimmed = replace(dataset, source=_MovingSource(dataset.source, watched, relative, threshold))
-    edit = {"edit": "trim_idle", "watched": watched, "threshold": threshold}
-    return recorded(trimmed, edit, cut_end_notes(dataset))
+    return watched
+
+
+def _record(edit: str, watched: Watched, threshold: float | None) -> dict[str, object]:
+    dimensions = {name: positions for name, (positions, _) in watched.items()}
+    given = None if threshold is None else float(threshold)
+    return {"edit": edit, "watched": dimensions, "threshold": given}
 
 
 def _is_relative(watched: Field, dimension: int) -> bool:
@@ -72,59 +143,92 @@ def _is_relative(watched: Field, dimension: int) -> bool:
     return next((group.mode != "absolute" for group in groups if group.mode), bool(watched.delta))
 
 
-@dataclass(frozen=True)
-class _MovingSource(ShortenedSource):
-    watched: dict[str, list[int]]
-    relative: dict[str, list[bool]]
-    """Which of the watched dimensions are motions, and must be summed to give a pose."""
-    threshold: float | None
-    found: dict[int, range | None] = field(default_factory=dict, compare=False)
-    """A loader opens an episode for every sample."""
-
-    def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
-        if number not in self.found:
-            self.found[number] = self._moving(episode)
-        steps = self.found[number]
-        return episode.changed(notes=[_NEVER_MOVES]) if steps is None else cut(episode, steps)
-
-    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
-        unknown = [number for number in numbers if number not in self.found]
-        if sum(self.inner.stored_bytes(unknown)) > most_bytes:
-            return None
-        return [len(self.found.get(n) or ()) or self.episode(n).length for n in numbers]
-
-    def new_length(self, number: int, length: int) -> int:
-        return self.episode(number).length
-
-    def _moving(self, episode: Episode) -> range | None:
-        if episode.length < 2:
-            return None
-        left_start = np.zeros(episode.length, bool)
-        before_end = np.zeros(episode.length, bool)
-        for name, positions in self.watched.items():
-            if name not in episode:
-                continue
-            values = np.asarray(episode[name], np.float64).reshape(episode.length, -1)[:, positions]
-            # A step with a value that is not finite counts as movement, so it is never hidden.
-            broken = ~np.isfinite(values).all(axis=1)
-            values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
-            motions = values[:, self.relative[name]]
-            values[:, self.relative[name]] = np.cumsum(motions, axis=0) - motions
-            limit = _usual_limit(values[~broken]) if self.threshold is None else self.threshold
-            left_start |= broken | (np.abs(values - values[0]) > limit).any(axis=1)
-            before_end |= broken | (np.abs(values - values[-1]) > limit).any(axis=1)
-        if not (left_start.any() and before_end.any()):
-            return None
-        start = max(0, int(np.flatnonzero(left_start)[0]) - 1)
-        stop = min(episode.length, int(np.flatnonzero(before_end)[-1]) + 2)
-        return range(start, stop) if start < stop else None
+def _read(episode: Episode, name: str, watched: Watched) -> tuple[Array, Array]:
+    """Return a field's values, and the steps where one is not finite. Those count as movement."""
+    values = np.asarray(episode[name], np.float64).reshape(episode.length, -1)[:, watched[name][0]]
+    broken = np.asarray(~np.isfinite(values).all(axis=1))
+    return np.nan_to_num(values, nan=0, posinf=0, neginf=0), broken
 
 
 def _usual_limit(values: Array) -> Array | float:
     if len(values) < 3:
         return 0.0
     ranges = np.ptp(values, axis=0)
-    noise = np.quantile(np.abs(np.diff(values, 2, axis=0)), _NOISE_QUANTILE, axis=0)
-    floor = np.maximum(noise * _NOISE_MARGIN, ranges.max() * _OF_WIDEST_RANGE)
+    noise = noise_band(values)
+    # Where the robot never rests, what looks like noise is its motion.
+    is_noise = (ranges < 2 * noise) & (ranges < _MOST_OF_WIDEST_RANGE * ranges.max())
+    noise = np.where(is_noise, ranges, np.minimum(noise, _MOST_OF_WIDEST_RANGE * ranges))
+    floor = np.maximum(noise, ranges.max() * _OF_WIDEST_RANGE)
     return np.asarray(np.maximum(ranges * _OF_OWN_RANGE, floor))
+
+
+def _acting_steps(
+    episode: Episode, watched: Watched, threshold: float | None, outcomes: Sequence[str]
+) -> Array | None:
+    if episode.length < 2:
+        return None
+    acts = np.zeros(episode.length, bool)
+    poses, limits = [], []
+    for name in watched.keys() & episode.keys():
+        values, broken = _read(episode, name, watched)
+        relative = np.array(watched[name][1])
+        motion = np.linalg.norm(values[:, relative], axis=1)
+        acts |= broken | (motion > threshold if threshold is not None else motion >= _NO_OP)
+        poses.append(pose := values[:, ~relative])
+        noise = np.minimum(noise_band(pose), _OF_OWN_RANGE * np.ptp(pose, axis=0).max(initial=0))
+        limits.append(noise if threshold is None else np.full(len(noise), threshold))
+    if not poses:
+        return None
+    pose, limit = np.hstack(poses), np.concatenate(limits)
+    last = pose[0]
+    for step in range(episode.length):
+        # Measured from the last kept step, so that a slow motion is thinned out and never lost.
+        if acts[step] or (np.abs(pose[step] - last) > limit).any():
+            acts[step], last = True, pose[step]
+    if not acts.any():
+        return None
+    for name in filter(episode.__contains__, outcomes):
+        values = np.asarray(episode[name]).reshape(episode.length, -1)
+        acts[1:] |= (values[1:] != values[:-1]).any(axis=1) & values[1:].any(axis=1)
+    return np.flatnonzero(acts)
+
+
+@dataclass(frozen=True)
+class _MovingSource(ShortenedSource):
+    choose: Callable[[Episode], range | Array | None]
+    found: dict[int, range | Array | None] = field(default_factory=dict, compare=False)
+    """A loader opens an episode for every sample."""
+
+    def episode(self, number: int) -> Episode:
+        episode = self.inner.episode(number)
+        if number not in self.found:
+            self.found[number] = self.choose(episode)
+        steps = self.found[number]
+        if steps is None:
+            return episode.changed(notes=[_NEVER_MOVES])
+        if len(steps) == episode.length:
+            return episode
+        if isinstance(steps, range):
+            text = (
+                f"--trim-idle cut {episode.length - len(steps)} of {episode.length} steps: "
+                f"{steps.start} at the start and {episode.length - steps.stop} at the end"
+            )
+            return cut(episode, steps).changed(notes=[Note("note", text, COUNTS)])
+        ends = cut(episode, range(steps[0], steps[-1] + 1))
+        kept = steps - steps[0]
+        text = f"--remove-pauses removed {episode.length - len(steps)} of {episode.length} steps"
+        columns = {name: partial(take, ends, name, kept) for name in ends}
+        return ends.changed(steps=kept, columns=columns, notes=[Note("note", text, COUNTS)])
+
+    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
+        unknown = [number for number in numbers if number not in self.found]
+        if sum(self.inner.stored_bytes(unknown)) > most_bytes:
+            return None
+        found = (self.found.get(number) for number in numbers)
+        return [
+            self.episode(number).length if steps is None else len(steps)
+            for number, steps in zip(numbers, found, strict=True)
+        ]
+
+    def new_length(self, number: int, length: int) -> int:
+        return self.episode(number).length

@@ -260,6 +260,14 @@ def _source_lengths(dataset: Dataset, numbers: Sequence[int]) -> dict[int, int]:
     return {n: length for n, length in zip(numbers, lengths, strict=True) if length is not None}
 
 
+def has_source_steps(dataset: Dataset) -> bool:
+    """Say whether the episodes are distinct, and as long as they are in the source."""
+    numbers = source_numbers(dataset)
+    before = _source_lengths(dataset, numbers)
+    now = known_lengths(dataset, dataset.numbers)
+    return len({*numbers}) == len(numbers) and now == list(map(before.get, numbers))
+
+
 def read_marks(path: UserPath) -> Marks:
     return Marks.from_json(parse_json(read_text(path), path), path)
 

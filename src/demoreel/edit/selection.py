@@ -37,6 +37,7 @@ def select(
     positions: Numbers | None = None,
     task_matches: str | None = None,
     min_length: int | None = None,
+    where: str | None = None,
 ) -> Dataset:
     """Keep the episodes that meet every condition, in their stored order.
 
@@ -50,6 +51,8 @@ def select(
         task_matches: A regular expression to find in any step's instruction, in any case.
             This reads the instructions at once.
         min_length: The fewest steps. This counts the steps at once.
+        where: An expression over the columns of `demoreel.table`: `"success and length > 100"`.
+            This reads what it names at once, and scores the dataset if it names a score.
 
     Raises:
         UsageError: If the numbers in `episodes` would choose other episodes as positions than
@@ -58,21 +61,26 @@ def select(
     Example:
         `select(data, episodes=lambda episode: episode.labels.success)`
     """
-    among, where = None, str(dataset.path)
+    among, place = None, str(dataset.path)
     if split is not None:
         if split not in dataset.splits:
             choices = ", ".join(dataset.splits) or "none"
             raise UsageError(f"{dataset.path} has no split {split!r}. Its splits: {choices}.")
-        among, where = set(dataset.splits[split]), f"the split {split} of {dataset.path}"
+        among, place = set(dataset.splits[split]), f"the split {split} of {dataset.path}"
     numbers = source_numbers(dataset)
     present = numbers if among is None else [numbers[position] for position in among]
-    chosen = _choices(dataset, episodes, source_episodes, positions, "--episodes", present, where)
+    chosen = _choices(dataset, episodes, source_episodes, positions, "--episodes", present, place)
+    if where is not None:
+        from demoreel.edit.querying import matching_positions  # It is built on this module.
+
+        chosen.append(set(matching_positions(dataset, where)))
     wanted = {dataset.numbers[p] for p in set.intersection(*chosen)} if chosen else None
     if among is not None:
         dataset = keep(dataset, sorted(among), {"edit": "select", "split": split})
     if wanted is not None:
         kept = [position for position, number in enumerate(dataset.numbers) if number in wanted]
-        dataset = keep(dataset, kept, {"edit": "select", "episodes": _described(dataset, kept)})
+        edit = {"edit": "select", "episodes": _described(dataset, kept)}
+        dataset = keep(dataset, kept, edit if where is None else edit | {"where": where})
     if task_matches is not None:
         edit = {"edit": "select", "task_matches": task_matches}
         dataset = keep(dataset, _matching(dataset, task_matches), edit)

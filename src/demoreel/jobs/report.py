@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from demoreel.contract.receipt import Receipt, SkippedEpisode
-from demoreel.model.notes import Note
+from demoreel.model.notes import COUNTS, Note
 from demoreel.model.provenance import Placement
 from demoreel.model.wording import counted, number_ranges
 
@@ -71,10 +72,18 @@ class Report:
 def episode_notes(receipts: Iterable[Receipt]) -> list[Note]:
     """Each note that episodes gave, once, with the episodes that gave it."""
     sources: dict[Note, list[int]] = {}
+    counts: dict[Note, list[list[int]]] = {}
     for receipt in receipts:
         for episode in receipt.episodes:
             for note in episode.notes:
-                sources.setdefault(note, []).append(episode.origin.episode)
+                key = note
+                if note.topic == COUNTS:
+                    key = replace(note, text=re.sub("[0-9]+", "{:,}", note.text))
+                    counts.setdefault(key, []).append([*map(int, re.findall("[0-9]+", note.text))])
+                sources.setdefault(key, []).append(episode.origin.episode)
+    for key, rows in counts.items():
+        totals = map(sum, zip(*rows, strict=True))
+        sources[replace(key, text=key.text.format(*totals))] = sources.pop(key)
     return [
         Note(
             note.kind,

@@ -10,6 +10,8 @@ from typing import Any, Protocol, overload
 
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
+from demoreel.model.field import shape_text
+from demoreel.model.notebook import html_summary
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Provenance
 from demoreel.model.schema import Schema
@@ -127,3 +129,9 @@ class Dataset(Sequence[Episode]):
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name} ({self.format}): {len(self)} episodes, fps {self.fps}>"
+
+    def _repr_html_(self) -> str:
+        splits = ", ".join(f"{name} {len(members):,}" for name, members in self.splits.items())
+        facts = [f"Robot: {self.robot or 'unknown'}. Splits: {splits or 'none'}.", *self.notes]
+        rows = [(f.name, f.dtype_name, shape_text(f.shape), f.role) for f in self.schema.values()]
+        return html_summary(repr(self), [("field", "dtype", "shape", "role"), *rows], facts)

@@ -7,12 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from demoreel.model.column import Array, Column
+from demoreel.model.field import Role, shape_text
 from demoreel.model.labels import Labels
+from demoreel.model.notebook import html_summary
 from demoreel.model.notes import Note
 
 Notes = Iterable[Note] | Callable[[], Iterable[Note]]
 """A function, where finding them would open files that a reader of numbers does not need."""
+
+MAX_TABLE_VALUES = 1024
 
 
 @dataclass(frozen=True)
@@ -123,6 +129,26 @@ class Episode(Mapping[str, Column]):
         """Each column as a function that opens it, to build `changed` columns from."""
         return {name: partial(self.__getitem__, name) for name in self}
 
+    def to_pandas(self) -> Any:
+        """Return a DataFrame with a row for each step, and a column for each number or text.
+
+        Columns are named as in `action[gripper]`. Images, fields whose shape varies and fields
+        of more than 1,024 values are left out. This needs pandas.
+        """
+        import pyarrow as pa  # The model itself needs only NumPy.
+
+        columns = {}
+        for name, column in self.items():
+            field = column.field
+            is_image = field.role in (Role.CAMERA, Role.DEPTH) or field.video or field.encoded
+            if not (is_image or field.varies or field.size > MAX_TABLE_VALUES):
+                values = np.asarray(column).reshape(self.length, field.size)
+                names = field.dimension_names or ()
+                labels = names if len(set(names)) == field.size else range(field.size)
+                for label, each in zip(labels, values.T, strict=True):
+                    columns[name if field.size == 1 else f"{name}[{label}]"] = each
+        return pa.table(columns).to_pandas().rename_axis("step")
+
     def __getitem__(self, name: str) -> Column:
         if name not in self._open:
             if name not in self._openers:
@@ -142,3 +168,11 @@ class Episode(Mapping[str, Column]):
 
     def __repr__(self) -> str:
         return f"<Episode {self.origin.episode}: {self.length} steps, {len(self)} fields>"
+
+    def _repr_html_(self) -> str:
+        fields = [column.field for column in self.values()]
+        rows = [(f.name, f.dtype_name, shape_text((self.length, *f.shape))) for f in fields]
+        tasks = [self[f.name][0] for f in fields if f.role is Role.INSTRUCTION and self.length]
+        labels = {k: v for k, v in self.labels.to_json().items() if k != "scores"}
+        lines = [*tasks, *(f"{name}: {value}" for name, value in labels.items())]
+        return html_summary(repr(self), [("field", "dtype", "shape"), *rows], lines)

@@ -8,6 +8,9 @@ from typing import Literal
 
 NoteKind = Literal["assumption", "note", "warning"]
 
+COUNTS = "counts"
+"""The topic of an episode's note whose numbers a report adds up over the episodes."""
+
 
 @dataclass(frozen=True)
 class Note:

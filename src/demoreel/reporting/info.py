@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
+from demoreel.edit.selection import task_of
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
-from demoreel.model.field import shape_text
+from demoreel.model.field import Role, shape_text
 from demoreel.model.wording import byte_size
 from demoreel.reporting.terminal import aligned, printable, splits_text
 from demoreel.storage.source_file import is_remote
@@ -15,6 +20,8 @@ from demoreel.storage.source_file import is_remote
 INFO_VERSION = 1
 MOST_SCANNED_BYTES = 2 << 30
 _MOST_FETCHED_BYTES = 16 << 20
+_MOST_TASK_BYTES, _MOST_TASK_EPISODES, _TASKS_SHOWN = 256 << 20, 1000, 20
+_LENGTHS = "{min:,} to {max:,} steps, with a median of {median:,}, and half from {q25:,} to {q75:,}"
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -34,6 +41,8 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "format": dataset.format,
         "episodes": len(dataset),
         "steps": None if lengths is None else sum(lengths),
+        "lengths": _spread(lengths),
+        **_tasks(dataset, damage),
         "bytes": sum(dataset.source.stored_bytes(dataset.numbers)),
         "fps": dataset.fps,
         "robot": dataset.robot,
@@ -55,6 +64,7 @@ def info_text(info: Mapping[str, Any]) -> str:
         ("format", info["format"]),
         ("episodes", f"{info['episodes']:,}"),
         ("steps", uncounted if info["steps"] is None else f"{info['steps']:,}"),
+        *([("lengths", _LENGTHS.format(**info["lengths"]))] if info["lengths"] else []),
         ("size", byte_size(info["bytes"])),
         ("fps", f"{info['fps']:g}" if info["fps"] else "unknown (give it with --fps)"),
         ("robot", info["robot"] or "unknown"),
@@ -72,11 +82,45 @@ def info_text(info: Mapping[str, Any]) -> str:
     lines = [*aligned(facts), "", *aligned(fields, "  ")]
     if groups := _group_rows(info):
         lines += ["", *aligned([("embodiment", "group", "kind", "mode", "values"), *groups], "  ")]
+    if info["tasks"]:
+        lines += ["", *_task_lines(info)]
     if "topics" in info:
         lines += ["", topics_text(info["topics"], info["first_log"])]
     if info["notes"]:
         lines += ["", *(printable(f"{note['kind']}: {note['text']}") for note in info["notes"])]
     return "\n".join(lines)
+
+
+def _spread(lengths: Sequence[int] | None) -> dict[str, int] | None:
+    if not lengths:
+        return None
+    values = np.quantile(lengths, [0, 0.25, 0.5, 0.75, 1], method="lower").tolist()
+    return dict(zip(("min", "q25", "median", "q75", "max"), values, strict=True))
+
+
+def _tasks(dataset: Dataset, damage: Sequence[DamagedDataError]) -> dict[str, Any]:
+    """Count the episodes of each task, in as many evenly spaced ones as are quick to read."""
+    counts: Counter[str] = Counter()
+    if dataset.schema.with_role(Role.INSTRUCTION) and not (damage or is_remote(dataset.path)):
+        size = sum(dataset.source.stored_bytes(dataset.numbers))
+        # An episode of still images may be one record, which is read whole.
+        whole = any(field.encoded for field in dataset.schema.values())
+        share = min(1, _MOST_TASK_BYTES / max(1, size)) if whole else 1
+        for position in dataset.spread(min(_MOST_TASK_EPISODES, int(share * len(dataset)) or 1)):
+            with suppress(DamagedDataError):
+                counts[task_of(dataset.schema, dataset[position])] += 1
+    return {"tasks": dict(counts.most_common()), "tasks_counted_in": counts.total()}
+
+
+def _task_lines(info: Mapping[str, Any]) -> list[str]:
+    tasks, seen = list(info["tasks"].items()), info["tasks_counted_in"]
+    rows = [(f"{count:,}", text or "(empty)") for text, count in tasks[:_TASKS_SHOWN]]
+    lines = aligned([("episodes", "task"), *rows], "  ")
+    if more := len(tasks) - len(rows):
+        lines.append(f"  and {more:,} more, which --json lists")
+    if seen < info["episodes"]:
+        lines.append(f"  These counts are of {seen:,} episodes. --episodes-table lists every task.")
+    return lines
 
 
 def _group_rows(info: Mapping[str, Any]) -> list[tuple[str, ...]]:

@@ -23,7 +23,7 @@ def kept_scores(dataset: Dataset, images: bool | None = None) -> ScoreReport | N
     """
     with suppress(OSError, RuntimeError, KeyError, TypeError):
         for wanted in (True, False) if images is None else (images,):
-            entry = None if dataset.edited else read_own_json(_entry_path(dataset, wanted))
+            entry = read_own_json(_entry_path(dataset, wanted)) if _is_stored(dataset) else None
             if isinstance(entry, dict) and entry.get("stamp") == stamp_of(dataset):
                 return ScoreReport.from_json(entry)
     return None
@@ -31,6 +31,8 @@ def kept_scores(dataset: Dataset, images: bool | None = None) -> ScoreReport | N
 
 def keep_scores(dataset: Dataset, report: ScoreReport, stamp: str) -> None:
     """Store the scores under the stamp that the dataset had before they were computed."""
+    if not _is_stored(dataset):
+        return
     # Without a place to write, they are simply computed again.
     with suppress(OSError, RuntimeError):
         path = _entry_path(dataset, report.images)
@@ -40,10 +42,17 @@ def keep_scores(dataset: Dataset, report: ScoreReport, stamp: str) -> None:
 
 def stamp_of(dataset: Dataset) -> str:
     """Return a text that changes with the files, and with how they are read."""
+    if not _is_stored(dataset):
+        return ""
     fields = {name: field.to_json() for name, field in dataset.schema.items()}
     reading = [fields, repr(dataset.schema.vectors), dataset.fps, list(dataset.numbers)]
     key = [SCORES_VERSION, __version__, dataset.source.fingerprint(dataset.numbers), reading]
     return hashlib.sha256(json.dumps(key, default=int).encode()).hexdigest()
+
+
+def _is_stored(dataset: Dataset) -> bool:
+    """Say whether the episodes are just what files hold, so that any change shows in those."""
+    return not dataset.edited and dataset.path.exists()
 
 
 def _entry_path(dataset: Dataset, images: bool) -> Path:

@@ -20,7 +20,7 @@ MAX_ATTRIBUTE_VALUES = 64
 MEASURES = (
     *("sparc", "ldlj", "jerk", "idle_share", "longest_pause", "tracking_error"),
     *("saturation", "gripper_events", "path_length", "path_distance", "end_distance"),
-    *("sharpness", "brightness"),
+    *("sharpness", "brightness", "action_lag", "camera_lag"),
 )
 SCORE_COLUMNS = ("score", "rank", "flags", "duplicates", *MEASURES)
 

@@ -1,0 +1,144 @@
+"""Measuring one camera of one episode, from a few sampled frames."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from demoreel.media.scaled_reading import frames_before, read_scaled
+from demoreel.model.column import Array, Column
+from demoreel.model.field import Field, Role
+from demoreel.model.schema import Schema
+from demoreel.scoring import lags
+
+SAMPLED_FRAMES = 16
+VIEW_SIDE = 32
+CODEC_NOISE = 4
+"""By how many levels a pixel of a repeated image may differ after compression."""
+
+_WIDEST = 160
+_WHITE = 245
+# A lag is looked at more closely each time that the frames so far suggest one.
+_LAG_FRAMES = (48, 300)
+_LEAST_HINT, _LEAST_HINT_GAIN = 0.5, 0.15
+_CHEAP_PIXELS = 8_000_000
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a camera showed. Levels run from 0 to 255."""
+
+    steps: Array
+    brightness: Array
+    contrast: Array
+    sharpness: Array
+    white: Array
+    """These have a value for each sampled step. `white` is the share of clipped pixels."""
+    frozen: Array
+    """For each gap between samples: the share of the robot's travel in it, if the image stayed."""
+    view: Array
+    """The median of the grey thumbnails, which is the scene without what moves."""
+    colour: Array
+    change: float
+    """How much the thumbnails differ from the view."""
+    lag_curve: Array | None
+    lag_frames: int
+
+
+def cameras_of(schema: Schema) -> list[Field]:
+    """Return the colour cameras whose images have one size."""
+    cameras = schema.with_role(Role.CAMERA)
+    return [f for f in cameras if not f.varies and len(f.shape) == 3 and f.dtype == np.uint8]
+
+
+def spaced_steps(length: int, count: int) -> Array:
+    """Return about `count` steps at equal distances, in the middle of their shares."""
+    stride = -(-length // count)
+    return np.arange((length - 1) % stride // 2, length, stride)
+
+
+def thumbnails(column: Column, steps: Array, side: int = VIEW_SIDE) -> Array:
+    """Return square grey thumbnails of these steps."""
+    return np.array([_square(_grey(image), side) for image in _reduced(column, steps, 2 * side)])
+
+
+def look_at(column: Column, pose: Array | None, reach: int, least_lag: int) -> Seen:
+    """Measure a camera. `pose` is the robot's at every step, if the episode has one."""
+    steps = spaced_steps(len(column), SAMPLED_FRAMES)
+    images = _reduced(column, steps, _WIDEST)
+    grey = np.array(list(map(_grey, images)))
+    small = np.array([_square(image, VIEW_SIDE) for image in grey])
+    contrast = grey.std(axis=(1, 2))
+    view = np.median(small, axis=0)
+    stayed = np.abs(np.diff(small, axis=0)).max(axis=(1, 2), initial=0) <= CODEC_NOISE
+    travel = (
+        np.ones(len(stayed)) if pose is None else np.linalg.norm(np.diff(pose[steps].T), axis=0)
+    )
+    curve, frames = (
+        (None, 0) if pose is None else _lag(column, small, steps, pose, reach, least_lag)
+    )
+    return Seen(
+        steps,
+        grey.mean(axis=(1, 2)),
+        contrast,
+        _edges(grey) / np.maximum(contrast, 1),
+        (grey >= _WHITE).mean(axis=(1, 2), dtype=np.float32),
+        np.asarray(stayed * travel / max(travel.sum(), 1e-9), np.float32),
+        view.round().astype(np.uint8),
+        np.mean([image[::4, ::4, :3].mean(axis=(0, 1)) for image in images], axis=0),
+        float(np.abs(small - view).mean()),
+        curve,
+        frames,
+    )
+
+
+def _lag(
+    column: Column, small: Array, steps: Array, pose: Array, reach: int, least_lag: int
+) -> tuple[Array, int]:
+    def curve_of(images: Array, steps: Array) -> Array:
+        return lags.camera_curve(images.reshape(len(steps), -1), steps, pose, reach)
+
+    curve, length = curve_of(small, steps), len(column)
+    height, width = column.field.known_shape[:2]
+    is_cheap = length * height * width <= _CHEAP_PIXELS
+    for count in _LAG_FRAMES[-1:] if is_cheap else _LAG_FRAMES:
+        lag, correlation, gain = lags.peak(curve)
+        hinted = abs(lag) >= least_lag and correlation > _LEAST_HINT and gain > _LEAST_HINT_GAIN
+        if len(steps) == length or not (hinted or is_cheap):
+            break
+        # In a video with few keyframes, some frames cost as much as all.
+        wanted = _LAG_FRAMES[-1] if frames_before(column) * count > length else count
+        if len(more := spaced_steps(length, wanted)) > len(steps):
+            curve, steps = curve_of(thumbnails(column, more), more), more
+    return curve.astype(np.float16), len(steps)
+
+
+def _reduced(column: Column, steps: Array, widest: int) -> list[Array]:
+    height, width = column.field.known_shape[:2]
+    factor = max(1, 2 ** int(np.log2(max(1, width / widest))))
+    if column.field.known_shape[2] != 3:
+        return [column[step][::factor, ::factor, [0, 0, 0]] for step in steps.tolist()]
+    size = (max(1, height // factor), width // factor)
+    return [np.array(image) for image in read_scaled(column, steps.tolist(), size)]
+
+
+def _grey(image: Array) -> Array:
+    return np.asarray(image.astype(np.float32) @ _LUMA)
+
+
+def _square(grey: Array, side: int) -> Array:
+    """Return an image averaged down to `side` by `side`, or repeated up to that."""
+    for axis, size in enumerate(grey.shape):
+        starts = np.arange(side) * size // side
+        counts = np.diff(starts, append=size).clip(1).astype(np.float32)
+        grey = np.add.reduceat(grey, starts, axis) / (counts if axis else counts[:, np.newaxis])
+    return grey
+
+
+def _edges(grey: Array) -> Array:
+    """Return each image's RMS Laplacian."""
+    around = grey[:, 2:, 1:-1] + grey[:, :-2, 1:-1] + grey[:, 1:-1, 2:] + grey[:, 1:-1, :-2]
+    squares = np.square(around - 4 * grey[:, 1:-1, 1:-1])
+    return np.asarray(np.sqrt(squares.sum(axis=(1, 2)) / max(1, squares[0].size)))

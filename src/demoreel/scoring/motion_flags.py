@@ -1,0 +1,258 @@
+"""Flagging the episodes whose motion is unlike that of their peers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from demoreel.model.column import Array
+from demoreel.model.wording import counted
+from demoreel.scoring.channels import Channels
+from demoreel.scoring.measuring import Measured
+from demoreel.scoring.motion import UNMEASURED, Measure
+from demoreel.scoring.peers import FEWEST_PEERS, Peers, median
+from demoreel.scoring.result import Flag
+
+_IDLE_SHARE = 0.1
+"""An episode is idle if no value ranges over more than this share of its usual range."""
+
+_UNIT_FACTOR = 8
+UNIT_RATIOS = {"degrees and radians": (20, 160), "millimetres and metres": (400, 2500)}
+_SHORTEST_PAUSE_SECONDS, _SHORTEST_IDLE_END_SECONDS = 2, 4
+_LEAST_STUCK, _LEAST_SATURATED = 0.2, 0.2
+_UNUSED, _USED = 0.05, 0.3
+
+
+def like_units(factor: float) -> str | None:
+    """Return the pair of units that differ by about this factor, or by its inverse."""
+    factor = max(factor, 1 / factor)
+    return next((units for units, (low, high) in UNIT_RATIOS.items() if low < factor < high), None)
+
+
+class MotionJudge:
+    """A gross fault explains the others, so its episode is left out of the later comparisons."""
+
+    def __init__(self, channels: Channels, measured: Sequence[Measured], peers: Peers) -> None:
+        self._channels = channels
+        self._measured = measured
+        self._peers = peers
+        self.judged = np.array([episode.motion is not None for episode in measured], bool)
+
+    def run(self) -> None:
+        self._lengths()
+        if not self.judged.any():
+            return
+        for name in ("sparc", "ldlj", "idle_share", "tracking_error", "gripper_events"):
+            self._peers.record(name, self._values(name))
+        self._peers.record("path_length", self._values("path_length"))
+        self._peers.record("longest_pause", self._values("longest_pause"))
+        self._peers.record("jerk", np.fmax(*map(self._values, ("state_jerk", "action_jerk"))))
+        self._peers.record("saturation", self.stacked("saturated").max(axis=1))
+        self._units()
+        self._idle()
+        if self.judged.any():
+            self._pauses()
+            self._jerk()
+            self._tracking()
+            self._unused()
+            self._saturation()
+            self._paths()
+
+    def stacked(self, name: str) -> Array:
+        """Return one of each episode's arrays, flattened, or NaN where it is not judged."""
+        rows = np.flatnonzero(self.judged).tolist()
+        arrays = np.array([getattr(self._measured[row].motion, name).ravel() for row in rows])
+        found = np.full((len(self.judged), arrays.shape[1]), np.nan, np.float32)
+        found[rows] = arrays
+        return found
+
+    def _measure(self, row: int, name: str) -> Measure:
+        motion = self._measured[row].motion
+        return motion.measures.get(name, UNMEASURED) if motion and self.judged[row] else UNMEASURED
+
+    def _values(self, name: str) -> Array:
+        return np.array([self._measure(row, name).value for row in range(len(self.judged))], float)
+
+    def _flag(
+        self, row: int, code: str, reason: str, found: Measure, usual: float, drop: bool = True
+    ) -> None:
+        field = None if found.column is None else self._channels.all[found.column].field
+        steps = found.steps if found.steps[1] else (0, self._measured[row].length)
+        flag = Flag(code, reason, float(found.value), float(usual), steps, field, drop=drop)
+        self._peers.flags[row].append(flag)
+
+    def _name(self, found: Measure) -> str:
+        return str(self._channels.all[found.column or 0])
+
+    def _lengths(self) -> None:
+        lengths = np.array(
+            [np.nan if m.damage and not m.length else max(m.length, 0.5) for m in self._measured]
+        )
+        usual, factor = self._peers.ratio_limit(lengths, 3, 8)
+        # Only the extremes count, so that the rank is no ranking by length.
+        shares = np.abs(np.log(lengths / usual)) / np.log(factor)
+        for row in self._peers.exceeding(shares * (shares > 1)):
+            length = self._measured[row].length
+            reason = f"it has {counted(length, 'step')}, where {usual[row]:,.0f} is usual"
+            self._flag(row, "unusual-length", reason, Measure(length), usual[row])
+
+    def _units(self) -> None:
+        """A wrong unit scales a group's level, its range and its jerk by one factor."""
+        channels = self._channels
+        if self.judged.sum() < FEWEST_PEERS:
+            return
+        levels, ranges = self.stacked("level"), self.stacked("high") - self.stacked("low")
+        usual = [
+            np.quantile(v[self.judged], 0.5, axis=0, method="higher") for v in (levels, ranges)
+        ]
+        keys = [(channel.is_action, channel.group) for channel in channels.all]
+        for key in dict.fromkeys(keys):
+            columns = (
+                np.array([other == key for other in keys]) & channels.is_arm & (usual[1] > 0.1)
+            )
+            if columns.sum() < 2:
+                continue
+            by_level, by_range = (
+                np.median(values[:, columns] / typical[columns], axis=1)
+                for values, typical in zip((levels, ranges), usual, strict=True)
+            )
+            jerk = self._values("action_jerk" if key[0] else "state_jerk")
+            larger = np.minimum(by_level, by_range) > _UNIT_FACTOR
+            # An arm that rests, or whose increments are zero, is small without being in radians.
+            smaller = (np.maximum(by_level, by_range) < 1 / _UNIT_FACTOR) & (
+                by_range > by_level / 4
+            )
+            smaller &= (jerk / median(jerk) < 4 * by_range) & ~channels.is_relative[columns].any()
+            column = int(columns.argmax())
+            for row in np.flatnonzero((larger | smaller) & self.judged).tolist():
+                units = like_units(by_level[row])
+                reason = f"{channels.all[column].field} is {by_level[row]:.3g} times its usual size"
+                found = Measure(levels[row, columns].max(), column=column)
+                reason += f", as with {units}" if units else ""
+                self._flag(row, "wrong-unit", reason, found, usual[0][columns].max())
+                self.judged[row] = False
+
+    def _idle(self) -> None:
+        channels = self._channels
+        if not self.judged.any():
+            return
+        columns = channels.is_arm & channels.is_watched
+        ranges = self.stacked("high") - self.stacked("low")
+        extent = ranges[:, columns if columns.any() else channels.is_watched].max(axis=1, initial=0)
+        extent[~self.judged] = np.nan
+        usual = np.nan_to_num(self._peers.quantile(extent, 0.75), nan=1)
+        idle = (extent < _IDLE_SHARE * usual) | (self._values("idle_share") == 1) & (extent < 0.2)
+        for row in self._peers.exceeding(idle * 10.0):
+            share = extent[row] / max(usual[row], 1e-9)
+            reason = f"the robot hardly moves: {share:.1%} of the usual distance"
+            self._flag(row, "idle", reason, Measure(extent[row]), usual[row])
+            self.judged[row] = False
+
+    def _pauses(self) -> None:
+        peers, rate = self._peers, self._channels.rate
+        for name, code, seconds, where in (
+            ("longest_pause", "pause", _SHORTEST_PAUSE_SECONDS, "midway"),
+            ("idle_end", "idle-end", _SHORTEST_IDLE_END_SECONDS, "at one end"),
+        ):
+            steps = self._values(name)
+            usual = np.nan_to_num(peers.quantile(steps))
+            upper = np.nan_to_num(np.fmin(peers.quantile(steps, 0.75), 2 * usual + rate))
+            limit = np.maximum(seconds * rate, 2.5 * upper + rate)
+            for row in peers.exceeding((steps - usual) / (limit - usual)):
+                reason = f"the robot stands still for {peers.duration(steps[row])} {where}"
+                reason += f", where {peers.duration(usual[row])} is usual"
+                self._flag(row, code, reason, self._measure(row, name), usual[row], code == "pause")
+
+    def _above(self, values: Array, least: float, most: float, floor: float) -> dict[int, float]:
+        """Return the usual value for each row that is an unusual factor above it."""
+        usual, factor = self._peers.ratio_limit(values.clip(floor), least, most)
+        rows = self._peers.exceeding(np.log(values.clip(floor) / usual) / np.log(factor))
+        return {row: usual[row] for row in rows}
+
+    def _jerk(self) -> None:
+        flagged = set()
+        for name in ("action_jerk", "state_jerk"):
+            floor = 1e-5 * self._channels.rate**3
+            for row, usual in self._above(self._values(name), 3, 8, floor).items():
+                found = self._measure(row, name)
+                reason = f"its jerk is {found.value / usual:.1f} times the usual"
+                if row not in flagged:
+                    self._flag(row, "jerky", f"{reason}, most in {self._name(found)}", found, usual)
+                flagged.add(row)
+
+    def _tracking(self) -> None:
+        peers, shares = self._peers, self._values("stuck")
+        usual = np.nan_to_num(peers.quantile(shares))
+        limit = np.maximum(_LEAST_STUCK, np.minimum(5 * usual, (1 + usual) / 2))
+        stuck = peers.exceeding((shares - usual) / np.maximum(limit - usual, 1e-9))
+        for row in stuck:
+            found = self._measure(row, "stuck")
+            reason = f"{self._name(found)} stays still through {found.value:.0%} of its command"
+            self._flag(row, "not-following", f"{reason}'s motion", found, usual[row])
+        for row, typical in self._above(self._values("tracking_error"), 4, 10, 0.02).items():
+            found = self._measure(row, "tracking_error")
+            reason = f"{self._name(found)} is {found.value / typical:.1f} times further than usual"
+            if row not in stuck:
+                self._flag(row, "not-following", f"{reason} from its command", found, typical)
+
+    def _unused(self) -> None:
+        """Flag a gripper or a joint that rests here, and moves in nearly all of the peers."""
+        channels, peers = self._channels, self._peers
+        ranges = self.stacked("high") - self.stacked("low")
+        keys = [
+            (channel.is_action, channel.group if channels.is_gripper[column] else column)
+            if channel.group.kind != "other" or not channels.is_gripper[column]
+            else (channel.is_action, column)
+            for column, channel in enumerate(channels.all)
+        ]
+        flagged = {
+            r
+            for r, flags in enumerate(peers.flags)
+            if any(f.code == "not-following" for f in flags)
+        }
+        for key in dict.fromkeys(keys):
+            columns = np.flatnonzero([other == key for other in keys])
+            column, used = int(columns[0]), ranges[:, columns].max(axis=1)
+            is_gripper = channels.is_gripper[column]
+            if not (is_gripper or channels.is_arm[column]):
+                continue
+            usual = peers.quantile(used)
+            rests = used < (_UNUSED * usual if is_gripper else min(channels.band[column], 0.02))
+            for rows, others in peers.groups(used):
+                rare = 0.3 if is_gripper and not peers.mixed[rows].any() else 0.05
+                few = np.sum(used[others] < _USED * np.median(used[others]))
+                if few > max(rare * len(others), min(2, len(others) / 8), is_gripper):
+                    rests[rows] = False
+            for row in sorted(set(np.flatnonzero(rests & (usual > _USED)).tolist()) - flagged):
+                reason = f"{channels.all[column]} never moves, as it does in the others"
+                code = "unused-gripper" if is_gripper else "unused-joint"
+                self._flag(row, code, reason, Measure(used[row], column=column), usual[row])
+                flagged.add(row)
+
+    def _saturation(self) -> None:
+        shares = self.stacked("saturated")
+        usual = self._peers.quantile(shares)
+        limit = _LEAST_SATURATED + 3 * self._peers.quantile(shares, 0.75)
+        excess = np.nan_to_num((shares - usual) / (limit - usual))
+        for row in self._peers.exceeding(excess.max(axis=1)):
+            column = int(excess[row].argmax())
+            found = Measure(shares[row, column], column=column)
+            reason = f"{self._name(found)} is held at a limit for {found.value:.0%} of the motion"
+            self._flag(row, "saturated", reason, found, usual[row, column])
+
+    def _paths(self) -> None:
+        paths, size = self.stacked("path"), int(self._channels.is_pose.sum())
+        if not size:
+            return
+        for name, code, points, what in (
+            ("path_distance", "unusual-path", paths, "its path is"),
+            ("end_distance", "unusual-end", paths[:, -size:], "it ends"),
+        ):
+            away = self._peers.nearest(points)
+            self._peers.record(name, away)
+            for row, usual in self._above(away, 3, 10, 0.06).items():
+                reason = f"{what} {away[row] / usual:.1f} times further from the others than usual"
+                length = self._measured[row].length
+                steps = (length - 1 if code == "unusual-end" else 0, length)
+                self._flag(row, code, reason, Measure(away[row], steps), usual)

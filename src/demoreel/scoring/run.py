@@ -1,0 +1,199 @@
+"""Scoring a dataset: measuring its episodes in parallel, and then judging them together."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from demoreel.edit.mapped import source_numbers
+from demoreel.jobs.local import LocalExecutor
+from demoreel.jobs.observer import Observer
+from demoreel.jobs.processes import usable_cpus
+from demoreel.jobs.tasks import Executor, Tick
+from demoreel.model.dataset import Dataset
+from demoreel.model.wording import counted
+from demoreel.reporting.progress import StderrProgress
+from demoreel.scoring.duplicates import Duplicates
+from demoreel.scoring.image_flags import ImageJudge
+from demoreel.scoring.kept import keep_scores, kept_scores, stamp_of
+from demoreel.scoring.lag_flags import judge_lags
+from demoreel.scoring.measuring import Measured, Measurer
+from demoreel.scoring.motion_flags import MotionJudge
+from demoreel.scoring.peers import COMMON, FEWEST_PEERS, Peers
+from demoreel.scoring.result import DatasetFinding, EpisodeScore, ScoreReport
+from demoreel.scoring.spellings import usual_spellings
+
+_TASKS_A_WORKER = 8
+_MOST_EPISODES_A_TASK = 250
+_FEWEST_QUICK_EPISODES_A_WORKER = 100
+
+Cluster = Callable[[Measurer, Path], AbstractContextManager[Executor]]
+"""Makes an executor of what the tasks share, and of a folder that they all see."""
+
+
+@dataclass(frozen=True)
+class _Task:
+    result: Path
+    numbers: Sequence[int]
+
+    def __call__(self, measurer: Measurer, tick: Tick) -> None:
+        measured = measurer.measure(self.numbers)
+        self.result.write_bytes(pickle.dumps(measured))
+        tick(len(measured), sum(episode.length for episode in measured))
+
+
+def score_dataset(
+    dataset: Dataset,
+    images: bool = True,
+    workers: int = 1,
+    observer: Observer | None = None,
+    cluster: Cluster | None = None,
+) -> ScoreReport:
+    """Return the kept scores of a dataset, or else compute them and keep them."""
+    if kept := kept_scores(dataset, images):
+        return kept
+    if not len(dataset):
+        return ScoreReport(path=dataset.path, name=dataset.name, images=images, episodes=[])
+    stamp = stamp_of(dataset)
+    with np.errstate(all="ignore"):
+        measurer = Measurer(dataset, images)
+        measured = _measure(measurer, workers, observer or Observer(), cluster)
+        report = _judge(measurer, measured, images)
+    keep_scores(dataset, report, stamp)
+    return report
+
+
+def score_with_progress(
+    dataset: Dataset,
+    images: bool = True,
+    workers: int | None = None,
+    quiet: bool = False,
+    cluster: Cluster | None = None,
+) -> ScoreReport:
+    """Score on every CPU unless `workers` is given, with progress on stderr."""
+    with StderrProgress(quiet) as progress:
+        return score_dataset(dataset, images, workers or usable_cpus(), progress, cluster)
+
+
+def _measure(
+    measurer: Measurer, workers: int, observer: Observer, cluster: Cluster | None
+) -> list[Measured]:
+    numbers = measurer.dataset.numbers
+    fewest = 1 if measurer.cameras else _FEWEST_QUICK_EPISODES_A_WORKER
+    workers = min(workers, len(numbers) // fewest) or 1
+    size = min(_MOST_EPISODES_A_TASK, -(-len(numbers) // (workers * _TASKS_A_WORKER)))
+    observer.begin("scoring", len(numbers), 0)
+    # The nodes of a cluster do not share the machine's temporary folder.
+    with tempfile.TemporaryDirectory(
+        prefix=".demoreel-score-", dir=Path.cwd() if cluster else None
+    ) as scratch:
+        starts = range(0, len(numbers), size)
+        tasks = [_Task(Path(scratch, str(at)), numbers[at : at + size]) for at in starts]
+        with (
+            cluster(measurer, Path(scratch))
+            if cluster
+            else LocalExecutor(measurer, workers) as executor
+        ):
+            for _ in executor.run(tasks, observer.advance):
+                pass
+        return [episode for task in tasks for episode in pickle.loads(task.result.read_bytes())]
+
+
+def _judge(measurer: Measurer, measured: Sequence[Measured], images: bool) -> ScoreReport:
+    dataset = measurer.dataset
+    fixes = usual_spellings(episode.task for episode in measured)
+    tasks = [fixes.get(episode.task, episode.task) for episode in measured]
+    peers = Peers(tasks, source_numbers(dataset), dataset.fps)
+    _flag_damage(measurer.cameras, measured, peers)
+    motion = MotionJudge(measurer.channels, measured, peers)
+    motion.run()
+    cameras = ImageJudge(measurer.cameras, measured, peers)
+    cameras.run(motion.judged | np.array([episode.motion is None for episode in measured]))
+    judge_lags(measurer, measured, peers, motion.judged)
+    duplicates = Duplicates(measurer, measured, peers)
+    if motion.judged.any():
+        extremes = np.hstack([motion.stacked("low"), motion.stacked("high")])
+        arm = np.tile(measurer.channels.is_pose, 2)
+        duplicates.by_motion(motion.judged, [extremes[:, arm], motion.stacked("path")])
+    if fullest := max(cameras.seen, key=lambda name: len(cameras.seen[name]), default=None):
+        duplicates.by_images(fullest, cameras.seen[fullest])
+    return ScoreReport(
+        path=dataset.path,
+        name=dataset.name,
+        images=images,
+        episodes=_episode_scores(measured, peers, duplicates.groups()),
+        findings=[*peers.findings, *_spelling_findings(measured, peers, fixes), *_gaps(measurer)],
+        task_fixes=fixes,
+    )
+
+
+def _flag_damage(cameras: Sequence[str], measured: Sequence[Measured], peers: Peers) -> None:
+    """A camera that many episodes lack is a fault of the download, and not of each of them."""
+    counts = Counter(flag.field for episode in measured for flag in episode.damage)
+    absent = [name for name in cameras if counts[name] > max(2, COMMON * len(measured))]
+    for flags, episode in zip(peers.flags, measured, strict=True):
+        flags += [flag for flag in episode.damage if flag.field not in absent]
+    for name in absent:
+        pairs = zip(peers.numbers, measured, strict=True)
+        numbers = tuple(n for n, episode in pairs if any(f.field == name for f in episode.damage))
+        text = f"{name} cannot be read in {len(numbers):,} episodes; `demoreel check` says why"
+        peers.findings.append(DatasetFinding("corrupt", text, numbers, name))
+
+
+def _episode_scores(
+    measured: Sequence[Measured], peers: Peers, alike: dict[int, list[int]]
+) -> list[EpisodeScore]:
+    scores = peers.scores()
+    ranks = np.argsort(np.argsort(-scores, kind="stable")) + 1
+    return [
+        EpisodeScore(
+            episode=int(peers.numbers[row]),
+            length=episode.length,
+            task=episode.task,
+            score=round(float(scores[row]), 4),
+            rank=int(ranks[row]),
+            flags=tuple(peers.flags[row]),
+            measures=peers.measures[row],
+            duplicates=tuple(peers.numbers[r] for r in alike.get(row, ())[:20] if r != row),
+            moving=episode.moving,
+            subtasks=episode.motion.subtasks if episode.motion else (),
+            lags=peers.lags[row],
+        )
+        for row, episode in enumerate(measured)
+    ]
+
+
+def _spelling_findings(
+    measured: Sequence[Measured], peers: Peers, fixes: dict[str, str]
+) -> list[DatasetFinding]:
+    if not fixes:
+        return []
+    counts = Counter(episode.task for episode in measured)
+    shown = [f"{old!r} ({counts[old]:,}) for {new!r}" for old, new in list(fixes.items())[:5]]
+    text = f"{counted(len(fixes), 'task text')} may be misspelt: {', '.join(shown)}"
+    numbers = tuple(n for n, m in zip(peers.numbers, measured, strict=True) if m.task in fixes)
+    remedy = "--tasks-from FILE, where FILE is from score --save-tasks"
+    return [DatasetFinding("task-spelling", text, numbers, remedy=remedy)]
+
+
+def _gaps(measurer: Measurer) -> list[DatasetFinding]:
+    """Say what could not be judged, so that no flags is not taken for a clean result."""
+    channels, texts = measurer.channels, []
+    if not channels.all:
+        texts.append("no motion was measured, since the dataset has no state or action")
+    elif channels.is_action.any() and not (len(channels.commands) or channels.is_action.all()):
+        texts.append("no part of the state was seen to follow the action, so that was not judged")
+    if measurer.dataset.fps is None:
+        texts.append(
+            f"the fps is unknown, so {counted(round(channels.rate), 'step')} count as a second"
+        )
+    if len(measurer.dataset) < FEWEST_PEERS:
+        texts.append(f"with under {FEWEST_PEERS} episodes, there are no peers to compare with")
+    return [DatasetFinding("note", text) for text in texts]
