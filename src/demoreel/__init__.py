@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from demoreel.api.publishing import push
     from demoreel.api.reading import info, open
     from demoreel.api.recording import Recorder, create
+    from demoreel.api.scoring import score
     from demoreel.api.showing import render, view
     from demoreel.api.statistics import statistics
+    from demoreel.api.tables import table
     from demoreel.api.updating import append, update
     from demoreel.api.writing import write
     from demoreel.checking.repair import RepairReport
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
     from demoreel.model.field import Field, Role
     from demoreel.model.labels import Event, Labels, Score, Span
+    from demoreel.scoring.result import ScoreReport
     from demoreel.train.augment import Augment
     from demoreel.train.loader import Loader
     from demoreel.train.mixture import Mixture
@@ -70,6 +73,7 @@ _HOMES = {
     "Report": "jobs.report",
     "Role": "model.field",
     "Score": "model.labels",
+    "ScoreReport": "scoring.result",
     "Span": "model.labels",
     "UsageError": "model.errors",
     "Windows": "train.windows",
@@ -87,7 +91,9 @@ _HOMES = {
     "push": "api.publishing",
     "render": "api.showing",
     "repair": "api.checking",
+    "score": "api.scoring",
     "statistics": "api.statistics",
+    "table": "api.tables",
     "topics": "api.logs",
     "update": "api.updating",
     "view": "api.showing",
@@ -116,6 +122,7 @@ __all__ = [
     "Report",
     "Role",
     "Score",
+    "ScoreReport",
     "Span",
     "UsageError",
     "Windows",
@@ -135,7 +142,9 @@ __all__ = [
     "push",
     "render",
     "repair",
+    "score",
     "statistics",
+    "table",
     "topics",
     "update",
     "view",

@@ -24,8 +24,16 @@ HEADER = """\
 # changing a default, or adding a required argument breaks users' scripts.
 # Arguments before `*` go by position. `--flag=` takes a value, and `...` may be repeated.
 """
-CONSTRUCTED_BY_USERS = {"Field", "Loader", "Mixture", "RobomimicDataset", "Windows"}
+CONSTRUCTED_BY_USERS = {
+    *("Field", "Labels", "Span", "Event", "Score"),
+    *("Augment", "Loader", "Mixture", "Windows"),
+    *("OpenPIDataset", "OpenVLADataset", "RobomimicDataset"),
+}
 HOMES_OF_VALUES = {
+    "DatasetFinding": "scoring.result",
+    "EpisodeScore": "scoring.result",
+    "FileChanges": "jobs.report",
+    "Flag": "scoring.result",
     "Difference": "comparing.result",
     "Fidelity": "comparing.result",
     "Finding": "contract.findings",

@@ -26,6 +26,8 @@ from demoreel.reporting.terminal import tell
     "Output",
     "json",
     "stats",
+    "episodes_table",
+    "no_scores",
     "write_map",
     "write_embodiment",
     "write_topics",
@@ -36,6 +38,8 @@ def info(
     source: str,
     json: bool,
     stats: bool,
+    episodes_table: str | None,
+    no_scores: bool,
     write_map: str | None,
     write_embodiment: str | None,
     write_topics: str | None,
@@ -47,14 +51,20 @@ def info(
     """
     from demoreel.reporting.info import info_text
 
+    if no_scores and episodes_table is None:
+        raise UsageError("--no-scores does nothing without --episodes-table.")
+    others = {
+        "stats": stats,
+        "episodes_table": episodes_table,
+        "write_embodiment": write_embodiment,
+        **reading,
+    }
     if write_map is not None:
-        _refuse_others(
-            "write_map", {"stats": stats, "json": json, **reading}, "fps", "follow_links"
-        )
+        _refuse_others("write_map", others | {"json": json}, "fps", "follow_links")
         _draft_map(source, write_map, reading["fps"], reading["follow_links"])
         return
     if write_topics is not None:
-        _refuse_others("write_topics", {"stats": stats, **reading}, "skip_bad")
+        _refuse_others("write_topics", others, "skip_bad")
         _show_topics(source, json, write_topics)
         advice = f"Wrote {write_topics}. Edit it, then give it with --topics."
         tell(advice)
@@ -64,6 +74,9 @@ def info(
     except UnusableTopicsError:
         _show_topics(source, json)
         raise
+    if episodes_table is not None:
+        demoreel.table(dataset, scores=not no_scores, save=episodes_table)
+        tell(f"Wrote {episodes_table}.")
     if write_embodiment is not None:
         from demoreel.api.paths import local_path
         from demoreel.embodiment.drafting import draft

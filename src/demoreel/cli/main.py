@@ -12,7 +12,7 @@ from demoreel.version import __version__
 
 COMMANDS = (
     *("info", "convert", "prepare", "edit", "append", "merge", "mirror", "diff"),
-    *("check", "repair", "render", "view", "cache", "push"),
+    *("check", "score", "repair", "render", "view", "cache", "push"),
 )
 """Each is the function of that name in the module of that name, which imports nothing heavy."""
 
