@@ -7,6 +7,9 @@ import pytest
 from demoreel.cli.main import COMMANDS, commands
 from manual.pages import PAGES
 
+# lerobot-train's, and that of examples/train_pusht.py.
+OF_OTHER_PROGRAMS = {"--max_eval_samples", "--pool"}
+
 
 def anchors(page):
     """As GitHub makes them."""
@@ -34,4 +37,4 @@ def test_every_option_is_documented(command):
 def test_every_option_that_is_named_exists(page):
     ours = {f for command in commands.commands.values() for p in command.params for f in p.opts}
     named = set(re.findall(r"`(--[\w-]+)[ `]", page.read_text()))
-    assert named <= ours | {"--help", "--version"}
+    assert named <= ours | {"--help", "--version"} | OF_OTHER_PROGRAMS

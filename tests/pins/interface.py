@@ -88,7 +88,7 @@ def describe_class(title, cls, members):
 def describe_library():
     # All that `demoreel.torch` needs of PyTorch when it is imported.
     sys.modules["torch"] = SimpleNamespace(
-        utils=SimpleNamespace(data=SimpleNamespace(Dataset=object))
+        utils=SimpleNamespace(data=SimpleNamespace(Dataset=object, IterableDataset=object))
     )
     members = documented_members()
     mentioned = set(re.findall(r"`(?:demoreel\.)?(\w+)`", MANUAL.read_text()))

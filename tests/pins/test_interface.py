@@ -35,7 +35,11 @@ def breaks(recorded, now):
         if title not in now:
             yield f"{title} is gone"
             continue
-        yield from (f"{title} has lost {word}" for word in sorted(words - now[title]))
+        # An argument that was required may have become optional.
+        kept = now[title] | {
+            re.sub(r"=\S*|[][]", "", word) for word in now[title] if " at " in word
+        }
+        yield from (f"{title} has lost {word}" for word in sorted(words - kept))
         for word in sorted(now[title] - words):
             if not title.startswith("class") and not re.search(r"=|^[-*\[]", word):
                 yield f"{title} now requires {word}"
