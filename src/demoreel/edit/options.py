@@ -22,8 +22,8 @@ from demoreel.options import EDITS, flag_name, given_options
 Given = Mapping[str, Any]
 
 _SIZE = re.compile(r"([0-9]{1,9})(?:\s*[x,*\N{MULTIPLICATION SIGN}]\s*([0-9]{1,9}))?", re.I)
-_NAMING_EPISODES = ("delete", "marks", "tasks_from")
-_CHOOSING = ("split", "episodes", "delete", "task_matches", "min_length", "marks")
+_NAMING_EPISODES = ("delete", "labels_from", "marks", "tasks_from")
+_CHOOSING = ("split", "episodes", "delete", "task_matches", "min_length", "where", "marks")
 _AFTER_MERGING = ("make_split",)
 
 
@@ -52,16 +52,51 @@ def apply(
     try:
         dataset = edit.merge(datasets, allow_missing=allow_missing)
     except UsageError:
-        if not steps or not all(isinstance(dataset, Dataset) for dataset in datasets):
+        if (
+            not steps
+            or "only" in steps
+            or not all(isinstance(dataset, Dataset) for dataset in datasets)
+        ):
             raise
         dataset, steps = _merged_once_fitting(datasets, steps, given, allow_missing)
     if given.keys() & _CHOOSING:
         # After a choice an edit cannot tell a wrong number or text from one that was left out.
         for name in filter(steps.__contains__, _NAMING_EPISODES):
             _STEPS[name](dataset, given[name], given)
+    if "where" in steps:
+        # Scores compare an episode with all the others, whichever of them are chosen.
+        given["matching"] = set(edit.select(dataset, where=given["where"]).numbers)
+    if "only" in steps:
+        at = steps.index("only")
+        given["others"] = [name for name in steps[at + 1 :] if name not in _AFTER_MERGING]
+        steps = [name for name in steps if name not in given["others"]]
+    return _in_order(dataset, steps, given)
+
+
+def _in_order(dataset: Dataset, steps: Iterable[str], given: Given) -> Dataset:
     for name in steps:
         dataset = _STEPS[name](dataset, given[name], given)
     return dataset
+
+
+def _where(dataset: Dataset, text: str, given: Given) -> Dataset:
+    if "matching" not in given:
+        return edit.select(dataset, where=text)
+    positions = [p for p, number in enumerate(dataset.numbers) if number in given["matching"]]
+    return keep(dataset, positions, {"edit": "select", "where": text})
+
+
+def _only(dataset: Dataset, episodes: str, given: Given) -> Dataset:
+    if not given["others"]:
+        raise UsageError("--only needs an edit to apply. To choose episodes, use --episodes.")
+    return edit.only(dataset, episodes, lambda part: _in_order(part, given["others"], given))
+
+
+def _shift_cameras(dataset: Dataset, text: str, _: Given) -> Dataset:
+    lags = _assignments("shift_cameras", text, "wrist=12")
+    if not all(re.fullmatch("[-+]?[0-9]{1,9}", steps) for steps in lags.values()):
+        raise _unreadable("shift_cameras", text, "wrist=12, in whole steps")
+    return edit.shift_cameras(dataset, {name: int(steps) for name, steps in lags.items()})
 
 
 def _checked(options: Given) -> dict[str, Any]:
@@ -216,6 +251,9 @@ _STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
     "delete": lambda data, numbers, _: edit.delete(data, source_episodes=numbers),
     "task_matches": lambda data, pattern, _: edit.select(data, task_matches=pattern),
     "min_length": lambda data, steps, _: edit.select(data, min_length=steps),
+    "where": _where,
+    "only": _only,
+    "labels_from": lambda data, file, _: edit.labels_from(data, file),
     "marks": lambda data, file, _: edit.apply_marks(data, file),
     "flip_vertical": lambda data, cameras, _: edit.flip_vertical(data, cameras),
     "flip_horizontal": lambda data, cameras, _: edit.flip_horizontal(data, cameras),
@@ -223,9 +261,13 @@ _STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
     "swap_red_blue": lambda data, cameras, _: edit.swap_red_blue(data, cameras),
     "task": lambda data, text, _: edit.set_task(data, text),
     "tasks_from": lambda data, file, _: edit.set_tasks(data, file),
+    "shift_cameras": _shift_cameras,
     "trim": _trim,
     "trim_idle": _trim_idle,
     "shift_actions": lambda data, steps, _: edit.shift_actions(data, steps),
+    "remove_pauses": lambda data, _, given: edit.remove_pauses(
+        data, given.get("idle_threshold"), given.get("idle_fields")
+    ),
     "resample": lambda data, fps, given: edit.resample(data, fps, delta=given.get("delta")),
     "drop": lambda data, fields, _: edit.drop(data, fields),
     "rename": lambda data, text, _: edit.rename(data, _assignments("rename", text, "top=front")),
