@@ -41,6 +41,7 @@ START = datetime(2024, 5, 1, 10, 0, 59, 12)
     [
         (lambda s: round(s, 3), float),
         (lambda s: f"{START + timedelta(seconds=s):%Y%m%d_%H%M%S_%f}", None),
+        (lambda s: f"{START + timedelta(seconds=s):%Y_%m_%d_%H_%M_%S_%f}", None),
         (lambda s: f"{START + timedelta(seconds=s):%Y-%m-%d_%H-%M-%S.%f}", None),
     ],
 )
@@ -133,6 +134,15 @@ def test_marks_cut_one_table_into_episodes(root, marks):
         [-4, -5, -6],
     ]
     assert [(e["obs"][0, 0], e.final["obs"][0]) for e in data] == [(0, 4), (5, 8), (9, 14)]
+
+
+def test_listed_episodes_may_have_arrays_that_are_not_by_step(root):
+    listed = [
+        {"observations": state(e, n), "actions": action(e, n), "start": {"qpos": np.zeros(30)}}
+        for e, n in enumerate((12, 7))
+    ]
+    put(root / "demos.pickle", listed)
+    assert [(e.length, e["actions"][1, 0]) for e in drafted(root)] == [(12, -1), (7, -101)]
 
 
 def test_a_flag_that_stays_set_cuts_nothing_or_is_in_doubt(root):

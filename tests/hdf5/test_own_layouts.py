@@ -53,6 +53,9 @@ MARKERS = {
     "ends": {"meta/episode_ends": ENDS},
     "lengths": {"episode_lengths": np.array(LENGTHS)},
     "numbers": {"episode_index": STEPS[:, 0].astype(int), "done": flags(2, 3)},
+    "end of episode": {"end_of_episode": flags(5, 14, 21)},
+    "a count that starts again": {"frame_index": STEPS[:, 1].astype(int)},
+    "a time that starts again": {"timestamp": STEPS[:, 1] / 10},
     "with next observations": {"terminals": flags(5, 14, 21), "next_observations": NEXT},
     "unrelated next observations": {"terminals": flags(5, 14, 21), "next_observations": -NEXT},
     "set while at the goal": {"terminals": flags(3, 4, 5, 14, 21), "next_observations": NEXT},
@@ -64,6 +67,12 @@ def test_joined_episodes_are_cut_where_they_are_marked(name, tmp_path):
     arrays = {"observations": STEPS, "actions": STEPS, **MARKERS[name]}
     dataset = demoreel.open(save(tmp_path / "flat.hdf5", arrays))
     assert steps_of(dataset) == steps_of(dataset, Role.STATE) == expected()
+
+
+def test_stacked_episodes_are_not_taken_for_steps(tmp_path):
+    arrays = {"observations": np.zeros((3, 20, 4)), "actions": np.zeros((3, 20, 2))}
+    with pytest.raises(DemoreelError, match="axes of 3 and 20"):
+        demoreel.open(save(tmp_path / "stacked.hdf5", arrays))
 
 
 def test_joined_episodes_keep_cameras_labels_and_final_observations(tmp_path):

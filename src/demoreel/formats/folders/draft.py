@@ -51,7 +51,7 @@ _GENERIC = word_set(
 _EPISODE_COLUMNS = ("episode", "episode_id", "episode_index", "episode_idx", "traj_id", "demo_id")
 _STARTS = re.compile(r"is_first|(episode|ep|traj)_starts?")
 _ENDS = re.compile(
-    r"terminals?|time_?outs?|is_last|is_terminal|(termin|trunc)at(ed|ions?)|dones?|episode_ends"
+    r"terminals?|time_?outs?|is_last|is_terminal|(termin|trunc)at(ed|ions?)|dones?|episode_ends?"
 )
 _EPISODE_LISTS = ("episodes", "trajectories", "demos", "demonstrations", "data")
 _ROW_LISTS = ("data", "steps", "frames", "trajectory", "records", "samples", "timesteps")
@@ -197,8 +197,14 @@ def _is_episode(item: Any, items: int) -> bool:
     steps = next((item[key] for key in _ROW_LISTS if isinstance(item, dict) and key in item), item)
     if isinstance(steps, list) and len(steps) > 1 and all(isinstance(s, dict) for s in steps):
         return True
-    arrays = [leaf for leaf in flatten(item).values() if isinstance(leaf, np.ndarray | LazyArray)]
+    named = {k: v for k, v in flatten(item).items() if isinstance(v, np.ndarray | LazyArray)}
+    arrays = list(named.values())
     lengths = [len(rows) for rows in arrays if len(rows) > 1]
+    # Other arrays, such as the first state, may lie beside those that have a row for each action.
+    actions = [named[name] for name in roles.guess_vectors(list(named))[1]]
+    for count in (len(rows) for rows in actions if len(rows.shape) == 2 and len(rows) > 4):
+        if sum(len(rows.shape) > 1 and len(rows) - count in (0, 1) for rows in arrays) > 1:
+            return True
     if not lengths or max(lengths) - min(lengths) > 1:
         return False
     if len(arrays) > 1:

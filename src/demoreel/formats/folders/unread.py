@@ -77,8 +77,12 @@ def _orphans(layout: Layout, entry: Entry, locations: Sequence[Location]) -> Ite
         # The folder stands for its many files.
         entry = replace(entry, path=above + slash)
     with suppress(DemoreelError):
-        anywhere = Location("", {})
-        unclaimed = {found.name for found in layout.files(entry, anywhere)}
+        # One file stands for all the steps of a signal.
+        series = {
+            tuple(value for key, value in values.items() if key not in (*PER_STEP, "")): name
+            for name, values in layout.folder.find(layout.pattern_of(entry), {})
+        }
+        unclaimed = {name for name in series.values() if not is_named(name, layout.map.ignore)}
         for at in locations:
             unclaimed.difference_update(
                 found.name for found in layout.files(entry, at._replace(steps=None))

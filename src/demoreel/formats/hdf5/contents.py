@@ -145,7 +145,8 @@ def _find_cuts(
         trust_done = not path and not names_one_episode(file.path)
         is_marked = any(marks_episodes(name, trust_done) or "next_" in name for name in names)
         has_one_action = any(name in members and name not in inner for name in _ACTIONS)
-        if is_marked or not (path or has_one_action):
+        is_stacked = trust_done and any(getattr(m, "rank", 0) > 2 for m in members.values())
+        if is_marked or is_stacked or not (path or has_one_action):
             tree = Tree(file, path, Place(file.path))
             if cut := find_cut(tree, trust_done):
                 yield path, (tree, cut)

@@ -26,8 +26,12 @@ _ENDS = re.compile(r"(episode|ep|traj|trajectory)_ends")
 _LENGTHS = re.compile(r"(episode|ep|traj|trajectory|path)_(len|lens|lengths?)")
 _IDS = re.compile(r"(episode|ep|traj|trajectory)_(index|indices|idx|ids?)|episode")
 _STARTS = re.compile(r"is_first|(episode|ep|traj)_starts?")
-_LAST = re.compile(r"terminals?|time_?outs?|is_last|is_terminal|(termin|trunc)at(ed|ions?)")
-_DONE = re.compile(r"dones?")
+_STEPS = re.compile(r"(frame|step)(_(index|idx|id))?|time_?steps?|time(stamp)?s?")
+_LAST = re.compile(
+    r"terminals?|time_?outs?|is_last|is_terminal|(termin|trunc)at(ed|ions?)|"
+    r"end_of_episode|episode_end"
+)
+_DONE = re.compile(r"dones?(_float)?")
 _ONE_EPISODE = re.compile(r"(mirror_)?(episode|ep|demo)[_ -]?[0-9]+.*", re.IGNORECASE)
 _OBSERVED = re.compile(r"obs|observations?|states?")
 _ACTION = re.compile(r"(actions?|acts?|acs)(/.*)?")
@@ -89,7 +93,7 @@ def names_one_episode(path: Path) -> bool:
 
 def marks_episodes(name: str, trust_done: bool) -> bool:
     """Say whether an array of this name may tell where episodes end."""
-    kinds = (_ENDS, _LENGTHS, _IDS, _STARTS, _LAST, *[_DONE] * trust_done)
+    kinds = (_ENDS, _LENGTHS, _IDS, _STARTS, _LAST, *[_DONE, _STEPS] * trust_done)
     return any(kind.fullmatch(_last_level(name)) for kind in kinds)
 
 
@@ -99,7 +103,26 @@ def find_cut(tree: Tree, trust_done: bool) -> Cut | None:
     `trust_done` is false where a name already says that this is one episode: recorders also use
     `done` for success.
     """
-    return _cut_by_name(tree) or _cut_by_rows(tree, trust_done)
+    cut = _cut_by_name(tree) or _cut_by_rows(tree, trust_done)
+    if cut is None and trust_done and not names_one_episode(tree.file.path):
+        _refuse_stacked(tree)
+    return cut
+
+
+def _refuse_stacked(tree: Tree) -> None:
+    """Refuse arrays whose first two axes are episodes and steps, in one order or the other."""
+    actions = [a for name, a in tree.arrays.items() if _ACTION.fullmatch(name) and len(a.shape) > 2]
+    if not actions:
+        return
+    first, second = axes = actions[0].shape[:2]
+    shapes = [array.shape for array in tree.arrays.values() if array.rows == first]
+    is_shared = len(shapes) > 1 and all(shape[:2] == axes for shape in shapes)
+    # A hand's keypoints have such a shape too, but they are fewer than the steps.
+    if is_shared and first > 1 and second > LARGEST_MATRIX and (second > first or axes in shapes):
+        reason = (
+            f"every array starts with axes of {first:,} and {second:,}, and either may be steps"
+        )
+        raise _in_doubt(tree, reason, "Cut the arrays yourself, for demoreel.from_episodes.")
 
 
 def _last_level(name: str) -> str:
@@ -195,6 +218,8 @@ def _cut_by_rows(tree: Tree, trust_done: bool) -> Cut | None:
             return None
     ends, names = declared or _flagged_ends(tree, values, total)
     if not len(ends) or ends[0] == total:
+        ends, names = _restarts(values, total)
+    if not len(ends):
         return None
     notes = [Note("note", f"episodes are cut where {' or '.join(names)} says")]
     if ends[-1] < total:
@@ -283,6 +308,19 @@ def _flagged_ends(tree: Tree, markers: Mapping[str, Array], total: int) -> tuple
         reason = f"{min(flags)} is set in row {ends[0] - 1:,}, and not in the last row"
         raise _in_doubt(tree, reason)
     return ends, list(flags)
+
+
+def _restarts(markers: Mapping[str, Array], total: int) -> tuple[Array, list[str]]:
+    """Return the ends that a count of steps or a time gives, by falling back to its first value."""
+    for name, values in markers.items():
+        if _matches(name, _STEPS) and len(values) == total:
+            starts = np.flatnonzero(values[1:] <= values[:-1]) + 1
+            ends = np.append(starts, total)
+            # A time of 0 in a single row is a value that was not recorded.
+            is_clean = (values[starts] == values[0]).all() and np.diff(ends, prepend=0).min() > 1
+            if len(starts) and is_clean:
+                return ends, [name]
+    return np.empty(0, np.int64), []
 
 
 def _resets(tree: Tree, total: int) -> tuple[Array, str]:
