@@ -11,7 +11,12 @@ from pathlib import Path
 
 from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.side_files import BEFORE_EDIT, is_read_by_trainers, refers_to_episodes
+from demoreel.contract.side_files import (
+    BEFORE_EDIT,
+    is_prepared,
+    is_read_by_trainers,
+    refers_to_episodes,
+)
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
 from demoreel.formats.registry import find_target, own_target
 from demoreel.jobs.changes import has_same_numbers
@@ -184,6 +189,8 @@ def _replaceable(update: Update, own: set[Path], plan: FilePlan | None) -> set[P
     home = update.staging.home
     if plan and plan.used is not None:
         ours = {home / SIDECAR_FILE, *(home / name for name in plan.used)}
+        inside = [path for path in own if home in path.parents]
+        ours |= {path for path in inside if is_prepared(path.relative_to(home).as_posix())}
         own = {path for path in own if path in ours or home / SIDECAR_FOLDER in path.parents}
     return (own | set(_auxiliary_files(update).values())) - _untouched_files(update)
 
