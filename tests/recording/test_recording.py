@@ -1,6 +1,8 @@
 """`demoreel.create`, where all goes well or the caller errs."""
 
 import math
+import subprocess
+import sys
 import threading
 import tracemalloc
 
@@ -341,3 +343,12 @@ def test_an_episode_of_another_dataset_can_be_added(tmp_path):
     with start(tmp_path / "out", schema=source.schema) as recorder:
         recorder.add_episode(source[0])
     assert_holds(tmp_path / "out", [4])
+
+
+def test_the_first_frame_does_not_wait_for_the_writer_to_be_imported(tmp_path):
+    script = """
+import sys, demoreel
+recorder = demoreel.create(sys.argv[1], fps=10)
+assert "demoreel.formats.lerobot.writer" in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "out"], check=True)

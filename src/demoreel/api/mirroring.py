@@ -79,7 +79,7 @@ def mirror_files(
         if index == 0 and mirrored.schema.with_role(Role.CAMERA):
             tasks.append(_Task(mirrored, folder / f"episode_{number}_mirror_video.mp4", None))
         tasks.append(_Task(mirrored, folder / f"mirror_episode_{number}.hdf5", options))
-        notes += [*_ALOHA.make_writer(mirrored, options).notes, *mirrored[0].notes]
+        notes += [*_ALOHA.load_writer()(mirrored, options).notes, *mirrored[0].notes]
     if not overwrite and (present := [task for task in tasks if os.path.lexists(task.path)]):
         text = f"left as found: {counted(len(present), 'file')}, such as {present[-1].path.name}"
         notes.append(Note("warning", f"{text}; --overwrite writes them again"))

@@ -18,13 +18,16 @@ from demoreel.contract.writer import Writer
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 
+MakeWriter = Callable[[Dataset, WriteOptions], Writer]
+
 
 @dataclass(frozen=True)
 class Target:
     """A layout that can be written, under the name that `--to` takes."""
 
     name: str
-    make_writer: Callable[[Dataset, WriteOptions], Writer]
+    load_writer: Callable[[], MakeWriter]
+    """Imports the writer, which a recording does before its first frame."""
     native: tuple[str, ...]
     """The values of `Dataset.format` whose names, attributes and layout are this target's own."""
     default_for: tuple[str, ...] = ()

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from demoreel.contract.format import Format, Target
-from demoreel.contract.options import WriteOptions
+from demoreel.contract.format import Format, MakeWriter, Target
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.writer import Writer
 from demoreel.formats.cache.format import FORMAT as CACHE
 from demoreel.formats.folders.format import FORMAT as FOLDERS
 from demoreel.formats.hdf5.format import FORMAT as HDF5
@@ -79,5 +77,5 @@ def own_target(dataset: Dataset) -> str:
     )
 
 
-def find_writer(name: str) -> Callable[[Dataset, WriteOptions], Writer]:
-    return find_target(name).make_writer
+def find_writer(name: str) -> MakeWriter:
+    return find_target(name).load_writer()

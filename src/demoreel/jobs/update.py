@@ -108,7 +108,7 @@ def run_update(update: Update, observer: Observer) -> Report:
     options = prepare_options(update.options, dataset, target.name, staging.destination)
     change = Change(staging.home, update.stored, dataset, update.episodes)
     updater = None if options.single_file else target.make_updater(change, options)
-    writer = updater.writer if updater else target.make_writer(dataset, options)
+    writer = updater.writer if updater else target.load_writer()(dataset, options)
     job = Job(dataset, writer, update.skip_bad, change=change, updater=updater)
     parts = cut_parts(dataset)
     notes = list(writer.notes)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from demoreel.contract.format import Format, Target
-from demoreel.contract.options import WriteOptions
+from demoreel.contract.format import Format, MakeWriter, Target
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.writer import Writer
 from demoreel.formats.cache.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
 
@@ -18,10 +16,10 @@ def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
     return open_dataset(path, options)
 
 
-def _make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+def _load_writer() -> MakeWriter:
     from demoreel.formats.cache.writer import CacheWriter
 
-    return CacheWriter(dataset, options)
+    return CacheWriter
 
 
 FORMAT = Format(
@@ -32,5 +30,5 @@ FORMAT = Format(
     open_dataset=_open_dataset,
     list_files=list_files,
     markers=markers,
-    targets=(Target("cache", _make_writer, ("cache",), public=False),),
+    targets=(Target("cache", _load_writer, ("cache",), public=False),),
 )

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from demoreel.contract.checks import FormatChecks
-from demoreel.contract.format import Format, Target
+from demoreel.contract.format import Format, MakeWriter, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.updating import Change, Updater
-from demoreel.contract.writer import Writer
 from demoreel.formats.hdf5.detect import (
     SUFFIXES,
     holds_dataset,
@@ -36,16 +35,16 @@ def _open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:
     return open_files(paths, options)
 
 
-def _make_aloha_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+def _load_aloha_writer() -> MakeWriter:
     from demoreel.formats.hdf5.aloha_writer import AlohaWriter
 
-    return AlohaWriter(dataset, options)
+    return AlohaWriter
 
 
-def _make_robomimic_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+def _load_robomimic_writer() -> MakeWriter:
     from demoreel.formats.hdf5.robomimic_writer import RobomimicWriter
 
-    return RobomimicWriter(dataset, options)
+    return RobomimicWriter
 
 
 def _make_updater(change: Change, options: WriteOptions) -> Updater:
@@ -73,13 +72,13 @@ FORMAT = Format(
     targets=(
         Target(
             "aloha",
-            _make_aloha_writer,
+            _load_aloha_writer,
             _ALOHA,
             takes=("--quality", "--jpeg-quality"),
             bgr_jpeg=True,
             make_updater=_make_updater,
         ),
-        Target("robomimic", _make_robomimic_writer, _ROBOMIMIC, file_suffixes=(".hdf5", ".h5")),
+        Target("robomimic", _load_robomimic_writer, _ROBOMIMIC, file_suffixes=(".hdf5", ".h5")),
     ),
     checks=_checks,
     usual_robots={"aloha": "aloha"},

@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from demoreel.contract.checks import FormatChecks, Salvage
-from demoreel.contract.format import Format, Target
+from demoreel.contract.format import Format, MakeWriter, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.updating import Change, Updater
-from demoreel.contract.writer import Writer
 from demoreel.formats.lerobot.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field, Role
@@ -27,16 +26,16 @@ def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
     return open_dataset(path, options)
 
 
-def _make_v3_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+def _load_v3_writer() -> MakeWriter:
     from demoreel.formats.lerobot.writer import LeRobotWriter
 
-    return LeRobotWriter(dataset, options, is_v3=True)
+    return partial(LeRobotWriter, is_v3=True)
 
 
-def _make_v2_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+def _load_v2_writer() -> MakeWriter:
     from demoreel.formats.lerobot.writer import LeRobotWriter
 
-    return LeRobotWriter(dataset, options, is_v3=False)
+    return partial(LeRobotWriter, is_v3=False)
 
 
 def _salvage(path: Path, options: ReadOptions, scratch: Path) -> Salvage | None:
@@ -85,8 +84,8 @@ FORMAT = Format(
     list_files=list_files,
     markers=markers,
     targets=(
-        _target("lerobot", _make_v3_writer, default_for=(_NAMES[0], *_READ_ONLY)),
-        _target("lerobot-v2.1", _make_v2_writer, default_for=_NAMES[1:]),
+        _target("lerobot", _load_v3_writer, default_for=(_NAMES[0], *_READ_ONLY)),
+        _target("lerobot-v2.1", _load_v2_writer, default_for=_NAMES[1:]),
     ),
     checks=_checks,
     salvage=_salvage,

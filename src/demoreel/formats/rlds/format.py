@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from demoreel.contract.checks import FormatChecks
-from demoreel.contract.format import Format, Target
+from demoreel.contract.format import Format, MakeWriter, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.updating import Change, Updater
-from demoreel.contract.writer import Writer
 from demoreel.formats.rlds.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
 
@@ -21,10 +20,10 @@ def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
     return open_dataset(path, options)
 
 
-def _make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+def _load_writer() -> MakeWriter:
     from demoreel.formats.rlds.writer import RldsWriter
 
-    return RldsWriter(dataset, options)
+    return RldsWriter
 
 
 def _episode_order(dataset: Dataset) -> Sequence[int]:
@@ -56,7 +55,7 @@ FORMAT = Format(
     targets=(
         Target(
             "rlds",
-            _make_writer,
+            _load_writer,
             ("rlds",),
             takes=("--quality", "--jpeg-quality", "--names source"),
             episode_order=_episode_order,

@@ -5,11 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from demoreel.contract.checks import FormatChecks
-from demoreel.contract.format import Format, Target
+from demoreel.contract.format import Format, MakeWriter, Target
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.updating import Change, Updater
-from demoreel.contract.writer import Writer
 from demoreel.formats.zarr.detect import holds_dataset, is_dataset_root, list_files, markers
 from demoreel.model.dataset import Dataset
 
@@ -20,10 +19,10 @@ def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
     return open_dataset(path, options)
 
 
-def _make_writer(dataset: Dataset, options: WriteOptions) -> Writer:
+def _load_writer() -> MakeWriter:
     from demoreel.formats.zarr.writer import ZarrWriter
 
-    return ZarrWriter(dataset, options)
+    return ZarrWriter
 
 
 def _make_updater(change: Change, options: WriteOptions) -> Updater:
@@ -49,7 +48,7 @@ FORMAT = Format(
     targets=(
         Target(
             "zarr",
-            _make_writer,
+            _load_writer,
             ("zarr",),
             takes=("--names source",),
             file_suffixes=(".zip",),
