@@ -36,6 +36,7 @@ def start(
     if setup.appends and holds_anything(destination):
         base = Base.of(as_dataset(destination), destination)
         check_updatable(base.stored, output)
+        check_replaceable(destination, overwrite=True)
         setup = replace(setup, settings=setup.settings.continuing(base.settings, destination))
     else:
         _check_free(output, setup.overwrite)

@@ -24,6 +24,8 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.reporting.progress import StderrProgress
 from demoreel.reporting.report_text import skipped_notes
+from demoreel.reporting.terminal import tell
+from demoreel.sidecar.checksums import check_source
 from demoreel.sidecar.reader import Sidecar
 from demoreel.storage.durable import json_digest
 from demoreel.storage.staging import Staging
@@ -162,10 +164,13 @@ def append_with(
     """Do as `append` does, for callers that set `staging` or `also_delete` of an `Update`."""
 
     def change(stored: Dataset) -> Changed:
+        skip_bad, verify = running.get("skip_bad", False), running.get("verify", False)
         for dataset in datasets if "staging" not in running else ():
             for path in dataset.inputs or [dataset.path]:
                 check_location(stored.path.resolve(), path)
-        skip_bad = running.get("skip_bad", False)
+            if not running.get("dry_run"):
+                for note in check_source(dataset, always=verify, skip_bad=skip_bad):
+                    tell(note)
         return appended(stored, datasets, target_for(stored)[1], allow_missing, skip_bad)
 
     return _run(destination, change, command, **running)

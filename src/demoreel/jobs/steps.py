@@ -84,6 +84,7 @@ class Steps:
             skipped=report.skipped,
             checksums=self._kept_checksums() | checksums,
             written=self._as_written(report.episodes),
+            kept=self.file_plan.kept if self.file_plan else (),
         )
         return replace(report, bytes=size)
 

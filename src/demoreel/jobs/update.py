@@ -20,13 +20,7 @@ from demoreel.contract.side_files import (
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
 from demoreel.formats.registry import find_target, own_target
 from demoreel.jobs.changes import has_same_numbers
-from demoreel.jobs.destination import (
-    check_replaceable,
-    dataset_files,
-    format_at,
-    format_of,
-    markers_at,
-)
+from demoreel.jobs.destination import dataset_files, format_at, format_of, markers_at
 from demoreel.jobs.estimate import estimate_output
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.local import LocalExecutor
@@ -38,8 +32,9 @@ from demoreel.jobs.report import FileChanges, Report
 from demoreel.jobs.steps import Steps, linked_view
 from demoreel.jobs.tasks import Job
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note, without_topic
+from demoreel.sidecar.checksums import check_source
 from demoreel.sidecar.reader import SIDECAR_FILE, SIDECAR_FOLDER, Sidecar
 from demoreel.storage import transaction
 from demoreel.storage.cloning import copy_file
@@ -99,6 +94,8 @@ def run_update(update: Update, observer: Observer) -> Report:
     if not dataset:
         raise UsageError(f"{staging.destination}: no episode would be left, so nothing changed.")
     own = check_updatable(update.stored, staging)
+    # The transaction checks the other folders, once it is known which of them change.
+    transaction.check_permissions(staging.home, [staging.home / SIDECAR_FILE])
     untouched = _untouched_files(update)
     carried = {n: p for n, p in dataset.side_files.items() if p not in untouched}
     # The user's other files stay where they are, so no note need say that they are not carried.
@@ -151,13 +148,43 @@ def run_update(update: Update, observer: Observer) -> Report:
         # No link to a file of the dataset may outlive a kill after the commit.
         shutil.rmtree(staging.folder / "view", ignore_errors=True)
         files, renames = _settle(update, own, steps.file_plan, format)
-        report = replace(report, files=files, bytes=sum(files.written.values()))
+        report = replace(
+            report,
+            files=files,
+            bytes=sum(files.written.values()),
+            notes=[*report.notes, *_check_stored(update, renames)],
+        )
         journal.publish(report, renames)
     except DemoreelError:
         # The dataset is as it was, and the next command is unlikely to be this one.
         staging.clear()
         raise
     return report
+
+
+def _check_stored(update: Update, change: transaction.Change) -> list[Note]:
+    """Raise rather than give new checksums to values from a file that fails its own."""
+    stored, staging = update.stored, update.staging
+    if update.verify:
+        return check_source(stored, always=True)
+    rewritten = set(map(staging.final_path, transaction.files_below(staging.output)))
+    # Deleting a corrupt episode is a remedy, though another episode may take its file's name.
+    staying = {episode.previous for episode in update.episodes}
+    if not staying.issuperset(stored.numbers):
+        files = {
+            number: _file_of(stored, position) for position, number in enumerate(stored.numbers)
+        }
+        rewritten -= set(files.values()) - {files[n] for n in staying if n is not None}
+    only = rewritten.intersection(change.delete)
+    notes = check_source(stored, skip_bad=update.skip_bad, only=only)
+    return [note for note in notes if note.kind == "warning"]
+
+
+def _file_of(dataset: Dataset, position: int) -> Path:
+    try:
+        return dataset.folder / dataset[position].origin.file
+    except DamagedDataError as damage:
+        return damage.place.file or dataset.path
 
 
 def check_updatable(stored: Dataset, staging: Staging) -> set[Path]:
@@ -173,7 +200,6 @@ def check_updatable(stored: Dataset, staging: Staging) -> set[Path]:
             f"{staging.home / SIDECAR_FILE} cannot be used, and a change would replace it. "
             "Restore it from a good copy, or delete it to go on without what it holds."
         )
-    check_replaceable(root, overwrite=True)
     own = dataset_files(root, format)
     for episode in stored if format.episode_suffixes and stored.path.is_dir() else ():
         if (file := stored.path.resolve() / episode.origin.file) not in own:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
 from demoreel.model.notes import Note
-from demoreel.model.wording import some_of
+from demoreel.model.wording import natural_order, some_of
 from demoreel.sidecar.reader import CHECKSUM_TABLE, SIDECAR_FOLDER, ListedFile, Sidecar
 from demoreel.storage.source_file import SourceFile, is_remote
 
@@ -42,13 +43,20 @@ def listed_files(dataset: Path) -> list[ListedFile]:
     ]
 
 
-def check_source(dataset: Dataset, *, always: bool = False, skip_bad: bool = False) -> list[Note]:
+def check_source(
+    dataset: Dataset,
+    *,
+    always: bool = False,
+    skip_bad: bool = False,
+    only: Collection[Path] | None = None,
+) -> list[Note]:
     """Raise if a data file fails the checksum that was recorded when demoreel wrote it.
 
     Args:
         always: Check even a selection or a remote source, and refuse a file of another size too.
             Otherwise such a file is taken as rewritten by another tool, and gets a note.
         skip_bad: Return a warning in place of raising, unless `always` is set.
+        only: The files to check, if not all.
     """
     is_whole = len(dataset.numbers) >= len(dataset.opened)
     notes = []
@@ -57,6 +65,7 @@ def check_source(dataset: Dataset, *, always: bool = False, skip_bad: bool = Fal
         if sidecar is None:
             continue
         files = [file for file in listed_files(path) if not file.path.name.endswith(_METADATA)]
+        files = [file for file in files if only is None or file.path in only]
         with ThreadPoolExecutor(_THREADS) as pool:
             states = list(zip(files, pool.map(_state, files), strict=True))
         failed = [file.path for file, state in states if state == "changed"]
@@ -82,6 +91,33 @@ def has_changed(sidecar: Sidecar, path: Path) -> bool:
     files, file = sidecar.listed_files, SourceFile.find(path)
     listed = next((each for each in files.values() if each.path == path), None)
     return not files or bool(listed and file and _remembered_sha256(file) != listed.sha256)
+
+
+def find_renamed(files: Sequence[ListedFile]) -> dict[Path, Path]:
+    """Return the listed path of each file, among or beside these, that now has another name.
+
+    Renumbering changes the last file, and any renaming the newest. If the last and the newest file
+    that can be recognised are in their places, no others are read.
+    """
+    own, sizes = {file.path: file.sha256 for file in files}, {file.size for file in files}
+    by_checksum = {file.sha256: file.path for file in files}
+
+    @cache
+    def listed_as(path: Path) -> Path | None:
+        file = SourceFile.find(path)
+        checksum = sha256_of(file) if file and file.size in sizes else ""
+        return path if own.get(path) == checksum else by_checksum.get(checksum)
+
+    folders = {file.path.parent for file in files}
+    paths = [
+        p for folder in folders for p in folder.glob(f"*{files[0].path.suffix}") if p.is_file()
+    ]
+    by_name = sorted(paths, key=lambda path: natural_order(str(path)))
+    for ordered in (by_name, sorted(by_name, key=lambda path: path.stat().st_ctime_ns)):
+        last = next(filter(listed_as, reversed(ordered)), None)
+        if last and listed_as(last) != last:
+            return {path: old for path in paths if (old := listed_as(path)) and old != path}
+    return {}
 
 
 _remembered_sha256 = lru_cache(maxsize=8)(sha256_of)

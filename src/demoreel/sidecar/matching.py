@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from demoreel.model.provenance import Placement
 from demoreel.model.schema import Schema
 from demoreel.model.views import JoinedColumn
 from demoreel.model.wording import natural_order
+from demoreel.sidecar.checksums import find_renamed
 from demoreel.sidecar.reader import EPISODE_TABLE, SIDECAR_FOLDER, Entry, ListedFile, Sidecar
 from demoreel.storage.index_cache import recall, remember
 from demoreel.storage.parquet_rows import read_table
@@ -32,7 +33,9 @@ _DIGESTED_ROLES = (Role.ACTION, Role.STATE, Role.OTHER, Role.REWARD)
 _DIGESTED_FIELDS = 3
 _LARGEST_DIGESTED = 1024
 _NEWEST_FILES = 32
-"""A change that keeps a file's size is looked for in this many files when opening."""
+"""A change that keeps a file's size is always looked for in this many files when opening."""
+_MOST_LATER_FILES = 2000
+"""It is also looked for in up to this many files that are newer than the sidecar."""
 
 Digests = dict[str, str]
 Rows = Sequence[int | None]
@@ -81,8 +84,9 @@ class Changes(NamedTuple):
     state: str
 
 
-def find_changes(files: Mapping[str, ListedFile]) -> Changes:
-    resized, times = {}, {}
+def find_changes(files: Mapping[str, ListedFile], table: Path) -> Changes:
+    """Compare the listed files with their sizes, and with the times of the episode table."""
+    resized, times, later, written = {}, {}, {}, table.stat()
     for name, (path, size, _) in files.items():
         if name.startswith(f"{SIDECAR_FOLDER}/"):
             continue
@@ -95,7 +99,11 @@ def find_changes(files: Mapping[str, ListedFile]) -> Changes:
             resized[path] = (status.st_size, status.st_mtime_ns)
         elif not is_remote(path):
             times[path] = status.st_ctime_ns
+            is_rewritten = status.st_mtime_ns > written.st_mtime_ns
+            if is_rewritten or status.st_ctime_ns > written.st_ctime_ns:
+                later[path] = is_rewritten, status.st_ctime_ns
     newest = sorted(times, key=times.__getitem__)[-_NEWEST_FILES:]
+    newest += sorted(later, key=later.__getitem__)[-_MOST_LATER_FILES:]
     state = hashlib.sha256(ascii([resized, [(p, times[p]) for p in newest]]).encode()).hexdigest()
     return Changes(frozenset(resized), frozenset(newest), state)
 
@@ -212,14 +220,32 @@ class _Matcher:
 
     def _guess_by_file(self, path: Path, by_number: int | None) -> int | None:
         """Without digests, a deletion leaves only the episodes in unchanged files recognisable."""
+        if path in self._renamed:
+            return self._row_of_file[self._renamed[path]]
+        if path in self._vacated:
+            return None
         untouched = path in self._listed and path not in self.changes.resized
         if len(self.dataset) < self._count and not untouched:
             return None
         is_single = len(self._by_suffix.get(path.suffix, ())) == self._count
         return self._row_of_file.get(path) if is_single else by_number
 
+    @cached_property
+    def _renamed(self) -> Mapping[Path, Path]:
+        """The earlier path of each episode's file that has another name. Version 1 needs it."""
+        if self.sidecar.content["version"] != 1 or is_remote(self.sidecar.root):
+            return {}
+        listed = {file.path: file for file in self.files.values()}
+        single = (paths for paths in self._by_suffix.values() if len(paths) == self._count > 1)
+        found = (find_renamed([listed[path] for path in paths]) for paths in single)
+        return {new: old for renamed in found for new, old in renamed.items()}
+
+    @cached_property
+    def _vacated(self) -> frozenset[Path]:
+        return frozenset(self._renamed.values())
+
     def _is_intact(self, low: Path | None, high: Path | None) -> bool:
-        if low is None or high is None or not self.files:
+        if low is None or high is None or not self.files or self._renamed:
             return False
         if low == high:
             return low not in self._holding_resized

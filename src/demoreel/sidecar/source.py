@@ -92,7 +92,8 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
     files = sidecar.listed_files
     if files and dataset.path.is_file() and all(f.path != dataset.path for f in files.values()):
         return None
-    content, count, changes = sidecar.content, sidecar.count, find_changes(files)
+    content, count = sidecar.content, sidecar.count
+    changes = find_changes(files, sidecar.file(EPISODE_TABLE).path)
     source = sidecar.provenance(dataset.schema, content)
     record: Record = content.get("as_read", {})
     stored = {str(name): parse_rows(text, count) for name, text in content["splits"].items()}
@@ -102,7 +103,8 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
     altered = bool(changes.resized) or count != len(dataset) or not files
     only_here = content.get("related") or stored.keys() - dataset.splits.keys()
     rows: Rows = range(count)
-    if altered or (changes.newest and only_here):
+    # Version 1 has no digests with which to check an entry later.
+    if altered or (changes.newest and (only_here or content["version"] == 1)):
         rows = match_rows(dataset, sidecar, files, changes)
     unknown = [n for n, row in zip(dataset.numbers, rows, strict=True) if row is None]
     if len(unknown) == len(dataset):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -50,17 +50,19 @@ def write_sidecar(
     skipped: Sequence[SkippedEpisode],
     checksums: Mapping[str, tuple[int, str]],
     written: Dataset | None = None,
+    kept: Collection[str] = (),
 ) -> int:
     """Complete the output under `root`, and return its size in bytes.
 
     Args:
         checksums: The sizes and SHA-256s that are known. Other files under `root` are hashed.
         written: The output as its format's reader gives it, if all of it lies under `root`.
+        kept: The names of the files that a change in place leaves as they are.
     """
     home = None if options.single_file else written.path if written else root
     renumbered = dataset.edited or bool(skipped)
     copy_auxiliary_files(dataset.side_files, root, home, options.native, renumbered)
-    if (root / _COUNTS_PARQUET_FILES).exists():
+    if _COUNTS_PARQUET_FILES in kept or (root / _COUNTS_PARQUET_FILES).exists():
         checksums = _with_tables_renamed(root, checksums)
     table = Sidecar(root).stored_name(CHECKSUM_TABLE)
     files = _write_checksums(root, table, checksums)

@@ -186,7 +186,11 @@ def language_array(key: str, texts: pa.Array, cameras: Mapping[str, str]) -> pa.
 
 
 def write_label_files(
-    root: Path, records: Sequence[Record], lengths: Sequence[int], side_files: Mapping[str, Path]
+    root: Path,
+    records: Sequence[Record],
+    lengths: Sequence[int],
+    side_files: Mapping[str, Path],
+    with_scores: bool = True,
 ) -> list[str]:
     """Write the score files and SARM's proportions, and return their names.
 
@@ -203,7 +207,7 @@ def write_label_files(
             continue
         names.append(name)
     scores: dict[str, dict[int, Score]] = {}
-    for number, record in enumerate(records):
+    for number, record in enumerate(records if with_scores else ()):
         for name, score in record.get("labels", {}).get("scores", {}).items():
             scores.setdefault(name, {})[number] = Score(**score)
     for name in filter(_SCORE_NAME.fullmatch, scores):

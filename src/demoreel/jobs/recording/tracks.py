@@ -74,6 +74,15 @@ def image_track(path: Path, form: Form, jpeg_level: int, backlog: int) -> Track:
     return _Background(store, backlog)
 
 
+def write_image_files(path: Path, files: Sequence[bytes]) -> None:
+    """Write a whole track of images that are encoded already."""
+    pieces = _Pieces(path, lambda step: files[int(step)])
+    try:
+        pieces.append(np.arange(len(files)))
+    finally:
+        pieces.close()
+
+
 def video_track(path: Path, field: Field, encoder: EpisodeEncoder, backlog: int) -> Track:
     def store(blocks: Iterator[Array]) -> None:
         write_mp4(path, encoder.encode(_Arriving(field, blocks)), encoder.settings)
