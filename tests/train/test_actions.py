@@ -221,7 +221,9 @@ def test_a_processor_explains_what_it_lacks():
 
 def test_a_stored_processor_of_version_1_still_works():
     # It was trained on millimetres and 6D rotations, from a robot with metres and Euler angles.
-    processor = Processor.load(Path(__file__).parent / "stored/processor-v1.json")
+    processor = Processor.load(
+        Path(__file__).parents[1] / "pins/stored/processor-v1/processor.json"
+    )
     observation = {"state": [1, 0, 0, 0, 0, QUARTER, 0]}
     outputs = {"action": [[100, 0, 0, 1, 0, 0, 0, 0, -1, -1]]}
     commands = processor.to_robot(outputs, observation)["action"]

@@ -10,7 +10,7 @@ from demoreel.checking.signals import Signals
 from demoreel.contract.findings import Finding, found
 from demoreel.edit.kinematics import paired_joints
 from demoreel.embodiment.conversion import canonical, convert_group
-from demoreel.embodiment.evidence import compare, sample
+from demoreel.embodiment.evidence import compare, follows_motion, sample
 from demoreel.embodiment.units import NORMALIZED, base_unit, factor
 from demoreel.geometry.urdf import read_urdf
 from demoreel.model.column import Array
@@ -96,8 +96,7 @@ def contradicted_modes(dataset: Dataset) -> Iterator[Finding]:
         actions = [values[field.name][:, group.span] for values in episodes]
         states = [values[home.name][:, measured.span] for values in episodes]
         if group.mode == "absolute":
-            shown = compare(actions, states)
-            is_wrong = sum(mode in ("increment", "relative") for mode in shown) * 2 > group.size
+            is_wrong = follows_motion(compare(actions, states))
             seen = "follows the motion of"
         else:
             action, start = np.concatenate(actions), np.concatenate(states)

@@ -292,15 +292,20 @@ def _degrees_a_unit(content: Any, name: str, file: UserPath) -> float:
     try:
         motor = content[urdf_joint(name, content)]
         steps = float(motor["range_max"]) - float(motor["range_min"])
-        sign = -1 if motor.get("drive_mode") else 1
+        drive_mode = motor.get("drive_mode", 0)
     except (KeyError, TypeError, ValueError, AttributeError):
-        steps = sign = 0
+        steps = drive_mode = 0
     if not 0 < steps < math.inf:
         raise UsageError(
             f"{file} gives no range_min and range_max for the joint {name}. Give the file that "
             "`lerobot-calibrate` wrote for this robot."
         )
-    return sign * steps / 200 * 360 / _SERVO_STEPS
+    if drive_mode not in (0, 1):
+        raise UsageError(
+            f"{file} gives the joint {name} the drive_mode {drive_mode!r}. Make it 0 or 1, "
+            "without quotes."
+        )
+    return (-steps if drive_mode else steps) / 200 * 360 / _SERVO_STEPS
 
 
 def to_float32(dataset: Dataset) -> Dataset:

@@ -16,7 +16,7 @@ from demoreel.edit.describing import and_copies, declare
 from demoreel.edit.mapped import recorded
 from demoreel.edit.modes import dimensions_text, with_mode
 from demoreel.edit.naming import Dimension, Names, by_field, find_dimensions, last_level, listed
-from demoreel.embodiment.evidence import modes_shown
+from demoreel.embodiment.evidence import follows_motion, modes_shown
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering, with_unique_names
@@ -94,7 +94,7 @@ def _absolute_targets(
     if unknown := [t for t in targets if owners[t].mode is None and t not in grippers]:
         shown = modes_shown(dataset, [schema[name] for name in by_field(unknown)])
         seen = {target: shown[target.field][target.position] for target in unknown}
-        if sum(mode in ("increment", "relative") for mode in seen.values()) * 2 > len(seen):
+        if follows_motion(list(seen.values())):
             raise UsageError(
                 f"{unknown[0].field} holds deltas already: it follows the state's motion, not the "
                 "state. Leave out --to-delta, or declare it absolute with --embodiment FILE."
@@ -172,6 +172,12 @@ def _paired(
     paired: set[tuple[str, str | None]] = set()
     for first, size, origin, origin_size in spans:
         home, measured = _split(fields.get(origin.field, schema[origin.field]), origin, origin_size)
+        others = schema.with_fields(fields.values()).state_fields()
+        taken = {g.name for f in others if f.name != home.name for g in f.groups}
+        if measured.name in taken and measured not in schema[home.name].groups:
+            # Two arms' fields often end alike, and a reference goes by the name alone.
+            old, measured = measured, replace(measured, name=f"{home.name}_{measured.name}")
+            home = home.with_groups(measured if g is old else g for g in home.groups)
         fields[origin.field] = home
         field, group = _split(fields.get(first.field, schema[first.field]), first, size)
         target = replace(with_mode(group, "absolute"), reference=measured.name)

@@ -121,6 +121,14 @@ def _implied_spec(dataset: Dataset) -> tuple[MirrorSpec, list[Note]]:
             Note("assumption", "the joints mirror as ALOHA's do (override: --spec FILE)")
         ]
     if described is None:
+        groups = [*dataset.schema.groups(Role.STATE), *dataset.schema.groups(Role.ACTION)]
+        unsigned = [g.name for g in groups if g.kind == "joint" and not g.mirror]
+        if unsigned and any(group.mirror for group in groups):
+            raise UsageError(
+                f"The embodiment has no mirror signs for {', '.join(dict.fromkeys(unsigned))}. "
+                "Draft it with `demoreel info --write-embodiment FILE`, add a mirror line to "
+                "each of those groups, and give it with --embodiment FILE."
+            )
         raise UsageError(
             f"{dataset.path} is not recognised as ALOHA data, and signs differ between robots. Say "
             "how it mirrors with --spec FILE, which may also be aloha, or with an --embodiment "

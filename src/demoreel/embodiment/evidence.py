@@ -7,12 +7,14 @@ from typing import Literal
 
 import numpy as np
 
+from demoreel.embodiment.names import is_rate
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
+from demoreel.model.embodiment import Group
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field
 
-Shown = Literal["absolute", "increment", "relative", "switch"]
+Shown = Literal["absolute", "increment", "relative", "switch", "constant"]
 """A `relative` value follows the state's motion without equalling it. A `switch` has two values."""
 
 Sample = list[Mapping[str, Array]]
@@ -48,13 +50,24 @@ def modes_shown(dataset: Dataset, action: Sequence[Field]) -> dict[str, list[Sho
         if len(field.shape) < 2 and field.size <= 128
     ]
     episodes = sample(dataset, [*action, *state])
+    places = {field.name: _places(field) for field in state}
     states = [
-        np.hstack([e[action[0].name][:, :0], *(e[field.name] for field in state)]) for e in episodes
+        np.hstack([e[action[0].name][:, :0], *(e[name][:, kept] for name, kept in places.items())])
+        for e in episodes
     ]
-    return {
-        field.name: compare([e[field.name] for e in episodes], states) or [None] * field.size
-        for field in action
-    }
+    joined = [np.hstack([e[field.name] for field in action]) for e in episodes]
+    shown = iter(compare(joined, states))
+    return {field.name: [next(shown, None) for _ in range(field.size)] for field in action}
+
+
+def _places(field: Field) -> list[int]:
+    """Return the dimensions that say where the robot is.
+
+    An increment resembles a measured velocity or the previous action, and is no target for that.
+    """
+    speeds = {i for g in field.groups if g.mode == "velocity" for i in range(g.start, g.stop)}
+    labels = enumerate(field.labels)
+    return [i for i, label in labels if i not in speeds and not is_rate(f"{field.name} {label}")]
 
 
 def compare(actions: Sequence[Array], states: Sequence[Array]) -> list[Shown | None]:
@@ -65,25 +78,58 @@ def compare(actions: Sequence[Array], states: Sequence[Array]) -> list[Shown | N
     state = np.concatenate([values[:-1] for values in states])
     motion = np.concatenate([np.diff(values, axis=0) for values in states])
     with np.errstate(all="ignore"):
-        return [_shown(column[:, np.newaxis], state, motion) for column in action.T]
+        shown = [_shown(column[:, np.newaxis], state, motion) for column in action.T]
+    idle = np.ptp(action, axis=0) == 0
+    # Beside targets, a constant that equals some counter's step does so by chance.
+    by_chance = any(
+        mode == "absolute" for mode, still in zip(shown, idle, strict=True) if not still
+    )
+    return [
+        "constant" if still and (mode is None or (by_chance and mode == "increment")) else mode
+        for mode, still in zip(shown, idle, strict=True)
+    ]
+
+
+def follows_motion(shown: Sequence[Shown | None]) -> bool:
+    """Return whether most of these dimensions follow the state's motion rather than the state."""
+    return sum(mode in ("increment", "relative") for mode in shown) * 2 > len(shown)
+
+
+def are_no_targets(actions: Sequence[Array], states: Sequence[Array]) -> bool:
+    """Return whether commands are plainly differences, beside the state that they would target."""
+    shown = compare(actions, states)
+    if not shown or "absolute" in shown:
+        return follows_motion(shown)
+    action, state = (np.linalg.norm(np.concatenate(values)) for values in (actions, states))
+    return follows_motion(shown) or bool(0 < action < 0.1 * state)
+
+
+def is_out_of_range(group: Group, values: Array) -> bool:
+    """Return whether a group's values rule out its unit or its gripper's open and closed values."""
+    if group.open is not None and group.closed is not None:
+        middle, travel = (group.open + group.closed) / 2, abs(group.open - group.closed)
+        return bool((np.abs(values - middle) > 1.5 * travel).any())
+    return group.unit == "rad" and group.mode == "absolute" and not may_be_radians(values)
 
 
 def _shown(action: Array, state: Array, motion: Array) -> Shown | None:
     size = _rms(action)
     if (_rms(action - motion) < 0.25 * size).any() and not (_rms(action - state) < size / 4).any():
         return "increment"
+    with_state = np.abs(_correlation(action, state)).max(initial=0)
+    with_motion = _correlation(action, motion).max(initial=0)
+    # The state may hold unnamed velocities, which an increment follows less well than the motion.
+    if with_motion > max(0.99, with_state + 0.002):
+        return "relative"
     if (_rms(action - state) < max(0.1 * size[0], 0.5 * action.std())).any():
         return "absolute"
     # A target in other units than the state's still rises and falls with it.
-    with_state = np.abs(_correlation(action, state)).max(initial=0)
-    with_motion = _correlation(action, motion).max(initial=0)
     if with_state > max(0.9, with_motion):
         return "absolute"
     distinct = len(np.unique(action))
     if not size or (distinct == 2 and len(action) > 2 * _FEWEST_STEPS):
         return "switch"
-    follows_motion = with_motion > max(0.6, min(with_state + 0.2, 0.99))
-    return "relative" if follows_motion else None
+    return "relative" if with_motion > max(0.6, min(with_state + 0.2, 0.99)) else None
 
 
 def _rms(values: Array) -> Array:

@@ -19,18 +19,8 @@ _LIMBS = {
     "arm": {"shoulder", "elbow", "forearm", "wrist", "waist", "joint", "arm"},
 }
 _VELOCITY = {"vel", "velocity", "dq", "qvel"}
-_NOT_MOTION = {
-    "effort",
-    "torque",
-    "force",
-    "current",
-    "temperature",
-    "tau",
-    "kp",
-    "kd",
-    "cos",
-    "sin",
-}
+_FORCES = {"effort", "torque", "qtorque", "force", "current", "tau"}
+_NOT_MOTION = {*_FORCES, "temperature", "kp", "kd", "cos", "sin"}
 _AFFIXES = {"k", "main", "pos", "position", "q", "joint"}
 # Each sequence of last words, with the kind and the rotation form that it shows.
 _POSE_PARTS: dict[tuple[str, ...], tuple[Any, str | None]] = {
@@ -53,6 +43,11 @@ def words(name: str) -> list[str]:
 
 def side_in(name: str) -> str | None:
     return next((word for word in words(name) if word in _SIDES), None)
+
+
+def is_rate(name: str) -> bool:
+    """Return whether a name is that of a velocity, a force or a command, and not of a position."""
+    return not {*_VELOCITY, *_FORCES, "action", "actions"}.isdisjoint(words(name))
 
 
 def from_names(field: Field) -> Field:

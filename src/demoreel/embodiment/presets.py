@@ -135,7 +135,9 @@ def osc_action(limits: Sequence[float] | None) -> list[Template]:
         return [position, rotation, gripper(-1, 1, side=side)]
 
     name = "<action>|actions?"
-    return [Template(name, arm(None)), Template(name, [*arm(None), *arm("robot1")])]
+    # A tool without fingers, such as the Wipe task's, has no gripper value.
+    layouts = (arm(None), arm(None)[:2], [*arm(None), *arm("robot1")])
+    return [Template(name, groups) for groups in layouts]
 
 
 def _robomimic() -> list[Template]:

@@ -9,6 +9,7 @@ from demoreel.contract.outputs import Output
 from demoreel.edit.action_space import in_mode
 from demoreel.edit.converting import convert
 from demoreel.edit.modes import with_modes
+from demoreel.embodiment.evidence import follows_motion, modes_shown
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group
 from demoreel.model.errors import UsageError
@@ -35,8 +36,11 @@ def with_evident_modes(dataset: Dataset, strided: Sequence[Output]) -> Dataset:
     try:
         return with_modes(dataset, "A window with strided offsets", f"{_REMEDY}, or compose=False")
     except UsageError:
-        # Only an action that is known to be a difference of some kind makes a stride doubtful.
-        if any(part.delta for output in actions for part in output.parts):
+        # Only an action that is declared or seen to be a difference makes a stride doubtful.
+        parts = list(dict.fromkeys(part for output in actions for part in output.parts))
+        shown = [mode for modes in modes_shown(dataset, parts).values() for mode in modes]
+        moving = [mode for mode in shown if mode in ("absolute", "increment", "relative")]
+        if any(part.delta for part in parts) or (len(moving) > 1 and follows_motion(moving)):
             raise
         return dataset
 

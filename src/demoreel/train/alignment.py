@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from demoreel.edit.conforming import conform
+from demoreel.edit.modes import with_modes
 from demoreel.embodiment.evidence import degrees_beside_radians, sample
 from demoreel.model.column import Array
 from demoreel.model.embodiment import Group, covering, with_unique_names
@@ -86,6 +88,11 @@ def align(
     keys = dict.fromkeys(window.key for source in sources for window in source._windows)
     shared = [key for key in keys if _is_described(key, _members(sources, key, side))]
     for key in shared:
+        for position, member in _with_undeclared_modes(_members(sources, key, side)).items():
+            # What the data does not show either is refused below.
+            with suppress(UsageError):
+                dataset = with_modes(member.source._converted, "A mixture")
+                sources[position] = member.source._over(dataset)
         models: dict[_Meaning, Group] = {}
         for position in _members(sources, key, side):
             sources[position] = _conformed(key, _members(sources, key, side)[position], models)
@@ -103,6 +110,17 @@ def _members(sources: Sequence[Windows], key: str, side: str | None) -> dict[int
         for position, source in enumerate(sources)
         for window in source._windows
         if window.key == key
+    }
+
+
+def _with_undeclared_modes(members: Mapping[int, _Member]) -> dict[int, _Member]:
+    """Return the actions that lack the mode of a group for which another source has one."""
+    actions = {position: member for position, member in members.items() if member.is_action}
+    declared = {key for m in actions.values() for key, group in m.groups.items() if group.mode}
+    return {
+        position: member
+        for position, member in actions.items()
+        if any(key in declared and not group.mode for key, group in member.groups.items())
     }
 
 

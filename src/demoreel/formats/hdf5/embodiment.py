@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from demoreel.embodiment.guessing import guessed
 from demoreel.embodiment.presets import osc_action, preset_fields, robosuite_observations
 from demoreel.embodiment.templates import Template, assumed, fitted, pose
 from demoreel.model.dataset import Dataset
@@ -26,7 +27,7 @@ def described(dataset: Dataset) -> Dataset:
         ]
         return assumed(dataset, fitted(schema, templates), None)
     if dataset.format == "aloha":
-        return assumed(dataset, preset_fields("aloha", schema), "ALOHA's conventions")
+        return guessed(dataset, preset_fields("aloha", schema), "ALOHA's conventions")
     controller = _controller(dataset.attrs)
     if controller is None:
         return dataset
