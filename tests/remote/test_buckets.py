@@ -14,7 +14,7 @@ import demoreel
 from demoreel import DamagedDataError, DemoreelError, UsageError
 from demoreel.api.paths import source_paths
 from demoreel.cli.main import commands
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.remote import pages
 from demoreel.storage.source_file import SourceFile
 from support import sources
@@ -222,7 +222,7 @@ def test_a_remote_path_answers_as_a_local_one_does(s3, tmp_path):
 
 def test_streaming_uses_large_ranges_and_hopping_small_ones(s3, noise, monkeypatch):
     monkeypatch.setattr(pages, "KEPT_BYTES", 12 << 20)
-    monkeypatch.setattr(pages, "_kept", Recent(12 << 20, len))
+    monkeypatch.setattr(pages, "_kept", LRUCache(12 << 20, len))
     file = remote_file(noise)
     with file.open() as stream:
         assert b"".join(iter(lambda: stream.read(50_000), b"")) == NOISE

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import MAX_STEP_BYTES
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import SourceFile
 
 _CACHED_BYTES = 48 << 20
@@ -24,7 +24,7 @@ _COLUMN_RUNS = 16
 _WHOLE_CHUNK_BYTES = 16 << 20
 _PIECE_BYTES = 4 << 20
 _CACHED_FOOTERS = 32
-_CACHE = Recent[pa.Array](_CACHED_BYTES, lambda chunk: chunk.get_total_buffer_size() + 1024)
+_CACHE = LRUCache[pa.Array](_CACHED_BYTES, lambda chunk: chunk.get_total_buffer_size() + 1024)
 
 
 @contextmanager

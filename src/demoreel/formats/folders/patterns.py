@@ -17,7 +17,7 @@ from typing import NamedTuple
 from demoreel.contract.side_files import OUR_SUFFIXES
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.containment import stays_inside
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import is_remote
 
 ANY_DEPTH = "**"
@@ -152,8 +152,8 @@ def _span(names: list[str], prefix: str) -> tuple[int, int]:
     return bisect_left(names, prefix), bisect_left(names, prefix + _LAST_CHARACTER)
 
 
-_LISTINGS: Recent[Listing] = Recent(200_000, lambda listing: len(listing.names) + 8)
-_LARGE_LISTINGS: Recent[Listing] = Recent(8, lambda listing: 1)
+_LISTINGS: LRUCache[Listing] = LRUCache(200_000, lambda listing: len(listing.names) + 8)
+_LARGE_LISTINGS: LRUCache[Listing] = LRUCache(8, lambda listing: 1)
 _LARGE = 20_000
 
 

@@ -22,7 +22,7 @@ from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, ParsingError, Place
 from demoreel.model.stored import LazyFiles
 from demoreel.model.wording import byte_size
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import SourceFile
 
 MAX_TEXT_BYTES = 256 << 20
@@ -34,7 +34,7 @@ SMALL_BYTES = 4096
 CUT_SHORT = "the file is cut short"
 _CORRECT = "Correct the file, or add --skip-bad to leave the episode out."
 _HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
-_UNPACKED: Recent[Array] = Recent(96 << 20, lambda values: values.nbytes)
+_UNPACKED: LRUCache[Array] = LRUCache(96 << 20, lambda values: values.nbytes)
 
 
 @dataclass
@@ -113,7 +113,7 @@ def _as_id(value: Any) -> str:
     return text.lstrip("0") if text.isdecimal() else text
 
 
-_DOCUMENTS: Recent[Document] = Recent(48 << 20, lambda document: document.size)
+_DOCUMENTS: LRUCache[Document] = LRUCache(48 << 20, lambda document: document.size)
 
 
 def read_document(file: SourceFile, as_text: bool = False, format: str = "") -> Document:

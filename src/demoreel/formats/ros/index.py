@@ -23,7 +23,7 @@ from demoreel.model.column import Array
 from demoreel.model.field import TEXT
 from demoreel.model.wording import byte_size, counted
 from demoreel.storage.index_cache import recall, remember
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import SourceFile
 
 _KIND = "ros-index-1"
@@ -218,8 +218,8 @@ def _index_bytes(index: LogIndex) -> int:
     )
 
 
-_CHUNKS: Recent[bytes] = Recent(32 << 20, len)
-_INDEXES: Recent[LogIndex] = Recent(16 << 20, _index_bytes)
+_CHUNKS: LRUCache[bytes] = LRUCache(32 << 20, len)
+_INDEXES: LRUCache[LogIndex] = LRUCache(16 << 20, _index_bytes)
 
 
 def pack(values: Array) -> list[Any]:

@@ -29,7 +29,7 @@ from demoreel.model.column import Array
 from demoreel.model.field import TEXT, Field
 from demoreel.model.wording import counted, natural_order
 from demoreel.storage.index_cache import recall, remember
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 
 _EXACT_IN_FLOAT = 1 << 53
 Survey = dict[str, list[str] | None]
@@ -253,7 +253,7 @@ def collect(index: LogIndex, readings: Sequence[Reading]) -> list[Collector]:
     return collectors
 
 
-_SURVEYS: Recent[Survey] = Recent(64, lambda survey: 1)
+_SURVEYS: LRUCache[Survey] = LRUCache(64, lambda survey: 1)
 
 
 def survey_joints(index: LogIndex, topic: str, paths: Sequence[str]) -> Survey:

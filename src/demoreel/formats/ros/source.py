@@ -26,13 +26,13 @@ from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.storage.index_cache import recall, remember
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import SourceFile, stamp_files
 from demoreel.version import __version__
 
 SALVAGE = "Restore the log from a good copy, or add --skip-bad to use what can be read."
 _MOST_REMEMBERED_BYTES = 32 << 20
-_ALIGNED: Recent[Aligned] = Recent(48 << 20, lambda aligned: aligned.size)
+_ALIGNED: LRUCache[Aligned] = LRUCache(48 << 20, lambda aligned: aligned.size)
 
 
 class RosSource:

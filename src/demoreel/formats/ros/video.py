@@ -14,10 +14,10 @@ from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import VideoIndex
 from demoreel.model.column import Array
 from demoreel.model.stored import CopyablePackets
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 
 # A decoder carries on from where it was only if it is given the same index again.
-_INDEXES: Recent[VideoIndex] = Recent(16 << 20, lambda index: 64 * len(index) + (16 << 10))
+_INDEXES: LRUCache[VideoIndex] = LRUCache(16 << 20, lambda index: 64 * len(index) + (16 << 10))
 
 
 class _LoggedVideo(VideoIndex):

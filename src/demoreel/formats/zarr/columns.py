@@ -16,7 +16,7 @@ from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import REPLACE_OR_SKIP, DamagedDataError, DemoreelError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.stored import EncodedImages, LazyFiles, Stored
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 
 _CACHE_BYTES = 64 << 20
 _LEAST_CHUNK_BYTES = 16 << 10
@@ -25,7 +25,9 @@ _LARGE_CHUNK_BYTES = 8 << 20
 _IF_LEFT_OUT = "If its writer left it out on purpose, save the array with write_empty_chunks=True."
 
 
-_recent: Recent[Array] = Recent(_CACHE_BYTES, lambda chunk: max(chunk.nbytes, _LEAST_CHUNK_BYTES))
+_recent: LRUCache[Array] = LRUCache(
+    _CACHE_BYTES, lambda chunk: max(chunk.nbytes, _LEAST_CHUNK_BYTES)
+)
 
 
 class ZarrArray:

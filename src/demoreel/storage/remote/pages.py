@@ -15,7 +15,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.remote.store import Store
 
 PAGE_BYTES = 64 << 10
@@ -24,7 +24,7 @@ _RANGE_PAGES = 128
 _WHOLE_FILE_PAGES = 4
 _RANGES_AT_ONCE = 4
 
-_kept: Recent[bytes] = Recent(KEPT_BYTES, lambda page: PAGE_BYTES)
+_kept: LRUCache[bytes] = LRUCache(KEPT_BYTES, lambda page: PAGE_BYTES)
 
 
 class RemoteObject:

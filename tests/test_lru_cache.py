@@ -1,8 +1,8 @@
-from demoreel.storage.recent import Recent
+from demoreel.storage.lru_cache import LRUCache
 
 
 def test_the_least_recently_used_goes_first_and_the_newest_always_stays():
-    recent = Recent(4, len)
+    recent = LRUCache(4, len)
     for key in "abc":
         recent.put(key, b"12")
     assert recent.get("a") == b"12"

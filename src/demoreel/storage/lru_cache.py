@@ -1,4 +1,4 @@
-"""What was used last, kept in memory up to a number of bytes."""
+"""A cache that keeps what was used last, up to a number of bytes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 Value = TypeVar("Value")
 
 
-class Recent(Generic[Value]):
+class LRUCache(Generic[Value]):
     """Safe across threads and fork. It lives as long as the process, so make it in a module.
 
     The newest value does not count, or a large one would be made again for every use.
