@@ -67,7 +67,7 @@ class Location(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FolderLayout:
     """A map, applied to a folder."""
 
     folder: Folder
@@ -143,7 +143,7 @@ def number_of(file: Found) -> int | float | None:
 
 def find_episodes(
     folder: Folder, given: FolderMap, only: str | None = None
-) -> tuple[Layout, list[Location]]:
+) -> tuple[FolderLayout, list[Location]]:
     """Return the episodes in natural order, or just the one whose file is named `only`."""
     for pattern in given.episodes:
         distinct: dict[Any, Location] = {}
@@ -152,7 +152,7 @@ def find_episodes(
             if only in (None, name) and not is_named(name, given.ignore):
                 distinct.setdefault(tuple(own.values()), Location(name, own))
         if distinct:
-            layout = Layout(folder, given, "" if pattern == "./" else pattern)
+            layout = FolderLayout(folder, given, "" if pattern == "./" else pattern)
             found = sorted(distinct.values(), key=lambda at: natural_order(at.name))
             return layout, [part for at in found for part in _parts(layout, at)]
     slash = "" if given.episodes[0].endswith("/") else " If an episode is a folder, end with a /."
@@ -162,7 +162,7 @@ def find_episodes(
     )
 
 
-def _parts(layout: Layout, at: Location) -> Iterator[Location]:
+def _parts(layout: FolderLayout, at: Location) -> Iterator[Location]:
     if column := layout.map.episode_column:
         yield from _runs(layout, at, column)
     elif layout.map.episode_starts or layout.map.episode_ends:
@@ -185,7 +185,7 @@ def _parts(layout: Layout, at: Location) -> Iterator[Location]:
         yield at
 
 
-def _runs(layout: Layout, at: Location, column: str) -> Iterator[Location]:
+def _runs(layout: FolderLayout, at: Location, column: str) -> Iterator[Location]:
     place = Place(layout.path(at.name))
     ids = np.ravel(layout.document(at.name).leaves.get(column, ()))
     if not len(ids):
@@ -200,7 +200,7 @@ def _runs(layout: Layout, at: Location, column: str) -> Iterator[Location]:
         yield at._replace(values={**at.values, "item": value}, rows=Part(ends, position))
 
 
-def _marked_ends(layout: Layout, at: Location) -> tuple[int, ...]:
+def _marked_ends(layout: FolderLayout, at: Location) -> tuple[int, ...]:
     """Return where episodes end, from flags on their first or last rows, or from row numbers."""
     place, leaves = Place(layout.path(at.name)), layout.document(at.name).leaves
     remedy = "Correct episode_starts or episode_ends in the map, or use demoreel.from_episodes."
@@ -223,7 +223,7 @@ def _marked_ends(layout: Layout, at: Location) -> tuple[int, ...]:
     return tuple(sorted((ends | {total}) - {0}))
 
 
-def _ranges(layout: Layout, at: Location) -> Iterator[Location]:
+def _ranges(layout: FolderLayout, at: Location) -> Iterator[Location]:
     entry = Entry(layout.map.ranges["path"], key=layout.map.ranges.get("key", ""))
     files = layout.files(entry, at)
     if not files:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from demoreel.contract.reader import ReadOptions
 from demoreel.formats.folders.detect import find_preset
-from demoreel.formats.folders.episodes import Layout, Location, find_episodes
+from demoreel.formats.folders.episodes import FolderLayout, Location, find_episodes
 from demoreel.formats.folders.folder_map import FolderMap, read_map
 from demoreel.formats.folders.patterns import Folder, forget_listings
 from demoreel.formats.folders.schema import infer_plan
@@ -75,7 +75,7 @@ def open_with(path: Path, given: FolderMap, options: ReadOptions) -> Dataset:
     )
 
 
-def read_samples(layout: Layout, locations: Sequence[Location]) -> list[Contents]:
+def read_samples(layout: FolderLayout, locations: Sequence[Location]) -> list[Contents]:
     """Return a few episodes from across the dataset. A corrupt one does not stop the rest."""
     count = len(locations)
     spread = (

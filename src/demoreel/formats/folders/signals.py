@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.trees import LazyArray, Rows, join_key, stack_rows
-from demoreel.formats.folders.episodes import Layout, Location, number_of
+from demoreel.formats.folders.episodes import FolderLayout, Location, number_of
 from demoreel.formats.folders.folder_map import OPEN_PLACEHOLDERS, Entry, is_named
 from demoreel.formats.folders.patterns import Found, fill
 from demoreel.formats.folders.tables import CUT_SHORT, SMALL_BYTES
@@ -85,7 +85,7 @@ class Contents:
     """The entries that match no file here."""
 
 
-def read_contents(layout: Layout, at: Location) -> Contents:
+def read_contents(layout: FolderLayout, at: Location) -> Contents:
     """Read an episode's tables, and the indexes of its cameras."""
     reader = _Reader(layout, at)
     for entry in layout.map.metadata:
@@ -101,7 +101,7 @@ def read_contents(layout: Layout, at: Location) -> Contents:
 
 
 class _Reader:
-    def __init__(self, layout: Layout, at: Location) -> None:
+    def __init__(self, layout: FolderLayout, at: Location) -> None:
         self._layout = layout
         self._at = at
         self._claimed: set[str] = set()

@@ -15,7 +15,7 @@ from demoreel.contract import alignment
 from demoreel.contract.trees import LazyArray
 from demoreel.formats.folders.columns import open_column
 from demoreel.formats.folders.conventions import apply_conventions, labels_of, value_of
-from demoreel.formats.folders.episodes import Layout, Location
+from demoreel.formats.folders.episodes import FolderLayout, Location
 from demoreel.formats.folders.folder_map import Entry
 from demoreel.formats.folders.pairing import STEP_TIME, Pairing, Plan, pair
 from demoreel.formats.folders.patterns import Found, fill
@@ -41,13 +41,13 @@ _MOST_BYTES_TRIED = 32 << 20
 _BYTES_FOR_A_NAME = 1024
 
 
-def load(layout: Layout, at: Location) -> Contents:
+def load(layout: FolderLayout, at: Location) -> Contents:
     contents = read_contents(layout, at)
     apply_conventions(contents, layout.map)
     return contents
 
 
-def missing_file(layout: Layout, entry: Entry, at: Location, number: int) -> DamagedDataError:
+def missing_file(layout: FolderLayout, entry: Entry, at: Location, number: int) -> DamagedDataError:
     place = Place(layout.path(fill(layout.pattern_of(entry), at.values)), number)
     if entry.key and layout.files(entry, at):
         return DamagedDataError(place, f"it has no {fill(entry.key, at.values)}", RESTORE_OR_IGNORE)
@@ -57,7 +57,7 @@ def missing_file(layout: Layout, entry: Entry, at: Location, number: int) -> Dam
 class FolderSource:
     def __init__(
         self,
-        layout: Layout,
+        layout: FolderLayout,
         locations: Sequence[Location],
         plan: Plan,
         bgr: Collection[str],

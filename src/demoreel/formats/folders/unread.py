@@ -9,7 +9,7 @@ from itertools import filterfalse
 from pathlib import Path
 
 from demoreel.contract.side_files import find_side_files
-from demoreel.formats.folders.episodes import Layout, Location
+from demoreel.formats.folders.episodes import FolderLayout, Location
 from demoreel.formats.folders.folder_map import OPEN_PLACEHOLDERS, Entry, is_named
 from demoreel.formats.folders.patterns import PER_STEP, names_in, placeholders
 from demoreel.model.errors import DemoreelError
@@ -22,7 +22,7 @@ _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 
 
 def other_files(
-    layout: Layout, locations: Sequence[Location]
+    layout: FolderLayout, locations: Sequence[Location]
 ) -> tuple[dict[str, Path], list[Note]]:
     """Return the top folder's other files, which travel with the data, and name the rest."""
     given, folder = layout.map, layout.folder
@@ -64,7 +64,7 @@ def _some(names: list[str]) -> str:
     return some_of(sorted(names, key=natural_order), 4)
 
 
-def _orphans(layout: Layout, entry: Entry, locations: Sequence[Location]) -> Iterator[str]:
+def _orphans(layout: FolderLayout, entry: Entry, locations: Sequence[Location]) -> Iterator[str]:
     """Yield an entry's files whose episode was not found, as when its table is missing."""
     pattern, own = layout.pattern_of(entry), locations[0].values.keys()
     is_inside = layout.pattern.endswith("/") and pattern.startswith(layout.pattern)
