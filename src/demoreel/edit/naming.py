@@ -48,13 +48,9 @@ def holds_numbers(field: Field) -> bool:
     return not (field.is_text or field.varies or is_picture(field))
 
 
-def vector_parts(schema: Schema, role: Role) -> list[Field]:
-    return schema.parts(role)
-
-
 def action_names(schema: Schema) -> list[str]:
-    state = vector_parts(schema, Role.STATE)
-    parts = [field for field in vector_parts(schema, Role.ACTION) if field not in state]
+    state = schema.parts(Role.STATE)
+    parts = [field for field in schema.parts(Role.ACTION) if field not in state]
     return [field.name for field in dict.fromkeys([*schema.with_role(Role.ACTION), *parts])]
 
 
@@ -114,7 +110,7 @@ def parse_slice(text: str) -> slice | None:
 def _fields_called(schema: Schema, name: str, role: Role, option: str) -> list[Field]:
     names_vector = name in ("action", "state") and name not in schema
     if names_vector and Role(name) in schema.vectors:
-        return vector_parts(schema, Role(name))
+        return schema.parts(Role(name))
     if name in schema or schema.ending_in(name):
         return [schema.find(name, role)]
     problem = f"this dataset declares no {name}" if names_vector else f"{name!r} is not a field"
