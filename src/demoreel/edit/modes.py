@@ -17,6 +17,8 @@ from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.wording import consecutive_runs
 
+_IDLE: tuple[Shown, ...] = ("switch", "constant")
+
 
 def with_modes(dataset: Dataset, option: str, remedy: str = "--embodiment NAME or FILE") -> Dataset:
     """Give every dimension of the action a mode, from the data where none is declared.
@@ -38,13 +40,13 @@ def with_modes(dataset: Dataset, option: str, remedy: str = "--embodiment NAME o
         return dataset
     shown = modes_shown(dataset, list(unknown))
     seen = [shown[field.name][i] for field, dimensions in unknown.items() for i in dimensions]
-    moving = [mode for mode in seen if mode != "switch"]
-    # An idle joint or a gripper shows little, so the dimensions that do show speak for it.
-    follows = "relative" not in moving and moving.count("absolute") * 3 >= len(moving) * 2
-    follows = follows and "increment" not in moving
     fields, notes = [], []
-    for field, dimensions in unknown.items():
-        modes = {i: _mode(shown[field.name][i], field, follows) for i in dimensions}
+    for field in unknown:
+        modes: dict[int, Mode | None] = {}
+        for group in covering(field.groups, field.size):
+            if group.mode is None:
+                found = _modes(shown[field.name][group.span], field, group, seen)
+                modes |= dict(enumerate(found, group.start))
         if unclear := [index for index, mode in modes.items() if mode is None]:
             raise UsageError(
                 f"{option} must know whether {dimensions_text(field, unclear)} holds absolute "
@@ -63,13 +65,37 @@ def _without_mode(field: Field) -> list[int]:
     return [i for group in groups if group.mode is None for i in range(group.start, group.stop)]
 
 
-def _mode(shown: Shown | None, field: Field, follows_state: bool) -> Mode | None:
-    if shown == "increment":
-        return "increment"
-    # The flag alone does not tell an offset from an increment.
-    if field.delta:
-        return None
-    return "absolute" if shown in ("absolute", "switch") or follows_state else None
+def _modes(
+    shown: Sequence[Shown | None], field: Field, group: Group, seen: Sequence[Shown | None]
+) -> list[Mode | None]:
+    """Return the modes of a group's dimensions. `seen` is what all undeclared dimensions show."""
+    moving = [mode for mode in shown if mode not in _IDLE]
+    if group.kind != "other" and set(moving) == {"increment"}:
+        return ["increment"] * group.size
+    if group.kind != "other" and _are_targets(shown) and not field.delta:
+        return ["absolute"] * group.size
+    held: list[Shown | None] = ["absolute"]
+    # An idle joint or a gripper shows little, so the dimensions that do show speak for it.
+    if _are_targets(seen):
+        held += [*_IDLE, None]
+    elif group.kind == "gripper":
+        held += _IDLE
+    # Where every dimension has two values, they may be increments from a keyboard.
+    elif len(seen) == 1 or set(seen) != {"switch"}:
+        held += ["switch"]
+
+    def mode(each: Shown | None) -> Mode | None:
+        if each == "increment":
+            return "increment"
+        # The flag alone does not tell an offset from an increment.
+        return "absolute" if each in held and not field.delta else None
+
+    return list(map(mode, shown))
+
+
+def _are_targets(shown: Sequence[Shown | None]) -> bool:
+    moving = [mode for mode in shown if mode not in _IDLE]
+    return moving.count("absolute") * 3 >= max(1, len(moving) * 2) and "increment" not in moving
 
 
 def set_modes(field: Field, modes: Mapping[int, Mode | None]) -> Field:
