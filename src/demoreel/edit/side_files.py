@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, cast
 
 from demoreel.contract.outputs import safe_level
 from demoreel.contract.side_files import BEFORE_EDIT, refers_to_episodes
+from demoreel.formats.registry import format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
@@ -104,7 +105,7 @@ def follow_names(dataset: Dataset, names: Mapping[str, str | None]) -> Dataset:
     """After fields were renamed, or dropped where the new name is None."""
     moves = {old: new for old, new in names.items() if new is not None}
     provenance = dataset.provenance and dataset.provenance.after_renaming(moves)
-    in_lerobot = _lerobot_names(replace(dataset, provenance=provenance))
+    in_lerobot = _names_in_modality(replace(dataset, provenance=provenance))
 
     def follow(field: str, entry: Entry) -> Entry | None:
         if field not in names:
@@ -147,18 +148,23 @@ def forget_layout(dataset: Dataset, field: str) -> Dataset:
     return _revise_modality(dataset, follow)
 
 
-def _lerobot_names(dataset: Dataset) -> dict[str, str]:
+def _names_in_modality(dataset: Dataset) -> dict[str, str]:
     """In a copy in another format, the modality file still has the names from before."""
     origin = dataset.provenance
-    if origin and origin.format.startswith("lerobot") and not dataset.format.startswith("lerobot"):
+    if origin and _has_modality_file(origin.format) and not _has_modality_file(dataset.format):
         return origin.original_names()
     return {}
+
+
+def _has_modality_file(format_name: str) -> bool:
+    format = format_named(format_name)
+    return format is not None and format.has_modality_file
 
 
 def _revise_modality(dataset: Dataset, follow: Callable[[str, Entry], Entry | None]) -> Dataset:
     if MODALITY not in dataset.side_files:
         return dataset
-    present = {stated: name for name, stated in _lerobot_names(dataset).items()}
+    present = {stated: name for name, stated in _names_in_modality(dataset).items()}
 
     def by_stated_name(field: str, entry: Entry) -> Entry | None:
         return follow(present.get(field, field), entry)
