@@ -91,3 +91,20 @@ def test_image_files_are_a_camera(tmp_path, format):
         recorder.add_frame(frame(1, 0) | {CAMERA: tmp_path / "one.png"})
         recorder.save_episode("task 1")
     assert_holds(tmp_path / "out", [3, 1])
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "is_copied"),
+    [("rlds", {}, True), ("lerobot", {"images": True}, True), ("rlds", {"quality": "low"}, False)],
+)
+def test_jpeg_files_are_copied_where_the_format_holds_them(tmp_path, format, options, is_copied):
+    values, paths = arrays(0, 3), [tmp_path / f"{step}.jpg" for step in range(3)]
+    for pixels, path in zip(values[CAMERA], paths, strict=True):
+        Image.fromarray(pixels).save(path, quality=83)
+    with start(tmp_path / "out", format, **options) as recorder:
+        recorder.add_episode(values | {CAMERA: paths}, task="task 0")
+        record(recorder, 1, 2)
+    data = assert_holds(tmp_path / "out", [3, 2])
+    (camera,) = (name for name in data.schema if name.endswith("top"))
+    stored = list(data[0][camera].stored().files)
+    assert (stored == [path.read_bytes() for path in paths]) == is_copied

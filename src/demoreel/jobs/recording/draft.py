@@ -47,6 +47,9 @@ class Draft:
         """Copied, since the caller may write its next video over this one."""
         copy_file(video, self._claim(name, Form.VIDEO, ADOPTED))
 
+    def adopt_images(self, name: str, files: Sequence[bytes]) -> None:
+        tracks.write_image_files(self._claim(name, self._setup.forms[name], ADOPTED), files)
+
     def append(self, blocks: Mapping[str, Array], tasks: Iterable[str | None], count: int) -> None:
         self.torn = True
         for name, block in blocks.items():

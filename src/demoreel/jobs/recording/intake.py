@@ -13,6 +13,7 @@ import numpy as np
 from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import TASK
 from demoreel.jobs.recording.setup import Setup
+from demoreel.jobs.recording.tracks import Form
 from demoreel.jobs.recording.values import as_array, conformed, flattened
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import ImageError, describe_image
@@ -20,7 +21,7 @@ from demoreel.media.video_column import open_video
 from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
 from demoreel.model.field import Field, Role, shape_text
-from demoreel.model.stored import LazyFiles
+from demoreel.model.stored import EncodedImages, LazyFiles
 from demoreel.model.views import ConstantColumn
 from demoreel.model.wording import counted
 from demoreel.storage.source_file import SourceFile, unreadable
@@ -130,6 +131,9 @@ class WholeEpisode:
                 self._check_video(field)
                 draft.adopt(field.name, self._paths[field.name])
         fields = [field for field in fields if field.name not in self._videos]
+        copied = {f.name: files for f in fields if (files := _copyable(setup, f, steps[f.name]))}
+        for name, files in copied.items():
+            draft.adopt_images(name, files)
         step_bytes = sum(field.size * field.dtype.itemsize for field in fields)
         one_by_one = any(field.varies for field in fields)
         for start, stop in _ranges(self.length, step_bytes, one_by_one):
@@ -137,6 +141,8 @@ class WholeEpisode:
                 f.name: conformed(f, as_array(f.name, steps[f.name][start:stop]), setup.may_round)
                 for f in fields
             }
+            # Files that are copied have been decoded only as a check.
+            blocks = {name: block for name, block in blocks.items() if name not in copied}
             texts: Sequence[Any] = [None] * (stop - start) if tasks is None else tasks[start:stop]
             draft.append(blocks, [checked_task(text) for text in texts], stop - start)
 
@@ -170,6 +176,20 @@ class WholeEpisode:
                 f"{path} is {shape_text(video.field.shape)}, and {field.name} is "
                 f"{shape_text(field.shape)}. Give a video of that size."
             )
+
+
+def _copyable(setup: Setup, field: Field, steps: Any) -> Sequence[bytes]:
+    """Return a camera's image files if the recording can store them as they are."""
+    form, given = setup.forms[field.name], setup.settings
+    stored = steps.stored() if isinstance(steps, Column) else None
+    if not (form.is_images and isinstance(stored, EncodedImages) and field.role is Role.CAMERA):
+        return ()
+    if (steps.field.shape, steps.field.dtype) != (field.shape, field.dtype):
+        return ()
+    if form is not Form.PNG and not setup.appends and (given.quality or given.jpeg_quality):
+        return ()
+    codecs = ("jpeg", "png") if form is Form.PNG else ("jpeg",)
+    return stored.files if stored.can_copy(codecs, form is Form.SWAPPED_JPEG, remade=False) else ()
 
 
 def _ranges(length: int, step_bytes: int, one_by_one: bool) -> Iterator[tuple[int, int]]:

@@ -24,7 +24,7 @@ from demoreel.storage.source_file import stamp_files
 
 RECEIPT = "episode.json"
 ADOPTED = "-adopted"
-"""In the name of a video that was given as a file, and so was not encoded."""
+"""In the name of a video or images that were given as files, and so were not encoded."""
 BULK = "attributes.bin"
 
 
