@@ -11,6 +11,7 @@ import demoreel
 from demoreel import edit
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from support import lerobot_files as files
+from support import memory
 from support.lerobot_files import TASKS, TOP, write_lerobot
 from support.outputs import Output, digests, expected_paint, read_tables
 from support.painted import read_paint
@@ -284,3 +285,43 @@ def test_every_line_of_version_2_gets_subtasks_once_one_has_any(tmp_path, update
     update(edit.set_labels(demoreel.open(root), {1: {"subtasks": [[0, 4, "reach"]]}}))
     lines = map(json.loads, (root / "meta/episodes.jsonl").read_text().splitlines())
     assert [line["sub_tasks"] for line in lines] == [[], [{"start": 0, "end": 4, "text": "reach"}]]
+
+
+def converted(path, format="lerobot-v2.1", change=lambda data: data):
+    demoreel.write(change(memory.numbered((4, 4))), path, format, workers=1, quiet=True)
+    return demoreel.open(path)
+
+
+def test_a_generated_modality_file_follows_the_edits(tmp_path, update):
+    data = converted(tmp_path / "out")
+    update(edit.apply(data, rename="top=front", drop="wrist", dims="action[0:2]"))
+    modality = json.loads((data.path / "meta/modality.json").read_text())
+    assert modality["video"] == {"front": {"original_key": "observation.images.front"}}
+    assert list(modality["action"].values()) == [{"start": 0, "end": 2}]
+    assert list(modality["state"].values()) == [{"start": 0, "end": 2}]
+
+
+def test_a_modality_file_that_an_earlier_release_stored_twice_stays(tmp_path, update):
+    data, name = converted(tmp_path / "out"), "meta/modality.json"
+    content = (data.path / name).read_bytes()
+    (data.path / "sidecar/source/meta").mkdir(parents=True)
+    (data.path / "sidecar/source" / name).write_bytes(content)
+    sidecar = json.loads((data.path / "demoreel.json").read_text())
+    (data.path / "demoreel.json").write_text(json.dumps(sidecar | {"auxiliary_files": [name]}))
+    update(edit.set_task(demoreel.open(data.path), "wave"))
+    assert (data.path / name).read_bytes() == content
+
+
+def test_a_new_split_leaves_one_parquet_file_for_each_episode(tmp_path, update):
+    """lerobot 0.3.3 asserts this whenever it saves an episode."""
+    data = converted(tmp_path / "out")
+    update(edit.make_split(data, {"val": 0.5}))
+    assert len(list(data.path.rglob("*.parquet"))) == 2
+
+
+def test_subtask_proportions_are_computed_again(tmp_path, update):
+    labels = {n: {"subtasks": [(0, 2, "reach"), (2, 4, "grasp")]} for n in range(2)}
+    data = converted(tmp_path / "out", "lerobot", lambda data: edit.set_labels(data, labels))
+    update(edit.trim(data, 1))
+    shares = json.loads((data.path / "meta/temporal_proportions_sparse.json").read_text())
+    assert shares == pytest.approx({"reach": 1 / 3, "grasp": 2 / 3})

@@ -103,7 +103,7 @@ def write_auxiliary_files(root: Path, target: Target, episodes: Sequence[Spooled
     for name, source in target.side_files.items():
         copy_file(source, root / name)
     records, lengths = [e.labels for e in episodes], [e.length for e in episodes]
-    write_label_files(root, records, lengths, target.side_files)
+    write_label_files(root, records, lengths, target.side_files, target.writes_scores)
 
 
 def _describe(feature: Feature, target: Target, fps: float) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from demoreel.geometry.rotations import rotation_size
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering
 from demoreel.model.field import Field
+from demoreel.model.schema import Schema
 
 # GR00T's `quaternion` and Euler angles are left out, as datasets differ in their order.
 _ROTATIONS = {"axis_angle": "rotvec", "rotation_6d": "6d_rows", "matrix": "matrix"}
@@ -84,6 +85,16 @@ def describe_modality(layout: LeRobotLayout) -> dict[str, Any] | None:
         },
         "annotation": {"human.action.task_description": {"original_key": "task_index"}},
     }
+
+
+def updated_modality(
+    stored: Mapping[str, Any], layout: LeRobotLayout, before: Schema, after: Schema
+) -> dict[str, Any] | None:
+    """Return a generated file after an edit. Unchanged vectors keep the keys that configs name."""
+    fresh = describe_modality(layout)
+    vectors = {"state": STATE, "action": ACTION}
+    same = [key for key, name in vectors.items() if before.get(name) == after.get(name)]
+    return fresh and fresh | {key: stored[key] for key in same if key in stored}
 
 
 def _slices(vector: Feature) -> dict[str, dict[str, Any]]:

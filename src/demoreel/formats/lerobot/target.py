@@ -20,3 +20,4 @@ class Target:
     robot: str | None
     side_files: Mapping[str, Path]
     """The source's side files that LeRobot's tools look for, by their name in the output."""
+    writes_scores: bool = True

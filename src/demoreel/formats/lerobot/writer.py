@@ -17,6 +17,7 @@ from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.cameras import Camera, plan_camera
 from demoreel.formats.lerobot.explain import placements, plan_notes
+from demoreel.formats.lerobot.labels import SCORES
 from demoreel.formats.lerobot.layout import Feature, Kind, plan_layout
 from demoreel.formats.lerobot.part import open_part
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
@@ -66,7 +67,11 @@ class LeRobotWriter:
         own = [paths.MODALITY, paths.SUBTASKS] if layout.naming == "native" else []
         wanted = {*own, *PROPORTIONS.values()}
         side_files = {name: path for name, path in dataset.side_files.items() if name in wanted}
-        self.target = Target(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files)
+        # lerobot 0.3.3 reads no scores, and cannot record beside their Parquet files.
+        has_scores = dataset.format.startswith("lerobot-v2") and (dataset.path / SCORES).is_dir()
+        self.target = Target(
+            is_v3, layout, cameras, dataset.fps, dataset.robot, side_files, is_v3 or has_scores
+        )
         self.placements = list(placements(self.target))
         self.notes = plan_notes(dataset, self.target, options)
         self.versions = f"av {av.__version__} {av.library_versions['libavcodec']}"

@@ -25,6 +25,7 @@ from demoreel.formats.lerobot.metadata import (
     write_tasks,
 )
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.modality import updated_modality
 from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
 from demoreel.formats.lerobot.spools import NumberedEpisode, SpooledEpisode, VideoFile
 from demoreel.formats.lerobot.target import Target
@@ -44,12 +45,13 @@ from demoreel.formats.lerobot.updating.statistics import (
 from demoreel.formats.lerobot.updating.task_numbers import Runs, number_tasks, read_runs
 from demoreel.formats.lerobot.v3_files import data_runs, video_runs
 from demoreel.model.errors import DamagedDataError
+from demoreel.model.label_columns import PROPORTIONS
 from demoreel.model.notes import Note
 from demoreel.storage.durable import write_readable_json
 from demoreel.storage.source_file import read_json_object
 
 _TASK_INDEX = "task_index"
-_METADATA = (paths.INFO, paths.STATS, paths.V2_EPISODE_STATS)
+_METADATA = (paths.INFO, paths.STATS, paths.V2_EPISODE_STATS, *PROPORTIONS.values())
 
 
 class UpdateNumbering:
@@ -88,7 +90,15 @@ class UpdateNumbering:
         deleted = frozenset(names - written - set(self.kept.values()))
         tables = [*self._catalog.episode_files, *find_scores(self._catalog)[0]]
         names |= {*map(self._change.name_of, [*tables, self._catalog.task_file]), *_METADATA}
+        names |= {*self._target.side_files, *[paths.MODALITY] * self._has_generated_modality}
         return FilePlan(self.kept, deleted, frozenset(names))
+
+    @property
+    def _has_generated_modality(self) -> bool:
+        """Edits keep a user's file true. One that demoreel made is no auxiliary file."""
+        stored, path = self._change.stored, self._info.root / paths.MODALITY
+        is_users = paths.MODALITY in stored.side_files or not stored.provenance
+        return not is_users and path.is_file() and not path.is_symlink()
 
     def _stored_videos(self, keys: Iterable[str]) -> set[str]:
         spans = (self._catalog.video(n, key) for key in keys for n in self._change.stored.numbers)
@@ -270,6 +280,11 @@ class UpdateNumbering:
         else:
             write_tasks(root, self._task_numbers, self._target.is_v3)
         write_auxiliary_files(root, self._target, self._episodes)
+        if self._has_generated_modality:
+            before = read_json_object(self._info.root / paths.MODALITY)
+            schemas = self._change.stored.schema, self._change.dataset.schema
+            if modality := updated_modality(before, self._target.layout, *schemas):
+                write_readable_json(root / paths.MODALITY, modality)
         for name, content in {paths.STATS: stats, paths.INFO: self._new_info(splits)}.items():
             if not (path := self._info.root / name).is_file():
                 continue
