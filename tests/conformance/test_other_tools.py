@@ -1,8 +1,11 @@
 """Another tool's change wins over the sidecar, and costs only the entries that it touched."""
 
 import json
+import os
 import shutil
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -209,6 +212,126 @@ def test_episodes_that_a_tool_records_join_train(tmp_path, of_version):
     found = seen(out)
     assert {n: found[n] for n in range(5)} == expected(0, 1, 2, 3, 4)
     assert found[5][1:] == found[6][1:] == ("train",)
+
+
+@pytest.mark.parametrize("change", ["renumbered", "refilled", "swapped"])
+def test_renamed_files_of_one_size_keep_their_entries(tmp_path, change, of_version):
+    out = write(labelled(), tmp_path / "out", "aloha").path
+    more = write(labelled(7), tmp_path / "more", "aloha").path
+    of_version(out)
+    files, right = sorted(out.glob("*.hdf5")), expected(1, 2, 3, 4)
+    files[0].rename(tmp_path / "first")
+    for number in range(1, 2 if change == "swapped" else 5):
+        files[number].rename(files[number - 1])
+    if change == "swapped":
+        (tmp_path / "first").rename(files[1])
+        right |= expected(0)
+    elif change == "refilled":
+        shutil.copyfile(more / "episode_6.hdf5", files[4])
+        right[6] = (None, "train")
+    assert seen(out) == right
+
+
+def test_an_exchange_is_found_after_many_other_files_were_touched(tmp_path, monkeypatch):
+    monkeypatch.setattr(matching, "_NEWEST_FILES", 1)
+    out = write(
+        labelled(9, {"train": [0, 2, 4, 5, 6, 7, 8], "val": [1, 3]}), tmp_path / "o", "aloha"
+    )
+    files = sorted(out.path.glob("*.hdf5"))
+    time.sleep(0.02)
+    contents = files[1].read_bytes(), files[2].read_bytes()
+    for file, content in zip((files[2], files[1]), contents, strict=True):
+        file.write_bytes(content)
+    time.sleep(0.02)
+    files[8].touch()
+    assert seen(out.path) == expected(*range(9))
+
+
+@pytest.mark.parametrize("moved", [False, True])
+@pytest.mark.parametrize(
+    ("format", "pattern"),
+    [
+        ("lerobot", "data/*/*.parquet"),
+        ("lerobot", "videos/*/*/*.mp4"),
+        ("lerobot-v2.1", "data/*/*.parquet"),
+        ("rlds", "**/*.tfrecord*"),
+        ("zarr", "data/action/0*"),
+    ],
+)
+def test_an_open_dataset_refuses_a_replaced_data_file(tmp_path, format, pattern, moved):
+    def read(data):
+        return [episode[name][:] for episode in data for name in episode]
+
+    write(memory.numbered((2, 2), cameras=("top",)), tmp_path / "out", format)
+    file = next((tmp_path / "out").glob(pattern))
+    shutil.copyfile(file, tmp_path / "other")
+    untouched, data = demoreel.open(tmp_path / "out"), demoreel.open(tmp_path / "out")
+    time.sleep(0.02)
+    file.chmod(0o600)
+    assert read(untouched)
+    os.link(file, file.with_name(".backup"))
+    assert read(untouched)
+    file.with_name(".backup").unlink()
+    (shutil.move if moved else shutil.copyfile)(tmp_path / "other", file)
+    with pytest.raises(DemoreelError, match=f"{file.name} has changed since"):
+        read(data)
+    assert read(demoreel.open(tmp_path / "out"))
+
+
+def with_a_flipped_value(path):
+    write(labelled(), path, "aloha")
+    with h5py.File(path / "episode_2.hdf5", "r+") as file:
+        file["action"][1, 1] = 99
+    return demoreel.open(path)
+
+
+def test_a_change_in_place_gives_no_new_checksum_to_a_corrupt_file(tmp_path):
+    data, quiet = with_a_flipped_value(tmp_path / "out"), {"workers": 1, "quiet": True}
+    refusal = r"episode_2\.hdf5: the SHA-256"
+    with pytest.raises(DemoreelError, match=refusal):
+        demoreel.update(edit.set_tasks(data, {2: "wave"}), **quiet)
+    with pytest.raises(DemoreelError, match=refusal):
+        demoreel.update(edit.set_tasks(data, {0: "wave"}), verify=True, **quiet)
+    demoreel.update(edit.set_tasks(data, {0: "wave"}), **quiet)
+    demoreel.update(edit.set_task(edit.delete(demoreel.open(data.path), [2]), "wave"), **quiet)
+    assert seen(data.path) == expected(0, 1, 3, 4)
+
+
+def test_a_source_that_fails_its_checksum_is_not_appended(tmp_path):
+    out = write(labelled(), tmp_path / "out", "aloha").path
+    with pytest.raises(DemoreelError, match=r"episode_2\.hdf5: the SHA-256"):
+        demoreel.append(out, with_a_flipped_value(tmp_path / "more"), workers=1, quiet=True)
+    assert len(demoreel.open(out)) == 5
+
+
+def test_scores_do_not_stop_lerobot_recording_into_version_2(tmp_path):
+    """lerobot 0.3.3 asserts that the folder has one Parquet file for each episode."""
+    scored = edit.set_labels(labelled(), {1: {"scores": {"progress": [0, 0.5, 1]}}})
+    old = write(scored, tmp_path / "old", "lerobot-v2.1")
+    assert len(list(old.path.rglob("*.parquet"))) == 5
+    scores = pq.read_table(write(old, tmp_path / "new").path / "scores/progress.parquet")
+    assert scores["progress"].to_pylist() == [0, 0.5, 1]
+
+
+def test_protected_videos_stop_only_the_changes_that_need_them(tmp_path, monkeypatch):
+    data = write(memory.numbered((2, 2), cameras=("top",)), tmp_path / "out")
+    videos = data.path / "videos"
+    monkeypatch.setattr(os, "access", lambda path, _: not Path(path).is_relative_to(videos))
+    with pytest.raises(DemoreelError, match="write-protected"):
+        demoreel.update(edit.delete(data, [0]), workers=1)
+    with pytest.raises(DemoreelError, match="write-protected"):
+        demoreel.create(data.path, resume=True)
+    demoreel.update(edit.set_task(data, "wave"), workers=1)
+    assert [episode["task"][0] for episode in demoreel.open(data.path)] == ["wave", "wave"]
+
+
+def test_a_fresh_split_forgets_the_stored_one(tmp_path):
+    data = write(labelled(), tmp_path / "out")
+    drawn = [
+        edit.apply(data, make_split="val=0.2", split_seed=n, fresh_split=True) for n in range(9)
+    ]
+    assert {len(each.splits["val"]) for each in drawn} == {1}
+    assert {each.splits["val"][0] for each in drawn} - {1, 3}
 
 
 def test_opening_reads_only_the_episodes_near_a_change(tmp_path, monkeypatch):

@@ -84,7 +84,9 @@ def _is_replaced(path: Path, status: os.stat_result) -> bool:
     opened = _opened_ns.get()
     if not opened or is_remote(path) or status.st_ctime_ns <= opened:
         return False
-    return max(status.st_mtime_ns, path.parent.stat().st_mtime_ns) > opened
+    # A backup, or the verification of a change in place, may have made a link to it.
+    was_moved = status.st_nlink == 1 and path.parent.stat().st_mtime_ns > opened
+    return was_moved or status.st_mtime_ns > opened
 
 
 @dataclass(frozen=True)

@@ -102,8 +102,8 @@ def check_permissions(home: Path, paths: Iterable[Path], going: Collection[Path]
             folder = folder.parent
         if not os.access(folder, os.W_OK | os.X_OK):
             raise DemoreelError(
-                f"{folder} is write-protected, so nothing was changed. Make it writable with "
-                "`chmod u+w`, or write the result to a new folder."
+                f"{folder} is write-protected, so nothing was changed. Make the dataset writable "
+                "with `chmod -R u+w`, or write the result to a new folder."
             )
 
 
