@@ -24,8 +24,8 @@ from demoreel.formats.lerobot.metadata import (
     write_auxiliary_files,
     write_tasks,
 )
-from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.modality import updated_modality
+from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
 from demoreel.formats.lerobot.spools import NumberedEpisode, SpooledEpisode, VideoFile
 from demoreel.formats.lerobot.target import Target
