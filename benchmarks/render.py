@@ -44,12 +44,12 @@ def _error(row, frame):
 
 
 @contextmanager
-def viewer(source, scratch):
+def viewer(source, scratch, *options):
     """A new process with an empty cache. Gives its address."""
     command = [sys.executable, "-m", "demoreel", "view", source, "--port", "0", "--no-browser"]
     environment = os.environ | dict.fromkeys(["DEMOREEL_CACHE", "XDG_DATA_HOME"], str(scratch))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
+    with subprocess.Popen([*command, *options], env=environment, text=True, **pipes) as process:
         try:
             yield process.stdout.readline().strip()
         finally:
@@ -66,7 +66,7 @@ def first_frame_seconds(browser, source, episode, scratch):
         page.add_init_script(FIRST_FRAME)
         page.goto(f"{url}#episode={episode}")
         opened = page.wait_for_function("() => window.firstFrame", polling=50).json_value()
-        row = page.locator(f".row[href='#episode={1 - episode}']")
+        row = page.locator(f".row[data-number='{1 - episode}']")
         clicked = row.evaluate("row => (row.click(), delete window.firstFrame, performance.now())")
         shown = page.wait_for_function("() => window.firstFrame", polling=50).json_value()
         assert page.locator("#episode-number").text_content() == f"Episode {1 - episode}"

@@ -254,7 +254,7 @@ def test_what_cannot_be_rendered_is_refused_before_any_file(tmp_path, render):
         (source, {"out": source / "videos"}, "never modified"),
         (source, {"layout": "grid"}, "side-by-side"),
         (numbers_only, {}, "plots=True"),
-        (pictures_only, {"plots": True}, "--state"),
+        (pictures_only, {"plots": True}, "set_state"),
     ]:
         with pytest.raises(UsageError, match=remedy):
             render(dataset, **options)

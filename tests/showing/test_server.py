@@ -1,65 +1,26 @@
 """What the viewer answers, asked as its page asks."""
 
-import http.client
-import io
 import json
 import signal
 import socket
-import struct
 import subprocess
-import time
-from contextlib import closing
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from PIL import Image
 
 import demoreel
-from demoreel import DemoreelError, UsageError, edit
-from demoreel.cli.main import commands
+from demoreel import DemoreelError, edit
+from demoreel.scoring.result import DatasetFinding, Flag
 from support import sources
 from support.commands import DEMOREEL
+from support.embodiments import STATE, described, pose_groups
 from support.hdf5_files import write_aloha
-from support.memory import MemorySource, in_memory, numbered
-from support.outputs import digests
-from support.painted import read_paint
+from support.memory import MemorySource, in_memory, numbered, numbered_episode
+from support.painted import paint, read_paint
+from support.viewing import ask, frames, get, get_packed, listed, mark, outline, store_scores
 
-
-def ask(url, path, method="GET", body=None, headers=None):
-    address = urlsplit(url)
-    with closing(http.client.HTTPConnection("127.0.0.1", address.port, timeout=60)) as connection:
-        connection.request(method, address.path.rstrip("/") + path, body, headers or {})
-        response = connection.getresponse()
-        return response.status, response.read()
-
-
-def get(viewer, path, **parameters):
-    status, body = ask(viewer.url, f"/api/{path}?{urlencode(parameters)}")
-    assert status == 200, body
-    return json.loads(body)
-
-
-def mark(viewer, episode, kind, content):
-    return ask(viewer.url, f"/api/episodes/{episode}/{kind}", "PUT", json.dumps(content))[0]
-
-
-def frames(url, episode, start, count):
-    """Camera by camera: pixels, or the text of an error."""
-    body = io.BytesIO(ask(url, f"/api/episodes/{episode}/frames?start={start}&count={count}")[1])
-    found = []
-    while header := body.read(5):
-        size, is_image = struct.unpack("<I?", header)
-        content = body.read(size)
-        found.append(np.asarray(Image.open(io.BytesIO(content))) if is_image else content.decode())
-    return found
-
-
-def listed(viewer, **query):
-    while (page := get(viewer, "episodes", **query))["unread"]:
-        time.sleep(0.01)
-    return [row["number"] for row in page["rows"]]
+DROP = json.dumps({"do": "drop", "episodes": [0], "value": True})
 
 
 @pytest.mark.parametrize("side", [40, 200])
@@ -93,22 +54,114 @@ def test_values_are_exact_where_json_numbers_would_not_be(view):
     }
 
 
-def test_the_list_searches_sorts_and_filters(view):
+def test_the_list_searches_sorts_and_filters(view, tmp_path_factory):
     findings = [{"episode": 4, "severity": "warning", "code": "note", "text": "odd"}]
-    viewer = view(numbered((5, 3, 4, 6, 2), splits={"val": [1, 4]}), findings=findings)
-    mark(viewer, 2, "drop", True)
+    attrs = [{"operator": name} for name in ("bo", "Al", "bo", "cy", "al")]
+    path = tmp_path_factory.mktemp("data")
+    dataset = numbered((5, 3, 4, 6, 2), splits={"val": [1, 4]}, attrs=attrs, path=path)
+    store_scores(dataset, {3: {"score": 0.2, "flags": [Flag("jerky", "It shakes.", 2, 1, (1, 3))]}})
+    viewer = view(dataset, findings=findings)
+    mark(viewer, 2, "drop", value=True)
+    mark(viewer, [0, 3], "tags", add=["slow"], remove=[])
+    mark(viewer, 0, "instruction", text="Wipe")
     assert listed(viewer, search="1 TASK") == [1, 4]
     assert listed(viewer, search="0-1, 4") == [0, 1, 4]
-    assert listed(viewer, search="nothing") == []
-    assert listed(viewer, order="longest") == [3, 0, 2, 1, 4]
-    assert listed(viewer, order="instruction") == [0, 3, 1, 4, 2]
-    assert listed(viewer, order="shortest", show="split:val") == [4, 1]
+    assert listed(viewer, search="wipe") == [0]
+    assert listed(viewer, sort="-length") == [3, 0, 2, 1, 4]
+    assert listed(viewer, sort="task") == [3, 1, 4, 2, 0]
+    assert listed(viewer, sort="operator") == [1, 4, 0, 2, 3]
+    assert listed(viewer, sort="score", count=1) == listed(viewer, show="flagged") == [3]
+    assert listed(viewer, sort="length", show="split:val") == [4, 1]
+    assert listed(viewer, where="'slow' in tags and score > 0.5") == [0]
+    assert listed(viewer, where="operator = 'bo' and not dropped") == [0]
+    assert listed(viewer, picks='{"length": [3, 6], "operator": "bo"}') == [0, 2]
     assert listed(viewer, show="dropped") == [2]
+    assert listed(viewer, show="unreviewed") == [1, 4]
     assert listed(viewer, show="findings") == [4]
     # Moving on from an episode that has just left the list skips none.
     assert listed(viewer, show="kept", near=2, offset=1, count=1) == [3]
     assert listed(viewer, show="kept", near=2, offset=-1, count=1) == [1]
     assert listed(viewer, near=0, offset=-1, count=1) == []
+    assert b"Did you mean length" in ask(viewer.url, "/api/episodes?where=lenght>1")[1]
+
+
+def test_search_finds_words_in_any_instruction(view):
+    episodes = [numbered_episode(number, 12, cameras=[]) for number in (0, 1)]
+    episodes[1]["language_instruction"] = [f"part {step}" for step in range(11)] + ["zebra"]
+    assert listed(view(in_memory(episodes)), search="zebra") == [1]
+
+
+def test_the_overview_counts_all_episodes_and_those_listed(view):
+    viewer = view(numbered((5, 3, 4, 6, 3), cameras=[], splits={"a": [0, 1, 2], "b": [2, 3, 4]}))
+    listed(viewer, sort="length")
+    summary = get(viewer, "overview", where="length < 5")
+    charts = {chart["column"]: chart for chart in summary["charts"]}
+    assert (summary["steps"], list(charts)) == (21, ["task", "length", "splits"])
+    bars = [charts["task"][key] for key in ("values", "all", "listed")]
+    assert bars == [["task 0", "task 1", "task 2"], [2, 2, 1], [0, 2, 1]]
+    bins = [charts["length"][key] for key in ("edges", "all", "listed")]
+    assert bins == [[3, 4, 5, 6, 7], [2, 1, 1, 1], [2, 1, 0, 0]]
+    assert (charts["splits"]["all"], charts["splits"]["listed"]) == ([3, 3], [2, 2])
+
+
+def test_flags_keep_their_steps_under_an_edit(tmp_path, view_command):
+    source = sources.toy(tmp_path, {"train": [[3, 9]]})
+    flag = Flag("pause", "It waits.", 2, 1, (4, 7), field="action")
+    scores = {1: {"flags": [flag], "subtasks": [(0, 5, "reach")]}}
+    store_scores(demoreel.open(source), scores, [DatasetFinding("late", "It lags.", (0, 1))])
+    viewer = view_command(source, "--episodes", 1, "--trim", "2:")
+    episode = outline(viewer, 1)
+    assert [(f["field"], f["steps"]) for f in episode["findings"]] == [("action", [2, 5])]
+    assert episode["suggested"] == [[0, 3, "reach"]]
+    assert get(viewer, "status")["findings"][0]["episodes"] == "0-1"
+
+
+def test_curves_are_grouped_by_the_embodiment_with_units(tmp_path, view):
+    steps = {STATE: np.zeros((2, 7)), "action": np.ones((2, 7))}
+    groups = pose_groups(STATE) + pose_groups("action", "velocity")
+    viewer = view(described(tmp_path, [steps], groups))
+    found = [
+        (
+            section["title"],
+            len(section["panels"]),
+            [c["unit"] for c in first["curves"]],
+            first["oneScale"],
+        )
+        for section in outline(viewer, 0)["sections"]
+        for first in section["panels"][:1]
+    ]
+    assert found == [
+        ("position", 3, ["m", "m/s"], False),
+        ("rotation", 3, ["rad", "rad/s"], False),
+        ("gripper", 1, [None, None], True),
+    ]
+    state = get(viewer, "episodes/0/values", step=0)[0]
+    assert [(g["start"], g["unit"]) for g in state["groups"]] == [(0, "m"), (3, "rad"), (6, None)]
+
+
+def test_masks_and_the_final_observation_are_shown(view):
+    mask = np.zeros((2, 40, 40), np.int32)
+    mask[1, :10], mask[1, 30:] = 1, 2
+    episode = numbered_episode(0, 2) | {"observation/segmentation": mask}
+    final = {"observation/top": paint(0, 2, 0, 40, 40), "observation/state": np.float32([0, 2])}
+    viewer = view(in_memory([episode], finals=[final]))
+    last, after, _, missing, coloured, _ = frames(viewer.url, 0, 1, 2)
+    assert [read_paint(last), read_paint(after)] == [(0, 1, 0), (0, 2, 0)]
+    assert "no final observation" in missing
+    colours = [{*map(tuple, coloured[rows].reshape(-1, 3))} for rows in np.s_[:10, 10:30, 30:]]
+    assert list(map(len, colours)) == [1, 1, 1]
+    assert colours[0] != colours[1] == {(0, 0, 0)} != colours[2] != colours[0]
+    assert [row["values"] for row in get(viewer, "episodes/0/values", step=2)] == [["0.0", "2.0"]]
+
+
+def test_the_band_is_that_of_the_tasks_other_episodes(view):
+    # Episodes 0, 3, 6 and 9 share a task, and the state's first value is the episode's number.
+    viewer = view(numbered([2, 1, 1, 11, 1, 1, 21, 1, 1, 31], cameras=[]))
+    about, values = get_packed(viewer, "episodes/0/band")
+    number, step, *_ = values.reshape(-1, 3, about["points"])
+    assert about["episodes"] == 3
+    np.testing.assert_allclose(number[:, 0], [3.6, 6, 8.4])
+    np.testing.assert_allclose(step[:, [0, -1]], [[0, 12], [0, 20], [0, 28]])
 
 
 def test_only_the_rows_asked_for_are_read_and_a_scan_is_remembered(view, monkeypatch):
@@ -124,79 +177,6 @@ def test_only_the_rows_asked_for_are_read_and_a_scan_is_remembered(view, monkeyp
     assert not opened
 
 
-def test_marks_survive_a_restart_and_edit_applies_them(tmp_path, view):
-    source = sources.toy(tmp_path, {"train": [[5, 3, 6]]})
-    before = digests(source)
-    first = view(source)
-    assert mark(first, 0, "drop", True) == mark(first, 1, "drop", True) == 200
-    assert mark(first, 0, "drop", False) == mark(first, 2, "keep", [[0, 2], [4, 6]]) == 200
-    first.close()
-
-    second = view(source)
-    assert get(second, "episodes/1")["dropped"]
-    assert get(second, "episodes/2")["keep"] == [[0, 2], [4, 6]]
-    assert get(second, "marks") == {"version": 1, "drop": [1], "keep": {"2": [[0, 2], [4, 6]]}}
-    arguments = [
-        source,
-        tmp_path / "out",
-        "--marks",
-        second.marks_file,
-        "--workers",
-        1,
-        "--fps",
-        10,
-    ]
-    result = CliRunner().invoke(commands, ["edit", *map(str, arguments)])
-    assert result.exit_code == 0, result.output
-    kept = [episode["observation/state"][:].tolist() for episode in demoreel.open(tmp_path / "out")]
-    assert kept == [[[0, step] for step in range(5)], [[2, 0], [2, 1]], [[2, 4], [2, 5]]]
-    assert digests(source) == before
-    assert get(view(sources.toy(tmp_path / "other")), "marks")["drop"] == []
-
-
-def test_marks_made_on_an_edited_view_are_in_the_sources_numbers(view):
-    dataset = numbered([4, 30], cameras=[])
-    mark(view(dataset), 1, "keep", [[0, 3], [8, 13]])
-    # This view's steps are the source's 10, 12, 14 and so on.
-    viewer = view(edit.resample(edit.trim(edit.select(dataset, episodes="1"), 10), 5, delta="none"))
-    assert get(viewer, "episodes/1")["keep"] == [[0, 2]]
-    mark(viewer, 1, "keep", [[0, 2], [4, 7]])
-    assert get(viewer, "marks")["keep"] == {"1": [[0, 3], [8, 13], [18, 23]]}
-
-    doubled = view(edit.apply_marks(dataset, viewer.marks_file))
-    mark(doubled, 3, "drop", True)
-    assert get(doubled, "marks")["drop"] == [1]
-
-
-def test_two_viewers_of_one_file_keep_each_others_marks(view):
-    first, second = view(numbered()), view(numbered())
-    mark(first, 0, "drop", True)
-    mark(second, 3, "drop", True)
-    assert get(first, "marks")["drop"] == [0, 3]
-
-
-def test_marks_that_make_no_sense_or_cannot_be_saved_are_refused(tmp_path, view):
-    viewer = view(numbered([5]))
-    for ranges in ([[3, 2]], [[0, 6]], [[-1, 2]], [[0.5, 2]], "all", [[0, 1]] * 20_000):
-        assert mark(viewer, 0, "keep", ranges) == 400
-    assert (mark(viewer, 0, "drop", "yes"), mark(viewer, 9, "drop", True)) == (400, 404)
-    assert not viewer.marks_file.exists()
-
-    (tmp_path / "file").touch()
-    stuck = view(numbered([5]), save_marks=tmp_path / "file/marks.json")
-    assert mark(stuck, 0, "drop", True) == 400
-    assert not get(stuck, "episodes/0")["dropped"]
-
-
-def test_a_file_that_is_not_marks_or_is_in_the_source_is_never_written(tmp_path, view):
-    source = sources.toy(tmp_path)
-    with pytest.raises(UsageError, match="never modified"):
-        view(source, save_marks=source / "marks.json")
-    (tmp_path / "other.json").write_text('{"precious": 1}')
-    with pytest.raises(UsageError, match=r"other\.json"):
-        view(source, save_marks=tmp_path / "other.json")
-
-
 def test_damage_shows_where_it_is_and_the_rest_works(tmp_path, view):
     def spoil(episode, record):
         if episode == 0:
@@ -209,9 +189,9 @@ def test_damage_shows_where_it_is_and_the_rest_works(tmp_path, view):
     before, broken, after, *wrist = frames(viewer.url, 0, 0, 3)
     assert "step 1: the image cannot be decoded" in broken
     assert [read_paint(frame)[1] for frame in (before, after, *wrist)] == [0, 2, 0, 1, 2]
-    assert "00001-of-00002" in get(viewer, "episodes/1")["errors"][0]
-    assert "00001-of-00002" in get(viewer, "episodes", offset=1)["rows"][0]["error"]
-    assert mark(viewer, 1, "drop", True) == 200
+    assert "00001-of-00002" in outline(viewer, 1)["errors"][0]
+    assert "00001-of-00002" in get(viewer, "episodes", offset=1)["rows"][0]["values"]["error"]
+    assert mark(viewer, 1, "drop", value=True)["changed"] == 1
 
 
 @pytest.mark.parametrize(
@@ -225,13 +205,12 @@ def test_damage_shows_where_it_is_and_the_rest_works(tmp_path, view):
         ({"Origin": "null"}, 403),
         ({"Host": "localhost:9999", "Origin": "http://localhost:8888"}, 403),
         ({"Sec-Fetch-Site": "same-site"}, 403),
-        ({"X-Dataset": "shown-before-a-restart"}, 409),
     ],
 )
 def test_only_its_own_page_is_answered_on_any_local_port(view, headers, status):
     viewer = view(numbered([1]))
     assert ask(viewer.url, "/api/dataset", headers=headers)[0] == status
-    assert ask(viewer.url, "/api/episodes/0/drop", "PUT", "true", headers)[0] == status
+    assert ask(viewer.url, "/api/marks", "PUT", DROP, headers)[0] == status
     assert viewer.marks_file.exists() == (status == 200)
 
 
@@ -241,7 +220,7 @@ def test_nothing_is_answered_without_the_token(view):
     for url in (bare, bare + urlsplit(other.url).path, viewer.url[:-2]):
         for path in ("/", "/api/dataset", "/api/episodes/0/frames?start=0&count=1", "/api/marks"):
             assert ask(url, path)[0] == 403
-        assert ask(url, "/api/episodes/0/drop", "PUT", "true")[0] == 403
+        assert ask(url, "/api/marks", "PUT", DROP)[0] == 403
     assert not viewer.marks_file.exists()
     assert ask(viewer.url, "/api/dataset")[0] == 200
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,9 @@ from demoreel.api.arguments import check_count, worker_count
 from demoreel.api.command_line import source_words
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import UsageError
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.notes import Note
+from demoreel.model.wording import number_ranges
 from demoreel.rendering.plan import check_outside_source
 from demoreel.rendering.run import RenderRequest, run_render
 from demoreel.reporting.progress import StderrProgress
@@ -70,20 +73,23 @@ def view(
     port: int | None = None,
     save_marks: PathLike | None = None,
     check: bool = False,
+    urdf: PathLike | None = None,
     block: bool = True,
 ) -> Viewer:
-    """Serve a page for looking through a dataset, on loopback, and print its address.
+    """Serve a page for reviewing and labelling a dataset, on loopback, and print its address.
 
     Args:
         port: By default the first free one from 8765. With 0 the system chooses.
         save_marks: The marks file to carry on with or to create. By default each source has its
             own, under `$XDG_DATA_HOME/demoreel/marks`.
         check: Run the quick check first, and show its findings beside their episodes.
+        urdf: The robot's model, with which the 3D panel draws the arm.
         block: Wait for Ctrl-C. Otherwise return at once and print nothing: the result has `url`,
             `port`, `marks_file`, `wait()` and `close()`, and works in a `with` block.
     """
     dataset = source if isinstance(source, Dataset) else reading.open(source, skip_bad=True)
-    viewer = start_viewer(dataset, source_words(source, dataset, {}), port, save_marks, check)
+    words = source_words(source, dataset, {})
+    viewer = start_viewer(dataset, words, port=port, save_marks=save_marks, check=check, urdf=urdf)
     if block:
         print(viewer.url, flush=True)
         viewer.wait()
@@ -93,18 +99,65 @@ def view(
 def start_viewer(
     dataset: Dataset,
     source: Sequence[str] | None,
+    *,
     port: int | None,
     save_marks: PathLike | None,
     check: bool,
+    urdf: PathLike | None,
+    unedited: Dataset | None = None,
+    selection: Sequence[str] | None = None,
+    previewed: PathLike | None = None,
 ) -> Viewer:
-    """`source` is what `demoreel edit` must be given to read the steps that the marks refer to."""
+    """Start a viewer.
+
+    Args:
+        source: What `demoreel edit` must be given to read the steps that the marks refer to.
+        unedited: The dataset before the edits on show.
+        selection: The options that chose the episodes. By default their numbers are listed.
+        previewed: The marks file that is already applied to `dataset`.
+    """
     from demoreel.api import checking
-    from demoreel.viewer.marking import MarkBook, usual_marks_file
+    from demoreel.edit.marks import read_marks
+    from demoreel.geometry.urdf import read_urdf
+    from demoreel.viewer.evidence import Evidence
+    from demoreel.viewer.marking import MarkBook, archive_if_outdated, usual_marks_file
+    from demoreel.viewer.review import Export, Review
     from demoreel.viewer.server import Viewer
+    from demoreel.viewer.site import Site
 
     if not dataset:
         raise UsageError(f"No episode of {dataset.path} is chosen, so there is nothing to view.")
-    marks_file = real_path(usual_marks_file(dataset) if save_marks is None else save_marks)
+    robot = None if urdf is None else read_urdf(urdf)
+    earlier = None if previewed is None else read_marks(previewed)
+    marks_file = real_path(usual_marks_file(dataset, earlier) if save_marks is None else save_marks)
     check_outside_source(marks_file, dataset)
-    marks = MarkBook(dataset, marks_file, source)
-    return Viewer(dataset, marks, checking.check(dataset).findings if check else (), port)
+    findings = list(checking.check(dataset).findings) if check else []
+    if save_marks is None and (archived := archive_if_outdated(marks_file, dataset)):
+        text = (
+            f"the dataset has changed since it was last marked. Those marks are now in {archived}"
+        )
+        dataset = replace(dataset, notes=(*dataset.notes, Note("warning", text)))
+    if selection is None:
+        selection = _selection(dataset)
+    export = Export(source or ["SRC"], selection, _why_not_in_place(dataset))
+    review = Review(dataset, MarkBook(dataset, marks_file), export, earlier)
+    evidence = Evidence(dataset, findings, unedited, worker_count(None))
+    return Viewer(Site(dataset, review, evidence, robot), port)
+
+
+def _selection(dataset: Dataset) -> list[str]:
+    from demoreel.edit.mapped import source_numbers
+    from demoreel.edit.selection import is_narrowed
+
+    return ["--episodes", number_ranges(source_numbers(dataset))] if is_narrowed(dataset) else []
+
+
+def _why_not_in_place(dataset: Dataset) -> str | None:
+    from demoreel.jobs.update import staging_for, target_for
+
+    try:
+        staging_for(dataset)
+        target_for(dataset)
+    except DemoreelError as error:
+        return str(error)
+    return None

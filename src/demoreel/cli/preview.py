@@ -9,7 +9,7 @@ from demoreel.cli.command import (
     Function,
     option_group,
 )
-from demoreel.cli.source import open_source, source_options
+from demoreel.cli.source import apply_edits, open_unedited, source_options
 
 if TYPE_CHECKING:
     from demoreel.model.dataset import Dataset
@@ -20,5 +20,9 @@ def preview_options(function: Function) -> Function:
 
 
 def open_preview(source: str, skip_bad: bool, mirror: str | None, **options: Any) -> Dataset:
-    dataset = open_source(source, skip_bad, **options)
+    return preview_of(open_unedited(source, skip_bad, **options), mirror, **options)
+
+
+def preview_of(unedited: Dataset, mirror: str | None, **options: Any) -> Dataset:
+    dataset = apply_edits(unedited, options)
     return dataset if mirror is None else demoreel.edit.mirror(dataset, mirror or None)

@@ -14,9 +14,11 @@ from demoreel.cli.command import (
     Command,
     option_group,
 )
-from demoreel.cli.preview import open_preview, preview_options
-from demoreel.cli.source import reading_keywords
+from demoreel.cli.preview import preview_of, preview_options
+from demoreel.cli.source import open_unedited, reading_keywords
 from demoreel.reporting.terminal import printable
+
+_SELECTING = ("split", "episodes", "delete", "task_matches", "min_length", "where")
 
 
 @click.command(cls=Command)
@@ -29,19 +31,34 @@ def view(
     save_marks: str | None,
     no_browser: bool,
     check: bool,
-    **reading: Any,
+    **options: Any,
 ) -> None:
-    """Look through SRC in a browser, and mark what to drop.
+    """Review and label SRC in a browser.
 
-    The edit options apply live. SRC is never changed.
+    The edit options apply live, and --urdf draws the arm in 3D. SRC is never changed.
     """
     from demoreel.api.command_line import source_words
     from demoreel.api.showing import start_viewer
 
+    urdf = options["urdf"]
+    if not (options["add_pose"] or options["action_space"]):
+        options["urdf"] = None  # It is only for the 3D panel.
     # With `skip_bad`, a log that was cut short is shown as far as it goes.
-    dataset = open_preview(source, skip_bad=True, **reading)
-    words = source_words(source, dataset, reading_keywords(source, reading))
-    with start_viewer(dataset, words, port, save_marks, check) as viewer, ExitStack() as cleanup:
+    unedited = open_unedited(source, skip_bad=True, **options)
+    dataset = preview_of(unedited, **options)
+    selecting = {name: options.get(name) for name in _SELECTING}
+    viewer = start_viewer(
+        dataset,
+        source_words(source, dataset, reading_keywords(source, options)),
+        port=port,
+        save_marks=save_marks,
+        check=check,
+        urdf=urdf,
+        unedited=unedited,
+        selection=(source_words(source, dataset, selecting) or [])[1:],
+        previewed=options["marks"],
+    )
+    with viewer, ExitStack() as cleanup:
         forward = f"ssh -L {viewer.port}:127.0.0.1:{viewer.port} HOST"
         hints = [
             *dataset.notes,

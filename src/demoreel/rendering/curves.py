@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from demoreel.model.column import Array
+from demoreel.model.embodiment import Group, reference_for
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role
@@ -35,6 +36,11 @@ class Curve:
         """The source's own name for this dimension."""
         names = self.field.dimension_names
         return names[self.index] if names and len(names) == self.field.size else None
+
+    @property
+    def group(self) -> Group | None:
+        """The embodiment's group that holds this dimension."""
+        return next((g for g in self.field.groups if g.start <= self.index < g.stop), None)
 
     @property
     def label(self) -> str:
@@ -74,7 +80,7 @@ class CurveReader:
         pairs = _pair(states, actions)
         one_scale = _alike([(states[state], actions[action]) for state, action in pairs.items()])
         panels = [
-            Panel((curve, actions[pairs[at]]), one_scale) if at in pairs else Panel((curve,))
+            _paired(curve, actions[pairs[at]], one_scale) if at in pairs else Panel((curve,))
             for at, curve in enumerate(states)
         ]
         paired = set(pairs.values())
@@ -112,8 +118,35 @@ class CurveReader:
         return curves
 
 
+def _paired(state: Curve, action: Curve, alike: bool) -> Panel:
+    """Return a panel. Where both modes are declared, they say whether one scale serves."""
+    groups = [curve.group for curve in (state, action) if curve.group and curve.group.mode]
+    if len(groups) == 2:
+        first, second = groups
+        same_unit = (first.unit, first.scale) == (second.unit, second.scale)
+        alike = first.mode == second.mode and (same_unit or alike)
+    return Panel((state, action), alike)
+
+
+def _pair_groups(states: list[Curve], actions: list[Curve], pairs: dict[int, int]) -> None:
+    """Add the pairs that the embodiment gives, among the curves that have none."""
+    for place, action in enumerate(actions):
+        if action.group and place not in pairs.values():
+            offset = action.index - action.group.start
+            free = {
+                at: group
+                for at, state in enumerate(states)
+                if at not in pairs
+                and (group := state.group)
+                and state.index - group.start == offset
+            }
+            found = reference_for(action.group, free.values())
+            if found and found.size == action.group.size:
+                pairs[next(at for at, group in free.items() if group is found)] = place
+
+
 def _pair(states: list[Curve], actions: list[Curve]) -> dict[int, int]:
-    """Each state's command: of the same name, or a longer one, or else in the same place."""
+    """Return each state's command: by name, by the embodiment's groups, or else by place."""
     pairs: dict[int, int] = {}
     for exact in (True, False):
         for at, state in enumerate(states):
@@ -128,6 +161,7 @@ def _pair(states: list[Curve], actions: list[Curve]) -> dict[int, int]:
                     and (action.name == state.name if exact else action.name.startswith(longer))
                 )
                 pairs.update((at, place) for place in islice(matches, 1))
+    _pair_groups(states, actions, pairs)
     if pairs:
         return pairs
     # Where the sizes differ, only the values can say that the leading dimensions correspond.

@@ -63,7 +63,8 @@ def _card(dataset: Dataset, results: Sequence[tuple[Task, Outcome]]) -> str:
         for text in texts
     }
     return (
-        f'<article id="episode-{number}" data-number="{number}" data-length="{first.length or 0}">'
+        f'<article id="episode-{number}" data-number="{number}" data-length="{first.length or 0}" '
+        f'data-words="{escape(first.words)}">'
         f'<div class="media">{"".join(videos or map(_picture, pictures))}</div>'
         f'<header><h2>Episode {number}</h2>{links}<span class="length">{length}</span></header>'
         f'<p class="instruction">{escape(first.instruction)}</p>{"".join(problems)}</article>'
@@ -73,8 +74,8 @@ def _card(dataset: Dataset, results: Sequence[tuple[Task, Outcome]]) -> str:
 def _video(task: Task, thumbnail: str) -> str:
     return (
         f'<figure><video src="{quote(task.file)}" poster="{quote(thumbnail)}" preload="none" '
-        f'muted playsinline controls></video><figcaption><a href="{quote(task.file)}">'
-        f"{escape(task.label)}</a></figcaption></figure>"
+        f'muted playsinline controls tabindex="0"></video><figcaption>'
+        f'<a href="{quote(task.file)}">{escape(task.label)}</a></figcaption></figure>'
     )
 
 

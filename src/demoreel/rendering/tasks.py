@@ -50,6 +50,8 @@ class Outcome:
     thumbnail: str | None = None
     length: int | None = None
     instruction: str = ""
+    words: str = ""
+    """The words of all of its instructions, for the gallery's search."""
     warnings: list[str] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
     """Each place, and what is wrong there."""
@@ -73,7 +75,10 @@ class Task(ABC):
             episode = job.dataset[self.position]
             outcome.length = progress.length = episode.length
             try:
-                outcome.instruction = summarise(instructions_of(job.dataset.schema, episode))
+                instructions = instructions_of(job.dataset.schema, episode)
+                outcome.instruction = summarise(instructions)
+                words = (word for _, text in instructions for word in text.split())
+                outcome.words = " ".join(dict.fromkeys(words))
             except DamagedDataError as error:
                 outcome.note_damage(error, job.dataset.folder)
             if episode.length:

@@ -8,7 +8,7 @@ from typing import Any
 
 from demoreel.contract.findings import SEVERITIES, Finding
 
-_SHOWN = ("severity", "code", "text", "step")
+_SHOWN = ("severity", "code", "text", "step", "field", "file", "remedy")
 
 Findings = Mapping[int | None, list[dict[str, Any]]]
 """By episode number, the gravest first. Those under None concern the whole dataset."""

@@ -1,117 +1,210 @@
-"""The viewer's marks. They are kept in the source's numbers, whatever edits are being previewed."""
+"""The viewer's marks file, and each tab's history of changes to it."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import math
 import os
 import re
-import shlex
 import threading
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from itertools import filterfalse
+from dataclasses import dataclass, field, replace
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from demoreel.edit.mapped import source_numbers
-from demoreel.edit.marks import MARKS_VERSION, Marks, read_marks, write_marks
+from demoreel.edit.marks import Marks, Range, read_marks, write_marks
 from demoreel.model.dataset import Dataset
-from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 
-Range = tuple[int, int]
-"""The first step, and the one after the last."""
+MOST_UNDONE = 1000
 
 
-def usual_marks_file(dataset: Dataset) -> Path:
-    """One for each source, with the user's data rather than in a cache that may be emptied."""
+@dataclass(frozen=True)
+class EpisodeMarks:
+    """One episode's share of `Marks`, in the source's steps."""
+
+    drop: bool = False
+    keep: tuple[Range, ...] = ()
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    lags: Mapping[str, int] = field(default_factory=dict)
+    reviewed: bool = False
+    proposed: Mapping[str, str] = field(default_factory=dict)
+
+
+UNMARKED = EpisodeMarks()
+
+Entries = Mapping[int, EpisodeMarks]
+"""By the episode's number in the source."""
+
+
+class Change(NamedTuple):
+    title: str
+    before: Entries
+    after: Entries
+
+
+def usual_marks_file(dataset: Dataset, previewed: Marks | None) -> Path:
+    """Return the source's own file, which is user data and so is not kept in the cache.
+
+    A review that starts from previewed marks gets another, so that they stay out of the first.
+    """
     home = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser()
     digest = hashlib.sha256(json.dumps(dataset.inputs or dataset.path, default=str).encode())
+    digest.update(json.dumps(previewed.to_json()).encode() if previewed else b"")
     name = re.sub(r"[^\w-]", "_", dataset.name, flags=re.ASCII)[:60]
     return home.absolute() / "demoreel" / "marks" / f"{name}-{digest.hexdigest()[:10]}.json"
 
 
+def archive_if_outdated(path: Path, dataset: Dataset) -> Path | None:
+    """Rename a marks file that the dataset no longer fits, and return its new path."""
+    if not path.exists():
+        return None
+    marks = read_marks(path)
+    try:
+        marks.check_dataset(dataset)
+    except UsageError:
+        names = (path.with_suffix(f".old{number}.json") for number in count(1))
+        return path.rename(next(name for name in names if not name.exists()))
+    return None
+
+
+def entries_of(marks: Marks) -> dict[int, EpisodeMarks]:
+    drop, reviewed = set(marks.drop), set(marks.reviewed)
+    return {
+        number: EpisodeMarks(
+            number in drop,
+            tuple(sorted((start, stop) for start, stop in marks.keep.get(number, ()))),
+            marks.labels.get(number, {}),
+            marks.lags.get(number, {}),
+            number in reviewed,
+            marks.proposed.get(number, {}),
+        )
+        for number in {*marks.episodes, *reviewed, *marks.proposed}
+    }
+
+
+def marks_of(entries: Entries) -> Marks:
+    items = entries.items()
+    return Marks(
+        drop=[number for number, entry in items if entry.drop],
+        keep={number: entry.keep for number, entry in items if entry.keep},
+        labels={number: entry.labels for number, entry in items if entry.labels},
+        lags={number: entry.lags for number, entry in items if entry.lags},
+        reviewed=[number for number, entry in items if entry.reviewed],
+        proposed={number: entry.proposed for number, entry in items if entry.proposed},
+    )
+
+
 class MarkBook:
-    """Speaks in the numbers of the dataset on show. A change is on the disk before it counts."""
+    """Keeps the marks in step with their file. A change counts only once it is on the disk.
 
-    def __init__(self, dataset: Dataset, path: Path, source: Sequence[str] | None = None) -> None:
-        """`source` is SRC and its reading options, for the command that applies the marks."""
+    Raises:
+        UsageError: If the file holds something else, or another dataset's marks.
+    """
+
+    def __init__(self, dataset: Dataset, path: Path) -> None:
         self.path = path
-        name, *reading = source or ["SRC"]
-        self.command = shlex.join(["demoreel", "edit", name, "OUT", *reading, "--marks", str(path)])
-        self._sources = dict(zip(dataset.numbers, source_numbers(dataset), strict=True))
-        self._changing = threading.Lock()
-        self._adopt(self._saved())
+        self.entries: Entries = {}
+        self.revision = 0
+        """Rises with every change, whoever made it."""
+        self._dataset = dataset
+        self._saved = Marks()
+        self._stamp: tuple[int, ...] | None = None
+        self._lock = threading.RLock()
+        self._done: dict[str, deque[Change]] = defaultdict(lambda: deque(maxlen=MOST_UNDONE))
+        self._undone: dict[str, deque[Change]] = defaultdict(deque)
+        self.refresh()
 
-    def counts(self) -> dict[str, int]:
-        return {"dropped": len(self.dropped), "trimmed": len(self.trimmed - self.dropped)}
+    @property
+    def unnamed(self) -> bool:
+        """Whether the file has marks, and does not say which dataset they are for."""
+        return bool(self.entries) and self._saved.dataset is None
+
+    def refresh(self) -> None:
+        """Read the file again if another viewer or an editor has changed it."""
+        with self._lock:
+            if (stamp := self._file_stamp()) != self._stamp:
+                marks = read_marks(self.path) if stamp else Marks()
+                marks.check_dataset(self._dataset, self.path)
+                self._saved, self._stamp, self.entries = marks, stamp, entries_of(marks)
+                self.revision += 1
 
     def file_content(self) -> bytes:
-        return json.dumps(self._saved().to_json()).encode() + b"\n"
+        self.refresh()
+        return json.dumps(self._named(self.entries).to_json()).encode() + b"\n"
 
-    def kept(self, number: int, episode: Episode) -> list[Range]:
-        saved = self._marks.keep.get(self._sources[number], ())
-        return sorted(filterfalse(_empty, {_shown(episode, span) for span in saved}))
+    def save(self) -> None:
+        """Make sure that the file exists, even with no marks."""
+        with self._lock:
+            self.refresh()
+            if self._stamp is None:
+                self._write({})
 
-    def set_dropped(self, number: int, dropped: Any) -> None:
-        if not isinstance(dropped, bool):
-            raise UsageError("Send true or false.")
-        this = {self._sources[number]}
-        self._change(lambda m: replace(m, drop={*m.drop, *this} if dropped else {*m.drop} - this))
+    def change(self, tab: str, title: str, make: Callable[[Entries], Entries]) -> Change:
+        """Save the entries that `make` derives from the latest ones, as one step to undo."""
+        with self._lock:
+            self.refresh()
+            made = make(self.entries).items()
+            after = {n: entry for n, entry in made if entry != self.entries.get(n, UNMARKED)}
+            change = Change(title, {n: self.entries.get(n, UNMARKED) for n in after}, after)
+            if after:
+                self._write(after)
+                self._done[tab].append(change)
+                self._undone[tab].clear()
+            return change
 
-    def set_kept(self, number: int, episode: Episode, ranges: Any) -> None:
-        """A saved range stays as it is if it is still wanted, or if the edits hide all of it."""
-        source = self._sources[number]
-        wanted = Marks.from_json({"version": MARKS_VERSION, "keep": {"0": ranges}}).keep.get(0, ())
-        if any(stop > episode.length for _, stop in wanted):
-            raise UsageError(f"Episode {number} has only {episode.length} steps.")
+    def undo(self, tab: str) -> Change:
+        return self._revert(self._done[tab], self._undone[tab], "undo")
 
-        def change(marks: Marks) -> Marks:
-            saved = {span: _shown(episode, span) for span in marks.keep.get(source, ())}
-            staying = [span for span, shown in saved.items() if shown in wanted or _empty(shown)]
-            added = [_in_source(episode, span) for span in wanted if span not in saved.values()]
-            return replace(marks, keep={**marks.keep, source: staying + added})
+    def redo(self, tab: str) -> Change:
+        return self._revert(self._undone[tab], self._done[tab], "redo")
 
-        self._change(change)
+    def _revert(self, history: deque[Change], opposite: deque[Change], verb: str) -> Change:
+        with self._lock:
+            self.refresh()
+            if not history:
+                raise UsageError(f"There is nothing to {verb}.")
+            title, before, after = history[-1]
+            for number, entry in after.items():
+                if self.entries.get(number, UNMARKED) != entry:
+                    history.pop()
+                    raise UsageError(
+                        f"Episode {number} has been changed elsewhere since, so the {verb} of "
+                        f'"{title}" is skipped.'
+                    )
+            self._write(before)
+            history.pop()
+            opposite.append(Change(title, after, before))
+            return opposite[-1]
 
-    def _saved(self) -> Marks:
-        return read_marks(self.path) if self.path.exists() else Marks()
+    def _write(self, changed: Entries) -> None:
+        entries = {
+            n: entry for n, entry in {**self.entries, **changed}.items() if entry != UNMARKED
+        }
+        marks = self._named(entries)
+        # `write_marks` names what is wrong.
+        with suppress(OSError):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        write_marks(marks, self.path)
+        self._saved, self._stamp, self.entries = marks, self._file_stamp(), entries
+        self.revision += 1
 
-    def _change(self, change: Callable[[Marks], Marks]) -> None:
-        """Starts from the file, which another viewer or an editor may have changed."""
-        with self._changing:
-            marks = change(self._saved())
-            # `write_marks` names what is wrong.
-            with suppress(OSError):
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-            write_marks(marks, self.path)
-            self._adopt(marks)
+    def _named(self, entries: Entries) -> Marks:
+        marks, dataset = marks_of(entries), self._dataset
+        lengths = self._saved.lengths or marks.named_for(dataset).lengths
+        present = dataset.opened or dataset.numbers
+        cut = list(islice((n for n in (*marks.keep, *marks.lags) if n in present), 1))
+        # With the length of an episode that they cut, the marks cannot be applied in place twice.
+        if cut and cut[0] not in lengths:
+            lengths = {**lengths, **marks.named_for(replace(dataset, opened=cut)).lengths}
+        return replace(marks, dataset=dataset.name, lengths=lengths)
 
-    def _adopt(self, marks: Marks) -> None:
-        self._marks, drop = marks, set(marks.drop)
-        sources = self._sources.items()
-        self.dropped = {number for number, source in sources if source in drop}
-        self.trimmed = {number for number, source in sources if marks.keep.get(source)}
-
-
-def _empty(span: Range) -> bool:
-    return span[0] >= span[1]
-
-
-def _in_source(episode: Episode, span: Range) -> Range:
-    return _source_step(episode, span[0]), _source_step(episode, span[1] - 1) + 1
-
-
-def _shown(episode: Episode, span: Range) -> Range:
-    steps = range(episode.length)
-    start, stop = (bisect_left(steps, edge, key=partial(_source_step, episode)) for edge in span)
-    return start, stop
-
-
-def _source_step(episode: Episode, step: int) -> int:
-    return episode.origin.first_step + math.floor(step * episode.origin.stride)
+    def _file_stamp(self) -> tuple[int, ...] | None:
+        try:
+            status = self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size

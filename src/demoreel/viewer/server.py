@@ -9,19 +9,16 @@ import secrets
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qsl
 
-from demoreel.contract.findings import Finding
-from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.viewer.findings import group_findings
-from demoreel.viewer.marking import MarkBook
 from demoreel.viewer.site import NotFoundError, Reply, Site, refusal
 
 USUAL_PORTS = range(8765, 8785)
@@ -29,7 +26,7 @@ USUAL_PORTS = range(8765, 8785)
 _ADDRESS = "127.0.0.1"
 # Any port, because an SSH forward may end on another one.
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
-_MOST_BODY_BYTES = 1 << 16
+_MOST_BODY_BYTES = 1 << 24
 _SECONDS_PER_POLL = 0.1
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -46,23 +43,20 @@ _HEADERS = {
 class Viewer:
     """A running viewer, as `demoreel.view` returns it. Leaving a `with` block closes it."""
 
-    def __init__(
-        self, dataset: Dataset, marks: MarkBook, findings: Iterable[Finding], port: int | None
-    ) -> None:
-        answering: set[object] = set()
-        self._site = Site(dataset, marks, group_findings(findings), lambda: bool(answering))
+    def __init__(self, site: Site, port: int | None) -> None:
+        self._site = site
         self._server = _listen(port)
-        self._server.site, self._server.answering = self._site, answering
+        self._server.site = site
         self.port: int = self._server.server_address[1]
         self.url = f"http://{_ADDRESS}:{self.port}{self._server.root}"
-        self.marks_file = marks.path
+        self.marks_file = site.marks_file
         self._thread = threading.Thread(
             target=self._server.serve_forever, args=[_SECONDS_PER_POLL], daemon=True
         )
         self._thread.start()
 
     def wait(self) -> None:
-        """Until Ctrl-C, or until another thread closes the viewer."""
+        """Wait until Ctrl-C, or until another thread closes the viewer."""
         with self, suppress(KeyboardInterrupt):
             while self._thread.is_alive():
                 self._thread.join(1)
@@ -87,10 +81,11 @@ class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
     site: Site
-    answering: set[object]
 
     def __init__(self, port: int) -> None:
         self.connections: set[socket.socket] = set()
+        self.context = copy_context()
+        """Says whether errors are to name flags or Python arguments."""
         # Not a cookie, which the browser would also send to other users' ports on this host.
         self.root = f"/token/{secrets.token_hex(16)}/"
         super().__init__((_ADDRESS, port), _Handler)
@@ -131,13 +126,13 @@ class _Handler(BaseHTTPRequestHandler):
     def handle(self) -> None:
         self.server.connections.add(self.connection)
         try:
-            super().handle()
+            self.server.context.copy().run(super().handle)
         finally:
             self.server.connections.discard(self.connection)
 
     def do_GET(self) -> None:
         path, _, query = self._route.partition("?")
-        parameters = dict(parse_qsl(query, errors="surrogateescape"))
+        parameters = dict(parse_qsl(query, errors="replace"))
         self._answer(lambda: self.server.site.get(path, parameters))
 
     def do_PUT(self) -> None:
@@ -150,7 +145,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     @property
     def _route(self) -> str:
-        """The request's path without the token."""
+        """Return the request's path without the token."""
         return self.path[len(self.server.root) - 1 :]
 
     def _content(self) -> Any:
@@ -178,13 +173,10 @@ class _Handler(BaseHTTPRequestHandler):
             foreign |= self.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
         if foreign:
             return refusal(HTTPStatus.FORBIDDEN, "Only the viewer's own page may ask.")
-        identity = self.server.site.identity
-        if self.headers.get("X-Dataset", identity) != identity:
-            return refusal(HTTPStatus.CONFLICT, "The viewer now shows other data. Reload the page.")
         return None
 
     def _answer(self, work: Callable[[], Reply]) -> None:
-        self.server.answering.add(self)
+        self.server.site.answering.add(self)
         try:
             reply = self._refusal() or work()
         except NotFoundError as error:
@@ -197,7 +189,7 @@ class _Handler(BaseHTTPRequestHandler):
             text = f"Unexpected {type(error).__name__}: {error}. Please report this fault."
             reply = refusal(HTTPStatus.INTERNAL_SERVER_ERROR, text)
         finally:
-            self.server.answering.discard(self)
+            self.server.site.answering.discard(self)
         self.send_response(reply.status)
         framing = {"Content-Type": reply.content_type, "Content-Length": str(len(reply.body))}
         if self.close_connection:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.edit.naming import is_picture
 from demoreel.model.column import Column
+from demoreel.model.embodiment import Group, covering
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError
 from demoreel.model.field import Field, Role, shape_text
@@ -21,14 +23,16 @@ _MOST_ATTRIBUTES = 200
 
 
 def step_values(schema: Schema, episode: Episode, step: int) -> list[dict[str, Any]]:
-    """Of every field but the pictures."""
+    """Return every field but the images. The step after the last is the final observation."""
+    is_final = step == episode.length
     found = []
     for field in _in_order(schema):
-        if field.name not in episode or field.encoded or field.video:
+        if field.name not in (episode.final if is_final else episode) or is_picture(field):
             continue
         entry: dict[str, Any] = {"field": field.name, "type": field.dtype_name}
         try:
-            values = np.asarray(episode[field.name][step], field.dtype)
+            stored = episode.final[field.name] if is_final else episode[field.name][step]
+            values = np.asarray(stored, field.dtype)
         except DemoreelError as error:
             found.append(entry | {"error": str(error)})
             continue
@@ -39,14 +43,35 @@ def step_values(schema: Schema, episode: Episode, step: int) -> list[dict[str, A
             "unit": field.unit,
             "role": field.role.value,
             "names": names[:MOST_DIMENSIONS] if len(names) == values.size else None,
+            "groups": [
+                {
+                    "name": title_of(group),
+                    "start": group.start,
+                    "stop": group.stop,
+                    "unit": unit_of(field, group),
+                }
+                for group in covering(field.groups, field.size if field.groups else 0)
+            ],
             "values": [_cut(str(value)) for value in values.flat[:MOST_DIMENSIONS]],
         }
         found.append(entry)
     return found
 
 
+def title_of(group: Group) -> str:
+    return group.name.replace("_", " ")
+
+
+def unit_of(field: Field, group: Group | None) -> str | None:
+    """Return the unit of the stored values. Those that have to be scaled first have none."""
+    if group is None:
+        return field.unit
+    unit = None if group.scale or group.shift else group.unit or field.unit
+    return f"{unit}/s" if unit and group.unit and group.mode == "velocity" else unit
+
+
 def _in_order(schema: Schema) -> list[Field]:
-    """The instruction and what is plotted come first."""
+    """Return the fields with the instruction and what is plotted first."""
     vectors = [schema.vectors.get(role) for role in (Role.STATE, Role.ACTION)]
     fields = schema.with_role(Role.INSTRUCTION)
     fields += [schema[name] for vector in vectors if vector for name in vector.parts]

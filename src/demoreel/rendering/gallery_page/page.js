@@ -3,6 +3,7 @@ const main = document.querySelector("main");
 const cards = [...main.children];
 const playAll = document.getElementById("play-all");
 const onScreen = new Set();
+const pinned = new Set();
 
 const videosOf = (card) => [...card.querySelectorAll("video")];
 const playingAll = () => playAll.getAttribute("aria-pressed") === "true";
@@ -27,15 +28,27 @@ const watcher = new IntersectionObserver((entries) => {
   }
 });
 
+// A click keeps an episode playing after the pointer has left, and the next one pauses it.
+function togglePinned(card) {
+  if (!pinned.delete(card)) pinned.add(card);
+  setPlaying(card, pinned.has(card));
+}
+
 for (const card of cards) {
   watcher.observe(card);
   card.addEventListener("pointerenter", () => setPlaying(card, true));
-  card.addEventListener("pointerleave", () => setPlaying(card, playingAll()));
+  card.addEventListener("pointerleave", () => setPlaying(card, playingAll() || pinned.has(card)));
   for (const video of videosOf(card)) {
-    video.controls = false;
-    video.addEventListener("pointerenter", () => (video.controls = true));
-    video.addEventListener("pointerleave", (event) => {
-      video.controls = event.pointerType === "touch";
+    // The controls would cover every thumbnail, so they show only under the pointer or the focus.
+    const showControls = () => (video.controls = video.matches(":hover, :focus-within"));
+    for (const type of ["pointerenter", "pointerleave", "focus", "blur"]) {
+      video.addEventListener(type, () => setTimeout(showControls));
+    }
+    video.addEventListener("focus", () => (video.controls = true));
+    showControls();
+    video.addEventListener("click", (event) => {
+      event.preventDefault();
+      togglePinned(card);
     });
   }
 }
@@ -45,16 +58,24 @@ playAll.addEventListener("click", () => {
   for (const card of onScreen) setPlaying(card, playingAll());
 });
 
-document.getElementById("search").addEventListener("input", ({ target }) => {
-  const query = target.value.trim().toLowerCase();
+const [search, order] = ["search", "order"].map((id) => document.getElementById(id));
+
+function filter() {
+  const query = search.value.trim().toLowerCase();
   for (const card of cards) {
-    const text = card.querySelector(".instruction").textContent.toLowerCase();
-    const matches = query.split(/\s+/).every((word) => text.includes(word));
+    const words = card.dataset.words.toLowerCase();
+    const matches = query.split(/\s+/).every((word) => words.includes(word));
     card.hidden = !matches && card.dataset.number !== query;
   }
-});
+}
 
-document.getElementById("order").addEventListener("change", ({ target }) => {
-  const sign = { stored: 0, shortest: 1, longest: -1 }[target.value];
-  main.append(...[...cards].sort((a, b) => sign * (a.dataset.length - b.dataset.length)));
-});
+function sort() {
+  const sign = { stored: 0, shortest: 1, longest: -1 }[order.value];
+  const sorted = [...cards].sort((a, b) => sign * (a.dataset.length - b.dataset.length));
+  if (sorted.some((card, at) => card !== main.children[at])) main.append(...sorted);
+}
+
+search.addEventListener("input", filter);
+order.addEventListener("change", sort);
+// After Back, the browser fills the controls in again without an event.
+addEventListener("pageshow", () => setTimeout(() => (filter(), sort())));

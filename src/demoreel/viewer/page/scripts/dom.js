@@ -1,65 +1,85 @@
-// Small helpers. Text from a dataset only ever enters the page through text nodes.
+// Small helpers for building the page. A dataset's text only ever enters it through text nodes.
 
 export const $ = (id) => document.getElementById(id);
 
+const present = (children) => children.filter((child) => child || child === 0);
+
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter((child) => child || child === 0));
+  made.append(...present(children));
   return made;
 }
 
+export const div = (className, ...children) => element("div", { className }, ...children);
 export const span = (className, ...children) => element("span", { className }, ...children);
-export const button = (text, title, onclick) => element("button", { title, onclick }, text);
-export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
-// `toLocaleString` would hold up the first frame while it loads its tables.
-export const grouped = (n) => String(n).replace(/\B(?=(\d{3})+$)/g, ",");
-export const counted = (n, noun) => `${grouped(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+export const kbd = (key) => element("kbd", {}, key);
 
-/** A number to so many significant digits. Whole numbers, such as counters, are left exact. */
-export function brief(value, digits) {
-  if (Number.isSafeInteger(value)) return String(value);
-  if (Math.abs(value) >= 1e7) return value.toPrecision(digits);
-  return String(Number(value.toPrecision(digits)));
+/** The second click of a double click is ignored: another button may have moved under it. */
+export function button(className, title, action, ...children) {
+  const onclick = (event) => event.detail < 2 && action(event);
+  return element("button", { type: "button", className, title, onclick }, ...children);
 }
 
-/** A term and its value, as a row of a `dl`. */
+/** Replaces the children. The keyboard's focus passes to the button that takes its button's place. */
+export function fill(holder, ...children) {
+  const buttons = () => [...holder.querySelectorAll("button, select")];
+  const focused = buttons().indexOf(document.activeElement);
+  holder.replaceChildren(...present(children));
+  buttons()[focused]?.focus({ preventScroll: true });
+}
+
+/** Makes a group of controls one stop for Tab. The arrow keys move within it. */
+export function roving(holder) {
+  holder.classList.add("roving");
+  holder.querySelectorAll("a, button").forEach((control, at) => (control.tabIndex = at ? -1 : 0));
+  return holder;
+}
+
+/** Lets a long name wrap after its separators. */
+export const breakable = (name) =>
+  name.split(/(?<=[_./])/).flatMap((part) => [part, element("wbr")]);
+
 export function definition(term, value, className = "") {
-  return element("div", {}, element("dt", { title: term }, term), element("dd", { className }, value));
+  return element(
+    "div",
+    {},
+    element("dt", {}, ...breakable(term)),
+    element("dd", { className }, value),
+  );
 }
 
-export function noteItem({ severity, code, text }, ...more) {
-  return element("li", {}, span(`chip ${severity}`, code || severity), text, ...more);
+export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+export const onThemeChange = (listener) =>
+  matchMedia("(prefers-color-scheme: light)").addEventListener("change", listener);
+
+/** Sizes a canvas for the screen's pixels, and gives a pen that draws in CSS pixels. */
+export function penFor(canvas, width, height) {
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  const pen = canvas.getContext("2d");
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  return pen;
 }
 
-/** Calls back with the pointer's place across `target`, from 0 to 1, while it is held down. */
-export function onDrag(target, move) {
-  const report = (event) => {
-    const { left, width } = target.getBoundingClientRect();
-    move(clamp((event.clientX - left) / width, 0, 1));
+/** Reports the pointer's place across `ruler`, from 0 to 1, while it is held down on `target`. */
+export function onDrag(target, { start, move, end, ruler = target }) {
+  const across = (event) => {
+    const { left, width } = ruler.getBoundingClientRect();
+    return clamp((event.clientX - left) / width, 0, 1);
   };
+  let dragging = false;
   target.addEventListener("pointerdown", (event) => {
     if (event.button !== 0) return;
+    dragging = true;
     target.setPointerCapture(event.pointerId);
-    report(event);
+    start?.(across(event), event);
   });
-  target.addEventListener("pointermove", (event) => {
-    if (target.hasPointerCapture(event.pointerId)) report(event);
+  target.addEventListener("pointermove", (event) => dragging && move(across(event), event));
+  target.addEventListener("pointercancel", () => (dragging = false));
+  target.addEventListener("pointerup", (event) => {
+    if (!dragging) return;
+    dragging = false;
+    end?.(across(event), event);
   });
-}
-
-let toastTimer;
-export function toast(text, kind = "") {
-  Object.assign($("toast"), { textContent: text, className: kind, hidden: false });
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("toast").hidden = true), kind ? 8000 : 1500);
-}
-
-/** For a promise's `catch`. A request that was called off is no failure. */
-export function report(error) {
-  if (error.name !== "AbortError") toast(error.message, "error");
-}
-
-export function copy(text) {
-  navigator.clipboard.writeText(text).then(() => toast("Copied"), report);
 }

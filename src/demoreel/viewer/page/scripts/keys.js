@@ -1,33 +1,82 @@
-// The keyboard, and the dialog that lists it.
+// Turns key presses, and clicks on buttons with `data-key`, into commands.
 
-import { $, element } from "./dom.js";
+import { COMMANDS } from "./commands.js";
+import { $, div, element, kbd } from "./dom.js";
+import { enqueue, isBusy } from "./queue.js";
 
-const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓" };
+const SYNONYMS = { " ": "Space", "=": "+", Backspace: "Delete" };
+const MENU_KEYS = ["ArrowUp", "ArrowDown", "Home", "End", "Enter"];
+const ROVING = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 
-/** Each binding is a description, and what each of its keys does. */
-export function bindKeys(bindings) {
-  const actions = Object.assign({}, ...bindings.map(([, keys]) => keys));
-  for (const [description, keys] of bindings) {
-    const caps = Object.keys(keys).map((key) => element("kbd", {}, NAMES[key] ?? key));
-    $("keys").append(element("dt", {}, ...caps), element("dd", {}, description));
-  }
-  document.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-    const { key, target } = event;
-    if (target.matches("input, select")) {
-      if (key === "Escape" || (key === "Enter" && target.matches("input"))) target.blur();
-      return;
-    }
-    if (key === " " && target.matches("button, summary")) return;
-    const action = actions[key === "=" ? "+" : key] ?? actions[key.toUpperCase()];
-    if (!action) return;
+const commands = Object.assign(
+  {},
+  ...Object.values(COMMANDS)
+    .flat()
+    .map(([, keys]) => keys),
+);
+
+function perform(command) {
+  if (command.atOnce) command();
+  else enqueue(command);
+}
+
+/** Shift counts with letters and arrows. With signs it is only how they are typed. */
+function nameOf({ key, shiftKey }) {
+  const name = SYNONYMS[key] ?? (key.length === 1 ? key.toUpperCase() : key);
+  return shiftKey && /^([A-Z]|Arrow\w+)$/.test(name) ? `Shift+${name}` : name;
+}
+
+/** Says whether the focused control has its own use for a key. */
+function belongsToControl({ key, target }) {
+  if (target.matches("input")) return true;
+  if (target.matches("select")) return MENU_KEYS.includes(key);
+  return key === " " && target.matches("button, summary");
+}
+
+function moveWithin(group, from, by) {
+  const controls = [...group.querySelectorAll("a, button")];
+  controls[controls.indexOf(from) + by]?.focus();
+}
+
+document.addEventListener("keydown", (event) => {
+  const { key, target, ctrlKey, metaKey, altKey } = event;
+  if (event.defaultPrevented || document.querySelector("dialog[open]")) return;
+  // AltGr, with which some keyboards type [ and ], comes as Ctrl and Alt together.
+  const isShortcut = metaKey || ctrlKey !== altKey;
+  if (isShortcut && key.toUpperCase() !== "Z" && !(altKey && "[]".includes(key))) return;
+  if (key === "Escape" && target.matches("input, select, .roving *")) return target.blur();
+  if (belongsToControl(event)) return;
+  if (key in ROVING && target.closest(".roving")) {
     event.preventDefault();
-    action(event);
-  });
-  // A control that was used with the mouse gives the keys back.
-  document.addEventListener("click", ({ target, detail }) => {
-    if (detail) target.closest("button, summary")?.blur();
-    if (target.matches("[data-closes]")) target.closest("dialog").close();
-  });
-  document.addEventListener("change", ({ target }) => target.matches("select") && target.blur());
+    return moveWithin(target.closest(".roving"), target, ROVING[key]);
+  }
+  const command = commands[nameOf(event)];
+  if (!command) return;
+  event.preventDefault();
+  // A held key does not run up a backlog, and never marks twice.
+  if (!event.repeat || (command.repeats && !isBusy())) perform(command);
+});
+
+let byPointer = false;
+document.addEventListener("pointerdown", () => (byPointer = true), true);
+document.addEventListener("keydown", () => (byPointer = false), true);
+
+// A control that was used with the mouse gives the keys back.
+document.addEventListener(
+  "change",
+  ({ target }) => byPointer && target.matches("select") && target.blur(),
+);
+document.addEventListener("click", ({ target, detail }) => {
+  if (detail && document.activeElement.matches("a, button, summary")) document.activeElement.blur();
+  if (target.matches("[data-closes]")) target.closest("dialog").close();
+  const command = commands[target.closest("[data-key]")?.dataset.key];
+  if (command && (detail < 2 || command.repeats)) perform(command);
+});
+
+for (const [heading, rows] of Object.entries(COMMANDS)) {
+  const row = ([description, keys, names = Object.keys(keys)]) =>
+    div("", element("dt", {}, ...names.map(kbd)), element("dd", {}, description));
+  $("keys").append(
+    element("section", {}, element("h3", {}, heading), element("dl", {}, ...rows.map(row))),
+  );
 }

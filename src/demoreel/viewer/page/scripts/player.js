@@ -1,110 +1,129 @@
-// The one cursor. A step is announced only once every camera's frame of it is ready, so that
-// cameras, plots and instruction never show different moments.
+// Moves through the episode. `state.step` changes only once every camera's frame of that step is
+// ready, so that cameras, plots, the counter and marks never refer to different moments.
 
-import { clamp, report } from "./dom.js";
+import { clamp } from "./dom.js";
+import { state, update } from "./state.js";
+import { Refusal, report } from "./toast.js";
+
+export const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 8];
 
 const ASSUMED_FPS = 10;
 const LONGEST_TICK_SECONDS = 0.25;
 
-/** Events: `move` when the cursor is sent somewhere, `step` when it shows there, and `state`. */
-export class Player extends EventTarget {
-  length = 0;
-  target = 0;
-  step = null;
-  pictures = [];
-  playing = false;
-  speed = 1;
-  #frames = null;
-  #presenting = null;
-  #animation = 0;
+let reels = []; // The frames of the episode, and of any that it is compared with.
+let target = 0;
+let presenting = null;
+let animation = 0;
+let turn = 0; // Frames that were asked for in an earlier turn are no longer wanted.
 
-  constructor(fps) {
-    super();
-    this.fps = fps ?? ASSUMED_FPS;
-  }
+const within = (reel, step) => Math.min(step, reel.count - 1);
+const decode = async (from, step) =>
+  (await Promise.all(from.map((reel) => reel.decode(within(reel, step))))).flat();
 
-  on(type, listener) {
-    this.addEventListener(type, listener);
-  }
+/** Switches to other frames, and makes `changes` in the same update as their first pictures. */
+export async function load(newReels, step, changes) {
+  cancelAnimationFrame(animation);
+  const pictures = await decode(newReels, step).catch((error) => {
+    pause();
+    throw error;
+  });
+  for (const reel of reels) if (!newReels.includes(reel)) reel.close();
+  [reels, target, presenting] = [newReels, step, null];
+  turn++;
+  const [own] = reels;
+  if (own) own.onLoad = () => own === reels[0] && update({ loaded: own.loaded });
+  const playing = state.playing && Boolean(own?.count);
+  show(pictures, {
+    ...changes,
+    step: own?.count ? step : null,
+    loaded: own?.loaded ?? [],
+    playing,
+  });
+  if (playing) run();
+}
 
-  load(frames, length, step) {
-    Object.assign(this, { length, step: null });
-    this.#frames = frames;
-    this.#go(step);
-    if (!length) this.pause();
-    if (this.playing) this.#run();
-  }
+export const ownFrames = () => reels[0];
 
-  /** Until the next `load`, nothing is announced. Playing then carries on. */
-  unload() {
-    cancelAnimationFrame(this.#animation);
-    Object.assign(this, { length: 0, step: null });
-    this.#frames = null;
-  }
+export function seek(step) {
+  pause();
+  if (state.step !== null) go(clamp(Math.round(step), 0, reels[0].count - 1));
+}
 
-  seek(step) {
-    this.pause();
-    this.#go(step);
-  }
+export const seekBy = (steps) => seek((state.playing ? state.step : target) + steps);
 
-  pause() {
-    if (!this.playing) return;
-    this.playing = false;
-    cancelAnimationFrame(this.#animation);
-    this.#emit("state");
-  }
+/** Gives the step on show, once the frames that were asked for have arrived. */
+export async function settledStep() {
+  if (state.step === null) throw new Refusal("This needs an episode with steps.");
+  if (!state.playing && state.step !== target) await presenting;
+  return Math.min(state.step, state.episode.length - 1);
+}
 
-  toggle() {
-    if (this.playing || !this.length) return this.pause();
-    if (this.target === this.length - 1) this.#go(0);
-    this.playing = true;
-    this.#emit("state");
-    this.#run();
-  }
+export function pause() {
+  if (!state.playing) return;
+  cancelAnimationFrame(animation);
+  target = state.step;
+  turn++;
+  update({ playing: false });
+}
 
-  #run() {
-    let position = this.target;
-    let before = performance.now();
-    const tick = (now) => {
-      // The clock waits for frames that are still on their way.
-      if (this.#frames.has(this.target)) {
-        position += clamp((now - before) / 1000, 0, LONGEST_TICK_SECONDS) * this.fps * this.speed;
-      }
-      before = now;
-      this.#go(Math.floor(position));
-      if (position >= this.length) this.pause();
-      else this.#animation = requestAnimationFrame(tick);
-    };
-    this.#animation = requestAnimationFrame(tick);
-  }
+export function toggle() {
+  if (state.playing || state.step === null) return pause();
+  if (target >= state.episode.length - 1) go(0);
+  update({ playing: true });
+  run();
+}
 
-  #go(step) {
-    if (!this.length) return;
-    this.target = clamp(Math.round(step), 0, this.length - 1);
-    this.#emit("move");
-    if (this.#presenting !== this.#frames) this.#present(this.#frames);
-  }
+export function changeSpeed(by) {
+  update({ speed: SPEEDS[clamp(SPEEDS.indexOf(state.speed) + by, 0, SPEEDS.length - 1)] });
+}
 
-  async #present(frames) {
-    this.#presenting = frames;
-    try {
-      while (frames === this.#frames && this.step !== this.target) {
-        const step = this.target;
-        const pictures = await frames.decode(step);
-        if (frames === this.#frames) {
-          Object.assign(this, { step, pictures });
-          this.#emit("step");
-        }
-        for (const picture of pictures) picture.close?.();
-      }
-    } catch (error) {
-      if (frames === this.#frames) this.pause();
-      report(error);
+function run() {
+  const last = state.episode.length - 1;
+  const fps = state.dataset.fps ?? ASSUMED_FPS;
+  let [position, before] = [target, performance.now()];
+  const tick = (now) => {
+    // The clock waits for frames that are still on their way.
+    if (reels.every((reel) => reel.has(within(reel, target)))) {
+      position += clamp((now - before) / 1000, 0, LONGEST_TICK_SECONDS) * fps * state.speed;
     }
-    if (this.#presenting === frames) this.#presenting = null;
-  }
+    before = now;
+    go(Math.min(Math.floor(position), last));
+    if (position > last && state.step === last) pause();
+    else animation = requestAnimationFrame(tick);
+  };
+  animation = requestAnimationFrame(tick);
+}
 
-  #emit(type) {
-    this.dispatchEvent(new Event(type));
+function go(step) {
+  target = step;
+  if (presenting || state.step === target) return;
+  const mine = present(reels).finally(() => {
+    if (presenting !== mine) return;
+    presenting = null;
+    update({ waiting: false });
+  });
+  presenting = mine;
+  mine.catch(report);
+}
+
+async function present(from) {
+  try {
+    while (from === reels && state.step !== target) {
+      const [step, asked] = [target, turn];
+      update({ waiting: !from.every((reel) => reel.has(within(reel, step))) });
+      const pictures = await decode(from, step);
+      if (asked === turn) show(pictures, { step });
+    }
+  } catch (error) {
+    if (from !== reels) return;
+    pause();
+    target = state.step;
+    throw error;
   }
+}
+
+function show(pictures, changes) {
+  const old = state.pictures;
+  update({ ...changes, pictures, waiting: false });
+  for (const picture of old) picture.close?.();
 }

@@ -1,0 +1,244 @@
+// The panels of curves, in the embodiment's groups. They share the cursor and the zoom.
+
+import {
+  $,
+  breakable,
+  clamp,
+  colour,
+  div,
+  element,
+  fill,
+  onDrag,
+  onThemeChange,
+  span,
+} from "../dom.js";
+import { curvesOf } from "../episodes.js";
+import { seek } from "../player.js";
+import { state, update, watch } from "../state.js";
+import { brief, counted, facts } from "../words.js";
+import { plottedSteps, zoomBy } from "../zoom.js";
+import { drawChart, lanesOf, limitsOf } from "./chart.js";
+
+const NARROWEST_PANEL = 235;
+const [LOWEST_CHART, TALLEST_CHART] = [60, 160];
+const AROUND_CHART = 36;
+const AROUND_PANELS = 100;
+const SHORTEST_AXIS_LABEL = 6;
+const COLOURS = [
+  "state",
+  "action",
+  "other",
+  "compared",
+  "comparedAction",
+  "line",
+  "surface",
+  "bad",
+  "warn",
+];
+
+const opened = new Map();
+let panels = [];
+let scheduled = false;
+let stepsBeforeClicks = [];
+
+const unique = (values) => [...new Set(values)].filter(Boolean);
+
+function stepAt(across) {
+  const [first, last] = plottedSteps();
+  return first + across * (last - first);
+}
+
+function chartElement(canvas) {
+  const chart = div("chart", canvas, span("cursor"));
+  const move = (across) => seek(stepAt(across));
+  const start = (across) => {
+    stepsBeforeClicks = [stepsBeforeClicks.at(-1), state.step];
+    move(across);
+  };
+  onDrag(chart, { start, move });
+  chart.ondblclick = () => {
+    if (state.zoom) seek(stepsBeforeClicks[0]);
+    update({ zoom: null });
+  };
+  const onWheel = (event) => {
+    if (!event.ctrlKey && !event.metaKey) return;
+    event.preventDefault();
+    const { left, width } = chart.getBoundingClientRect();
+    zoomBy(Math.exp(clamp(event.deltaY, -30, 30) / 100), stepAt((event.clientX - left) / width));
+  };
+  chart.addEventListener("wheel", onWheel, { passive: false });
+  return chart;
+}
+
+function panelElement(panel) {
+  const outputs = panel.curves.map(({ role, field, label }) =>
+    element("output", { className: role, title: `${field}: ${label}`, ariaLive: "off" }),
+  );
+  const [canvas, axis] = [element("canvas"), div("axis")];
+  panels.push({ panel, canvas, axis, outputs });
+  const units = unique(panel.curves.map(({ unit }) => unit)).join(", ");
+  const heading = element("h4", {}, ...breakable(panel.title), units && span("unit faint", units));
+  return div(
+    "panel",
+    element("header", {}, heading, span("outputs", ...outputs)),
+    axis,
+    chartElement(canvas),
+  );
+}
+
+function sectionElement({ title, folded, panels: own }, index) {
+  const curves = own.flatMap((panel) => panel.curves);
+  const modes = unique(
+    curves.filter(({ role }) => role === "action").map(({ mode }) => mode !== "absolute" && mode),
+  );
+  const detail = facts(
+    folded && counted(own.length, "curve"),
+    ...modes.map((mode) => `action: ${mode}`),
+  );
+  const summary = element("summary", {}, element("strong", {}, title), span("faint", detail));
+  const open = opened.get(title) ?? (!folded || !index);
+  const section = element("details", { open }, summary, div("panels", ...own.map(panelElement)));
+  summary.onclick = () => opened.set(title, !section.open);
+  section.ontoggle = arrange;
+  return section;
+}
+
+function build({ episode }) {
+  panels = [];
+  const undrawn =
+    episode?.undrawn.length &&
+    element("p", { className: "faint" }, `Too many values to draw: ${episode.undrawn.join(", ")}`);
+  fill($("sections"), ...(episode?.sections ?? []).map(sectionElement), undrawn || null);
+  arrange();
+}
+
+function showLegend({ episode, other, band, showsBand, zoom }) {
+  if (!episode) return;
+  const keys = ["state", "action"].map((role) => {
+    const fields = unique(
+      curvesOf(episode)
+        .filter((curve) => curve.role === role)
+        .map(({ field }) => field),
+    );
+    const ownScale =
+      role === "action" &&
+      episode.sections.some((section) => section.panels.some((panel) => !panel.oneScale));
+    return (
+      fields.length > 0 &&
+      Object.assign(span(`key ${role}`, role, ownScale && ", on its own scale"), {
+        title: fields.join(", "),
+      })
+    );
+  });
+  const bandText = !band
+    ? "reading the task's others…"
+    : band.episodes
+      ? `10–90% of ${counted(band.episodes, "other")} of this task`
+      : "no other episode has this task";
+  fill(
+    $("legend"),
+    ...keys,
+    other && span("key compared", `episode ${other.number}, ${counted(other.length, "step")}`),
+    showsBand && span("key band faint", bandText),
+    span("window", zoom && `steps ${zoom[0]}–${zoom[1]}`),
+  );
+}
+
+/** Chooses the widest panels that are all in sight and not flat, or else as many as fit across. */
+function arrange() {
+  if (!state.episode) return;
+  const { clientWidth, clientHeight, style } = $("plots");
+  const sections = [...$("sections").querySelectorAll("details")];
+  const sizes = state.episode.sections.map((section) => section.panels.length);
+  const count =
+    sizes.filter((_, at) => !state.episode.sections[at].folded).reduce((a, b) => a + b, 0) ||
+    sizes[0] ||
+    1;
+  const most = clamp(Math.floor(clientWidth / NARROWEST_PANEL), 1, count);
+  const chartHeight = (columns) =>
+    (clientHeight - AROUND_PANELS) / Math.ceil(count / columns) - AROUND_CHART;
+  let columns = 1;
+  while (columns < most && chartHeight(columns) < Math.max(LOWEST_CHART, clientWidth / columns / 6))
+    columns++;
+  style.setProperty("--columns", columns);
+  style.setProperty(
+    "--chart",
+    `${Math.floor(clamp(chartHeight(columns), LOWEST_CHART, TALLEST_CHART))}px`,
+  );
+  sections.forEach((section, at) =>
+    section.style.setProperty("--span", Math.min(columns, sizes[at])),
+  );
+  schedule();
+}
+
+/** Paints once for any number of changes, and after the cameras' frames are on the screen. */
+function schedule() {
+  if (scheduled) return;
+  scheduled = true;
+  requestAnimationFrame(() => setTimeout(paint));
+}
+
+function paint() {
+  scheduled = false;
+  const { episode, other, band, showsBand, marks, finding } = state;
+  if (!episode) return;
+  const steps = plottedSteps();
+  const others = new Map(
+    (other ? curvesOf(other) : []).map((curve) => [`${curve.field} ${curve.index}`, curve.values]),
+  );
+  const withExtras = (curve) => ({
+    ...curve,
+    other: others.get(`${curve.field} ${curve.index}`),
+    band: showsBand ? band?.lines.get(curve) : null,
+  });
+  const open = panels.filter(({ canvas }) => canvas.closest("details").open);
+  const lanes = open.map(({ panel }) =>
+    lanesOf(panel.curves.map(withExtras), panel.oneScale, steps),
+  );
+
+  const limits = lanes.map((own) => own.map(limitsOf));
+  $("plots").style.setProperty(
+    "--axis",
+    Math.max(SHORTEST_AXIS_LABEL, ...limits.flat(2).map((text) => text.length)),
+  );
+  open.forEach(({ axis }, at) => {
+    const className = (lane) => (lanes[at].length > 1 ? lanes[at][lane].curves[0].role : "faint");
+    axis.replaceChildren(
+      ...limits[at].map((texts, lane) =>
+        div(className(lane), ...texts.map((text) => span("", text))),
+      ),
+    );
+  });
+
+  // Measuring between changes would have the browser lay the page out for every panel.
+  const sizes = open.map(({ canvas }) => [canvas.clientWidth, canvas.clientHeight]);
+  const colours = Object.fromEntries(COLOURS.map((name) => [name, colour(name)]));
+  const shaded = episode.findings
+    .filter(
+      (each) => each.steps && (each === finding || each.steps[1] - each.steps[0] < episode.length),
+    )
+    .map((each) => ({ steps: each.steps, strong: each === finding }));
+  open.forEach(({ canvas }, at) =>
+    drawChart(canvas, sizes[at], lanes[at], { steps, kept: marks.keep, shaded, colours }),
+  );
+}
+
+function showStep({ episode, step }) {
+  if (!episode) return;
+  for (const { panel, outputs } of panels) {
+    panel.curves.forEach(
+      ({ values }, at) =>
+        (outputs[at].textContent = step < values.length ? brief(values[step], 4) : "–"),
+    );
+  }
+  const [first, last] = plottedSteps();
+  const across = (Math.min(step, episode.length - 1) - first) / Math.max(last - first, 1);
+  $("plots").style.setProperty("--cursor", `${100 * clamp(across, 0, 1)}%`);
+}
+
+watch(["episode"], build);
+watch(["episode", "other", "band", "showsBand", "zoom"], showLegend);
+watch(["other", "band", "showsBand", "zoom", "marks", "finding"], schedule);
+watch(["episode", "step", "zoom"], showStep);
+new ResizeObserver(arrange).observe($("plots"));
+onThemeChange(schedule);

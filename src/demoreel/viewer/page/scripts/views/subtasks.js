@@ -1,0 +1,83 @@
+// The lane of subtasks above the timeline. Their ends can be dragged.
+
+import { $, clamp, div, fill, onDrag, span } from "../dom.js";
+import { adoptSuggested, askSubtaskText } from "../labelling.js";
+import { markEpisode } from "../marking.js";
+import { seek } from "../player.js";
+import { enqueue } from "../queue.js";
+import { state, watch } from "../state.js";
+import { stepRange } from "../words.js";
+import { place } from "./transport.js";
+
+const COLOURS = 6;
+
+/** A text keeps its colour from one episode to the next. */
+const colourOf = (text) =>
+  [...text].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % COLOURS;
+
+/** While an end is dragged, the cameras show the step that it would be at. */
+function handle(block, [start, stop], end) {
+  const { episode } = state;
+  const grip = div(`grip ${end}`);
+  const [low, high] = end === "start" ? [0, stop - 1] : [start + 1, episode.length];
+  let edge = null;
+  onDrag(grip, {
+    ruler: $("subtasks"),
+    start: () => (edge = null),
+    move(across) {
+      edge = clamp(Math.round(across * episode.length), low, high);
+      place(block, end === "start" ? [edge, stop] : [start, edge]).classList.add("dragged");
+      seek(end === "start" ? edge : edge - 1);
+    },
+    end() {
+      const request = { do: "move subtask", step: start, [end]: edge };
+      if (edge !== null) enqueue(() => episode === state.episode && markEpisode(() => request));
+    },
+  });
+  return grip;
+}
+
+function block(className, subtask, hint) {
+  const text = span("text", subtask[2]);
+  const made = place(div(`subtask ${className}`, text), subtask);
+  made.title = `${subtask[2]}: steps ${stepRange(subtask)}. ${hint}`;
+  return made;
+}
+
+function marked(subtask) {
+  const made = block(`colour${colourOf(subtask[2])}`, subtask, "Double-click to change the text.");
+  made.firstChild.onclick = () => seek(subtask[0]);
+  made.firstChild.ondblclick = askSubtaskText;
+  made.classList.toggle("proposed", "subtasks" in state.marks.proposed);
+  made.append(handle(made, subtask, "start"), handle(made, subtask, "stop"));
+  return made;
+}
+
+function suggested(subtask) {
+  const { episode } = state;
+  const made = block("proposed suggested", subtask, "Click to take it, or press Shift+S for all.");
+  made.onclick = ({ detail }) =>
+    detail < 2 && enqueue(() => episode === state.episode && adoptSuggested([subtask]));
+  return made;
+}
+
+function draw({ episode, marks, saving }, changed) {
+  // A drag whose saving failed goes back to where it was.
+  if (!episode?.length || (changed.size === 1 && changed.has("saving") && saving)) return;
+  const free = ([start, stop]) =>
+    !marks.subtasks.some((other) => start < other[1] && other[0] < stop);
+  const blocks = [...episode.suggested.filter(free).map(suggested), ...marks.subtasks.map(marked)];
+  fill(
+    $("subtasks"),
+    ...(blocks.length
+      ? blocks
+      : [
+          span(
+            "hint faint",
+            "Press S at the last step of a subtask to label it, or Shift+S to have some proposed.",
+          ),
+        ]),
+  );
+}
+
+watch(["episode", "marks", "saving"], draw);

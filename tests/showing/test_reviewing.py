@@ -1,0 +1,210 @@
+"""Reviewing and labelling in real browsers. What is exported must be what was marked."""
+
+import json
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import demoreel
+from support import sources
+from support.firefox import firefox, firefox_program
+from support.memory import in_memory, numbered
+from support.viewing import (
+    drag,
+    forwarded,
+    get,
+    keys,
+    pieces,
+    run_exported,
+    settle,
+    shown,
+    store_scores,
+    text_of,
+    until,
+    visit,
+)
+
+pytestmark = pytest.mark.oracle
+
+TEN_ON = "Shift+ArrowRight"
+
+
+@pytest.fixture(scope="module")
+def firefox_page(tmp_path_factory):
+    if not firefox_program():
+        pytest.skip("Firefox is not installed, and DEMOREEL_FIREFOX does not name it")
+    with firefox(tmp_path_factory.mktemp("firefox") / "profile") as page:
+        yield page
+
+
+@pytest.mark.parametrize("delay", [0, 0.3])
+@pytest.mark.parametrize("browser_page", ["page", "firefox_page"])
+def test_a_review_by_keyboard_alone_exports_what_was_marked(
+    request, browser_page, delay, tmp_path, view
+):
+    page = request.getfixturevalue(browser_page)
+    source = sources.toy(tmp_path, {"train": [[4, 4, 12, 30, 25, 5, 7, 6]]})
+    store_scores(demoreel.open(source), {4: {"subtasks": [(0, 8, "approach"), (8, 25, "carry")]}})
+    proposed = {"0": {"drop": "it is idle"}, "1": {"drop": "it jerks"}, "2": {"keep": "idle ends"}}
+    file = tmp_path / "marks.json"
+    file.write_text(
+        json.dumps({"version": 2, "drop": [0, 1], "keep": {"2": [[2, 9]]}, "proposed": proposed})
+    )
+    with forwarded(view(source, save_marks=file), delay) as url:
+        visit(page, url)
+        # No key waits for the one before it.
+        keys(page, "ArrowDown a r a")
+        keys(page, "y t", ["slow, odd"], "t", ["-odd"], "c", ["did it drop?"], "e", ["add a dab"])
+        keys(page, f"{TEN_ON} s", ["reach"], f"{TEN_ON} s", ["grip"], "End s", ["spare"], "Delete")
+        keys(page, "g", ["12"], "] ArrowRight l", ["grasp"])
+        keys(page, f"ArrowDown n Shift+S {TEN_ON} i {TEN_ON} o")
+        keys(page, "ArrowDown d ArrowDown d z")
+        keys(page, "f", ["length < 8 and not dropped"], "Shift+M t", ["short"], "y Escape")
+        keys(page, "Shift+E")
+        until(page, "document.getElementById('export').open")
+        assert shown(page, 1, 0) == [(1, 0, 0), (1, 0, 1)]
+        assert text_of(page, "#reviewed-count") == "8 of 8 reviewed"
+        out = run_exported(text_of(page, "#marks-command"), tmp_path / "out")
+        page.goto("about:blank")
+
+    assert pieces(out) == [(1, 0, 4), (2, 2, 9), (3, 0, 30), (4, 10, 21), (6, 0, 7), (7, 0, 6)]
+    short = (True, ("short",), None, [])
+    assert [
+        (
+            labels.success,
+            labels.tags,
+            labels.note,
+            [(s.start, s.stop, s.text) for s in labels.subtasks],
+        )
+        for labels in (episode.labels for episode in out)
+    ] == [
+        short,
+        (None, (), None, []),
+        (True, ("slow",), "did it drop?", [(0, 13, "reach"), (13, 21, "grasp")]),
+        (False, (), None, [(0, 11, "carry")]),
+        short,
+        short,
+    ]
+    tasks = [episode["language_instruction"][0] for episode in out]
+    assert tasks == ["task 1", "task 2", "add a dab", "task 1", "task 0", "task 1"]
+
+
+def test_down_and_then_d_drops_the_next_episode_on_a_slow_link(page, view):
+    viewer = view(numbered([3] * 5))
+    with forwarded(viewer, 0.3) as url:
+        visit(page, f"{url}#episode=0")
+        keys(page, "ArrowDown d ArrowDown ArrowDown d d d ArrowDown ArrowDown d")
+        settle(page)
+        expect(page.locator("#toast")).to_have_text(
+            "This is the end of the list. Ignored 1 later key."
+        )
+    assert get(viewer, "marks")["drop"] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("presses", "expected"),
+    [
+        ("i20 i10 o40", [[10, 41]]),
+        ("i20 o30 i10", [[10, 31]]),
+        ("i20 o30 i10 i5 o15", [[5, 16], [20, 31]]),
+        ("o9 i30 o35 o40", [[0, 10], [30, 41]]),
+    ],
+)
+def test_a_second_in_point_moves_the_first(page, view, presses, expected):
+    viewer = view(numbered([50], cameras=[]))
+    visit(page, f"{viewer.url}#episode=0")
+    for press in presses.split():
+        keys(page, "g", [press[1:]], press[0])
+    settle(page)
+    assert get(viewer, "marks")["keep"] == {"0": expected}
+
+
+def test_two_tabs_add_to_each_others_ranges_and_a_double_click_removes_one(page, view):
+    viewer, other = view(numbered([50], cameras=[])), page.context.new_page()
+    for tab in (page, other):
+        visit(tab, f"{viewer.url}#episode=0")
+    for tab, first, last in [(page, "10", "15"), (other, "20", "25"), (page, "30", "35")]:
+        keys(tab, "g", [first], "i g", [last], "o")
+        settle(tab)
+    expect(other.locator("#ranges .chip")).to_have_count(3)
+
+    box = page.locator("#ranges .remove").last.bounding_box()
+    page.mouse.move(box["x"] + 4, box["y"] + 8)
+    for clicks in (1, 2):
+        page.mouse.down(click_count=clicks)
+        page.mouse.up(click_count=clicks)
+        settle(page)
+    assert get(viewer, "marks")["keep"] == {"0": [[10, 16], [20, 26]]}
+
+
+def test_the_counter_the_address_and_marks_wait_for_the_frames(page, view):
+    viewer, held = view(numbered([50])), []
+    page.route(
+        "**/frames?*", lambda r: r.continue_() if "start=0&" in r.request.url else held.append(r)
+    )
+    visit(page, f"{viewer.url}#episode=0")
+    keys(page, f"{TEN_ON} i")
+    page.wait_for_timeout(500)
+    assert shown(page, 0, 0)[0] == (0, 0, 0)
+    assert (page.input_value("#step"), page.url.endswith("step=0")) == ("0", True)
+    assert not viewer.marks_file.exists()
+
+    held[0].continue_()
+    assert shown(page, 0, 10)[0] == (0, 10, 0)
+    settle(page)
+    keys(page, "End o")
+    page.route("**/frames?*", lambda route: route.abort())
+    for route in held[1:]:
+        route.abort()
+    expect(page.locator("#toast")).to_contain_text("does not answer")
+    settle(page)
+    assert page.input_value("#step") == "10"
+    assert get(viewer, "marks")["keep"] == {"0": [[10, 50]]}
+
+    viewer.close()
+    keys(page, "d")
+    expect(page.locator("#toast")).to_contain_text("Episode 0 was not marked")
+    expect(page.locator("#offline")).to_be_visible()
+    expect(page.locator("#drop")).to_have_attribute("aria-pressed", "false")
+
+
+def test_subtask_ends_are_dragged_and_earlier_texts_are_offered(page, view):
+    viewer = view(numbered([40, 40], cameras=["top"]))
+    visit(page, f"{viewer.url}#episode=0")
+    keys(page, f"{TEN_ON} s", ["reach the cup"], "End s", ["lift it"])
+    expect(page.locator(".subtask")).to_have_count(2)
+    settle(page)
+    drag(page, page.locator("#subtasks"), 11 / 40 - 0.004, 0.5)
+    assert shown(page, 0, 19) == [(0, 19, 0)]
+
+    keys(page, "ArrowDown End s")
+    page.keyboard.type("cup")
+    expect(page.locator("#prompt-offers li")).to_have_text(["reach the cup"])
+    keys(page, "ArrowDown Enter Shift+E")
+    with page.expect_download() as download:
+        page.click("#download-marks")
+    assert json.loads(download.value.path().read_text())["labels"] == {
+        "0": {"subtasks": [[0, 20, "reach the cup"], [20, 40, "lift it"]]},
+        "1": {"subtasks": [[0, 40, "reach the cup"]]},
+    }
+
+
+def test_scores_and_proposals_are_made_from_the_overview(page, view):
+    random, progress = np.random.default_rng(0), np.linspace(0, 1, 60)[:, None]
+    reach = progress**2 * (3 - 2 * progress)
+    paths = [
+        reach * random.uniform(0.9, 1.1, 3) + random.normal(0, 1e-4, (60, 3)) for _ in range(12)
+    ]
+    paths[7] = np.zeros((60, 3))
+    viewer = view(in_memory([{"observation/state": path, "action": path} for path in paths]))
+    visit(page, viewer.url)
+    page.get_by_role("button", name="Score the episodes").press("Enter")
+    page.get_by_role("button", name="Propose marks").press("Enter")
+    keys(page, "ArrowDown")
+    expect(page.locator("#episode-number")).to_have_text("Episode 7")
+    expect(page.locator("#proposal")).to_contain_text("Drop it")
+    keys(page, "a")
+    settle(page)
+    saved = get(viewer, "marks")
+    assert (saved["drop"], saved["reviewed"]) == ([7], [7])
