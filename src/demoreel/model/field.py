@@ -16,6 +16,10 @@ from demoreel.model.embodiment import Group, groups_within, joined_groups
 TEXT: np.dtype[Any] = np.dtype(object)
 """The dtype of text. Values are `str`; bytes that are not UTF-8 survive as surrogate escapes."""
 
+NUMBER_TYPES = (
+    *("bool", "float16", "float32", "float64"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
 MAX_STEP_BYTES = 256 << 20
 """The most that one step of one field may take, in any format."""
 

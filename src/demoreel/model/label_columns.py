@@ -23,6 +23,7 @@ from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.labels import SUBTASK, Event, Labels, Span
 from demoreel.model.schema import Schema
+from demoreel.model.wording import reason_in
 from demoreel.model.wrapping import WrappedSource
 
 PERSISTENT, EVENTS = LANGUAGE_COLUMNS = ("language_persistent", "language_events")
@@ -409,9 +410,8 @@ def _as_damage(column: Column) -> Iterator[None]:
     try:
         yield
     except _MALFORMED as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DamagedDataError(
             column.place,
-            f"it does not hold LeRobot's language entries ({reason})",
+            f"it does not hold LeRobot's language entries ({reason_in(error)})",
             f"Leave it out with --drop {column.field.name}.",
         ) from error

@@ -51,3 +51,8 @@ def natural_order(name: str) -> list[str | int]:
     """A sort key that puts `demo_2` before `demo_10`."""
     pieces = re.split(r"([0-9]{1,18})", name)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def reason_in(error: Exception) -> str:
+    """Return why a description could not be read. A KeyError's own text is only the key."""
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)

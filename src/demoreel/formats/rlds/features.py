@@ -16,13 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demoreel.model.errors import DemoreelError
-from demoreel.model.field import MAX_STEP_BYTES, TEXT, Shape, shape_text
+from demoreel.model.field import MAX_STEP_BYTES, NUMBER_TYPES, TEXT, Shape, shape_text
+from demoreel.model.wording import reason_in
 from demoreel.storage.source_file import read_json_object
 
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
-_NUMBER_TYPES = {"bool", "float16", "float32", "float64"} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
 _KIND_OF_CLASS = {
     "FeaturesDict": "features_dict",
     "Dataset": "sequence",
@@ -89,9 +87,8 @@ def parse_features(content: dict[str, Any], path: Path) -> Features:
     try:
         leaves = sorted(_leaves(content, (), unsupported), key=lambda leaf: leaf.key)
     except _MALFORMED as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DemoreelError(
-            f"{path} is not a TFDS feature description that can be read ({reason}). "
+            f"{path} is not a TFDS feature description that can be read ({reason_in(error)}). "
             "Restore it from a good copy of the dataset."
         ) from error
     return Features(tuple(leaves), unsupported, content)
@@ -180,7 +177,7 @@ def _leaf(
 def _dtype(key: str, name: Any) -> np.dtype[Any]:
     if name in ("string", "str", "object"):
         return TEXT
-    if name not in _NUMBER_TYPES:
+    if name not in NUMBER_TYPES:
         raise ValueError(f"{key} has the unsupported dtype {name!r}")
     return np.dtype(str(name))
 

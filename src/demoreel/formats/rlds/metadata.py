@@ -13,7 +13,7 @@ from demoreel.contract.rates import as_rate
 from demoreel.formats.rlds.features import snake_case
 from demoreel.model.errors import DemoreelError
 from demoreel.model.notes import Note
-from demoreel.model.wording import consecutive_runs
+from demoreel.model.wording import consecutive_runs, reason_in
 from demoreel.storage.source_file import read_json_object
 
 MAX_EPISODES = 50_000_000
@@ -57,9 +57,8 @@ def read_dataset_info(path: Path) -> DatasetInfo:
         if sum(sum(split.shard_lengths) for split in splits) > MAX_EPISODES:
             raise ValueError(f"it is past the limit of {MAX_EPISODES:,} episodes")
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DemoreelError(
-            f"{path} is not a TFDS dataset description that can be read ({reason}). "
+            f"{path} is not a TFDS dataset description that can be read ({reason_in(error)}). "
             "Restore it from a good copy of the dataset."
         ) from error
     return DatasetInfo(name, splits, content)

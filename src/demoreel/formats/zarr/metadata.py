@@ -13,6 +13,7 @@ import numpy as np
 from demoreel.formats.zarr.store import RESTORE, Store, read_json
 from demoreel.model.errors import DemoreelError
 from demoreel.model.field import MAX_STEP_BYTES, TEXT
+from demoreel.model.wording import reason_in
 
 MAX_CHUNKS_A_ROW = 1 << 16
 MAX_CHUNKS_A_SHARD = 1 << 22
@@ -100,10 +101,9 @@ def read_array(store: Store, key: str) -> ArrayMetadata | None:
         try:
             return _checked(key, read_attributes(store, key), **parse(content))
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-            reason = f"{error} is missing" if isinstance(error, KeyError) else error
             raise DemoreelError(
                 f"{store.path / key / name} does not describe an array that can be read "
-                f"({reason}). {RESTORE}"
+                f"({reason_in(error)}). {RESTORE}"
             ) from error
     return None
 

@@ -21,6 +21,7 @@ from demoreel.media.video_index import VideoFile
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.notes import Note
+from demoreel.model.wording import reason_in
 from demoreel.storage.parquet_column import integers_of
 from demoreel.storage.parquet_rows import footer_of, read_table
 from demoreel.storage.source_file import SourceFile
@@ -347,6 +348,7 @@ def as_damage(path: Path) -> Iterator[None]:
         *(AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError),
         pa.ArrowException,
     ) as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
         remedy = "Correct the file, or restore it from a good copy of the dataset."
-        raise DamagedDataError(Place(path), f"it cannot be read ({reason})", remedy) from error
+        raise DamagedDataError(
+            Place(path), f"it cannot be read ({reason_in(error)})", remedy
+        ) from error

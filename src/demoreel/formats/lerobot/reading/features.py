@@ -26,16 +26,13 @@ from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import index_video
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, DemoreelError
-from demoreel.model.field import MAX_STEP_BYTES, TEXT, Field, Role, shape_text
+from demoreel.model.field import MAX_STEP_BYTES, NUMBER_TYPES, TEXT, Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, Vector
+from demoreel.model.wording import reason_in
 
 _EPISODES_TRIED = 8
 _BYTES_TRIED = 1 << 16
-_NUMBER_TYPES = (
-    *("bool", "float16", "float32", "float64"),
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-)
 _DEPTH_CODES = 4096
 _DEPTH_DEFAULTS = {"video.depth_min": 0.01, "video.depth_max": 10.0, "video.shift": 3.5}
 _USUAL_NAMES = {Role.ACTION: (ACTION, "actions"), Role.STATE: (STATE, "state")}
@@ -84,8 +81,7 @@ class SchemaReader:
             try:
                 fields += [] if name in (*INDEX_COLUMNS, TASK) else self._declared(name, entry)
             except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-                reason = f"{error} is missing" if isinstance(error, KeyError) else error
-                fields += self._misdeclared(name, entry, str(reason))
+                fields += self._misdeclared(name, entry, reason_in(error))
         tasks, notes = find_tasks(self._catalog, self._rows)
         fields += [*self._undeclared(), *self._clock(), *tasks]
         self.notes += notes
@@ -129,7 +125,7 @@ class SchemaReader:
             field = Field(name, TEXT, () if shape in ((), (1,)) else shape)
         elif kind == "string":
             field = self._believed(Field(name, TEXT, () if shape in ((), (1,)) else shape))
-        elif kind in _NUMBER_TYPES:
+        elif kind in NUMBER_TYPES:
             is_scalar = shape == (1,) and not _is_usual(name)
             names = _dimension_names(entry.get("names"), shape)
             field = Field(name, np.dtype(kind), () if is_scalar else shape, dimension_names=names)

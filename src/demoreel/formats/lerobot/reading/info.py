@@ -12,6 +12,7 @@ from typing import Any
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.detect import is_lance
 from demoreel.model.errors import DemoreelError
+from demoreel.model.wording import reason_in
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.source_file import read_json_object
 
@@ -110,9 +111,8 @@ def read_info(root: Path) -> Info:
                 described = entry if isinstance(entry, dict) else {}
                 content["features"][name] = {**described, "dtype": "undeclared"}
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise DemoreelError(
-            f"{path} is not a LeRobot description that can be read ({reason}). {CORRECT}"
+            f"{path} is not a LeRobot description that can be read ({reason_in(error)}). {CORRECT}"
         ) from error
     data, video = str(content.get("data_path") or data), str(content.get("video_path") or video)
     return Info(root, version, fps, chunks_size, data, video, content)
