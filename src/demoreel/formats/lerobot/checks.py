@@ -17,9 +17,9 @@ from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.info import read_info
-from demoreel.formats.lerobot.reading.source import LeRobotSource
 from demoreel.formats.lerobot.reading.table import locate_rows
 from demoreel.formats.lerobot.reading.videos import ROTATION_TAG, frames_between
+from demoreel.formats.lerobot.source import LeRobotSource
 from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Field

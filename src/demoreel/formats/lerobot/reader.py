@@ -18,8 +18,8 @@ from demoreel.formats.lerobot.reading.features import SchemaReader
 from demoreel.formats.lerobot.reading.info import FORMAT_NAMES, Info, read_info
 from demoreel.formats.lerobot.reading.lance import LanceCatalog
 from demoreel.formats.lerobot.reading.locating import locate_files
-from demoreel.formats.lerobot.reading.source import LeRobotSource
 from demoreel.formats.lerobot.reading.v1 import OWN_FOLDERS, V1Catalog
+from demoreel.formats.lerobot.source import LeRobotSource
 from demoreel.model.dataset import Dataset
 from demoreel.model.notes import Note
 
