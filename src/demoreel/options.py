@@ -147,7 +147,9 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
             python="edit.select_dimensions",
         ),
         "urdf": Option(
-            "The robot's model, for kinematics.", "FILE", needs="add_pose or action_space"
+            "The robot's model, for kinematics or the viewer's 3D panel.",
+            "FILE",
+            needs="add_pose or action_space",
         ),
         "add_pose": Option(
             "Add the pose of this link of the URDF as a field. For two arms, give SIDE=LINK twice.",
