@@ -15,8 +15,8 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role
 from demoreel.model.wording import listed_names
+from demoreel.stats.blocks import RowBuffer, open_row_buffer
 from demoreel.stats.pixels import LEVELS, colour_histogram, sampled_steps, summarise_colours
-from demoreel.stats.spool import RowSpool, open_row_spool
 from demoreel.stats.summary import STATISTICS, summarise
 from demoreel.train.fields import check_fixed_shape, find_output, holds_numbers
 from demoreel.train.samples import Measurable
@@ -33,8 +33,8 @@ def dataset_statistics(dataset: Dataset, fields: str | Iterable[str] | None = No
     histograms = {name: np.zeros((3, LEVELS), np.int64) for name in cameras}
     frames = dict.fromkeys(cameras, 0)
     with ExitStack() as stack:
-        spools = {
-            name: stack.enter_context(open_row_spool(output.field.dtype, output.field.size))
+        buffers = {
+            name: stack.enter_context(open_row_buffer(output.field.dtype, output.field.size))
             for name, output in outputs.items()
             if name not in cameras
         }
@@ -47,12 +47,12 @@ def dataset_statistics(dataset: Dataset, fields: str | Iterable[str] | None = No
                     frames[name] += len(sampled_steps(episode.length))
                 else:
                     for block in output.column(episode).blocks():
-                        spools[name].append(np.asarray(block))
+                        buffers[name].append(np.asarray(block))
         return {
             name: _named(summarise_colours(histograms[name]), (3,), frames[name])
             if name in cameras
             else _named(
-                summarise(spools[name].blocks), output.field.known_shape, spools[name].count
+                summarise(buffers[name].blocks), output.field.known_shape, buffers[name].count
             )
             for name, output in outputs.items()
         }
@@ -74,19 +74,19 @@ def window_statistics(
     if not len(windows):
         raise UsageError("There are no windows. Use more episodes, or shorter windows.")
     shapes: dict[str, tuple[int, ...]] = {}
-    spools: dict[str, RowSpool] = {}
+    buffers: dict[str, RowBuffer] = {}
     with ExitStack() as stack:
         for block in windows._numbers_of(names):
             for name, values in block.items():
                 shapes[name] = values.shape[1:] if per_offset else offered[name].known_shape
                 rows = values.reshape(-1, math.prod(shapes[name]))
-                if name not in spools:
+                if name not in buffers:
                     dtype = np.result_type(offered[name].dtype, np.float32)
-                    spools[name] = stack.enter_context(open_row_spool(dtype, rows.shape[1]))
-                spools[name].append(rows[~np.isnan(rows).all(axis=1)])
+                    buffers[name] = stack.enter_context(open_row_buffer(dtype, rows.shape[1]))
+                buffers[name].append(rows[~np.isnan(rows).all(axis=1)])
         return {
-            name: _named(summarise(spool.blocks), shapes[name], spool.count)
-            for name, spool in spools.items()
+            name: _named(summarise(buffer.blocks), shapes[name], buffer.count)
+            for name, buffer in buffers.items()
         }
 
 

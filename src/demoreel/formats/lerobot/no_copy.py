@@ -33,8 +33,8 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
+from demoreel.stats.blocks import RowBuffer, open_row_buffer
 from demoreel.stats.pixels import colour_histogram, depth_sample, sampled_steps, summarise_colours
-from demoreel.stats.spool import RowSpool, open_row_spool
 from demoreel.stats.summary import summarise
 from demoreel.storage.durable import write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
@@ -203,34 +203,34 @@ class _Statistics:
     """Gathers the values of episodes, and summarises them in the shapes of stats.json."""
 
     def __init__(self, features: Features, stack: ExitStack) -> None:
-        def spool(dtype: np.dtype[Any], width: int) -> RowSpool:
-            return stack.enter_context(open_row_spool(dtype, width))
+        def buffer(dtype: np.dtype[Any], width: int) -> RowBuffer:
+            return stack.enter_context(open_row_buffer(dtype, width))
 
         self._features, layout = features, features.layout
-        self._counters = spool(np.dtype(np.float64), len(INDEX_COLUMNS))
-        self._numbers = {f: spool(f.dtype, f.shape[-1]) for f in layout.of_kind(Kind.NUMBERS)}
-        self._depths = {f: spool(f.dtype, 1) for f in layout.pictures if f.is_depth}
+        self._counters = buffer(np.dtype(np.float64), len(INDEX_COLUMNS))
+        self._numbers = {f: buffer(f.dtype, f.shape[-1]) for f in layout.of_kind(Kind.NUMBERS)}
+        self._depths = {f: buffer(f.dtype, 1) for f in layout.pictures if f.is_depth}
         self._histograms: dict[Feature, Any] = {f: 0 for f in layout.pictures if not f.is_depth}
         self._frames = 0
 
     def add_numbers(self, episode: Episode, counters: Array) -> None:
         self._counters.append(counters)
-        for feature, spool in self._numbers.items():
+        for feature, buffer in self._numbers.items():
             for block in self._features.output(feature).column(episode).blocks():
-                spool.append(np.reshape(block, (-1, feature.shape[-1])))
+                buffer.append(np.reshape(block, (-1, feature.shape[-1])))
 
     def add_images(self, episode: Episode) -> None:
         self._frames += len(sampled_steps(episode.length))
-        for feature, spool in self._depths.items():
-            spool.append(depth_sample(episode[feature.field.name]))
+        for feature, buffer in self._depths.items():
+            buffer.append(depth_sample(episode[feature.field.name]))
         for feature in self._histograms:
             self._histograms[feature] += colour_histogram(episode[feature.field.name])
 
     def to_json(self) -> dict[str, Any]:
-        numbers = {f.key: summarise(spool.blocks) for f, spool in self._numbers.items()}
+        numbers = {f.key: summarise(buffer.blocks) for f, buffer in self._numbers.items()}
         counters = np.hsplit(summarise(self._counters.blocks), len(INDEX_COLUMNS))
         numbers.update(zip(INDEX_COLUMNS, counters, strict=True))
-        images = {f.key: summarise(spool.blocks) for f, spool in self._depths.items()}
+        images = {f.key: summarise(buffer.blocks) for f, buffer in self._depths.items()}
         images |= {f.key: summarise_colours(counts) for f, counts in self._histograms.items()}
         return {
             **{key: as_json(summary, self._counters.count) for key, summary in numbers.items()},

@@ -23,8 +23,8 @@ from demoreel.formats.lerobot.spools import (
     with_readers,
 )
 from demoreel.model.column import Array
+from demoreel.stats.blocks import open_row_buffer
 from demoreel.stats.colours import Colours, pool
-from demoreel.stats.spool import open_row_spool
 from demoreel.stats.summary import DIMENSIONS_PER_PASS, IN_MEMORY_VALUES, STATISTICS, summarise
 from demoreel.storage.parquet import flat_values
 
@@ -142,10 +142,12 @@ class _GroupStatistics:
     def run(self, root: Path) -> Finished:
         features = self.features.values()
         with ExitStack() as stack:
-            spools = [stack.enter_context(open_row_spool(f.dtype, f.shape[-1])) for f in features]
+            buffers = [stack.enter_context(open_row_buffer(f.dtype, f.shape[-1])) for f in features]
             for reader, episode in with_readers(self.episodes, ROWS, list(self.features)):
                 for batch in map(reader.get_batch, range(*episode.batches)):
-                    for feature, spool, array in zip(features, spools, batch.columns, strict=True):
-                        spool.append(flat_values(array).reshape(-1, feature.shape[-1]))
-            pairs = zip(features, spools, strict=True)
-            return Finished([], {f.key: summarise(spool.blocks).tolist() for f, spool in pairs})
+                    for feature, buffer, array in zip(
+                        features, buffers, batch.columns, strict=True
+                    ):
+                        buffer.append(flat_values(array).reshape(-1, feature.shape[-1]))
+            pairs = zip(features, buffers, strict=True)
+            return Finished([], {f.key: summarise(buffer.blocks).tolist() for f, buffer in pairs})

@@ -30,8 +30,8 @@ from demoreel.formats.lerobot.updating.episode_tables import Entry, Row, V2Table
 from demoreel.formats.lerobot.updating.kept import Kept
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
+from demoreel.stats.blocks import open_row_buffer
 from demoreel.stats.pooling import pool_summaries
-from demoreel.stats.spool import open_row_spool
 from demoreel.stats.summary import STATISTICS, summarise
 from demoreel.storage.parquet import flat_values
 from demoreel.storage.parquet_rows import parquet_errors
@@ -159,18 +159,18 @@ def _summarise_files(files: Iterable[Path], widths: Mapping[str, int]) -> dict[s
     if not widths:
         return {}
     with ExitStack() as stack:
-        spools = {
-            key: stack.enter_context(open_row_spool(np.dtype(np.float64), width))
+        buffers = {
+            key: stack.enter_context(open_row_buffer(np.dtype(np.float64), width))
             for key, width in widths.items()
         }
         count = 0
         for path in files:
             for batch in _batches(path, list(widths)):
                 count += len(batch)
-                for key, spool in spools.items():
+                for key, buffer in buffers.items():
                     with as_damage(path):
-                        spool.append(_floats(batch[key]).reshape(-1, widths[key]))
-        return {key: as_json(summarise(spool.blocks), count) for key, spool in spools.items()}
+                        buffer.append(_floats(batch[key]).reshape(-1, widths[key]))
+        return {key: as_json(summarise(buffer.blocks), count) for key, buffer in buffers.items()}
 
 
 def _batches(path: Path, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
