@@ -105,7 +105,7 @@ def _packets(column: Column) -> CopyablePackets | None:
     return stored.packets() if isinstance(stored, VideoClip) else None
 
 
-class SpooledVideo(NamedTuple):
+class PartVideo(NamedTuple):
     """One camera of one episode in a part's packet file."""
 
     offset: int
@@ -117,13 +117,13 @@ class SpooledVideo(NamedTuple):
     delay: int = 0
 
 
-class VideoSpool:
+class PacketWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._encoders: dict[VideoSettings, EpisodeEncoder] = {}
         self._templates: dict[VideoStream, tuple[str, int, int]] = {}
 
-    def add(self, camera: Camera, column: Column, report: Callable[[int], None]) -> SpooledVideo:
+    def add(self, camera: Camera, column: Column, report: Callable[[int], None]) -> PartVideo:
         """`report` is told of further steps done."""
         if copy := camera.copyable(column):
             if copy.stream not in self._templates:
@@ -131,12 +131,12 @@ class VideoSpool:
                 template = copy.template()
                 self._templates[copy.stream] = name, self._file.tell(), self._file.write(template)
             offset, size = self._append(copy.read(), column, report)
-            return SpooledVideo(offset, size, *self._templates[copy.stream], copy.delay)
+            return PartVideo(offset, size, *self._templates[copy.stream], copy.delay)
         if camera.settings not in self._encoders:
             if camera.copied_format:
                 check_encoder(camera.settings)
             self._encoders[camera.settings] = EpisodeEncoder(camera.settings)
-        return SpooledVideo(
+        return PartVideo(
             *self._append(self._encoders[camera.settings].encode(column), column, report)
         )
 
@@ -157,8 +157,8 @@ class VideoSpool:
 
 
 def read_packets(path: Path, offset: int, count: int) -> Iterator[Packet]:
-    with path.open("rb") as spool:
-        spool.seek(offset)
+    with path.open("rb") as file:
+        file.seek(offset)
         for _ in range(count):
-            size, keyframe, pts_minus_dts = _HEADER.unpack(spool.read(_HEADER.size))
-            yield Packet(spool.read(size), keyframe, pts_minus_dts)
+            size, keyframe, pts_minus_dts = _HEADER.unpack(file.read(_HEADER.size))
+            yield Packet(file.read(size), keyframe, pts_minus_dts)

@@ -1,4 +1,4 @@
-"""Spooled episodes as the rows of a data file, with their final numbers, and their summaries."""
+"""The parts' episodes as the rows of a data file, with their final numbers, and their summaries."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from demoreel.formats.lerobot.clock import timestamps
 from demoreel.formats.lerobot.labels import LabelPlan, language_array, language_type
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
-from demoreel.formats.lerobot.rows import RowFormat, column_type
-from demoreel.formats.lerobot.spools import (
+from demoreel.formats.lerobot.part_files import (
     PIXELS,
     ROWS,
     NumberedEpisode,
-    SpooledEpisode,
+    PartEpisode,
     with_readers,
 )
+from demoreel.formats.lerobot.rows import RowFormat, column_type
 from demoreel.formats.lerobot.statistics import summarise_column, summarise_sample
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.column import Array
@@ -40,13 +40,13 @@ class OpenEpisode:
     pixels: Any
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        return map(self.rows.get_batch, range(*self.numbered.spooled.batches))
+        return map(self.rows.get_batch, range(*self.numbered.written.batches))
 
 
 def open_episodes(episodes: Sequence[NumberedEpisode]) -> Iterator[OpenEpisode]:
     """Each is valid until the next is taken."""
-    spooled = [episode.spooled for episode in episodes]
-    readers = zip(with_readers(spooled, ROWS), with_readers(spooled, PIXELS), strict=True)
+    written = [episode.written for episode in episodes]
+    readers = zip(with_readers(written, ROWS), with_readers(written, PIXELS), strict=True)
     for episode, ((rows, _), (pixels, _)) in zip(episodes, readers, strict=True):
         yield OpenEpisode(episode, rows, pixels)
 
@@ -72,7 +72,7 @@ class DataTable:
     def write(self, episode: OpenEpisode, file: ParquetFile) -> None:
         """One row group, as lerobot writes it, unless that would take too much memory."""
         group, size, step = [], 0, 0
-        labels = self.label_arrays(episode.numbered.spooled).values()
+        labels = self.label_arrays(episode.numbered.written).values()
         for batch in episode.batches():
             columns = map(self._finished, self._format.columns, batch.columns)
             counters = self._counters(episode.numbered, step, batch).values()
@@ -80,18 +80,18 @@ class DataTable:
             group.append(pa.record_batch([*columns, *added], schema=self.schema))
             step += len(batch)
             size += batch.get_total_buffer_size()
-            if size >= _ROW_GROUP_BYTES or step == episode.numbered.spooled.length:
+            if size >= _ROW_GROUP_BYTES or step == episode.numbered.written.length:
                 file.write_batches(group)
                 group, size = [], 0
 
-    def label_arrays(self, episode: SpooledEpisode) -> dict[str, pa.Array]:
+    def label_arrays(self, episode: PartEpisode) -> dict[str, pa.Array]:
         """Return the language columns that come from the episode's labels and not from a field."""
         arrays = self._labels.data_arrays(episode.labels, self._target.fps, episode.length)
         return dict(zip(self._labels.language, arrays, strict=True))
 
     def summaries(self, episode: OpenEpisode) -> dict[str, Array]:
-        pictures, spooled = self._target.layout.pictures, episode.numbered.spooled
-        samples = episode.pixels.get_batch(spooled.pixel_batch).columns if pictures else []
+        pictures, written = self._target.layout.pictures, episode.numbered.written
+        samples = episode.pixels.get_batch(written.pixel_batch).columns if pictures else []
         return self.number_summaries(episode) | {
             feature.key: summarise_sample(feature, flat_values(sample))
             for feature, sample in zip(pictures, samples, strict=True)
@@ -124,7 +124,7 @@ class DataTable:
 
     def number_summaries(self, episode: OpenEpisode) -> dict[str, Array]:
         """A short episode's vectors are summarised side by side, in one sort."""
-        spooled, counters, step = episode.numbered.spooled, [], 0
+        written, counters, step = episode.numbered.written, [], 0
         for batch in episode.batches():
             counters.append(self._counters(episode.numbered, step, batch))
             step += len(batch)
@@ -140,7 +140,7 @@ class DataTable:
             if len(counters) == 1 and small:
                 together[feature.key] = flat_values(batch.column(position)).reshape(step, -1)
             else:
-                summaries[feature.key] = summarise_column([spooled], feature, position)
+                summaries[feature.key] = summarise_column([written], feature, position)
         summary = summarise_array(np.hstack(list(together.values()), dtype=np.float64))
         start = 0
         for key, values in together.items():

@@ -11,13 +11,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.outputs import (
-    Output,
-    OutputPlan,
-    UniqueNames,
-    safe_level,
-    why_irregular,
-)
+from demoreel.contract.outputs import Output, OutputPlan, UniqueNames, safe_level, why_irregular
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.names import (
     ACTION,
@@ -102,7 +96,7 @@ class LeRobotLayout:
 
     @cached_property
     def pictures(self) -> list[Feature]:
-        """Return the columns of the pixel spool."""
+        """Return the columns of the pixel file."""
         return [feature for feature in self.features if feature.is_picture]
 
     def of_kind(self, *kinds: Kind) -> list[Feature]:

@@ -16,7 +16,7 @@ from demoreel.formats.lerobot.clock import TOLERANCE_SECONDS, timestamp_error
 from demoreel.formats.lerobot.labels import write_label_files
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
-from demoreel.formats.lerobot.spools import SpooledEpisode
+from demoreel.formats.lerobot.part_files import PartEpisode
 from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import KEYFRAME_INTERVAL
 from demoreel.model.notes import Note
@@ -97,7 +97,7 @@ def closing_notes(
         yield Note("warning", f"{text}; open the output with tolerance_s={2 * error:.1g}")
 
 
-def write_auxiliary_files(root: Path, target: Target, episodes: Sequence[SpooledEpisode]) -> None:
+def write_auxiliary_files(root: Path, target: Target, episodes: Sequence[PartEpisode]) -> None:
     """Write the files that trainers read beside LeRobot's own."""
     (root / paths.INFO).parent.mkdir(exist_ok=True)
     for name, source in target.side_files.items():

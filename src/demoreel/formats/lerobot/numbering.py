@@ -24,7 +24,7 @@ from demoreel.formats.lerobot.metadata import (
     write_auxiliary_files,
     write_tasks,
 )
-from demoreel.formats.lerobot.spools import spooled_episodes
+from demoreel.formats.lerobot.part_files import part_episodes
 from demoreel.formats.lerobot.statistics import (
     as_json,
     as_three_channels,
@@ -42,7 +42,7 @@ class LeRobotNumbering(ABC):
 
     def __init__(self, target: Target, receipts: Sequence[Receipt]) -> None:
         self.target = target
-        self.episodes = spooled_episodes(receipts)
+        self.episodes = part_episodes(receipts)
         self.labels = plan_labels([episode.labels for episode in self.episodes], target.is_v3)
         self._lengths = [episode.length for episode in self.episodes]
         self.first_rows = [0, *accumulate(self._lengths)]

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from demoreel.contract.writer import Added, Advance
-from demoreel.formats.lerobot.cameras import SpooledVideo, VideoSpool
+from demoreel.formats.lerobot.cameras import PacketWriter, PartVideo
 from demoreel.formats.lerobot.labels import label_record
 from demoreel.formats.lerobot.layout import Feature
+from demoreel.formats.lerobot.part_files import PACKETS, PIXELS, ROWS, BatchWriter
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
-from demoreel.formats.lerobot.spools import PACKETS, PIXELS, ROWS, BatchSpool
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
@@ -37,8 +37,8 @@ def open_part(folder: Path, target: Target) -> Iterator[LeRobotPart]:
         (folder / PIXELS).open("wb") as pixels_file,
         (folder / PACKETS).open("wb", buffering=1 << 18) as packets,
     ):
-        rows, pixels = BatchSpool(rows_file, format.schema), BatchSpool(pixels_file, pixel_schema)
-        yield LeRobotPart(target, format, rows, pixels, VideoSpool(packets))
+        rows, pixels = BatchWriter(rows_file, format.schema), BatchWriter(pixels_file, pixel_schema)
+        yield LeRobotPart(target, format, rows, pixels, PacketWriter(packets))
         rows.close()
         pixels.close()
 
@@ -48,9 +48,9 @@ class LeRobotPart:
         self,
         target: Target,
         format: RowFormat,
-        rows: BatchSpool,
-        pixels: BatchSpool,
-        videos: VideoSpool,
+        rows: BatchWriter,
+        pixels: BatchWriter,
+        videos: PacketWriter,
     ) -> None:
         self._target = target
         self._keys = frozenset(feature.key for feature in target.layout.features)
@@ -63,7 +63,7 @@ class LeRobotPart:
     def add(
         self, episode: Episode, advance: Advance, kept: Collection[str] = (), has_rows: bool = True
     ) -> Added:
-        """Spool the episode. A change in place leaves out the `kept` pictures, or all rows."""
+        """Write the episode. A change in place leaves out the `kept` pictures, or all rows."""
         target, pictures = self._target, self._format.layout.pictures
         columns = {f.key: episode[f.field.name] for f in pictures if f.key not in kept}
         # Pictures are nearly all of the work, so progress is shared out among them.
@@ -80,7 +80,7 @@ class LeRobotPart:
         encoded: dict[str, list[str]] = {}
         for key, camera in target.cameras.items():
             if key in kept:
-                videos.append(SpooledVideo(0, 0))
+                videos.append(PartVideo(0, 0))
                 continue
             videos.append(
                 self._videos.add(camera, columns[key], lambda n: advance(n * video_share))

@@ -13,15 +13,15 @@ import numpy as np
 
 from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.lerobot.layout import Feature, Kind, LeRobotLayout
-from demoreel.formats.lerobot.rows import RowFormat
-from demoreel.formats.lerobot.spools import (
+from demoreel.formats.lerobot.part_files import (
     PIXELS,
     ROWS,
-    SpooledEpisode,
+    PartEpisode,
     files_of,
     row_batches,
     with_readers,
 )
+from demoreel.formats.lerobot.rows import RowFormat
 from demoreel.model.column import Array
 from demoreel.stats.blocks import open_row_buffer
 from demoreel.stats.colours import Colours, pool
@@ -33,7 +33,7 @@ _MOST_TASKS = 16
 
 
 def summarise_column(
-    episodes: Sequence[SpooledEpisode], feature: Feature, position: int, dimensions: slice = _ALL
+    episodes: Sequence[PartEpisode], feature: Feature, position: int, dimensions: slice = _ALL
 ) -> Array:
     """Per entry of the last dimension, as lerobot does, so that the result broadcasts."""
 
@@ -45,7 +45,7 @@ def summarise_column(
 
 
 def summarise_sample(feature: Feature, sample: Array) -> Array:
-    """Of one episode's entry in the pixel spool."""
+    """Of one episode's entry in the pixel file."""
     if feature.is_depth:
         return summarise(lambda: [sample.reshape(-1, 1)])
     return Colours.unpacked(sample).summary
@@ -66,7 +66,7 @@ def without_counts(stats: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {key: {n: v for n, v in entry.items() if n != "count"} for key, entry in stats.items()}
 
 
-def statistics_tasks(layout: LeRobotLayout, episodes: Sequence[SpooledEpisode]) -> list[FinishTask]:
+def statistics_tasks(layout: LeRobotLayout, episodes: Sequence[PartEpisode]) -> list[FinishTask]:
     """Return tasks whose results give each feature's summary, or a run of its dimensions."""
     steps, columns = sum(episode.length for episode in episodes), RowFormat(layout).columns
     numbers = {position: f for position, f in enumerate(columns) if f.kind is Kind.NUMBERS}
@@ -97,9 +97,9 @@ class FeatureStatistics:
 
     feature: Feature
     position: int
-    """Of its column in the pixel spool for a picture, or else in the row spool."""
+    """Of its column in the pixel file for a picture, or else in the row file."""
     dimensions: slice
-    episodes: Sequence[SpooledEpisode]
+    episodes: Sequence[PartEpisode]
 
     @property
     def name(self) -> str:
@@ -128,8 +128,8 @@ class _GroupStatistics:
     """Summarises several features in one pass, since each pass costs the width of all rows."""
 
     features: Mapping[int, Feature]
-    """By their rising positions in the row spool."""
-    episodes: Sequence[SpooledEpisode]
+    """By their rising positions in the row file."""
+    episodes: Sequence[PartEpisode]
 
     @property
     def name(self) -> str:

@@ -15,7 +15,7 @@ from demoreel.formats.lerobot.labels import LabelPlan
 from demoreel.formats.lerobot.metadata import write_lines
 from demoreel.formats.lerobot.modality import describe_modality
 from demoreel.formats.lerobot.numbering import LeRobotNumbering
-from demoreel.formats.lerobot.spools import (
+from demoreel.formats.lerobot.part_files import (
     PACKETS,
     PIXELS,
     ROWS,
@@ -38,7 +38,7 @@ class V2Numbering(LeRobotNumbering):
         tasks: list[FinishTask] = [
             EpisodeStatistics(self.target, numbered, self.task_numbers, self.labels)
         ]
-        for _, of_a_part in groupby(numbered, lambda episode: episode.spooled.folder):
+        for _, of_a_part in groupby(numbered, lambda episode: episode.written.folder):
             members = list(of_a_part)
             task_numbers = self.tasks_of(range(members[0].index, members[-1].index + 1))
             tasks.append(EpisodeFiles(self.target, members, task_numbers, self.labels))
@@ -72,18 +72,18 @@ class EpisodeFiles(_OverEpisodes):
 
     @property
     def reads(self) -> set[Path]:
-        return files_of((episode.spooled for episode in self.episodes), ROWS, PIXELS, PACKETS)
+        return files_of((episode.written for episode in self.episodes), ROWS, PIXELS, PACKETS)
 
     def run(self, root: Path) -> Finished:
         data, names = DataTable(self.target, self.task_numbers, self.labels), []
         for episode in open_episodes(self.episodes):
-            index, spooled = episode.numbered.index, episode.numbered.spooled
+            index, written = episode.numbered.index, episode.numbered.written
             names.append(paths.numbered(paths.V2_DATA, index))
             with data.open_file(root / names[-1]) as file:
                 data.write(episode, file)
             for camera, (key, plan) in enumerate(self.target.cameras.items()):
                 names.append(paths.numbered(paths.V2_VIDEO, index, key))
-                VideoFile(names[-1], camera, plan.settings, [spooled]).run(root)
+                VideoFile(names[-1], camera, plan.settings, [written]).run(root)
         return Finished(names)
 
 
@@ -94,7 +94,7 @@ class EpisodeStatistics(_OverEpisodes):
 
     @property
     def reads(self) -> set[Path]:
-        return files_of((episode.spooled for episode in self.episodes), ROWS, PIXELS)
+        return files_of((episode.written for episode in self.episodes), ROWS, PIXELS)
 
     def run(self, root: Path) -> Finished:
         write_lines(root / self.name, self._lines())
@@ -104,12 +104,12 @@ class EpisodeStatistics(_OverEpisodes):
         data = DataTable(self.target, self.task_numbers, self.labels)
         pictures = [feature.key for feature in self.target.layout.pictures]
         for episode in open_episodes(self.episodes):
-            spooled, stats = episode.numbered.spooled, {}
-            sampled = dict(zip(pictures, spooled.sampled, strict=True))
+            written, stats = episode.numbered.written, {}
+            sampled = dict(zip(pictures, written.sampled, strict=True))
             for key, summary in data.summaries(episode).items():
                 if key in sampled:
                     entry = as_json(as_three_channels(summary), sampled[key], is_picture=True)
                 else:
-                    entry = as_json(summary, spooled.length)
+                    entry = as_json(summary, written.length)
                 stats[key] = {name: entry[name] for name in _EPISODE_STATISTICS}
             yield {"episode_index": episode.numbered.index, "stats": stats}

@@ -17,11 +17,11 @@ from demoreel.formats.lerobot.labels import LabelPlan
 from demoreel.formats.lerobot.layout import Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.numbering import LeRobotNumbering
-from demoreel.formats.lerobot.spools import (
+from demoreel.formats.lerobot.part_files import (
     PIXELS,
     ROWS,
     NumberedEpisode,
-    SpooledEpisode,
+    PartEpisode,
     VideoFile,
     files_of,
 )
@@ -44,13 +44,13 @@ def roll_over(costs: Sequence[Sequence[float]], limits: Sequence[float]) -> Iter
     yield range(start, len(costs))
 
 
-def data_runs(episodes: Sequence[SpooledEpisode]) -> Iterator[range]:
+def data_runs(episodes: Sequence[PartEpisode]) -> Iterator[range]:
     """Yield the runs of episodes that share a data file."""
     limits = (paths.DATA_FILE_MB * 2**20, paths.DATA_FILE_EPISODES)
     return roll_over([(episode.table_bytes, 1) for episode in episodes], limits)
 
 
-def video_runs(episodes: Sequence[SpooledEpisode], camera: int, fps: float) -> Iterator[range]:
+def video_runs(episodes: Sequence[PartEpisode], camera: int, fps: float) -> Iterator[range]:
     """Yield the runs that share a video. A file has one header, so it ends where that changes."""
     limits = (paths.VIDEO_FILE_MB * 2**20, paths.VIDEO_FILE_SECONDS * fps)
     first = 0
@@ -104,7 +104,7 @@ class DataFile:
 
     @property
     def reads(self) -> set[Path]:
-        return files_of((episode.spooled for episode in self.episodes), ROWS, PIXELS)
+        return files_of((episode.written for episode in self.episodes), ROWS, PIXELS)
 
     def run(self, root: Path) -> Finished:
         names = [self.name, paths.numbered(paths.EPISODES, self.number)]
@@ -157,8 +157,8 @@ class EpisodeTable(ParquetFile):
             return
         episodes = [episode for episode, _ in self._pending]
         columns: list[object] = list(zip(*map(self._places, episodes), strict=True))
-        lengths = as_lists(np.array([[episode.spooled.length] for episode in episodes]))
-        sampled = np.array([episode.spooled.sampled for episode in episodes], np.int64)
+        lengths = as_lists(np.array([[episode.written.length] for episode in episodes]))
+        sampled = np.array([episode.written.sampled for episode in episodes], np.int64)
         frames = {key: as_lists(sampled[:, [i]]) for i, key in enumerate(self._pictures)}
         for key, is_picture in self._is_picture.items():
             stacked = np.stack([summaries[key] for _, summaries in self._pending], axis=1)
@@ -168,9 +168,9 @@ class EpisodeTable(ParquetFile):
         self._pending, self._pending_values = [], 0
 
     def _places(self, episode: NumberedEpisode) -> list[object]:
-        length = episode.spooled.length
-        row: list[object] = [episode.index, [task for task, _ in episode.spooled.task_steps]]
+        length = episode.written.length
+        row: list[object] = [episode.index, [task for task, _ in episode.written.task_steps]]
         row += [length, episode.first_row, episode.first_row + length, *self._place, *self._place]
         for number, first in episode.videos:
             row += [*paths.chunk_and_file(number), first / self._fps, (first + length) / self._fps]
-        return row + self._labels.episode_cells(episode.spooled.labels)
+        return row + self._labels.episode_cells(episode.written.labels)

@@ -12,9 +12,9 @@ import pyarrow as pa
 from demoreel.contract.writer import Finished
 from demoreel.formats.lerobot.data_table import DataTable, open_episodes
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
+from demoreel.formats.lerobot.part_files import PIXELS, ROWS, NumberedEpisode, files_of
 from demoreel.formats.lerobot.reading.catalog import as_damage
 from demoreel.formats.lerobot.reading.table import EpisodeRows
-from demoreel.formats.lerobot.spools import PIXELS, ROWS, NumberedEpisode, files_of
 from demoreel.formats.lerobot.statistics import as_json
 from demoreel.model.column import Array, ArrayColumn, block_ranges
 from demoreel.model.field import Field
@@ -60,7 +60,7 @@ class DataFile:
 
     @property
     def reads(self) -> set[Path]:
-        return files_of((e.spooled for e, rows in self.episodes if rows is None), ROWS, PIXELS)
+        return files_of((e.written for e, rows in self.episodes if rows is None), ROWS, PIXELS)
 
     def run(self, root: Path) -> Finished:
         stats = {}
@@ -72,7 +72,7 @@ class DataFile:
                     summaries = self.table.number_summaries(opened)
                 else:
                     summaries = self._copy(episode, rows, file)
-                length = episode.spooled.length
+                length = episode.written.length
                 stats[episode.index] = {k: as_json(v, length) for k, v in summaries.items()}
         return Finished([self.name], list(stats.items()))
 
@@ -89,7 +89,7 @@ class DataFile:
             },
         }
         replaced = {key: pa.array(values) for key, values in counters.items()}
-        replaced |= self.table.label_arrays(episode.spooled)
+        replaced |= self.table.label_arrays(episode.written)
         order = rows.in_order(ArrayColumn(_ROW_NUMBERS, np.arange(rows.run.count), rows.place))
         footer = rows.run.footer
         for start, stop in block_ranges(rows.length, footer.file.size // footer.rows):

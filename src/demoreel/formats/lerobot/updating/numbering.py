@@ -26,22 +26,14 @@ from demoreel.formats.lerobot.metadata import (
 )
 from demoreel.formats.lerobot.modality import updated_modality
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
+from demoreel.formats.lerobot.part_files import NumberedEpisode, PartEpisode, VideoFile
 from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
-from demoreel.formats.lerobot.spools import NumberedEpisode, SpooledEpisode, VideoFile
 from demoreel.formats.lerobot.target import Target
 from demoreel.formats.lerobot.updating.data_files import DataFile, StoredRows
-from demoreel.formats.lerobot.updating.episode_tables import (
-    Row,
-    V2Table,
-    V3Table,
-    rising_numbers,
-)
+from demoreel.formats.lerobot.updating.episode_tables import Row, V2Table, V3Table, rising_numbers
 from demoreel.formats.lerobot.updating.info import updated_info
 from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
-from demoreel.formats.lerobot.updating.statistics import (
-    PictureStatistics,
-    Statistics,
-)
+from demoreel.formats.lerobot.updating.statistics import PictureStatistics, Statistics
 from demoreel.formats.lerobot.updating.task_numbers import Runs, number_tasks, read_runs
 from demoreel.formats.lerobot.v3_files import data_runs, video_runs
 from demoreel.model.errors import DamagedDataError
@@ -61,7 +53,7 @@ class UpdateNumbering:
         catalog: Catalog,
         target: Target,
         kept: Sequence[Kept],
-        episodes: Sequence[SpooledEpisode],
+        episodes: Sequence[PartEpisode],
     ) -> None:
         self._change, self._catalog, self._info = change, catalog, catalog.info
         self._target, self._kept, self._episodes = target, kept, episodes
@@ -129,8 +121,8 @@ class UpdateNumbering:
                     columns[index] = {k: (source[k], read_runs(after, n)) for k, n in names.items()}
             pairs = [pair for episode in columns.values() for pair in episode.values()]
             tasks = number_tasks(old, (r for e in before.values() for r in e.values()), pairs)
-        spooled = (text for episode in self._episodes for text, _ in episode.task_steps)
-        self._task_numbers = {t: n for n, t in enumerate(dict.fromkeys([*tasks, *spooled]))}
+        written = (text for episode in self._episodes for text, _ in episode.task_steps)
+        self._task_numbers = {t: n for n, t in enumerate(dict.fromkeys([*tasks, *written]))}
         renumbered: dict[int, dict[str, list[tuple[int, int]]]] = {}
         for index, episode in columns.items():
             texts = [text for _, runs in episode.values() for text, _ in runs]
@@ -152,7 +144,7 @@ class UpdateNumbering:
         self,
         homes: Sequence[int | None],
         stays: Callable[[int], bool],
-        cut: Callable[[Sequence[SpooledEpisode]], Iterable[range]],
+        cut: Callable[[Sequence[PartEpisode]], Iterable[range]],
     ) -> Iterator[tuple[int, range]]:
         """Yield each file's number and episodes. Episodes that shared a file go on doing so."""
         if not self._target.is_v3:

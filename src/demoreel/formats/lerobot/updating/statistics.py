@@ -17,8 +17,8 @@ from demoreel.contract.writer import Finished
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part import few_frames, sample_pixels
+from demoreel.formats.lerobot.part_files import PIXELS, PartEpisode, files_of, with_readers
 from demoreel.formats.lerobot.reading.catalog import as_damage
-from demoreel.formats.lerobot.spools import PIXELS, SpooledEpisode, files_of, with_readers
 from demoreel.formats.lerobot.statistics import (
     as_json,
     as_three_channels,
@@ -42,7 +42,7 @@ _MOMENTS = frozenset({"min", "max", "mean", "std"})
 
 @dataclass(frozen=True)
 class Statistics:
-    """The episodes after a change. Their `rows` have the statistics of what was spooled."""
+    """The episodes after a change. Their `rows` have the statistics of what was written."""
 
     change: Change
     target: Target
@@ -114,10 +114,10 @@ class Statistics:
 
 @dataclass(frozen=True)
 class PictureStatistics:
-    """The finish task that returns the statistics of the pictures that were spooled."""
+    """The finish task that returns the statistics of the pictures that were written."""
 
     target: Target
-    episodes: Mapping[int, SpooledEpisode]
+    episodes: Mapping[int, PartEpisode]
     name = "statistics of pictures"
 
     @property

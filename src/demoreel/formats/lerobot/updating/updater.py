@@ -14,16 +14,16 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
 from demoreel.contract.writer import Added, Advance
-from demoreel.formats.lerobot.cameras import Camera, SpooledVideo, plan_camera
+from demoreel.formats.lerobot.cameras import Camera, PartVideo, plan_camera
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.labels import LabelPlan, label_record
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part import LeRobotPart
+from demoreel.formats.lerobot.part_files import PartEpisode, part_episodes
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.info import NONSTANDARD, read_info
-from demoreel.formats.lerobot.spools import SpooledEpisode, spooled_episodes
 from demoreel.formats.lerobot.updating.data_files import cast
 from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
 from demoreel.formats.lerobot.updating.numbering import UpdateNumbering
@@ -85,7 +85,7 @@ class LeRobotUpdater:
         keys = {feature.key for feature in target.layout.features}
         cameras = {feature.field.name: feature.key for feature in target.layout.pictures}
         positions, episodes = [], []
-        videos = [SpooledVideo(0, 0)] * len(target.cameras)
+        videos = [PartVideo(0, 0)] * len(target.cameras)
         for position in range(len(dataset)):
             try:
                 episode = dataset[position]
@@ -95,7 +95,7 @@ class LeRobotUpdater:
             if length := episode.length:
                 positions.append(position)
                 episodes.append(
-                    SpooledEpisode(dataset.path, length, (0, 0), 0, (), 0, videos, (), labels)
+                    PartEpisode(dataset.path, length, (0, 0), 0, (), 0, videos, (), labels)
                 )
         return self._numbering(positions, episodes).file_plan()
 
@@ -106,9 +106,9 @@ class LeRobotUpdater:
 
     def number(self, receipts: Sequence[Receipt]) -> UpdateNumbering:
         positions = [episode.position for receipt in receipts for episode in receipt.episodes]
-        return self._numbering(positions, spooled_episodes(receipts))
+        return self._numbering(positions, part_episodes(receipts))
 
-    def _numbering(self, positions: list[int], episodes: list[SpooledEpisode]) -> UpdateNumbering:
+    def _numbering(self, positions: list[int], episodes: list[PartEpisode]) -> UpdateNumbering:
         kept = [self._kept[position] for position in positions]
         return UpdateNumbering(self._change, self._catalog, self._target, kept, episodes)
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Finished
-from demoreel.formats.lerobot.cameras import SpooledVideo, read_packets
+from demoreel.formats.lerobot.cameras import PartVideo, read_packets
 from demoreel.formats.lerobot.labels import Record
 from demoreel.media.codecs import VideoSettings
 from demoreel.media.video import write_mp4
@@ -25,7 +25,7 @@ PACKETS = "packets.bin"
 
 
 @dataclass(frozen=True, slots=True)
-class SpooledEpisode:
+class PartEpisode:
     """A receipt's `detail`, with the part's folder and the episode's length."""
 
     folder: Path
@@ -36,17 +36,17 @@ class SpooledEpisode:
     sampled: Sequence[int]
     """How many frames that batch was taken from, for each picture feature."""
     table_bytes: int
-    videos: Sequence[SpooledVideo]
+    videos: Sequence[PartVideo]
     task_steps: Sequence[tuple[str, int]]
     labels: Record
 
 
-def spooled_episodes(receipts: Iterable[Receipt]) -> list[SpooledEpisode]:
+def part_episodes(receipts: Iterable[Receipt]) -> list[PartEpisode]:
     return [
-        SpooledEpisode(
+        PartEpisode(
             receipt.folder,
             episode.length,
-            **episode.detail | {"videos": [SpooledVideo(*v) for v in episode.detail["videos"]]},
+            **episode.detail | {"videos": [PartVideo(*v) for v in episode.detail["videos"]]},
         )
         for receipt in receipts
         for episode in receipt.episodes
@@ -59,10 +59,10 @@ class NumberedEpisode:
     first_row: int
     videos: Sequence[tuple[int, int]]
     """In v3.0, for each video feature: the file's number, and the episode's first frame in it."""
-    spooled: SpooledEpisode
+    written: PartEpisode
 
 
-class BatchSpool:
+class BatchWriter:
     def __init__(self, file: BinaryIO, schema: pa.Schema) -> None:
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         self._file = file
@@ -81,7 +81,7 @@ class BatchSpool:
         self._writer.close()
 
 
-def row_batches(episodes: Iterable[SpooledEpisode], position: int) -> Iterator[pa.Array]:
+def row_batches(episodes: Iterable[PartEpisode], position: int) -> Iterator[pa.Array]:
     """One column of `ROWS`, batch by batch, reading no other."""
     for reader, episode in with_readers(episodes, ROWS, [position]):
         for index in range(*episode.batches):
@@ -89,8 +89,8 @@ def row_batches(episodes: Iterable[SpooledEpisode], position: int) -> Iterator[p
 
 
 def with_readers(
-    episodes: Iterable[SpooledEpisode], name: str, positions: Sequence[int] = ()
-) -> Iterator[tuple[Any, SpooledEpisode]]:
+    episodes: Iterable[PartEpisode], name: str, positions: Sequence[int] = ()
+) -> Iterator[tuple[Any, PartEpisode]]:
     """Each episode with a reader of its part's file, for the columns at `positions` or all."""
     options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=list(positions) or None)
     for folder, members in groupby(episodes, key=lambda episode: episode.folder):
@@ -101,7 +101,7 @@ def with_readers(
                 yield reader, episode
 
 
-def files_of(episodes: Iterable[SpooledEpisode], *names: str) -> set[Path]:
+def files_of(episodes: Iterable[PartEpisode], *names: str) -> set[Path]:
     return {folder / name for folder in {episode.folder for episode in episodes} for name in names}
 
 
@@ -112,7 +112,7 @@ class VideoFile:
     name: str
     camera: int
     settings: VideoSettings
-    episodes: Sequence[SpooledEpisode]
+    episodes: Sequence[PartEpisode]
 
     @property
     def reads(self) -> set[Path]:
@@ -127,9 +127,9 @@ class VideoFile:
         )
         source: VideoSettings | bytes = self.settings
         if videos[0].stream:
-            with (self.episodes[0].folder / PACKETS).open("rb") as spool:
-                spool.seek(videos[0].template_offset)
-                source = spool.read(videos[0].template_size)
+            with (self.episodes[0].folder / PACKETS).open("rb") as file:
+                file.seek(videos[0].template_offset)
+                source = file.read(videos[0].template_size)
         delay = max(video.delay for video in videos)
         write_mp4(root / self.name, packets, source, self.settings.fps, delay)
         return Finished([self.name])
