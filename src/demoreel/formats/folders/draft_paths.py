@@ -14,9 +14,10 @@ from demoreel.contract.trees import Rows
 from demoreel.formats.folders.conventions import OUTCOMES
 from demoreel.formats.folders.episodes import Location
 from demoreel.formats.folders.patterns import DATE, Folder
-from demoreel.formats.folders.signals import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from demoreel.formats.folders.signals import VIDEO_SUFFIXES
 from demoreel.formats.folders.tables import READERS, Document, read_document
 from demoreel.model.errors import DamagedDataError
+from demoreel.model.stored import IMAGE_SUFFIXES
 from demoreel.storage.source_file import SourceFile
 
 

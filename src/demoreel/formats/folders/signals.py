@@ -22,12 +22,11 @@ from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place, UsageError
 from demoreel.model.field import TEXT
 from demoreel.model.notes import Note
-from demoreel.model.stored import LazyFiles
+from demoreel.model.stored import IMAGE_SUFFIXES, LazyFiles
 from demoreel.model.wording import some_of
 from demoreel.storage.source_file import SourceFile, unreadable
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 VIDEO_TIME = "video"
 RESTORE_OR_IGNORE = (
     "Restore it, take it out of the map, or add --skip-bad to leave the episode out."

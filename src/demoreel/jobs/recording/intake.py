@@ -21,13 +21,12 @@ from demoreel.media.video_column import open_video
 from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
 from demoreel.model.field import Field, Role, shape_text
-from demoreel.model.stored import EncodedImages, LazyFiles
+from demoreel.model.stored import IMAGE_SUFFIXES, EncodedImages, LazyFiles
 from demoreel.model.views import ConstantColumn
 from demoreel.model.wording import counted
 from demoreel.storage.source_file import SourceFile, unreadable
 
 _VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp")
 _ABOUT_FILES = re.compile(r"(path|file|name|url)s?$", re.IGNORECASE)
 
 
@@ -217,7 +216,7 @@ def _names_images(name: str, steps: Any, known: Sequence[Field]) -> bool:
     if field := next((field for field in known if field.name == name), None):
         return field.role in (Role.CAMERA, Role.DEPTH)
     is_about_files = _ABOUT_FILES.search(name)
-    return not is_about_files and all(str(s).lower().endswith(_IMAGE_SUFFIXES) for s in steps)
+    return not is_about_files and all(str(s).lower().endswith(IMAGE_SUFFIXES) for s in steps)
 
 
 def _open_images(name: str, given: Sequence[Any]) -> Column:

@@ -9,12 +9,10 @@ from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.table import TableRows
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import MAX_STEP_BYTES
-from demoreel.model.stored import LazyFiles
+from demoreel.model.stored import IMAGE_SUFFIXES, LazyFiles
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import is_plain_relative
 from demoreel.storage.source_file import SourceFile
-
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
 
 
 def image_files(catalog: Catalog, rows: TableRows, name: str) -> LazyFiles:

@@ -18,13 +18,13 @@ from typing import Any, NamedTuple
 from demoreel.contract.side_files import OUR_SUFFIXES
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.reading.catalog import DATA_COLUMNS, Catalog, VideoSpan, video_columns
-from demoreel.formats.lerobot.reading.images import IMAGE_SUFFIXES
 from demoreel.formats.lerobot.reading.info import NONSTANDARD
 from demoreel.formats.lerobot.reading.table import rows_by_episode
 from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import VideoIndex, index_video
 from demoreel.model.errors import DamagedDataError, DemoreelError
 from demoreel.model.notes import Note
+from demoreel.model.stored import IMAGE_SUFFIXES
 from demoreel.model.wording import natural_order, some_of
 from demoreel.storage.parquet_rows import footer_of
 from demoreel.storage.source_file import SourceFile
