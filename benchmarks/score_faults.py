@@ -8,6 +8,7 @@ from PIL import Image, ImageFilter
 
 import demoreel
 import harness
+from demoreel.edit.selection import task_of
 from demoreel.media.scaled_reading import read_scaled
 
 STRENGTHS = ("mild", "clear", "gross")
@@ -60,7 +61,7 @@ class Planter:
         pause = min(round((1.5, 3, 6)[level] * self.fps), length * 2 // 3)
         steps = np.linspace(0, length - 1, length - pause).round().astype(int)
         steps = np.insert(steps, len(steps) // 2, [steps[len(steps) // 2]] * pause)
-        return {name: values[steps] for name, values in episode.items()}
+        return {name: values[steps] for name, values in episode.items() if name != "task"}
 
     def stuck_follower(self, episode, level):
         """The state holds for 15%, 40% or all of the episode."""
@@ -169,7 +170,7 @@ def load(data, cameras, size):
                 )
         except demoreel.DamagedDataError:
             pass
-        episodes.append(arrays)
+        episodes.append(arrays | {"task": task_of(data.schema, episode) or "none"})
     return episodes
 
 
@@ -216,9 +217,13 @@ def main():
     totals = defaultdict(lambda: np.zeros(4, int))
     for robot, source, cameras, size, grippers in sources(arguments):
         episodes = load(source, cameras, size)
-        numbers = [{name: e[name] for name in ("state", "action")} for e in episodes]
+        numbers = [{name: e[name] for name in ("state", "action", "task")} for e in episodes]
         filmed = [episode for episode in episodes if "a" in episode][:20]
-        arm = {n: ~np.isin(np.arange(v.shape[1]), grippers) for n, v in numbers[0].items()}
+        arm = {
+            n: ~np.isin(np.arange(v.shape[1]), grippers)
+            for n, v in numbers[0].items()
+            if n != "task"
+        }
         planter = Planter(numbers, source.fps, arm, grippers)
         skipped = {"unused_gripper": not grippers, "swapped_cameras": len(cameras) < 2}
         false, missed = np.zeros(2, int), []

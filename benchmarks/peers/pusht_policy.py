@@ -12,8 +12,8 @@ import torch
 
 sys.path[:0] = [str(Path(__file__).parents[2] / folder) for folder in ("examples", "src")]
 
-import demoreel
-from train_pusht import HISTORY, HORIZON, SIDE, Policy, loss_of
+import demoreel  # noqa: E402
+from train_pusht import HISTORY, HORIZON, SIDE, Policy, loss_of  # noqa: E402
 
 SPOILT, KEPT, EXECUTED, MOST_STEPS = 0.3, 0.7, 4, 300
 

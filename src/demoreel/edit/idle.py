@@ -187,6 +187,8 @@ def _acting_steps(
             acts[step], last = True, pose[step]
     if not acts.any():
         return None
+    # The first target repeats none.
+    acts[0] |= not any(any(relative) for _, relative in watched.values())
     for name in filter(episode.__contains__, outcomes):
         values = np.asarray(episode[name]).reshape(episode.length, -1)
         acts[1:] |= (values[1:] != values[:-1]).any(axis=1) & values[1:].any(axis=1)

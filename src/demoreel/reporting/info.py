@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.edit.selection import task_of
+from demoreel.formats.registry import format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role, shape_text
@@ -163,5 +164,6 @@ def topics_text(topics: Sequence[Mapping[str, Any]], log: str) -> str:
 
 
 def _log_facts(dataset: Dataset) -> dict[str, Any]:
-    is_log = dataset.format == "ros" and "topics" in dataset.attrs
+    format = format_named(dataset.format)
+    is_log = format and format.is_log and "topics" in dataset.attrs
     return {key: dataset.attrs[key] for key in ("first_log", "topics")} if is_log else {}

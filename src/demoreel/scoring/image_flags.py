@@ -19,6 +19,7 @@ _BLANK_CONTRAST = 1
 _COVERED_CONTRAST, _COVERED_SHARE = 0.2, 0.15
 _LEAST_FROZEN = 0.15
 _LEAST_SHIFT = 2
+_FIXED_VIEW = 0.6
 
 
 class ImageJudge:
@@ -189,18 +190,15 @@ class ImageJudge:
             shifts, likeness, gains = (
                 np.array([_shift(seen[r].view, reference) for r in rows]).reshape(-1, 3).T
             )
-            if not len(rows) or np.median(likeness) < 0.7:
+            if not len(rows) or np.median(likeness) < _FIXED_VIEW:
                 continue
             usual = float(np.median(shifts))
             unshifted, typical = likeness - gains, float(np.quantile(likeness - gains, 0.75))
+            slid = (shifts >= max(_LEAST_SHIFT, 4 * usual)) & (likeness > 0.6 * typical)
+            slid &= gains > 0.4 * likeness
             # Where objects make up much of the view, it varies without the camera moving.
-            unlike = typical - unshifted > max(0.15, 6 * (typical - np.quantile(unshifted, 0.55)))
-            slid = (
-                (shifts >= max(_LEAST_SHIFT, 4 * usual))
-                & (gains > 0.15)
-                & (likeness > 0.7 * typical)
-            )
-            moved = unlike & (slid | (unshifted < 0.4 * typical))
+            spread = typical - np.quantile(unshifted, 0.55)
+            moved = slid | (typical - unshifted > max(0.6 * typical, 6 * spread))
             if moved.sum() > max(2, COMMON * len(rows)):
                 text = f"{camera} has another view"
                 self._finding("camera-moved", text, rows[moved].tolist(), camera)

@@ -17,8 +17,9 @@ from demoreel.scoring.result import DatasetFinding, Flag
 
 _FEWEST_STEPS = 24
 _ACTION_CORRELATION, _ACTION_GAIN = 0.6, 0.05
-_CAMERA_CORRELATION, _CAMERA_GAIN = 0.55, 0.15
+_CAMERA_CORRELATION, _CAMERA_GAIN = 0.45, 0.15
 _POOLED_CORRELATION = 0.4
+_OF_USUAL_CORRELATION = 0.8
 
 
 def judge_lags(
@@ -45,7 +46,8 @@ class _LagJudge:
     def action(self, curves: Mapping[int, Array]) -> None:
         """A robot takes a while to respond, so only a lag other than its usual one is a fault."""
         peaks = {row: peak(curve) for row, curve in curves.items()}
-        found = {row: p.lag for row, p in peaks.items() if p.correlation > _ACTION_CORRELATION}
+        least = max(_ACTION_CORRELATION, _OF_USUAL_CORRELATION * _usual_correlation(curves))
+        found = {row: p.lag for row, p in peaks.items() if p.correlation > least}
         if not found:
             return
         likely = sorted(lag for lag in found.values() if 0 <= lag <= self._slowest)
@@ -74,12 +76,16 @@ class _LagJudge:
             frames = self._measured[row].cameras[name].lag_frames
             # Few frames, or a few seconds of motion, correlate by chance.
             seconds = self._measured[row].length / self._rate
-            if correlation < max(_CAMERA_CORRELATION, 4 / frames**0.5, min(0.75, 2 / seconds**0.5)):
+            if correlation < max(
+                _CAMERA_CORRELATION, 3.5 / frames**0.5, min(0.7, 1.3 / seconds**0.5)
+            ):
                 continue
             measures = self._peers.measures[row]
             measures["camera_lag"] = max(measures.get("camera_lag", 0), lag, key=abs)
             self._in_time[name] += abs(lag) < self._least
-            if abs(lag) >= self._least and gain > _CAMERA_GAIN:
+            # The further a peak is from zero, the less of it should be left there.
+            enough = max(_CAMERA_GAIN, correlation * min(0.7, 0.5 * abs(lag) / self._rate))
+            if abs(lag) >= self._least and gain > enough:
                 reason = f"{name} {_order(lag)} the state by {counted(abs(lag), 'step')}"
                 self._flag(row, name, reason, lag, usual, lag)
         text = f"{name} usually {_order(usual)} the state by {counted(abs(usual), 'step')}"
@@ -109,6 +115,10 @@ class _LagJudge:
         elif late and (not overall or self._in_time[name] * 10 > len(late)):
             remedy = f"{option}{round(np.median([*late.values()]))} --only {number_ranges(late)}"
         peers.findings.append(DatasetFinding("lag", text, tuple(late), name, remedy))
+
+
+def _usual_correlation(curves: Mapping[int, Array]) -> float:
+    return float(np.median([curve.max() for curve in curves.values()] or [0]))
 
 
 def _order(lag: int) -> str:

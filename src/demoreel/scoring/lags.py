@@ -11,6 +11,7 @@ from demoreel.model.column import Array
 MAX_LAG_SECONDS = 2
 SLOWEST_RESPONSE_SECONDS = 0.5
 _GAPS = 3
+_LEAST_OVERLAP = 0.65
 
 
 class Peak(NamedTuple):
@@ -29,12 +30,13 @@ def reach_at(fps: float) -> int:
 def correlations(cause: Array, effect: Array, reach: int) -> Array:
     """Return the correlation of each pair of columns, with the effect `-reach` to `reach` late."""
     cause, effect = cause - cause.mean(axis=0), effect - effect.mean(axis=0)
-    norms = np.sqrt(np.square(cause).sum(axis=0) * np.square(effect).sum(axis=0))
-    size = 1 << (len(cause) + reach).bit_length()
+    length, lags = len(cause), np.arange(-reach, reach + 1)
+    size = 1 << (length + reach).bit_length()
     spectra = np.fft.rfft(cause, size, axis=0).conj() * np.fft.rfft(effect, size, axis=0)
-    products = np.fft.irfft(spectra, size, axis=0)[np.arange(-reach, reach + 1) % size]
-    products[np.abs(np.arange(-reach, reach + 1)) >= len(cause)] = 0
-    return np.asarray(products / np.where(norms > 1e-18, norms, np.inf))
+    products = np.fft.irfft(spectra, size, axis=0)[lags % size]
+    norms = np.sqrt(_overlapping_power(cause, lags) * _overlapping_power(effect, -lags))
+    weights = _weights(1 - np.abs(lags) / length)[:, np.newaxis]
+    return np.asarray(weights * products / np.where(norms > 1e-18, norms, np.inf)).clip(-1, 1)
 
 
 def camera_curve(images: Array, steps: Array, pose: Array, reach: int) -> Array:
@@ -74,5 +76,16 @@ def _masked_correlation(seen: Array, moved: Array, valid: Array) -> Array:
     )
     norms = np.sqrt(np.square(first).sum(axis=1) * np.square(second).sum(axis=1))
     found = (first * second).sum(axis=1) / np.maximum(norms, 1e-12)
-    # A short overlap correlates by chance.
-    return np.asarray(found * np.sqrt(count[:, 0] / valid.shape[1]))
+    return np.asarray(found * _weights(count[:, 0] / valid.shape[1]))
+
+
+def _overlapping_power(values: Array, lags: Array) -> Array:
+    """Return the sum of squares of the steps that have a partner at each lag."""
+    sums = np.cumsum(np.square(np.concatenate([values[:1] * 0, values])), axis=0)
+    stops, starts = (len(values) - lags).clip(0, len(values)), (-lags).clip(0, len(values))
+    return np.asarray(sums[stops] - sums[starts])
+
+
+def _weights(overlaps: Array) -> Array:
+    """Prefer the smaller of two equal lags, and ignore short overlaps, which fit by chance."""
+    return np.where(overlaps >= _LEAST_OVERLAP, 0.95 + 0.05 * overlaps, 0)

@@ -251,7 +251,7 @@ class MotionJudge:
         ):
             away = self._peers.nearest(points)
             self._peers.record(name, away)
-            for row, usual in self._above(away, 3, 10, 0.06).items():
+            for row, usual in self._above(away, 3, 10, 0.6).items():
                 reason = f"{what} {away[row] / usual:.1f} times further from the others than usual"
                 length = self._measured[row].length
                 steps = (length - 1 if code == "unusual-end" else 0, length)

@@ -16,6 +16,7 @@ COMMON = 0.25
 """What holds for this share of the episodes may be a finding about the dataset instead."""
 _DEVIATIONS = 4.5
 _MAD_TO_DEVIATION = 1.4826
+_LEAST_SPREAD = 0.1
 _MOST_REFERENCES = 256
 _ROWS_AT_ONCE = 2048
 
@@ -72,13 +73,19 @@ class Peers:
         return np.exp(centre), factor.clip(min(most, least * FEWEST_OF_TASK / len(values)))
 
     def nearest(self, points: Array) -> Array:
-        """Return each row's RMS distance to its near peers, which allows several usual ways."""
+        """Return each row's RMS distance to its near peers, which allows several usual ways.
+
+        Each column counts in units of the peers' spread in it.
+        """
         found = np.full(len(points), np.nan)
         for rows, others in self.groups(points):
             chosen = points[others[:: -(-len(others) // _MOST_REFERENCES)]]
+            spread = _MAD_TO_DEVIATION * np.median(np.abs(chosen - np.median(chosen, 0)), axis=0)
+            unit = spread.clip(_LEAST_SPREAD)
             rank = max(2, len(chosen) // 8)
             for block in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
-                found[block] = np.partition(distances(points[block], chosen), rank, axis=1)[:, rank]
+                apart = distances(points[block] / unit, chosen / unit)
+                found[block] = np.partition(apart, rank, axis=1)[:, rank]
         return found
 
     def exceeding(self, shares: Array) -> list[int]:
