@@ -224,9 +224,10 @@ OUTPUT: Options = {
         python="format={}",
     ),
     "codec": Option(
-        "For LeRobot: {choices}. By default video is copied, or else h264.",
+        "For LeRobot: {choices}. By default video is copied, or else h264. copy also puts JPEG "
+        "frames into the video as they are.",
         "CODEC",
-        choices=("h264", "av1", "hevc"),
+        choices=("h264", "av1", "hevc", "copy"),
     ),
     "quality": Option(
         "{choices}. By default copied, or else normal.",
