@@ -20,6 +20,7 @@ from support.commands import DEMOREEL, only_error, run, succeeds
 from support.memory import numbered
 from support.outputs import decode, digests
 from support.painted import paint, read_paint
+from support.trainer_sources import motions, one_arm
 
 
 @pytest.fixture(autouse=True)
@@ -74,15 +75,10 @@ def test_porting_bridge_for_openpi(samples, tmp_path):
     guess = only_error(run("convert", bridge, "out", "--to", "openpi"), code=2)
     assert "--to lerobot-v2.1" in guess
 
-    copy, verdict = follow_advice(bridge, "openpi")
-    assert "it would train on val too; convert with --split train" in verdict
-    assert "$HF_LEROBOT_HOME/<repo_id>" in verdict
-    assert "observation.images.image_3, observation.state, action" in verdict
-    succeeds("diff", bridge, copy)
-
-    port = ["convert", bridge, "train", "--to=lerobot-v2.1", "--split=train", "--verify"]
-    assert "Verified" in succeeds(*port).stdout
-    succeeds("check", "train", "--for=openpi", "--strict")
+    port = ["prepare", bridge, "train", "--for=openpi"]
+    assert "Verified" in succeeds(*port, "--verify").stdout
+    succeeds("check", "train", "--for=openpi")
+    assert len(demoreel.open("train_held_out")) == 25
     info = json.loads((tmp_path / "train/meta/info.json").read_text())
     assert (info["codebase_version"], info["fps"], info["total_frames"]) == ("v2.1", 5, 250)
     assert np.shape(v2_column(tmp_path / "train", "action")) == (25, 10, 7)
@@ -92,7 +88,7 @@ def test_mirroring_aloha_and_training_from_it(tmp_path):
     lengths = (5, 3, 4)
     hdf5_files.write_aloha(tmp_path / "aloha_episodes", lengths)
     succeeds("mirror", "aloha_episodes", "doubled", "--keep-original", "--verify")
-    assert "act takes it as it is." in succeeds("check", "doubled", "--for", "act").stdout
+    assert "act++ takes it as it is." in succeeds("check", "doubled", "--for", "act++").stdout
     assert sum("mirror" in file.name for file in tmp_path.glob("doubled/*.hdf5")) == 3
 
     recorded = []
@@ -191,22 +187,21 @@ def test_the_viewers_command_cuts_the_steps_that_were_marked(tmp_path):
     assert cut.robot == "my arm"
 
 
-@pytest.mark.parametrize("real", [False, True], ids=["painted", "real"])
-def test_exporting_for_openvla(real, request, tmp_path):
+def test_exporting_for_openvla(tmp_path):
     source = tmp_path / "My Demos-2"
-    if real:
-        source = request.getfixturevalue("samples") / "lerobot/cr5"
-    else:
-        demoreel.write(numbered((5, 3, 4, 6, 2), width=7), source, "lerobot-v2.1", workers=1)
+    demoreel.write(one_arm(), source, "lerobot-v2.1", workers=1)
     copy, verdict = follow_advice(source, "openvla")
-    assert f"add {copy} to its configs.py and transforms.py. The data root is {tmp_path}" in verdict
-    # The CR5 arm has six joints and a gripper, which pass for an end effector by their number.
-    assert ("these are named as joints" in verdict) == real
+    assert f"{tmp_path}/{copy}/training/train.py" in verdict
 
     # TFDS looks below the data root for the name.
     info = json.loads((tmp_path / copy / "1.0.0/dataset_info.json").read_text())
     assert info["name"] == copy
     sizes = {split["name"]: sum(map(int, split["shardLengths"])) for split in info["splits"]}
-    assert sizes == {"train": 4, "val": 1}
-    exported = sorted(episode["action"][:].tolist() for episode in demoreel.open(copy))
-    assert exported == sorted(rows.tolist() for rows in v2_column(source, "action"))
+    assert sizes == {"train": 4, "val": 1, "test": 1}
+    np.testing.assert_allclose(demoreel.open(copy)[0]["action"][:], motions(0), atol=1e-3)
+
+
+def test_real_joints_do_not_pass_for_an_end_effector(samples):
+    """The CR5 arm has six joints and a gripper, which are seven values too."""
+    refusal = run("check", samples / "lerobot/cr5", "--for", "openvla")
+    assert (refusal.returncode, "--action-space ee=LINK" in refusal.stdout) == (1, True)

@@ -7,7 +7,15 @@ import numpy as np
 import demoreel
 from conformance.sources import torchrl
 from manual.pages import ROOT, blocks
-from support import folders, hdf5_files, lerobot_files, memory, ros_logs, sources, zarr_buffers
+from support import (
+    folders,
+    hdf5_files,
+    lerobot_files,
+    ros_logs,
+    sources,
+    trainer_sources,
+    zarr_buffers,
+)
 from support.painted import paint
 
 LENGTHS = (6, 4, 8, 6, 5, 7, 6, 4, 5, 6)
@@ -22,7 +30,7 @@ def lerobot(path):
 
 
 def sound_for_openpi(path):
-    demoreel.write(memory.numbered(LENGTHS), path, "lerobot-v2.1", workers=1)
+    demoreel.prepare(trainer_sources.two_arms(LENGTHS, {}), path, "openpi", workers=1)
 
 
 def bridge(path):

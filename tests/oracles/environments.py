@@ -18,7 +18,7 @@ CACHE = Path(
 
 FOR_TESTS = (
     *("moto", "tfds", "lerobot", "lerobot033", "robomimic", "torchrl", "torch demoreel"),
-    *("lance", "mujoco", "yourdfpy", "zarr2", "zarr3"),
+    *("decord", "lance", "mujoco", "yourdfpy", "zarr2", "zarr3"),
 )
 
 # The tools probe cloud services unless told not to.

@@ -141,6 +141,14 @@ def test_a_dry_run_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_edit_in_place_leaves_no_stale_statistics_or_configuration(tmp_path):
+    out = tmp_path / "out"
+    prepare(two_arms(SHORT), out, "openpi")
+    result = CliRunner().invoke(commands, ["edit", str(out), "--in-place", "--delete", "0"])
+    assert result.exit_code == 0, result.output
+    assert not [*out.glob("training/*"), *out.glob("norm_stats.json")]
+
+
 def test_an_episode_in_train_and_in_a_held_out_split_is_held_out(tmp_path):
     splits = {"train": range(5), "test_hard": [1], "interval_a": [0, 2]}
     report = prepare(two_arms(SHORT, splits), tmp_path / "out", "act++")
@@ -170,7 +178,7 @@ def test_the_command_line_edits_prepares_and_prints_the_command(tmp_path):
     source = hdf5_files.write_aloha(tmp_path / "aloha")
     words = ["prepare", str(source), str(tmp_path / "out"), "--workers=1"]
     assert "--for is missing" in CliRunner().invoke(commands, words).output
-    words += ["--for", "openpi"]
+    words += ["--for", "openpi", "--embodiment", "aloha"]
     refused = CliRunner().invoke(commands, words)
     assert (refused.exit_code, "--task TEXT" in refused.output) == (2, True)
     result = CliRunner().invoke(commands, [*words, "--task", "fold", "--make-split", "val=0.3"])

@@ -343,6 +343,15 @@ def test_diffusion_policy_gets_shape_meta_for_the_buffers_keys(out):
     assert "a camera or a state" in refusals(blind, "diffusion-policy")
 
 
+def test_diffusion_policy_gets_uint8_frames_of_a_buffer_of_floats(out, tmp_path):
+    frames = np.moveaxis(zarr_buffers.frames((3, 4)), -1, 1).astype(np.float32) / 255
+    arrays = {"img": frames, "action": zarr_buffers.counters((3, 4))}
+    zarr_buffers.write_buffer(tmp_path / "floats.zarr", (3, 4), arrays)
+    prepare(tmp_path / "floats.zarr", out, "diffusion-policy")
+    stored = load(out / "data" / constants(out)["CAMERAS"]["img"] / ".zarray")
+    assert (stored["dtype"], stored["shape"]) == ("|u1", [7, 40, 40, 3])
+
+
 def test_umi_gets_absolute_poses_in_metres_and_each_episodes_start(out):
     source = edit.to_action_space(one_arm(SHORT), "offset,tool")
     episode = demoreel.open(prepare(source, out, "umi").written.destination)[1]

@@ -93,6 +93,20 @@ utils.EpisodicDataset, utils.get_norm_stats = PaddedDataset, stored_statistics
 """
 
 
+_SHORT_EPISODES = """
+# ACT++ pads actions only to the longest episode of each split, which may be under a chunk here.
+import utils
+
+
+class PaddedDataset(utils.EpisodicDataset):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.max_episode_len = max(self.max_episode_len, self.chunk_size)
+
+
+utils.EpisodicDataset = PaddedDataset
+"""
+
 _ENCODER = """
 # As published, ACT++ builds a whole transformer in place of its encoder, and fails on any data.
 import detr.models
@@ -258,8 +272,9 @@ def _configure(written: Written) -> Setup:
 def _configure_plus_plus(written: Written) -> Setup:
     # Its evaluation drives the real robot, so it is put past the last step.
     arguments = ["--num_steps", "100000", "--eval_every", "1000000000", "--save_every", "5000"]
+    pads = written.shortest < _CHUNK
     files = {
-        scripts.CONFIG: _task(written, arguments) + _ENCODER,
+        scripts.CONFIG: _task(written, arguments) + _SHORT_EPISODES * pads + _ENCODER,
         **scripts.launcher("ACT++", "imitate_episodes.py"),
     }
     return Setup(files, scripts.launch(written))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from demoreel.contract.outputs import UniqueNames, short_name
@@ -107,6 +109,18 @@ def zarr_2(dataset: Dataset) -> Iterator[Need]:
         yield Need("it reads Zarr format 2, and this is format 3")
 
 
+def plain_pixels(dataset: Dataset) -> Iterator[Need]:
+    """A copy of a buffer would keep frames that are floats, or have their channels first."""
+    arrays = dataset.attrs.get("arrays", {}) if dataset.format == "zarr" else {}
+    if odd := [key for key, entry in arrays.items() if entry.get("pixels")]:
+        plain = {
+            k: {n: v for n, v in entry.items() if n != "pixels"} for k, entry in arrays.items()
+        }
+        fix = partial(replace, attrs={**dataset.attrs, "arrays": plain})
+        done = f"{', '.join(odd)} is stored as uint8, with the channels last"
+        yield Need("its configuration takes uint8 frames", fix, done, severity=None)
+
+
 def relative_path(written: Written) -> str:
     """Return the way to the dataset from the folder that holds the trainer's files."""
     return "." if written.path == written.home else f"../{written.path.name}"
@@ -189,6 +203,7 @@ TRAINER = Trainer(
         rules.vector(Role.STATE, required=False),
         rules.observation,
         rules.long_enough(_chunk),
+        plain_pixels,
         rules.joined,
     ),
     file_rules=(zarr_2, _held_out),

@@ -36,7 +36,6 @@ from demoreel.trainers.trainer import Need, Setup, Trainer, TrainingData, Writte
 ACTION_HORIZON = 16
 _EPISODES_TRIED = 8
 _VECTORS = {"state": (Role.STATE, STATE), "action": (Role.ACTION, ACTION)}
-_TASK = "human.action.task_description"
 
 _N15_CONFIG = '''\
 """GR00T N1.5's data config for this dataset. Importing it registers the config."""

@@ -108,7 +108,9 @@ def train_command(dataset: Dataset, path: Path, longest: int, flags: Sequence[st
         f"--dataset.repo_id=local/{identifier(path.name)}",
         f"--dataset.root={path}",
         "--policy.type=act",
+        # By default, both the policy and the run's log would go to the Hub.
         "--policy.push_to_hub=false",
+        "--trackio.enable=false",
         *flags,
         *([f"--tolerance_s={2 * error:.1g}"] if error > TOLERANCE_SECONDS else []),
     ]

@@ -22,7 +22,7 @@ from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
 from demoreel.trainers import rules, scripts
 from demoreel.trainers.cameras import views
-from demoreel.trainers.diffusion_policy import NO_ROLLOUTS, relative_path, zarr_2
+from demoreel.trainers.diffusion_policy import NO_ROLLOUTS, plain_pixels, relative_path, zarr_2
 from demoreel.trainers.splits import nothing_held_out
 from demoreel.trainers.trainer import Need, Setup, Trainer, Written
 
@@ -242,6 +242,7 @@ TRAINER = Trainer(
         rules.camera,
         rules.cameras_everywhere,
         _cameras,
+        plain_pixels,
         rules.vector(Role.ACTION, required=False),
         _measured,
         _action,
