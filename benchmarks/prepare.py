@@ -29,7 +29,7 @@ def cases(work, samples):
 def main():
     arguments = harness.parse_arguments(__doc__, rounds=5)
     found = cases(arguments.work, arguments.samples)
-    reduced = ("--episodes", "0-1", "--trim", ":20") if arguments.quick else ()
+    reduced = ("--trim", ":16") if arguments.quick else ()
     with harness.scratch_folder(arguments.work) as scratch:
         output = scratch / "out"
 
