@@ -42,6 +42,9 @@ def judge(results):
     verdict("h264: speed against lerobot h264", against_h264, least=8)
     verdict("h264: speed against lerobot av1", default.seconds / h264.seconds, least=12)
     verdict("av1: speed against lerobot av1", default.seconds / av1.seconds, least=5)
+    copy = results["demoreel copy"]
+    verdict("copy: speed against lerobot av1", default.seconds / copy.seconds, least=60)
+    verdict("copy: peak MB a process", copy.peak_mb, most=300)
     for codec, result in (("h264", h264), ("av1", av1)):
         verdict(f"{codec}: dB above lerobot's default", result.psnr - default.psnr, least=0)
         size = result.size_mb / default.size_mb
@@ -63,6 +66,7 @@ def main():
         for codec in CODECS
         for name, route in (("demoreel", ours), ("floor", floor))
     }
+    quick["demoreel copy"] = partial(ours, source, "copy")
     slow = {f"lerobot {codec}": partial(peer, source, codec) for codec in CODECS}
     with harness.scratch_folder(work) as scratch:
         judge(harness.compare(quick, slow, scratch, arguments.rounds, partial(score, source)))

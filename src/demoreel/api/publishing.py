@@ -36,6 +36,10 @@ _DATA_FILE = re.compile(
     r"|(demoreel|dataset_info|features|zarr)\.json|\.z(attrs|group|metadata)"
 )
 _NAMES_SHOWN = 5
+_UNPLAYABLE = (
+    "trainers read MJPEG video, but browsers and the Hub's visualiser will not play these cameras "
+    "unless they are converted with --codec h264"
+)
 
 
 def push(
@@ -73,6 +77,7 @@ def push(
         root, files = _local_files(dataset, real_path(source))
         sizes = {name: content_bytes(file) for name, file in files.items()}
         progress.announce(check_limits(root, {_CARD: 0, **sizes}))
+        progress.announce(_listed("warning", _UNPLAYABLE, _mjpeg_cameras(dataset)))
         left_out = [] if dataset.path.is_file() else other_files(root, set(files.values()))
         progress.announce(_listed("note", "no part of the dataset, so not sent", left_out))
         if dry_run:
@@ -82,6 +87,14 @@ def push(
             progress.announce([Note("note", f"the dataset has {_amount(files)}")])
             return f"hf://datasets/{repo_id}"
         return _upload(dataset, dict(files), Upload(repo_id, private), progress)
+
+
+def _mjpeg_cameras(dataset: Dataset) -> list[str]:
+    videos = [name for name, field in dataset.schema.items() if field.video]
+    if not (videos and len(dataset)):
+        return []
+    episode = dataset[0]
+    return [name for name in videos if name in episode and episode[name].image_files()]
 
 
 def _upload(

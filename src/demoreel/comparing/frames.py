@@ -25,6 +25,10 @@ _RESIZED = Fault("shape", "B has another size")
 def compare_frames(a: Column, b: Column, min_psnr: float) -> tuple[Fidelity, Difference | None]:
     """For columns of one length. Frames below `min_psnr` differ, whatever the cause."""
     if stored_alike(a, b):
+        if b.field.video and b.image_files():
+            # JPEG files enter video undecoded, so only this meets corruption inside them.
+            for start, stop in block_ranges(len(a), a.step_bytes):
+                a.read_range(start, stop)
         return Fidelity(len(a), len(a)), None
     judge = _Judge(min_psnr)
     for left, right in _blocks(a, b):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from demoreel.model.errors import UsageError, check_choice
 
+COPY = "copy"
+"""The codec that encodes nothing."""
 _JPEG_QUALITIES = {"low": 50, "normal": 90, "high": 97}
 
 
@@ -36,6 +38,8 @@ class WriteOptions:
                 "AV1 cannot be lossless here, since its encoder reduces colour to 4:2:0. Use "
                 "--codec h264 or --codec hevc with --quality lossless."
             )
+        if self.codec == COPY and self.quality:
+            raise UsageError("--codec copy encodes nothing. Leave out --quality.")
         if self.jpeg_quality is not None and not 1 <= self.jpeg_quality <= 100:
             raise UsageError(f"--jpeg-quality cannot be {self.jpeg_quality}. Give 1 to 100.")
         if self.lossless and self.jpeg_quality is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ _CODECS = {
     b"hev1": ("hevc", b"hvcC"),
     b"av01": ("av1", b"av1C"),
 }
+_JPEG_OBJECT = re.compile(rb"\0{4}\x03[\x80-\xff]{0,3}...\0\x04[\x80-\xff]{0,3}.\x6c", re.DOTALL)
+"""An MPEG-4 stream descriptor, as far as the object type that means JPEG."""
 _VISUAL_ENTRY_BYTES = 78
 _MATRIX_OFFSETS = (40, 52)
 """Where a track's header has its display matrix, by the header's version."""
@@ -147,11 +150,15 @@ def _from_track(track: Boxes) -> Samples | None:
 
 def _stream(descriptions: bytes) -> VideoStream | None:
     (tag, entry), *others = _children(descriptions[8:])
-    if others or tag not in _CODECS:
+    if others or tag not in (*_CODECS, b"mp4v"):
         return None
-    codec, record = _CODECS[tag]
     width, height = struct.unpack_from(">HH", entry, 24)
-    return VideoStream(codec, height, width, dict(_children(entry[_VISUAL_ENTRY_BYTES:]))[record])
+    records = dict(_children(entry[_VISUAL_ENTRY_BYTES:]))
+    if tag == b"mp4v":
+        is_jpeg = _JPEG_OBJECT.match(records.get(b"esds", b""))
+        return VideoStream("mjpeg", height, width, b"") if is_jpeg else None
+    codec, record = _CODECS[tag]
+    return VideoStream(codec, height, width, records[record])
 
 
 def _edit_start(track: Boxes) -> int | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import av
@@ -12,6 +13,8 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from demoreel.media.frames import rgb_pixels
+from demoreel.media.image_column import ImageColumn
+from demoreel.media.mjpeg import MJPEG, NotAPacketError, packet_format
 from demoreel.media.mp4 import Orientation, VideoError, read_orientation
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.media.video_decoding import POOL
@@ -19,7 +22,7 @@ from demoreel.media.video_index import VideoFile, VideoIndex, index_video
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field, Role, shape_text
-from demoreel.model.stored import CopyablePackets, Packet, Stored, VideoClip
+from demoreel.model.stored import CopyablePackets, LazyFiles, Packet, Stored, VideoClip
 
 MISSING = -1
 """In a clip's frame numbers: the video has no frame for that step."""
@@ -110,6 +113,23 @@ class IndexedClip(VideoClip):
 
         return replace(found, read=read, template=template)
 
+    def jpeg_files(self) -> Sequence[bytes] | None:
+        """Return each step's packet, if the video is MJPEG that JPEG decoders read rightly."""
+        index, stream = self.index, self.index.stream
+        if stream.codec != MJPEG or not len(self.numbers) or self.numbers.min() == MISSING:
+            return None
+        packets = index.packet_of[self.numbers].tolist()
+
+        def read(step: int) -> bytes:
+            with video_errors(self._place):
+                return index.read_packet(packets[step])
+
+        try:
+            packet_format(read(0), (stream.height, stream.width))
+        except NotAPacketError:
+            return None
+        return LazyFiles(len(packets), read)
+
     def _require_all(self) -> None:
         if len(self.numbers) and self.numbers.min() == MISSING:
             step = int(self._steps[self.numbers.argmin()])
@@ -127,10 +147,16 @@ class VideoColumn(Column):
         if size != field.shape[:2]:
             problem = f"the video is {shape_text(size)}, not {shape_text(field.shape[:2])}"
             raise DamagedDataError(place, problem)
-        self._clip = clip
+        self.clip = clip
+
+    @cached_property
+    def _images(self) -> ImageColumn | None:
+        """MJPEG is read as its files, so that they give the pixels that they gave as images."""
+        files = self.clip.jpeg_files() if type(self) is VideoColumn else None
+        return None if files is None else ImageColumn(self.field, files, self.place)
 
     def stored(self) -> Stored | None:
-        return self._clip
+        return self.clip if self._images is None else self._images.stored()
 
     def pixels(self, picture: av.VideoFrame, scaler: VideoReformatter) -> Any:
         return rgb_pixels(picture, scaler)
@@ -139,6 +165,8 @@ class VideoColumn(Column):
         return self.read(np.arange(start, stop))
 
     def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
+        if self._images is not None:
+            return self._images.read(steps, out)
         wanted = self._positions(steps)
         out = self._buffer(wanted, out)
         slots = list(np.ndindex(wanted.shape)) if wanted.ndim != 1 else range(len(wanted))
@@ -146,11 +174,14 @@ class VideoColumn(Column):
         return out
 
     def fill(self, steps: Sequence[int], out: Array) -> None:
-        self._decode_into(steps, out, range(len(steps)))
+        if self._images is None:
+            self._decode_into(steps, out, range(len(steps)))
+        else:
+            self._images.fill(steps, out)
 
     def _decode_into(self, steps: Sequence[int], out: Array, slots: Sequence[Any]) -> None:
         order = sorted(range(len(steps)), key=steps.__getitem__)
-        decoded = self._clip.decoded(sorted(steps))
+        decoded = self.clip.decoded(sorted(steps))
         for position, (picture, scaler) in zip(order, decoded, strict=True):
             out[slots[position]] = self.pixels(picture, scaler)
 

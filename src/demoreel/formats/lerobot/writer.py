@@ -13,10 +13,12 @@ import pyarrow as pa
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
+from demoreel.contract.routes import Route
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.cameras import Camera, plan_camera
+from demoreel.formats.lerobot.cameras import Camera
 from demoreel.formats.lerobot.explain import placements, plan_notes
+from demoreel.formats.lerobot.jpeg_cameras import choose_camera, jpeg_notes, try_routes
 from demoreel.formats.lerobot.labels import SCORES
 from demoreel.formats.lerobot.layout import Feature, Kind, plan_layout
 from demoreel.formats.lerobot.part import open_part
@@ -46,7 +48,7 @@ class LeRobotWriter:
         dataset: Dataset,
         options: WriteOptions,
         is_v3: bool,
-        plan_camera: _PlanCamera = plan_camera,
+        plan_camera: _PlanCamera = choose_camera,
         depth_videos: Collection[str] = (),
     ) -> None:
         """A change in place plans cameras its own way, and names depth that it copies as video."""
@@ -73,7 +75,7 @@ class LeRobotWriter:
             is_v3, layout, cameras, dataset.fps, dataset.robot, side_files, is_v3 or has_scores
         )
         self.placements = list(placements(self.target))
-        self.notes = plan_notes(dataset, self.target, options)
+        self.notes = [*jpeg_notes(cameras), *plan_notes(dataset, self.target, options)]
         self.versions = f"av {av.__version__} {av.library_versions['libavcodec']}"
 
     def estimate_step_bytes(self, episode: Episode) -> float:
@@ -93,6 +95,10 @@ class LeRobotWriter:
             sizes = [len(packet.data) + _MP4_INDEX_BYTES for packet in packets]
             size += sum(sizes) / len(sizes)
         return size
+
+    def try_routes(self, episode: Episode) -> list[Route]:
+        videos = self.target.layout.of_kind(Kind.VIDEO)
+        return try_routes((self.target.cameras[f.key], episode[f.field.name]) for f in videos)
 
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
         return open_part(folder, self.target)
