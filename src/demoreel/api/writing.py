@@ -50,7 +50,8 @@ def write(
     Args:
         format: `"lerobot"` (v3.0), `"lerobot-v2.1"`, `"rlds"`, `"aloha"`, `"robomimic"` or
             `"zarr"`.
-        codec: `"h264"`, `"av1"` or `"hevc"`. By default video is copied, or else H.264.
+        codec: `"h264"`, `"av1"`, `"hevc"`, or `"copy"` to put JPEG frames into the video as they
+            are. By default video is copied, or else H.264.
         quality: `"low"`, `"normal"`, `"high"` or `"lossless"`.
         jpeg_quality: 1 to 100, for frames that have to become JPEG.
         images: Store cameras as image columns that keep the source's bytes, not as video.

@@ -189,7 +189,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
         bytes=estimate.bytes if estimate else None,
         splits={name: len(members) for name, members in dataset.splits.items()},
         fields=job.writer.placements,
-        notes=[*job.writer.notes, *side_files, *warnings],
+        notes=[*job.writer.notes, *(estimate.notes if estimate else ()), *side_files, *warnings],
         parts=len(parts),
         dry_run=request.dry_run,
     )

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.lerobot.cameras import PacketWriter, PartVideo
+from demoreel.formats.lerobot.jpeg_cameras import JpegCamera
 from demoreel.formats.lerobot.labels import label_record
 from demoreel.formats.lerobot.layout import Feature
 from demoreel.formats.lerobot.part_files import PACKETS, PIXELS, ROWS, BatchWriter
@@ -85,7 +86,11 @@ class LeRobotPart:
             videos.append(
                 self._videos.add(camera, columns[key], lambda n: advance(n * video_share))
             )
-            if videos[-1].stream and (colours := camera.stated_colours(columns[key])) is not None:
+            if isinstance(camera, JpegCamera):
+                if camera.encodes(columns[key]):
+                    text = f"{key} is MJPEG video, so its new frames become JPEG files, with loss"
+                    notes.append(Note("note", text))
+            elif videos[-1].stream and (colours := camera.stated_colours(columns[key])) is not None:
                 stated[key] = colours
             elif videos[-1].stream:
                 columns[key] = few_frames(columns[key])

@@ -17,6 +17,7 @@ from demoreel.contract.writer import Added, Advance
 from demoreel.formats.lerobot.cameras import Camera, PartVideo, plan_camera
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.data_table import DataTable
+from demoreel.formats.lerobot.jpeg_cameras import jpeg_camera
 from demoreel.formats.lerobot.labels import LabelPlan, label_record
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
@@ -29,7 +30,8 @@ from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
 from demoreel.formats.lerobot.updating.numbering import UpdateNumbering
 from demoreel.formats.lerobot.writer import LeRobotWriter
 from demoreel.media.codecs import CODECS, VideoSettings
-from demoreel.media.video_column import DepthVideoColumn, IndexedClip
+from demoreel.media.mjpeg import packet_format
+from demoreel.media.video_column import DepthVideoColumn, IndexedClip, VideoColumn
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, DemoreelError
@@ -120,6 +122,10 @@ class LeRobotUpdater:
         first = next(iter(self._change.episodes), EpisodeChange())
         name = first.same_fields.get(feature.field.name, feature.field.name)
         if len(stored) and name in stored.schema and (clip := self._clip(stored.numbers[0], name)):
+            if files := clip.jpeg_files():
+                size = (clip.index.stream.height, clip.index.stream.width)
+                level = None if options.lossless else options.jpeg_level
+                return jpeg_camera(feature, fps, packet_format(files[0], size), level)
             codec = clip.index.stream.codec if clip.index.stream.codec in CODECS else None
         if feature.is_depth:
             return Camera(
@@ -138,6 +144,8 @@ class LeRobotUpdater:
             column = underlying(episode[name])
         except (DamagedDataError, KeyError):
             return None
+        if isinstance(column, VideoColumn) and column.image_files():
+            return column.clip
         clip = column.codes if isinstance(column, DepthVideoColumn) else column.stored()
         return clip if isinstance(clip, IndexedClip) else None
 
