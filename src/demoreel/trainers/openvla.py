@@ -20,8 +20,8 @@ from demoreel.edit.mapped import recorded
 from demoreel.edit.splits import TRAIN
 from demoreel.embodiment.conversion import in_form
 from demoreel.formats.rlds.conventions import STEPS
+from demoreel.formats.rlds.detect import FEATURES_FILE
 from demoreel.formats.rlds.features import parse_features
-from demoreel.formats.rlds.folder import FEATURES_FILE
 from demoreel.formats.rlds.layout import INSTRUCTION, VAL
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group

@@ -7,7 +7,7 @@ from typing import Any
 
 from demoreel.contract.checks import FormatChecks, Measured
 from demoreel.contract.findings import Finding, found
-from demoreel.formats.rlds.folder import INFO_FILE
+from demoreel.formats.rlds.detect import INFO_FILE
 from demoreel.formats.rlds.metadata import read_dataset_info
 from demoreel.formats.rlds.tfrecord import FRAMING_BYTES
 from demoreel.model.dataset import Dataset

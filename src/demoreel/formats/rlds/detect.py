@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from demoreel.formats.rlds.folder import (
-    FEATURES_FILE,
-    INFO_FILE,
-    METADATA_FILE,
-    VERSION,
-    is_version_folder,
-    version_folders,
-)
-from demoreel.model.errors import DemoreelError
+from demoreel.contract.side_files import SIDECAR_NAMES, can_travel
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
 
 # TFDS's class names and citations, and the statistics that OpenVLA and Octo compute from the data.
 _DERIVED = ("*.labels.txt", "*.image.json", "CITATIONS.bib", "dataset_statistics_*.json")
+INFO_FILE = "dataset_info.json"
+FEATURES_FILE = "features.json"
+METADATA_FILE = "metadata.json"
+
+
+VERSION = re.compile(r"\d+\.\d+\.\d+")
+_SHARD = re.compile(r"\.(tfrecord|array_record|riegeli|parquet)(-\d+(-of-\d+)?)?$")
 
 
 def holds_dataset(path: Path) -> bool:
@@ -52,3 +55,62 @@ def _own_versions(path: Path) -> list[Path]:
         return [path]
     children = sorted(path.iterdir()) if path.is_dir() else []
     return [p for p in children if VERSION.fullmatch(p.name) and is_version_folder(p)]
+
+
+def is_version_folder(path: Path) -> bool:
+    return (path / INFO_FILE).is_file()
+
+
+def dataset_folder_name(folder: Path) -> str:
+    """Return the name of the folder above a version folder, or its own if it was renamed."""
+    return (folder.parent if VERSION.fullmatch(folder.name) else folder).name
+
+
+def version_folders(path: Path) -> list[Path]:
+    """Find those at `path`, beside it if it is one of their files, or up to three levels below."""
+    if path.is_file():
+        belongs = path.name in (INFO_FILE, FEATURES_FILE) or _SHARD.search(path.name)
+        return [path.parent] if belongs and is_version_folder(path.parent) else []
+    if is_version_folder(path):
+        return [path]
+
+    def at(depth: int) -> list[Path]:
+        found = (info.parent for info in path.glob("*/" * depth + INFO_FILE))
+        return [folder for folder in found if VERSION.fullmatch(folder.name)]
+
+    # A dataset's folder may hold a user's other datasets further down.
+    return sorted(at(1) or [*at(2), *at(3)])
+
+
+def choose_version(path: Path) -> tuple[Path, list[Note]]:
+    """Return the newest version, as TFDS chooses.
+
+    Several datasets or configs are for the user to pick.
+    """
+    folders = version_folders(path)
+    if len(folders) == 1:
+        return folders[0], []
+    parents = sorted({str(folder.parent.relative_to(path)) for folder in folders})
+    if len(parents) > 1:
+        shown = some_of(parents, 12)
+        raise UsageError(f"{path} holds {len(parents)} RLDS datasets. Name one of them: {shown}.")
+    folders.sort(key=lambda folder: [int(part) for part in folder.name.split(".")])
+    others = ", ".join(folder.name for folder in folders[:-1])
+    text = f"version {folders[-1].name} is the newest; name its folder to open another ({others})"
+    return folders[-1], [Note("assumption", text)]
+
+
+def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], list[str]]:
+    """The side files, and the names of the unlisted shards, folders, links and large files."""
+    side_files, unlisted = {}, []
+    for path in sorted(folder.iterdir()):
+        if path.name in shard_names or path.name in (INFO_FILE, FEATURES_FILE):
+            continue
+        if path.name.startswith(".") or path.name in SIDECAR_NAMES:
+            continue
+        is_shard = ".tfrecord" in path.name or _SHARD.search(path.name)
+        if is_shard or not can_travel(folder, path):
+            unlisted.append(path.name)
+        else:
+            side_files[path.name] = path
+    return side_files, unlisted

@@ -19,8 +19,8 @@ from demoreel.formats.rlds.conventions import (
     holds_character_codes,
     is_per_step,
 )
+from demoreel.formats.rlds.detect import FEATURES_FILE
 from demoreel.formats.rlds.features import Leaf, Nesting, Route, parse_features
-from demoreel.formats.rlds.folder import FEATURES_FILE
 from demoreel.formats.rlds.images import ImagePlan, plan_images
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode

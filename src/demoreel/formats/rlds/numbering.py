@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Finished
 from demoreel.formats.rlds.conventions import LABELS_LEAF, SUCCESS_LEAF
+from demoreel.formats.rlds.detect import FEATURES_FILE, INFO_FILE, METADATA_FILE
 from demoreel.formats.rlds.features import Leaf, describe_features
-from demoreel.formats.rlds.folder import FEATURES_FILE, INFO_FILE, METADATA_FILE
 from demoreel.formats.rlds.metadata import DEFAULT_TEMPLATE, shard_name, with_splits
 from demoreel.formats.rlds.part import RECORDS, label_entry
 from demoreel.formats.rlds.tfrecord import (

@@ -11,9 +11,7 @@ from demoreel.formats.rlds.conventions import (
     holds_character_codes,
     is_per_step,
 )
-from demoreel.formats.rlds.embodiment import described
-from demoreel.formats.rlds.features import Features, read_features
-from demoreel.formats.rlds.folder import (
+from demoreel.formats.rlds.detect import (
     FEATURES_FILE,
     INFO_FILE,
     METADATA_FILE,
@@ -21,6 +19,8 @@ from demoreel.formats.rlds.folder import (
     dataset_folder_name,
     other_files,
 )
+from demoreel.formats.rlds.embodiment import described
+from demoreel.formats.rlds.features import Features, read_features
 from demoreel.formats.rlds.metadata import read_dataset_info, read_metadata
 from demoreel.formats.rlds.source import EpisodeReader, RldsSource
 from demoreel.model.dataset import Dataset

@@ -14,8 +14,8 @@ from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import Change, FilePlan
 from demoreel.contract.writer import Added, Advance, PartWriter
 from demoreel.formats.rlds.conventions import LABEL_LEAVES
+from demoreel.formats.rlds.detect import FEATURES_FILE, INFO_FILE
 from demoreel.formats.rlds.features import Leaf, read_features
-from demoreel.formats.rlds.folder import FEATURES_FILE, INFO_FILE
 from demoreel.formats.rlds.layout import EPISODE_ID, FILE_PATH, Feature
 from demoreel.formats.rlds.metadata import read_dataset_info
 from demoreel.formats.rlds.numbering import (

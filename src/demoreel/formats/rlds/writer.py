@@ -18,7 +18,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.rlds.conventions import STEPS
-from demoreel.formats.rlds.folder import METADATA_FILE, VERSION
+from demoreel.formats.rlds.detect import METADATA_FILE, VERSION
 from demoreel.formats.rlds.layout import INSTRUCTION, Feature, partition, plan_layout
 from demoreel.formats.rlds.metadata import carried_metadata
 from demoreel.formats.rlds.numbering import Description, RldsNumbering, part_records
