@@ -15,7 +15,7 @@ from typing import Any
 from demoreel import edit
 from demoreel.api import reading
 from demoreel.api.arguments import check_count
-from demoreel.api.idle_options import idle_options
+from demoreel.api.ignored_options import ignored_options
 from demoreel.api.no_copy import PLUGIN_FLAG, write_no_copy
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.recipe import Recipe
@@ -137,7 +137,7 @@ def prepare(
     dataset, tests = adapt(prepare_dataset(dataset, found.target), found)
     dataset, held_out = arrange(dataset, found)
     beside = _held_out_path(given) / path.relative_to(given)
-    notes = [*idle_options(options, find_target(found.target), dataset)]
+    notes = [*ignored_options(options, find_target(found.target), dataset)]
     if held_out:
         text = f"{beside} gets {counted(len(held_out), 'held-out episode')}"
         notes.append(Note("note", f"{text}, which {found.title} would otherwise train on"))

@@ -9,7 +9,7 @@ from typing import Any
 
 from demoreel.api import reading
 from demoreel.api.arguments import check_count, target_named
-from demoreel.api.idle_options import idle_options
+from demoreel.api.ignored_options import ignored_options
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.contract.options import WriteOptions
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
@@ -105,7 +105,7 @@ def write_dataset(
 ) -> Report:
     """Write as `write` does, for callers that set further fields of `jobs.write.Request`."""
     given, dataset = dataset, prepare_dataset(dataset, format)
-    ignored = idle_options(options, target_named(format), dataset)
+    ignored = ignored_options(options, target_named(format), dataset)
     dataset = replace(dataset, notes=(*dataset.notes, *ignored))
     options = prepare_options(options, dataset, format, path)
     request = Request(dataset, path, format, options, **running)

@@ -15,7 +15,7 @@ from demoreel.model.notes import Note
 from demoreel.options import FOR_CAMERAS, OUTPUT, OVERRIDDEN_BY, flag_name
 
 
-def idle_options(options: WriteOptions, target: Target, dataset: Dataset) -> Iterator[Note]:
+def ignored_options(options: WriteOptions, target: Target, dataset: Dataset) -> Iterator[Note]:
     if not target.public:  # Its own function chooses these options.
         return
     usual = WriteOptions()
