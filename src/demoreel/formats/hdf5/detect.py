@@ -16,7 +16,6 @@ SUFFIXES = (".hdf5", ".h5", ".hdf")
 _NUMBERED = re.compile(r"(mirror_)?episode_?\d+(_mirror)?\.(hdf5|h5|hdf)")
 _SIDECAR = ("demoreel.json", "sidecar")
 MAX_FOLDER_DEPTH = 8
-
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 
 

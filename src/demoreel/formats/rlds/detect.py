@@ -17,8 +17,6 @@ _DERIVED = ("*.labels.txt", "*.image.json", "CITATIONS.bib", "dataset_statistics
 INFO_FILE = "dataset_info.json"
 FEATURES_FILE = "features.json"
 METADATA_FILE = "metadata.json"
-
-
 VERSION = re.compile(r"\d+\.\d+\.\d+")
 _SHARD = re.compile(r"\.(tfrecord|array_record|riegeli|parquet)(-\d+(-of-\d+)?)?$")
 
@@ -101,7 +99,10 @@ def choose_version(path: Path) -> tuple[Path, list[Note]]:
 
 
 def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], list[str]]:
-    """The side files, and the names of the unlisted shards, folders, links and large files."""
+    """Return the auxiliary files, and the names of the files that cannot be carried.
+
+    Those are unlisted shards, folders, links and large files.
+    """
     side_files, unlisted = {}, []
     for path in sorted(folder.iterdir()):
         if path.name in shard_names or path.name in (INFO_FILE, FEATURES_FILE):
