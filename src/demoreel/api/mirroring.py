@@ -23,6 +23,7 @@ from demoreel.jobs.observer import Observer
 from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.write import Request, run_write
 from demoreel.media.h264_file import write_h264
+from demoreel.media.half_size import at_half_size
 from demoreel.media.pixels import Flip
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
@@ -48,6 +49,7 @@ def mirror_files(
     keep: Names = (),
     keep_instructions: bool = False,
     jpeg_quality: int = 50,
+    full_size_preview: bool = False,
     fps: float | None = None,
     bgr: str | Sequence[str] | None = None,
     workers: int | None = None,
@@ -63,6 +65,7 @@ def mirror_files(
     Args:
         num_episodes: Mirror episodes 0 to N - 1, which must all be there. By default, all.
         jpeg_quality: For raw frames. JPEG frames are flipped as they are.
+        full_size_preview: Write the video at the cameras' own size, not at half of it.
     """
     check_count("--workers", workers)
     check_count("--num_episodes", num_episodes)
@@ -77,7 +80,8 @@ def mirror_files(
         original = _open_episode(folder / f"episode_{number}.hdf5", fps, bgr)
         mirrored = edit.mirror(original, spec, keep=keep, keep_instructions=keep_instructions)
         if index == 0 and mirrored.schema.with_role(Role.CAMERA):
-            tasks.append(_Task(mirrored, folder / f"episode_{number}_mirror_video.mp4", None))
+            video = folder / f"episode_{number}_mirror_video.mp4"
+            tasks.append(_Task(mirrored, video, None, full_size_preview))
         tasks.append(_Task(mirrored, folder / f"mirror_episode_{number}.hdf5", options))
         notes += [*_ALOHA.load_writer()(mirrored, options).notes, *mirrored[0].notes]
     if not overwrite and (present := [task for task in tasks if os.path.lexists(task.path)]):
@@ -138,11 +142,12 @@ class _Task:
     path: Path
     options: WriteOptions | None
     """None for the preview."""
+    full_size: bool = False
 
     def __call__(self, drafts: Path, tick: Any) -> None:
         draft = drafts / self.path.stem
         if self.options is None:
-            _write_video(self.dataset, draft)
+            _write_video(self.dataset, draft, self.full_size)
             sync(draft)
         else:
             request = Request(self.dataset, draft, _ALOHA.name, self.options, workers=1)
@@ -160,11 +165,12 @@ def _run(tasks: list[_Task], drafts: Path, workers: int, progress: StderrProgres
     sync(tasks[0].path.parent)
 
 
-def _write_video(dataset: Dataset, path: Path) -> None:
+def _write_video(dataset: Dataset, path: Path, full_size: bool) -> None:
     """The one episode, with its cameras side by side in name order."""
     # Flipping each finished row costs a tenth of flipping its JPEGs, so that flip is undone.
     episode = edit.flip_horizontal(dataset)[0]
     cameras = sorted(f.name for f in dataset.schema.with_role(Role.CAMERA) if f.name in episode)
+    episode = episode if full_size else at_half_size(episode, cameras)
     rows = Flip(horizontal=True).apply_to_frames(side_by_side_frames(episode, cameras[::-1]))
     write_h264(path, rows, dataset.fps or _ASSUMED_FPS, draft=True)
 
