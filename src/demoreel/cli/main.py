@@ -30,7 +30,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, message="demoreel %(version)s")
 def commands() -> None:
-    """Convert, edit, check and view robot datasets, with nothing invented or silently lost."""
+    """Take robot datasets from recording to training, with nothing invented or silently lost."""
 
 
 def main() -> None:

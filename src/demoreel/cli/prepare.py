@@ -30,7 +30,7 @@ _ENCODING = ("codec", "quality", "jpeg_quality", "images")
 @option_group("On several machines", *CLUSTER)
 @source_options
 def prepare(sources: tuple[str, ...], destination: str, no_copy: bool, **options: Any) -> None:
-    """Write all that a trainer needs, and print the command that starts it.
+    """Write all that a trainer needs, and print its command.
 
     DST gets the data, its statistics and the trainer's configuration. Several sources are
     merged. After an interruption, the same command resumes.
