@@ -126,3 +126,20 @@ def test_a_node_that_differs_from_the_driver_does_no_work(tmp_path):
     assert failure(ours, tmp_path) is None
     assert "every node mounts" in failure(ours, tmp_path / "unmounted")
     assert "install the same versions" in failure(ours.replace("x264 1", "x264 2"), tmp_path)
+
+
+@pytest.mark.oracle
+def test_scores_are_the_same_on_a_cluster(cluster, tmp_path):
+    demoreel.write(memory.numbered((9, 8, 7, 9)), tmp_path / "data", workers=1)
+    words = ("score", tmp_path / "data", "--trim", "1:", "--json")
+    on_ray = succeeds(
+        *words,
+        "--executor",
+        "ray",
+        "--ray-address",
+        cluster.address,
+        cwd=tmp_path,
+        env=cluster.environment,
+    )
+    assert on_ray.stdout == succeeds(*words).stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]

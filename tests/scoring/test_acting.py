@@ -155,3 +155,19 @@ def test_notebooks_show_users_text_as_text(stored):
     data = demoreel.open(stored)
     assert "<td>observation.images.top</td>" in data._repr_html_()
     assert "&lt;script&gt;" in data[5]._repr_html_()
+
+
+def test_windows_start_in_no_pause():
+    action = np.r_[0:30, [29] * 20, 30:40, [39] * 3, 40:50].astype(np.float32)[:, None]
+    data = memory.in_memory([{"action": action[30:50]}, {"action": action}])
+    windows = demoreel.Windows(data, {"action": range(4)}, skip=(2, 0), skip_idle=True)
+    starts = [(int(sample["episode"]), int(sample["step"])) for sample in windows]
+    assert starts == [(1, step) for step in (*range(2, 20), *range(50, 63))]
+
+
+def test_real_droid_episodes_have_the_known_number_of_starts(samples):
+    files = sorted((samples / "folders/droid_json_mp4/annotation").glob("*/*.json"))
+    episodes = [
+        {"action": np.array(json.loads(f.read_text())["action.joint_velocity"])} for f in files
+    ]
+    assert len(demoreel.Windows(memory.in_memory(episodes), "action", skip_idle=True)) == 2247

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from demoreel.edit.marks import Marks, apply_marks
 from demoreel.edit.selection import parse_numbers
+from demoreel.edit.task_file import instruction_in
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.storage.user_files import UserPath, read_text
@@ -97,7 +98,7 @@ def _rows(table: UserPath | pa.Table, origin: str) -> Iterator[tuple[int, dict[s
         for index in [names.index(name)]
     }
     if "episode" not in known:
-        raise UsageError(f"{origin} has no column episode. {_LAYOUT}")
+        raise UsageError(f"{origin} has no heading episode in its first row. {_LAYOUT}")
     for line, row in enumerate(rows, 2):
         if any(row[len(headings) :]):
             raise UsageError(
@@ -108,8 +109,10 @@ def _rows(table: UserPath | pa.Table, origin: str) -> Iterator[tuple[int, dict[s
 
 
 def _cell(value: Any) -> Any:
-    """Undo the apostrophe that keeps a saved text from being a formula."""
-    return re.sub(r"^'(?=[=+\-@])", "", value.strip()) if isinstance(value, str) else value
+    """Clean a text as an instruction is, and undo the apostrophe that guards a saved one."""
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"^'(?=[=+\-@])", "", instruction_in(value, ""))
 
 
 def _labels(row: Mapping[str, Any], where: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -130,11 +131,14 @@ def _grey(image: Array) -> Array:
 
 def _square(grey: Array, side: int) -> Array:
     """Return an image averaged down to `side` by `side`, or repeated up to that."""
-    for axis, size in enumerate(grey.shape):
-        starts = np.arange(side) * size // side
-        counts = np.diff(starts, append=size).clip(1).astype(np.float32)
-        grey = np.add.reduceat(grey, starts, axis) / (counts if axis else counts[:, np.newaxis])
-    return grey
+    return np.asarray(_averaging(len(grey), side) @ grey @ _averaging(grey.shape[1], side).T)
+
+
+@lru_cache(maxsize=32)
+def _averaging(size: int, side: int) -> Array:
+    starts = np.arange(side + 1)[:, np.newaxis] * size // side
+    inside = (np.arange(size) >= starts[:-1]) & (np.arange(size) < starts[1:].clip(starts[:-1] + 1))
+    return np.asarray(inside / inside.sum(axis=1, keepdims=True), np.float32)
 
 
 def _edges(grey: Array) -> Array:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demoreel.edit.naming import last_level
 from demoreel.media.images import encode_jpeg
 from demoreel.media.scaled_reading import read_scaled
 from demoreel.model.column import Array
@@ -137,7 +138,10 @@ def _sample(dataset: Dataset) -> _Sample:
                 blocks.append(values[np.isfinite(values).all(axis=1)])
         except DamagedDataError:
             continue
-    names = [f"{channel.field}[{channel.label}]" for channel in channels.all]
+    # Without the field's name, a dimension pairs with itself in another format.
+    names = list(map(str, channels.all))
+    if len(set(names)) < len(names):
+        names = [f"{name} ({column})" for column, name in enumerate(names)]
     arm = np.flatnonzero(channels.is_pose).tolist()
     columns = [column for column in arm if channels.all[column].group.kind == "position"]
     triples = [columns[at : at + 3] for at in range(0, len(columns), 3)] or [arm[:3]]
@@ -200,18 +204,28 @@ def _image(pixels: Array, label: str) -> str:
     return f'<img alt="{_text(label)}" title="{_text(label)}" src="data:image/jpeg;base64,{data}">'
 
 
+def _camera_names(dataset: Dataset) -> dict[str, str]:
+    """Return the cameras by their short names, if those differ, so that formats pair up."""
+    cameras = cameras_of(dataset.schema)
+    short = {last_level(camera): camera.name for camera in cameras}
+    return short if len(short) == len(cameras) else {c.name: c.name for c in cameras}
+
+
 def _cameras(scored: Sequence[Scored]) -> str:
-    names = [[camera.name for camera in cameras_of(each.dataset.schema)] for each in scored]
+    names = [_camera_names(each.dataset) for each in scored]
     rows = []
     for name in dict.fromkeys(name for own in names for name in own):
         cells = [_text(name)]
         for (dataset, report), own in zip(scored, names, strict=True):
             positions = dataset.spread(16) if name in own and report.images else []
-            frames = [frame for p in positions for frame in _frames(dataset, p, name, [0])]
+            frames = [frame for p in positions for frame in _frames(dataset, p, own[name], [0])]
             if not frames:
                 cells.append("not read" if name in own else "absent")
                 continue
-            mean, (height, width, _) = np.mean(frames, axis=0), dataset.schema[name].known_shape
+            mean, (height, width, _) = (
+                np.mean(frames, axis=0),
+                dataset.schema[own[name]].known_shape,
+            )
             colour = ", ".join(f"{level:.0f}" for level in mean.mean(axis=(0, 1)))
             image = _image(mean.astype(np.uint8), "The mean first frame")
             cells.append(f"{image}<br><small>{height}x{width}, mean RGB {colour}</small>")

@@ -79,6 +79,8 @@ class Peers:
         """
         found = np.full(len(points), np.nan)
         for rows, others in self.groups(points):
+            if len(others) < FEWEST_OF_TASK:
+                continue
             chosen = points[others[:: -(-len(others) // _MOST_REFERENCES)]]
             spread = _MAD_TO_DEVIATION * np.median(np.abs(chosen - np.median(chosen, 0)), axis=0)
             unit = spread.clip(_LEAST_SPREAD)

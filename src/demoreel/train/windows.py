@@ -28,6 +28,7 @@ from demoreel.train.augment import Augment
 from demoreel.train.batch_memory import Slot
 from demoreel.train.fields import PICTURES, check_fixed_shape, find_output
 from demoreel.train.identity import dataset_digest
+from demoreel.train.idle_starts import moving_runs
 from demoreel.train.images import Size, plan_images
 from demoreel.train.motion import Motion
 from demoreel.train.normaliser import Normaliser
@@ -62,6 +63,8 @@ class Windows(Measurable):
             `"drop"` the sample. Pass a pair to treat the two ends differently, or a dict to set
             the policy for each field.
         skip: How many steps at the start and at the end of each episode give no sample.
+        skip_idle: Start no sample in a pause, by openpi's rule. It watches the action, or the
+            values that are named, such as `"joint_velocity"`.
         split: Use only this split of the dataset.
         rename: The keys that fields get in a sample.
         normaliser: Applied to the fields that it was fitted on, which become float32.
@@ -87,6 +90,7 @@ class Windows(Measurable):
         unit: Literal["steps", "seconds"] = "steps",
         edges: Edges | Mapping[str, Edges] = "repeat",
         skip: tuple[int, int] = (0, 0),
+        skip_idle: bool | str = False,
         split: str | None = None,
         rename: Mapping[str, str] | None = None,
         normaliser: Normaliser | None = None,
@@ -137,9 +141,15 @@ class Windows(Measurable):
         self._watch = watch_of(dataset.source)
         self._numbers = np.asarray(dataset.numbers, np.int64)
         first, last = np.max([skip, *(window.reach.margins for window in self._windows)], axis=0)
-        counts = np.maximum(self._lengths - first - last, 0)
+        self._positions = np.arange(len(self._lengths))
+        starts, stops = np.full(len(self._lengths), first), self._lengths - last
+        if skip_idle:
+            watched = skip_idle if isinstance(skip_idle, str) else "action"
+            self._positions, begins, ends = moving_runs(self.dataset, watched).T
+            starts, stops = begins.clip(first), np.minimum(ends, stops[self._positions])
+        counts = np.maximum(stops - starts, 0)
         self._ends = np.cumsum(counts)
-        self._step_zero = self._ends - counts - first
+        self._step_zero = self._ends - counts - starts
         self._count = int(counts.sum())
 
     def _describe(self, dataset: Dataset) -> list[Output]:
@@ -204,8 +214,8 @@ class Windows(Measurable):
 
     def _locate(self, indices: Array) -> tuple[Array, Array]:
         """Each sample's episode, by position, and step."""
-        positions = self._ends.searchsorted(indices, "right")
-        return positions, indices - self._step_zero[positions]
+        runs = self._ends.searchsorted(indices, "right")
+        return self._positions[runs], indices - self._step_zero[runs]
 
     def _place(self, index: int, epoch: int) -> Place:
         position, step = (int(found[0]) for found in self._locate(np.array([index])))
