@@ -29,7 +29,7 @@ def linked(source, output):
     return output
 
 
-def psnr(output, episodes):
+def psnr(output, episodes, scale):
     """Of a sample of the mirrored frames against the flipped originals. Checks the preview too."""
     errors = []
     for number in range(episodes):
@@ -46,11 +46,8 @@ def psnr(output, episodes):
                     errors.append(np.mean((simplejpeg.decode_jpeg(rows[step]) - wanted) ** 2))
     with av.open(str(output / "episode_0_mirror_video.mp4")) as preview:
         stream = preview.streams.video[0]
-        assert (stream.frames, stream.codec_context.width, stream.codec_context.height) == (
-            steps,
-            3 * 640,
-            480,
-        )
+        size = (stream.codec_context.width, stream.codec_context.height)
+        assert (stream.frames, size) == (steps, (3 * 640 * scale, 480 * scale))
     return float(10 * np.log10(255**2 / max(np.mean(errors), 1e-9)))
 
 
@@ -61,9 +58,16 @@ def main():
         source = workloads.aloha_recut(arguments.work, source, 2, 20)
     episodes = len(list(source.glob("episode_*.hdf5")))
 
-    def demoreel(output):
-        folder = linked(source, output)
-        return harness.run_demoreel("mirror", "--dataset_dir", folder, "--num_episodes", episodes)
+    def demoreel(output, *flags):
+        arguments = ["--dataset_dir", linked(source, output), "--num_episodes", episodes]
+        return harness.run_demoreel("mirror", *arguments, *flags)
+
+    def full_preview(output):
+        return demoreel(output, "--full-size-preview")
+
+    def score(label, output):
+        scale = 0.5 if label == "demoreel" else 1
+        return math.nan if label == "floor" else psnr(output, episodes, scale)
 
     def floor(output):
         return timed([sys.executable, harness.HERE / "mirror_floor.py", source, output])
@@ -73,15 +77,16 @@ def main():
         return harness.run_peer(workloads.PEER_TOOLS, "opencv_mirror.py", folder, episodes, flips)
 
     with harness.scratch_folder(arguments.work) as scratch:
-        ours, least, peer, tuned = harness.compare(
-            {"demoreel": demoreel, "floor": floor},
+        ours, full, least, peer, tuned = harness.compare(
+            {"demoreel": demoreel, "full preview": full_preview, "floor": floor},
             {"script": partial(opencv, "numpy"), "tuned script": partial(opencv, "opencv")},
             scratch,
             arguments.rounds,
-            lambda label, output: math.nan if label == "floor" else psnr(output, episodes),
+            score,
         ).values()
     harness.verdict("times as fast as the script's route", peer.seconds / ours.seconds, least=10)
     harness.verdict("peak MB a process", ours.peak_mb, most=300)
+    print(f"With a full-size preview, as the script has: {peer.seconds / full.seconds:.2f} times.")
     print(f"Against the tuned script: {tuned.seconds / ours.seconds:.2f} times as fast.")
     print(f"The floor is {peer.seconds / least.seconds:.2f} times as fast as the script's route.")
 

@@ -310,6 +310,7 @@ _OF_ONE_COMMAND: Options = {
     # mirror
     "dataset_dir": Option("Write mirror_episode_<i>.hdf5 beside each episode_<i>.hdf5.", "DIR"),
     "num_episodes": Option("Episodes 0 to N-1. By default all.", "N", int),
+    "full_size_preview": Option("Write the video of the first at full size, not at half."),
     # diff
     "min_psnr": Option("Frames below this differ. inf allows no loss.", "DB", float, default=0),
     # check

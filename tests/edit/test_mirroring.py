@@ -71,6 +71,18 @@ def test_the_old_script_form_writes_its_files_beside_the_originals(tmp_path, com
     assert [read_paint(tile[:, ::-1]) for tile in tiles] == [(0, 2, c) for c in SEEN_BY.values()]
 
 
+@pytest.mark.parametrize("compress", [True, False])
+@pytest.mark.parametrize(("full", "size"), [(False, (40, 160)), (True, (80, 320))])
+def test_the_preview_is_half_size_unless_asked(tmp_path, compress, full, size):
+    folder = hdf5_files.write_aloha(
+        tmp_path / "aloha", (3,), cameras=CAMERAS, compress=compress, size=(80, 320)
+    )
+    frames = decode(mirror_files(folder, full_size_preview=full, workers=1)[0])[1]
+    assert np.shape(frames) == (3, size[0], 4 * size[1], 3)
+    tiles = np.split(frames[2], 4, axis=1)
+    assert [read_paint(tile[:, ::-1]) for tile in tiles] == [(0, 2, c) for c in SEEN_BY.values()]
+
+
 def test_a_missing_episode_is_an_error_before_anything_is_written(folder):
     before = digests(folder)
     with pytest.raises(DemoreelError, match=r"episode_2\.hdf5 does not exist"):

@@ -24,7 +24,7 @@ from demoreel.reporting.terminal import printable
 _SCRIPT = "In place of SRC and DST, as in ACT++'s postprocess_episodes.py"
 _SCRIPT_OPTIONS = (
     *("spec", "keep", "keep_instructions", "jpeg_quality", "fps", "bgr"),
-    *("workers", "overwrite", "dry_run", "quiet"),
+    *("workers", "overwrite", "dry_run", "quiet", "full_size_preview"),
 )
 
 
@@ -32,7 +32,7 @@ _SCRIPT_OPTIONS = (
 @click.argument("source", metavar="SRC", required=False)
 @click.argument("destination", metavar="DST", required=False)
 @option_group("Mirroring", *MIRRORING)
-@option_group(_SCRIPT, "dataset_dir", "num_episodes")
+@option_group(_SCRIPT, "dataset_dir", "num_episodes", "full_size_preview")
 @output_options
 @source_options
 def mirror(
@@ -48,6 +48,8 @@ def mirror(
     To look at the result before writing it, use `demoreel view SRC --mirror`.
     """
     if (dataset_dir, num_episodes) == (None, None):
+        if options.pop("full_size_preview"):
+            raise UsageError("--full-size-preview goes only with --dataset_dir. Leave it out.")
         source, destination = both_paths(source, destination)
         writing, mirroring = take_output_options(options), given_options(take(options, MIRRORING))
         dataset = open_source(source, writing["skip_bad"], **options)
