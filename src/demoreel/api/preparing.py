@@ -23,10 +23,9 @@ from demoreel.contract.options import WriteOptions
 from demoreel.edit.mapped import known_lengths
 from demoreel.formats.registry import find_target
 from demoreel.jobs.destination import check_location, check_replaceable
-from demoreel.jobs.plan import cut_parts, fingerprint
+from demoreel.jobs.plan import Shard, cut_parts, fingerprint
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
-from demoreel.jobs.share import Share
 from demoreel.jobs.write import Request, run_write
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError, check_choice
@@ -158,15 +157,15 @@ def prepare(
     preparation = Preparation(found, request.dataset, tests, home, path)
     request = replace(
         request,
-        share=None if part is None else Share.parse(part),
+        shard=None if part is None else Shard.parse(part),
         extend=partial(PreparingWriter, preparation),
     )
     with _Progress(quiet) as progress:
         run = partial(_run, progress=progress, verify=verify, quiet=quiet)
-        if held_out and not request.share:
+        if held_out and not request.shard:
             _write_held_out(_request(held_out, beside, found, options, running), request, run)
         report = run(request)
-    record = None if dry_run or request.share else record_at(path)
+    record = None if dry_run or request.shard else record_at(path)
     return PrepareReport(
         trainer=found.name,
         command=record.command if record else None,

@@ -12,9 +12,9 @@ from demoreel.api.arguments import check_count, target_named
 from demoreel.api.ignored_options import ignored_options
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.contract.options import WriteOptions
+from demoreel.jobs.plan import Shard
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
-from demoreel.jobs.share import Share
 from demoreel.jobs.write import Request, run_write
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError, check_choice
@@ -72,7 +72,7 @@ def write(
     check_choice("executor", executor)
     if ray_address is not None and executor != "ray":
         raise UsageError("--ray-address has no use without --executor ray. Add that.")
-    share = None if part is None else Share.parse(part)
+    shard = None if part is None else Shard.parse(part)
     path = real_path(destination)
     options = WriteOptions(codec, quality, images, names, jpeg_quality)
     target_named(format)
@@ -87,7 +87,7 @@ def write(
         overwrite=overwrite,
         skip_bad=skip_bad,
         dry_run=dry_run,
-        share=share,
+        shard=shard,
         on_ray=executor == "ray",
         ray_address=ray_address,
     )

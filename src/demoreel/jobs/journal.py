@@ -68,7 +68,7 @@ class Journal:
 
     @contextmanager
     def joined(self, overwrite: bool) -> Iterator[None]:
-        """Hold the folder together with other shares of this plan. The first one prepares it."""
+        """Hold the folder together with other shards of this plan. The first one prepares it."""
         with ExitStack() as held:
             with self.staging.one_at_a_time():
                 if read_own_json(self._plan_file) != self._plan:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from demoreel.contract.options import WriteOptions
 from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
 from demoreel.storage.durable import json_digest
 from demoreel.version import __version__
 
@@ -16,6 +19,7 @@ _USUAL_PART_BYTES = (8 << 20, 128 << 20)
 _TAPER = 8
 _SMALLEST_PART_BYTES = 1 << 20
 _MOST_EPISODES = 128
+_SHARD = re.compile(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*")
 
 
 @dataclass(frozen=True)
@@ -55,3 +59,25 @@ def fingerprint(dataset: Dataset, format: str, options: WriteOptions, libraries:
             "declared": [dataset.fps, dataset.robot, dataset.edits],
         }
     )
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One job's parts, in a job array."""
+
+    index: int
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> Shard:
+        match = _SHARD.fullmatch(str(text))
+        if not match or not int(match[2]) or int(match[1]) > int(match[2]):
+            raise UsageError(
+                f"--part cannot be {text!r}. Give I/N, such as 3/64, with I from 0 to N-1 or "
+                "from 1 to N."
+            )
+        return cls(int(match[1]), int(match[2]))
+
+    def of(self, parts: Sequence[Part]) -> list[Part]:
+        """Dealt in turn, since the last parts are small. Shard N is shard 0."""
+        return list(parts[self.index % self.count :: self.count])

@@ -88,7 +88,7 @@ class Steps:
         )
         return replace(report, bytes=size)
 
-    def run_share(self, parts: Sequence[Part], planned: Report) -> Report:
+    def run_shard(self, parts: Sequence[Part], planned: Report) -> Report:
         """Write some of the plan's parts, while other processes may be writing the rest."""
         reused = self._write_parts(parts)
         receipts = self._all_receipts(parts)

@@ -23,10 +23,9 @@ from demoreel.jobs.estimate import estimate_output
 from demoreel.jobs.journal import Journal
 from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
-from demoreel.jobs.plan import Part, cut_parts, fingerprint
+from demoreel.jobs.plan import Part, Shard, cut_parts, fingerprint
 from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.report import Report
-from demoreel.jobs.share import Share
 from demoreel.jobs.steps import Steps
 from demoreel.jobs.tasks import Executor, Job
 from demoreel.jobs.watching import watch_of
@@ -61,7 +60,7 @@ class Request:
     dry_run: bool = False
     verify: Callable[[Report], None] | None = None
     """Given the finished output before it is published. What it raises discards the output."""
-    share: Share | None = None
+    shard: Shard | None = None
     on_ray: bool = False
     ray_address: str | None = None
     staging: Staging | None = None
@@ -87,7 +86,7 @@ def run_write(request: Request, observer: Observer) -> Report:
         finish_pending_change(request.destination)
         for source in () if request.in_place else dataset.inputs or [dataset.path]:
             check_location(request.destination, source)
-        if request.dry_run or request.share or not staging.has_work:
+        if request.dry_run or request.shard or not staging.has_work:
             check_replaceable(request.destination, request.overwrite)
         parts = cut_parts(dataset)
         writer = make_writer(dataset, request.options)
@@ -95,8 +94,8 @@ def run_write(request: Request, observer: Observer) -> Report:
         job = Job(dataset, writer, request.skip_bad, _boot_if_small(request, parts))
         plan = fingerprint(dataset, request.format, request.options, writer.versions)
         journal = Journal(staging, plan, parts, request.command)
-        if request.share:
-            parts = request.share.of(parts)
+        if request.shard:
+            parts = request.shard.of(parts)
         planned = _plan(request, job, parts)
         observer.announce([*planned.notes, *_check_space(planned, journal)])
         if request.dry_run:
@@ -116,13 +115,13 @@ def run_write(request: Request, observer: Observer) -> Report:
                 _verify(request.verify, built, staging)
             return built
 
-        if request.share:
+        if request.shard:
             with (
                 journal.joined(request.overwrite),
                 _noting_kept_parts(journal),
                 _executor(request, job, parts, staging) as executor,
             ):
-                report = Steps(job, journal, executor, observer).run_share(parts, planned)
+                report = Steps(job, journal, executor, observer).run_shard(parts, planned)
         else:
             with staging.locked():
                 report = _build_and_publish(build, journal, request)
@@ -133,7 +132,7 @@ def run_write(request: Request, observer: Observer) -> Report:
 
 def _boot_if_small(request: Request, parts: list[Part]) -> str | None:
     small = sum(part.stored_bytes for part in parts) <= _SMALL_SOURCE_BYTES
-    return boot_id() if small and not request.share and not request.on_ray else None
+    return boot_id() if small and not request.shard and not request.on_ray else None
 
 
 def _executor(
@@ -158,7 +157,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
     """Check what can be checked early, and say what the output will be."""
     dataset = job.dataset
     numbers = dataset.numbers
-    if request.share:
+    if request.shard:
         numbers = [number for part in parts for number in numbers[part.start : part.stop]]
     damage = dataset.source.find_damage(numbers) if numbers else []
     if damage and not request.skip_bad:
@@ -179,7 +178,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
     stored_bytes = sum(part.stored_bytes for part in parts)
     estimate = None
     may_not_fit = free_bytes(request.destination) < stored_bytes * _AMPLE_SPACE
-    if (request.dry_run or may_not_fit) and not request.share:
+    if (request.dry_run or may_not_fit) and not request.shard:
         estimate = estimate_output(dataset, job.writer, request.dry_run, job.skip_bad)
     return Report(
         destination=request.destination,
