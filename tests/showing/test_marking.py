@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import demoreel
@@ -174,3 +175,18 @@ def test_a_file_that_is_not_marks_or_is_in_the_source_is_never_written(tmp_path,
     (tmp_path / "other.json").write_text('{"precious": 1}')
     with pytest.raises(UsageError, match=r"other\.json"):
         view(source, save_marks=tmp_path / "other.json")
+
+
+def test_a_format_that_is_only_read_is_exported_to_another(tmp_path, view_command):
+    (source := tmp_path / "tables").mkdir()
+    for number in range(2):
+        np.savez(
+            source / f"{number}.npz", state=np.full((3, 2), number, float), action=np.ones((3, 2))
+        )
+    demoreel.draft_map(source, tmp_path / "map.toml", fps=10)
+    viewer = view_command(source, "--map", tmp_path / "map.toml")
+    mark(viewer, 0, "drop", value=True)
+    mark(viewer, 1, "instruction", text="stay")
+    assert put(viewer, "export")[1]["inPlace"] is None
+    (episode,) = exported(viewer, tmp_path / "out")
+    assert episode["observation.state"][:].tolist() == [[1, 1]] * 3

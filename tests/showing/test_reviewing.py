@@ -208,3 +208,15 @@ def test_scores_and_proposals_are_made_from_the_overview(page, view):
     settle(page)
     saved = get(viewer, "marks")
     assert (saved["drop"], saved["reviewed"]) == ([7], [7])
+
+
+def test_agreeing_with_what_is_there_does_not_reverse_it(page, view, tmp_path):
+    file = tmp_path / "marks.json"
+    file.write_text('{"version": 2, "drop": [0], "proposed": {"0": {"drop": "it is idle"}}}')
+    dataset = demoreel.edit.set_labels(numbered([3]), {0: {"success": True}})
+    viewer = view(dataset, save_marks=file)
+    visit(page, f"{viewer.url}#episode=0")
+    keys(page, "d y")
+    settle(page)
+    marks = get(viewer, "episodes/0/marks")
+    assert (marks["dropped"], marks["proposed"], marks["success"]) == (True, {}, True)

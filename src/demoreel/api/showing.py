@@ -20,6 +20,7 @@ from demoreel.rendering.run import RenderRequest, run_render
 from demoreel.reporting.progress import StderrProgress
 
 if TYPE_CHECKING:
+    from demoreel.viewer.review import Export
     from demoreel.viewer.server import Viewer
 
 
@@ -121,7 +122,7 @@ def start_viewer(
     from demoreel.geometry.urdf import read_urdf
     from demoreel.viewer.evidence import Evidence
     from demoreel.viewer.marking import MarkBook, archive_if_outdated, usual_marks_file
-    from demoreel.viewer.review import Export, Review
+    from demoreel.viewer.review import Review
     from demoreel.viewer.server import Viewer
     from demoreel.viewer.site import Site
 
@@ -137,27 +138,29 @@ def start_viewer(
             f"the dataset has changed since it was last marked. Those marks are now in {archived}"
         )
         dataset = replace(dataset, notes=(*dataset.notes, Note("warning", text)))
-    if selection is None:
-        selection = _selection(dataset)
-    export = Export(source or ["SRC"], selection, _why_not_in_place(dataset))
+    export = _export(dataset, source, selection)
     review = Review(dataset, MarkBook(dataset, marks_file), export, earlier)
     evidence = Evidence(dataset, findings, unedited, worker_count(None))
     return Viewer(Site(dataset, review, evidence, robot), port)
 
 
-def _selection(dataset: Dataset) -> list[str]:
+def _export(
+    dataset: Dataset, source: Sequence[str] | None, selection: Sequence[str] | None
+) -> Export:
     from demoreel.edit.mapped import source_numbers
     from demoreel.edit.selection import is_narrowed
-
-    return ["--episodes", number_ranges(source_numbers(dataset))] if is_narrowed(dataset) else []
-
-
-def _why_not_in_place(dataset: Dataset) -> str | None:
     from demoreel.jobs.update import staging_for, target_for
+    from demoreel.viewer.review import Export
 
+    copying, not_in_place = list(selection or ()), None
+    if selection is None and is_narrowed(dataset):
+        copying = ["--episodes", number_ranges(source_numbers(dataset))]
     try:
         staging_for(dataset)
-        target_for(dataset)
     except DemoreelError as error:
-        return str(error)
-    return None
+        not_in_place = str(error)
+    try:
+        target_for(dataset)
+    except DemoreelError as error:  # The source's format is only read.
+        copying, not_in_place = [*copying, "--to", "lerobot"], str(error)
+    return Export(source or ["SRC"], copying, not_in_place)

@@ -91,8 +91,9 @@ class Evidence:
         for finding in self.report.findings if self.report else ():
             remedy = finding.remedy and f"To correct it, edit with: {finding.remedy}"
             episodes = number_ranges(finding.episodes)
+            severity = "warning" if remedy or episodes else "info"
             found.append(
-                vars(finding) | {"severity": "warning", "remedy": remedy, "episodes": episodes}
+                vars(finding) | {"severity": severity, "remedy": remedy, "episodes": episodes}
             )
         # A check repeats the reader's notes.
         notes = (n for n in self._dataset.notes if not any(n.text in f["text"] for f in found))

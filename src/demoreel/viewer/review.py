@@ -26,8 +26,8 @@ class Export(NamedTuple):
 
     source: Sequence[str] = ("SRC",)
     """SRC and its reading options."""
-    selection: Sequence[str] = ()
-    """The options that choose the episodes on show."""
+    copying: Sequence[str] = ()
+    """The options that choose the episodes on show, and a copy's format where one is needed."""
     not_in_place: str | None = None
     """Why the dataset cannot be changed in place, if it cannot."""
 
@@ -172,12 +172,12 @@ class Review:
     def commands(self) -> dict[str, str | None]:
         """Save the marks, and return the commands that apply them."""
         self.book.save()
-        (name, *reading), selection, not_in_place = self._export
+        (name, *reading), copying, not_in_place = self._export
         marks = ["--marks", str(self.book.path)]
         # With the selection, the in-place command would delete every other episode.
         in_place = shlex.join(["demoreel", "edit", name, "--in-place", *reading, *marks])
         return {
-            "copy": shlex.join(["demoreel", "edit", name, "OUT", *reading, *selection, *marks]),
+            "copy": shlex.join(["demoreel", "edit", name, "OUT", *reading, *copying, *marks]),
             "inPlace": None if not_in_place else in_place,
             "notInPlace": not_in_place,
         }

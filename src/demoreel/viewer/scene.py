@@ -223,7 +223,9 @@ def _arm(robot: Robot, angles: Mapping[str, Array], side: str | None) -> Arm:
         return [joint for joint in joints if joint.name in angles]
 
     base = max([robot.root, *robot.links], key=lambda link: len(moving(below(link))))
-    joints = below(base)
+    # Sensors and covers that are fixed to the base would only hide the limbs.
+    limbs = ([j, *below(j.child)] for j in below(base) if j.parent == base)
+    joints = [joint for limb in limbs if moving(limb) for joint in limb]
     tips: dict[str | None, Joint] = {}
     by_reach = sorted(
         moving(joints), key=lambda j: len(KinematicChain(robot, j.child, base).joint_names)

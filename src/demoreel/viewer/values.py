@@ -45,7 +45,7 @@ def step_values(schema: Schema, episode: Episode, step: int) -> list[dict[str, A
             "names": names[:MOST_DIMENSIONS] if len(names) == values.size else None,
             "groups": [
                 {
-                    "name": title_of(group),
+                    "name": title_of(group) if group in field.groups else "other",
                     "start": group.start,
                     "stop": group.stop,
                     "unit": unit_of(field, group),

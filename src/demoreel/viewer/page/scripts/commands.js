@@ -5,6 +5,7 @@ import { $ } from "./dom.js";
 import * as labelling from "./labelling.js";
 import {
   allSaved,
+  isDecidedDrop,
   keepFrom,
   keepTo,
   markChosen,
@@ -38,10 +39,14 @@ const decide = (verdict) => async () => {
   if (!state.selection.size) await navigation.moveInList(1);
 };
 
-const label = (value) => () =>
-  markChosen(({ success }) => ({ do: "success", value: success === value ? null : value }), {
-    do: "success",
-    value,
+const mark = (request) => () => markChosen(() => request);
+const success = (value) => mark({ do: "success", value });
+
+/** D agrees with a proposed drop, and takes back only one that a person made. */
+const toggleDrop = () =>
+  markChosen((marks) => ({ do: "drop", value: !isDecidedDrop(marks) }), {
+    do: "drop",
+    value: true,
   });
 
 /** An undo shows the episode that it changed. */
@@ -123,27 +128,31 @@ function leave() {
 
 const digits = Object.fromEntries([..."123456789"].map((digit, at) => [digit, () => enlarge(at)]));
 
+const steps = {
+  ArrowLeft: stepBy(-1),
+  ArrowRight: stepBy(1),
+  "Shift+ArrowLeft": stepBy(-10),
+  "Shift+ArrowRight": stepBy(10),
+};
+const extensions = {
+  "Shift+ArrowUp": repeating(() => navigation.extendSelection(-1)),
+  "Shift+ArrowDown": repeating(() => navigation.extendSelection(1)),
+};
+const toEnd = () => player.seek(shownEpisode().length - 1);
+const speed = (by) => () => player.changeSpeed(by);
+const atStep = (action) => async () => action(await player.settledStep());
+const moveEnd = (end) => () => labelling.moveSubtaskEnd(end);
+const copyLink = () => copy(new URL(currentAddress(), location).href);
+
 /** By heading: a description, what each of its keys does, and perhaps how the help names them. */
 export const COMMANDS = {
   Move: [
     ["Play or pause", { Space: player.toggle }],
-    [
-      "One step, or ten with Shift",
-      {
-        ArrowLeft: stepBy(-1),
-        ArrowRight: stepBy(1),
-        "Shift+ArrowLeft": stepBy(-10),
-        "Shift+ArrowRight": stepBy(10),
-      },
-      ["←", "→"],
-    ],
-    [
-      "First and last step",
-      { Home: () => player.seek(0), End: () => player.seek(shownEpisode().length - 1) },
-    ],
+    ["One step, or ten with Shift", steps, ["←", "→"]],
+    ["First and last step", { Home: () => player.seek(0), End: toEnd }],
     ["Previous and next boundary", { ",": toBoundary(-1), ".": toBoundary(1) }],
     ["Go to a step", { G: atOnce(askStep) }],
-    ["Slower and faster", { "-": () => player.changeSpeed(-1), "+": () => player.changeSpeed(1) }],
+    ["Slower and faster", { "-": speed(-1), "+": speed(1) }],
     ["Previous and next episode", { ArrowUp: moveBy(-1), ArrowDown: moveBy(1) }, ["↑", "↓"]],
     ["Overview", { H: navigation.openOverview }],
     ["Search, and filter", { "/": focus("search"), F: focus("where") }],
@@ -151,70 +160,40 @@ export const COMMANDS = {
   Review: [
     ["Accept, and go to the next", { A: decide("accept") }],
     ["Reject the proposals, and go on", { R: decide("reject") }],
-    ["Mark as not reviewed", { "Shift+A": () => markChosen(() => ({ do: "unreview" })) }],
-    [
-      "Drop, or take that back",
-      {
-        D: () =>
-          markChosen(({ dropped }) => ({ do: "drop", value: !dropped }), {
-            do: "drop",
-            value: true,
-          }),
-      },
-    ],
-    ["Do not drop", { "Shift+D": () => markChosen(() => ({ do: "drop", value: false })) }],
-    [
-      "Keep from, and up to, this step",
-      {
-        I: async () => keepFrom(await player.settledStep()),
-        O: async () => keepTo(await player.settledStep()),
-      },
-    ],
+    ["Mark as not reviewed", { "Shift+A": mark({ do: "unreview" }) }],
+    ["Drop, or take that back", { D: toggleDrop }],
+    ["Do not drop", { "Shift+D": mark({ do: "drop", value: false }) }],
+    ["Keep from, and up to, this step", { I: atStep(keepFrom), O: atStep(keepTo) }],
     ["Remove the ranges", { X: () => markEpisode(() => ({ do: "remove ranges" })) }],
     ["Undo and redo", { Z: revert("undo", "Undid"), "Shift+Z": revert("redo", "Redid") }],
     ["Export", { "Shift+E": openExport }],
   ],
   Label: [
-    ["Success and failure", { Y: label(true), N: label(false) }],
+    ["Success and failure", { Y: success(true), N: success(false) }],
+    ["Neither", { "Shift+Y": success(null) }],
     ["Tags", { T: atOnce(labelling.askTags) }],
     ["Note", { C: atOnce(labelling.askNote) }],
     ["Correct the instruction", { E: atOnce(labelling.askInstruction) }],
     ["End a subtask at this step", { S: atOnce(labelling.askSubtask) }],
     ["Take the proposed subtasks", { "Shift+S": () => labelling.adoptSuggested() }],
     ["Change the subtask's text", { L: atOnce(labelling.askSubtaskText) }],
-    [
-      "Move a start, or an end, here",
-      {
-        "[": () => labelling.moveSubtaskEnd("start"),
-        "]": () => labelling.moveSubtaskEnd("stop"),
-      },
-    ],
+    ["Move a start, or an end, here", { "[": moveEnd("start"), "]": moveEnd("stop") }],
     ["Remove the subtask", { Delete: labelling.removeSubtask }],
   ],
   Look: [
     ["Next flag or finding", { J: nextFinding }],
-    ["Compare, and swap the two", { K: atOnce(askComparison), "Shift+K": navigation.swapCompared }],
+    ["Compare, and swap", { K: atOnce(askComparison), "Shift+K": navigation.swapCompared }],
     ["Band of the task's others", { B: toggle("showsBand") }],
     ["3D panel, and values", { P: toggle("showsScene"), V: toggle("showsValues") }],
     ["Enlarge a camera", digits, ["1", "…", "9"]],
     ["Zoom the plots out and in", { Q: zoom(2), W: zoom(0.5) }],
-    [
-      "Copy a link to this moment",
-      { "Shift+C": () => copy(new URL(currentAddress(), location).href) },
-    ],
+    ["Copy a link to this moment", { "Shift+C": copyLink }],
     ["Leave a zoom, comparison or selection", { Escape: leave }, ["Esc"]],
     ["This list", { "?": atOnce(() => $("help").showModal()) }],
   ],
   Select: [
     ["Select this episode", { M: () => navigation.toggleSelected(shownEpisode().number) }],
-    [
-      "Extend the selection",
-      {
-        "Shift+ArrowUp": repeating(() => navigation.extendSelection(-1)),
-        "Shift+ArrowDown": repeating(() => navigation.extendSelection(1)),
-      },
-      ["Shift+↑", "Shift+↓"],
-    ],
+    ["Extend it", extensions, ["Shift+↑", "Shift+↓"]],
     ["Select all that are listed", { "Shift+M": navigation.selectListed }],
   ],
 };

@@ -13,6 +13,7 @@ let saves = Promise.resolve();
 let swallowed = null; // The finished range that the last "keep from" ran into.
 
 export const allSaved = () => saves;
+export const isDecidedDrop = ({ dropped, proposed }) => dropped && !("drop" in proposed);
 
 /** `describe` makes the request when its turn comes, from the marks that the episode has by then. */
 function send(episode, describe) {

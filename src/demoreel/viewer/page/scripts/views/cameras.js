@@ -113,7 +113,8 @@ function arrange() {
 /** Gives the greatest common height at which pictures of these shapes fit, and the room they take. */
 function fit(shapes, width, height, together) {
   let best = { height: 0, width: 0, whole: 0 };
-  for (let perRow = shapes.length; perRow >= 1; perRow -= together) {
+  for (let count = 1; count <= shapes.length; count++) {
+    const perRow = together * Math.ceil(shapes.length / together / count);
     const rows = [];
     for (let at = 0; at < shapes.length; at += perRow) {
       rows.push(shapes.slice(at, at + perRow).reduce((sum, shape) => sum + shape));

@@ -19,7 +19,7 @@ export function drawChart(canvas, [width, height], lanes, { steps, kept, shaded,
     steps: [start, stop],
     strong,
   } of shaded) {
-    Object.assign(pen, { fillStyle: colours.warn, globalAlpha: strong ? 0.3 : 0.13 });
+    Object.assign(pen, { fillStyle: colours.warn, globalAlpha: strong ? 0.17 : 0.09 });
     pen.fillRect(x(start - 0.5), 0, Math.max(x(stop) - x(start), 2), height);
   }
   lanes.forEach(({ curves, low, high }, index) => {

@@ -12,6 +12,7 @@ import { playOnHover, wantThumbnails } from "./thumbnails.js";
 
 const PAGE = 60;
 const MILLISECONDS_A_POLL = 500;
+const FIRST = ["task", "length", "score", "flags", "findings", "success"];
 const IN_BADGES = ["episode", "reviewed", "dropped", "trimmed", "proposed"];
 
 let offset = 0;
@@ -37,7 +38,8 @@ function cards(rows) {
 
 function table(rows) {
   const { columns } = state.status;
-  const names = Object.keys(columns).filter((name) => !IN_BADGES.includes(name));
+  const ordered = new Set([...FIRST, ...Object.keys(columns)]);
+  const names = [...ordered].filter((name) => name in columns && !IN_BADGES.includes(name));
   const heading = (name) => {
     const sorted = name === sortColumn();
     const sort = () =>

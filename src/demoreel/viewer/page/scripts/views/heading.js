@@ -3,7 +3,7 @@
 import { goToFinding } from "../commands.js";
 import { $, button, element, fill, kbd, span } from "../dom.js";
 import { instructionAt } from "../labelling.js";
-import { markEpisode } from "../marking.js";
+import { isDecidedDrop, markEpisode } from "../marking.js";
 import { compareWith } from "../navigation.js";
 import { enqueue } from "../queue.js";
 import { state, watch } from "../state.js";
@@ -64,13 +64,17 @@ watch(["episode", "marks", "step"], ({ episode, marks, step }) => {
 
 watch(["marks"], ({ marks }) => {
   if (!marks) return;
-  const { reviewed, dropped, success, tags, note, task, lags } = marks;
+  const { reviewed, success, tags, note, task, lags } = marks;
+  const dropped = isDecidedDrop(marks);
   $("accept").ariaPressed = reviewed;
   $("accept").firstChild.textContent = reviewed ? "Reviewed" : "Accept";
   $("drop").ariaPressed = dropped;
   $("drop").firstChild.textContent = dropped ? "Dropped" : "Drop";
   $("success").ariaPressed = success === true;
   $("failure").ariaPressed = success === false;
+  // A click on a pressed button releases it, whereas its key only ever presses it.
+  $("success").dataset.key = success === true ? "Shift+Y" : "Y";
+  $("failure").dataset.key = success === false ? "Shift+Y" : "N";
   const tag = (text) =>
     span(
       "chip wraps info tag",

@@ -22,7 +22,8 @@ import { drawChart, lanesOf, limitsOf } from "./chart.js";
 const NARROWEST_PANEL = 235;
 const [LOWEST_CHART, TALLEST_CHART] = [60, 160];
 const AROUND_CHART = 36;
-const AROUND_PANELS = 100;
+const AROUND_SECTIONS = 56;
+const HEADING = 22;
 const SHORTEST_AXIS_LABEL = 6;
 const COLOURS = [
   "state",
@@ -41,6 +42,8 @@ let panels = [];
 let scheduled = false;
 let stepsBeforeClicks = [];
 
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const sizeOf = (section) => section.panels.length;
 const unique = (values) => [...new Set(values)].filter(Boolean);
 
 function stepAt(across) {
@@ -148,27 +151,36 @@ function showLegend({ episode, other, band, showsBand, zoom }) {
 function arrange() {
   if (!state.episode) return;
   const { clientWidth, clientHeight, style } = $("plots");
-  const sections = [...$("sections").querySelectorAll("details")];
-  const sizes = state.episode.sections.map((section) => section.panels.length);
-  const count =
-    sizes.filter((_, at) => !state.episode.sections[at].folded).reduce((a, b) => a + b, 0) ||
-    sizes[0] ||
-    1;
-  const most = clamp(Math.floor(clientWidth / NARROWEST_PANEL), 1, count);
-  const chartHeight = (columns) =>
-    (clientHeight - AROUND_PANELS) / Math.ceil(count / columns) - AROUND_CHART;
+  const { sections } = state.episode;
+  const sizes = sections.filter(({ folded }, at) => !folded || !at).map(sizeOf);
+  const most = clamp(Math.floor(clientWidth / NARROWEST_PANEL), 1, Math.max(sum(sizes), 1));
+  const chartHeight = (columns) => {
+    const rows = rowsOf(sizes, columns);
+    return (clientHeight - AROUND_SECTIONS - HEADING * rows.length) / sum(rows) - AROUND_CHART;
+  };
+  const flattest = (columns) => Math.max(LOWEST_CHART, clientWidth / columns / 6);
   let columns = 1;
-  while (columns < most && chartHeight(columns) < Math.max(LOWEST_CHART, clientWidth / columns / 6))
-    columns++;
+  while (columns < most && chartHeight(columns) < flattest(columns)) columns++;
+  const height = Math.floor(clamp(chartHeight(columns), LOWEST_CHART, TALLEST_CHART));
   style.setProperty("--columns", columns);
-  style.setProperty(
-    "--chart",
-    `${Math.floor(clamp(chartHeight(columns), LOWEST_CHART, TALLEST_CHART))}px`,
-  );
-  sections.forEach((section, at) =>
-    section.style.setProperty("--span", Math.min(columns, sizes[at])),
-  );
+  style.setProperty("--chart", `${height}px`);
+  $("sections")
+    .querySelectorAll("details")
+    .forEach((section, at) => {
+      section.style.setProperty("--span", Math.min(columns, sizeOf(sections[at])));
+    });
   schedule();
+}
+
+/** Gives the rows of panels under each line of headings. Small sections share a line. */
+function rowsOf(sizes, columns) {
+  const rows = [];
+  let free = 0;
+  for (const size of sizes) {
+    if (size > free) rows.push(Math.ceil(size / columns));
+    free = Math.max(0, (size > free ? columns : free) - size);
+  }
+  return rows;
 }
 
 /** Paints once for any number of changes, and after the cameras' frames are on the screen. */
@@ -186,14 +198,15 @@ function paint() {
   const others = new Map(
     (other ? curvesOf(other) : []).map((curve) => [`${curve.field} ${curve.index}`, curve.values]),
   );
-  const withExtras = (curve) => ({
+  // On one scale, a command's band would only blur its state's.
+  const withExtras = (oneScale) => (curve, at) => ({
     ...curve,
     other: others.get(`${curve.field} ${curve.index}`),
-    band: showsBand ? band?.lines.get(curve) : null,
+    band: showsBand && !(at && oneScale) ? band?.lines.get(curve) : null,
   });
   const open = panels.filter(({ canvas }) => canvas.closest("details").open);
   const lanes = open.map(({ panel }) =>
-    lanesOf(panel.curves.map(withExtras), panel.oneScale, steps),
+    lanesOf(panel.curves.map(withExtras(panel.oneScale)), panel.oneScale, steps),
   );
 
   const limits = lanes.map((own) => own.map(limitsOf));

@@ -7,7 +7,8 @@ const START = { yaw: -0.9, pitch: 0.42, zoom: 1 };
 const DISTANCE_IN_RADII = 5;
 const RADIANS_A_PIXEL = 0.01;
 const MOST_PATH_POINTS = 1500;
-const SMALLEST_WITH_NAMES = 420;
+const LEGEND = 20;
+const [SMALLEST_WITH_LEGEND, SMALLEST_WITH_NAMES] = [190, 420];
 const TURNS = { ArrowLeft: [-15, 0], ArrowRight: [15, 0], ArrowUp: [0, -10], ArrowDown: [0, 10] };
 const ZOOMS = { "+": 1.25, "=": 1.25, "-": 0.8 };
 
@@ -54,13 +55,9 @@ function boundsOf({ arms, paths }) {
 /** Gives a function from a point to its place on the canvas and its distance from the eye. */
 function projection([width, height]) {
   const { centre, radius } = bounds;
-  const [cy, sy, cp, sp] = [
-    Math.cos(view.yaw),
-    Math.sin(view.yaw),
-    Math.cos(view.pitch),
-    Math.sin(view.pitch),
-  ];
-  const pixels = 0.54 * Math.min(width, height) * view.zoom * DISTANCE_IN_RADII;
+  const [cy, sy] = [Math.cos(view.yaw), Math.sin(view.yaw)];
+  const [cp, sp] = [Math.cos(view.pitch), Math.sin(view.pitch)];
+  const pixels = 0.54 * Math.min(width, height - LEGEND) * view.zoom * DISTANCE_IN_RADII;
   return (point) => {
     const [x, y, z] = [point[0] - centre[0], point[1] - centre[1], point[2] - centre[2]];
     const [right, toward] = [y * cy - x * sy, x * cy + y * sy];
@@ -70,7 +67,7 @@ function projection([width, height]) {
     ];
     return [
       width / 2 + (pixels * right) / distance,
-      height / 2 - (pixels * up) / distance,
+      (height + LEGEND) / 2 - (pixels * up) / distance,
       distance,
     ];
   };
@@ -214,6 +211,7 @@ sceneFigure.addEventListener("keydown", (event) => {
 });
 new ResizeObserver(([{ contentRect }]) => {
   size = [contentRect.width, contentRect.height];
+  legend.hidden = size[0] < SMALLEST_WITH_LEGEND;
   sceneFigure.classList.toggle("small", size[0] < SMALLEST_WITH_NAMES);
   draw();
 }).observe(sceneFigure);
