@@ -71,7 +71,7 @@ function draw({ pictures, step }) {
       Object.assign(canvas, { width: picture.width, height: picture.height });
       arrange();
     }
-    canvas.getContext("2d").drawImage(picture, 0, 0);
+    canvas.getContext("2d", { alpha: false }).drawImage(picture, 0, 0);
   }
   $("cameras").dataset.step = step;
 }

@@ -7,7 +7,7 @@ import { report } from "../toast.js";
 import { facts } from "../words.js";
 
 const MOST_VALUES_OPEN = 48;
-const MILLISECONDS_WHILE_PLAYING = 150;
+const MILLISECONDS_WHILE_PLAYING = 250;
 
 const opened = new Map();
 
@@ -48,6 +48,21 @@ function fieldElement({ field, type, shape, size, unit, role, names, groups, val
   return details;
 }
 
+/** Where only the values differ, the elements stay, and with them the keyboard's focus. */
+function showFields(made) {
+  const parts = (elements, tag) => [...elements].flatMap((each) => [...each.querySelectorAll(tag)]);
+  const names = (elements) =>
+    parts(elements, "dt, summary, .error")
+      .map((each) => each.textContent)
+      .join();
+  const shown = $("values").children;
+  if (names(shown) !== names(made)) return $("values").replaceChildren(...made);
+  const values = parts(made, "dd");
+  parts(shown, "dd").forEach((value, at) => {
+    if (value.textContent !== values[at].textContent) value.textContent = values[at].textContent;
+  });
+}
+
 const refresh = oneAtATime(
   async () => {
     const { episode, step, showsValues } = state;
@@ -55,7 +70,7 @@ const refresh = oneAtATime(
     const fields = await getJson(`episodes/${episode.number}/values`, { step });
     if (episode !== state.episode) return;
     $("values-heading").textContent = step < episode.length ? `Step ${step}` : "Final observation";
-    $("values").replaceChildren(...fields.map(fieldElement));
+    showFields(fields.map(fieldElement));
     if (state.playing) await new Promise((go) => setTimeout(go, MILLISECONDS_WHILE_PLAYING));
   },
   (error) => state.offline || report(error),

@@ -24,6 +24,7 @@ const [LOWEST_CHART, TALLEST_CHART] = [60, 160];
 const AROUND_CHART = 36;
 const AROUND_SECTIONS = 56;
 const HEADING = 22;
+const MILLISECONDS_WHILE_PLAYING = 120;
 const SHORTEST_AXIS_LABEL = 6;
 const COLOURS = [
   "state",
@@ -39,6 +40,7 @@ const COLOURS = [
 
 const opened = new Map();
 let panels = [];
+let valuesShownAt = 0;
 let scheduled = false;
 let stepsBeforeClicks = [];
 
@@ -51,8 +53,8 @@ function stepAt(across) {
   return first + across * (last - first);
 }
 
-function chartElement(canvas) {
-  const chart = div("chart", canvas, span("cursor"));
+function chartElement(canvas, cursor) {
+  const chart = div("chart", canvas, cursor);
   const move = (across) => seek(stepAt(across));
   const start = (across) => {
     stepsBeforeClicks = [stepsBeforeClicks.at(-1), state.step];
@@ -78,14 +80,15 @@ function panelElement(panel) {
     element("output", { className: role, title: `${field}: ${label}`, ariaLive: "off" }),
   );
   const [canvas, axis] = [element("canvas"), div("axis")];
-  panels.push({ panel, canvas, axis, outputs });
+  const cursor = span("cursor");
+  panels.push({ panel, canvas, cursor, axis, outputs });
   const units = unique(panel.curves.map(({ unit }) => unit)).join(", ");
   const heading = element("h4", {}, ...breakable(panel.title), units && span("unit faint", units));
   return div(
     "panel",
     element("header", {}, heading, span("outputs", ...outputs)),
     axis,
-    chartElement(canvas),
+    chartElement(canvas, cursor),
   );
 }
 
@@ -236,22 +239,29 @@ function paint() {
   );
 }
 
-function showStep({ episode, step }) {
-  if (!episode) return;
+/** Changing text costs a layout, so while playing it changes only as fast as it can be read. */
+function showValues({ step, playing }, changed) {
+  const tooSoon = performance.now() - valuesShownAt < MILLISECONDS_WHILE_PLAYING;
+  if (playing && tooSoon && !changed.has("episode")) return;
+  valuesShownAt = performance.now();
   for (const { panel, outputs } of panels) {
-    panel.curves.forEach(
-      ({ values }, at) =>
-        (outputs[at].textContent = step < values.length ? brief(values[step], 4) : "–"),
-    );
+    panel.curves.forEach(({ values }, at) => {
+      outputs[at].textContent = step < values.length ? brief(values[step], 4) : "–";
+    });
   }
+}
+
+function showCursor({ episode, step }) {
+  if (!episode) return;
   const [first, last] = plottedSteps();
   const across = (Math.min(step, episode.length - 1) - first) / Math.max(last - first, 1);
-  $("plots").style.setProperty("--cursor", `${100 * clamp(across, 0, 1)}%`);
+  for (const { cursor } of panels) cursor.style.translate = `${100 * clamp(across, 0, 1)}%`;
 }
 
 watch(["episode"], build);
 watch(["episode", "other", "band", "showsBand", "zoom"], showLegend);
 watch(["other", "band", "showsBand", "zoom", "marks", "finding"], schedule);
-watch(["episode", "step", "zoom"], showStep);
+watch(["episode", "step", "playing"], showValues);
+watch(["episode", "step", "zoom"], showCursor);
 new ResizeObserver(arrange).observe($("plots"));
 onThemeChange(schedule);

@@ -22,7 +22,7 @@ export function place(made, [start, stop]) {
 function showCounter({ dataset: { fps }, episode, step }) {
   if (step === null) return;
   const { length } = episode;
-  $("thumb").style.left = share(step + 0.5);
+  $("thumb").style.translate = share(step + 0.5);
   Object.assign($("timeline"), { ariaValueNow: step, ariaValueMax: length - 1 });
   if (document.activeElement !== $("step")) $("step").value = step < length ? step : "final";
   const seconds = (steps) => (steps / fps).toFixed(2);
