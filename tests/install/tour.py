@@ -107,10 +107,10 @@ def view(aloha):
             assert reply.status == 200, (address, body)
             return body
 
-        assert get("/") == (page / "index.html").read_bytes()
+        assert b"scripts/views/plots.js" in get("/")
         for path in assets:
             assert get(f"/{path.relative_to(page)}") == path.read_bytes()
-        assert get("/api/episodes/1/thumbnail").startswith(b"\xff\xd8")
+        assert b"\xff\xd8\xff" in get("/api/thumbnails?episodes=1")
 
 
 if __name__ == "__main__":

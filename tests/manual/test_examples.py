@@ -92,12 +92,12 @@ class Shell:
                 address = urlsplit(process.stdout.readline().strip())
                 assert address.port, f"{line}\n{process.stderr.read()}"
                 connection = HTTPConnection("127.0.0.1", address.port, timeout=60)
-                connection.request("GET", f"{address.path}api/episodes/0/thumbnail")
+                connection.request("GET", f"{address.path}api/thumbnails?episodes=0")
                 picture = connection.getresponse().read()
                 connection.close()
             finally:
                 process.terminate()
-        assert picture.startswith(b"\xff\xd8"), line
+        assert b"\xff\xd8\xff" in picture, line
 
 
 @pytest.mark.parametrize("page", list(filter(command_lines, pages_with(*SHELL))), ids=name_of)
