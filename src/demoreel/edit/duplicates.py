@@ -15,8 +15,8 @@ from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role
-from demoreel.model.related import related_groups
 from demoreel.model.schema import can_join
+from demoreel.model.wrapping import related_groups
 
 _THUMBNAIL = Resize(16, 16)
 _CODEC_ERROR = 32

@@ -21,8 +21,8 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Provenance, shared_provenance
-from demoreel.model.related import recordings
 from demoreel.model.wording import number_ranges, some_of
+from demoreel.model.wrapping import recordings
 from demoreel.storage.containment import is_within, shared_folder
 
 MIXED = "mixed"

@@ -13,9 +13,8 @@ from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field
-from demoreel.model.related import recordings
 from demoreel.model.wording import number_ranges
-from demoreel.model.wrapping import WrappedSource, source_number
+from demoreel.model.wrapping import WrappedSource, recordings, source_number
 
 
 def only(dataset: Dataset, episodes: Numbers, change: Callable[[Dataset], Dataset]) -> Dataset:

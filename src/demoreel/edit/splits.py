@@ -13,8 +13,8 @@ from demoreel.edit.selection import keep
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
-from demoreel.model.related import related_groups
 from demoreel.model.wording import counted
+from demoreel.model.wrapping import related_groups
 
 TRAIN = "train"
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from demoreel.model.dataset import EpisodeSource
+from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
-from demoreel.model.related import recordings
 
 
 @dataclass(frozen=True)
@@ -42,3 +41,21 @@ class WrappedSource:
 def source_number(source: EpisodeSource, number: int) -> int:
     """`number` itself, unless an edit made this episode as a further copy or piece of another."""
     return source.source_number(number) if isinstance(source, WrappedSource) else number
+
+
+def recordings(source: EpisodeSource, numbers: Sequence[int]) -> list[Hashable]:
+    """Return a key for each episode, which its pieces and its mirror image share.
+
+    No episode is read. A source that knows of related episodes has a method of this name.
+    """
+    known = getattr(source, "recordings", None)
+    return list(known(numbers) if known else numbers)
+
+
+def related_groups(dataset: Dataset, positions: Iterable[int]) -> list[list[int]]:
+    """Every position is in one group, most often alone."""
+    keys = recordings(dataset.source, dataset.numbers)
+    groups: dict[Hashable, list[int]] = {}
+    for position in positions:
+        groups.setdefault(keys[position], []).append(position)
+    return list(groups.values())

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from demoreel.model.column import Array
-from demoreel.model.related import recordings
+from demoreel.model.wrapping import recordings
 from demoreel.scoring.images import CODEC_NOISE, Seen, spaced_steps, thumbnails
 from demoreel.scoring.measuring import Measured, Measurer
 from demoreel.scoring.motion import at_steps, smoothed

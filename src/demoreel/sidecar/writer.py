@@ -15,8 +15,8 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement, Provenance
-from demoreel.model.related import related_groups
 from demoreel.model.wording import number_ranges
+from demoreel.model.wrapping import related_groups
 from demoreel.sidecar.auxiliary import copy_auxiliary_files
 from demoreel.sidecar.checksums import sha256_of
 from demoreel.sidecar.precedence import record_reading
