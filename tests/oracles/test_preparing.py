@@ -11,7 +11,7 @@ import pytest
 import demoreel
 from demoreel import edit
 from support.painted import read_paint
-from support.trainer_sources import LENGTHS, TRAINING, joints, motions, one_arm, two_arms
+from support.trainer_sources import LENGTHS, SPLITS, TRAINING, joints, motions, one_arm, two_arms
 
 pytestmark = pytest.mark.oracle
 
@@ -28,6 +28,14 @@ def prepare(source, destination, trainer, **options):
     return demoreel.prepare(source, destination, trainer, workers=1, quiet=True, **options)
 
 
+def paints(episodes):
+    return [(episode, step, 0) for episode in episodes for step in range(LENGTHS[episode])]
+
+
+def actions(episodes):
+    return np.vstack([joints(episode, LENGTHS[episode])[1] for episode in episodes])
+
+
 def test_lerobot_trains_and_validates_on_the_held_out_episode(run_tool, tmp_path):
     source = two_arms(task=lambda _: "fold", cameras=ONE)
     program, *arguments = shlex.split(prepare(source, tmp_path / "out", "lerobot").command)
@@ -38,6 +46,29 @@ def test_lerobot_trains_and_validates_on_the_held_out_episode(run_tool, tmp_path
     assert "4 train, 1 eval" in log
     assert f"num_frames={sum(LENGTHS[episode] for episode in TRAINING)} " in log
     assert np.isfinite(float(re.search(r"eval_loss\W+([\w.]+)", log)[1]))
+
+
+def test_lerobot_sees_each_steps_own_frame_action_and_prompt(run_script, tmp_path):
+    prepare(two_arms(task=lambda _: "fold", cameras=ONE), tmp_path / "out", "lerobot")
+    run_script("lerobot_prepared.py", tmp_path / "out", tmp_path / "seen")
+    steps, statistics = pickle.loads((tmp_path / "seen").read_bytes())
+    episodes = [*TRAINING, *SPLITS["val"]]
+    assert [read_paint(step["frame"]) for step in steps] == paints(episodes)
+    np.testing.assert_array_equal([step["action"] for step in steps], actions(episodes))
+    assert {step["prompt"] for step in steps} == {"fold"}
+    np.testing.assert_allclose(statistics["mean"], actions(TRAINING).mean(axis=0), atol=1e-5)
+
+
+def test_robomimic_sees_each_steps_own_frame_and_action(run_script, tmp_path):
+    out = tmp_path / "out"
+    prepare(edit.affine(two_arms(cameras=ONE), "action[0:6,7:13]", 0.2), out, "robomimic")
+    run_script("robomimic_prepared.py", out / "training/bc.json", out / "demo.hdf5", out / "seen")
+    seen = pickle.loads((out / "seen").read_bytes())
+    for steps, episodes in zip(seen, (TRAINING, SPLITS["val"]), strict=True):
+        assert [read_paint(step["frame"]) for step in steps] == paints(episodes)
+        wanted = actions(episodes) * 0.2
+        wanted[:, [6, 13]] = 1 - 2 * actions(episodes)[:, [6, 13]]
+        np.testing.assert_allclose([step["action"] for step in steps], wanted, atol=1e-6)
 
 
 def test_robomimic_trains_on_the_training_demos(run_tool, tmp_path):
