@@ -164,7 +164,7 @@ def test_roles(tmp_path, name, feature, role):
         ("odd", "viola", 20),
         ("kuka", "toto", 10),
         ("unnamed", "bridge_data_v2", 5),
-        ("spoc_robot", "download", 10),
+        ("spoc_robot", "download", None),
         ("utokyo_saytap_converted_externally_to_rlds", "download", 50),
         ("vima_converted_externally_to_rlds", "download", None),
     ],

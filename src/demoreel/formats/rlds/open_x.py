@@ -2,8 +2,8 @@
 
 Rates, robots and state fields follow any4lerobot's Open X configs, action fields OpenVLA's
 transforms, and BGR cameras rlds_dataset_mod and any4lerobot. The sets that any4lerobot lacks
-follow their TFDS builders, with the rates of Open X's own overview. Values are joined as stored:
-the table never rescales an action or inverts a gripper.
+have only what TFDS's catalog or their authors' code states, which is seldom a rate. Values are
+joined as stored: the table never rescales an action or inverts a gripper.
 """
 
 from __future__ import annotations
@@ -51,9 +51,7 @@ _KNOWN = {
     "berkeley_mvp": KnownSet(5, "xArm", state=("pose", "gripper")),
     "berkeley_rpt": KnownSet(30, "Franka", state=("joint_pos", "gripper")),
     "bridge": KnownSet(5, "WidowX", _OPENING),
-    "bridge_data_msr": KnownSet(
-        5, "WidowX", rate_caveat=", as in Bridge V2, whose setup it copies"
-    ),
+    "bridge_data_msr": KnownSet(None, "WidowX"),
     "bridge_data_v2": KnownSet(5, "WidowX", _OPENING),
     "bridge_dataset": KnownSet(5, "WidowX"),
     "bridge_orig": KnownSet(5, "WidowX"),
@@ -63,7 +61,7 @@ _KNOWN = {
     "cmu_playing_with_food": KnownSet(10, "Franka"),
     "cmu_stretch": KnownSet(10, "Hello Stretch"),
     "columbia_cairlab_pusht_real": KnownSet(10, "UR5", _CLOSING, ("robot_state",)),
-    "conq_hose_manipulation": KnownSet(30, "Spot"),
+    "conq_hose_manipulation": KnownSet(None, "Spot"),
     "dlr_edan_shared_control": KnownSet(5, "DLR EDAN"),
     "dlr_sara_grid_clamp": KnownSet(10, "DLR SARA"),
     "dlr_sara_pour": KnownSet(10, "DLR SARA"),
@@ -83,7 +81,6 @@ _KNOWN = {
     "furniture_bench_dataset": KnownSet(10, "Franka"),
     "iamlab_cmu_pickup_insert": KnownSet(20, "Franka"),
     "imperialcollege_sawyer_wrist_cam": KnownSet(10, "Sawyer"),
-    "io_ai_tech": KnownSet(30, None),
     "jaco_play": KnownSet(
         10, "Jaco 2", ("world_vector", "gripper_closedness_action"), ("end_effector_cartesian_pos",)
     ),
@@ -97,18 +94,17 @@ _KNOWN = {
     "libero_object_no_noops": KnownSet(20, "Franka"),
     "libero_spatial_no_noops": KnownSet(20, "Franka"),
     "maniskill_dataset": KnownSet(20, "Franka"),
-    "mimic_play": KnownSet(15, "Franka", state=("state/ee_pose", "state/gripper_position")),
+    "mimic_play": KnownSet(None, None, state=("state/ee_pose", "state/gripper_position")),
     "nyu_door_opening_surprising_effectiveness": KnownSet(3, "Hello Stretch", _CLOSING),
     "nyu_franka_play_dataset": KnownSet(3, "Franka"),
     "nyu_rot_dataset": KnownSet(3, "xArm"),
-    "plex_robosuite": KnownSet(20, "Franka"),
+    "plex_robosuite": KnownSet(None, "Franka"),
     "qut_dexterous_manpulation": KnownSet(30, None),
     "rh20t": KnownSet(10, "Flexiv", ("tcp_base", "gripper"), ("tcp_base", "gripper_width")),
     "robo_net": KnownSet(1, None),
     "roboset": KnownSet(5, "Franka"),
-    "robot_vqa": KnownSet(10, None),
     "roboturk": KnownSet(10, "Sawyer", _CLOSING),
-    "spoc": KnownSet(10, "Hello Stretch"),
+    "spoc": KnownSet(None, "Hello Stretch"),
     "stanford_hydra_dataset": KnownSet(10, "Franka", bgr=_TWO_CAMERAS),
     "stanford_kuka_multimodal_dataset": KnownSet(
         20, "Kuka iiwa", state=("ee_position", "ee_orientation")
@@ -122,7 +118,7 @@ _KNOWN = {
     "ucsd_kitchen_dataset": KnownSet(2, "xArm"),
     "ucsd_pick_and_place_dataset": KnownSet(3, "xArm"),
     "uiuc_d3field": KnownSet(1, "Kinova Gen3"),
-    "usc_cloth_sim": KnownSet(10, "Franka"),
+    "usc_cloth_sim": KnownSet(None, "Franka"),
     "utaustin_mutex": KnownSet(20, "Franka", bgr=_TWO_CAMERAS),
     "utokyo_pr2_opening_fridge": KnownSet(10, "PR2"),
     "utokyo_pr2_tabletop_manipulation": KnownSet(10, "PR2"),
