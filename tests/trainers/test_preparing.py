@@ -46,6 +46,7 @@ def painted(path, split=None):
 
 def test_the_option_lists_every_trainer():
     assert list(OPTIONS["for"].choices) == list(TRAINERS)
+    assert [trainer.name for trainer in TRAINERS.values()] == list(TRAINERS)
 
 
 @pytest.mark.parametrize("trainer", EVERY)
