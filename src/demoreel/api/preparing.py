@@ -16,7 +16,6 @@ from demoreel import edit
 from demoreel.api import reading
 from demoreel.api.arguments import check_count
 from demoreel.api.ignored_options import ignored_options
-from demoreel.api.no_copy import PLUGIN_FLAG, write_no_copy
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.recipe import Recipe
 from demoreel.contract.options import WriteOptions
@@ -36,7 +35,6 @@ from demoreel.reporting.progress import StderrProgress
 from demoreel.reporting.report_text import skipped_notes
 from demoreel.sidecar.reader import Sidecar
 from demoreel.storage.staging import Staging, holds_anything
-from demoreel.trainers import lerobot
 from demoreel.trainers.adapting import adapt
 from demoreel.trainers.record import RECORD, Record, record_at
 from demoreel.trainers.registry import find_trainer
@@ -195,7 +193,7 @@ def _open(source: Dataset | Paths, skip_bad: bool, options: Mapping[str, Any]) -
 
 
 def _check_no_copy(trainer: Trainer, ignored: Mapping[str, Any]) -> None:
-    if trainer is not lerobot.TRAINER:
+    if trainer.name != "lerobot":
         raise UsageError(f"--no-copy works only with --for lerobot. {trainer.title} needs a copy.")
     if ignored:
         flag = flag_name(min(ignored))
@@ -203,6 +201,9 @@ def _check_no_copy(trainer: Trainer, ignored: Mapping[str, Any]) -> None:
 
 
 def _prepare_no_copy(recipe: Recipe, path: Path, **running: bool) -> PrepareReport:
+    from demoreel.api.no_copy import PLUGIN_FLAG, write_no_copy
+    from demoreel.trainers import lerobot
+
     dataset, trainer = recipe.dataset, lerobot.TRAINER
     adapt(dataset, trainer)  # Its rules refuse, and change no value.
     training, validation, _ = divide(dataset.splits, len(dataset))
