@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -151,3 +152,17 @@ def test_version_1_opens_and_a_later_one_is_refused(tmp_path):
     file.write_text(text.replace('"version": 1', '"version": 2'))
     with pytest.raises(DemoreelError, match="Upgrade demoreel"):
         open_no_copy(folder)
+
+
+@pytest.fixture
+def with_nan(tmp_path):
+    source = hdf5_files.write_aloha(tmp_path / "aloha")
+    with h5py.File(source / "episode_0.hdf5", "r+") as file:
+        file["action"][2, 1] = np.nan
+    return source
+
+
+def test_a_nan_is_refused_as_it_is_for_a_copy(with_nan, tmp_path):
+    with pytest.raises(DemoreelError, match=r"episode_0\.hdf5.*step 2: a value is NaN"):
+        prepare(with_nan, tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ from demoreel.api.paths import PathLike, real_path
 from demoreel.api.recipe import Recipe
 from demoreel.contract.options import WriteOptions
 from demoreel.edit import side_files
+from demoreel.edit.mapped import map_episodes
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.no_copy import Features, write_metadata
 from demoreel.jobs.destination import check_location, check_replaceable, format_of, replacement
 from demoreel.jobs.preparing import prepare_dataset
 from demoreel.jobs.watching import watch_of
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.episode import Episode
+from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note, without_topic
 from demoreel.reporting.progress import StderrProgress
 from demoreel.storage.durable import sync, write_readable_json
@@ -29,6 +32,7 @@ from demoreel.storage.staging import Staging
 from demoreel.storage.transaction import files_below
 from demoreel.trainers.adapting import adapt
 from demoreel.trainers.lerobot import TRAINER
+from demoreel.trainers.writer import finite_steps
 
 RECIPE_FILE = "meta/demoreel_source.json"
 VERSION = 1
@@ -108,7 +112,7 @@ def write_no_copy(
                     progress.begin("Reading", len(dataset), 0)
                     notes += write_metadata(
                         staging.output,
-                        dataset,
+                        map_episodes(dataset, partial(_checked, dataset)),
                         features,
                         held_out,
                         lambda steps: progress.advance(1, steps),
@@ -123,6 +127,31 @@ def write_no_copy(
             ) from error
         progress.announce(notes)
     return notes
+
+
+def _checked(dataset: Dataset, episode: Episode) -> Episode:
+    if episode.length:
+        finite_steps(dataset, episode)
+    return episode
+
+
+def without_bad(dataset: Dataset) -> Dataset:
+    """Return the episodes that training can use, with a warning for each of the others."""
+    adapted, _ = as_lerobot(dataset)
+    has_damage = bool(dataset.source.find_damage(dataset.numbers))
+    kept, notes = [], []
+    for position, number in enumerate(dataset.numbers):
+        try:
+            for damage in dataset.source.find_damage([number]) if has_damage else ():
+                raise damage
+            _checked(adapted, adapted[position])
+            kept.append(position)
+        except DamagedDataError as error:
+            notes.append(Note("warning", f"left out {error.place}: {error.problem}"))
+    if not notes:
+        return dataset
+    usable = dataset.subset(kept, {"edit": "select", "skip_bad": True})
+    return replace(usable, notes=(*usable.notes, *notes))
 
 
 def no_copy_folder(source: object) -> Path | None:

@@ -82,17 +82,29 @@ class _Part:
 
     def add(self, episode: Episode, advance: Advance) -> Added:
         trainer, dataset = self.preparation.trainer, self.preparation.dataset
-        place = Place(dataset.folder / episode.origin.file, episode.origin.episode)
         for test in self.preparation.tests:
             if problem := test.problem(episode):
                 text = f"this episode does not suit {trainer.title}: {problem}"
-                raise DamagedDataError(place, text, f"{test.remedy}.")
-        parts = [*dataset.schema.parts(Role.STATE), *dataset.schema.parts(Role.ACTION)]
-        nothing = np.empty((episode.length, 0), np.float32)
-        rows = np.hstack([nothing, *(_finite(episode, part.name, place) for part in parts)])
+                raise DamagedDataError(_place(dataset, episode), text, f"{test.remedy}.")
+        rows = finite_steps(dataset, episode)
         added = self.inner.add(episode, advance)
         self.spool.write(rows.tobytes())
         return added
+
+
+def _place(dataset: Dataset, episode: Episode) -> Place:
+    return Place(dataset.folder / episode.origin.file, episode.origin.episode)
+
+
+def finite_steps(dataset: Dataset, episode: Episode) -> Array:
+    """Return each step's state and action, as one row of float32.
+
+    Raises:
+        DamagedDataError: If a value is NaN or infinite.
+    """
+    parts = [*dataset.schema.parts(Role.STATE), *dataset.schema.parts(Role.ACTION)]
+    place, nothing = _place(dataset, episode), np.empty((episode.length, 0), np.float32)
+    return np.hstack([nothing, *(_finite(episode, part.name, place) for part in parts)])
 
 
 def _finite(episode: Episode, name: str, place: Place) -> Array:
