@@ -129,7 +129,9 @@ def prepare(
         sources = [source] if isinstance(source, Dataset | str | os.PathLike) else list(source)
         opening, edits = _divided(source_options)
         recipe = Recipe.of(sources, opening | {"skip_bad": skip_bad}, edits)  # type: ignore[arg-type]
-        return _prepare_no_copy(recipe, path, overwrite=overwrite, dry_run=dry_run, quiet=quiet)
+        return _prepare_no_copy(
+            recipe, path, skip_bad, overwrite=overwrite, dry_run=dry_run, quiet=quiet
+        )
     dataset = _open(source, skip_bad, source_options)
     dataset, tests = adapt(prepare_dataset(dataset, found.target), found)
     dataset, held_out = arrange(dataset, found)
@@ -200,12 +202,13 @@ def _check_no_copy(trainer: Trainer, ignored: Mapping[str, Any]) -> None:
         raise UsageError(f"{flag} has no use with --no-copy, which writes no episodes.")
 
 
-def _prepare_no_copy(recipe: Recipe, path: Path, **running: bool) -> PrepareReport:
-    from demoreel.api.no_copy import PLUGIN_FLAG, write_no_copy
+def _prepare_no_copy(recipe: Recipe, path: Path, skip_bad: bool, **running: bool) -> PrepareReport:
+    from demoreel.api.no_copy import PLUGIN_FLAG, without_bad, write_no_copy
     from demoreel.trainers import lerobot
 
     dataset, trainer = recipe.dataset, lerobot.TRAINER
     adapt(dataset, trainer)  # Its rules refuse, and change no value.
+    dataset = without_bad(dataset) if skip_bad else dataset
     training, validation, _ = divide(dataset.splits, len(dataset))
     share = lerobot.share_of(dataset, training, validation) if validation else None
     kept = [*training, *(validation if share else ())]
