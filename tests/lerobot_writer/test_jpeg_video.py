@@ -72,7 +72,7 @@ def test_the_packets_are_the_files(tmp_path, convert, copied):
     dataset = demoreel.open(copied.root)
     read = np.concatenate([episode[CAMERA][:] for episode in dataset])
     np.testing.assert_array_equal(read, [Image.open(io.BytesIO(data)) for data in FILES])
-    assert not [f for f in demoreel.check(dataset).findings if CAMERA in str(f)]
+    assert not [f for f in demoreel.check(dataset, deep=True).findings if CAMERA in str(f)]
 
 
 def test_the_way_back_to_rlds_returns_the_same_bytes(tmp_path, copied):
@@ -157,6 +157,8 @@ def test_verify_decodes_every_frame(tmp_path, convert):
     folder = source(tmp_path, but_one(lambda pixels: encode(pixels)[:-200] + b"\xff\xd9"))
     with pytest.raises(demoreel.DemoreelError, match=r"step 1.*cannot be decoded"):
         convert(folder, codec="copy", verify=True)
+    unchecked = convert(folder, out="unchecked", codec="copy").root
+    assert "cannot be decoded" in str(demoreel.check(unchecked, deep=True).findings)
 
 
 def test_changes_in_place_keep_the_files(tmp_path, copied):

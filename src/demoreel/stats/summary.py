@@ -56,10 +56,28 @@ def summarise_array(values: Array) -> Array:
     if not len(values):
         return np.full((len(STATISTICS), values.shape[1]), np.nan)
     ordered = _by_dimension(values)
-    ordered[~np.isfinite(ordered)] = np.nan
+    finite = np.isfinite(ordered)
+    if finite.all():
+        ordered.sort(axis=1)
+        return _summarise_sorted(ordered)
+    ordered[~finite] = np.nan
     ordered.sort(axis=1)
     counts, mean, squares = _moments(ordered)
     return _assemble(counts, mean, squares, lambda ranks: np.take_along_axis(ordered, ranks, 1))
+
+
+def _summarise_sorted(ordered: Array) -> Array:
+    """Summarise finite dimensions x rows, in few NumPy calls since all have the same ranks."""
+    count = ordered.shape[1]
+    positions = (count - 1) * _FRACTIONS
+    below = positions.astype(np.int64)
+    low, high = ordered[:, below], ordered[:, np.minimum(below + 1, count - 1)]
+    weight = positions - below
+    with np.errstate(over="ignore", invalid="ignore"):
+        points = np.where(weight > 0, low + (high - low) * weight, low).T
+        mean = ordered.sum(axis=1) / count
+        squares = np.square(ordered - mean[:, np.newaxis]).sum(axis=1)
+    return np.vstack([points[:2], mean, np.sqrt(squares / count), points[2:]])
 
 
 def summarise_counts(values: Array, counts: Array) -> Array:

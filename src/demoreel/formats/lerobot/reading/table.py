@@ -105,6 +105,11 @@ class TableRows:
     def timestamps(self) -> Array | None:
         return self.numbers("timestamp", np.float64) if "timestamp" in self else None
 
+    @cached_property
+    def task_numbers(self) -> frozenset[int]:
+        has_numbers = "task_index" in self
+        return frozenset(self.numbers("task_index", np.int64).tolist() if has_numbers else ())
+
     def _sort(self, steps: Array) -> None:
         if steps[0] == 0 and (np.diff(steps) == 1).all():
             return

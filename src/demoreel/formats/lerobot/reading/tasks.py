@@ -90,8 +90,7 @@ def find_tasks(catalog: Catalog, rows: TableRows | None) -> tuple[list[Field], l
 def unused_tasks(catalog: Catalog, rows: TableRows) -> list[str]:
     """Return the episode's listed tasks if the task numbers of its steps give none of them."""
     with suppress(DamagedDataError):
-        numbers = _numbers(rows)
-        used = {catalog.tasks.get(number, "").strip() for number in numbers}
+        used = {catalog.tasks.get(number, "").strip() for number in rows.task_numbers}
         listed = _own(catalog, rows)
         if any(used) and used.isdisjoint(text.strip() for text in listed):
             return listed
@@ -103,14 +102,10 @@ def task_notes(catalog: Catalog, rows: TableRows) -> Iterator[Note]:
         text = "the episode table lists other tasks than the steps' task_index gives"
         yield Note("warning", f"{text}; those are kept as the attribute {LISTED_TASKS}")
     with suppress(DamagedDataError):
-        is_lacking = catalog.tasks and not all(map(catalog.tasks.get, _numbers(rows)))
+        is_lacking = catalog.tasks and not all(map(catalog.tasks.get, rows.task_numbers))
         if is_lacking and _unnumbered(catalog, rows, TASK_FIELD) is not None:
             text = "the task table lacks the episode's task, which is read from its metadata"
             yield Note("warning", text, "task-table")
-
-
-def _numbers(rows: TableRows) -> set[int]:
-    return set(rows.numbers("task_index", np.int64).tolist()) if "task_index" in rows else set()
 
 
 def _has_texts(rows: TableRows) -> bool:
@@ -140,7 +135,7 @@ def _unnumbered(catalog: Catalog, rows: TableRows, field: Field) -> Column | Non
     if _has_texts(rows):
         return rows.column(field)
     listed = _listed(catalog, rows)
-    if len(listed) != 1 or len(_numbers(rows)) > 1:
+    if len(listed) != 1 or len(rows.task_numbers) > 1:
         return None
     # The table knows this task by another number, so the steps and the metadata disagree.
     if "task_index" in rows and listed[0] in catalog.tasks.values():
