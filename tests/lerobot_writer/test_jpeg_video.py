@@ -136,7 +136,7 @@ def test_video_is_copied_and_never_encoded(tmp_path, convert):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda pixels: encode(pixels)[:-200], lambda pixels: encode(pixels[:24])]
+    "change", [lambda pixels: encode(pixels)[:-40], lambda pixels: encode(pixels[:24])]
 )
 def test_a_cut_or_missized_file_is_corruption(tmp_path, convert, change):
     folder = source(tmp_path, but_one(change))
@@ -154,7 +154,7 @@ def test_a_records_checksum_is_checked(tmp_path, convert):
 
 
 def test_verify_decodes_every_frame(tmp_path, convert):
-    folder = source(tmp_path, but_one(lambda pixels: encode(pixels)[:-200] + b"\xff\xd9"))
+    folder = source(tmp_path, but_one(lambda pixels: encode(pixels)[:-40] + b"\xff\xd9"))
     with pytest.raises(demoreel.DemoreelError, match=r"step 1.*cannot be decoded"):
         convert(folder, codec="copy", verify=True)
     unchecked = convert(folder, out="unchecked", codec="copy").root
