@@ -97,12 +97,20 @@ def test_only_keeps_order_and_splits_and_is_written(convert):
     assert cameras == [0] * 5 + [1] * 3 + [0] * 10
 
 
+def test_only_may_name_episodes_that_a_choice_leaves_out():
+    edited = edit.apply(memory.numbered(), delete="2", only="1-2", trim="1:")
+    assert [(e.origin.episode, e.length) for e in edited] == [(0, 5), (1, 2), (3, 6)]
+    with pytest.raises(UsageError, match="There is no episode 4"):
+        edit.apply(memory.numbered(), delete="2", only="1-4", trim="1:")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"drop": "top"}, "only the others have"),
         ({"resize": "8x8"}, "another shape"),
         ({}, "needs an edit"),
+        ({"delete": "1", "trim": "1:"}, "leave out every episode"),
     ],
 )
 def test_only_refuses_edits_after_which_episodes_would_not_fit(options, message):

@@ -1,14 +1,19 @@
 """Planted faults are flagged, at the right steps, and nothing else is."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import demoreel
 from demoreel import edit
+from demoreel.edit.where import Where
+from demoreel.scoring.result import FLAG_CODES
 from demoreel.scoring.smoothness import ldlj, sparc
 from demoreel.scoring.spellings import usual_spellings
+from demoreel.scoring.table import episode_table, with_scores
 from support.demonstrations import dataset, demonstration, filmed, ticks
 
 RANDOM = np.random.default_rng(0)
@@ -110,6 +115,39 @@ def test_flags_name_their_steps_and_values(motion, images):
     assert flag_of(images, "camera-lag").value == pytest.approx(50, abs=1)
     assert flag_of(images, "camera-frozen").steps == pytest.approx((150, 300), abs=20)
     assert flag_of(images, "camera-covered").steps == pytest.approx((200, 300), abs=20)
+
+
+def test_a_pause_in_which_the_hand_trembles_is_found():
+    episodes = [demonstration(n) for n in range(10)]
+    tremor = 0.4 * np.sin(STEPS / 2)[:, None]
+    episodes[4] = both(episodes[4], lambda v: paused(v) + tremor)
+    (flag,) = (f for f in demoreel.score(dataset(episodes)).episodes[4].flags if f.code == "pause")
+    assert flag.steps == pytest.approx((50, 231), abs=8)
+
+
+def test_real_episodes_are_not_flagged_for_how_their_values_are_laid_out(samples):
+    """Most of the CR5's joints rest, and robomimic commands a rotation vector for a quaternion."""
+    cr5 = demoreel.score(samples / "lerobot/cr5", images=False)
+    assert [(e.episode, f.code) for e in cr5.flagged for f in e.flags] == [(4, "unused-gripper")]
+    assert not cr5.findings
+    lift = samples / "hdf5/robomimic_tfds_dummy/robomimic_ph/dummy_data/lift_low_dim.hdf5"
+    assert not demoreel.score(lift).flagged
+
+
+def test_where_refuses_a_misspelt_flag(motion):
+    data, report, numbers = motion
+    table = with_scores(episode_table(data), report)
+    assert np.flatnonzero(Where("'duplicate' in flags").mask(table)) == [numbers["duplicate"]]
+    assert not Where("'blur' in flags").mask(table).any()
+    with pytest.raises(demoreel.UsageError, match="Did you mean duplicate"):
+        Where("'duplicates' not in flags").mask(table)
+
+
+def test_the_flags_are_those_of_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/scoring.md").read_text()
+    rows = manual.partition("| Code |")[2].partition("\n\n")[0].splitlines()[2:]
+    assert {c for row in rows for c in re.findall("`(.+?)`", row.split("|")[1])} == {*FLAG_CODES}
+    assert {*MOTION_FAULTS, *IMAGE_FAULTS} <= {*FLAG_CODES}
 
 
 def test_episodes_are_compared_within_their_task():

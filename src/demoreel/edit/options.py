@@ -11,6 +11,7 @@ from typing import Any
 
 from demoreel import edit
 from demoreel.edit.fields import matching
+from demoreel.edit.mapped import source_numbers
 from demoreel.edit.merging import Member, MergedSource
 from demoreel.edit.naming import find_pictures, listed, parse_slice
 from demoreel.edit.selection import checked_numbers, keep, parse_numbers
@@ -67,6 +68,8 @@ def apply(
         # Scores compare an episode with all the others, whichever of them are chosen.
         given["matching"] = set(edit.select(dataset, where=given["where"]).numbers)
     if "only" in steps:
+        # The numbers are the source's, so they may name episodes that a choice leaves out.
+        given["editable"] = source_numbers(edit.select(dataset, source_episodes=given["only"]))
         at = steps.index("only")
         given["others"] = [name for name in steps[at + 1 :] if name not in _AFTER_MERGING]
         steps = [name for name in steps if name not in given["others"]]
@@ -86,9 +89,15 @@ def _where(dataset: Dataset, text: str, given: Given) -> Dataset:
     return keep(dataset, positions, {"edit": "select", "where": text})
 
 
-def _only(dataset: Dataset, episodes: str, given: Given) -> Dataset:
+def _only(dataset: Dataset, _: str, given: Given) -> Dataset:
     if not given["others"]:
         raise UsageError("--only needs an edit to apply. To choose episodes, use --episodes.")
+    episodes = sorted(set(given["editable"]).intersection(source_numbers(dataset)))
+    if not episodes:
+        raise UsageError(
+            f"The other options leave out every episode of --only {given['only']}. Remove --only "
+            "and its edits, or choose those episodes too."
+        )
     return edit.only(dataset, episodes, lambda part: _in_order(part, given["others"], given))
 
 

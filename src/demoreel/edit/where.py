@@ -22,6 +22,8 @@ from demoreel.model.errors import UsageError
 from demoreel.model.wording import some_of
 
 MAX_EXPRESSION_CHARACTERS = 10_000
+CHOICES = b"choices"
+"""The key of a column's metadata that lists, with commas, every item that it may hold."""
 
 _EXAMPLE = "success and length > 100 and 'cup' in task"
 _TOKEN = re.compile(
@@ -83,8 +85,7 @@ class Where:
         for name in self.names:
             if name not in table.column_names:
                 columns = table.column_names
-                close = difflib.get_close_matches(name, columns, 3)
-                hint = f"Did you mean {' or '.join(close)}? " if close else ""
+                hint = _hint(name, columns)
                 raise UsageError(
                     f"--where: {name!r} is not a column. {hint}Put quotes around text, and "
                     f"backticks around a name with signs. The columns: {some_of(columns, 40)}."
@@ -145,6 +146,7 @@ class Where:
                 tests = (_compare(ast.Eq, value, self._value(item, table)) for item in right.elts)
                 inside = reduce(pc.or_kleene, tests, pa.scalar(False))
             else:
+                self._check_choice(left, right, table)
                 inside = _contains(self._value(right, table), value)
             return pc.invert(inside) if isinstance(test, ast.NotIn) else inside
         kind = {ast.Is: ast.Eq, ast.IsNot: ast.NotEq}.get(type(test), type(test))
@@ -152,11 +154,28 @@ class Where:
             return pc.is_null(value) if kind is ast.Eq else pc.is_valid(value)
         return _compare(kind, value, self._value(right, table))
 
+    def _check_choice(self, item: ast.expr, column: ast.expr, table: pa.Table) -> None:
+        """Refuse a misspelt flag, with which `not in` would silently keep every episode."""
+        name = self._columns.get(column.id) if isinstance(column, ast.Name) else None
+        listed = (table.field(name).metadata or {}).get(CHOICES) if name else None
+        if listed and isinstance(item, ast.Constant):
+            choices = listed.decode().split(",")
+            if item.value not in choices:
+                raise UsageError(
+                    f"--where: {item.value!r} is never in {name}. "
+                    f"{_hint(str(item.value), choices)}Choose from: {', '.join(choices)}."
+                )
+
     def _unreadable(self) -> UsageError:
         return UsageError(
             f"--where cannot read {self.text[:200]!r}. It takes columns, numbers, text in quotes, "
             f"comparisons, + - * /, in, and, or, not and `is null`, as in: {_EXAMPLE}."
         )
+
+
+def _hint(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word, known, 3)
+    return f"Did you mean {' or '.join(close)}? " if close else ""
 
 
 def _compare(kind: Any, left: Any, right: Any) -> Any:

@@ -25,6 +25,7 @@ FEWEST_STEPS = 5
 _SAMPLED_EPISODES, _SAMPLED_STEPS = 48, 3000
 _GRIPPER = re.compile(r"grip|finger|thumb|jaw|claw|(?<![a-z])hand(?![a-z])", re.IGNORECASE)
 _LEAST_BAND, _MOST_BAND = 0.01, 0.2
+_RESTING = 0.02
 _LEAST_CORRELATION = 0.5
 _FEWEST_STEPS_FOR_NOISE = 30
 
@@ -164,13 +165,15 @@ class Channels:
         """Pair each action with the state that the embodiment names, or else by position."""
         states = int((~self.is_action).sum())
         groups = list(dict.fromkeys(channel.group for channel in self.all[:states]))
+        quaternions = {at for span in self._quaternions for at in range(span.start, span.stop)}
         pairs = []
         for column in np.flatnonzero(self.is_action & ~self.is_gripper).tolist():
             group, position = self.all[column].group, column - states
             found = reference_for(group, groups)
             if found and found.size == group.size:
                 position += found.start - group.start
-            if position < states:
+            # A quaternion's parts do not follow those of a rotation in another form.
+            if position < states and (position in quaternions) == (column in quaternions):
                 pairs.append((column, position))
         return pairs
 
@@ -209,7 +212,8 @@ class Channels:
     def _measure(self, poses: list[Array]) -> None:
         ranges = np.array([np.ptp(values, axis=0) for values in poses])
         usual = np.quantile(ranges, 0.5, axis=0, method="higher")
-        scale = np.where(self.is_gripper, np.quantile(ranges, 0.9, axis=0, method="higher"), usual)
+        wide = np.quantile(ranges, 0.9, axis=0, method="higher")
+        scale = np.where(self.is_gripper, wide, usual)
         for column, (*_, group, _) in enumerate(self.all):
             if group.open is not None and group.closed is not None:
                 scale[column] = max(scale[column], abs(group.open - group.closed) / 2)
@@ -223,6 +227,10 @@ class Channels:
         for kind in set(kinds):
             alike = np.array([other == kind for other in kinds])
             scale[alike] = scale[alike].clip(np.quantile(scale[alike], 0.75, method="lower") / 4)
+            # Where those rest too, the episodes in which it does move give its scale.
+            widest = scale[alike].max()
+            rests = alike & (scale < _RESTING * widest)
+            scale[rests] = scale[rests].clip(np.minimum(wide[rests], widest) / 4)
         scale = np.where(scale > 0, scale, ranges.max(axis=0))
         self.scale = np.where(scale > 0, scale, 1)
         noise = np.median([noise_band(values) for values in poses], axis=0)

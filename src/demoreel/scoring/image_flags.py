@@ -179,6 +179,7 @@ class ImageJudge:
     def _moved(self, camera: str) -> None:
         """Compare each view of a fixed camera with that of the episode most like the rest."""
         seen, known = self.seen[camera], self._values(camera, lambda seen: seen.change)
+        common: list[int] = []
         for rows, others in self._peers.groups(known):
             sample = [_outline(seen[r].view) for r in others[:: len(others) // 64 + 1] if r in seen]
             if len(sample) < FEWEST_PEERS:
@@ -200,8 +201,7 @@ class ImageJudge:
             spread = typical - np.quantile(unshifted, 0.55)
             moved = slid | (typical - unshifted > max(0.6 * typical, 6 * spread))
             if moved.sum() > max(2, COMMON * len(rows)):
-                text = f"{camera} has another view"
-                self._finding("camera-moved", text, rows[moved].tolist(), camera)
+                common += rows[moved].tolist()
                 continue
             for at in np.flatnonzero(moved).tolist():
                 reason = f"{camera} shows another view than usual"
@@ -210,6 +210,8 @@ class ImageJudge:
                     values = (shifts[at] / VIEW_SIDE, usual / VIEW_SIDE)
                     reason = f"the view of {camera} is shifted by {values[0]:.0%} of its width"
                 self._flag(int(rows[at]), camera, "camera-moved", reason, values)
+        if common:
+            self._finding("camera-moved", f"{camera} has another view", sorted(common), camera)
 
 
 def _character(seen: Seen) -> Array:

@@ -61,9 +61,10 @@ class _LagJudge:
                 reason += f", where it usually follows by {usual}"
                 self._flag(row, "action", reason, lag, usual, usual - lag)
         typical = round(float(np.median(list(found.values()))))
-        text = f"the state usually {_order(typical)} the action by {counted(abs(typical), 'step')}"
+        text = _usually("the state", "the action", typical)
         is_off = typical < 0 or typical > self._slowest
-        self._conclude("action", text, "--shift-actions ", usual - typical if is_off else 0)
+        if typical or self._is_flagged("action"):
+            self._conclude("action", text, "--shift-actions ", usual - typical if is_off else 0)
 
     def camera(self, name: str, curves: Mapping[int, Array]) -> None:
         if not curves:
@@ -88,14 +89,17 @@ class _LagJudge:
             if abs(lag) >= self._least and gain > enough:
                 reason = f"{name} {_order(lag)} the state by {counted(abs(lag), 'step')}"
                 self._flag(row, name, reason, lag, usual, lag)
-        text = f"{name} usually {_order(usual)} the state by {counted(abs(usual), 'step')}"
-        if is_known or any(name in lags for lags in self._peers.lags):
+        text = _usually(name, "the state", usual)
+        if usual or self._is_flagged(name):
             self._conclude(
                 name,
                 text if is_known else f"the lag of {name} shows in only some episodes",
                 f"--shift-cameras {shlex.quote(name)}=",
                 usual if abs(usual) >= self._least and pooled.gain > _CAMERA_GAIN else 0,
             )
+
+    def _is_flagged(self, name: str) -> bool:
+        return any(name in lags for lags in self._peers.lags)
 
     def _flag(self, row: int, name: str, reason: str, lag: int, usual: int, late: int) -> None:
         code = "action-lag" if name == "action" else "camera-lag"
@@ -114,11 +118,19 @@ class _LagJudge:
             remedy = "--marks FILE, where FILE is from score --save-marks"
         elif late and (not overall or self._in_time[name] * 10 > len(late)):
             remedy = f"{option}{round(np.median([*late.values()]))} --only {number_ranges(late)}"
+        if late:
+            text += f"; it is off in {counted(len(late), 'episode')}: {number_ranges(late, 8)}"
         peers.findings.append(DatasetFinding("lag", text, tuple(late), name, remedy))
 
 
 def _usual_correlation(curves: Mapping[int, Array]) -> float:
     return float(np.median([curve.max() for curve in curves.values()] or [0]))
+
+
+def _usually(effect: str, cause: str, lag: int) -> str:
+    if not lag:
+        return f"{effect} is usually in time with {cause}"
+    return f"{effect} usually {_order(lag)} {cause} by {counted(abs(lag), 'step')}"
 
 
 def _order(lag: int) -> str:

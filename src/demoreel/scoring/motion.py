@@ -17,6 +17,7 @@ from demoreel.scoring.result import Range
 from demoreel.scoring.smoothness import ldlj, sparc
 
 PATH_POINTS = 12
+_HELD_WINDOWS, _TREMOR = 4, 0.03
 
 
 class Measure(NamedTuple):
@@ -65,7 +66,7 @@ def measure_motion(channels: Channels, values: Array) -> Motion:
     curve = _lag_curve(channels, poses)
     measures = {
         "idle_share": Measure(1 - float(moving.mean())),
-        "longest_pause": _longest(pauses),
+        "longest_pause": _longest_pause(channels, poses, pauses),
         "idle_end": _longest([rest for rest in rests if rest not in pauses]),
         "path_length": Measure(float(steps.sum())),
         "state_jerk": _jerk(channels, poses, channels.is_arm & ~channels.is_action),
@@ -107,6 +108,19 @@ def at_steps(values: Array, steps: Array) -> Array:
 def _longest(runs: list[Range]) -> Measure:
     start, stop = max(runs, key=lambda run: run[1] - run[0], default=(0, 0))
     return Measure(stop - start, (start, stop))
+
+
+def _longest_pause(channels: Channels, poses: Array, pauses: list[Range]) -> Measure:
+    """Also count a robot that stays near one pose, since a hand that holds it there trembles."""
+    exact, width = _longest(pauses), _HELD_WINDOWS * channels.window
+    if len(poses) <= width:
+        return exact
+    watched = channels.is_watched
+    near = rolling_range(poses[:, watched], width + 1) <= channels.band[watched] + _TREMOR
+    holds = [(a, b + width) for a, b in runs_of(near.all(axis=1))]
+    held = _longest([(start, stop) for start, stop in holds if start > 0 and stop < len(poses)])
+    # Its ends take in some slow motion, so the exact one is better where both are found.
+    return held if held.value > exact.value + width / 2 else exact
 
 
 def _where_high(values: Array, extra: int) -> Range:

@@ -225,7 +225,7 @@ class MotionJudge:
                 if few > max(rare * len(others), min(2, len(others) / 8), is_gripper):
                     rests[rows] = False
             for row in sorted(set(np.flatnonzero(rests & (usual > _USED)).tolist()) - flagged):
-                reason = f"{channels.all[column]} never moves, as it does in the others"
+                reason = f"{channels.all[column]} never moves, although it does in the others"
                 code = "unused-gripper" if is_gripper else "unused-joint"
                 self._flag(row, code, reason, Measure(used[row], column=column), usual[row])
                 flagged.add(row)

@@ -11,6 +11,12 @@ from demoreel.model.wording import counted, number_ranges
 from demoreel.reporting.terminal import printable
 
 SCORES_VERSION = 1
+FLAG_CODES = (
+    *("jerky", "idle", "pause", "idle-end", "not-following", "saturated", "unused-gripper"),
+    *("unused-joint", "wrong-unit", "unusual-path", "unusual-end", "unusual-length", "duplicate"),
+    *("action-lag", "camera-lag", "blur", "exposure", "camera-frozen", "camera-covered"),
+    *("camera-moved", "cameras-swapped", "corrupt"),
+)
 _SHOWN = 3
 
 Range = tuple[int, int]

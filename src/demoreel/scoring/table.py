@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from demoreel.edit.mapped import source_numbers
 from demoreel.edit.selection import task_of
+from demoreel.edit.where import CHOICES
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
-from demoreel.scoring.result import ScoreReport
+from demoreel.scoring.result import FLAG_CODES, ScoreReport
 
 MAX_ATTRIBUTE_VALUES = 64
 MEASURES = (
@@ -81,9 +82,9 @@ def with_scores(table: pa.Table, report: ScoreReport) -> pa.Table:
         **{n: pa.array([e.measures.get(n) for e in episodes], pa.float64()) for n in MEASURES},
     }
     for name, values in columns.items():
-        table = table.append_column(
-            f"scores.{name}" if name in table.schema.names else name, values
-        )
+        heading = f"scores.{name}" if name in table.schema.names else name
+        metadata = {CHOICES: ",".join(FLAG_CODES)} if name == "flags" else None
+        table = table.append_column(pa.field(heading, values.type, metadata=metadata), values)
     return table
 
 
