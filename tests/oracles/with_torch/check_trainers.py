@@ -109,7 +109,9 @@ def test_openvlas_colour_changes():
 
 
 def test_openpis_items(tmp_path):
-    data = demoreel.open(hdf5_files.write_aloha(tmp_path, LENGTHS, compress=False))
+    data = demoreel.open(
+        hdf5_files.write_aloha(tmp_path, LENGTHS, compress=False), embodiment="aloha"
+    )
     with pytest.raises(UsageError, match="instruction"):
         OpenPIDataset(data, 4)
     data = demoreel.edit.make_split(demoreel.edit.set_task(data, "fold"), {"val": 0.25})
