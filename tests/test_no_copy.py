@@ -166,3 +166,10 @@ def test_a_nan_is_refused_as_it_is_for_a_copy(with_nan, tmp_path):
     with pytest.raises(DemoreelError, match=r"episode_0\.hdf5.*step 2: a value is NaN"):
         prepare(with_nan, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_skip_bad_leaves_out_an_episode_with_a_nan(with_nan, tmp_path):
+    report = prepare(with_nan, tmp_path / "out", skip_bad=True)
+    files = [episode.origin.file for episode in open_no_copy(tmp_path / "out").dataset]
+    assert files == sorted(path.name for path in with_nan.glob("*.hdf5"))[1:]
+    assert any("left out" in note.text and "episode_0" in note.text for note in report.notes)

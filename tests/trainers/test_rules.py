@@ -365,6 +365,12 @@ def test_umi_gets_absolute_poses_in_metres_and_each_episodes_start(out):
     assert episode["camera0_rgb"][0].shape == (224, 224, 3)
 
 
+def test_umis_refusal_names_what_the_state_lacks(out):
+    source = edit.select_dimensions(one_arm(), ["observation/state[0:7]"])
+    with pytest.raises(demoreel.UsageError, match=r"known as the gripper\. .*drafts one\.$"):
+        prepare(source, out, "umi")
+
+
 def test_umis_own_buffer_is_taken_as_it_is(out, tmp_path):
     source = zarr_buffers.write_umi(tmp_path / "umi", size=(224, 224))
     assert not refusals(source, "umi")

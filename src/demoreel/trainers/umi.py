@@ -67,11 +67,15 @@ def _arms(schema: Schema) -> list[dict[str, tuple[Field, Group]]]:
 
 
 def _measured(dataset: Dataset) -> Iterator[Need]:
-    arms = _arms(dataset.schema)
-    if not arms or any(len(arm) < len(_ARRAYS) for arm in arms):
+    arms = _arms(dataset.schema) or [{}]
+    if missing := [kind for kind in _ARRAYS if any(kind not in arm for arm in arms)]:
+        remedy = DESCRIBE_IT.removesuffix(".")
+        if "position" in missing:
+            remedy += ". For joints, add the pose with --urdf FILE --add-pose LINK"
         yield Need(
-            "it needs each end effector's measured position, rotation and gripper",
-            remedy=f"{DESCRIBE_IT} For joints, add the pose with --urdf FILE --add-pose LINK",
+            "it needs each end effector's measured position, rotation and gripper, and no part of "
+            f"the state is known as the {' or '.join(missing)}",
+            remedy=remedy,
             options=None,
             blocks=True,
         )
