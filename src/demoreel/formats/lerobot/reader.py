@@ -75,6 +75,8 @@ def open_catalog(
     splits, split_notes = _splits(info, numbers)
     folders = _data_folders(catalog)
     own = {*_OWN_FILES, *folders, *(f"{SCORES}/{file.name}" for file in score_files)}
+    # lerobot 0.3 leaves behind the frames that it has embedded in an image column.
+    own.update(f"images/{field.name}" for field in schema.values() if field.encoded)
     side_files, side_notes = find_side_files(path, own.__contains__)
     robot = info.content.get("robot_type")
     dataset = Dataset(
