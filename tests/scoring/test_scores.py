@@ -134,6 +134,17 @@ def test_real_episodes_are_not_flagged_for_how_their_values_are_laid_out(samples
     assert not demoreel.score(lift).flagged
 
 
+def test_exact_copies_do_not_change_how_their_originals_are_judged(samples):
+    """The Bridge sample holds its 25 episodes twice."""
+    data = demoreel.open(samples / "rlds/octo_bridge_debug")
+    once, twice = (
+        demoreel.score(each, images=False).episodes[:25]
+        for each in (edit.select(data, positions=range(25)), data)
+    )
+    assert [[f.code for f in e.flags] for e in twice] == [[f.code for f in e.flags] for e in once]
+    assert not any(e.flags for e in once)
+
+
 def test_where_refuses_a_misspelt_flag(motion):
     data, report, numbers = motion
     table = with_scores(episode_table(data), report)

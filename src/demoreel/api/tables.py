@@ -12,7 +12,6 @@ from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.reading import as_dataset
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.rendering.plan import check_outside_source
 from demoreel.scoring.run import score_with_progress
 from demoreel.scoring.table import episode_table, with_scores
 from demoreel.scoring.table_file import check_table_name, table_bytes
@@ -56,6 +55,8 @@ def table(
 
 def output_file(path: PathLike, datasets: Iterable[Dataset]) -> Path:
     """Return a file's real path, or refuse it before any work if it may not be written."""
+    from demoreel.rendering.plan import check_outside_source  # Plain runs are spared the imports.
+
     file = real_path(path)
     for dataset in datasets:
         check_outside_source(file, dataset)

@@ -24,6 +24,9 @@ SAY_BY_SOURCE = (
 )
 _SAY_WHICH = "Say which you mean with source_episodes= or positions=."
 
+CHOICES = b"choices"
+"""The key of the metadata in which a column for `--where` lists its possible items, with commas."""
+
 Numbers = str | Iterable[int]
 Episodes = Numbers | Iterable[bool] | Callable[[Episode], object]
 

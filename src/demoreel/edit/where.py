@@ -17,13 +17,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from demoreel.edit.selection import CHOICES
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import some_of
 
 MAX_EXPRESSION_CHARACTERS = 10_000
-CHOICES = b"choices"
-"""The key of a column's metadata that lists, with commas, every item that it may hold."""
 
 _EXAMPLE = "success and length > 100 and 'cup' in task"
 _TOKEN = re.compile(

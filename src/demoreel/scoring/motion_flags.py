@@ -11,7 +11,7 @@ from demoreel.model.wording import counted
 from demoreel.scoring.channels import Channels
 from demoreel.scoring.measuring import Measured
 from demoreel.scoring.motion import UNMEASURED, Measure
-from demoreel.scoring.peers import FEWEST_PEERS, Peers, median
+from demoreel.scoring.peers import FEWEST_OF_TASK, FEWEST_PEERS, Peers, median
 from demoreel.scoring.result import Flag
 
 _IDLE_SHARE = 0.1
@@ -22,6 +22,8 @@ UNIT_RATIOS = {"degrees and radians": (20, 160), "millimetres and metres": (400,
 _SHORTEST_PAUSE_SECONDS, _SHORTEST_IDLE_END_SECONDS = 2, 4
 _LEAST_STUCK, _LEAST_SATURATED = 0.2, 0.2
 _UNUSED, _USED = 0.05, 0.3
+_ENOUGH_PATHS = 2 * FEWEST_OF_TASK
+"""A path has many values, and among few peers some of them agree closely by chance."""
 
 
 def like_units(factor: float) -> str | None:
@@ -164,9 +166,11 @@ class MotionJudge:
                 reason += f", where {peers.duration(usual[row])} is usual"
                 self._flag(row, code, reason, self._measure(row, name), usual[row], code == "pause")
 
-    def _above(self, values: Array, least: float, most: float, floor: float) -> dict[int, float]:
+    def _above(
+        self, values: Array, least: float, most: float, floor: float, enough: int = FEWEST_OF_TASK
+    ) -> dict[int, float]:
         """Return the usual value for each row that is an unusual factor above it."""
-        usual, factor = self._peers.ratio_limit(values.clip(floor), least, most)
+        usual, factor = self._peers.ratio_limit(values.clip(floor), least, most, enough)
         rows = self._peers.exceeding(np.log(values.clip(floor) / usual) / np.log(factor))
         return {row: usual[row] for row in rows}
 
@@ -251,7 +255,7 @@ class MotionJudge:
         ):
             away = self._peers.nearest(points)
             self._peers.record(name, away)
-            for row, usual in self._above(away, 3, 10, 0.6).items():
+            for row, usual in self._above(away, 3, 10, 0.6, _ENOUGH_PATHS).items():
                 reason = f"{what} {away[row] / usual:.1f} times further from the others than usual"
                 length = self._measured[row].length
                 steps = (length - 1 if code == "unusual-end" else 0, length)

@@ -22,9 +22,14 @@ _ROWS_AT_ONCE = 2048
 
 
 class Peers:
-    """Rows are positions in the dataset. A task with few episodes joins the other small ones."""
+    """Rows are positions in the dataset. A task with few episodes joins the other small ones.
 
-    def __init__(self, tasks: Sequence[str], numbers: Sequence[int], fps: float | None) -> None:
+    The rows that `copies` marks are judged, but are no peers, or their originals would count twice.
+    """
+
+    def __init__(
+        self, tasks: Sequence[str], numbers: Sequence[int], fps: float | None, copies: Array
+    ) -> None:
         self.numbers = numbers
         self.flags: list[list[Flag]] = [[] for _ in tasks]
         self.findings: list[DatasetFinding] = []
@@ -37,13 +42,15 @@ class Peers:
         by_task: dict[str, list[int]] = {}
         for row, task in enumerate(tasks):
             by_task.setdefault(task, []).append(row)
-        large = [np.array(rows) for rows in by_task.values() if len(rows) >= FEWEST_OF_TASK]
-        self._groups = [(rows, rows) for rows in large]
-        if rest := sorted(
-            r for rows in by_task.values() for r in rows if len(rows) < FEWEST_OF_TASK
-        ):
-            everyone = np.arange(len(tasks))
-            self._groups.append((everyone[rest], everyone[rest if rest[FEWEST_OF_TASK:] else ...]))
+        self._groups: list[tuple[Array, Array]] = []
+        rest = np.ones(len(tasks), bool)
+        for rows in map(np.array, by_task.values()):
+            if len(others := rows[~copies[rows]]) >= FEWEST_OF_TASK:
+                self._groups.append((rows, others))
+                rest[rows] = False
+        if rest.any():
+            pool = rest & ~copies if np.sum(rest & ~copies) > FEWEST_OF_TASK else ~copies
+            self._groups.append((np.flatnonzero(rest), np.flatnonzero(pool)))
             self.mixed[rest] = len(by_task) > 1
 
     def groups(self, values: Array) -> Iterator[tuple[Array, Array]]:
@@ -60,17 +67,21 @@ class Peers:
             found[rows] = np.quantile(values[others], share, axis=0)
         return found
 
-    def ratio_limit(self, values: Array, least: float, most: float) -> tuple[Array, Array]:
+    def ratio_limit(
+        self, values: Array, least: float, most: float, enough: int = FEWEST_OF_TASK
+    ) -> tuple[Array, Array]:
         """Return the usual one of positive values, and the factor from it that is unusual.
 
-        The factor follows the peers' own spread, within `least` and `most`.
+        The factor follows the peers' own spread, within `least` and `most`. Fewer than `enough`
+        peers do not show their spread, so they raise the least factor.
         """
         logs = np.log(values)
         centre = self.quantile(logs)
         spread = _MAD_TO_DEVIATION * self.quantile(np.abs(logs - centre))
         factor = np.exp(_DEVIATIONS * spread).clip(least, most)
-        # A handful of episodes do not show their spread.
-        return np.exp(centre), factor.clip(min(most, least * FEWEST_OF_TASK / len(values)))
+        for rows, others in self._groups:
+            factor[rows] = factor[rows].clip(min(most, least * enough / len(others)))
+        return np.exp(centre), factor
 
     def nearest(self, points: Array) -> Array:
         """Return each row's RMS distance to its near peers, which allows several usual ways.

@@ -17,6 +17,7 @@ from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.processes import usable_cpus
 from demoreel.jobs.tasks import Executor, Tick
+from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.wording import counted
 from demoreel.reporting.progress import StderrProgress
@@ -110,7 +111,7 @@ def _judge(measurer: Measurer, measured: Sequence[Measured], images: bool) -> Sc
     dataset = measurer.dataset
     fixes = usual_spellings(episode.task for episode in measured)
     tasks = [fixes.get(episode.task, episode.task) for episode in measured]
-    peers = Peers(tasks, source_numbers(dataset), dataset.fps)
+    peers = Peers(tasks, source_numbers(dataset), dataset.fps, _exact_copies(measured))
     _flag_damage(measurer.cameras, measured, peers)
     motion = MotionJudge(measurer.channels, measured, peers)
     motion.run()
@@ -132,6 +133,15 @@ def _judge(measurer: Measurer, measured: Sequence[Measured], images: bool) -> Sc
         findings=[*peers.findings, *_spelling_findings(measured, peers, fixes), *_gaps(measurer)],
         task_fixes=fixes,
     )
+
+
+def _exact_copies(measured: Sequence[Measured]) -> Array:
+    """Mark the episodes that move exactly as an earlier one does."""
+    copies, firsts = np.zeros(len(measured), bool), dict[bytes, int]()
+    for row, episode in enumerate(measured):
+        if episode.motion and episode.moving:
+            copies[row] = firsts.setdefault(episode.motion.digest, row) != row
+    return copies
 
 
 def _flag_damage(cameras: Sequence[str], measured: Sequence[Measured], peers: Peers) -> None:

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from demoreel.edit.mapped import source_numbers
-from demoreel.edit.selection import task_of
-from demoreel.edit.where import CHOICES
+from demoreel.edit.selection import CHOICES, task_of
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.scoring.result import FLAG_CODES, ScoreReport
