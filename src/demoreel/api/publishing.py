@@ -8,7 +8,7 @@ from pathlib import Path
 
 from demoreel.api import reading
 from demoreel.api.paths import PathLike, local_path, reading_from, real_path
-from demoreel.contract.side_files import is_known
+from demoreel.contract.auxiliary_files import is_known
 from demoreel.formats.registry import find_format
 from demoreel.jobs.destination import other_files
 from demoreel.model.dataset import Dataset

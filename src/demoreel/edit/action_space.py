@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.cutting import trim
 from demoreel.edit.derived import Rule, derive
@@ -16,7 +17,6 @@ from demoreel.edit.kinematics import to_end_effector
 from demoreel.edit.mapped import recorded
 from demoreel.edit.modes import with_modes
 from demoreel.edit.naming import Names, listed
-from demoreel.edit.side_files import forget_layout
 from demoreel.model.column import ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, Mode, covering

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.edit.auxiliary_files import follow_values, forget_layout
 from demoreel.edit.copies import full_precision_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.describing import and_copies, declare
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, holds_numbers, listed
-from demoreel.edit.side_files import follow_values, forget_layout
 from demoreel.embodiment.conversion import Conversion, holds_angles, in_form, same_values
 from demoreel.embodiment.names import side_in, urdf_joint
 from demoreel.embodiment.units import ANGLES, LENGTHS, NORMALIZED, base_unit, family

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import without_provenance
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, by_field, find_dimensions
-from demoreel.edit.side_files import forget_layout
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, remembering, with_unique_names

@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from demoreel.contract.outputs import holds_exactly
+from demoreel.edit.auxiliary_files import follow_names
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.labels import labels_follow_names
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, holds_numbers, listed
-from demoreel.edit.side_files import follow_names
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import DESCRIBE_IT, without_provenance
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, holds_numbers, listed
-from demoreel.edit.side_files import forget_layout
 from demoreel.embodiment.conversion import canonical, convert_group, from_matrices
 from demoreel.embodiment.evidence import may_be_radians, sample
 from demoreel.embodiment.names import side_in, urdf_joint

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.contract.outputs import UniqueNames
+from demoreel.edit.auxiliary_files import merged_files
 from demoreel.edit.conforming import conform_all
 from demoreel.edit.mapped import recorded, without_proportions
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
-from demoreel.edit.side_files import merged_files
 from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from demoreel.edit import aloha_spec, embodiment_spec
+from demoreel.edit.auxiliary_files import follow_values
 from demoreel.edit.copies import full_precision_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import matching
@@ -20,7 +21,6 @@ from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, read_spec
 from demoreel.edit.naming import Names, is_picture, listed
 from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
 from demoreel.edit.selection import texts_of
-from demoreel.edit.side_files import follow_values
 from demoreel.edit.sides import WordSwap, other_side
 from demoreel.edit.tasks import change_texts, language_fields, restated
 from demoreel.media.pixels import Flip

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.naming import Names, listed
-from demoreel.edit.side_files import forget_layout
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Role

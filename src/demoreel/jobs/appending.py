@@ -8,10 +8,10 @@ from dataclasses import replace
 from demoreel.contract.format import Target
 from demoreel.contract.outputs import Output, sample_episodes
 from demoreel.contract.updating import EpisodeChange
+from demoreel.edit.auxiliary_files import without_statistics
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import without_proportions
 from demoreel.edit.merging import merge, merged_splits, without_leaks
-from demoreel.edit.side_files import without_statistics
 from demoreel.jobs.changes import Changed
 from demoreel.jobs.preparing import prepare_dataset
 from demoreel.jobs.round_trip import restore

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.auxiliary_files import BEFORE_EDIT
 from demoreel.contract.format import Target
-from demoreel.contract.side_files import BEFORE_EDIT
 from demoreel.contract.updating import EpisodeChange
 from demoreel.jobs.preparing import prepare_dataset
 from demoreel.model.column import Column, block_ranges

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from demoreel.contract.auxiliary_files import is_read_by_trainers, refers_to_episodes
 from demoreel.contract.format import Format
-from demoreel.contract.side_files import is_read_by_trainers, refers_to_episodes
 from demoreel.formats.registry import FORMATS, is_dataset_root
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note

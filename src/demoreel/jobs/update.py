@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from demoreel.contract.format import Format, Target
-from demoreel.contract.options import WriteOptions
-from demoreel.contract.side_files import (
+from demoreel.contract.auxiliary_files import (
     BEFORE_EDIT,
     is_prepared,
     is_read_by_trainers,
     refers_to_episodes,
 )
+from demoreel.contract.format import Format, Target
+from demoreel.contract.options import WriteOptions
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
 from demoreel.formats.registry import find_target, own_target
 from demoreel.jobs.changes import has_same_numbers

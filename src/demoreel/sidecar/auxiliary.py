@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from demoreel.contract.side_files import (
+from demoreel.contract.auxiliary_files import (
     BEFORE_EDIT,
     MAX_SIDE_FILES,
     is_known,

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from demoreel.contract.side_files import is_known
+from demoreel.contract.auxiliary_files import is_known
 from demoreel.model.episode import Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field, Role

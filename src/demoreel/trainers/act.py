@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.auxiliary_files import PREPARED_FOLDER
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.side_files import PREPARED_FOLDER
 from demoreel.edit.action_space import to_action_space
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import known_lengths, map_episodes, recorded

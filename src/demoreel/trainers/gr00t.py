@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import sample_episodes
+from demoreel.edit.auxiliary_files import set_aside
 from demoreel.edit.converting import to_float32
-from demoreel.edit.side_files import set_aside
 from demoreel.formats.lerobot.names import ACTION, STATE
 from demoreel.formats.lerobot.paths import MODALITY, STATS
 from demoreel.media.codecs import CODECS

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.auxiliary_files import PREPARED_FOLDER
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.side_files import PREPARED_FOLDER
 from demoreel.edit.action_space import to_action_space
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.describing import and_copies

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from demoreel.contract.side_files import PREPARED_FOLDER
+from demoreel.contract.auxiliary_files import PREPARED_FOLDER
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.source_file import read_json_object

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.side_files import PREPARED_FOLDER
+from demoreel.contract.auxiliary_files import PREPARED_FOLDER
 from demoreel.edit.splits import TRAIN
 from demoreel.formats.hdf5.schema import OBSERVED
 from demoreel.model.dataset import Dataset

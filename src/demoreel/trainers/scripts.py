@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from string import Template
 from typing import Any
 
-from demoreel.contract.side_files import PREPARED_FOLDER
+from demoreel.contract.auxiliary_files import PREPARED_FOLDER
 from demoreel.trainers.trainer import Written
 
 CONFIG = f"{PREPARED_FOLDER}/prepared_config.py"

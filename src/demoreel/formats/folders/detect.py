@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from demoreel.contract.side_files import OUR_SUFFIXES
+from demoreel.contract.auxiliary_files import OUR_SUFFIXES
 
 PRESETS = (
     "agibot",

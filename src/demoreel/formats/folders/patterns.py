@@ -14,7 +14,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from demoreel.contract.side_files import OUR_SUFFIXES
+from demoreel.contract.auxiliary_files import OUR_SUFFIXES
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.lru_cache import LRUCache

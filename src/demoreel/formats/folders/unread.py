@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
 
-from demoreel.contract.side_files import find_side_files
+from demoreel.contract.auxiliary_files import find_auxiliary_files
 from demoreel.formats.folders.episodes import FolderLayout, Location
 from demoreel.formats.folders.folder_map import OPEN_PLACEHOLDERS, Entry, is_named
 from demoreel.formats.folders.patterns import PER_STEP, names_in, placeholders
@@ -56,7 +56,7 @@ def other_files(
         notes.append(Note("warning", text))
     if not at_top:
         return {}, notes
-    side_files, found = find_side_files(folder.path, lambda name: name not in at_top)
+    side_files, found = find_auxiliary_files(folder.path, lambda name: name not in at_top)
     return side_files, [*found, *notes]
 
 

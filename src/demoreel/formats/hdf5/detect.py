@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from demoreel.contract.side_files import OUR_SUFFIXES
+from demoreel.contract.auxiliary_files import OUR_SUFFIXES
 from demoreel.model.errors import DemoreelError
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import stays_inside

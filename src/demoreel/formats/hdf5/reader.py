@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from demoreel.contract.auxiliary_files import find_auxiliary_files
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.side_files import find_side_files
 from demoreel.formats.hdf5.contents import FileContents, companion_of, read_contents
 from demoreel.formats.hdf5.conventions import (
     AGILEX,
@@ -59,7 +59,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         return _open(path, path.parent, [path], options, found, [])
     paths = list(episode_files(path, options.follow_links))
     names = {str(file.relative_to(path)) for file in paths}
-    return _open(path, path, paths, options, *find_side_files(path, names.__contains__))
+    return _open(path, path, paths, options, *find_auxiliary_files(path, names.__contains__))
 
 
 def open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset | None:

@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from demoreel.contract.auxiliary_files import find_auxiliary_files
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.side_files import find_side_files
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.detect import LANCE_FRAMES, LANCE_META
 from demoreel.formats.lerobot.labels import SCORES, find_scores
@@ -77,7 +77,7 @@ def open_catalog(
     own = {*_OWN_FILES, *folders, *(f"{SCORES}/{file.name}" for file in score_files)}
     # lerobot 0.3 leaves behind the frames that it has embedded in an image column.
     own.update(f"images/{field.name}" for field in schema.values() if field.encoded)
-    side_files, side_notes = find_side_files(path, own.__contains__)
+    side_files, side_notes = find_auxiliary_files(path, own.__contains__)
     robot = info.content.get("robot_type")
     dataset = Dataset(
         source=source,

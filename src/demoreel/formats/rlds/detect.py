@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from demoreel.contract.side_files import SIDECAR_NAMES, can_travel
+from demoreel.contract.auxiliary_files import SIDECAR_NAMES, can_travel
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of

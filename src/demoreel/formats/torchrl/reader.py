@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.auxiliary_files import find_auxiliary_files
 from demoreel.contract.number_images import as_camera
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.roles import with_evident_vectors, with_guessed_roles
-from demoreel.contract.side_files import find_side_files
 from demoreel.formats.torchrl.detect import META_FILE, STORAGE_FILE, find_storage
 from demoreel.formats.torchrl.source import StepTensor, TorchRlSource, is_shift
 from demoreel.formats.torchrl.tensors import Tensor, TensorTree
@@ -65,7 +65,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     schema = _schema(steps, notes)
     side_files: dict[str, Path] = {}
     if storage != path:
-        side_files, left_out = find_side_files(
+        side_files, left_out = find_auxiliary_files(
             path, lambda name: name in (storage.name, *_BOOKKEEPING)
         )
         notes += left_out

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.contract.auxiliary_files import find_auxiliary_files
 from demoreel.contract.number_images import as_camera
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.roles import may_be_camera
-from demoreel.contract.side_files import find_side_files
 from demoreel.formats.zarr.columns import ZarrArray
 from demoreel.formats.zarr.conventions import describe_fields, find_fps
 from demoreel.formats.zarr.detect import (
@@ -56,7 +56,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     videos = find_videos(store.path, len(buffer.ends), fps, fields, options.follow_links)
     schema, assumed = describe_fields([*fields.values(), *(videos.fields if videos else ())])
     home = store.path.parent if videos else store.path
-    side_files, left_out = find_side_files(home, _is_data) if home.is_dir() else ({}, [])
+    side_files, left_out = find_auxiliary_files(home, _is_data) if home.is_dir() else ({}, [])
     source = ZarrSource(
         store,
         buffer.ends,

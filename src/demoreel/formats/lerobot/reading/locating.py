@@ -15,7 +15,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from demoreel.contract.side_files import OUR_SUFFIXES
+from demoreel.contract.auxiliary_files import OUR_SUFFIXES
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.reading.catalog import DATA_COLUMNS, Catalog, VideoSpan, video_columns
 from demoreel.formats.lerobot.reading.info import NONSTANDARD

@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
+from demoreel.contract.auxiliary_files import BEFORE_EDIT, refers_to_episodes
 from demoreel.contract.outputs import safe_level
-from demoreel.contract.side_files import BEFORE_EDIT, refers_to_episodes
 from demoreel.formats.registry import format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.notes import Note

@@ -68,7 +68,7 @@ def refers_to_episodes(name: str) -> bool:
     return is_read_by_trainers(name) and bool(_PER_EPISODE.fullmatch(name))
 
 
-def find_side_files(
+def find_auxiliary_files(
     folder: Path, is_data: Callable[[str], bool]
 ) -> tuple[dict[str, Path], list[Note]]:
     """Return the candidates by relative name. `sidecar.auxiliary` chooses among them.
