@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import Added, Advance, FinishTask, Numbering, Writer
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -96,4 +96,4 @@ class Updater(Protocol):
     def add(self, part: Any, position: int, episode: Episode, advance: Advance) -> Added:
         """Give one of `writer`'s parts the share of the episode that has to be written."""
 
-    def number(self, receipts: Sequence[Receipt]) -> UpdateNumbering: ...
+    def number(self, parts: Sequence[WrittenPart]) -> UpdateNumbering: ...

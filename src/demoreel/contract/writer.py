@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.model.episode import Episode
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement
@@ -38,7 +38,7 @@ def reporting(steps: Iterable[Step], report: Callable[[int], None]) -> Iterator[
 
 class Added(NamedTuple):
     detail: Any
-    """Small JSON values, handed back in the receipt."""
+    """Small JSON values, handed back in the completion record."""
     notes: Sequence[Note]
 
 
@@ -101,7 +101,7 @@ class Writer(Protocol):
 
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]: ...
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering: ...
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering: ...
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a staging folder says has been done. Resuming is skipping what has a receipt."""
+"""What a staging folder says has been done. Resuming is skipping what has a completion record."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import FinishTask
 from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report
-from demoreel.jobs.tasks import RECEIPT
+from demoreel.jobs.tasks import COMPLETION_RECORD
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.durable import boot_id, read_own_json, replace_json
 from demoreel.storage.staging import Staging
@@ -42,7 +42,7 @@ class Journal:
 
     @property
     def has_progress(self) -> bool:
-        return any(self._parts.glob(f"*/{RECEIPT}"))
+        return any(self._parts.glob(f"*/{COMPLETION_RECORD}"))
 
     def check_resumable(self, overwrite: bool) -> None:
         if self.has_progress and not (overwrite or self._continues_stored_plan()):
@@ -94,19 +94,19 @@ class Journal:
     def part_folder(self, part: Part) -> Path:
         return self._parts / part.name
 
-    def receipt(self, part: Part) -> Receipt | None:
-        """A finished part's receipt. Until finishing begins, its files must also be whole."""
+    def record(self, part: Part) -> WrittenPart | None:
+        """Return a finished part. Until finishing begins, its files must also be whole."""
         folder = self.part_folder(part)
-        content = read_own_json(folder / RECEIPT)
+        content = read_own_json(folder / COMPLETION_RECORD)
         if content is None or content.get("boot") not in (None, self._boot):
             return None
-        receipt = Receipt.from_json(folder, content)
-        whole = self._finished.exists() or _have_sizes(folder, receipt.file_sizes)
-        return receipt if whole else None
+        record = WrittenPart.from_json(folder, content)
+        whole = self._finished.exists() or _have_sizes(folder, record.file_sizes)
+        return record if whole else None
 
     def unfinished(self, parts: Sequence[Part]) -> list[Part]:
         """The parts still to be written, with their places cleared."""
-        missing = [part for part in parts if self.receipt(part) is None]
+        missing = [part for part in parts if self.record(part) is None]
         if missing and self._finished.exists():
             self._forget_finishing()
             return self.unfinished(parts)
@@ -118,11 +118,11 @@ class Journal:
         self.staging.output.mkdir(exist_ok=True)
         self._finished.mkdir(exist_ok=True)
 
-    def finish_receipt_path(self, task: FinishTask) -> Path:
+    def finish_record_path(self, task: FinishTask) -> Path:
         return self._finished / f"{hashlib.sha256(task.name.encode()).hexdigest()[:32]}.json"
 
-    def finish_receipt(self, task: FinishTask) -> Any:
-        content = read_own_json(self.finish_receipt_path(task))
+    def finish_record(self, task: FinishTask) -> Any:
+        content = read_own_json(self.finish_record_path(task))
         if content is None:
             return None
         sizes = {name: size for name, (size, _) in content["files"].items()}

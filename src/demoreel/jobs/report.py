@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from demoreel.contract.receipt import Receipt, SkippedEpisode
+from demoreel.contract.completion import SkippedEpisode, WrittenPart
 from demoreel.model.notes import COUNTS, Note
 from demoreel.model.provenance import Placement
 from demoreel.model.wording import counted, number_ranges
@@ -69,12 +69,12 @@ class Report:
         return cls(**{**content, **rebuilt})
 
 
-def episode_notes(receipts: Iterable[Receipt]) -> list[Note]:
+def episode_notes(parts: Iterable[WrittenPart]) -> list[Note]:
     """Each note that episodes gave, once, with the episodes that gave it."""
     sources: dict[Note, list[int]] = {}
     counts: dict[Note, list[list[int]]] = {}
-    for receipt in receipts:
-        for episode in receipt.episodes:
+    for part in parts:
+        for episode in part.episodes:
             for note in episode.notes:
                 key = note
                 if note.topic == COUNTS:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import FilePlan
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.registry import find_format
@@ -43,31 +43,31 @@ class Steps:
     def run(self, parts: Sequence[Part], options: WriteOptions, planned: Report) -> Report:
         """Build the output in staging, and complete the plan's report."""
         reused = self._write_parts(parts)
-        receipts = self._receipts(parts)
-        updating = self._job.updater and self._job.updater.number(receipts)
-        numbering = updating or self._job.writer.number(receipts)
+        records = self._records(parts)
+        updating = self._job.updater and self._job.updater.number(records)
+        numbering = updating or self._job.writer.number(records)
         tasks: list[FinishTask] = [
             *numbering.tasks,
-            SidecarTables(receipts, self._job.overflow_columns),
+            SidecarTables(records, self._job.overflow_columns),
         ]
-        unfinished = [task for task in tasks if self._journal.finish_receipt(task) is None]
+        unfinished = [task for task in tasks if self._journal.finish_record(task) is None]
         if self._journal.forget_finishing_if_unable(unfinished):
             return self.run(parts, options, planned)
         self._finish(unfinished, len(tasks))
 
         self._journal.refresh()
-        finished = {task.name: self._journal.finish_receipt(task) for task in tasks}
-        results = {name: receipt["result"] for name, receipt in finished.items()}
-        splits = self._output_splits(receipts)
+        finished = {task.name: self._journal.finish_record(task) for task in tasks}
+        results = {name: record["result"] for name, record in finished.items()}
+        splits = self._output_splits(records)
         closing_notes = numbering.commit(self._root, results, splits)
         self.file_plan = updating.file_plan() if updating else None
         report = replace(
             planned,
-            episodes=sum(len(receipt.episodes) for receipt in receipts),
-            steps=sum(episode.length for receipt in receipts for episode in receipt.episodes),
+            episodes=sum(len(record.episodes) for record in records),
+            steps=sum(episode.length for record in records for episode in record.episodes),
             splits={name: len(members) for name, members in splits.items()},
-            notes=[*planned.notes, *episode_notes(receipts), *closing_notes],
-            skipped=[episode for receipt in receipts for episode in receipt.skipped],
+            notes=[*planned.notes, *episode_notes(records), *closing_notes],
+            skipped=[episode for record in records for episode in record.skipped],
             parts_reused=reused,
         )
         checksums = {
@@ -91,16 +91,16 @@ class Steps:
     def run_shard(self, parts: Sequence[Part], planned: Report) -> Report:
         """Write some of the plan's parts, while other processes may be writing the rest."""
         reused = self._write_parts(parts)
-        receipts = self._all_receipts(parts)
-        episodes = [episode for receipt in receipts for episode in receipt.episodes]
+        records = self._all_records(parts)
+        episodes = [episode for record in records for episode in record.episodes]
         return replace(
             planned,
             episodes=len(episodes),
             steps=sum(episode.length for episode in episodes),
-            bytes=sum(sum(receipt.file_sizes.values()) for receipt in receipts),
+            bytes=sum(sum(record.file_sizes.values()) for record in records),
             splits={},
-            notes=[*planned.notes, *episode_notes(receipts)],
-            skipped=[episode for receipt in receipts for episode in receipt.skipped],
+            notes=[*planned.notes, *episode_notes(records)],
+            skipped=[episode for record in records for episode in record.skipped],
             parts_reused=reused,
             parts_left=self._journal.count_unwritten(),
         )
@@ -115,24 +115,24 @@ class Steps:
             pass
         return len(parts) - len(missing)
 
-    def _all_receipts(self, parts: Sequence[Part]) -> list[Receipt]:
+    def _all_records(self, parts: Sequence[Part]) -> list[WrittenPart]:
         self._journal.refresh()
-        receipts = list(filter(None, map(self._journal.receipt, parts)))
-        if len(receipts) < len(parts):
+        records = list(filter(None, map(self._journal.record, parts)))
+        if len(records) < len(parts):
             raise DemoreelError(
                 f"Something else removed files from {self._journal.staging.folder}."
             )
-        return receipts
+        return records
 
-    def _receipts(self, parts: Sequence[Part]) -> list[Receipt]:
-        receipts = self._all_receipts(parts)
+    def _records(self, parts: Sequence[Part]) -> list[WrittenPart]:
+        records = self._all_records(parts)
         source = self._job.dataset.folder
-        skipped = [episode for receipt in receipts for episode in receipt.skipped]
+        skipped = [episode for record in records for episode in record.skipped]
         for episode in skipped:
             # An earlier run with --skip-bad may have passed over what this one must not.
             if episode.damaged and not self._job.skip_bad:
                 raise DamagedDataError(episode.place(source), episode.problem)
-        if not any(receipt.episodes for receipt in receipts):
+        if not any(record.episodes for record in records):
             self._journal.staging.clear()
             remedy = "Restore the dataset from a good copy."
             if self._job.dataset.edited and not any(episode.damaged for episode in skipped):
@@ -141,7 +141,7 @@ class Steps:
                 f"{skipped[0].place(source)}: {skipped[0].problem}. In all, no episode is usable, "
                 f"so nothing was written. {remedy}"
             )
-        return receipts
+        return records
 
     def _finish(self, tasks: Sequence[FinishTask], total: int) -> None:
         """Part files go as soon as they have served, so the disk never holds the output twice."""
@@ -149,7 +149,7 @@ class Steps:
         self._observer.begin("finishing", total, total - len(tasks))
         readers = Counter(path for task in tasks for path in task.reads)
         wrapped = [
-            Finish(task, self._root, self._journal.finish_receipt_path(task)) for task in tasks
+            Finish(task, self._root, self._journal.finish_record_path(task)) for task in tasks
         ]
         for done in self._executor.run(wrapped, self._observer.advance):
             for path in done.task.reads:
@@ -157,8 +157,8 @@ class Steps:
                 if not readers[path]:
                     path.unlink()
 
-    def _output_splits(self, receipts: Sequence[Receipt]) -> dict[str, list[int]]:
-        positions = [episode.position for receipt in receipts for episode in receipt.episodes]
+    def _output_splits(self, records: Sequence[WrittenPart]) -> dict[str, list[int]]:
+        positions = [episode.position for record in records for episode in record.episodes]
         numbers = {position: number for number, position in enumerate(positions)}
         splits = {
             name: sorted(numbers[position] for position in members if position in numbers)

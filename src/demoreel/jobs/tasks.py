@@ -1,4 +1,4 @@
-"""The units of work. Each leaves a receipt as its last act, and can be repeated until it has."""
+"""The units of work. Each can be repeated until it leaves a completion record, its last act."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from demoreel.contract.receipt import Receipt, SkippedEpisode, WrittenEpisode
+from demoreel.contract.completion import SkippedEpisode, WrittenEpisode, WrittenPart
 from demoreel.contract.updating import Change, EpisodeChange, Updater
 from demoreel.contract.writer import FinishTask, PartWriter, Writer
 from demoreel.jobs.plan import Part
@@ -20,7 +20,7 @@ from demoreel.sidecar.overflow import OverflowColumns
 from demoreel.sidecar.part import SidecarPart, open_sidecar_part
 from demoreel.storage.durable import replace_json, sync, unique_sibling
 
-RECEIPT = "receipt.json"
+COMPLETION_RECORD = "receipt.json"
 
 Tick = Callable[[float, float], None]
 """Reports further work, and further steps, as done."""
@@ -57,7 +57,7 @@ class WritePart:
 
     def __call__(self, job: Job, tick: Tick) -> None:
         # A node may die between finishing a task and saying so.
-        if (self.folder / RECEIPT).exists():
+        if (self.folder / COMPLETION_RECORD).exists():
             tick(self.part.stored_bytes, 0)
             return
         draft = unique_sibling(self.folder)
@@ -75,14 +75,16 @@ class WritePart:
                 sync(path)
         written = [outcome for outcome in outcomes if isinstance(outcome, WrittenEpisode)]
         skipped = [outcome for outcome in outcomes if isinstance(outcome, SkippedEpisode)]
-        receipt = Receipt(self.folder, written, skipped, sizes)
-        # A receipt lost in a power cut only costs the part again.
-        replace_json(draft / RECEIPT, receipt.to_json() | {"boot": job.boot}, durable=False)
+        record = WrittenPart(self.folder, written, skipped, sizes)
+        # A completion record lost in a power cut only costs the part again.
+        replace_json(
+            draft / COMPLETION_RECORD, record.to_json() | {"boot": job.boot}, durable=False
+        )
         try:
             draft.rename(self.folder)
         except OSError:
             # Another run of this plan got there first.
-            if not (self.folder / RECEIPT).exists():
+            if not (self.folder / COMPLETION_RECORD).exists():
                 raise
             shutil.rmtree(draft)
 
@@ -131,12 +133,12 @@ class WritePart:
 class Finish:
     task: FinishTask
     root: Path
-    receipt: Path
+    record: Path
 
     def __call__(self, job: Job, tick: Tick) -> None:
         files, result = self.task.run(self.root)
         checksums = {name: seal(self.root / name) for name in files}
-        replace_json(self.receipt, {"files": checksums, "result": result}, durable=not job.boot)
+        replace_json(self.record, {"files": checksums, "result": result}, durable=not job.boot)
         tick(1, 0)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from demoreel.contract.receipt import SkippedEpisode
+from demoreel.contract.completion import SkippedEpisode
 from demoreel.jobs.report import FileChanges, Report
 from demoreel.model.notes import Note
 from demoreel.model.wording import byte_size, counted, number_ranges, some_of

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 
-from demoreel.contract.receipt import Receipt, WrittenEpisode
+from demoreel.contract.completion import WrittenEpisode, WrittenPart
 from demoreel.contract.writer import Finished
 from demoreel.model.column import block_ranges
 from demoreel.model.dataset import Dataset
@@ -138,13 +138,13 @@ class _PartEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class SidecarTables:
-    receipts: Sequence[Receipt]
+    parts: Sequence[WrittenPart]
     steps: OverflowColumns
     name = "sidecar episodes"
 
     @property
     def reads(self) -> list[Path]:
-        return [receipt.folder / name for receipt in self.receipts for name in _PART_FILES]
+        return [part.folder / name for part in self.parts for name in _PART_FILES]
 
     def run(self, root: Path) -> Finished:
         used = {name for entry in self._entries() for name in entry.encoded.step_fields}
@@ -171,12 +171,12 @@ class SidecarTables:
 
     def _entries(self) -> Iterator[_PartEntry]:
         number = 0
-        for receipt in self.receipts:
+        for part in self.parts:
             with (
-                (receipt.folder / _LINES).open(encoding="ascii") as lines,
-                (receipt.folder / _BULK).open("rb") as file,
+                (part.folder / _LINES).open(encoding="ascii") as lines,
+                (part.folder / _BULK).open("rb") as file,
             ):
-                for episode, line in zip(receipt.episodes, lines, strict=True):
+                for episode, line in zip(part.episodes, lines, strict=True):
                     yield _PartEntry(number, episode, Encoded(*json.loads(line)), file)
                     number += 1
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from demoreel.contract.completion import SkippedEpisode
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import SkippedEpisode
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Field
 from demoreel.model.notes import Note

@@ -1,6 +1,6 @@
 """A format's writer, extended so that a trainer's files appear together with the data.
 
-Each part also spools the state and the action. The statistics are then one more finish task, so
+Each part also stores the state and the action. The statistics are then one more finish task, so
 the source is read once, and an interrupted run resumes like any other write.
 """
 
@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import (
     Added,
     Advance,
@@ -37,7 +37,7 @@ from demoreel.trainers.rules import size_of
 from demoreel.trainers.splits import divide
 from demoreel.trainers.trainer import EpisodeTest, Steps, Trainer, TrainingData, Written
 
-_SPOOL = "trainer.float32"
+_VECTORS_FILE = "trainer.float32"
 _VALUE_BYTES = 4
 
 
@@ -67,18 +67,18 @@ class PreparingWriter:
 
     @contextmanager
     def open_part(self, folder: Path) -> Iterator[PartWriter]:
-        with self._inner.open_part(folder) as inner, (folder / _SPOOL).open("wb") as spool:
-            yield _Part(self._preparation, inner, spool)
+        with self._inner.open_part(folder) as inner, (folder / _VECTORS_FILE).open("wb") as file:
+            yield _Part(self._preparation, inner, file)
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return _Numbering(self._preparation, self._inner, receipts)
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering:
+        return _Numbering(self._preparation, self._inner, parts)
 
 
 @dataclass(frozen=True)
 class _Part:
     preparation: Preparation
     inner: PartWriter
-    spool: BinaryIO
+    file: BinaryIO
 
     def add(self, episode: Episode, advance: Advance) -> Added:
         trainer, dataset = self.preparation.trainer, self.preparation.dataset
@@ -88,7 +88,7 @@ class _Part:
                 raise DamagedDataError(_place(dataset, episode), text, f"{test.remedy}.")
         rows = finite_steps(dataset, episode)
         added = self.inner.add(episode, advance)
-        self.spool.write(rows.tobytes())
+        self.file.write(rows.tobytes())
         return added
 
 
@@ -119,7 +119,7 @@ def _finite(episode: Episode, name: str, place: Place) -> Array:
     return rows
 
 
-class _Spooled(NamedTuple):
+class _Rows(NamedTuple):
     file: Path
     first_row: int
     length: int
@@ -129,7 +129,7 @@ class _Spooled(NamedTuple):
 class _Statistics:
     compute: Callable[[TrainingData], Any]
     schema: Schema
-    episodes: Sequence[_Spooled]
+    episodes: Sequence[_Rows]
     name = "trainer's statistics"
 
     @property
@@ -151,21 +151,21 @@ class _Statistics:
 
 class _Numbering:
     def __init__(
-        self, preparation: Preparation, writer: Writer, receipts: Sequence[Receipt]
+        self, preparation: Preparation, writer: Writer, parts: Sequence[WrittenPart]
     ) -> None:
         self._preparation, self._placements = preparation, writer.placements
-        self._inner = writer.number(receipts)
+        self._inner = writer.number(parts)
         dataset, compute = preparation.dataset, preparation.trainer.statistics
-        spooled = {}
-        for receipt in receipts:
+        stored = {}
+        for part in parts:
             row = 0
-            for episode in receipt.episodes:
-                spooled[episode.position] = _Spooled(receipt.folder / _SPOOL, row, episode.length)
+            for episode in part.episodes:
+                stored[episode.position] = _Rows(part.folder / _VECTORS_FILE, row, episode.length)
                 row += episode.length
         division = divide(dataset.splits, len(dataset))
-        self._lengths = [episode.length for episode in spooled.values()]
-        self._training = [spooled[p] for p in division.training if p in spooled]
-        self._validation = sum(position in spooled for position in division.validation)
+        self._lengths = [episode.length for episode in stored.values()]
+        self._training = [stored[p] for p in division.training if p in stored]
+        self._validation = sum(position in stored for position in division.validation)
         if not self._training:
             raise DemoreelError(
                 f"{dataset.path}: every training episode was skipped, so none is left to train "

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, OutputPlan, UniqueNames, sample_columns
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import MoveFiles, Numbering, PartWriter
 from demoreel.formats.cache.detect import KIND, MANIFEST
 from demoreel.formats.cache.layout import VERSION, Coding, StoredField, table_name, why_not_storable
@@ -83,8 +83,8 @@ class CacheWriter:
         with (folder / TABLE).open("wb") as file, pa.ipc.new_file(file, schema) as table:
             yield TablePart(table, schema, self._fields, self._encoder, self._batch_steps)
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return _Numbering(self._manifest, [receipt for receipt in receipts if receipt.episodes])
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering:
+        return _Numbering(self._manifest, [part for part in parts if part.episodes])
 
     def _store(self, dataset: Dataset, output: Output, options: WriteOptions) -> tuple[str, str]:
         """Choose a field's coding, and return its placement's kind and form."""
@@ -128,12 +128,12 @@ def _compresses(trials: Iterable[Column]) -> bool:
 
 
 class _Numbering:
-    def __init__(self, manifest: Mapping[str, Any], receipts: Sequence[Receipt]) -> None:
-        self._manifest, self._receipts = manifest, receipts
-        names = (table_name(manifest["build"], index) for index in range(len(receipts)))
+    def __init__(self, manifest: Mapping[str, Any], parts: Sequence[WrittenPart]) -> None:
+        self._manifest, self._records = manifest, parts
+        names = (table_name(manifest["build"], index) for index in range(len(parts)))
         self.tasks = [
-            MoveFiles(name, {name: receipt.folder / TABLE})
-            for name, receipt in zip(names, receipts, strict=True)
+            MoveFiles(name, {name: part.folder / TABLE})
+            for name, part in zip(names, parts, strict=True)
         ]
 
     def commit(
@@ -142,9 +142,9 @@ class _Numbering:
         tables = [
             {
                 "bytes": results[task.name],
-                "episodes": [[episode.length, *episode.detail] for episode in receipt.episodes],
+                "episodes": [[episode.length, *episode.detail] for episode in part.episodes],
             }
-            for task, receipt in zip(self.tasks, self._receipts, strict=True)
+            for task, part in zip(self.tasks, self._records, strict=True)
         ]
         listed = {name: list(members) for name, members in splits.items()}
         replace_json(root / MANIFEST, {**self._manifest, "splits": listed, "tables": tables})

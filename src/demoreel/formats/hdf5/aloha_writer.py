@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, sample_columns
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Added, Advance, MoveFiles, Numbering, PartWriter
 from demoreel.formats.hdf5.conventions import ALOHA_IMAGES, ALOHA_STATE, FPS_NAMES, aloha_kind
 from demoreel.formats.hdf5.layout import (
@@ -98,8 +98,8 @@ class AlohaWriter:
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
         return nullcontext(_Part(self, folder))
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return _Numbering(receipts)
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering:
+        return _Numbering(parts)
 
     def _write_jpegs(
         self, file: Any, column: Column, folder: Path, progress: Progress, check: Callable[[], None]
@@ -216,13 +216,13 @@ class _Part:
 
 
 class _Numbering:
-    def __init__(self, receipts: Sequence[Receipt]) -> None:
-        episodes = [episode for receipt in receipts for episode in receipt.episodes]
+    def __init__(self, parts: Sequence[WrittenPart]) -> None:
+        episodes = [episode for part in parts for episode in part.episodes]
         self._lengths = sorted({episode.length for episode in episodes})
         names = iter(file_names([episode.origin.mirrored for episode in episodes]))
         self.tasks = [
             MoveFiles(f"episodes {index}", {next(names): r.folder / e.detail for e in r.episodes})
-            for index, r in enumerate(receipts)
+            for index, r in enumerate(parts)
             if r.episodes
         ]
 

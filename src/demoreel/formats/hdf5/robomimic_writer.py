@@ -12,9 +12,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output, UniqueNames, safe_level
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Added, Advance, Finished, Numbering, PartWriter
 from demoreel.formats.hdf5.contents import MASKS
 from demoreel.formats.hdf5.conventions import (
@@ -99,8 +99,8 @@ class RobomimicWriter:
         with create_file(folder / PART_FILE) as (file, check):
             yield _Part(self, file, check)
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return RobomimicNumbering(self._header, self._splits, receipts)
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering:
+        return RobomimicNumbering(self._header, self._splits, parts)
 
     def _only_instruction(self, episode: Episode) -> str | None:
         """Return the instruction that native attributes repeat, or None if it changes."""
@@ -269,9 +269,9 @@ def _values_of_its_file(demo: Any) -> dict[str, Any]:
 
 class RobomimicNumbering:
     def __init__(
-        self, header: Header, splits: Mapping[str, Sequence[int]], receipts: Sequence[Receipt]
+        self, header: Header, splits: Mapping[str, Sequence[int]], parts: Sequence[WrittenPart]
     ) -> None:
-        self._episodes = [episode for receipt in receipts for episode in receipt.episodes]
+        self._episodes = [episode for part in parts for episode in part.episodes]
         numbers = {episode.position: number for number, episode in enumerate(self._episodes)}
         names = UniqueNames()
         masks = {
@@ -282,7 +282,7 @@ class RobomimicNumbering:
         self.tasks = [
             _Assemble(
                 header,
-                {receipt.folder / PART_FILE: len(receipt.episodes) for receipt in receipts},
+                {part.folder / PART_FILE: len(part.episodes) for part in parts},
                 {name: members for name, members in masks.items() if members},
                 sum(episode.length for episode in self._episodes),
                 instructions.pop() if len(instructions) == 1 else None,

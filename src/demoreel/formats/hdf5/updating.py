@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import sample_episodes
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import Change, FilePlan, PartialNumbering
 from demoreel.contract.writer import Added, Advance, MoveFiles, PartWriter
 from demoreel.formats.hdf5.aloha_writer import AlohaWriter, file_names
@@ -39,13 +39,13 @@ class AlohaUpdater:
     def add(self, part: PartWriter, position: int, episode: Episode, advance: Advance) -> Added:
         return Added("", ()) if position in self._kept else part.add(episode, advance)
 
-    def number(self, receipts: Sequence[Receipt]) -> PartialNumbering:
-        episodes = [(receipt.folder, e) for receipt in receipts for e in receipt.episodes]
+    def number(self, parts: Sequence[WrittenPart]) -> PartialNumbering:
+        episodes = [(part.folder, e) for part in parts for e in part.episodes]
         names = file_names([episode.origin.mirrored for _, episode in episodes])
         named = list(zip(episodes, names, strict=True))
         tasks = [MoveFiles(n, {n: folder / e.detail}) for (folder, e), n in named if e.detail]
         plan = FilePlan(self._moves((episode.position, name) for (_, episode), name in named))
-        return PartialNumbering(self.writer.number(receipts), tasks, plan)
+        return PartialNumbering(self.writer.number(parts), tasks, plan)
 
     def _moves(self, names: Iterable[tuple[int, str]]) -> dict[str, str]:
         return {name: self._kept[position] for position, name in names if position in self._kept}

@@ -2,7 +2,7 @@
 
 Subtasks and events go in the language columns, episode labels and SARM's and GR00T's spans in the
 episode table, and scores in `scores/`. Which of these an output needs is known only once every
-episode has been read, so each leaves a `label_record` in its receipt.
+episode has been read, so each leaves a `label_record` in its completion record.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""From receipts alone: episode, row and task numbers, statistics and metadata."""
+"""From completion records alone: episode, row and task numbers, statistics and metadata."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import timestamps
@@ -40,9 +40,9 @@ from demoreel.storage.durable import write_readable_json
 class LeRobotNumbering(ABC):
     """What both versions share. Each supplies its files."""
 
-    def __init__(self, target: Target, receipts: Sequence[Receipt]) -> None:
+    def __init__(self, target: Target, parts: Sequence[WrittenPart]) -> None:
         self.target = target
-        self.episodes = part_episodes(receipts)
+        self.episodes = part_episodes(parts)
         self.labels = plan_labels([episode.labels for episode in self.episodes], target.is_v3)
         self._lengths = [episode.length for episode in self.episodes]
         self.first_rows = [0, *accumulate(self._lengths)]

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import Finished
 from demoreel.formats.lerobot.cameras import PartVideo, read_packets
 from demoreel.formats.lerobot.labels import Record
@@ -26,7 +26,7 @@ PACKETS = "packets.bin"
 
 @dataclass(frozen=True, slots=True)
 class PartEpisode:
-    """A receipt's `detail`, with the part's folder and the episode's length."""
+    """A completion record's `detail`, with the part's folder and the episode's length."""
 
     folder: Path
     length: int
@@ -41,15 +41,15 @@ class PartEpisode:
     labels: Record
 
 
-def part_episodes(receipts: Iterable[Receipt]) -> list[PartEpisode]:
+def part_episodes(parts: Iterable[WrittenPart]) -> list[PartEpisode]:
     return [
         PartEpisode(
-            receipt.folder,
+            part.folder,
             episode.length,
             **episode.detail | {"videos": [PartVideo(*v) for v in episode.detail["videos"]]},
         )
-        for receipt in receipts
-        for episode in receipt.episodes
+        for part in parts
+        for episode in part.episodes
     ]
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import av
 import pyarrow as pa
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.routes import Route
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.lerobot import paths
@@ -103,5 +103,5 @@ class LeRobotWriter:
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
         return open_part(folder, self.target)
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return (V3Numbering if self.target.is_v3 else V2Numbering)(self.target, receipts)
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering:
+        return (V3Numbering if self.target.is_v3 else V2Numbering)(self.target, parts)

@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import Finished
 from demoreel.formats.rlds.conventions import LABELS_LEAF, SUCCESS_LEAF
 from demoreel.formats.rlds.detect import FEATURES_FILE, INFO_FILE, METADATA_FILE
@@ -76,12 +76,12 @@ class PartRecord(NamedTuple):
         return ShardRecord(self.file, self.offset, self.entries_size, entries)
 
 
-def part_records(receipts: Sequence[Receipt], kept: Container[int] = ()) -> dict[int, PartRecord]:
+def part_records(parts: Sequence[WrittenPart], kept: Container[int] = ()) -> dict[int, PartRecord]:
     """Return the records by position. Those that a change in place keeps take no room."""
     records = {}
-    for receipt in receipts:
-        path, offset = receipt.folder / RECORDS, 0
-        for episode in receipt.episodes:
+    for part in parts:
+        path, offset = part.folder / RECORDS, 0
+        for episode in part.episodes:
             records[episode.position] = record = PartRecord(path, offset, *episode.detail)
             offset += 0 if episode.position in kept else framed_size(record.entries_size)
     return records

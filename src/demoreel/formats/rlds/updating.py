@@ -8,9 +8,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.label_text import labels_text
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import Change, FilePlan
 from demoreel.contract.writer import Added, Advance, PartWriter
 from demoreel.formats.rlds.conventions import LABEL_LEAVES
@@ -93,8 +93,8 @@ class RldsUpdater:
         supplied = {EPISODE_ID: episode.origin.episode, FILE_PATH: episode.origin.file}
         return part.add(episode.changed(attrs=lambda: {**supplied, **episode.attrs}), advance)
 
-    def number(self, receipts: Sequence[Receipt]) -> _Numbering:
-        return _Numbering(self, part_records(receipts, self.kept))
+    def number(self, parts: Sequence[WrittenPart]) -> _Numbering:
+        return _Numbering(self, part_records(parts, self.kept))
 
     def _label_detail(self, episode: Episode) -> list[Any]:
         labels = self.writer.layout.plan.labels(episode)

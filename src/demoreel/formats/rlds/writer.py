@@ -14,8 +14,8 @@ from typing import Any
 
 import simplejpeg
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.rlds.conventions import STEPS
 from demoreel.formats.rlds.detect import METADATA_FILE, VERSION
@@ -82,8 +82,8 @@ class RldsWriter:
         with (folder / RECORDS).open("wb") as records:
             yield RldsPart(self.layout, records, folder)
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return RldsNumbering(self.description, part_records(receipts))
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering:
+        return RldsNumbering(self.description, part_records(parts))
 
     def _image_notes(self, options: WriteOptions) -> Iterator[Note]:
         lossy = [

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.receipt import Receipt
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.zarr.archive import write_archive
 from demoreel.formats.zarr.detect import ENDS
@@ -97,12 +97,12 @@ class _Archive:
 
 class ZarrNumbering:
     def __init__(
-        self, layout: ZarrLayout, archive: str | None, receipts: Sequence[Receipt]
+        self, layout: ZarrLayout, archive: str | None, parts: Sequence[WrittenPart]
     ) -> None:
-        episodes = [episode for receipt in receipts for episode in receipt.episodes]
+        episodes = [episode for part in parts for episode in part.episodes]
         self._unfit = sorted({key for episode in episodes for key in episode.detail})
-        steps = [sum(episode.length for episode in receipt.episodes) for receipt in receipts]
-        counts = [len(receipt.episodes) for receipt in receipts]
+        steps = [sum(episode.length for episode in part.episodes) for part in parts]
+        counts = [len(part.episodes) for part in parts]
         runs: list[Chunks] = []
         arrays: list[Entry] = []
         for position, planned in enumerate(layout.arrays):
@@ -110,8 +110,8 @@ class ZarrNumbering:
                 continue
             ends = list(accumulate(steps if position < len(layout.steps) else counts))
             files = [
-                _PartFile(receipt.folder / part_file_name(position), range(start, stop))
-                for receipt, start, stop in zip(receipts, [0, *ends], ends, strict=False)
+                _PartFile(part.folder / part_file_name(position), range(start, stop))
+                for part, start, stop in zip(parts, [0, *ends], ends, strict=False)
                 if start < stop
             ]
             plan = replace(planned, chunk_rows=min(planned.chunk_rows, ends[-1]))

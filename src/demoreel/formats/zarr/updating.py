@@ -8,8 +8,8 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import Change, FilePlan, PartialNumbering
 from demoreel.contract.writer import Added, Advance, FinishTask
 from demoreel.formats.zarr.layout import ArrayPlan
@@ -71,15 +71,15 @@ class ZarrUpdater:
         ]
         return part.add(episode, advance, kept)
 
-    def number(self, receipts: Sequence[Receipt]) -> PartialNumbering:
-        for skipped in (episode for receipt in receipts for episode in receipt.skipped):
+    def number(self, parts: Sequence[WrittenPart]) -> PartialNumbering:
+        for skipped in (episode for part in parts for episode in part.skipped):
             position = self._change.dataset.numbers.index(skipped.episode)
             if skipped.damaged and position < len(self._rows) - 1:
                 raise DemoreelError(
                     f"{skipped.place(self._change.root)}: {skipped.problem}. Nothing was changed. "
                     f"Delete the episode first, with --delete {skipped.episode}."
                 )
-        whole = self.writer.number(receipts)
+        whole = self.writer.number(parts)
         tasks = [piece for task in whole.tasks for piece in self._unkept(task)]
         return PartialNumbering(whole, tasks, self.plan_files())
 

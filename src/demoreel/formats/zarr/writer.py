@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numcodecs
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.writer import Numbering, PartWriter
 from demoreel.formats.zarr.codecs import IMAGE_CODECS
 from demoreel.formats.zarr.layout import ArrayPlan, plan_layout
@@ -47,8 +47,8 @@ class ZarrWriter:
     def open_part(self, folder: Path) -> AbstractContextManager[PartWriter]:
         return nullcontext(ZarrPart(self.layout, folder))
 
-    def number(self, receipts: Sequence[Receipt]) -> Numbering:
-        return ZarrNumbering(self.layout, self._archive, receipts)
+    def number(self, parts: Sequence[WrittenPart]) -> Numbering:
+        return ZarrNumbering(self.layout, self._archive, parts)
 
     def _notes(self, dataset: Dataset, options: WriteOptions) -> Iterator[Note]:
         if not options.native:

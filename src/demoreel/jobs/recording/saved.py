@@ -22,7 +22,7 @@ from demoreel.sidecar.attributes import decode_attributes
 from demoreel.storage.durable import read_own_json
 from demoreel.storage.source_file import stamp_files
 
-RECEIPT = "episode.json"
+COMPLETION_RECORD = "episode.json"
 ADOPTED = "-adopted"
 """In the name of a video or images that were given as files, and so were not encoded."""
 BULK = "attributes.bin"
@@ -42,15 +42,15 @@ class Saved:
     labels: Mapping[str, Any] | None = None
 
     def write(self, folder: Path) -> None:
-        (folder / RECEIPT).write_text(json.dumps(asdict(self)), encoding="ascii")
+        (folder / COMPLETION_RECORD).write_text(json.dumps(asdict(self)), encoding="ascii")
 
     @classmethod
     def read(cls, folder: Path) -> Saved:
         try:
-            return cls(**read_own_json(folder / RECEIPT))
+            return cls(**read_own_json(folder / COMPLETION_RECORD))
         except TypeError as error:
             raise DamagedDataError(
-                Place(folder / RECEIPT),
+                Place(folder / COMPLETION_RECORD),
                 "the file is missing or damaged",
                 "Move its folder away to go on without this episode.",
             ) from error
@@ -89,7 +89,7 @@ class RecordedSource:
         return []
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
-        return stamp_files(self.folders[number] / RECEIPT for number in numbers)
+        return stamp_files(self.folders[number] / COMPLETION_RECORD for number in numbers)
 
 
 def _tasks(field: Field, runs: Sequence[tuple[str | None, int]], place: Place) -> Column:

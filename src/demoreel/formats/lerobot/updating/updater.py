@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
-from demoreel.contract.receipt import Receipt
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.lerobot.cameras import Camera, PartVideo, plan_camera
@@ -106,9 +106,9 @@ class LeRobotUpdater:
         images = [f.key for f in self._target.layout.pictures if f.kind is not Kind.VIDEO]
         return part.add(episode, advance, [*kept.videos, *images * kept.rows], not kept.rows)
 
-    def number(self, receipts: Sequence[Receipt]) -> UpdateNumbering:
-        positions = [episode.position for receipt in receipts for episode in receipt.episodes]
-        return self._numbering(positions, part_episodes(receipts))
+    def number(self, parts: Sequence[WrittenPart]) -> UpdateNumbering:
+        positions = [episode.position for part in parts for episode in part.episodes]
+        return self._numbering(positions, part_episodes(parts))
 
     def _numbering(self, positions: list[int], episodes: list[PartEpisode]) -> UpdateNumbering:
         kept = [self._kept[position] for position in positions]

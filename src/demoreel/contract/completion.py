@@ -1,4 +1,4 @@
-"""What a finished part leaves behind. Numbering works from receipts alone."""
+"""What a finished part leaves behind. Numbering works from completion records alone."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class SkippedEpisode:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class WrittenPart:
     folder: Path
     episodes: list[WrittenEpisode]
     skipped: list[SkippedEpisode]
@@ -62,7 +62,7 @@ class Receipt:
         return {"episodes": episodes, "skipped": skipped, "file_sizes": self.file_sizes}
 
     @classmethod
-    def from_json(cls, folder: Path, content: dict[str, Any]) -> Receipt:
+    def from_json(cls, folder: Path, content: dict[str, Any]) -> WrittenPart:
         episodes = [
             WrittenEpisode(
                 entry["position"],
