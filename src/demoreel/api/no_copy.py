@@ -14,7 +14,7 @@ from typing import Any
 from demoreel.api.paths import PathLike, real_path
 from demoreel.api.recipe import Recipe
 from demoreel.contract.options import WriteOptions
-from demoreel.edit import side_files
+from demoreel.edit import auxiliary_files
 from demoreel.edit.mapped import map_episodes
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.no_copy import Features, write_metadata
@@ -213,7 +213,9 @@ def as_lerobot(dataset: Dataset) -> tuple[Dataset, Features]:
 
 def notes_without_copy(dataset: Dataset) -> list[Note]:
     """Return the assumptions and warnings, apart from those that say what a copy would hold."""
-    return [note for note in without_topic(dataset.notes, side_files.TOPIC) if note.kind != "note"]
+    return [
+        note for note in without_topic(dataset.notes, auxiliary_files.TOPIC) if note.kind != "note"
+    ]
 
 
 def _are_declared(features: Features, info: Mapping[str, Any]) -> bool:
