@@ -40,7 +40,7 @@ HOMES_OF_VALUES = {
     "Note": "model.notes",
     "Origin": "model.episode",
     "Place": "model.errors",
-    "SkippedEpisode": "contract.receipt",
+    "SkippedEpisode": "contract.completion",
     "Viewer": "viewer.server",
 }
 PROTOCOLS = ("__len__", "__getitem__", "__iter__", "__array__", "__enter__")
