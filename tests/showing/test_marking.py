@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 
@@ -190,3 +191,42 @@ def test_a_format_that_is_only_read_is_exported_to_another(tmp_path, view_comman
     assert put(viewer, "export")[1]["inPlace"] is None
     (episode,) = exported(viewer, tmp_path / "out")
     assert episode["observation.state"][:].tolist() == [[1, 1]] * 3
+
+
+def test_a_dataset_from_python_is_exported_with_its_reading_options(tmp_path, view, monkeypatch):
+    (source := tmp_path / "tables").mkdir()
+    np.savez(source / "0.npz", state=np.arange(12.0).reshape(6, 2), action=np.ones((6, 2)))
+    demoreel.draft_map(source, tmp_path / "map.toml", fps=10)
+    monkeypatch.chdir(tmp_path)
+    data = demoreel.open("tables", map="map.toml", robot="my arm")
+    monkeypatch.chdir(source)
+    viewer = view(data[:1])
+    keep(viewer, 0, 2, 3)
+    mark(viewer, 0, "instruction", text="stay")
+    copy = exported(viewer, tmp_path / "out")
+    assert (copy.robot, copy[0]["observation.state"][:].tolist()) == ("my arm", [[4, 5], [6, 7]])
+
+
+def test_no_command_is_offered_for_a_dataset_that_none_can_open(tmp_path, view):
+    data = demoreel.open(sources.toy(tmp_path, {"train": [[5, 3]]}))
+    commands = put(view(edit.merge([data[1:], data[:1]])), "export")[1]
+    assert (commands["copy"], commands["inPlace"]) == (None, None)
+    assert "apply_marks" in commands["notInPlace"]
+
+
+def test_marks_do_not_pass_to_other_episodes_of_the_same_length(tmp_path, view):
+    def record(values):
+        (source := tmp_path / "aloha").mkdir(exist_ok=True)
+        for number, value in enumerate(values):
+            with h5py.File(source / f"episode_{number}.hdf5", "w") as file:
+                file["action"] = file["observations/qpos"] = np.full((4, 14), value, np.float32)
+        return source
+
+    first = view(record([0, 1, 2]))
+    mark(first, 1, "drop", value=True)
+    assert len(edit.apply_marks(demoreel.open(record([0, 1, 2, 3])), first.marks_file)) == 3
+    # The episode has been deleted, and another has been recorded.
+    source = record([0, 2, 3, 4])
+    with pytest.raises(UsageError, match="episode 2 has other actions"):
+        edit.apply_marks(demoreel.open(source), first.marks_file)
+    assert not marks_of(view(source), 1)["dropped"]

@@ -59,3 +59,23 @@ def test_the_tool_is_within_a_millimetre_of_droids_recorded_pose(samples, tmp_pa
             # One row in three has a frame.
             positions = np.array(recorded[f"{key}.cartesian_position"])[::3, :3]
             assert np.linalg.norm(drawn - positions, axis=1).max() < 0.001
+
+
+def test_two_arms_share_one_urdf(tmp_path, view):
+    arm = {"kind": "joint", "mode": "absolute", "unit": "deg"}
+    steps = {STATE: [[0.0, 90, 90, 0]], "action": [[0.0, 0, 90, 90]]}
+    groups = [
+        arm | {"field": name, "dims": dims, "side": s, "names": [f"{s}_shoulder", f"{s}_elbow"]}
+        for name in steps
+        for s, dims in (("left", "0:2"), ("right", "2:4"))
+    ]
+    viewer = view(described(tmp_path, [steps], groups), urdf=saved(tmp_path / "arm.urdf", PLANAR))
+    (note,), arms, paths = scene(viewer, 0)
+    assert "own base frame" in note
+    tips = [links["tip"][0] for links in arms]
+    np.testing.assert_allclose(tips, [[0.3, 0.2, 0], [0, 0.5, 0]], atol=1e-12)
+    assert [path[:2] for path in paths] == [
+        (role, f"tip, {side}") for side in ("left", "right") for role in ("state", "action")
+    ]
+    expected = [[0.3, 0.2, 0], [0.5, 0, 0], [0, 0.5, 0], [-0.2, 0.3, 0]]
+    np.testing.assert_allclose([path[2][0] for path in paths], expected, atol=1e-12)

@@ -20,14 +20,17 @@ def source_words(
     if isinstance(source, str | os.PathLike):
         is_pattern = glob.has_magic(os.fspath(source))
         words = [os.fspath(source) if is_pattern else str(dataset.path)]
-    elif isinstance(source, Dataset) and not dataset.inputs:
-        words = [str(dataset.path)]
+    elif isinstance(source, Dataset) and not dataset.inputs and dataset.reading_flags is not None:
+        words = [str(dataset.path), *dataset.reading_flags]
     else:
         return None
-    for name, value in reading.items():
-        if value is not None and value is not False:
-            words += _option(name, value)
-    return words
+    return [*words, *option_words(reading)]
+
+
+def option_words(keywords: Mapping[str, Any]) -> list[str]:
+    """Return the flags and values that stand for these keywords."""
+    given = {name: v for name, v in keywords.items() if v is not None and v is not False}
+    return [word for name, value in given.items() for word in _option(name, value)]
 
 
 def _option(name: str, value: Any) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from demoreel import edit
 from demoreel.api.arguments import check_rate
+from demoreel.api.command_line import option_words
 from demoreel.api.paths import PathLike, Paths, local_path, reading_from, source_paths
 from demoreel.contract.reader import ReadOptions
 from demoreel.embodiment.guessing import guess_embodiment
@@ -74,7 +75,12 @@ def open(
         edit.set_embodiment(dataset, embodiment) if embodiment else guess_embodiment(dataset)
         for dataset in datasets
     ]
-    return edit.merge(datasets) if datasets[1:] else datasets[0]
+    if datasets[1:]:
+        return edit.merge(datasets)
+    more = {"log_rate": log_rate, "embodiment": embodiment, "map": map, "keep_files": keep_files}
+    given = {"fps": fps, "robot": robot, "bgr": bgr, "follow_links": follow_links, "topics": topics}
+    flags = option_words({name: value for name, value in (given | more).items() if value})
+    return replace(datasets[0], reading_flags=tuple(flags))
 
 
 def info(source: Dataset | Paths) -> dict[str, Any]:

@@ -112,7 +112,8 @@ def start_viewer(
     """Start a viewer.
 
     Args:
-        source: What `demoreel edit` must be given to read the steps that the marks refer to.
+        source: What `demoreel edit` must be given to read the steps that the marks refer to, or
+            None if no command can read them.
         unedited: The dataset before the edits on show.
         selection: The options that chose the episodes. By default their numbers are listed.
         previewed: The marks file that is already applied to `dataset`.
@@ -152,6 +153,8 @@ def _export(
     from demoreel.jobs.update import staging_for, target_for
     from demoreel.viewer.review import Export
 
+    if source is None:
+        return Export(None)
     copying, not_in_place = list(selection or ()), None
     if selection is None and is_narrowed(dataset):
         copying = ["--episodes", number_ranges(source_numbers(dataset))]
@@ -163,4 +166,4 @@ def _export(
         target_for(dataset)
     except DemoreelError as error:  # The source's format is only read.
         copying, not_in_place = [*copying, "--to", "lerobot"], str(error)
-    return Export(source or ["SRC"], copying, not_in_place)
+    return Export(source, copying, not_in_place)

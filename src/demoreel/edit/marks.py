@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,8 +23,9 @@ from demoreel.edit.mapped import known_lengths, recorded, repeat_episodes, sourc
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.edit.shifting import with_spans
 from demoreel.edit.tasks import set_tasks
-from demoreel.model.dataset import Dataset
-from demoreel.model.errors import UsageError
+from demoreel.model.dataset import Dataset, EpisodeSource
+from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.field import Role
 from demoreel.model.labels import Span
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, number_ranges
@@ -58,6 +60,8 @@ class Marks:
     dataset: str | None = None
     lengths: Mapping[int, int] = field(default_factory=dict)
     """The lengths of a few episodes, which tell apart datasets that share a name."""
+    checksums: Mapping[int, str] = field(default_factory=dict)
+    """That of the last episode's actions, where the lengths are all equal and so say little."""
 
     @property
     def episodes(self) -> set[int]:
@@ -70,7 +74,9 @@ class Marks:
         numbers = dataset.opened or dataset.numbers
         places = np.linspace(0, len(numbers) - 1, min(len(numbers), _LENGTHS_RECORDED))
         lengths = _source_lengths(dataset, [numbers[round(place)] for place in places])
-        return replace(self, dataset=dataset.name, lengths=lengths)
+        last = [max(lengths)] if len(set(lengths.values())) == 1 else []
+        checksums = {n: checksum for n in last if (checksum := _action_checksum(dataset, n))}
+        return replace(self, dataset=dataset.name, lengths=lengths, checksums=checksums)
 
     def check_dataset(self, dataset: Dataset, origin: UserPath = "The marks") -> None:
         """Raise `UsageError` if the marks were made for another dataset, or an earlier state."""
@@ -88,6 +94,13 @@ class Marks:
                     f"{origin}: these marks are for a dataset whose episode {number} has "
                     f"{counted(length, 'step')}, and {dataset.path} has {now}. It is another "
                     'dataset, or has changed since. To use them anyway, remove their "lengths".'
+                )
+        for number, checksum in self.checksums.items():
+            if number in present and _action_checksum(dataset, number) not in (None, checksum):
+                raise UsageError(
+                    f"{origin}: these marks are for a dataset whose episode {number} has other "
+                    f"actions than in {dataset.path}. It is another dataset, or has changed since. "
+                    'To use them anyway, remove their "checksums".'
                 )
 
     def accepted(self, number: int, kinds: Collection[str] = PROPOSALS) -> Marks:
@@ -125,6 +138,7 @@ class Marks:
             "reviewed": sorted(set(map(int, self.reviewed))),
             "proposed": _by_episode(self.proposed),
             "lengths": _by_episode(self.lengths),
+            "checksums": _by_episode(self.checksums),
         }
         return {
             "version": MARKS_VERSION,
@@ -154,6 +168,7 @@ class Marks:
                 _episode_map(content, "proposed", _reasons),
                 name,
                 _episode_map(content, "lengths", _length),
+                _episode_map(content, "checksums", _checksum),
             )
         except ValueError as error:
             raise UsageError(f"{origin}: {error}. Marks look like {_EXAMPLE}.") from None
@@ -238,6 +253,11 @@ def _length(given: Any, episode: str) -> int:
     return int(given)
 
 
+def _checksum(given: Any, episode: str) -> str:
+    _require(isinstance(given, str), f"the checksum of {episode} is not text")
+    return str(given)
+
+
 def _by_episode(values: Mapping[int, Any]) -> dict[str, Any]:
     return {str(number): _as_json(values[number]) for number in sorted(values) if values[number]}
 
@@ -251,12 +271,31 @@ def _as_json(value: Any) -> Any:
     return list(map(_as_json, value)) if is_list else value
 
 
+def _unedited(source: EpisodeSource) -> EpisodeSource:
+    return _unedited(source.inner) if isinstance(source, WrappedSource) else source
+
+
+def _action_checksum(dataset: Dataset, number: int) -> str | None:
+    """Return the CRC-32 of an episode's actions before any edit, or None if it has none to read."""
+    try:
+        episode = _unedited(dataset.source).episode(number)
+        columns = [episode[name] for name in sorted(episode)]
+        actions = [
+            np.asarray(column[:], "<f4").tobytes()
+            for column in columns
+            if column.field.role is Role.ACTION
+            and column.field.dtype.kind in "biuf"
+            and None not in column.field.shape
+        ]
+    except DemoreelError:
+        return None
+    return f"{zlib.crc32(b''.join(actions)):08x}" if actions else None
+
+
 def _source_lengths(dataset: Dataset, numbers: Sequence[int]) -> dict[int, int]:
     """Return the lengths that episodes have before any edit, leaving out corrupt ones."""
-    source = dataset.source
-    while isinstance(source, WrappedSource):
-        source = source.inner
-    lengths = known_lengths(replace(dataset, source=source), numbers) if numbers else []
+    unedited = replace(dataset, source=_unedited(dataset.source))
+    lengths = known_lengths(unedited, numbers) if numbers else []
     return {n: length for n, length in zip(numbers, lengths, strict=True) if length is not None}
 
 

@@ -75,6 +75,8 @@ class Dataset(Sequence[Episode]):
     """Whether the episodes come from several datasets."""
     flipped: frozenset[str] = frozenset()
     """The cameras that edits have turned upside down."""
+    reading_flags: tuple[str, ...] | None = None
+    """The reading options that opened `path`, as a command takes them, if `open` made this."""
 
     @property
     def folder(self) -> Path:

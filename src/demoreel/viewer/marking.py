@@ -194,13 +194,14 @@ class MarkBook:
 
     def _named(self, entries: Entries) -> Marks:
         marks, dataset = marks_of(entries), self._dataset
-        lengths = self._saved.lengths or marks.named_for(dataset).lengths
+        named = self._saved if self._saved.lengths else marks.named_for(dataset)
+        lengths = named.lengths
         present = dataset.opened or dataset.numbers
         cut = list(islice((n for n in (*marks.keep, *marks.lags) if n in present), 1))
         # With the length of an episode that they cut, the marks cannot be applied in place twice.
         if cut and cut[0] not in lengths:
             lengths = {**lengths, **marks.named_for(replace(dataset, opened=cut)).lengths}
-        return replace(marks, dataset=dataset.name, lengths=lengths)
+        return replace(marks, dataset=dataset.name, lengths=lengths, checksums=named.checksums)
 
     def _file_stamp(self) -> tuple[int, ...] | None:
         try:

@@ -24,8 +24,8 @@ _MOST_SUGGESTIONS = 200
 class Export(NamedTuple):
     """The arguments with which `demoreel edit` reads the episodes that the marks refer to."""
 
-    source: Sequence[str] = ("SRC",)
-    """SRC and its reading options."""
+    source: Sequence[str] | None
+    """SRC and its reading options, or None if no command opens the dataset as it is on show."""
     copying: Sequence[str] = ()
     """The options that choose the episodes on show, and a copy's format where one is needed."""
     not_in_place: str | None = None
@@ -172,7 +172,15 @@ class Review:
     def commands(self) -> dict[str, str | None]:
         """Save the marks, and return the commands that apply them."""
         self.book.save()
-        (name, *reading), copying, not_in_place = self._export
+        source, copying, not_in_place = self._export
+        if source is None:
+            call = f"demoreel.edit.apply_marks(data, {str(self.book.path)!r})"
+            reason = (
+                "This dataset was put together in Python, so no command can open it. Apply the "
+                f"marks with {call}, before any edit that removes steps or changes the rate."
+            )
+            return {"copy": None, "inPlace": None, "notInPlace": reason}
+        name, *reading = source
         marks = ["--marks", str(self.book.path)]
         # With the selection, the in-place command would delete every other episode.
         in_place = shlex.join(["demoreel", "edit", name, "--in-place", *reading, *marks])

@@ -67,7 +67,7 @@ class Scene:
         ]
         paths = [
             {
-                "label": p.label,
+                "label": f"{p.label}, {p.side}" if p.side else p.label,
                 "role": p.role.value,
                 "unit": p.unit,
                 "axes": p.rotations is not None,
@@ -142,8 +142,7 @@ def _recorded_path(schema: Schema, episode: Episode, one: Field, group: Group, r
         }
         values = conversion.forward({one.name: values, **needed})[one.name]
     points = convert_group(values[:, group.span], group, canonical(group))
-    label = f"{one.name}, {group.side}" if group.side else one.name
-    path = Path(label, role, group.side, points, unit=canonical(group).unit)
+    path = Path(one.name, role, group.side, points, unit=canonical(group).unit)
     for other in schema.state_fields() if role is Role.STATE else ():
         turns = [g for g in other.groups if g.rotation and g.side == group.side]
         turns = [g for g in turns if g.mode in (None, "absolute") and other.name in episode]
@@ -250,7 +249,7 @@ def _tool_path(scene: Scene, arm: Arm, tip: Joint) -> Path:
         ends += [child for parent, child in arm.bones if parent == link]
     for index, recorded in enumerate(scene.paths):
         same = [paths[link] for link in ends if _coincide(paths[link], recorded)]
-        if same and recorded.role is Role.STATE:
+        if same and recorded.role is Role.STATE and (not side or recorded.side in (None, side)):
             scene.paths[index] = same[0]
             return same[0]
     named = [link for link in ends if any(word in link.lower() for word in _TOOL_WORDS)]

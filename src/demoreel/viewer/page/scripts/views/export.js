@@ -13,7 +13,8 @@ export async function openExport() {
   await allSaved();
   const { copy: command, inPlace, notInPlace } = await put("export");
   update({ status: await getJson("status") });
-  $("marks-command").textContent = command;
+  $("marks-command").textContent = command ?? "";
+  $("as-copy").hidden = !command;
   $("in-place-command").textContent = inPlace ?? "";
   $("in-place").hidden = !inPlace;
   $("not-in-place").textContent = notInPlace ?? "";

@@ -71,6 +71,7 @@ const refresh = oneAtATime(
     if (episode !== state.episode) return;
     $("values-heading").textContent = step < episode.length ? `Step ${step}` : "Final observation";
     showFields(fields.map(fieldElement));
+    $("values").ariaBusy = step !== state.step && !state.playing;
     if (state.playing) await new Promise((go) => setTimeout(go, MILLISECONDS_WHILE_PLAYING));
   },
   (error) => state.offline || report(error),
@@ -91,4 +92,6 @@ watch(["episode"], ({ episode }) => {
   );
   $("values").replaceChildren();
 });
+// Until they arrive, the values of an earlier step are dimmed.
+watch(["step"], ({ playing }) => playing || ($("values").ariaBusy = true));
 watch(["episode", "step", "showsValues"], refresh);

@@ -72,10 +72,7 @@ function draw({ episode, marks, saving }, changed) {
     ...(blocks.length
       ? blocks
       : [
-          span(
-            "hint faint",
-            "Press S at the last step of a subtask to label it, or Shift+S to have some proposed.",
-          ),
+          span("hint faint", "S labels a subtask that ends here. Shift+S proposes some."),
         ]),
   );
 }
