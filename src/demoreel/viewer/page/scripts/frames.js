@@ -16,6 +16,7 @@ export class Frames {
   #bytes = 0;
   #prefetching = 0;
   #cursor = 0;
+  #next = null; // The step that is being decoded before it is asked for, and its pictures.
 
   constructor({ number, cameras, length, hasFinal }) {
     Object.assign(this, { number, cameras, count: length + hasFinal });
@@ -33,6 +34,7 @@ export class Frames {
 
   close() {
     this.#requests.abort();
+    this.#decodeAhead(null);
   }
 
   async fetch(step) {
@@ -42,15 +44,30 @@ export class Frames {
   /** Gives an ImageBitmap, or the text of an error, for each camera. */
   async decode(step) {
     if (!this.cameras.length || !this.count) return [];
+    const follows = step === this.#cursor + 1;
     this.#cursor = step;
     await this.fetch(step);
+    let pictures = null;
+    if (this.#next?.step === step) [pictures, this.#next] = [this.#next.pictures, null];
+    pictures ??= this.#pictures(step);
+    // While no step is skipped, the next is decoded as this one is drawn.
+    this.#decodeAhead(follows && this.has(step + 1) ? step + 1 : null);
+    return pictures.finally(() => this.#prefetch());
+  }
+
+  #decodeAhead(step) {
+    this.#next?.pictures.then((unused) => unused.forEach((picture) => picture.close?.()));
+    this.#next = step === null ? null : { step, pictures: this.#pictures(step) };
+  }
+
+  #pictures(step) {
     const { files } = this.#steps.get(step);
     const decode = (file) => createImageBitmap(file, { colorSpaceConversion: "none" });
     const unreadable = () => "The browser cannot decode this frame.";
     const pictures = files.map((file) =>
       file instanceof Blob ? decode(file).catch(unreadable) : file,
     );
-    return Promise.all(pictures).finally(() => this.#prefetch());
+    return Promise.all(pictures);
   }
 
   #load(start, count) {

@@ -19,7 +19,7 @@ import { brief, counted, facts } from "../words.js";
 import { plottedSteps, zoomBy } from "../zoom.js";
 import { drawChart, lanesOf, limitsOf } from "./chart.js";
 
-const NARROWEST_PANEL = 235;
+const [NARROWEST_PANEL, NARROWEST_TO_SHOW_ALL] = [235, 170];
 const [LOWEST_CHART, TALLEST_CHART] = [60, 160];
 const AROUND_CHART = 36;
 const AROUND_SECTIONS = 56;
@@ -150,20 +150,24 @@ function showLegend({ episode, other, band, showsBand, zoom }) {
   );
 }
 
-/** Chooses the widest panels that are all in sight and not flat, or else as many as fit across. */
+/** Chooses the widest panels that are all in sight and not flat, or else those with fewest rows. */
 function arrange() {
   if (!state.episode) return;
   const { clientWidth, clientHeight, style } = $("plots");
   const { sections } = state.episode;
   const sizes = sections.filter(({ folded }, at) => !folded || !at).map(sizeOf);
-  const most = clamp(Math.floor(clientWidth / NARROWEST_PANEL), 1, Math.max(sum(sizes), 1));
+  const counts = (narrowest) => {
+    const length = clamp(Math.floor(clientWidth / narrowest), 1, Math.max(sum(sizes), 1));
+    return Array.from({ length }, (_, at) => at + 1);
+  };
   const chartHeight = (columns) => {
     const rows = rowsOf(sizes, columns);
     return (clientHeight - AROUND_SECTIONS - HEADING * rows.length) / sum(rows) - AROUND_CHART;
   };
   const flattest = (columns) => Math.max(LOWEST_CHART, clientWidth / columns / 6);
-  let columns = 1;
-  while (columns < most && chartHeight(columns) < flattest(columns)) columns++;
+  const columns =
+    counts(NARROWEST_TO_SHOW_ALL).find((count) => chartHeight(count) >= flattest(count)) ??
+    counts(NARROWEST_PANEL).reduce((a, b) => (chartHeight(b) > chartHeight(a) ? b : a));
   const height = Math.floor(clamp(chartHeight(columns), LOWEST_CHART, TALLEST_CHART));
   style.setProperty("--columns", columns);
   style.setProperty("--chart", `${height}px`);
