@@ -77,9 +77,9 @@ def open(
     ]
     if datasets[1:]:
         return edit.merge(datasets)
-    more = {"log_rate": log_rate, "embodiment": embodiment, "map": map, "keep_files": keep_files}
-    given = {"fps": fps, "robot": robot, "bgr": bgr, "follow_links": follow_links, "topics": topics}
-    flags = option_words({name: value for name, value in (given | more).items() if value})
+    bgr = None if bgr is None else options.bgr or "none"
+    keywords = stated(fps, robot, bgr, follow_links, topics, embodiment=embodiment, map=map)
+    flags = option_words({**keywords, "log_rate": log_rate, "keep_files": keep_files or None})
     return replace(datasets[0], reading_flags=tuple(flags))
 
 
