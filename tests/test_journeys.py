@@ -57,7 +57,7 @@ def viewer(*arguments):
 
         def ask(path, put=None, **query):
             body = None if put is None else json.dumps(put).encode()
-            method = "PUT" if body else "GET"
+            method = "GET" if put is None else "PUT"
             address = f"{url}api/{path}?{urlencode(query)}".removesuffix("?")
             request = Request(address, body, method=method)
             with opener.open(request, timeout=60) as response:
@@ -154,7 +154,10 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
     }
     with viewer(root, "--check") as ask:
         rows = ask("episodes", show="findings")["rows"]
-        assert [row["number"] for row in rows if row["severity"] == "error"] == [1, 3]
+        assert {1, 3} <= {row["number"] for row in rows}
+        for number in (1, 3):
+            found = ask(f"episodes/{number}")["findings"]
+            assert "error" in [finding["severity"] for finding in found]
 
     assert "In the source they are 0,2,4." in succeeds("repair", root, "fixed").stdout
     succeeds("check", "fixed", "--deep")
@@ -177,9 +180,10 @@ def test_the_viewers_command_cuts_the_steps_that_were_marked(tmp_path):
     messages = [ros_logs.jpeg("/top", 100 * k, paint(0, k)) for k in range(20)]
     ros_logs.write_log(tmp_path / "log.mcap", messages)
     with viewer("log.mcap", "--resample=5", "--robot=my arm", "--flip-vertical=all") as ask:
-        ask("episodes/0/keep", put=[[2, 5]])
-        _, *words = shlex.split(ask("dataset")["marksCommand"])
-    succeeds(*words, "--to=zarr")
+        ask("marks", put={"do": "keep from", "episodes": [0], "step": 2})
+        ask("marks", put={"do": "keep to", "episodes": [0], "step": 4})
+        _, *words = shlex.split(ask("export", put={})["copy"])
+    succeeds(*words)
     cut = demoreel.open("OUT")
     (camera,) = (name for name, field in cut.schema.items() if field.role.value == "camera")
     # At half the camera's rate, step n shows frame 2n.

@@ -106,7 +106,7 @@ def test_an_address_where_nothing_listens_fails_at_once(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"executor": "dask"}, "Give local or ray"), ({"ray_address": "auto"}, "--executor ray")],
+    [({"executor": "dask"}, "Use one of: local, ray"), ({"ray_address": "auto"}, 'executor="ray"')],
 )
 def test_bad_options(tmp_path, options, message):
     with pytest.raises(UsageError, match=message):

@@ -153,7 +153,7 @@ def test_the_spec_for_two_arms_exchanges_them(tmp_path):
 
 def test_the_marks_drop_and_cut(tmp_path):
     marks = saved(tmp_path, "marks.json", *blocks(DOCS / "editing.md", "json"))
-    marked = edit.apply_marks(memory.numbered([200] * 8, cameras=()), marks)
+    marked = edit.apply_marks(memory.numbered([200] * 8, cameras=(), name="towels"), marks)
     assert [episode.length for episode in marked] == [200, 200, 200, 200, 70, 80, 200]
 
 

@@ -85,6 +85,8 @@ def test_opening_reads_no_shard_and_reading_changes_no_file(tmp_path):
 
 def test_offsets_and_lengths_are_remembered_until_the_shard_changes(tmp_path, monkeypatch):
     folder = sources.toy(tmp_path)
+    # Counting the tasks would read episodes.
+    monkeypatch.setattr(info, "_MOST_TASK_EPISODES", 0)
     with monkeypatch.context() as patch:
         patch.setattr(info, "MOST_SCANNED_BYTES", 0)
         assert demoreel.info(folder)["steps"] is None

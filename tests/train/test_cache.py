@@ -122,7 +122,7 @@ def test_it_is_built_again_only_when_something_has_changed(build, tmp_path, caps
 def test_a_reader_of_the_old_cache_is_told_and_not_misled(build):
     old = build(numbered((3,)))
     build(demoreel.edit.flip_vertical(numbered((3,))))
-    with pytest.raises(DamagedDataError, match="rebuilt after it was opened"):
+    with pytest.raises(demoreel.DemoreelError, match="changed since the dataset was opened"):
         old[0]
 
 

@@ -69,6 +69,9 @@ def with_cameras(dataset: Dataset, bgr: Sequence[str] | None = None) -> Dataset:
     for name, field in dataset.schema.items():
         if field.role in (Role.CAMERA, Role.DEPTH) or name in settled or not may_be_camera(field):
             continue
+        # The reader has judged RGB image files already, as ROS does depth that was logged as JPEG.
+        if field.encoded and field.shape[2:] == (3,) and field.dtype == np.uint8:
+            continue
         camera, found = _examine(dataset, field, names)
         notes += [note for note in found if note not in notes]
         if camera:
