@@ -53,7 +53,7 @@ class _ChangedPictures(DerivedColumn):
 
     def _lossless_files(self) -> EncodedImages:
         files = LazyFiles(len(self), lambda step: encode_lossless(self[step]))
-        return EncodedImages(files, remade=True)
+        return EncodedImages(files, on_demand=True)
 
 
 class ResizedColumn(_ChangedPictures):
@@ -90,7 +90,9 @@ class FlippedColumn(_ChangedPictures):
         if stored.codec != "jpeg":
             return self._lossless_files()
         flipped = replace(stored, files=LazyFiles(len(self), partial(self._flipped_file, stored)))
-        return flipped if self.flips_losslessly(stored.files[0]) else replace(flipped, remade=True)
+        return (
+            flipped if self.flips_losslessly(stored.files[0]) else replace(flipped, on_demand=True)
+        )
 
     def flips_losslessly(self, data: bytes) -> bool:
         return self._rearranged(data) is not None

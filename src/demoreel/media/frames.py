@@ -38,7 +38,7 @@ class FrameConverter:
         stored = None if self._to_rgb else column.stored()
         if isinstance(stored, VideoClip):
             return map(self._from_video, stored.frames())
-        if stored is not None and stored.can_copy(swapped=stored.swapped, remade=False):
+        if stored is not None and stored.can_copy(swapped=stored.swapped, on_demand=False):
             return self._from_files(column, stored)
         return map(self._from_pixels, column)
 

@@ -47,11 +47,11 @@ class Column(ABC):
         return None
 
     def image_files(
-        self, codecs: Collection[str] | None = None, swapped: bool = False, remade: bool = True
+        self, codecs: Collection[str] | None = None, swapped: bool = False, on_demand: bool = True
     ) -> Sequence[bytes] | None:
         """Return the stored image files, if `EncodedImages.can_copy` allows a copy."""
         stored = self.stored()
-        if isinstance(stored, EncodedImages) and stored.can_copy(codecs, swapped, remade):
+        if isinstance(stored, EncodedImages) and stored.can_copy(codecs, swapped, on_demand):
             return stored.files
         return None
 

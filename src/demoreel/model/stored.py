@@ -39,7 +39,7 @@ class EncodedImages:
     files: Sequence[bytes]
     swapped: bool = False
     """Whether the files are BGR: a standard decoder gets red and blue exchanged."""
-    remade: bool = False
+    on_demand: bool = False
     """Whether each file is encoded when it is asked for, so that the pixels are cheaper."""
     container_codec: Mapping[str, Any] | None = None
     """The numcodecs settings of files that only their container decodes, such as UMI's JPEG XL."""
@@ -58,16 +58,16 @@ class EncodedImages:
         return "png" if first.startswith(PNG_MAGIC) else "other"
 
     def can_copy(
-        self, codecs: Collection[str] | None = None, swapped: bool = False, remade: bool = True
+        self, codecs: Collection[str] | None = None, swapped: bool = False, on_demand: bool = True
     ) -> bool:
         """Say whether a target can take these files as they are.
 
         Args:
             codecs: Those that the target holds. None means any that a standard decoder reads.
             swapped: Whether the target holds BGR files.
-            remade: Whether files that are encoded on demand will do.
+            on_demand: Whether files that are encoded on demand will do.
         """
-        if self.swapped != swapped or (self.remade and not remade):
+        if self.swapped != swapped or (self.on_demand and not on_demand):
             return False
         return not self.container_codec if codecs is None else self.codec in codecs
 

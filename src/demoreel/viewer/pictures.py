@@ -98,7 +98,7 @@ def _entries(column: Column, steps: range) -> bytes:
     try:
         # Stored files are decoded too: a browser would show a damaged one without a word.
         frames: Iterable[Any] = column[steps.start : steps.stop]
-        stored = column.image_files(remade=False)
+        stored = column.image_files(on_demand=False)
         files = [
             _image_file(pixels, stored[step] if stored else b"", isinstance(column, ColouredLabels))
             for step, pixels in zip(steps, frames, strict=True)

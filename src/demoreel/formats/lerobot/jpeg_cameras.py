@@ -163,7 +163,7 @@ def _files(column: Column) -> Sequence[bytes]:
     stored = column.stored()
     if not isinstance(stored, EncodedImages):
         raise _refusal(column.place, "its frames are not JPEG files, or an edit has changed them")
-    if stored.remade:
+    if stored.on_demand:
         raise _refusal(column.place, "an edit has changed its frames")
     if stored.swapped:
         why = "its files are BGR, so a video decoder would exchange red and blue"

@@ -33,11 +33,11 @@ class ImagePlan:
     """For frames that have to be encoded. None makes them PNG."""
     may_copy: bool = True
     expects_copy: bool = False
-    takes_remade: bool = False
+    takes_on_demand: bool = False
     """Whether to take files that an edit encodes, as a flip does with a JPEG's own tables."""
 
     def files(self, column: Column) -> Iterator[bytes]:
-        own = _own_files(column, self.takes_remade) if self.may_copy else None
+        own = _own_files(column, self.takes_on_demand) if self.may_copy else None
         if own is None:
             yield from map(self.encode, column)
             return
@@ -56,14 +56,14 @@ class ImagePlan:
 def plan_images(
     output: Output, leaf: Leaf, tried: Sequence[Episode], options: WriteOptions
 ) -> ImagePlan:
-    source, codec, copyable, takes_remade = output.parts[0], None, False, False
+    source, codec, copyable, takes_on_demand = output.parts[0], None, False, False
     for episode in filter(output.is_in, tried[:1]):
         with suppress(DamagedDataError):
             column = output.column(episode)
             if isinstance(stored := column.stored(), EncodedImages):
                 codec = stored.codec
-                takes_remade = codec == "jpeg" and not options.lossless
-                copyable = _own_files(column, takes_remade) is not None
+                takes_on_demand = codec == "jpeg" and not options.lossless
+                copyable = _own_files(column, takes_on_demand) is not None
     is_colour = source.role is Role.CAMERA and source.dtype == np.uint8 and source.shape[2:] == (3,)
     if is_colour and not options.lossless and (options.quality or options.jpeg_quality):
         return ImagePlan("jpeg", options.jpeg_level, may_copy=False)
@@ -76,14 +76,14 @@ def plan_images(
     if copyable:
         sniffed = "jpeg" if codec == "jpeg" else "png"
         return ImagePlan(
-            leaf.image_format or sniffed, level, expects_copy=True, takes_remade=takes_remade
+            leaf.image_format or sniffed, level, expects_copy=True, takes_on_demand=takes_on_demand
         )
     return ImagePlan("jpeg" if level else "png", level)
 
 
-def _own_files(column: Column, takes_remade: bool) -> Sequence[bytes] | None:
+def _own_files(column: Column, takes_on_demand: bool) -> Sequence[bytes] | None:
     # A float image's files are TFDS's own invention.
-    return column.image_files(remade=takes_remade) if column.field.dtype.kind == "u" else None
+    return column.image_files(on_demand=takes_on_demand) if column.field.dtype.kind == "u" else None
 
 
 def _is_valid_jpeg(data: bytes, field: Field) -> bool:

@@ -188,7 +188,9 @@ def _copyable(setup: Setup, field: Field, steps: Any) -> Sequence[bytes]:
     if form is not Form.PNG and not setup.appends and (given.quality or given.jpeg_quality):
         return ()
     codecs = ("jpeg", "png") if form is Form.PNG else ("jpeg",)
-    return stored.files if stored.can_copy(codecs, form is Form.SWAPPED_JPEG, remade=False) else ()
+    return (
+        stored.files if stored.can_copy(codecs, form is Form.SWAPPED_JPEG, on_demand=False) else ()
+    )
 
 
 def _ranges(length: int, step_bytes: int, one_by_one: bool) -> Iterator[tuple[int, int]]:
