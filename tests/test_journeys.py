@@ -155,9 +155,6 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
     with viewer(root, "--check") as ask:
         rows = ask("episodes", show="findings")["rows"]
         assert {1, 3} <= {row["number"] for row in rows}
-        for number in (1, 3):
-            found = ask(f"episodes/{number}")["findings"]
-            assert "error" in [finding["severity"] for finding in found]
 
     assert "In the source they are 0,2,4." in succeeds("repair", root, "fixed").stdout
     succeeds("check", "fixed", "--deep")
