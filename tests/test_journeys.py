@@ -154,7 +154,8 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
     }
     with viewer(root, "--check") as ask:
         rows = ask("episodes", show="findings")["rows"]
-        assert {1, 3} <= {row["number"] for row in rows}
+        with_findings = {f["episode"] for f in json.loads(checked.stdout)["findings"]} - {None}
+        assert [row["number"] for row in rows] == sorted(with_findings)
 
     assert "In the source they are 0,2,4." in succeeds("repair", root, "fixed").stdout
     succeeds("check", "fixed", "--deep")
