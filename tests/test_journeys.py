@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import contextmanager
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
@@ -160,10 +161,13 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
     assert "In the source they are 0,2,4." in succeeds("repair", root, "fixed").stdout
     succeeds("check", "fixed", "--deep")
     with viewer("fixed", "--save-marks=marks.json") as ask:
-        first_word = ask("episodes")["rows"][0]["instruction"].split()[0]
-        assert ask("episodes", search=first_word)["rows"][0]["number"] == 0
-        ask("episodes/0/drop", put=True)
-        ask("episodes/2/keep", put=[[2, 7]])
+        first_word = ask("episodes")["rows"][0]["values"]["task"].split()[0]
+        while (found := ask("episodes", search=first_word))["unread"]:
+            time.sleep(0.01)
+        assert found["rows"][0]["number"] == 0
+        ask("marks", put={"do": "drop", "episodes": [0], "value": True})
+        ask("marks", put={"do": "keep from", "episodes": [2], "step": 2})
+        ask("marks", put={"do": "keep to", "episodes": [2], "step": 6})
     succeeds("edit", "fixed", "clean", "--marks=marks.json", "--verify")
 
     kept = v2_column(tmp_path / "clean", "action")
