@@ -26,6 +26,7 @@ from demoreel.formats.lerobot.labels import (
 from demoreel.formats.lerobot.layout import VECTOR_KEYS, Feature, Kind, LeRobotLayout, plan_layout
 from demoreel.formats.lerobot.metadata import dataset_info, split_ranges, write_tasks
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
+from demoreel.formats.lerobot.source import LeRobotSource
 from demoreel.formats.lerobot.statistics import as_json
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.column import Array
@@ -33,6 +34,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
+from demoreel.model.wrapping import WrappedSource
 from demoreel.stats.blocks import RowBuffer, open_row_buffer
 from demoreel.stats.pixels import colour_histogram, depth_sample, sampled_steps, summarise_colours
 from demoreel.stats.summary import summarise
@@ -113,7 +115,7 @@ def write_metadata(
     """
     training = [position for position in range(len(dataset)) if position not in held_out]
     sampled = set(training[:: -(-len(training) // MOST_SAMPLED_EPISODES)])
-    tasks: dict[str, int] = {}
+    tasks = _stored_tasks(dataset)
     rows: list[_EpisodeRow] = []
     first_row = 0
     with ExitStack() as stack:
@@ -155,6 +157,17 @@ class _EpisodeRow:
     length: int
     tasks: list[str]
     labels: Record
+
+
+def _stored_tasks(dataset: Dataset) -> dict[str, int]:
+    """Return an unedited LeRobot dataset's own task numbers, whose order lerobot draws."""
+    source = dataset.source
+    while isinstance(source, WrappedSource):
+        source = source.inner
+    if dataset.edited or not isinstance(source, LeRobotSource):
+        return {}
+    texts = dict.fromkeys(text for _, text in sorted(source.catalog.tasks.items()))
+    return {text: number for number, text in enumerate(texts)}
 
 
 def episode_tasks(
