@@ -1,53 +1,43 @@
-"""A cache that keeps what was used last, up to a number of bytes."""
+"""This module makes cachetools' LRU cache safe across threads and fork."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
+
+import cachetools
 
 Value = TypeVar("Value")
 
 
 class LRUCache(Generic[Value]):
-    """Safe across threads and fork. It lives as long as the process, so make it in a module.
+    """Keep the values that were used last, up to a total size.
 
-    The newest value does not count, or a large one would be made again for every use.
+    A value larger than the whole cache is kept alone, or it would be made again for every use.
+    The cache lives as long as the process, so create it at module level.
     """
 
-    def __init__(self, most_bytes: int, measure: Callable[[Value], int]) -> None:
-        self._most_bytes = most_bytes
-        self._measure = measure
-        self._entries: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
+    def __init__(self, max_size: int, measure: Callable[[Value], int] = lambda value: 1) -> None:
+        self._values: cachetools.LRUCache[Hashable, Value] = cachetools.LRUCache(
+            max_size, lambda value: min(measure(value), max_size)
+        )
+        self._lock = lock = threading.Lock()
         os.register_at_fork(
-            before=self._lock.acquire,
-            after_in_parent=self._lock.release,
-            after_in_child=self._lock.release,
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
         )
 
     def __contains__(self, key: Hashable) -> bool:
-        return key in self._entries
+        return key in self._values
 
     def get(self, key: Hashable) -> Value | None:
         with self._lock:
-            if (entry := self._entries.get(key)) is None:
-                return None
-            self._entries.move_to_end(key)
-            return entry[0]
+            return self._values.get(key)
 
     def put(self, key: Hashable, value: Value) -> None:
-        size = self._measure(value)
         with self._lock:
-            if key in self._entries:
-                return
-            while self._bytes > self._most_bytes:
-                self._bytes -= self._entries.popitem(last=False)[1][1]
-            self._entries[key] = value, size
-            self._bytes += size
+            self._values[key] = value
 
     def get_or_make(self, key: Hashable, make: Callable[[], Value]) -> Value:
         if (value := self.get(key)) is None:
@@ -56,5 +46,4 @@ class LRUCache(Generic[Value]):
 
     def clear(self) -> None:
         with self._lock:
-            self._entries.clear()
-            self._bytes = 0
+            self._values.clear()
