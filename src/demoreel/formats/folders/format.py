@@ -1,19 +1,15 @@
-"""What the rest of demoreel knows of loose folders."""
+"""Describe loose folders to the rest of demoreel."""
 
-from __future__ import annotations
-
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from demoreel.contract.format import Format
-from demoreel.contract.reader import ReadOptions
 from demoreel.formats.folders.detect import holds_dataset, is_dataset_root
-from demoreel.model.dataset import Dataset
+from demoreel.formats.lazy import import_on_use
 
-
-def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    from demoreel.formats.folders.reader import open_dataset
-
-    return open_dataset(path, options)
+if TYPE_CHECKING:
+    from demoreel.formats.folders import reader
+else:
+    (reader,) = import_on_use(__package__, "reader")
 
 
 FORMAT = Format(
@@ -21,5 +17,5 @@ FORMAT = Format(
     names=("folders",),
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
-    open_dataset=_open_dataset,
+    open_dataset=lambda path, options: reader.open_dataset(path, options),
 )

@@ -1,33 +1,15 @@
-"""What the rest of demoreel knows of ROS logs."""
+"""Describe ROS logs to the rest of demoreel."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from demoreel.contract.checks import FormatChecks
 from demoreel.contract.format import Format
-from demoreel.contract.reader import ReadOptions
+from demoreel.formats.lazy import import_on_use
 from demoreel.formats.ros.detect import holds_dataset, is_dataset_root, list_files
-from demoreel.model.dataset import Dataset
 
-
-def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    from demoreel.formats.ros.reader import open_dataset
-
-    return open_dataset(path, options)
-
-
-def _open_files(paths: Sequence[Path], options: ReadOptions) -> Dataset:
-    from demoreel.formats.ros.reader import open_files
-
-    return open_files(paths, options)
-
-
-def _checks() -> type[FormatChecks]:
-    from demoreel.formats.ros.checks import Checks
-
-    return Checks
+if TYPE_CHECKING:
+    from demoreel.formats.ros import checks, reader
+else:
+    (checks, reader) = import_on_use(__package__, "checks", "reader")
 
 
 FORMAT = Format(
@@ -35,9 +17,9 @@ FORMAT = Format(
     names=("ros",),
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
-    open_dataset=_open_dataset,
+    open_dataset=lambda path, options: reader.open_dataset(path, options),
     list_files=list_files,
-    open_files=_open_files,
-    checks=_checks,
+    open_files=lambda paths, options: reader.open_files(paths, options),
+    checks=lambda: checks.Checks,
     is_log=True,
 )

@@ -1,19 +1,15 @@
-"""What the rest of demoreel knows of TorchRL buffers."""
+"""Describe TorchRL buffers to the rest of demoreel."""
 
-from __future__ import annotations
-
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from demoreel.contract.format import Format
-from demoreel.contract.reader import ReadOptions
+from demoreel.formats.lazy import import_on_use
 from demoreel.formats.torchrl.detect import holds_dataset, is_dataset_root, list_files, markers
-from demoreel.model.dataset import Dataset
 
-
-def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    from demoreel.formats.torchrl.reader import open_dataset
-
-    return open_dataset(path, options)
+if TYPE_CHECKING:
+    from demoreel.formats.torchrl import reader
+else:
+    (reader,) = import_on_use(__package__, "reader")
 
 
 FORMAT = Format(
@@ -21,7 +17,7 @@ FORMAT = Format(
     names=("torchrl",),
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
-    open_dataset=_open_dataset,
+    open_dataset=lambda path, options: reader.open_dataset(path, options),
     list_files=list_files,
     markers=markers,
 )

@@ -1,40 +1,17 @@
-"""What the rest of demoreel knows of Zarr."""
+"""Describe Zarr to the rest of demoreel."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from pathlib import Path
-
-from demoreel.contract.checks import FormatChecks
-from demoreel.contract.format import Format, MakeWriter, Target
-from demoreel.contract.options import WriteOptions
-from demoreel.contract.reader import ReadOptions
-from demoreel.contract.updating import Change, Updater
+from demoreel.contract.format import Format, Target
+from demoreel.formats.lazy import import_on_use
 from demoreel.formats.zarr.detect import holds_dataset, is_dataset_root, list_files, markers
-from demoreel.model.dataset import Dataset
 
-
-def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    from demoreel.formats.zarr.reader import open_dataset
-
-    return open_dataset(path, options)
-
-
-def _load_writer() -> MakeWriter:
-    from demoreel.formats.zarr.writer import ZarrWriter
-
-    return ZarrWriter
-
-
-def _make_updater(change: Change, options: WriteOptions) -> Updater:
-    from demoreel.formats.zarr.updating import ZarrUpdater
-
-    return ZarrUpdater(change, options)
-
-
-def _checks() -> type[FormatChecks]:
-    from demoreel.formats.zarr.checks import Checks
-
-    return Checks
+if TYPE_CHECKING:
+    from demoreel.formats.zarr import checks, reader, updating, writer
+else:
+    (checks, reader, updating, writer) = import_on_use(
+        __package__, "checks", "reader", "updating", "writer"
+    )
 
 
 FORMAT = Format(
@@ -42,19 +19,19 @@ FORMAT = Format(
     names=("zarr",),
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
-    open_dataset=_open_dataset,
+    open_dataset=lambda path, options: reader.open_dataset(path, options),
     list_files=list_files,
     markers=markers,
     targets=(
         Target(
             "zarr",
-            _load_writer,
+            lambda: writer.ZarrWriter,
             ("zarr",),
             takes=("--names source",),
             file_suffixes=(".zip",),
             folder_suffixes=(".zarr",),
-            make_updater=_make_updater,
+            make_updater=lambda change, options: updating.ZarrUpdater(change, options),
         ),
     ),
-    checks=_checks,
+    checks=lambda: checks.Checks,
 )
