@@ -20,7 +20,9 @@ NUMBER_TYPES = (
     *("bool", "float16", "float32", "float64"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 )
-MAX_STEP_BYTES = 256 << 20
+MAX_BLOCK_BYTES = 256 << 20
+"""No step, chunk or header past this size is decoded or held at once."""
+MAX_STEP_BYTES = MAX_BLOCK_BYTES
 """The most that one step of one field may take, in any format."""
 
 Shape = tuple[int | None, ...]
