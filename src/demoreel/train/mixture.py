@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -22,7 +22,7 @@ from demoreel.train.checks import whole_number
 from demoreel.train.normaliser import Mode, Normaliser
 from demoreel.train.order import Permutation
 from demoreel.train.processor import Processor
-from demoreel.train.samples import PAD_SUFFIX, Arrays, Samples
+from demoreel.train.samples import PAD_SUFFIX, Arrays, Reads, Samples
 from demoreel.train.windows import Windows
 
 SOURCE = "source"
@@ -75,6 +75,7 @@ class Mixture(Samples):
         self._count = sum(sizes) if length is None else whole_number("length", length, 1)
         self._shares = _shares(sizes if weights is None else weights, self.sources, self._count)
         self._ends = np.cumsum(self._shares)
+        self._is_remote = any(source._is_remote for source in self.sources)
         self._run = 1
         """How many neighbouring samples of a source are drawn together."""
         aligned, found = alignment.align(self.sources, side) if align else (self.sources, {})
@@ -102,6 +103,10 @@ class Mixture(Samples):
 
     def _frames_before(self) -> float:
         return max(source._frames_before() for source in self.sources)
+
+    def _reads(self, indices: Array, epoch: int) -> Iterator[Callable[[], Reads]]:
+        for owner, _, own in self._draws(indices, epoch):
+            yield from self.sources[owner]._reads(own, epoch)
 
     def _in_runs(self) -> Mixture:
         other = copy.copy(self)

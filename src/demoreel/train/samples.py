@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from demoreel.model.column import Array
+from demoreel.model.column import Array, Column
 from demoreel.model.errors import Place
 from demoreel.model.field import Field
 from demoreel.train.batch_memory import ArrayMemory, Slot
@@ -19,6 +19,7 @@ PAD_SUFFIX = "_is_pad"
 
 Sample = dict[str, Any]
 Arrays = Mapping[str, Array]
+Reads = list[tuple[Column, list[int]]]
 
 
 class Samples(ABC):
@@ -26,6 +27,7 @@ class Samples(ABC):
 
     layout: Mapping[str, Slot]
     _epoch = 0
+    _is_remote = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -45,6 +47,13 @@ class Samples(ABC):
     def _frames_before(self) -> float:
         """Return how many other frames of a video a random read decodes, on average."""
         return 0.0
+
+    def _reads(self, indices: Array, epoch: int) -> Iterator[Callable[[], Reads]]:
+        """Yield a function for each episode of these samples, for prefetching.
+
+        It opens the episode, and returns the steps that are read of each column that is not held.
+        """
+        return iter(())
 
     def _in_runs(self) -> Samples:
         """Return these samples in an order in which neighbours are mostly stored together."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -23,6 +23,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, ParsingError, Place, UsageError
 from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.wording import counted, listed_names
+from demoreel.storage.source_file import is_remote
 from demoreel.train.actions import is_action, with_absolute_targets, with_evident_modes
 from demoreel.train.augment import Augment
 from demoreel.train.batch_memory import Slot
@@ -37,7 +38,7 @@ from demoreel.train.open_episodes import OpenEpisodes
 from demoreel.train.order import scrambled
 from demoreel.train.processor import Processor
 from demoreel.train.relative import RelativeChunks, is_target
-from demoreel.train.samples import PAD_SUFFIX, Arrays, Measurable
+from demoreel.train.samples import PAD_SUFFIX, Arrays, Measurable, Reads
 from demoreel.train.window import Steps, Window, with_origins
 
 INSTRUCTION, EPISODE, STEP = "instruction", "episode", "step"
@@ -113,7 +114,7 @@ class Windows(Measurable):
         resized = resize if isinstance(resize, Mapping) else offsets if resize is not None else ()
         if any(find_output(dataset, name).field.varies for name in offsets if name not in resized):
             dataset = settle_picture_sizes(dataset)
-        self.dataset = dataset
+        self.dataset, self._is_remote = dataset, is_remote(dataset.path)
         rate = steps_per_unit(dataset, unit)
         outputs = [find_output(dataset, name) for name in offsets]
         images = plan_images(outputs, resize, augment, channels_first, image_dtype)
@@ -254,6 +255,19 @@ class Windows(Measurable):
         finally:
             # Held arrays would otherwise outlive an overwrite, which also explains any error.
             self._watch.check()
+
+    def _reads(self, indices: Array, epoch: int) -> Iterator[Callable[[], Reads]]:
+        positions, anchors = self._locate(indices)
+        for position in dict.fromkeys(positions.tolist()):
+            yield partial(self._reads_in, position, anchors[positions == position])
+
+    def _reads_in(self, position: int, anchors: Array) -> Reads:
+        last = self._lengths[position] - 1
+        return [
+            (source, np.unique(np.add.outer(anchors, window.reach.array).clip(0, last)).tolist())
+            for window, source in zip(self._windows, self._episodes.sources(position), strict=False)
+            if isinstance(source, Column)
+        ]
 
     def _identity(self) -> str:
         return dataset_digest(self.dataset, self._lengths)

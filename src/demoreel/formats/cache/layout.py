@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demoreel.model.field import MAX_STEP_BYTES, Field
+from demoreel.model.field import MAX_BLOCK_BYTES, Field
 
 VERSION = 1
 
@@ -66,8 +66,8 @@ def why_not_storable(field: Field) -> str | None:
         return "it is empty"
     if field.is_text and field.size > 1:
         return "it has several texts a step"
-    if field.size * field.dtype.itemsize > MAX_STEP_BYTES:
-        return f"one step is past the limit of {MAX_STEP_BYTES >> 20} MiB"
+    if field.size * field.dtype.itemsize > MAX_BLOCK_BYTES:
+        return f"one step is past the limit of {MAX_BLOCK_BYTES >> 20} MiB"
     return None
 
 
