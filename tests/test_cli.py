@@ -44,10 +44,9 @@ def test_info_describes_a_damaged_set_and_fails(bridge):
 def test_convert_reports_on_stdout(bridge, tmp_path):
     result = succeeds("convert", bridge, tmp_path / "out", "--episodes", "1-2", "--robot", "mine")
     assert "Wrote 2 episodes (7 steps" in result.stdout
-    for stream in (result.stdout, result.stderr):
-        assert stream.count("assumption: the rate is 5 Hz") == 1
-        assert "ignores splits" in stream
-        assert "WidowX" not in stream
+    assert result.stderr.count("assumption: the rate is 5 Hz") == 1
+    assert "ignores splits" in result.stderr
+    assert "WidowX" not in result.stderr
     assert Output(tmp_path / "out").painted("observation.images.image") == expected_paint(
         {1: 3, 2: 4}
     )
@@ -62,7 +61,8 @@ def test_quiet_still_says_what_was_assumed_and_skipped(bridge, tmp_path):
 
 
 def test_dry_run(bridge, tmp_path):
-    shown = succeeds("convert", bridge, tmp_path / "out", "--dry-run").stdout
+    result = succeeds("convert", bridge, tmp_path / "out", "--dry-run")
+    shown = result.stderr + result.stdout
     for part in (
         "would write 3 episodes",
         "Estimated size",

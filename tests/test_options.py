@@ -64,7 +64,7 @@ def test_picture_options_need_a_camera(tmp_path):
         ("convert SRC DST --to rlds --quality lossless --jpeg-quality 9", "Leave out --jpeg-q"),
         ("convert SRC DST --topics map.toml", "--topics is for ROS logs"),
         ("merge SRC SRC -o DST --topics map.toml", "--topics is for ROS logs"),
-        ("info SRC --write-topics DST --stats", "--stats does nothing with --write-topics"),
+        ("info SRC --write-topics DST --stats", "--stats does not go with --write-topics"),
         ("convert SRC DST --split a --split b", "--split takes one value"),
         ("info SRC --affine qpos[0]", "Give it as qpos[0]=A,B to turn x into A*x+B"),
         ("info SRC --affine qpos=1,2,3", "as in qpos=-1,1"),

@@ -9,7 +9,7 @@ is its Python argument, and with dashes its flag. This module imports nothing he
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -24,7 +24,6 @@ class Option:
     metavar: str | None = None
     type: type = str
     choices: tuple[str, ...] = ()
-    default: Any = None
     many: Literal["commas", "repeated"] | None = None
     """Says how several values are given. Those with commas of their own repeat the flag."""
     bare: str | None = None
@@ -272,6 +271,7 @@ MIRRORING: Options = {
 }
 
 _OF_ONE_COMMAND: Options = {
+    "debug": Option("Show a traceback with an error."),
     # info
     "json": Option("Print the result as JSON."),
     "stats": Option("Add exact statistics of the numbers."),
@@ -299,20 +299,21 @@ _OF_ONE_COMMAND: Options = {
         "Change SRC itself, rewriting only the files that change.", python="demoreel.update"
     ),
     # convert
-    "push_to_hub": Option("Then upload the output. 1 means --repo-id.", "USER/NAME", default="0"),
+    "push_to_hub": Option("Then upload the output. 1 means --repo-id.", "USER/NAME"),
     "private": Option("Create the repository as private, and refuse a public one."),
     "raw_dir": Option("The RLDS dataset.", "DIR"),
     "repo_id": Option("Write under $HF_LEROBOT_HOME.", "USER/NAME"),
     # prepare
     "no_copy": Option("For lerobot: write no episodes, and train straight on SRC."),
     # merge
+    "output": Option("Where to write the merged dataset.", "DST"),
     "allow_missing": Option("Accept a camera or action that only some have."),
     # mirror
     "dataset_dir": Option("Write mirror_episode_<i>.hdf5 beside each episode_<i>.hdf5.", "DIR"),
     "num_episodes": Option("Episodes 0 to N-1. By default all.", "N", int),
     "full_size_preview": Option("Write the video of the first at full size, not at half."),
     # diff
-    "min_psnr": Option("Frames below this differ. inf allows no loss.", "DB", float, default=0),
+    "min_psnr": Option("Frames below this differ. inf allows no loss.", "DB", float),
     # check
     "deep": Option("Also decode every frame, verify checksums and estimate lags."),
     "for": Option(
@@ -339,7 +340,6 @@ _OF_ONE_COMMAND: Options = {
         "{choices}. By default cameras.",
         "LAYOUT",
         choices=("cameras", "side-by-side", "dashboard"),
-        default="cameras",
     ),
     "plots": Option("Also draw each joint's state against its command."),
     "limit": Option("Episodes to render: the first 50, unless --episodes names them.", "N|all"),
@@ -352,7 +352,6 @@ _OF_ONE_COMMAND: Options = {
         "For images: {choices}. By default lossless.",
         "FORM",
         choices=("lossless", "raw", "jpeg"),
-        default="lossless",
     ),
 }
 
@@ -372,17 +371,21 @@ def flag_name(name: str) -> str:
     return f"--{name if name in ('dataset_dir', 'num_episodes') else name.replace('_', '-')}"
 
 
-def given_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options that were given, leaving out those at None, False or no values."""
+def given_options(values: Mapping[str, Any], names: Container[str] | None = None) -> dict[str, Any]:
+    """Return the options that were given, or only those among `names`.
+
+    An option at None, False or the empty tuple was not given.
+    """
     return {
         name: value
         for name, value in values.items()
-        if value is not None and value is not False and not (isinstance(value, tuple) and not value)
+        if (names is None or name in names)
+        and not (value is None or value is False or (isinstance(value, tuple) and not value))
     }
 
 
 _on_command_line = ContextVar("on_command_line", default=False)
-_NAMES_BY_FLAG = {flag_name(name): name for name in OPTIONS}
+_NAMES_BY_FLAG = {flag_name(name): name for name in OPTIONS.keys() - {"debug", "output"}}
 # A command in backticks is for the shell, whoever reads it.
 _FLAG_IN_TEXT = re.compile(
     r"`[^`]*`|(?<![^\s(])(?P<flag>--[a-z][\w-]*)(?![\w/=-])(?: (?P<word>[^\s;)]*[^\s;).,:]))?"
@@ -401,12 +404,16 @@ def naming_flags() -> Iterator[None]:
         _on_command_line.reset(token)
 
 
+def is_command_line() -> bool:
+    return _on_command_line.get()
+
+
 def in_callers_words(text: str) -> str:
     """Turn the flags in a message into Python arguments, unless the command line is running.
 
     For example, `Give --fps N, or add --skip-bad.` becomes `Give fps=N, or add skip_bad=True.`
     """
-    return text if _on_command_line.get() else _FLAG_IN_TEXT.sub(_as_python, text)
+    return text if is_command_line() else _FLAG_IN_TEXT.sub(_as_python, text)
 
 
 def _as_python(match: re.Match[str]) -> str:

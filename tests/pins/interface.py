@@ -1,6 +1,6 @@
 """Record the public names, signatures and flags in interface.txt, or in the file given.
 
-Which members of a class are public is for docs/python.md to say, so they are read from its tables.
+Which members of a class are public is for the record to say: add a new one there by hand.
 """
 
 import inspect
@@ -17,7 +17,6 @@ import demoreel
 from demoreel.cli.main import commands
 
 RECORD = Path(__file__).with_suffix(".txt")
-MANUAL = Path(__file__).parents[2] / "docs" / "python.md"
 HEADER = """\
 # The public interface. Write this file again with: python tests/pins/interface.py
 # Additions are fine, and are pinned once recorded. Removing, renaming or reordering what is here,
@@ -46,10 +45,13 @@ HOMES_OF_VALUES = {
 PROTOCOLS = ("__len__", "__getitem__", "__iter__", "__array__", "__enter__")
 
 
-def documented_members():
-    section = MANUAL.read_text().partition("\n## Classes")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", section, re.MULTILINE)
-    return {name: re.findall(r"`(\w+)`", members) for name, members in rows}
+def recorded_members():
+    text, members = RECORD.read_text().replace("\n    ", " "), {}
+    for name, words in re.findall(r"^class (?:\S+\.)?(\w+):(.*)", text, re.MULTILINE):
+        attributes = [word for word in words.split() if not word.startswith(("is:", "__"))]
+        methods = re.findall(rf"^def (?:\S+\.)?{name}\.(\w+):", text, re.MULTILINE)
+        members[name] = attributes + methods
+    return members
 
 
 def parameters(function, internal=()):
@@ -73,7 +75,7 @@ def has_attribute(cls, name):
 
 def describe_class(title, cls, members):
     if missing := [name for name in members if not has_attribute(cls, name)]:
-        sys.exit(f"{MANUAL} lists {', '.join(missing)}, which {title} does not have.")
+        sys.exit(f"{RECORD} lists {', '.join(missing)}, which {title} does not have.")
     methods = [name for name in members if callable(getattr(cls, name, None))]
     protocols = [name for name in PROTOCOLS if hasattr(cls, name) and not issubclass(cls, str)]
     bases = [f"is:{base.__name__}" for base in cls.__bases__ if issubclass(base, Exception)]
@@ -90,15 +92,12 @@ def describe_library():
     sys.modules["torch"] = SimpleNamespace(
         utils=SimpleNamespace(data=SimpleNamespace(Dataset=object, IterableDataset=object))
     )
-    members = documented_members()
-    mentioned = set(re.findall(r"`(?:demoreel\.)?(\w+)`", MANUAL.read_text()))
+    members = recorded_members()
     for module in (demoreel, demoreel.edit, import_module("demoreel.torch")):
         for name in sorted(module.__all__):
             title, value = f"{module.__name__}.{name}", getattr(module, name)
-            if name not in (members if inspect.isclass(value) else mentioned):
-                sys.exit(f"{title} is public, but {MANUAL} does not list it.")
             if inspect.isclass(value):
-                yield from describe_class(title, value, members.pop(name))
+                yield from describe_class(title, value, members.pop(name, []))
             elif callable(value):
                 yield f"def {title}", parameters(value)
             else:
@@ -112,7 +111,9 @@ def command_words(command):
     arguments, flags = [], []
     for parameter in command.params:
         if isinstance(parameter, click.Argument):
-            word = (parameter.metavar or parameter.name).split()[0] + "..." * (parameter.nargs < 0)
+            word = (parameter.metavar or parameter.name).split()[0].strip("[].") + "..." * (
+                parameter.nargs < 0
+            )
             arguments.append(word if parameter.required else f"[{word}]")
         else:
             value = "" if parameter.is_flag else "[=]" if parameter._flag_needs_value else "="

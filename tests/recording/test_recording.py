@@ -283,22 +283,22 @@ def test_a_refused_beginning_does_not_fix_the_schema(tmp_path):
     assert_holds(tmp_path / "out", [2])
 
 
-def test_discarded_and_unsaved_steps_are_left_out(tmp_path, capsys):
+def test_discarded_and_unsaved_steps_are_left_out(tmp_path, caplog):
     with start(tmp_path / "out") as recorder:
         for step in range(3):
             recorder.add_frame(frame(7, step))
         recorder.discard_episode()
         record(recorder, 0, 4)
         recorder.add_frame(frame(8, 0))
-    assert "1 step of an unsaved episode left out" in capsys.readouterr().err
+    assert "1 step of an unsaved episode left out" in caplog.text
     assert_holds(tmp_path / "out", [4])
 
 
-def test_nothing_saved_leaves_nothing(tmp_path, capsys):
+def test_nothing_saved_leaves_nothing(tmp_path, caplog):
     with start(tmp_path / "out") as recorder:
         recorder.add_frame(frame(0, 0))
     assert recorder.report is None
-    assert "no episode was saved" in capsys.readouterr().err
+    assert "no episode was saved" in caplog.text
     assert not list(tmp_path.iterdir())
 
 

@@ -1,4 +1,4 @@
-"""Arguments that several public functions share."""
+"""Check the arguments that several public functions share."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from demoreel.contract.format import Target
 from demoreel.formats.registry import TARGETS, find_target
 from demoreel.jobs.processes import usable_cpus
 from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
-from demoreel.model.errors import UsageError
+from demoreel.model.errors import UsageError, check_choice
 
 
 def check_count(option: str, count: int | None) -> None:
@@ -19,13 +19,27 @@ def check_rate(option: str, rate: float | None) -> None:
         raise UsageError(f"{option} cannot be {rate:g}. Give {SLOWEST_FPS} to {FASTEST_FPS:,}.")
 
 
+def check_needed(option: str, value: object, needed: str, is_present: object) -> None:
+    """Refuse an option that was given without the one that it serves."""
+    if value and not is_present:
+        raise UsageError(f"{option} does nothing without {needed}.")
+
+
+def uses_ray(workers: int | None, executor: str | None, ray_address: str | None) -> bool:
+    """Check the options that say where a job runs, and tell whether that is on Ray."""
+    check_count("--workers", workers)
+    check_choice("executor", executor)
+    check_needed("--ray-address", ray_address, "--executor ray", executor == "ray")
+    return executor == "ray"
+
+
 def worker_count(workers: int | None) -> int:
     check_count("--workers", workers)
     return workers or usable_cpus()
 
 
 def target_named(format: str) -> Target:
-    """People know their trainer's name, and often not that of its format."""
+    """Return the format to write. Whoever names a trainer instead is told its format."""
     if all(format != target.name for target in TARGETS):
         from demoreel.trainers.registry import TRAINERS
 

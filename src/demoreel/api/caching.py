@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from demoreel import edit
 from demoreel.api import reading
-from demoreel.api.arguments import check_count
+from demoreel.api.arguments import check_count, check_needed
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.writing import write_dataset
 from demoreel.contract.options import WriteOptions
@@ -18,7 +18,7 @@ from demoreel.formats.cache.detect import is_dataset_root as is_cache
 from demoreel.formats.cache.recipe import ATTRIBUTE, make_recipe, why_stale
 from demoreel.jobs.report import Report
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, UsageError, check_choice
+from demoreel.model.errors import DemoreelError, check_choice
 from demoreel.model.notes import Note
 from demoreel.reporting.terminal import tell
 from demoreel.storage.staging import Staging, finish_pending_change, holds_anything
@@ -56,11 +56,10 @@ def cache(
         overwrite: Build even if the cache is up to date, and replace any other kind of dataset.
         skip_bad: Leave out damaged episodes and list them, instead of stopping.
     """
-    dataset = source if isinstance(source, Dataset) else reading.open(source, skip_bad=skip_bad)
+    dataset = reading.as_dataset(source, skip_bad)
+    check_needed("--fit", fit != "stretch", "--resize", resize is not None)
     if resize is not None:
         dataset = edit.resize(dataset, resize, fit=fit)
-    elif fit != "stretch":
-        raise UsageError("--fit does nothing without --resize.")
     running = {"workers": workers, "skip_bad": skip_bad, "quiet": quiet}
     build_cache(dataset, destination, store, jpeg_quality, overwrite, **running)
     return reading.open(destination)
@@ -69,19 +68,18 @@ def cache(
 def build_cache(
     dataset: Dataset,
     destination: PathLike,
-    store: str,
-    jpeg_quality: int | None,
-    overwrite: bool,
+    store: str = "lossless",
+    jpeg_quality: int | None = None,
+    overwrite: bool = False,
+    skip_bad: bool = False,
     **running: Any,
 ) -> Report | None:
-    """None if the cache was up to date. `running` are options of `write`."""
+    """Build the cache, or return None if it is up to date. `running` are options of `write`."""
     check_choice("store", store)
-    if jpeg_quality is not None and store != "jpeg":
-        raise UsageError(
-            "--jpeg-quality has no effect without --store jpeg. Give both, or neither."
-        )
+    check_needed("--jpeg-quality", jpeg_quality is not None, "--store jpeg", store == "jpeg")
     folder = real_path(destination)
-    options = {"store": store, "jpeg_quality": jpeg_quality, "skip_bad": running["skip_bad"]}
+    options = {"store": store, "jpeg_quality": jpeg_quality, "skip_bad": skip_bad}
+    running["skip_bad"] = skip_bad
     recipe = make_recipe(dataset, options)
     dataset = replace(dataset, attrs={**dataset.attrs, ATTRIBUTE: recipe})
 

@@ -29,6 +29,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.label_columns import with_labels
 from demoreel.model.wording import listed_names
+from demoreel.options import READING, given_options
 from demoreel.reporting.progress import StderrProgress
 from demoreel.sidecar.source import with_sidecar
 from demoreel.storage.staging import Staging
@@ -52,7 +53,9 @@ def check(
     follow_links: bool = False,
     topics: PathLike | None = None,
     urdf: PathLike | None = None,
-    **reading_options: Any,
+    embodiment: PathLike | None = None,
+    map: PathLike | None = None,
+    keep_files: str | Sequence[str] = (),
 ) -> CheckReport:
     """Look for damage. A dataset that cannot be opened gives findings too.
 
@@ -68,10 +71,9 @@ def check(
         urdf: A URDF, whose joint limits the values must keep to.
         fps, robot, bgr, follow_links, topics, reading_options: For a path, as in `demoreel.open`.
     """
-    workers = worker_count(workers)
-    reading = opening.stated(fps, robot, bgr, follow_links, topics, **reading_options)
-    if reading and isinstance(source, Dataset):
-        raise UsageError(f"{min(reading)}= is for a path. Give it to demoreel.open instead.")
+    reading, workers = given_options(locals(), READING), worker_count(workers)
+    if isinstance(source, Dataset):
+        opening.refuse_reading_options(reading)
     if trainer is not None:
         find_trainer(trainer)
     if folder := no_copy_folder(source):
@@ -117,7 +119,9 @@ def repair(
     bgr: str | Sequence[str] | None = None,
     follow_links: bool = False,
     topics: PathLike | None = None,
-    **reading_options: Any,
+    embodiment: PathLike | None = None,
+    map: PathLike | None = None,
+    keep_files: str | Sequence[str] = (),
 ) -> RepairReport:
     """Write a sound copy of what can be saved. No value is made up, and `source` stays as it is.
 
@@ -130,7 +134,7 @@ def repair(
         quiet: Show no progress.
         fps, robot, bgr, follow_links, topics, reading_options: As in `demoreel.open`.
     """
-    reading = opening.stated(fps, robot, bgr, follow_links, topics, **reading_options)
+    reading = given_options(locals(), READING)
     running: dict[str, Any] = {"workers": workers, "quiet": quiet}
     with tempfile.TemporaryDirectory(prefix="demoreel-repair-") as scratch:
         salvage = _salvage(source, reading, Path(scratch))

@@ -1,4 +1,4 @@
-"""A source and its reading options as a command line names them, for the commands we suggest."""
+"""Spell a source and its options as on the command line, for the commands that we suggest."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from typing import Any
 from demoreel.api.paths import Paths, local_path
 from demoreel.model.dataset import Dataset
 from demoreel.model.wording import listed_names
-from demoreel.options import OPTIONS, flag_name
+from demoreel.options import OPTIONS, flag_name, given_options
 
 
 def source_words(
     source: Dataset | Paths, dataset: Dataset, reading: Mapping[str, Any]
 ) -> list[str] | None:
-    """`reading` are the keywords that opened `source` as `dataset`. None if no one SRC names it."""
+    """Return the words that open `source` as `dataset`, or None if no single SRC names it.
+
+    `reading` holds the keywords that opened it.
+    """
     if isinstance(source, str | os.PathLike):
         is_pattern = glob.has_magic(os.fspath(source))
         words = [os.fspath(source) if is_pattern else str(dataset.path)]
@@ -29,8 +32,7 @@ def source_words(
 
 def option_words(keywords: Mapping[str, Any]) -> list[str]:
     """Return the flags and values that stand for these keywords."""
-    given = {name: v for name, v in keywords.items() if v is not None and v is not False}
-    return [word for name, value in given.items() for word in _option(name, value)]
+    return [word for item in given_options(keywords).items() for word in _option(*item)]
 
 
 def _option(name: str, value: Any) -> list[str]:

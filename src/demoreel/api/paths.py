@@ -50,13 +50,12 @@ def reading_from(source: Paths) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise unreadable(Path(error.filename or _listed(source)[0]), error) from error
+        raise unreadable(Path(error.filename or listed_sources(source)[0]), error) from error
 
 
 def source_paths(source: Paths) -> list[Path]:
     """Those that exist, in the order given. A glob's matches are sorted, numbers by value."""
-    if not (sources := _listed(source)):
-        raise UsageError("No source is given. Name a dataset.")
+    sources = listed_sources(source)
     paths: list[Path] = []
     for given, path in zip(sources, _located(sources), strict=True):
         if not is_remote(path):
@@ -82,9 +81,12 @@ def _hub_hint(given: PathLike) -> str:
     return f", or name a dataset on the Hub as hf://datasets/{text}" if is_repo_id else ""
 
 
-def _listed(source: Any) -> Sequence[PathLike]:
+def listed_sources(source: Any) -> list[Any]:
+    """Return one source or several, whether paths or datasets, as a list that is not empty."""
     is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes | Dataset)
-    return list(source) if is_list else [source]
+    if not (sources := list(source) if is_list else [source]):
+        raise UsageError("No source is given. Name a dataset.")
+    return sources
 
 
 def _text(path: PathLike) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -12,27 +11,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demoreel import edit
-from demoreel.api import reading
-from demoreel.api.arguments import check_count
-from demoreel.api.ignored_options import ignored_options
-from demoreel.api.paths import PathLike, Paths, real_path
+from demoreel.api.paths import PathLike, Paths, listed_sources, real_path
+from demoreel.api.reading import open_edited
 from demoreel.api.recipe import Recipe
+from demoreel.api.writing import ignored_options, request_options, run_request
 from demoreel.contract.options import WriteOptions
 from demoreel.edit.mapped import known_lengths
 from demoreel.formats.registry import find_target
 from demoreel.jobs.destination import check_location, check_replaceable
-from demoreel.jobs.plan import Shard, cut_parts, fingerprint
+from demoreel.jobs.plan import cut_parts, fingerprint
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
-from demoreel.jobs.write import Request, run_write
+from demoreel.jobs.write import Request
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, UsageError, check_choice
+from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted
-from demoreel.options import EDITS, READING, flag_name, given_options
+from demoreel.options import CLUSTER, EDITS, OUTPUT, READING, flag_name, given_options
 from demoreel.reporting.progress import StderrProgress
-from demoreel.reporting.report_text import skipped_notes
 from demoreel.sidecar.reader import Sidecar
 from demoreel.storage.staging import Staging, holds_anything
 from demoreel.trainers.adapting import adapt
@@ -110,29 +106,22 @@ def prepare(
     Example:
         >>> print(demoreel.prepare("aloha_episodes", "for_act", "act").command)
     """
-    check_count("--workers", workers)
-    check_choice("executor", executor)
-    if ray_address is not None and executor != "ray":
-        raise UsageError("--ray-address has no use without --executor ray. Add that.")
+    arguments = {**locals(), **source_options}
+    if unknown := source_options.keys() - {*READING, *EDITS, "allow_missing"}:
+        raise TypeError(f"prepare() got an unexpected keyword argument {min(unknown)!r}")
+    running, sources = request_options(arguments), listed_sources(source)
     found, given = find_trainer(trainer), real_path(destination)
     path = found.destination(given)
     options = WriteOptions(codec, quality, images, jpeg_quality=jpeg_quality)
     if no_copy:
-        ignored: dict[str, Any] = {
-            "codec": codec,
-            "quality": quality,
-            "jpeg_quality": jpeg_quality,
-            "part": part,
-        }
-        ignored |= {"images": images, "verify": verify, "executor": executor != "local"}
-        _check_no_copy(found, given_options(ignored))
-        sources = [source] if isinstance(source, Dataset | str | os.PathLike) else list(source)
-        opening, edits = _divided(source_options)
-        recipe = Recipe.of(sources, opening | {"skip_bad": skip_bad}, edits)  # type: ignore[arg-type]
+        ignored = arguments | {"executor": running["on_ray"]}
+        _check_no_copy(found, given_options(ignored, {*OUTPUT, *CLUSTER, "verify"}))
+        opening = given_options(arguments, {*READING, "skip_bad"})
+        recipe = Recipe.of(sources, opening, given_options(arguments, {*EDITS, "allow_missing"}))
         return _prepare_no_copy(
             recipe, path, skip_bad, overwrite=overwrite, dry_run=dry_run, quiet=quiet
         )
-    dataset = _open(source, skip_bad, source_options)
+    dataset = open_edited(sources, arguments)
     dataset, tests = adapt(prepare_dataset(dataset, found.target), found)
     dataset, held_out = arrange(dataset, found)
     beside = _held_out_path(given) / path.relative_to(given)
@@ -144,24 +133,15 @@ def prepare(
         notes.append(Note("warning", f"{beside} is from an earlier run, and is no longer held out"))
     done = (*dataset.edits, {"edit": "prepare", "for": found.name})
     dataset = replace(dataset, notes=(*dataset.notes, *notes), edits=done)
-    running: dict[str, Any] = {
-        "workers": workers,
-        "overwrite": overwrite,
-        "skip_bad": skip_bad,
-        "dry_run": dry_run,
-        "on_ray": executor == "ray",
-        "ray_address": ray_address,
-    }
     request = _request(dataset, path, found, options, running)
     home = Staging(path, request.options.single_file).home
     preparation = Preparation(found, request.dataset, tests, home, path)
-    request = replace(
-        request,
-        shard=None if part is None else Shard.parse(part),
-        extend=partial(PreparingWriter, preparation),
-    )
+    request = replace(request, extend=partial(PreparingWriter, preparation))
     with _Progress(quiet) as progress:
-        run = partial(_run, progress=progress, verify=verify, quiet=quiet)
+
+        def run(request: Request) -> Report:
+            return run_request(request, request.dataset, progress, verify, quiet)
+
         if held_out and not request.shard:
             _write_held_out(_request(held_out, beside, found, options, running), request, run)
         report = run(request)
@@ -174,24 +154,6 @@ def prepare(
         written=report,
         held_out=beside if held_out else None,
     )
-
-
-def _divided(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the reading options and the edits."""
-    if unknown := sorted(options.keys() - {*READING, *EDITS, "allow_missing"}):
-        raise TypeError(f"prepare() got an unexpected keyword argument {unknown[0]!r}")
-    given = given_options(options)
-    opening = {name: given.pop(name) for name in READING if name in given}
-    return opening, given
-
-
-def _open(source: Dataset | Paths, skip_bad: bool, options: Mapping[str, Any]) -> Dataset:
-    opening, edits = _divided(options)
-    if not isinstance(source, Dataset):
-        source = reading.open(source, skip_bad=skip_bad, **opening)
-    elif opening:
-        raise UsageError(f"{min(opening)}= is for a path. Give it to demoreel.open instead.")
-    return edit.apply(source, **edits) if edits else source
 
 
 def _check_no_copy(trainer: Trainer, ignored: Mapping[str, Any]) -> None:
@@ -239,21 +201,6 @@ def _request(
     dataset = prepare_dataset(dataset, trainer.target)
     options = trainer.options(dataset, prepare_options(options, dataset, trainer.target, path))
     return Request(dataset, path, trainer.target, options, **running)
-
-
-def _run(request: Request, progress: StderrProgress, verify: bool, quiet: bool) -> Report:
-    if verify:
-        from demoreel.api import comparing
-
-        workers = None if request.on_ray else request.workers
-
-        def compare(report: Report) -> None:
-            comparing.verify(request.dataset, report, workers=workers, quiet=quiet)
-
-        request = replace(request, verify=compare)
-    report = run_write(request, progress)
-    progress.announce([*report.notes, *skipped_notes(report.skipped)])
-    return report
 
 
 def _held_out_path(path: Path) -> Path:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from demoreel import edit
@@ -20,8 +19,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.label_columns import with_labels
 from demoreel.model.notes import without_topic
 from demoreel.model.wording import listed_names
-from demoreel.options import READING, given_options
-from demoreel.reporting.info import describe
+from demoreel.options import EDITS, READING, given_options
 
 
 def open(
@@ -55,6 +53,7 @@ def open(
         map: For loose folders, the map's file or a preset's name.
         keep_files: Glob patterns of further files in the dataset's folder that copies carry.
     """
+    keywords = given_options(locals(), {*READING, "log_rate"})
     check_rate("--resample", log_rate)
     options = ReadOptions(
         bgr=None if bgr is None else listed_names(bgr),
@@ -67,7 +66,7 @@ def open(
     with reading_from(source):
         paths = source_paths(source)
         for option, given in (("--topics", topics), ("log_rate", log_rate)):
-            if given is not None and (map or not any(_is_log(path) for path in paths)):
+            if given is not None and (map or not _holds_logs(paths)):
                 raise UsageError(f"{option} is for ROS logs, and {paths[0]} is none. Leave it out.")
         datasets = open_watched(paths, options, listed_names(keep_files))
     datasets = [declare(dataset, fps, robot) for dataset in datasets]
@@ -77,43 +76,67 @@ def open(
     ]
     if datasets[1:]:
         return edit.merge(datasets)
-    bgr = None if bgr is None else options.bgr or "none"
-    keywords = stated(fps, robot, bgr, follow_links, topics, embodiment=embodiment, map=map)
-    flags = option_words({**keywords, "log_rate": log_rate, "keep_files": keep_files or None})
+    flags = option_words(keywords | ({} if bgr is None else {"bgr": options.bgr or "none"}))
     return replace(datasets[0], reading_flags=tuple(flags))
 
 
 def info(source: Dataset | Paths) -> dict[str, Any]:
     """What `demoreel info --json` prints, for a dataset or a path."""
+    from demoreel.reporting.info import describe
+
     return describe(as_dataset(source))
 
 
-def as_dataset(source: Dataset | Paths) -> Dataset:
-    return source if isinstance(source, Dataset) else open(source)
+def as_dataset(source: Dataset | Paths, skip_bad: bool = False) -> Dataset:
+    return source if isinstance(source, Dataset) else open(source, skip_bad=skip_bad)
 
 
-def stated(
-    fps: float | None,
-    robot: str | None,
-    bgr: str | Sequence[str] | None,
-    follow_links: bool,
-    topics: PathLike | None,
-    **others: Any,
-) -> dict[str, Any]:
-    """Return the reading options that the caller gave, as keywords for `open`."""
-    if unknown := others.keys() - READING.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    given = {"fps": fps, "robot": robot, "bgr": bgr, "follow_links": follow_links, "topics": topics}
-    return given_options(given | others)
+def open_edited(sources: Sequence[Any], options: Mapping[str, Any]) -> Dataset:
+    """Open, merge and edit the sources as a command does. Other options are passed over."""
+    return with_edits(open_each(sources, options), options)
 
 
-def holds_logs(source: Paths) -> bool:
+def open_each(sources: Sequence[Any], options: Mapping[str, Any]) -> list[Dataset]:
+    """Open each source with the reading options among `options`. A dataset is open already."""
+    if any(isinstance(source, Dataset) for source in sources):
+        refuse_reading_options(options)
+        return [as_dataset(source, options.get("skip_bad", False)) for source in sources]
+    keywords = reading_keywords(sources, options)
+    return [open(source, **own) for source, own in zip(sources, keywords, strict=True)]
+
+
+def with_edits(datasets: Sequence[Dataset], options: Mapping[str, Any]) -> Dataset:
+    """Merge the datasets, and apply the edits among `options`."""
+    edits = given_options(options, {*EDITS, "allow_missing"})
+    return edit.apply(datasets, **edits) if edits or datasets[1:] else datasets[0]
+
+
+def reading_keywords(
+    sources: Sequence[PathLike], options: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """Return the keywords that open each source. A topic map is for the logs, if any is one."""
+    reading = given_options(options, {*READING, "skip_bad"})
+    # A log's topics are aligned onto the new rate, rather than thinned out afterwards.
+    rate = given_options({"log_rate": options.get("resample")})
+    may_be_logs = "map" not in reading and (rate or "topics" in reading)
+    logs = list(filter(_holds_logs, sources)) if may_be_logs else []
+    for_others = {name: v for name, v in reading.items() if name != "topics" or not logs}
+    return [reading | rate if source in logs else for_others for source in sources]
+
+
+def refuse_reading_options(options: Mapping[str, Any]) -> None:
+    """Refuse the options that open a path, for a caller who gave a dataset."""
+    if reading := given_options(options, READING):
+        raise UsageError(f"{min(reading)}= is for a path. Give it to demoreel.open instead.")
+
+
+def _holds_logs(source: Paths) -> bool:
     with reading_from(source):
-        return any(map(_is_log, source_paths(source)))
+        return any(find_format(path).is_log for path in source_paths(source))
 
 
 def declare(dataset: Dataset, fps: float | None, robot: str | None) -> Dataset:
-    """What the caller states replaces what was read or assumed."""
+    """Replace the fps and the robot that were read or assumed with those that are declared."""
     check_rate("--fps", fps)
     dataset = with_labels(dataset, fps and float(fps))
     if fps is not None:
@@ -121,7 +144,3 @@ def declare(dataset: Dataset, fps: float | None, robot: str | None) -> Dataset:
     if robot is not None:
         dataset = replace(dataset, robot=robot, notes=without_topic(dataset.notes, "robot"))
     return dataset
-
-
-def _is_log(path: Path) -> bool:
-    return find_format(path).is_log

@@ -1,4 +1,4 @@
-"""Sources, reading options and edits as JSON values, from which a dataset is opened again."""
+"""Keep sources, reading options and edits as JSON values, from which a dataset opens again."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ Options = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Recipe:
-    """Says how to open and edit a dataset, in any process and from any working folder."""
+    """A recipe says how to open and edit a dataset, in any process and from any folder."""
 
     sources: Sequence[tuple[str, Options]]
-    """Each path, glob or URL, with its keywords for `demoreel.open`."""
+    """Each path, glob or URL comes with its keywords for `demoreel.open`."""
     edits: Options
-    """The keywords for `edit.apply`."""
+    """These are the keywords for `edit.apply`."""
 
     @classmethod
     def of(cls, sources: Sequence[PathLike], reading: Options, edits: Options) -> Recipe:
@@ -39,12 +39,8 @@ class Recipe:
             )
         reading, edits = _storable(reading), _storable(edits)
         located = list(map(_absolute, sources))
-        may_be_logs = "map" not in reading and ("topics" in reading or "resample" in edits)
-        logs = list(filter(reading_api.holds_logs, located)) if may_be_logs else []
-        # A log's topics are aligned onto the new rate, rather than thinned out afterwards.
-        for_logs = reading | given_options({"log_rate": edits.get("resample")})
-        for_others = {k: v for k, v in reading.items() if k != "topics" or not logs}
-        return cls([(s, for_logs if s in logs else for_others) for s in located], edits)
+        keywords = reading_api.reading_keywords(located, reading | edits)
+        return cls(list(zip(located, keywords, strict=True)), edits)
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Recipe:
@@ -61,7 +57,7 @@ class Recipe:
 
     @cached_property
     def dataset(self) -> Dataset:
-        """The sources, merged and edited."""
+        """Return the sources, merged and edited."""
         return edit.apply(self.unedited, **self.edits)
 
     def fingerprints(self) -> dict[str, str]:

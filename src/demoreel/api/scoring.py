@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from functools import partial
 
-from demoreel.api.arguments import check_count
+from demoreel.api.arguments import check_needed, uses_ray
 from demoreel.api.paths import PathLike, Paths
 from demoreel.api.reading import as_dataset
 from demoreel.api.tables import output_file, save_file
 from demoreel.edit.marks import Marks, has_source_steps, read_marks, write_marks
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import UsageError, check_choice
+from demoreel.model.errors import UsageError
 from demoreel.scoring.proposals import propose_marks
 from demoreel.scoring.result import ScoreReport
 from demoreel.scoring.run import Cluster, score_with_progress
@@ -28,7 +28,7 @@ def score(
     report: PathLike | None = None,
     compare: Dataset | Paths | None = None,
     workers: int | None = None,
-    executor: str | None = None,
+    executor: str = "local",
     ray_address: str | None = None,
     quiet: bool = False,
 ) -> ScoreReport:
@@ -53,15 +53,9 @@ def score(
     Example:
         `[episode.episode for episode in demoreel.score("towels").flagged]`
     """
-    check_count("--workers", workers)
-    check_choice("executor", executor)
-    for flag, given, needed, present in (
-        ("--propose-subtasks", propose_subtasks, "--save-marks", save_marks is not None),
-        ("A second dataset", compare is not None, "--report", report is not None),
-        ("--ray-address", ray_address, "--executor ray", executor == "ray"),
-    ):
-        if given and not present:
-            raise UsageError(f"{flag} does nothing without {needed}.")
+    on_ray = uses_ray(workers, executor, ray_address)
+    check_needed("--propose-subtasks", propose_subtasks, "--save-marks", save_marks is not None)
+    check_needed("A second dataset", compare is not None, "--report", report is not None)
     datasets = [as_dataset(each) for each in (source, compare) if each is not None]
     marks_file, tasks_file, page_file = (
         None if path is None else output_file(path, datasets)
@@ -73,7 +67,7 @@ def score(
         _require_source_steps(datasets[0])
     if page_file and page_file.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--report writes a web page, so end {report} in .html.")
-    cluster = _ray_cluster(ray_address, workers) if executor == "ray" else None
+    cluster = _ray_cluster(ray_address, workers) if on_ray else None
     reports = [score_with_progress(each, images, workers, quiet, cluster) for each in datasets]
     if marks_file:
         # A viewer may have changed the file meanwhile.

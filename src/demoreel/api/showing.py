@@ -54,7 +54,7 @@ def render(
     """
     check_count("--limit", limit)
     request = RenderRequest(
-        dataset=reading.as_dataset(source),
+        dataset=reading.as_dataset(source, skip_bad),
         folder=real_path(destination),
         layout=layout,
         plots=plots,
@@ -88,7 +88,7 @@ def view(
         block: Wait for Ctrl-C. Otherwise return at once and print nothing: the result has `url`,
             `port`, `marks_file`, `wait()` and `close()`, and works in a `with` block.
     """
-    dataset = source if isinstance(source, Dataset) else reading.open(source, skip_bad=True)
+    dataset = reading.as_dataset(source, skip_bad=True)
     words = source_words(source, dataset, {})
     viewer = start_viewer(dataset, words, port=port, save_marks=save_marks, check=check, urdf=urdf)
     if block:
@@ -101,10 +101,10 @@ def start_viewer(
     dataset: Dataset,
     source: Sequence[str] | None,
     *,
-    port: int | None,
-    save_marks: PathLike | None,
-    check: bool,
-    urdf: PathLike | None,
+    port: int | None = None,
+    save_marks: PathLike | None = None,
+    check: bool = False,
+    urdf: PathLike | None = None,
     unedited: Dataset | None = None,
     selection: Sequence[str] | None = None,
     previewed: PathLike | None = None,

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from demoreel.api.arguments import check_count
-from demoreel.api.paths import PathLike, Paths
-from demoreel.api.reading import open
-from demoreel.api.writing import verify_output
+from demoreel.api.paths import PathLike, Paths, listed_sources
+from demoreel.api.reading import as_dataset, open
+from demoreel.api.writing import concluded, verify_output
 from demoreel.contract.options import WriteOptions
 from demoreel.jobs.appending import appended
 from demoreel.jobs.changes import Changed, edited
@@ -22,8 +22,8 @@ from demoreel.jobs.update import Update, run_update, staging_for, target_for
 from demoreel.jobs.write import write_failure
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
+from demoreel.options import IN_PLACE, given_options
 from demoreel.reporting.progress import StderrProgress
-from demoreel.reporting.report_text import skipped_notes
 from demoreel.reporting.terminal import tell
 from demoreel.sidecar.checksums import check_source
 from demoreel.sidecar.reader import Sidecar
@@ -67,21 +67,12 @@ def update(
     Example:
         demoreel.update(demoreel.edit.delete(demoreel.open("pick"), [3]))
     """
+    running = given_options(locals(), IN_PLACE)
     if not isinstance(dataset, Dataset):
         raise UsageError("update takes an edited dataset. Make it with demoreel.open(path).")
     staging_for(dataset)
-    return update_with(
-        dataset.path,
-        lambda: dataset,
-        [dataset.edits, dataset.fps, dataset.robot],
-        quality=quality,
-        jpeg_quality=jpeg_quality,
-        workers=workers,
-        skip_bad=skip_bad,
-        verify=verify,
-        dry_run=dry_run,
-        quiet=quiet,
-    )
+    command = [dataset.edits, dataset.fps, dataset.robot]
+    return update_with(dataset.path, lambda: dataset, command, **running)
 
 
 def update_with(
@@ -129,28 +120,12 @@ def append(
     Example:
         demoreel.append("pick", ["monday", "tuesday"])
     """
-    given: Any = sources if isinstance(sources, list | tuple) else [sources]
-    if not given:
-        raise UsageError("append needs a source. Give a dataset or a path, or a list of them.")
-    datasets = [
-        each if isinstance(each, Dataset) else open(each, skip_bad=skip_bad) for each in given
-    ]
+    running = given_options(locals(), {*IN_PLACE, "allow_missing"})
+    datasets = [as_dataset(source, skip_bad) for source in listed_sources(sources)]
     command = [
         (d.path, list(d.numbers), d.edits, d.fps, d.source.fingerprint(d.numbers)) for d in datasets
     ]
-    return append_with(
-        destination,
-        datasets,
-        command,
-        allow_missing=allow_missing,
-        quality=quality,
-        jpeg_quality=jpeg_quality,
-        workers=workers,
-        skip_bad=skip_bad,
-        verify=verify,
-        dry_run=dry_run,
-        quiet=quiet,
-    )
+    return append_with(destination, datasets, command, **running)
 
 
 def append_with(
@@ -206,9 +181,9 @@ def _run(
                 )
             # Another process may have changed it before the lock was taken.
             stored = open(first.path.resolve())
-            dataset, episodes = change(stored)
+            changed, episodes = change(stored)
             earlier = _sidecar_content(stored)
-            dataset = replace(dataset, edits=(*earlier.get("edits", ()), *dataset.edits))
+            dataset = replace(changed, edits=(*earlier.get("edits", ()), *changed.edits))
             if quality is None and jpeg_quality is None:
                 quality, jpeg_quality = map(earlier.get("options", {}).get, _QUALITIES)
             if verify:
@@ -217,7 +192,7 @@ def _run(
             report = run_update(
                 Update(staging, stored, dataset, episodes, options, key, **running), progress
             )
-            progress.announce([*report.notes, *skipped_notes(report.skipped)])
+            report = concluded(report, changed, progress)
     except OSError as error:
         raise write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demoreel.api import reading
-from demoreel.api.arguments import check_count, target_named
-from demoreel.api.ignored_options import ignored_options
+from demoreel.api.arguments import target_named, uses_ray
 from demoreel.api.paths import PathLike, Paths, real_path
+from demoreel.api.reading import as_dataset
+from demoreel.contract.format import Target
 from demoreel.contract.options import WriteOptions
+from demoreel.edit.naming import is_picture
 from demoreel.jobs.plan import Shard
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
 from demoreel.jobs.write import Request, run_write
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import UsageError, check_choice
+from demoreel.model.notes import Note
+from demoreel.options import FOR_CAMERAS, OUTPUT, OVERRIDDEN_BY, flag_name, given_options
 from demoreel.reporting.progress import StderrProgress
 from demoreel.reporting.report_text import skipped_notes
 
@@ -68,29 +71,22 @@ def write(
         dry_run: Check and plan, but write nothing.
         quiet: Show no progress.
     """
-    check_count("--workers", workers)
-    check_choice("executor", executor)
-    if ray_address is not None and executor != "ray":
-        raise UsageError("--ray-address has no use without --executor ray. Add that.")
-    shard = None if part is None else Shard.parse(part)
+    running = request_options(locals())
     path = real_path(destination)
     options = WriteOptions(codec, quality, images, names, jpeg_quality)
     target_named(format)
-    return write_dataset(
-        source if isinstance(source, Dataset) else reading.open(source, skip_bad=skip_bad),
-        path,
-        format,
-        options,
-        verify=verify,
-        quiet=quiet,
-        workers=workers,
-        overwrite=overwrite,
-        skip_bad=skip_bad,
-        dry_run=dry_run,
-        shard=shard,
-        on_ray=executor == "ray",
-        ray_address=ray_address,
-    )
+    dataset = as_dataset(source, skip_bad)
+    return write_dataset(dataset, path, format, options, verify=verify, quiet=quiet, **running)
+
+
+def request_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Check the running options of `write` or `prepare`, and return them as a `Request`'s."""
+    part = arguments["part"]
+    return {
+        **given_options(arguments, ("workers", "overwrite", "skip_bad", "dry_run", "ray_address")),
+        "on_ray": uses_ray(arguments["workers"], arguments["executor"], arguments["ray_address"]),
+        "shard": None if part is None else Shard.parse(part),
+    }
 
 
 def write_dataset(
@@ -104,21 +100,58 @@ def write_dataset(
     **running: Any,
 ) -> Report:
     """Write as `write` does, for callers that set further fields of `jobs.write.Request`."""
-    given, dataset = dataset, prepare_dataset(dataset, format)
-    ignored = ignored_options(options, target_named(format), dataset)
-    dataset = replace(dataset, notes=(*dataset.notes, *ignored))
-    options = prepare_options(options, dataset, format, path)
-    request = Request(dataset, path, format, options, **running)
+    fitted = prepare_dataset(dataset, format)
+    ignored = ignored_options(options, target_named(format), fitted)
+    fitted = replace(fitted, notes=(*fitted.notes, *ignored))
+    options = prepare_options(options, fitted, format, path)
+    with StderrProgress(quiet) as progress:
+        request = Request(fitted, path, format, options, **running)
+        return run_request(request, dataset, progress, verify, quiet)
+
+
+def run_request(
+    request: Request, source: Dataset, progress: StderrProgress, verify: bool, quiet: bool
+) -> Report:
+    """Run a write and report it. `source` is the dataset as the user sees it."""
     if verify:
         workers = None if request.on_ray else request.workers
-        request = replace(request, verify=partial(verify_output, given, workers, quiet))
-    with StderrProgress(quiet) as progress:
-        report = run_write(request, progress)
-        progress.announce([*report.notes, *skipped_notes(report.skipped)])
-    return report
+        request = replace(request, verify=partial(verify_output, source, workers, quiet))
+    return concluded(run_write(request, progress), source, progress)
+
+
+def concluded(report: Report, source: Dataset, progress: StderrProgress) -> Report:
+    """Log the notes that have not been logged yet, and add the source's edits to the report."""
+    progress.announce([*report.notes, *skipped_notes(report.skipped)])
+    return replace(report, edits=[edit["summary"] for edit in source.edits if "summary" in edit])
 
 
 def verify_output(dataset: Dataset, workers: int | None, quiet: bool, report: Report) -> None:
-    from demoreel.api.comparing import verify
+    from demoreel.api.comparing import verify  # A plain write is spared the imports.
 
     verify(dataset, report, workers=workers, quiet=quiet)
+
+
+def ignored_options(options: WriteOptions, target: Target, dataset: Dataset) -> Iterator[Note]:
+    """Yield a warning for each output option that the write ignores.
+
+    They are not errors, so that one set of options can serve several formats.
+    """
+    if not target.public:  # Its own function chooses these options.
+        return
+    usual = WriteOptions()
+    given = [name for name in OUTPUT if getattr(options, name, None) != getattr(usual, name, None)]
+    flags = {name: flag_name(name) for name in given}
+    if "names" in flags:
+        flags["names"] += f" {options.names}"
+    taken = [name for name, flag in flags.items() if flag in target.takes]
+    # A target that takes no quality is lossless anyway.
+    if options.lossless:
+        del flags["quality"]
+    for name, flag in flags.items():
+        rivals = OVERRIDDEN_BY.get(name, {})
+        if name not in taken:
+            yield Note("warning", f"{flag} has no effect on {target.name} output")
+        elif name in FOR_CAMERAS and not any(map(is_picture, dataset.schema.values())):
+            yield Note("warning", f"{flag} has no effect without a camera")
+        elif rival := next(filter(taken.__contains__, rivals), None):
+            yield Note("warning", f"{flag} has no effect with {flag_name(rival)}, {rivals[rival]}")

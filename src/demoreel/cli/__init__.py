@@ -1,1 +1,1 @@
-"""The command line: one thin module per command. Heavy imports wait until a command runs."""
+"""Define the command line. Heavy imports wait until a command runs, so `--help` is quick."""

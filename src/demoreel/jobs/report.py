@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from demoreel.contract.completion import SkippedEpisode, WrittenPart
+from demoreel.model.episode import Origin
 from demoreel.model.notes import COUNTS, Note
 from demoreel.model.provenance import Placement
-from demoreel.model.wording import counted, number_ranges
+from demoreel.model.wording import counted, number_ranges, some_of
 
-_RANGES_SHOWN = 8
+_RANGES_SHOWN, _SOURCES_SHOWN, _VARIANTS_SHOWN = 8, 4, 5
+_NUMBER = re.compile(r"(?<![\w./])[0-9]+(?:[.,][0-9]+)*\b")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Report:
     fields: Sequence[Placement]
     notes: Sequence[Note]
     skipped: Sequence[SkippedEpisode] = ()
+    edits: Sequence[str] = ()
     parts: int
     parts_reused: int = 0
     """Parts that an earlier, interrupted run had finished."""
@@ -70,25 +74,46 @@ class Report:
 
 
 def episode_notes(parts: Iterable[WrittenPart]) -> list[Note]:
-    """Each note that episodes gave, once, with the episodes that gave it."""
-    sources: dict[Note, list[int]] = {}
-    counts: dict[Note, list[list[int]]] = {}
-    for part in parts:
-        for episode in part.episodes:
-            for note in episode.notes:
-                key = note
-                if note.topic == COUNTS:
-                    key = replace(note, text=re.sub("[0-9]+", "{:,}", note.text))
-                    counts.setdefault(key, []).append([*map(int, re.findall("[0-9]+", note.text))])
-                sources.setdefault(key, []).append(episode.origin.episode)
-    for key, rows in counts.items():
-        totals = map(sum, zip(*rows, strict=True))
-        sources[replace(key, text=key.text.format(*totals))] = sources.pop(key)
-    return [
-        Note(
-            note.kind,
-            f"{note.text} (in {counted(len(numbers), 'episode')} of the source: "
-            f"{number_ranges(numbers, _RANGES_SHOWN)})",
-        )
-        for note, numbers in sources.items()
+    """Return each note that episodes gave once, with the episodes that gave it.
+
+    Notes that differ only in their numbers are added up if they are counts. Otherwise the first
+    few are given in full, and the rest share one.
+    """
+    alike: dict[Note, dict[str, list[Origin]]] = {}
+    for episode in (episode for part in parts for episode in part.episodes):
+        for note in episode.notes:
+            variants = alike.setdefault(replace(note, text=_NUMBER.sub("N", note.text)), {})
+            variants.setdefault(note.text, []).append(episode.origin)
+    notes = []
+    for pattern, variants in alike.items():
+        if pattern.topic == COUNTS:
+            variants = {_added_up(variants): list(chain(*variants.values()))}
+        shown = list(variants.items())
+        if len(shown) > _VARIANTS_SHOWN + 1:
+            rest = [origin for _, origins in shown[_VARIANTS_SHOWN:] for origin in origins]
+            shown[_VARIANTS_SHOWN:] = [(f"with other numbers, {pattern.text}", rest)]
+        notes += [Note(pattern.kind, f"{text} ({_where(origins)})") for text, origins in shown]
+    return notes
+
+
+def _added_up(variants: Mapping[str, Sequence[Origin]]) -> str:
+    """Return the text that these share, with each count summed over the episodes."""
+    rows = [
+        [int(count.replace(",", "")) * len(origins) for count in _NUMBER.findall(text)]
+        for text, origins in variants.items()
     ]
+    totals = map(sum, zip(*rows, strict=True))
+    return _NUMBER.sub(lambda _: f"{next(totals):,}", next(iter(variants)))
+
+
+def _where(origins: Iterable[Origin]) -> str:
+    """Name the episodes as their sources number them. The pieces of one count as one."""
+    numbers: dict[str | None, set[int]] = {}
+    for origin in origins:
+        numbers.setdefault(origin.dataset, set()).add(origin.episode)
+    count = counted(sum(map(len, numbers.values())), "episode")
+    ranges = {name: number_ranges(own, _RANGES_SHOWN) for name, own in numbers.items()}
+    if list(ranges) == [None]:
+        return f"in {count} of the source: {ranges[None]}"
+    each = [f"{text} of {name}" for name, text in ranges.items()]
+    return f"in {count}: {some_of(each, _SOURCES_SHOWN)}"

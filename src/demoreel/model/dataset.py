@@ -15,6 +15,7 @@ from demoreel.model.notebook import html_summary
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Provenance
 from demoreel.model.schema import Schema
+from demoreel.model.wording import counted
 
 SLOWEST_FPS, FASTEST_FPS = 0.001, 10_000
 
@@ -93,7 +94,9 @@ class Dataset(Sequence[Episode]):
     def __getitem__(self, key: int | slice) -> Episode | Dataset:
         if isinstance(key, slice):
             edit = {"edit": "slice", "start": key.start, "stop": key.stop, "step": key.step}
-            return self.subset(range(len(self))[key], edit)
+            kept = range(len(self))[key]
+            summary = f"Kept {len(kept):,} of {counted(len(self), 'episode')}, by a slice."
+            return self.subset(kept, edit | {"summary": summary})
         position = operator.index(key)
         if not -len(self) <= position < len(self):
             raise IndexError(f"episode {position} is outside a dataset of {len(self)} episodes")

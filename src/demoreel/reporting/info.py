@@ -1,4 +1,4 @@
-"""What a dataset holds, as JSON values and as text."""
+"""Describe a dataset and its statistics, as JSON values and as text."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from demoreel.formats.registry import format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role, shape_text
+from demoreel.model.schema import Schema
 from demoreel.model.wording import byte_size
 from demoreel.reporting.terminal import aligned, printable, splits_text
 from demoreel.storage.source_file import is_remote
@@ -23,6 +24,10 @@ MOST_SCANNED_BYTES = 2 << 30
 _MOST_FETCHED_BYTES = 16 << 20
 _MOST_TASK_BYTES, _MOST_TASK_EPISODES, _TASKS_SHOWN = 256 << 20, 1000, 20
 _LENGTHS = "{min:,} to {max:,} steps, with a median of {median:,}, and half from {q25:,} to {q75:,}"
+_STATISTICS_SHOWN = ("min", "q01", "q50", "q99", "max", "mean", "std")
+_MOST_DIMENSIONS = 64
+
+Statistics = Mapping[str, Mapping[str, Any]]
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -167,3 +172,34 @@ def _log_facts(dataset: Dataset) -> dict[str, Any]:
     format = format_named(dataset.format)
     is_log = format and format.is_log and "topics" in dataset.attrs
     return {key: dataset.attrs[key] for key in ("first_log", "topics")} if is_log else {}
+
+
+def statistics_json(statistics: Statistics) -> dict[str, dict[str, Any]]:
+    """Return the statistics as JSON values, with null for what is not finite."""
+    return {
+        field: {
+            name: np.where(np.isfinite(values), np.asarray(values, object), np.array(None)).tolist()
+            for name, values in summary.items()
+        }
+        for field, summary in statistics.items()
+    }
+
+
+def statistics_text(statistics: Statistics, schema: Schema) -> str:
+    if not statistics:
+        return "No field holds numbers, so there are no statistics."
+    rows: list[tuple[str, ...]] = [("field", *_STATISTICS_SHOWN)]
+    cut = []
+    for field, summary in statistics.items():
+        indices = list(np.ndindex(summary["min"].shape))
+        names = schema[field].dimension_names if field in schema else None
+        if len(names or ()) != len(indices):
+            names = None
+        for number, index in enumerate(indices[:_MOST_DIMENSIONS]):
+            label = f"{field}[{','.join(map(str, index))}]" if index else field
+            values = [summary[name][index] for name in _STATISTICS_SHOWN]
+            cells = ["-" if np.isnan(value) else f"{value:.5g}" for value in values]
+            rows.append((f"{label} {names[number]}" if names else label, *cells))
+        if len(indices) > _MOST_DIMENSIONS:
+            cut.append([f"{field} has {len(indices):,} dimensions; --json gives them all."])
+    return "\n".join([*aligned(rows, "  "), *aligned(cut)])

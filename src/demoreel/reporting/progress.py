@@ -1,7 +1,8 @@
-"""A write's notes and progress on stderr: a bar on a terminal, occasional lines in a log."""
+"""Show a job's notes and progress: as a bar on a terminal, or as occasional lines in a log."""
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from demoreel.jobs.observer import Observer
 from demoreel.model.notes import Note
-from demoreel.reporting.terminal import tell
+from demoreel.reporting.terminal import LOGGER, is_logging_to_stderr, tell
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -19,26 +20,25 @@ _SECONDS_PER_LOG_LINE = 20
 
 
 class StderrProgress(Observer):
-    """Shows progress on stderr. `quiet` hides the progress, and never a note."""
+    """Log each note once, and show progress. `quiet` hides the progress, and never a note."""
 
     def __init__(self, quiet: bool) -> None:
-        self._quiet = quiet
-        self._announced: set[Note] = set()
+        self._quiet = quiet or not LOGGER.isEnabledFor(logging.INFO)
+        self._announced: set[str] = set()
         self._bar: Progress | None = None
-        self._logged_at = 0.0
         self._reset("", 1, 0)
 
     def announce(self, notes: Sequence[Note]) -> None:
         self._close_bar()
         for note in notes:
-            if note not in self._announced:
-                self._announced.add(note)
+            if note.text not in self._announced:
+                self._announced.add(note.text)
                 tell(note)
 
     def begin(self, stage: str, total: float, done: float) -> None:
         self._close_bar()
         self._reset(stage, total, done)
-        if not self._quiet and sys.stderr.isatty():
+        if not self._quiet and sys.stderr.isatty() and is_logging_to_stderr():
             self._bar = _make_bar()
             self._bar.add_task(stage, total=total, completed=round(done), pace="")
             self._bar.start()
@@ -51,7 +51,7 @@ class StderrProgress(Observer):
         elif not self._quiet and time.monotonic() - self._logged_at >= _SECONDS_PER_LOG_LINE:
             self._logged_at = time.monotonic()
             share = (self._done_before + self._work) / self._total
-            print(f"{self._stage} {share:.0%}, {self._pace()}", file=sys.stderr, flush=True)
+            tell(f"{self._stage} {share:.0%}, {self._pace()}")
 
     def __enter__(self) -> StderrProgress:
         return self
@@ -66,7 +66,7 @@ class StderrProgress(Observer):
         self._logged_at = self._started_at
 
     def _pace(self) -> str:
-        """From this run's work alone, so that resuming does not flatter the rate."""
+        """Describe the pace of this run alone, so that resuming does not flatter the rate."""
         elapsed = max(time.monotonic() - self._started_at, 1e-3)
         if self._work <= 0:
             return "starting"

@@ -1,4 +1,4 @@
-"""A write's closing report, or a dry run's plan, as text."""
+"""Describe what a write did, or what a dry run would do."""
 
 from __future__ import annotations
 
@@ -15,16 +15,29 @@ from demoreel.sidecar.reader import SIDECAR_FILE
 _CAUSES_SHOWN = 20
 
 
-def report_text(report: Report, with_notes: bool, verified: bool = False) -> str:
+def report_text(report: Report, verified: bool = False) -> str:
+    """Return the report without its notes, which were logged as they arose."""
     lines = [printable(line) for line in _summary(report)]
     if verified and not report.dry_run:
         lines.append("Verified: the output was read back, and matches the source.")
+    if report.edits:
+        lines += ["", "Edits, in order:", *(printable(f"  {edit}") for edit in report.edits)]
     if report.files is None:
         lines += _fields(report)
-    notes = [*report.notes, *skipped_notes(report.skipped)]
-    if with_notes and notes:
-        lines += ["", *map(printable, notes)]
     return "\n".join(lines)
+
+
+def shard_text(report: Report, shard: str) -> str:
+    """Return the report of one job of an array, which `--part` gave this shard."""
+    done = f"{counted(report.episodes, 'episode')} in {counted(report.parts, 'part')}"
+    reused = f", {report.parts_reused:,} of them already finished" if report.parts_reused else ""
+    left = f"Other shards have {counted(report.parts_left or 0, 'part')} to go"
+    return (
+        f"Shard {shard} is written: {done}{reused}. "
+        f"{left if report.parts_left else 'All parts are written'}.\n"
+        f"Once all shards have ended, the command without --part completes "
+        f"{printable(report.destination)}."
+    )
 
 
 def _fields(report: Report) -> Iterator[str]:
@@ -34,12 +47,11 @@ def _fields(report: Report) -> Iterator[str]:
         rows.append((placement.field, placement.target + span, placement.form))
     yield from ["", *aligned(rows, "  ")]
     if not report.dry_run:
-        kept = "Episode metadata, source names and checksums go with it"
-        yield from ["", f"{kept}: see {SIDECAR_FILE}."]
+        yield from ["", f"{SIDECAR_FILE} records the source's names, the edits and checksums."]
 
 
 def skipped_notes(skipped: Sequence[SkippedEpisode]) -> list[Note]:
-    """Neighbours with one cause share a line."""
+    """Return warnings for the episodes that were left out. Neighbours with one cause share one."""
     notes = []
     for (file, field, step, problem), run in groupby(
         skipped, key=lambda episode: (episode.file, episode.field, episode.step, episode.problem)
