@@ -1,16 +1,21 @@
 """Resizing and augmenting in `Windows`. The oracle tests compare them with torchvision."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image
 
 import demoreel
 from demoreel import Augment, Loader, Mixture, UsageError, Windows
+from demoreel.media.image_column import ImageColumn
 from demoreel.media.scaled_reading import read_scaled
 from demoreel.media.video_column import open_video
-from demoreel.model.errors import Place
+from demoreel.model.errors import DamagedDataError, Place
+from demoreel.model.field import Field, Role
 from demoreel.storage.source_file import SourceFile
-from demoreel.train.augment import adjust_colours
+from demoreel.train.augment import ColourJitter
 from support.memory import in_memory, numbered
 from support.painted import read_paint
 from support.videos import ENCODINGS, write_video
@@ -47,6 +52,19 @@ def test_every_stored_form_is_resized_as_pillow_resizes_it(stored, size, tmp_pat
             )
             assert np.abs(found - expected.astype(int)).mean() < 4
             assert read_paint(found) == read_paint(frame)
+
+
+@pytest.mark.parametrize("size", [(20, 20), (80, 80), (100, 100), (101, 99)])
+@pytest.mark.parametrize("bgr", [False, True])
+def test_a_jpeg_keeps_its_colours_and_names_its_corruption_at_every_size(size, bgr):
+    flat = np.broadcast_to(np.uint8([200, 60, 30]), (160, 160, 3)).copy()
+    file = simplejpeg.encode_jpeg(flat, 95, "BGR" if bgr else "RGB", "420")
+    field = Field("top", flat.dtype, flat.shape, Role.CAMERA)
+    column = ImageColumn(field, [file, file[:-150]], Place(Path("flat")), bgr)
+    (small,) = read_scaled(column, [0], size)
+    np.testing.assert_allclose(small, np.broadcast_to([200, 60, 30], (*size, 3)), atol=3)
+    with pytest.raises(DamagedDataError, match="step 1"):
+        list(read_scaled(column, [1], size))
 
 
 def test_channel_order_and_dtype_are_as_asked_and_depth_is_not_blended():
@@ -91,6 +109,7 @@ def test_a_sample_that_a_mixture_repeats_is_augmented_anew():
 
 def test_colour_changes_match_a_hand_calculation():
     image = np.array([[[200, 100, 0], [0, 0, 0]]], np.uint8)
+    adjust_colours = ColourJitter(1, 2).apply
     grey = 0.299 * 200 + 0.587 * 100
     assert adjust_colours(image, 1.5, 1, 1)[0, 0].tolist() == [255, 150, 0]
     np.testing.assert_allclose(adjust_colours(image, 1, 0.5, 1)[0, 1], grey / 4, rtol=1e-6)

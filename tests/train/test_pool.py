@@ -43,6 +43,14 @@ def test_any_shape_takes_every_sample_once(count, run, spread, lanes):
     assert sorted(order(np.arange(count))) == list(range(count))
 
 
+@given(st.integers(1, 700), st.integers(1, 40), st.integers(1, 60))
+def test_no_run_is_served_at_both_ends_of_an_epoch(rounds, run, spread):
+    order = PoolOrder(rounds * run, PoolShape(run, spread, 1), 0, 0)
+    runs = order.runs_of(order(np.arange(rounds * run)))
+    positions = runs.argsort(kind="stable").reshape(rounds, run)
+    assert np.ptp(positions, axis=1).max() < (spread + 1) * run
+
+
 @pytest.mark.parametrize("held", [0, 5, 200, 10_000])
 def test_the_order_depends_on_neither_workers_nor_batch_size(held):
     loader = pooled(held=held)

@@ -1,4 +1,4 @@
-"""Reads a camera's frames at another size, by the cheapest route that its stored form allows."""
+"""Read a camera's frames at another size, by the cheapest route that its stored form allows."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import av
 import simplejpeg
 from av.video.reformatter import Interpolation, VideoReformatter
 
-from demoreel.media.ffmpeg_images import MAX_PIXELS
+from demoreel.media.ffmpeg_images import MAX_PIXELS, FrameDecoder
 from demoreel.media.frames import ONE_THREAD, rgb_pixels
+from demoreel.media.images import swap_channels
 from demoreel.media.pixels import Resize
 from demoreel.media.video_column import IndexedClip
 from demoreel.model.column import Array, Column, block_ranges
@@ -19,6 +20,7 @@ from demoreel.model.stored import EncodedImages
 
 # Scaling in YUV and converting after is twice as fast as both at once, and 4:2:2 keeps the colour.
 _SCALED_FORMATS = {"yuv420p": "yuv422p", "yuvj420p": "yuvj422p"}
+_JPEG_FORMATS = ("yuvj420p", "yuvj422p", "yuvj444p")
 _JPEG_REDUCTIONS = (8, 4, 2)
 _MAX_SCALERS = 32
 _SAMPLED_FRAMES = 64
@@ -39,8 +41,8 @@ def read_scaled(column: Column, steps: Sequence[int], size: tuple[int, int]) -> 
             yield _from_video(frame, scaler, resize)
     elif isinstance(stored, EncodedImages) and stored.can_copy(["jpeg"], stored.swapped, False):
         for step in steps:
-            reduced = _reduced_jpeg(stored.files[step], column, size, stored.swapped)
-            yield scaled(column[step] if reduced is None else reduced, resize)
+            image = _from_jpeg(stored.files[step], column, resize, stored.swapped)
+            yield scaled(column[step] if image is None else image, resize)
     else:
         for start, stop in block_ranges(len(steps), column.step_bytes):
             yield from (scaled(image, resize) for image in column.read(steps[start:stop]))
@@ -88,27 +90,37 @@ def _from_video(frame: av.VideoFrame, own_scaler: VideoReformatter, resize: Resi
     return rgb_pixels(resized, to_rgb)
 
 
-def _reduced_jpeg(data: bytes, column: Column, size: tuple[int, int], bgr: bool) -> Array | None:
-    """Decode a JPEG at a half, a quarter or an eighth of its size, if that is still enough.
+def _from_jpeg(data: bytes, column: Column, resize: Resize, bgr: bool) -> Array | None:
+    """Decode a JPEG at a fraction of its size, or scale it before it becomes RGB.
 
-    Return None for anything unusual, so that the column decodes it or names its corruption.
+    Return None for a file that needs no scaling, and for anything unusual, so that the column
+    decodes it or names its corruption.
     """
+    size = (resize.height, resize.width)
     try:
         height, width, *_ = simplejpeg.decode_jpeg_header(data)
         declared = zip(column.field.shape, (height, width), strict=False)
-        if height * width > MAX_PIXELS or any(side not in (None, own) for side, own in declared):
+        is_as_declared = all(side in (None, own) for side, own in declared)
+        if not is_as_declared or height * width > MAX_PIXELS or (height, width) == size:
             return None
         for factor in _JPEG_REDUCTIONS:
-            (rows, spare_rows), (columns, spare_columns) = (
-                divmod(height, factor),
-                divmod(width, factor),
+            rows, columns = height // factor, width // factor
+            fits = (
+                rows >= size[0] and columns >= size[1] and not (height % factor or width % factor)
             )
-            if rows >= size[0] and columns >= size[1] and not (spare_rows or spare_columns):
+            # Scaling half an image as RGB takes longer than scaling all of it as YUV.
+            if fits and (factor > 2 or (rows, columns) == size):
                 order = "BGR" if bgr else "RGB"
                 image: Array = simplejpeg.decode_jpeg(
                     data, order, min_height=rows, min_width=columns
                 )
                 return image
     except (ValueError, KeyError):
-        pass
-    return None
+        return None
+    if not hasattr(_thread, "decoder"):
+        _thread.decoder, _thread.scaler = FrameDecoder(), VideoReformatter()
+    frame = _thread.decoder.decode(data) if resize.takes_frames else None
+    if frame is None or frame.format.name not in _JPEG_FORMATS:
+        return None
+    image = _from_video(frame, _thread.scaler, resize)
+    return swap_channels(image) if bgr else image

@@ -1,4 +1,4 @@
-"""Decoding chosen frames of indexed videos, with long-lived decoders that threads share."""
+"""Decode chosen frames of indexed videos, with long-lived decoders that threads share."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ from demoreel.model.stored import VideoStream
 
 MAX_IDLE_DECODERS = 8
 _CHEAP_RESTART_PACKETS = 4
+_SETTLING_FRAMES = 8
+"""No frame this near to a wanted one is skipped, so that the decoder learns how they reorder."""
 
 
 class Decoder:
-    """Resumes from where it stands if that is no further from a frame than its keyframe."""
+    """A decoder resumes where it stands if that is no further from a frame than its keyframe."""
 
     def __init__(self, stream: VideoStream) -> None:
         self.stream = stream
@@ -54,7 +56,7 @@ class Decoder:
                         self._passed = frame
                         self._since_keyframe = self._next_packet - start
                         return self._checked(picture, frame)
-                self._feed(index)
+                self._feed(index, frame)
         except av.FFmpegError as error:
             raise VideoError(f"the frame cannot be decoded ({error.strerror})") from error
 
@@ -64,14 +66,19 @@ class Decoder:
         self._ready.clear()
         self._index, self._next_packet, self._held, self._drained = index, start, 0, False
 
-    def _feed(self, index: VideoIndex) -> None:
+    def _feed(self, index: VideoIndex, wanted: int) -> None:
         packet = None
         if self._next_packet < len(index):
             data = index.read_packet(self._next_packet)
             # A packet that owns its bytes has the padding that decoders read past the end.
             packet = av.Packet(len(data))
             packet.update(data)
-            packet.pts = index.frame_of.item(self._next_packet)
+            packet.pts = frame = index.frame_of.item(self._next_packet)
+            if self.stream.codec == "h264":
+                # On the way to a frame, most B-frames are needed by no other. HEVC's flag for that
+                # holds only within a temporal layer.
+                is_passed = index.reordered and frame < wanted - _SETTLING_FRAMES
+                self._context.skip_frame = "NONREF" if is_passed else "DEFAULT"
             self._next_packet += 1
         elif self._drained:
             raise VideoError("the frame cannot be decoded (the decoder gives nothing for it)")

@@ -69,6 +69,10 @@ class Augment:
     def moves_pixels(self) -> bool:
         return self.crop < 1 or self.rotation > 0
 
+    @property
+    def changes_colours(self) -> bool:
+        return any((self.brightness, self.contrast, self.saturation))
+
     def size_before_crop(self, size: tuple[int, int]) -> tuple[int, int]:
         """Return the size to scale a whole image to, so that the crop needs no second scaling."""
         if self.crop == 1:
@@ -77,12 +81,9 @@ class Augment:
         height, width = (max(side, 2 * round(side / self.crop / 2)) for side in size)
         return height, width
 
-    def apply(self, image: Array, size: tuple[int, int], draws: Sequence[float]) -> Array:
-        """Return an image of `size_before_crop`, changed as `DRAWS` numbers from 0 to 1 say.
-
-        The result is uint8, or float32 from 0 to 255 if its colours were changed.
-        """
-        turn, down, right, *colours = draws
+    def warp(self, image: Array, size: tuple[int, int], draws: Sequence[float]) -> Array:
+        """Return an image of `size_before_crop`, rotated and cropped as the draws say."""
+        turn, down, right = draws[:3]
         if self.rotation:
             whole = Image.fromarray(np.ascontiguousarray(image))
             angle = (2 * turn - 1) * self.rotation
@@ -91,31 +92,41 @@ class Augment:
             (side - kept) // 2 if self.centre else math.floor(draw * (side - kept + 1))
             for draw, side, kept in zip((down, right), image.shape, size, strict=False)
         )
-        image = image[top : top + size[0], left : left + size[1]]
+        return image[top : top + size[0], left : left + size[1]]
+
+    def colour_factors(self, draws: Sequence[float]) -> list[float]:
+        """Return the factors of the brightness, the contrast and the saturation."""
         strengths = (self.brightness, self.contrast, self.saturation)
-        if not any(strengths):
-            return image
-        factors = (1 + (2 * draw - 1) * each for draw, each in zip(colours, strengths, strict=True))
-        return adjust_colours(image, *factors)
+        return [1 + (2 * draw - 1) * each for draw, each in zip(draws[3:], strengths, strict=True)]
 
 
-def adjust_colours(image: Array, brightness: float, contrast: float, saturation: float) -> Array:
-    """Return an RGB image as float32 from 0 to 255, with each factor applied and clipped."""
-    # Row x channel x column, so that each row's channels mix in one quick, single-threaded product.
-    pixels = image.swapaxes(1, 2).astype(np.float32, order="C")
-    if brightness != 1:
-        pixels *= brightness
-        _clip(pixels, brightness)
-    if contrast != 1:
-        means = pixels.sum(axis=0).sum(axis=1) / (pixels.size // 3)
-        pixels *= contrast
-        pixels += (1 - contrast) * float(means @ _GREY)
-        _clip(pixels, contrast)
-    if saturation != 1:
-        blend = saturation * np.eye(3, dtype=np.float32) + (1 - saturation) * _GREY
-        pixels = blend @ pixels
-        _clip(pixels, saturation)
-    return pixels.swapaxes(1, 2)
+class ColourJitter:
+    """Change the colours of RGB images of one size, in memory that is used again for each.
+
+    Fresh memory for every image would cost more in page faults than the arithmetic does.
+    """
+
+    def __init__(self, height: int, width: int) -> None:
+        # Row x channel x column, so that each row's channels mix in one single-threaded product.
+        self._pixels, self._mixed = np.empty((2, height, 3, width), np.float32)
+
+    def apply(self, image: Array, brightness: float, contrast: float, saturation: float) -> Array:
+        """Return the image as float32 from 0 to 255, which is valid until the next call."""
+        pixels = self._pixels
+        pixels[...] = image.swapaxes(1, 2)
+        if brightness != 1:
+            pixels *= brightness
+            _clip(pixels, brightness)
+        if contrast != 1:
+            means = pixels.sum(axis=0).sum(axis=1) / (pixels.size // 3)
+            pixels *= contrast
+            pixels += (1 - contrast) * float(means @ _GREY)
+            _clip(pixels, contrast)
+        if saturation != 1:
+            blend = saturation * np.eye(3, dtype=np.float32) + (1 - saturation) * _GREY
+            pixels = np.matmul(blend, pixels, out=self._mixed)
+            _clip(pixels, saturation)
+        return pixels.swapaxes(1, 2)
 
 
 def _clip(pixels: Array, factor: float) -> None:

@@ -1,4 +1,4 @@
-"""Decodes, resizes and augments a camera's windows straight into a batch."""
+"""Decode, resize and augment a camera's windows straight into a batch."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from demoreel.media.scaled_reading import read_scaled, scaled
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role, bytes_from_text
-from demoreel.train.augment import DRAWS, Augment
+from demoreel.train.augment import DRAWS, Augment, ColourJitter
 from demoreel.train.batch_memory import Slot
 from demoreel.train.open_episodes import Source
 from demoreel.train.order import uniform
@@ -28,7 +28,7 @@ _Setting = TypeVar("_Setting")
 
 @dataclass(frozen=True)
 class Images:
-    """How one camera's frames reach a sample. Each is decoded once for all samples of a read."""
+    """Read one camera's frames into samples, decoding each once for all samples of a read."""
 
     field: Field
     size: Size
@@ -52,6 +52,7 @@ class Images:
         size = augment.size_before_crop(self.size) if augment else self.size
         camera = zlib.crc32(bytes_from_text(self.field.name))
         draws = uniform(seeds, DRAWS, augment.seed, camera).tolist() if augment else []
+        jitter = ColourJitter(*self.size) if augment and augment.changes_colours else None
         for _, samples in groupby(range(len(sources)), lambda sample: id(sources[sample])):
             wanted: dict[int, list[tuple[int, int]]] = {}
             for sample in samples:
@@ -61,7 +62,9 @@ class Images:
             images = self._read(sources[sample], distinct, size)
             for image, step in zip(images, distinct, strict=False):
                 for sample, offset in wanted[step]:
-                    changed = augment.apply(image, self.size, draws[sample]) if augment else image
+                    changed = augment.warp(image, self.size, draws[sample]) if augment else image
+                    if augment and jitter:
+                        changed = jitter.apply(changed, *augment.colour_factors(draws[sample]))
                     self._write(changed, out[rows[sample], offset])
 
     def _read(self, source: Source, steps: Sequence[int], size: Size) -> Iterable[Array]:
@@ -73,15 +76,17 @@ class Images:
         return read_scaled(source, steps, size)
 
     def _write(self, image: Array, out: Array) -> None:
-        if self.dtype != self.field.dtype:
-            np.divide(image, np.float32(255), out=out)
-        elif image.dtype != self.dtype:
+        if image.dtype == out.dtype == self.field.dtype:
+            out[...] = image
+        elif self.dtype == self.field.dtype:
             image += 0.5
             # A channel at a time is quick for either order of the axes.
             for channel in range(3):
                 np.copyto(out[..., channel], image[..., channel], "unsafe")
         else:
-            out[...] = image
+            is_interleaved = image.strides[-1] == 1 and not self.channels_first
+            for channels in [slice(None)] if is_interleaved else range(3):
+                np.divide(image[..., channels], np.float32(255), out=out[..., channels])
 
 
 def plan_images(

@@ -1,7 +1,7 @@
-"""`shuffle="pool"`: runs of neighbouring samples are decoded once, held, and served mixed.
+"""Shuffle in a pool, where runs of neighbouring samples are decoded once, held, and served mixed.
 
 An epoch is cut into runs, in a random order. It is served in rounds, each as long as a run. A run
-gives its samples to the `spread` rounds from its own on, so a round holds samples of many runs.
+gives its samples to the `spread` rounds around its own, so a round holds samples of many runs.
 Like the exact shuffle this is arithmetic, and any position's sample is known without the others.
 """
 
@@ -17,6 +17,7 @@ import numpy as np
 
 from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
+from demoreel.train.batch_memory import ArrayMemory
 from demoreel.train.order import Permutation, scrambled, seed_sequence
 from demoreel.train.samples import Arrays, Samples
 
@@ -27,7 +28,7 @@ _POOLING = 4
 
 
 class PoolShape(NamedTuple):
-    """All that the order depends on, apart from the seed and the epoch."""
+    """The order depends only on these values, the seed and the epoch."""
 
     run: int
     spread: int
@@ -46,7 +47,7 @@ class PoolShape(NamedTuple):
 
 
 class PoolOrder:
-    """A permutation of an epoch's samples in which those of a run lie within `horizon`."""
+    """Permute an epoch's samples so that those of one run lie within `horizon` positions."""
 
     def __init__(self, samples: int, shape: PoolShape, seed: int, epoch: int) -> None:
         self.shape, self._samples, self._seeds = shape, samples, (seed, _POOLING, epoch)
@@ -55,11 +56,12 @@ class PoolOrder:
         self._runs = Permutation(max(1, self._rounds * shape.lanes), *self._seeds, 0)
         self._others = Permutation(max(1, samples - self._in_runs), *self._seeds, 1)
         generator = np.random.default_rng(seed_sequence(*self._seeds, 2))
-        spread = max(1, min(shape.spread, self._rounds))
-        self._delays = generator.permutation(max(spread, shape.run))[: shape.run] % spread
+        reach, pairs = min(shape.spread // 2, self._rounds), shape.run // 2
+        later = generator.permutation(max(reach, pairs))[:pairs] % max(1, reach) + min(1, reach)
+        self._delays = np.concatenate([later, np.zeros(shape.run % 2, int), -later[::-1]])
         self._places = generator.permutation(shape.run)
         self._first = int(generator.integers(max(1, samples)))
-        self.horizon = (spread + 1) * shape.run + self._spare
+        self.horizon = (2 * reach + 1) * shape.run + self._spare
 
     def __call__(self, positions: Array) -> Array:
         run, _, lanes = self.shape
@@ -75,7 +77,11 @@ class PoolOrder:
         steps = (steps - np.minimum(passed + 1, self._spare))[~is_single]
         rounds, turns = np.divmod(steps, run)
         turns = (turns + self._below(run, rounds, 3)) % run
-        rounds = (rounds - self._delays[turns]) % max(1, self._rounds)
+        rounds = rounds - self._delays[turns]
+        # Reflect at the epoch's ends, into the turn with the opposite delay, which is free there.
+        # Wrapping round would decode the runs at the ends twice.
+        turns = np.where((rounds < 0) | (rounds >= self._rounds), run - 1 - turns, turns)
+        rounds = np.minimum(np.maximum(rounds, -1 - rounds), 2 * self._rounds - 1 - rounds)
         runs = self._runs(rounds * lanes + lane[~is_single])
         found[~is_single] = runs * run + (self._places[turns] + self._below(run, runs, 4)) % run
         return np.asarray((found + self._first) % self._samples)
@@ -88,15 +94,24 @@ class PoolOrder:
 
 
 class Pool(Samples):
-    """One loop's samples, which it reads a run at a time and holds until a batch takes them."""
+    """Read one loop's samples a run at a time, and hold each until a batch takes it."""
 
     def __init__(
-        self, samples: Samples, order: PoolOrder, capacity: int, workers: int, seed: int, epoch: int
+        self,
+        samples: Samples,
+        order: PoolOrder,
+        capacity: int,
+        workers: int,
+        seed: int,
+        epoch: int,
+        memory: ArrayMemory | None = None,
     ) -> None:
+        """Take the rows from `memory`, so that an epoch can use those of the one before."""
         self.layout, self._samples, self._order = samples.layout, samples, order
         self._seed, self._epoch, self._workers = seed, epoch, workers
         # Rows that are never used are never given memory by the system.
-        self._arrays = {key: slot.empty(capacity) for key, slot in self.layout.items()}
+        empty = (memory or ArrayMemory(spares=0)).empty
+        self._arrays = {key: empty(key, slot, capacity)[0] for key, slot in self.layout.items()}
         self._free = list(range(capacity))[::-1]
         self._held: dict[int, tuple[Future[None] | None, int]] = {}
         self._executor = ThreadPoolExecutor(workers, "demoreel-pool") if workers else None
