@@ -31,7 +31,7 @@ def assert_steps(episode, steps, number=0):
 
 def forget():
     """As a new process, which has only the cache folder."""
-    for recent in (index._CHUNKS, index._INDEXES, source._ALIGNED, samples._SURVEYS):
+    for recent in (index._CHUNKS, index._INDEXES, source._ALIGNED, samples._JOINT_NAMES):
         recent.clear()
 
 

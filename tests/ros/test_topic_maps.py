@@ -105,7 +105,7 @@ def test_a_log_with_nothing_usable_says_what_it_has(samples, tmp_path, storage):
         (ARM + "maxage = 1", "no setting 'maxage'"),
         (ARM + 'max_age = "1"', "a number of seconds"),
         (ARM + 'role = "cam"', "one of 'camera'"),
-        (ARM + 'role = "camera"', "not a picture"),
+        (ARM + 'role = "camera"', "not an image"),
         (ARM + 'role = "instruction"', "not text"),
         (ARM + 'path = "pos"', "there is no pos, only header, name, position"),
         (ARM + 'path = "a..b"', "a path such as"),

@@ -120,7 +120,7 @@ def test_unfilled_room_is_not_data(tmp_path):
     dataset = demoreel.open(buffers.write_unified_world_model(tmp_path))
     np.testing.assert_array_equal(joined(dataset, "obs.wrist"), frames(camera=1))
     assert dataset.schema.vectors[Role.STATE].parts == ("obs.joints",)
-    assert "room that was never filled" in said(dataset)
+    assert "they were never filled" in said(dataset)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Everything that code outside `formats` may know of a format.
 
-Each format's package has a `format` module with one `Format`. That module imports its reader, its
-writers and its checks inside functions, so that recognising a folder loads no heavy library.
+Each format's package has a `format` module with one `Format`. That module gets its reader, its
+writers and its checks from `import_on_use`, so that recognising a folder loads no heavy library.
 """
 
 from __future__ import annotations
@@ -59,9 +59,12 @@ class Format:
     """The values of `Dataset.format` that its reader gives."""
     holds_dataset: Callable[[Path], bool]
     """Says whether the reader should try this path, even if only to name the corruption."""
-    is_dataset_root: Callable[[Path], bool]
-    """Says whether the path is itself one dataset, which `--overwrite` may replace."""
     open_dataset: Callable[[Path, ReadOptions], Dataset]
+    is_dataset_root: Callable[[Path], bool] = lambda path: False
+    """This says whether the path is itself one dataset, which `--overwrite` may replace.
+
+    A raw recording cannot be made again, so it never is.
+    """
     list_files: Callable[[Path], Iterable[Path]] = lambda path: ()
     """Lists the format's own files in the dataset at this path, even if it is corrupt.
 

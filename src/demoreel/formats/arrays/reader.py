@@ -6,7 +6,7 @@ import hashlib
 import pickle
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,7 +15,7 @@ import cloudpickle
 import numpy as np
 
 from demoreel.contract.roles import likeliest_instruction, with_evident_vectors
-from demoreel.contract.trees import LazyArray, Rows, alpha_notes, column_of, field_of, flatten
+from demoreel.contract.trees import LazyArray, Rows, column_of, field_of, flatten
 from demoreel.media.images import ImageError
 from demoreel.model.column import Column, block_ranges
 from demoreel.model.dataset import Dataset
@@ -68,7 +68,6 @@ def open_episodes(
     samples = [_leaves(episodes, number, path) for number in numbers]
     fields = _fields(samples, path)
     schema, notes = with_evident_vectors(fields, _USUAL_NAMES)
-    notes += [note for field in fields for note in alpha_notes(field, samples[0][field.name])]
     step_bytes = sum(field.size * field.dtype.itemsize for field in fields)
     size = step_bytes * _usual_length(samples[0])
     return Dataset(
@@ -145,15 +144,13 @@ def _fields(samples: list[dict[str, Any]], path: Path) -> list[Field]:
     return fields
 
 
+@dataclass(eq=False, repr=False)
 class ArraySource:
-    def __init__(
-        self, episodes: Episodes, schema: Schema, path: Path, size: int, version: str | None
-    ) -> None:
-        self._episodes = episodes
-        self._schema = schema
-        self._path = path
-        self._size = size
-        self._version = version
+    _episodes: Episodes
+    _schema: Schema
+    _path: Path
+    _size: int
+    _version: str | None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle a reader by value, since its class may be defined in a script or a notebook."""
@@ -220,11 +217,8 @@ class ArraySource:
         digest = hashlib.sha256(ascii((self._version, len(self._episodes), list(numbers))).encode())
         for number in numbers if self._version is None else ():
             for name, leaf in flatten(_plain(self._episodes[number])).items():
-                digest.update(
-                    ascii(
-                        (name, getattr(leaf, "shape", None), getattr(leaf, "dtype", None))
-                    ).encode()
-                )
+                shape, dtype = getattr(leaf, "shape", None), getattr(leaf, "dtype", None)
+                digest.update(ascii((name, shape, dtype)).encode())
                 for block in _blocks(leaf):
                     digest.update(block)
         return digest.hexdigest()

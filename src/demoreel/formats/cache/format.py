@@ -1,34 +1,23 @@
-"""What the rest of demoreel knows of the cache."""
+"""Describe the cache to the rest of demoreel."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from pathlib import Path
-
-from demoreel.contract.format import Format, MakeWriter, Target
-from demoreel.contract.reader import ReadOptions
+from demoreel.contract.format import Format, Target
 from demoreel.formats.cache.detect import holds_dataset, is_dataset_root, list_files, markers
-from demoreel.model.dataset import Dataset
+from demoreel.formats.lazy import import_on_use
 
-
-def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    from demoreel.formats.cache.reader import open_dataset
-
-    return open_dataset(path, options)
-
-
-def _load_writer() -> MakeWriter:
-    from demoreel.formats.cache.writer import CacheWriter
-
-    return CacheWriter
-
+if TYPE_CHECKING:
+    from demoreel.formats.cache import reader, writer
+else:
+    reader, writer = import_on_use(__package__, "reader", "writer")
 
 FORMAT = Format(
     title="demoreel's cache",
     names=("cache",),
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
-    open_dataset=_open_dataset,
+    open_dataset=lambda path, options: reader.open_dataset(path, options),
     list_files=list_files,
     markers=markers,
-    targets=(Target("cache", _load_writer, ("cache",), public=False),),
+    targets=(Target("cache", lambda: writer.CacheWriter, ("cache",), public=False),),
 )

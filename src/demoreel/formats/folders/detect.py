@@ -10,18 +10,7 @@ from pathlib import Path
 
 from demoreel.contract.auxiliary_files import OUR_SUFFIXES
 
-PRESETS = (
-    "agibot",
-    "bridge",
-    "calvin",
-    "calvin-play",
-    "droid",
-    "openarm",
-    "rlbench",
-    "robomind",
-    "robomind-bgr",
-    "unitree",
-)
+PRESETS = tuple(sorted(path.stem for path in Path(__file__).with_name("presets").glob("*.toml")))
 _MARKS = {
     "agibot": {"proprio_stats.h5"},
     "bridge": {"obs_dict.pkl", "policy_out.pkl"},
@@ -43,11 +32,6 @@ def preset_path(name: str) -> Path:
 
 def holds_dataset(path: Path) -> bool:
     return find_preset(path) is not None
-
-
-def is_dataset_root(path: Path) -> bool:
-    """Say no: a recording cannot be made again, so `--overwrite` never replaces one."""
-    return False
 
 
 def find_preset(path: Path) -> str | None:

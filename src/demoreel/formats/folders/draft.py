@@ -90,13 +90,10 @@ def draft_map(path: Path, fps: float | None, follow_links: bool) -> str:
         text = preset_path(preset).read_text(encoding="utf-8")
         if "\npreset = " not in text:
             text = text.replace("\nepisodes = ", f'\npreset = "{preset}"\nepisodes = ', 1)
-        return (
-            re.sub(r"(?m)^(fps = .*\n)", "", text).replace(
-                "\npreset", f"\nfps = {fps:g}\npreset", 1
-            )
-            if fps
-            else text
-        )
+        if fps:
+            text = re.sub(r"(?m)^fps = .*\n", "", text)
+            text = text.replace("\npreset", f"\nfps = {fps:g}\npreset", 1)
+        return text
     forget_listings()
     only = None if path.is_dir() else path.name
     draft = _Draft(path, only, Folder(path.parent if only else path, follow_links))
@@ -127,11 +124,8 @@ def _add_files(draft: _Draft, found: list[Series]) -> None:
     described = [
         s for s in tables if s.pattern != pattern and _is_description(draft.folder, s, tables)
     ]
-    groups = (
-        described,
-        [s for s in tables if s not in described],
-        [s for s in sources if s not in tables],
-    )
+    cameras = [source for source in sources if source not in tables]
+    groups = described, [source for source in tables if source not in described], cameras
     _add_shared(draft, [series for series in rest if series.is_table], locations)
     for kind, group in zip(_KINDS, groups, strict=True):
         for source, name in zip(group, _names(group, pattern, kind), strict=True):
@@ -155,11 +149,8 @@ def _add_parts(draft: _Draft, name: str) -> None:
     for key in (*keys, ""):
         listed = document.episodes(key)
         items = list(listed.values()) if all(map(_NUMBERED.search, listed)) else []
-        if (
-            items[1:]
-            and all(_is_episode(item(), len(items)) for item in items[:3])
-            and _are_alike(items)
-        ):
+        are_episodes = items[1:] and all(_is_episode(item(), len(items)) for item in items[:3])
+        if are_episodes and _are_alike(items):
             draft.set("episode_list", key or True, "The file lists several episodes.")
             return
     leaves = leaves_of(draft.folder, name)
@@ -263,15 +254,13 @@ def _add_shared(draft: _Draft, rest: Sequence[Series], locations: Sequence[Locat
     for series in [series for series in rest if series.path.count("/") < 2][:_MOST_SHARED_FILES]:
         leaves, key = leaves_of(draft.folder, series.first), None
         for name, leaf in leaves.items():
-            *above, last = name.split("/")
+            *above, last = levels = name.split("/")
             is_id = set(words_in(last)) & {"id", "episode", "name", "file", "filename", "folder"}
             listed = map(str, leaf.tolist()) if is_id and isinstance(leaf, np.ndarray) else ()
             if found := next((text for text in listed if text in ids), None):
                 key = key or "/".join([*above, f"{last}={ids[found]}"])
-            elif found := next((text for text in name.split("/") if text in ids), None):
-                key = key or "/".join(
-                    [*name.split("/")[: name.split("/").index(found)], ids[found]]
-                )
+            elif found := next((text for text in levels if text in ids), None):
+                key = key or "/".join([*levels[: levels.index(found)], ids[found]])
         single = [name for name, leaf in leaves.items() if not isinstance(leaf, Rows)]
         if not key and roles.first_named((*roles.RATES, *roles.INSTRUCTIONS), single):
             draft.add("metadata", "This holds for every episode.", path=series.path)
@@ -388,12 +377,8 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
     for role, parts in zip(("state", "action"), roles.guess_vectors(numbers), strict=True):
         others = some_of([name for name in numbers if name not in parts], 12)
         choice = f" The other fields are kept too: {others}." if others else ""
-        guess = (
-            f"The {role} joins these, going by their names."
-            if parts
-            else f"No name suggests the {role}."
-        )
-        draft.set(role, parts, guess + choice)
+        guess = f"The {role} joins these, going by their names."
+        draft.set(role, parts, (guess if parts else f"No name suggests the {role}.") + choice)
     plan = _plan(draft, samples)
     cameras = [camera.name for camera in plan.schema.with_role(Role.CAMERA)]
     main = [*draft.top["state"], *draft.top["action"], *cameras]
@@ -407,9 +392,7 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
         and all(_is_unlike(name, main, sample) for sample in samples)
     ]
     if odd:
-        draft.set(
-            "attributes", odd, "These do not have a row for each step, so each is kept whole."
-        )
+        draft.set("attributes", odd, "These have no row for each step, so each is kept whole.")
 
 
 def _is_unlike(name: str, main: list[str], contents: Contents) -> bool:
@@ -432,9 +415,7 @@ def _add_labels(draft: _Draft, samples: list[Contents]) -> None:
     if name := roles.first_named(roles.INSTRUCTIONS, written) or roles.first_named(["task"], texts):
         draft.set("instruction", name, f"For example: {values[name][0][:200]!r}.")
     else:
-        draft.top["#instruction"] = (
-            "No instruction was found. Name its key, or convert with --task."
-        )
+        draft.top["#instruction"] = "No instruction was found. Name its key, or give --task."
     flags = [name for name, first in values.items() if first and str(first[0]).lower() in OUTCOMES]
     if name := roles.first_named(roles.SUCCESSES, flags):
         draft.set("success", name, "This says whether the episode succeeded.")

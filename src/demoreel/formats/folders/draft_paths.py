@@ -308,13 +308,8 @@ def guess_sources(
         is_one_each = len(set(names)) == len(names)
         if is_one_each and 2 * len(names) >= len(chosen) and claimed.isdisjoint(members):
             claimed.update(members)
-            sources.append(
-                Source(
-                    candidate,
-                    members[0],
-                    min(len(names) * len(locations) // len(chosen), len(locations)),
-                )
-            )
+            episodes = min(len(names) * len(locations) // len(chosen), len(locations))
+            sources.append(Source(candidate, members[0], episodes))
     return sorted(sources), [series for series in found if series not in claimed]
 
 

@@ -42,14 +42,8 @@ INSTRUCTIONS = (
 )
 SUCCESSES = ("success", "is_success", "successful", "succeeded", "task_success", "outcome")
 RATES = (
-    "fps",
-    "frame_rate",
-    "control_freq",
-    "control_frequency",
-    "control_hz",
-    "frequency",
-    "hz",
-    "rate",
+    *("fps", "frame_rate", "control_freq", "control_frequency"),
+    *("control_hz", "frequency", "hz", "rate"),
 )
 
 

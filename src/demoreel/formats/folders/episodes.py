@@ -81,7 +81,7 @@ class FolderLayout:
     def file(self, name: str) -> SourceFile:
         if file := SourceFile.find(self.path(name)):
             return file
-        raise DamagedDataError(Place(self.path(name)), "the file is missing", code="missing-file")
+        raise missing_path(self.path(name))
 
     def document(self, name: str, entry: Entry | None = None, as_text: bool = False) -> Document:
         """Return a file's content, read as `entry` says, or else as the first table is."""
@@ -114,8 +114,7 @@ class FolderLayout:
         found = []
         for step in steps:
             if not (file := next(self.folder.find(pattern, {**values, "step": step}), None)):
-                missing = self.path(fill(pattern, {**values, "step": step}))
-                raise DamagedDataError(Place(missing), "the file is missing", code="missing-file")
+                raise missing_path(self.path(fill(pattern, {**values, "step": step})))
             found.append(Found(file.name, {**file.values, "step": step}))
         return found
 
@@ -130,6 +129,10 @@ class FolderLayout:
         for files in groups.values():
             files.sort(key=lambda file: number_of(file) or 0)
         return dict(sorted(groups.items(), key=lambda pair: natural_order(pair[0])))
+
+
+def missing_path(path: Path) -> DamagedDataError:
+    return DamagedDataError(Place(path), "the file is missing", code="missing-file")
 
 
 def number_of(file: Found) -> int | float | None:
@@ -168,9 +171,8 @@ def _parts(layout: FolderLayout, at: Location) -> Iterator[Location]:
     elif layout.map.episode_starts or layout.map.episode_ends:
         ends = _marked_ends(layout, at)
         for position in range(len(ends)):
-            yield at._replace(
-                values={**at.values, "item": str(position)}, rows=Part(ends, position)
-            )
+            values = {**at.values, "item": str(position)}
+            yield at._replace(values=values, rows=Part(ends, position))
     elif listed := layout.map.episode_list:
         items = layout.document(at.name).episodes("" if listed is True else listed)
         if not items:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from demoreel.contract.format import Format
-from demoreel.formats.folders.detect import holds_dataset, is_dataset_root
+from demoreel.formats.folders.detect import holds_dataset
 from demoreel.formats.lazy import import_on_use
 
 if TYPE_CHECKING:
@@ -11,11 +11,9 @@ if TYPE_CHECKING:
 else:
     (reader,) = import_on_use(__package__, "reader")
 
-
 FORMAT = Format(
     title="vendors' folders",
     names=("folders",),
     holds_dataset=holds_dataset,
-    is_dataset_root=is_dataset_root,
     open_dataset=lambda path, options: reader.open_dataset(path, options),
 )

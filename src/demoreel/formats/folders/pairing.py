@@ -13,8 +13,8 @@ from demoreel.contract.alignment import SECOND, AlignmentError, Match, Timeline
 from demoreel.contract.alignment_report import measure, timing_note, trim_notes
 from demoreel.contract.trees import LazyArray
 from demoreel.formats.folders.folder_map import TIME_UNITS, FolderMap
-from demoreel.formats.folders.numbering import check_numbering
 from demoreel.formats.folders.signals import Contents, Signal
+from demoreel.formats.folders.step_numbers import check_numbering
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Role

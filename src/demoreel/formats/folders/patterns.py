@@ -153,7 +153,7 @@ def _span(names: list[str], prefix: str) -> tuple[int, int]:
 
 
 _LISTINGS: LRUCache[Listing] = LRUCache(200_000, lambda listing: len(listing.names) + 8)
-_LARGE_LISTINGS: LRUCache[Listing] = LRUCache(8, lambda listing: 1)
+_LARGE_LISTINGS: LRUCache[Listing] = LRUCache(8)
 _LARGE = 20_000
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from demoreel.contract import alignment
 from demoreel.contract.rates import as_rate
-from demoreel.contract.trees import alpha_notes, field_of
+from demoreel.contract.trees import field_of
 from demoreel.formats.folders.columns import image_files
 from demoreel.formats.folders.folder_map import MAX_STRIDE, TIME_UNITS, FolderMap, is_named
 from demoreel.formats.folders.pairing import STEP_TIME, Plan, nanoseconds, steps_in
@@ -58,9 +58,6 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
         raise UsageError(f"{given.label} gives no numbers or images by step. Check its paths.")
     if isinstance(given.clock, str) and given.clock not in fields:
         raise _unknown(given, "clock", given.clock, list(fields))
-    for name, signal in samples[0].signals.items():
-        if name in fields and not isinstance(signal.values, Video):
-            notes += alpha_notes(fields[name], signal.values)
     strides = {} if is_aligned else _strides(fields, samples, given, units, notes)
     clock = given.clock or (_usual_clock(fields, samples[0], notes) if is_aligned else None)
     if not given.clock:
@@ -69,9 +66,7 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
     fields |= _instruction(fields, samples, given)
     if is_aligned:
         described = "The step's time on the recording's clock"
-        fields[STEP_TIME] = Field(
-            STEP_TIME, np.dtype(np.int64), (), unit="ns", description=described
-        )
+        fields[STEP_TIME] = Field(STEP_TIME, np.dtype("i8"), (), unit="ns", description=described)
     schema = Schema(fields.values(), {role: found for role, found in vectors.items() if found})
     plan = Plan(schema, strides, units, is_aligned, clock)
     return replace(plan, fps=_fps(plan, samples, given, notes)), notes
@@ -116,10 +111,8 @@ def _field(name: str, contents: Contents, given: FolderMap) -> Field:
         field = open_video(values.file, name, Place(signal.file, field=name)).field
     else:
         try:
-            field = field_of(
-                name,
-                image_files(values, settings, name) if isinstance(values, LazyFiles) else values,
-            )
+            rows = image_files(values, settings, name) if isinstance(values, LazyFiles) else values
+            field = field_of(name, rows)
         except ImageError as error:
             raise DamagedDataError(Place(signal.file, field=name), str(error)) from error
     if settings.near:
@@ -175,10 +168,7 @@ def _is_per_step(name: str, main: list[str], samples: Sequence[Contents], given:
         return True
     counts = [len(sample.signals[name]) for sample in holders]
     steps = [usual_length(sample, main) for sample in holders]
-    if all(
-        2 * count < length or count == 1 < length
-        for count, length in zip(counts, steps, strict=True)
-    ):
+    if all(2 * n < length or n == 1 < length for n, length in zip(counts, steps, strict=True)):
         return False
     is_constant = len(set(counts)) == 1 and len(set(steps)) > 1
     return not is_constant or all(abs(counts[0] - length) <= 1 + given.trim for length in steps)
@@ -216,9 +206,8 @@ def _units(samples: Sequence[Contents], notes: list[Note]) -> dict[str, str]:
                 units[name] = guess_unit(name, times)
     for unit in dict.fromkeys(units.values()):
         names = some_of([name for name in units if units[name] == unit], 3)
-        notes.append(
-            Note("assumption", f"times are in {unit}: {names} (override: time_unit in the map)")
-        )
+        text = f"times are in {unit}: {names} (override: time_unit in the map)"
+        notes.append(Note("assumption", text))
     return units
 
 
@@ -272,11 +261,8 @@ def _check_skipped_rows(
             continue
         gathered += [name] * is_gathered(fields[name])
         is_chosen = given.settings_of(name).stride or given.settings_of(name).align
-        if (
-            fields[name].role is Role.ACTION
-            and not is_chosen
-            and _holds_increments(name, fields, sample)
-        ):
+        is_action = fields[name].role is Role.ACTION
+        if is_action and not is_chosen and _holds_increments(name, fields, sample):
             error = IncrementsError(
                 f"{given.label}: {name} does not have one row for each frame, and seems to hold "
                 "increments, which would be wrong with rows left out or repeated. In the map, "
@@ -293,21 +279,14 @@ def _holds_increments(name: str, fields: dict[str, Field], sample: Contents) -> 
     action = sample.signals[name]
     if any(map(_INCREMENT.search, (name, *action.columns))):
         return True
-    for other, state in sample.signals.items():
-        is_state = other in fields and fields[other].role is Role.STATE
-        if (
-            is_state
-            and can_join(fields[other])
-            and can_join(fields[name])
-            and len(state) - len(action) in (0, 1)
-        ):
+    states = [n for n, field in fields.items() if field.role is Role.STATE and can_join(field)]
+    for state in filter(None, map(sample.signals.get, states)):
+        if can_join(fields[name]) and len(state) - len(action) in (0, 1):
             moves = np.diff(np.asarray(state.values, float).reshape(len(state), -1), axis=0)
             asked = np.asarray(action.values, float).reshape(len(action), -1)[: len(moves)]
             width = min(moves.shape[1], asked.shape[1], 3)
-            if (
-                np.abs(moves[:, :width] - asked[:, :width]).sum()
-                < np.abs(asked[:, :width]).sum() / 2
-            ):
+            moves, asked = moves[:, :width], asked[:, :width]
+            if np.abs(moves - asked).sum() < np.abs(asked).sum() / 2:
                 return True
     return False
 
@@ -320,19 +299,16 @@ def _stride(name: str, cameras: list[str], sample: Contents, units: dict[str, st
     rows, frames = len(signal), len(camera)
     if rows <= frames + 1:
         return 1
-    stride = next(
-        (
-            stride
-            for steps in (frames, frames - 1)
-            for stride in sorted(
-                range(2, min(frames, MAX_STRIDE) + 1), key=lambda k: abs(k * steps - rows)
-            )
-            if steps_in(rows, stride, frames) == steps
-            # With few frames, some stride would fit almost any count but for a spare frame.
-            and (steps == frames or rows == stride * steps or 8 * stride <= frames)
-        ),
-        1,
+    strides = range(2, min(frames, MAX_STRIDE) + 1)
+    fitting = (
+        stride
+        for steps in (frames, frames - 1)
+        for stride in sorted(strides, key=lambda k: abs(k * steps - rows))
+        if steps_in(rows, stride, frames) == steps
+        # With few frames, some stride would fit almost any count but for a spare frame.
+        and (steps == frames or rows == stride * steps or 8 * stride <= frames)
     )
+    stride = next(fitting, 1)
     # A video that is cut short can have half as many frames by chance.
     fast, slow = _rate(signal, sample, units), _rate(camera, sample, units)
     return 1 if fast and slow and abs(fast / slow / stride - 1) > _RATES_AGREE else stride
@@ -402,9 +378,7 @@ def _fps(
     if given.fps and not given.preset:
         raise _unknown(given, "fps", str(given.fps), list(samples[0].attrs))
     signals = samples[0].signals
-    names = (
-        [str(plan.clock)] if plan.is_aligned else [name for name in plan.schema if name in signals]
-    )
+    names = [str(plan.clock)] if plan.is_aligned else [n for n in plan.schema if n in signals]
     # Recorded times come before the rate that a video's header declares.
     for name in sorted(names, key=lambda name: not signals[name].clock):
         rates = [_rate(s.signals[name], s, plan.units) for s in samples if name in s.signals]
@@ -413,8 +387,7 @@ def _fps(
             scale = plan.strides.get(str(plan.clock), 1) / plan.strides.get(name, 1)
             if fps := as_rate(alignment.nominal_rate(measured * scale)):
                 text = f"the rate is {fps:g} fps, as {signals[name].clock or name} runs at"
-                notes.append(
-                    Note("assumption", f"{text} {measured:.2f} Hz (override: --fps)", "fps")
-                )
+                text += f" {measured:.2f} Hz (override: --fps)"
+                notes.append(Note("assumption", text, "fps"))
                 return fps
     return None

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from demoreel.contract.trees import LazyArray, Rows, join_key, stack_rows
-from demoreel.formats.folders.episodes import FolderLayout, Location, number_of
+from demoreel.formats.folders.episodes import FolderLayout, Location, missing_path, number_of
 from demoreel.formats.folders.folder_map import OPEN_PLACEHOLDERS, Entry, is_named
 from demoreel.formats.folders.patterns import Found, fill
-from demoreel.formats.folders.tables import CUT_SHORT, SMALL_BYTES
+from demoreel.formats.folders.tables import SMALL_BYTES
 from demoreel.media.video_column import video_errors
 from demoreel.media.video_index import index_video
 from demoreel.model.column import Array
@@ -28,9 +28,6 @@ from demoreel.storage.source_file import SourceFile, unreadable
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm")
 VIDEO_TIME = "video"
-RESTORE_OR_IGNORE = (
-    "Restore it, take it out of the map, or add --skip-bad to leave the episode out."
-)
 
 
 @dataclass(frozen=True)
@@ -147,8 +144,7 @@ class _Reader:
             )
         names = [PureWindowsPath(str(text)).name for text in signal.values.ravel()]
         if missing := next((name for name in names if name not in by_name), None):
-            place = Place(self._layout.path(files[0].name).parent / missing)
-            raise DamagedDataError(place, "the file is missing", code="missing-file")
+            raise missing_path(self._layout.path(files[0].name).parent / missing)
         return [by_name[name] for name in names]
 
     def add_metadata(self, entry: Entry) -> None:
@@ -160,12 +156,7 @@ class _Reader:
 
     def add_table(self, entry: Entry, name: str, files: list[Found]) -> None:
         path = self._layout.path(files[0].name)
-        is_per_step = number_of(files[0]) is not None
-        leaves = (
-            self._by_step(entry, name, files)
-            if is_per_step
-            else self._leaves(entry, name, files[0])
-        )
+        leaves = self._table(entry, name, files)
         if self._at.rows and files[0].name == self._at.name:
             for key, rows in leaves.items():
                 if isinstance(rows, Rows) and (span := self._at.rows.of(len(rows))):
@@ -180,9 +171,8 @@ class _Reader:
         for key, value in leaves.items():
             if isinstance(value, Rows):
                 timed = clock if len(value) == count else ""
-                self._add(
-                    key, Signal(value, path, is_spelled=is_spelled, clock=timed, numbers=numbers)
-                )
+                signal = Signal(value, path, is_spelled=is_spelled, clock=timed, numbers=numbers)
+                self._add(key, signal)
             else:
                 self.contents.attrs[key] = value
 
@@ -204,9 +194,8 @@ class _Reader:
                 self.contents.signals[name] = replace(signals[name], columns=tuple(keys))
 
     def add_camera(self, entry: Entry, name: str, files: list[Found]) -> None:
-        if (files[0].name in self._claimed and not entry.column) or is_named(
-            name, self._layout.map.ignore
-        ):
+        is_claimed = files[0].name in self._claimed and not entry.column
+        if is_claimed or is_named(name, self._layout.map.ignore):
             return
         self._claimed.add(files[0].name)
         path = self._layout.path(files[0].name)
@@ -224,9 +213,7 @@ class _Reader:
                 clock = f"{name}/time"
                 self.contents.clocks[clock] = Times(values.seconds, "s", True)
         else:
-            is_per_step = number_of(files[0]) is not None
-            read = partial(self._by_step, entry, name, files)
-            values = (read() if is_per_step else self._leaves(entry, name, files[0])).get(name)
+            values = self._table(entry, name, files).get(name)
         if not isinstance(values, Rows | Video):
             raise DamagedDataError(
                 Place(path), "it is not one array of images", "List it under [[tables]] in the map."
@@ -275,10 +262,8 @@ class _Reader:
         elif not (entry.key and as_text):
             leaves = document.leaves
         if entry.key and as_text:
-            values = self._values
-            leaves = document.flattened(
-                document.select([fill(key, values) for key in entry.key.split("/")])
-            )
+            levels = [fill(key, self._values) for key in entry.key.split("/")]
+            leaves = document.flattened(document.select(levels))
         elif entry.key:
             leaves = {key.removeprefix(f"{entry.key}/"): value for key, value in leaves.items()}
         path = PurePosixPath(entry.path or self._layout.pattern)
@@ -287,8 +272,10 @@ class _Reader:
         ignored = self._layout.map.ignore
         return {k: v for k, v in named.items() if not is_named(k, ignored)} if ignored else named
 
-    def _by_step(self, entry: Entry, name: str, files: list[Found]) -> dict[str, Any]:
-        """Return the leaves of files that hold a step each. Large values are read again on use."""
+    def _table(self, entry: Entry, name: str, files: list[Found]) -> dict[str, Any]:
+        """Return the leaves of one file, or of a file for each step. Large ones stay lazy."""
+        if number_of(files[0]) is None:
+            return self._leaves(entry, name, files[0])
 
         def again(key: str, step: int) -> Any:
             return self._leaves(entry, name, files[step])[key]
@@ -325,7 +312,7 @@ def _image(root: Path, files: Sequence[Found], step: int) -> bytes:
     try:
         return path.read_bytes()
     except FileNotFoundError as error:
-        raise DamagedDataError(Place(path), "the file is missing", code="missing-file") from error
+        raise missing_path(path) from error
     except OSError as error:
         raise unreadable(path, error) from error
 
@@ -361,17 +348,15 @@ def _joined(keys: list[str], parts: list[Signal]) -> Signal:
 def _times(leaves: dict[str, Any], key: str, unit: str, path: Path) -> Times:
     place, remedy = Place(path, field=key), "Correct the file, or `time` in the map."
     if not isinstance(leaves.get(key), np.ndarray | LazyArray):
-        raise DamagedDataError(
-            place, f"there is no such column, only {some_of(list(leaves))}", remedy
-        )
+        problem = f"there is no such column, only {some_of(list(leaves))}"
+        raise DamagedDataError(place, problem, remedy)
     values = np.asarray(leaves[key])
     if values.dtype == TEXT:
         try:
             values, unit = dates_as_nanoseconds(values), "ns"
         except ValueError as error:
-            raise DamagedDataError(
-                place, "its times are not numbers or ISO dates", remedy
-            ) from error
+            problem = "its times are not numbers or ISO dates"
+            raise DamagedDataError(place, problem, remedy) from error
     if values.size != len(values) or not np.isfinite(values).all():
         raise DamagedDataError(place, "it does not have one time in every row", remedy)
     return Times(values.ravel(), unit)
@@ -387,9 +372,3 @@ def dates_as_nanoseconds(texts: Array) -> Array:
     except ValueError:
         dates = given.cast(pa.timestamp("ns", "UTC"))
     return np.asarray(dates.cast(pa.int64()))
-
-
-def refuse_cut_short(contents: Contents) -> None:
-    remedy = "Restore it from a good copy, or add --skip-bad to use what can be read."
-    for path in contents.cut_short:
-        raise DamagedDataError(Place(path), CUT_SHORT, remedy, "truncated-file")

@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,12 +21,8 @@ from demoreel.formats.folders.folder_map import Entry
 from demoreel.formats.folders.pairing import STEP_TIME, Pairing, Plan, pair
 from demoreel.formats.folders.patterns import Found, fill
 from demoreel.formats.folders.schema import INSTRUCTION, is_gathered
-from demoreel.formats.folders.signals import (
-    RESTORE_OR_IGNORE,
-    Contents,
-    read_contents,
-    refuse_cut_short,
-)
+from demoreel.formats.folders.signals import Contents, read_contents
+from demoreel.formats.folders.tables import CUT_SHORT
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
@@ -39,6 +36,7 @@ from demoreel.version import __version__
 _MOST_BYTES_TRIED = 32 << 20
 """How much `find_damage` reads. Past that, it only looks for missing files."""
 _BYTES_FOR_A_NAME = 1024
+_REMEDY = "Restore it, take it out of the map, or add --skip-bad to leave the episode out."
 
 
 def load(layout: FolderLayout, at: Location) -> Contents:
@@ -50,8 +48,8 @@ def load(layout: FolderLayout, at: Location) -> Contents:
 def missing_file(layout: FolderLayout, entry: Entry, at: Location, number: int) -> DamagedDataError:
     place = Place(layout.path(fill(layout.pattern_of(entry), at.values)), number)
     if entry.key and layout.files(entry, at):
-        return DamagedDataError(place, f"it has no {fill(entry.key, at.values)}", RESTORE_OR_IGNORE)
-    return DamagedDataError(place, "the file is missing", RESTORE_OR_IGNORE, "missing-file")
+        return DamagedDataError(place, f"it has no {fill(entry.key, at.values)}", _REMEDY)
+    return DamagedDataError(place, "the file is missing", _REMEDY, "missing-file")
 
 
 class FolderSource:
@@ -76,14 +74,16 @@ class FolderSource:
         try:
             return self._episode(number)
         except DamagedDataError as error:
-            place = Place(error.place.file, number, error.place.field, error.place.step)
+            place = replace(error.place, episode=number)
             raise DamagedDataError(place, error.problem, error.remedy, error.code) from error
 
     def _episode(self, number: int) -> Episode:
         at, schema, given = self._locations[number], self._plan.schema, self._layout.map
         place, contents = Place(self._layout.path(at.name), number), load(self._layout, at)
-        if not self._skip_bad:
-            refuse_cut_short(contents)
+        if contents.cut_short and not self._skip_bad:
+            remedy = "Restore it from a good copy, or add --skip-bad to use what can be read."
+            place = Place(contents.cut_short[0])
+            raise DamagedDataError(place, CUT_SHORT, remedy, "truncated-file")
         for entry in contents.absent:
             if not entry.optional:
                 raise missing_file(self._layout, entry, at, number)
@@ -97,25 +97,17 @@ class FolderSource:
         pairing = pair(contents, self._plan, given, place)
         if not pairing.length:
             raise DamagedDataError(place, "it has no step")
-        whole = {
-            name: partial(
-                open_column,
-                schema[name],
-                contents,
-                given.settings_of(name),
-                number,
-                name in self._bgr,
-            )
-            for name in pairing.rows
-        }
+
+        def whole(name: str) -> Column:
+            settings = given.settings_of(name)
+            return open_column(schema[name], contents, settings, number, name in self._bgr)
+
         columns: dict[str, Callable[[], Column]] = {
-            name: partial(_paired, whole[name], pairing) for name in whole
+            name: partial(_paired, whole, name, pairing) for name in pairing.rows
         }
         if INSTRUCTION in schema and INSTRUCTION not in columns:
-            text = _instruction(contents, given.instruction)
-            columns[INSTRUCTION] = partial(
-                ConstantColumn, schema[INSTRUCTION], text, pairing.length, place
-            )
+            field, text = schema[INSTRUCTION], _instruction(contents, given.instruction)
+            columns[INSTRUCTION] = partial(ConstantColumn, field, text, pairing.length, place)
         if self._plan.is_aligned and pairing.times is not None:
             columns[STEP_TIME] = partial(ArrayColumn, schema[STEP_TIME], pairing.times, place)
         return Episode(
@@ -123,7 +115,7 @@ class FolderSource:
             columns,
             partial(_attrs, contents, pairing),
             Origin(number, at.name.rstrip("/") or "."),
-            lambda: {name: whole[name]()[row] for name, row in pairing.finals.items()},
+            lambda: {name: whole(name)[row] for name, row in pairing.finals.items()},
             notes=dict.fromkeys([*contents.notes, *pairing.notes, *_left_out(contents, pairing)]),
             labels=partial(labels_of, contents, pairing, given),
         )
@@ -187,20 +179,16 @@ class FolderSource:
         return self._size(number, self._layout.map.tables) + _BYTES_FOR_A_NAME * names
 
 
-def _paired(whole: Callable[[], Column], pairing: Pairing) -> Column:
-    column = whole()
-    field, rows = column.field, pairing.rows[column.field.name]
+def _paired(whole: Callable[[str], Column], name: str, pairing: Pairing) -> Column:
+    column, rows = whole(name), pairing.rows[name]
+    field = column.field
     if match := pairing.interpolated.get(field.name):
         values = np.asarray(column)[rows].reshape(len(column), -1)
         quaternions = alignment.quaternion_starts(field.dimension_names or ())
         mixed = alignment.interpolate(values, match, quaternions)
         return ArrayColumn(field, mixed.reshape(-1, *field.known_shape), column.place)
-    if (
-        is_gathered(field)
-        and len(rows) > 1
-        and np.diff(rows).min() >= 0
-        and np.median(np.diff(rows)) != 1
-    ):
+    gaps = np.diff(rows if is_gathered(field) else ())
+    if len(gaps) and gaps.min() >= 0 and np.median(gaps) != 1:
         return _gathered(column, np.asarray(rows))
     is_whole = isinstance(rows, range) and rows == range(len(column))
     return column if is_whole else TakenColumn(column, rows)
@@ -237,12 +225,8 @@ def _attrs(contents: Contents, pairing: Pairing) -> dict[str, Any]:
 
 
 def _left_out(contents: Contents, pairing: Pairing) -> list[Note]:
-    notes = [
-        Note(
-            "warning", f"{path.name} is cut short, and is read as far as it goes", "truncated-file"
-        )
-        for path in contents.cut_short
-    ]
+    text = "is cut short, and is read as far as it goes"
+    notes = [Note("warning", f"{p.name} {text}", "truncated-file") for p in contents.cut_short]
     cameras = [
         name
         for name, signal in contents.signals.items()

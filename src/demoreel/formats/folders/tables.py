@@ -20,12 +20,12 @@ from demoreel.formats.folders.pickles import MAX_PICKLE_BYTES, read_pickle
 from demoreel.formats.folders.text_tables import CellError, close_json, read_delimited
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, ParsingError, Place
+from demoreel.model.field import MAX_BLOCK_BYTES
 from demoreel.model.stored import LazyFiles
 from demoreel.model.wording import byte_size
 from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import SourceFile
 
-MAX_TEXT_BYTES = 256 << 20
 MAX_YAML_BYTES = 16 << 20
 MAX_ARRAY_BYTES = 4 << 30
 """For a compressed array in an npz file, which is unpacked whole."""
@@ -167,7 +167,7 @@ def _check_size(size: int, most_bytes: int) -> None:
         raise ParsingError(f"it holds {byte_size(size)}, past the limit of {most_bytes >> 20} MiB")
 
 
-def _text(file: SourceFile, most_bytes: int = MAX_TEXT_BYTES) -> str:
+def _text(file: SourceFile, most_bytes: int = MAX_BLOCK_BYTES) -> str:
     data = _whole(file, most_bytes)
     try:
         return data.decode(json.detect_encoding(data))

@@ -71,9 +71,8 @@ def _orphans(layout: FolderLayout, entry: Entry, locations: Sequence[Location]) 
     if is_inside or pattern == layout.pattern or own.isdisjoint(placeholders(pattern)):
         return
     above, slash, last = pattern.rpartition("/")
-    if set(placeholders(last)) <= set(OPEN_PLACEHOLDERS) and set(placeholders(last)) & set(
-        PER_STEP
-    ):
+    varying = set(placeholders(last))
+    if varying <= set(OPEN_PLACEHOLDERS) and varying & set(PER_STEP):
         # The folder stands for its many files.
         entry = replace(entry, path=above + slash)
     with suppress(DemoreelError):

@@ -57,7 +57,7 @@ class AlohaWriter:
         self._native = options.native
         self._episode_arrays = dataset.attrs.get(EPISODE_ARRAYS, ()) if options.native else ()
         self._level = options.jpeg_level
-        cameras = [o for o in self._plan if _is_camera(o)]
+        cameras = [o for o in self._plan if o.field.role is Role.CAMERA]
         packed = any(camera.field.encoded or camera.field.video for camera in cameras)
         # One attribute tells ACT++ to decode, so it is all of the cameras or none.
         compress = bool(options.jpeg_quality) or (packed and not options.lossless)
@@ -118,9 +118,8 @@ class AlohaWriter:
         attrs.setdefault("sim", _is_simulated(episode))
         if compressed or "compress" in attrs or not self._native:
             attrs["compress"] = compressed
-        implied = fps_in(attrs) or (
-            self._native and aloha_kind(attrs, self._plan.outputs).usual_fps
-        )
+        usual = aloha_kind(attrs, self._plan.outputs).usual_fps if self._native else None
+        implied = fps_in(attrs) or usual
         if self._fps and self._fps != implied:
             attrs |= dict.fromkeys([n for n in FPS_NAMES if n in attrs] or ["fps"], self._fps)
         return attrs
@@ -156,10 +155,6 @@ class AlohaWriter:
         if not self._native and not _declares_simulation(dataset):
             text = "sim is written as false, so ACT++ starts each action chunk one step early"
             yield Note("note", text)
-
-
-def _is_camera(output: Output) -> bool:
-    return output.field.role is Role.CAMERA
 
 
 def _is_simulated(episode: Episode) -> bool:

@@ -20,12 +20,12 @@ from weakref import WeakValueDictionary
 
 import h5py
 import numpy as np
-from h5py import h5d, h5f, h5p, h5t, h5z
+from h5py import h5d, h5p, h5t, h5z
 
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import MAX_STEP_BYTES
+from demoreel.model.field import MAX_BLOCK_BYTES, text_from_bytes
 from demoreel.model.wording import byte_size
 from demoreel.storage.source_file import SourceFile
 
@@ -34,7 +34,6 @@ MAX_CHUNKS = 20_000_000
 
 _OWN_FILTERS = ((), (h5z.FILTER_DEFLATE,), (h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE))
 _WINDOW_BYTES = 24 << 20
-_WINDOWS_KEPT = 4
 _SMALL_WINDOW_BYTES = 1 << 18
 _NEVER_WRITTEN = "the frame was never written"
 
@@ -56,7 +55,8 @@ class StoredArray:
         offset = identifier.get_offset()
         plain = (offset is not None or self._inspect(identifier)) and offsets_hold
         self.dtype, inner, usual = _numpy_type(identifier.get_type().encode())
-        self.shape: tuple[int, ...] = (*_shape(identifier), *inner)
+        shape = identifier.shape
+        self.shape: tuple[int, ...] = (*((0,) if shape is None else shape), *inner)
         self._direct = plain and usual and self.row_bytes > 0
         self._offset: int | None = offset if self._direct else None
         self._unwritten = offset is None and plain and self._chunks is None
@@ -65,7 +65,7 @@ class StoredArray:
         """Say whether the bytes are stored in a way that this module reads by itself."""
         creation = identifier.get_create_plist()
         layout = creation.get_layout()
-        name = self.path.decode(errors="replace")
+        name = text_from_bytes(self.path)
         if layout == h5d.VIRTUAL:
             self.file.require_links(f"{name} is a virtual dataset")
             self._check_virtual_sources(creation, name)
@@ -111,7 +111,7 @@ class StoredArray:
     def check_limits(self, place: Place) -> None:
         chunk_bytes = math.prod(self._chunks or ()) * self.dtype.itemsize
         for what, size, limit in (
-            ("a row", self.row_bytes, MAX_STEP_BYTES),
+            ("a row", self.row_bytes, MAX_BLOCK_BYTES),
             ("a chunk", chunk_bytes, MAX_CHUNK_BYTES),
         ):
             if size > limit:
@@ -302,17 +302,7 @@ class ArrayRows(StoredArray):
 
 # Readers that go through several columns in step each find their last window here.
 _small_window = lru_cache(maxsize=128)(StoredArray.window)
-_large_window = lru_cache(maxsize=_WINDOWS_KEPT)(StoredArray.window)
-
-
-def lies_in(identifier: Any, file: Any) -> bool:
-    """Say whether an object is in this file, rather than one that a link led to."""
-    return bool(h5f.get_name(identifier) == h5f.get_name(file.id))
-
-
-def _shape(identifier: Any) -> tuple[int, ...]:
-    shape = identifier.shape
-    return (0,) if shape is None else tuple(shape)
+_large_window = lru_cache(maxsize=4)(StoredArray.window)
 
 
 @lru_cache(maxsize=256)

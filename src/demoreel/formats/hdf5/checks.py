@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -37,12 +38,10 @@ class Checks(FormatChecks):
         if len(numbers) <= numbers[-1] and not self.dataset.inputs and len(numbers) > 1:
             text = f"the episodes are numbered {number_ranges(numbers, 8)}, not from 0 without gaps"
             yield found("episode-gap", text, as_="warning")
-        steps: dict[str, int] = {}
-        for number, length in zip(
-            measured.numbers.tolist(), measured.lengths.tolist(), strict=True
-        ):
+        steps: Counter[str] = Counter()
+        for number, length in zip(measured.numbers.tolist(), measured.lengths, strict=True):
             if measured.is_whole and addresses[number].group:
-                steps[addresses[number].file] = steps.get(addresses[number].file, 0) + length
+                steps[addresses[number].file] += int(length)
         for name, count in steps.items():
             values, place = read_contents(self._file(name)).values, Place(self.source.folder / name)
             if isinstance(declared := values.get("total"), int) and declared != count:

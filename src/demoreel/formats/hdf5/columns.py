@@ -18,6 +18,7 @@ from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, shape_text
 from demoreel.model.stored import JPEG_MAGIC, PNG_MAGIC, LazyFiles
 
+SKIP_OR_DROP = "Leave the episode out with --skip-bad, or the field with --drop."
 _SMALLEST_IMAGE_FILE = 60
 _LARGE_ROW_BYTES = 1 << 14
 
@@ -65,13 +66,15 @@ def open_column(
             place,
             f"it holds {shape_text(found.shape)} {found.dtype_name}, where the other episodes hold "
             f"{shape_text(field.shape)} {field.dtype_name}",
-            "Leave the episode out with --skip-bad, or the field with --drop.",
+            SKIP_OR_DROP,
         )
     as_stored = array.dtype == field.dtype and array.shape[1:] == field.shape and not field.is_text
-    return (_PlainColumn if as_stored else _ConvertedColumn)(field, array, length, place)
+    return (_PlainColumn if as_stored else _StoredColumn)(field, array, length, place)
 
 
 class _StoredColumn(Column):
+    """This column holds text, another byte order or width, or a shape that varies."""
+
     def __init__(self, field: Field, array: StoredArray, length: int, place: Place) -> None:
         super().__init__(field, length, place)
         self._array = array
@@ -80,9 +83,19 @@ class _StoredColumn(Column):
     def step_bytes(self) -> int:
         return max(super().step_bytes, self._array.row_bytes)
 
+    def read_range(self, start: int, stop: int) -> Values:
+        field, values = self.field, self._array.read(start, stop, self.place)
+        if field.is_text:
+            values = as_text(values)
+        elif values.dtype.kind == "O":
+            return [_ragged_row(row, field.dtype) for row in values]
+        else:
+            values = np.ascontiguousarray(values, field.dtype)
+        return list(values) if field.varies else values
+
 
 class _PlainColumn(_StoredColumn):
-    """Only `view` maps the file, so that streaming leaves no pages resident."""
+    """This column is read as stored. Only `view` maps the file, so streaming keeps no pages."""
 
     def view(self) -> Array | None:
         whole = self._array.view()
@@ -104,20 +117,6 @@ class _PlainColumn(_StoredColumn):
                 self._array.read(listed[first], step + 1, self.place, rows[first:index])
                 first = index
         return out
-
-
-class _ConvertedColumn(_StoredColumn):
-    """Text, another byte order or width, or a shape that varies."""
-
-    def read_range(self, start: int, stop: int) -> Values:
-        field, values = self.field, self._array.read(start, stop, self.place)
-        if field.is_text:
-            values = as_text(values)
-        elif values.dtype.kind == "O":
-            return [_ragged_row(row, field.dtype) for row in values]
-        else:
-            values = np.ascontiguousarray(values, field.dtype)
-        return list(values) if field.varies else values
 
 
 def _ragged_row(row: Array, dtype: np.dtype[Any]) -> Any:

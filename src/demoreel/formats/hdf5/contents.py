@@ -29,14 +29,13 @@ from demoreel.formats.hdf5.tree import (
     plain_value,
 )
 from demoreel.model.errors import Place
-from demoreel.model.field import bytes_from_text
+from demoreel.model.field import MAX_BLOCK_BYTES, bytes_from_text
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import read_json_object
 
 MASKS = "mask"
 MAX_FILE_VALUE_BYTES = 1 << 20
-MAX_MASK_BYTES = 256 << 20
 
 _EPISODE_NAME = re.compile(rf"(?:mirror_)?(?:{EPISODE_WORDS})?[_ -]?([0-9]{{1,18}})", re.IGNORECASE)
 _MARKER_GROUPS = ("data", "meta", "infos", "next")
@@ -114,7 +113,7 @@ def read_contents(file: Hdf5File) -> FileContents:
     for name, array in rest.arrays.items():
         size = max(1, array.rows) * array.row_bytes
         is_mask = name.startswith(f"{MASKS}/") and (is_text(array.dtype) or not array.rows)
-        if size > (MAX_MASK_BYTES if is_mask else MAX_FILE_VALUE_BYTES):
+        if size > (MAX_BLOCK_BYTES if is_mask else MAX_FILE_VALUE_BYTES):
             contents.left_out[name] = "it belongs to no episode, and is too large for an attribute"
         elif is_mask and array.shape:
             members = as_text(array.read(0, array.rows, place)).ravel() if array.rows else ()

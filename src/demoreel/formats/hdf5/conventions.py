@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from demoreel.formats.hdf5.contents import FileContents
@@ -125,11 +124,8 @@ def _of_episode_file(tree: Tree, names: Collection[str]) -> Variant:
         return OWN_LAYOUT
     wanted = ("compress", "sim", *FPS_NAMES)
     attributes = {name: tree.attribute(name) for name in wanted if name in tree.attributes}
-    return RDT if has_rdt_instructions(tree.file.path) else aloha_kind(attributes, names)
-
-
-def has_rdt_instructions(path: Path) -> bool:
-    return path.with_name(RDT_INSTRUCTIONS).is_file()
+    is_rdt = tree.file.path.with_name(RDT_INSTRUCTIONS).is_file()
+    return RDT if is_rdt else aloha_kind(attributes, names)
 
 
 def aloha_kind(attributes: Mapping[str, Any], names: Collection[str]) -> Variant:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from demoreel.contract.auxiliary_files import OUR_SUFFIXES
+from demoreel.contract.auxiliary_files import OUR_SUFFIXES, SIDECAR_NAMES
 from demoreel.model.errors import DemoreelError
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import stays_inside
@@ -14,7 +14,6 @@ from demoreel.storage.source_file import SourceFile
 
 SUFFIXES = (".hdf5", ".h5", ".hdf")
 _NUMBERED = re.compile(r"(mirror_)?episode_?\d+(_mirror)?\.(hdf5|h5|hdf)")
-_SIDECAR = ("demoreel.json", "sidecar")
 MAX_FOLDER_DEPTH = 8
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 
@@ -29,7 +28,7 @@ def is_dataset_root(path: Path) -> bool:
     """Say whether `--overwrite` may replace it. Weights in HDF5 are not a dataset."""
     if not path.is_dir():
         return is_episode_file(path) and _holds_demonstrations(path)
-    if (path / _SIDECAR[0]).is_file():
+    if (path / "demoreel.json").is_file():
         return bool(_top_files(path))
     return bool(list_files(path))
 
@@ -43,11 +42,11 @@ def list_files(path: Path) -> list[Path]:
         return [path]
     files = _top_files(path)
     numbered = [file for file in files if _NUMBERED.fullmatch(file.name)]
-    if (path / _SIDECAR[0]).is_file():
+    if (path / "demoreel.json").is_file():
         return [*numbered, path / "demo.hdf5"]
     if numbered:
         return numbered if any(map(_holds_demonstrations, numbered)) else []
-    visible = [p for p in path.iterdir() if not p.name.startswith(".") and p.name not in _SIDECAR]
+    visible = [p for p in path.iterdir() if p.name[0] != "." and p.name not in SIDECAR_NAMES]
     return files if len(visible) == len(files) and all(map(_holds_demonstrations, files)) else []
 
 

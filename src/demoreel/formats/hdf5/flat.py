@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ _NUMBERED = (
     re.compile(rf"(?P<before>[^/]*?)[_ -]?{_NUMBER}(?P<after>/.*)", re.IGNORECASE),
 )
 _DEVICE = re.compile(r"(robot|arm|agent|hand|cam|camera|joint|sensor|player)$", re.IGNORECASE)
+_CUT_YOURSELF = "Cut the arrays yourself, and pass them to demoreel.from_episodes."
 _SAY_WHERE = (
     "Add an array named episode_ends, with the running total of steps, or cut the arrays "
     "yourself and pass them to demoreel.from_episodes."
@@ -56,35 +57,8 @@ class Cut:
     used: Collection[str]
     """The arrays that belong to episodes."""
     notes: Sequence[Note]
-
-    def arrays(self, position: int) -> dict[str, StoredArray]:
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class _NumberedCut(Cut):
-    episodes: Sequence[dict[str, StoredArray]]
-
-    def arrays(self, position: int) -> dict[str, StoredArray]:
-        return self.episodes[position]
-
-
-@dataclass(frozen=True)
-class _RowCut(Cut):
-    joined: Mapping[str, StoredArray]
-    ends: Array
-
-    def arrays(self, position: int) -> dict[str, StoredArray]:
-        start, stop = int(self.ends[position - 1]) if position else 0, int(self.ends[position])
-        count, total = len(self.ends), int(self.ends[-1])
-        spans: dict[int, range | int] = {
-            count: position,
-            # Each episode is followed by its final observation, or only the last one is.
-            total + count: range(start + position, stop + position + 1),
-            total + 1: range(start, stop + (stop == total)),
-            total: range(start, stop),
-        }
-        return {name: ArrayRows(a, spans[a.rows]) for name, a in self.joined.items()}
+    arrays: Callable[[int], dict[str, StoredArray]]
+    """This returns the arrays of the episode at a position."""
 
 
 def names_one_episode(path: Path) -> bool:
@@ -93,8 +67,7 @@ def names_one_episode(path: Path) -> bool:
 
 def marks_episodes(name: str, trust_done: bool) -> bool:
     """Say whether an array of this name may tell where episodes end."""
-    kinds = (_ENDS, _LENGTHS, _IDS, _STARTS, _LAST, *[_DONE, _STEPS] * trust_done)
-    return any(kind.fullmatch(_last_level(name)) for kind in kinds)
+    return _matches(name, _ENDS, _LENGTHS, _IDS, _STARTS, _LAST, *[_DONE, _STEPS] * trust_done)
 
 
 def find_cut(tree: Tree, trust_done: bool) -> Cut | None:
@@ -119,10 +92,8 @@ def _refuse_stacked(tree: Tree) -> None:
     is_shared = len(shapes) > 1 and all(shape[:2] == axes for shape in shapes)
     # A hand's keypoints have such a shape too, but they are fewer than the steps.
     if is_shared and first > 1 and second > LARGEST_MATRIX and (second > first or axes in shapes):
-        reason = (
-            f"every array starts with axes of {first:,} and {second:,}, and either may be steps"
-        )
-        raise _in_doubt(tree, reason, "Cut the arrays yourself, for demoreel.from_episodes.")
+        reason = f"all arrays start with axes of {first:,} and {second:,}, and either may be steps"
+        raise _in_doubt(tree, reason, _CUT_YOURSELF)
 
 
 def _last_level(name: str) -> str:
@@ -147,7 +118,7 @@ def _cut_by_name(tree: Tree) -> Cut | None:
             numbers = sorted(episodes)
             text = f"each number in names such as {min(matches)} is taken for an episode"
             notes = [Note("assumption", text)]
-            return _NumberedCut(numbers, set(matches), notes, [episodes[n] for n in numbers])
+            return Cut(numbers, set(matches), notes, [episodes[n] for n in numbers].__getitem__)
     return None
 
 
@@ -240,11 +211,23 @@ def _row_cut(tree: Tree, ends: Array, notes: list[Note]) -> Cut:
     for name in sorted(main_arrays(tree.arrays, total) - joined.keys()):
         if tree.arrays[name].rows != count:
             reason = f"{name} has {tree.arrays[name].rows:,} rows, and the episodes have {total:,}"
-            raise _in_doubt(tree, reason, "Cut the arrays yourself, for demoreel.from_episodes.")
+            raise _in_doubt(tree, reason, _CUT_YOURSELF)
     used = set(joined)
     if all(name.startswith("data/") for name, array in joined.items() if array.rows >= total):
         joined = {name.removeprefix("data/"): array for name, array in joined.items()}
-    return _RowCut(range(count), used, notes, joined, ends)
+
+    def arrays(position: int) -> dict[str, StoredArray]:
+        start, stop = int(ends[position - 1]) if position else 0, int(ends[position])
+        spans: dict[int, range | int] = {
+            count: position,
+            # Each episode is followed by its final observation, or only the last one is.
+            total + count: range(start + position, stop + position + 1),
+            total + 1: range(start, stop + (stop == total)),
+            total: range(start, stop),
+        }
+        return {name: ArrayRows(array, spans[array.rows]) for name, array in joined.items()}
+
+    return Cut(range(count), used, notes, arrays)
 
 
 def _matches(name: str, *kinds: re.Pattern[str]) -> bool:

@@ -95,9 +95,8 @@ def _instructions(tree: Tree, variant: Variant) -> Iterator[Any]:
 
 def _from_json(folder: Path, name: str, key: str) -> Any:
     path = folder / name
-    return (
-        read_json_object(path).get(key) if path.is_file() and stays_inside(folder, path) else None
-    )
+    is_there = path.is_file() and stays_inside(folder, path)
+    return read_json_object(path).get(key) if is_there else None
 
 
 def _declared(tree: Tree, name: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
@@ -25,6 +26,8 @@ VERSIONS = f"h5py {h5py.__version__} {h5py.version.hdf5_version}"
 # HDF5 keeps an object's attributes in its header, which holds 64 kB.
 _LARGEST_ATTRIBUTE = 60_000
 _TEXT_CHUNK_BYTES = 1 << 16
+# HDF5's strings of variable length hold neither a zero byte nor bytes that are not UTF-8.
+_NOT_FOR_STRINGS = re.compile(r"[\x00\udc80-\udcff]")
 
 Progress = Callable[[int], None]
 """Is told of each further number of steps written."""
@@ -219,9 +222,7 @@ def _is_free(group: Any, path: str) -> bool:
 def _storable(value: Any) -> Any:
     """Return None for what HDF5 has no type for."""
     if isinstance(value, str):
-        data = bytes_from_text(value)
-        plain = b"\0" not in data and data.decode(errors="ignore") == value
-        return value if plain else np.bytes_(data)
+        return np.bytes_(bytes_from_text(value)) if _NOT_FOR_STRINGS.search(value) else value
     if isinstance(value, bytes):
         return np.void(value) if value else None
     try:

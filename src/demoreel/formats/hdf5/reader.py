@@ -111,7 +111,8 @@ def _open(
     fps, rate_notes = _find_fps(trees, variant)
     splits, split_notes = mask_splits(listing)
     robots = {declared_robot(contents.values) for contents in files}
-    notes += [*rate_notes, *assumed, *_notes(source, trees, files), *split_notes]
+    notes += [*rate_notes, *assumed, *variant.notes, *_image_notes(source, files)]
+    notes += [*_content_notes(source, trees), *_file_notes(source, files), *split_notes]
     dataset = Dataset(
         source=source,
         numbers=_compact(list(addresses)),
@@ -124,7 +125,7 @@ def _open(
         splits=splits,
         attrs=attrs,
         side_files=side_files,
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys(notes)),
         inputs=inputs,
     )
     return described(dataset)
@@ -184,12 +185,6 @@ def _find_fps(trees: Sequence[Tree], variant: Variant) -> tuple[float | None, li
         return None, []
     text = f"{variant.usual_fps:g} fps, as is usual for {variant.title} (override: --fps N)"
     return float(variant.usual_fps), [Note("assumption", text, "fps")]
-
-
-def _notes(source: Hdf5Source, trees: Sequence[Tree], files: Sequence[FileContents]) -> list[Note]:
-    notes = [*source.variant.notes, *_image_notes(source, files), *_content_notes(source, trees)]
-    notes += _file_notes(source, files)
-    return list(dict.fromkeys(notes))
 
 
 def _image_notes(source: Hdf5Source, files: Sequence[FileContents]) -> Iterator[Note]:

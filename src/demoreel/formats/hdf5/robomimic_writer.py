@@ -121,9 +121,9 @@ def _final(output: Output, final: Mapping[str, Any]) -> Any:
     if not all(part.name in final for part in output.parts):
         return None
     values = [final[part.name] for part in output.parts]
-    return (
-        join_values(output.field, [np.asarray([v]) for v in values])[0] if values[1:] else values[0]
-    )
+    if len(values) == 1:
+        return values[0]
+    return join_values(output.field, [np.asarray([value]) for value in values])[0]
 
 
 def _leaves_unit_range(actions: Any) -> bool:
@@ -179,10 +179,8 @@ class Header:
             values["num_demos"] = len(file["data"])
         if self.fps and self.fps != fps_in(values):
             values["fps"] = self.fps
-        if self.fps and (simulated := fps_in({"env_args": values["env_args"]})) not in (
-            None,
-            self.fps,
-        ):
+        simulated = fps_in({"env_args": values["env_args"]})
+        if self.fps and simulated not in (None, self.fps):
             text = f"env_args still runs the simulator at {simulated:g} Hz"
             notes.append(f"{text}, so rollouts will not match these {self.fps:g} Hz steps")
         for name, value in values.items():

@@ -82,6 +82,8 @@ class InferredSchema:
     """The arrays that do not follow the steps."""
     instruction: str | None
     """The field that is made from each episode's one instruction."""
+    known: frozenset[str]
+    """The sampled episodes have these arrays."""
 
 
 def infer_schema(trees: Sequence[Tree], variant: Variant) -> tuple[InferredSchema, list[Note]]:
@@ -119,12 +121,18 @@ def infer_schema(trees: Sequence[Tree], variant: Variant) -> tuple[InferredSchem
     if not has_own and any(episode_instruction(tree, variant) for tree in trees):
         instruction = UniqueNames(field.name for field in fields).claim("language_instruction")
         fields.append(Field(instruction, TEXT, (), Role.INSTRUCTION))
-    schema, notes = _with_vectors(Schema(fields), variant)
+    schema, vectors, notes = Schema(fields), {}, []
+    for role, choices in ((Role.ACTION, variant.actions), (Role.STATE, variant.states)):
+        vector, assumed = _usual_vector(schema, role, choices, variant)
+        notes += assumed
+        vectors |= {role: vector} if vector else {}
+    schema = Schema(fields, vectors)
     shifts = {name: following for name, following in shifts.items() if name in schema}
     if moved := [name for name in schema if name.partition("/")[0] == NEXT]:
         text = f"kept as fields, since they are not obs moved on one step: {', '.join(moved)}"
         notes.append(Note("note", text))
-    return InferredSchema(schema, shifts, frozenset(others), instruction), notes
+    known = frozenset([*schema, *shifts.values(), *others, JPEG_SIZES])
+    return InferredSchema(schema, shifts, frozenset(others), instruction, known), notes
 
 
 def _find_shifts(holders: dict[str, list[Tree]]) -> dict[str, str]:
@@ -185,16 +193,6 @@ def _with_known_role(field: Field, variant: Variant) -> Field:
                 return replace(field, role=role)
         return replace(field, role=_ROLES.get(field.name, field.role))
     return field
-
-
-def _with_vectors(schema: Schema, variant: Variant) -> tuple[Schema, list[Note]]:
-    vectors, notes = {}, []
-    for role, choices in ((Role.ACTION, variant.actions), (Role.STATE, variant.states)):
-        vector, assumed = _usual_vector(schema, role, choices, variant)
-        notes += assumed
-        if vector:
-            vectors[role] = vector
-    return Schema(schema.values(), vectors), notes
 
 
 def _usual_vector(

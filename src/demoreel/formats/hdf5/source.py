@@ -15,7 +15,7 @@ import numpy as np
 
 from demoreel.contract.label_text import LABELS, parse_labels
 from demoreel.formats.hdf5.arrays import StoredArray
-from demoreel.formats.hdf5.columns import field_of, open_column
+from demoreel.formats.hdf5.columns import SKIP_OR_DROP, field_of, open_column
 from demoreel.formats.hdf5.contents import episode_tree, read_contents
 from demoreel.formats.hdf5.conventions import AGILEX, ALOHA, OWN_LAYOUT, RDT, Variant
 from demoreel.formats.hdf5.handles import Hdf5File
@@ -31,7 +31,6 @@ from demoreel.model.notes import Note
 from demoreel.model.views import ConstantColumn
 from demoreel.storage.source_file import SourceFile, is_remote, stamp_files
 
-_SKIP_OR_DROP = "Leave the episode out with --skip-bad, or the field with --drop."
 _OWN_CLOCKS = " Arrays on their own clocks need a map: `demoreel info SRC --write-map FILE`."
 _MIRROR_PREFIX = re.compile(r"(?<![^/])mirror_(?=[^/]*$)")
 _METADATA_BYTES = 1 << 15
@@ -130,13 +129,6 @@ class Hdf5Source:
     def _paths(self) -> dict[str, Path]:
         return {name: self.folder / name for name in self._episodes_in}
 
-    @cached_property
-    def _known(self) -> frozenset[str]:
-        inferred = self.inferred
-        return frozenset(
-            [*inferred.schema, *inferred.shifts.values(), *inferred.others, JPEG_SIZES]
-        )
-
     def _tree(self, number: int) -> Tree:
         address = self.addresses[number]
         file = Hdf5File.find(self._paths[address.file], self.follow_links, number)
@@ -144,7 +136,7 @@ class Hdf5Source:
 
     def _column(self, name: str, tree: Tree, length: int) -> Column:
         field = self.inferred.schema[name]
-        place = Place(tree.place.file, tree.place.episode, name)
+        place = tree.place.within(name)
         if name == self.inferred.instruction:
             return ConstantColumn(field, episode_instruction(tree, self.variant), length, place)
         if not length:
@@ -152,10 +144,10 @@ class Hdf5Source:
         array = tree.arrays.get(name)
         if array is None:
             problem = tree.left_out.get(name, "the episode lacks this field")
-            raise DamagedDataError(place, problem, _SKIP_OR_DROP)
+            raise DamagedDataError(place, problem, SKIP_OR_DROP)
         if not follows_steps(array, length):
             problem = f"it has {array.rows:,} rows, and the episode has {length:,} steps"
-            remedy = _SKIP_OR_DROP + _OWN_CLOCKS * (self.variant is OWN_LAYOUT)
+            remedy = SKIP_OR_DROP + _OWN_CLOCKS * (self.variant is OWN_LAYOUT)
             raise DamagedDataError(place, problem, remedy, "short-field")
         return self._rows(name, array, length, place)
 
@@ -200,8 +192,7 @@ class Hdf5Source:
 
     def _notes(self, tree: Tree) -> list[Note]:
         texts = [f"{name} is left out: {reason}" for name, reason in tree.left_out.items()]
-        if not self._known.issuperset(tree.arrays):
-            rare = ", ".join(name for name in tree.arrays if name not in self._known)
+        if rare := ", ".join(name for name in tree.arrays if name not in self.inferred.known):
             texts.append(f"kept as episode attributes, since most episodes lack them: {rare}")
         return [Note("warning", text) for text in texts]
 

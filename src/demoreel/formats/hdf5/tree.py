@@ -10,9 +10,9 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5l, h5o, h5p
+from h5py import h5a, h5d, h5f, h5g, h5l, h5o, h5p
 
-from demoreel.formats.hdf5.arrays import StoredArray, lies_in
+from demoreel.formats.hdf5.arrays import StoredArray
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, bytes_from_text, text_from_bytes
@@ -92,7 +92,8 @@ class Tree:
                     self._visit(file, child, below, inner, skipped, (*above, found))
 
     def _add_array(self, file: Any, found: Any, path: bytes, name: str) -> None:
-        own_file = not self.file.follow_links or lies_in(found, file)
+        # A link may have led to another file, in which the offsets would lie.
+        own_file = not self.file.follow_links or h5f.get_name(found) == h5f.get_name(file.id)
         array = StoredArray(self.file, path, found, own_file and self._offsets_hold)
         for part_name, part in _parts(name, array):
             if _is_readable(part.dtype):

@@ -36,7 +36,7 @@ class Aligned:
     damage: str | None
     attrs: dict[str, Any]
     arrays: dict[str, Array] = field(default_factory=dict)
-    """Each field's values. For a picture, the numbers of its frames."""
+    """Each field's values. For an image, the numbers of its frames."""
     frames: dict[str, Frames] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     problems: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -63,15 +63,10 @@ class Aligned:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Aligned:
-        frames = {
-            name: Frames(
-                channel_from_json(channel),
-                unpack(rows),
-                unpack(keys),
-                tuple(map(bytes.fromhex, headers)),
-            )
-            for name, (channel, rows, keys, headers) in content["frames"].items()
-        }
+        frames = {}
+        for name, (channel, rows, keys, in_hex) in content["frames"].items():
+            headers = tuple(map(bytes.fromhex, in_hex))
+            frames[name] = Frames(channel_from_json(channel), unpack(rows), unpack(keys), headers)
         rebuilt: dict[str, Any] = {
             "chunks": unpack(content["chunks"]),
             "arrays": {name: unpack(values) for name, values in content["arrays"].items()},
@@ -149,17 +144,9 @@ def _add_field(
     fits = [(line, line.match(steps)) for _, line in streams]
     timing = measure(fits)
     result.attrs |= {f"timing/{name}/{key}": value for key, value in vars(timing).items()}
-    if reading.max_age != np.inf or reading.is_picture:
-        result.notes.append(
-            timing_note(
-                reading.topic,
-                fits[0][0],
-                timing,
-                len(steps),
-                is_image=reading.is_picture,
-                exact=plan.exact_notes,
-            )
-        )
+    if reading.max_age != np.inf or reading.is_image:
+        shown = {"is_image": reading.is_image, "exact": plan.exact_notes}
+        result.notes.append(timing_note(reading.topic, fits[0][0], timing, len(steps), **shown))
     result.notes += [Note("warning", f"{reading.topic}: {text}") for text in collector.remarks]
     if problem := _staleness(reading, fits, steps) or _excess(reading, len(steps)):
         result.problems[name] = problem
@@ -168,7 +155,7 @@ def _add_field(
     taken = [match.samples[:, np.newaxis] + back for _, match in fits]
     used = np.min([line.times[at] for (line, _), at in zip(fits, taken, strict=True)], axis=0)
     result.arrays[reading.time_field.name] = used if reading.block else used[:, 0]
-    if reading.is_picture:
+    if reading.is_image:
         result.arrays[name] = streams[0][0].values[taken[0][:, 0]]
         result.frames[name] = _frames(index, collector)
         return
@@ -207,7 +194,7 @@ def _staleness(
 
 def _excess(reading: Reading, steps: int) -> tuple[str, str] | None:
     size = steps * reading.field.size * reading.field.dtype.itemsize
-    if reading.is_picture or size <= _MOST_BLOCK_BYTES:
+    if reading.is_image or size <= _MOST_BLOCK_BYTES:
         return None
     problem = f"{reading.topic} gives over {_MOST_BLOCK_BYTES >> 30} GiB of numbers, the limit"
     return problem, "Narrow its path or its block in the topic map."

@@ -6,15 +6,11 @@ import struct
 from contextlib import suppress
 from typing import BinaryIO
 
-from demoreel.formats.ros.compression import (
-    Storage,
-    check_size,
-    inflate,
-    storage_named,
-)
+from demoreel.formats.ros.compression import Storage, check_size, inflate, storage_named
 from demoreel.formats.ros.decoding import Channel
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.scan import CUT_SHORT, MALFORMED, ORPHANS, SIZE, Scan, Track, sized
+from demoreel.model.field import text_from_bytes
 from demoreel.storage.source_file import SourceFile
 
 _MAGIC = b"#ROSBAG V2.0\n"
@@ -110,9 +106,7 @@ class _Walker:
                 self._scan.report(ORPHANS)
         elif header[b"op"] == _CONNECTION:
             described = _fields(body)
-            topic, name = (
-                text.decode(errors="replace") for text in (header[b"topic"], described[b"type"])
-            )
+            topic, name = map(text_from_bytes, (header[b"topic"], described[b"type"]))
             channel = Channel(topic, name, "ros1", "ros1msg", described[b"message_definition"])
             self._tracks[header[b"conn"]] = self._scan.track(channel)
 

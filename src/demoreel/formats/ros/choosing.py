@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from demoreel.contract.outputs import UniqueNames
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.fields import JOINT_STATES, reading_for
+from demoreel.formats.ros.images import holds_images
 from demoreel.formats.ros.index import LogIndex
-from demoreel.formats.ros.pictures import holds_pictures
 from demoreel.formats.ros.topic_map import STEP_TIME, Choice, Clock, Reading
 from demoreel.model.field import Role
 from demoreel.model.notes import Note
@@ -32,22 +33,20 @@ def field_names(topics: Iterable[str]) -> dict[str, str]:
     """`wrist` for `/wrist/image_raw/compressed`, unless two topics would then share a name."""
     short = {topic: _word(_IMAGE_LEVELS.sub("", _TRANSPORT.sub("", topic))) for topic in topics}
     uses = Counter(short.values())
-    names: dict[str, str] = {}
-    for topic, name in short.items():
-        names[topic] = _unused(name if uses[name] == 1 else _word(topic), names.values())
-    return names
+    names = UniqueNames([STEP_TIME], keep_case=True)
+    return {t: names.claim(name if uses[name] == 1 else _word(t)) for t, name in short.items()}
 
 
 def pick_by_type(index: LogIndex) -> Picked:
     running = [name for name, topic in index.topics.items() if len(topic.rows) > 1]
     running.sort(key=natural_order)
-    pictures = [name for name in running if holds_pictures(index.topics[name].channel)]
+    images = [name for name in running if holds_images(index.topics[name].channel)]
     # image_transport publishes one camera in several forms.
-    pictures = [n for n in pictures if (raw := _TRANSPORT.sub("", n)) == n or raw not in pictures]
+    images = [n for n in images if (raw := _TRANSPORT.sub("", n)) == n or raw not in images]
     joints = [name for name in running if index.topics[name].channel.short_type in JOINT_STATES]
     picked = Picked()
-    for topic, name in field_names([*pictures, *joints]).items():
-        if topic in pictures:
+    for topic, name in field_names([*images, *joints]).items():
+        if topic in images:
             problem = _add(picked, index, Choice(name, topic))
         else:
             problem = _add_joints(picked, index, name, topic)
@@ -66,8 +65,8 @@ def _add_joints(picked: Picked, index: LogIndex, name: str, topic: str) -> str |
 
 
 def _add(picked: Picked, index: LogIndex, choice: Choice) -> str | None:
-    name = _unused(choice.name, (other.name for other in picked.choices))
-    choice = Choice(name, choice.topic, choice.role, choice.path)
+    taken = UniqueNames([STEP_TIME, *(other.name for other in picked.choices)], keep_case=True)
+    choice = replace(choice, name=taken.claim(choice.name))
     try:
         reading, notes = reading_for(index, choice, Clock())
     except UnreadableError as error:
@@ -80,9 +79,3 @@ def _add(picked: Picked, index: LogIndex, choice: Choice) -> str | None:
 
 def _word(topic: str) -> str:
     return re.sub(r"\W+", "_", topic, flags=re.ASCII).strip("_") or "topic"
-
-
-def _unused(name: str, taken: Iterable[str]) -> str:
-    used = {STEP_TIME, *taken}
-    options = (name if copy == 1 else f"{name}_{copy}" for copy in range(1, len(used) + 2))
-    return next(option for option in options if option not in used)

@@ -1,4 +1,4 @@
-"""Picture columns, which read their messages from the log when they are indexed."""
+"""ImageInfo columns, which read their messages from the log when they are indexed."""
 
 from __future__ import annotations
 
@@ -10,20 +10,25 @@ import numpy as np
 
 from demoreel.formats.ros.decoding import decoder
 from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.images import Form, file_of, pixels_of
 from demoreel.formats.ros.index import Store
-from demoreel.formats.ros.pictures import Form, file_of, pixels_of
 from demoreel.formats.ros.samples import Frames
 from demoreel.formats.ros.topic_map import Reading
-from demoreel.formats.ros.video import index_frames
+from demoreel.media.h264_stream import as_mp4, length_prefixed
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.media.images import ImageError
+from demoreel.media.mp4 import VideoError
 from demoreel.media.video_column import IndexedClip, VideoColumn, video_errors
+from demoreel.media.video_index import VideoIndex
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field, Role, shape_text
-from demoreel.model.stored import LazyFiles
+from demoreel.model.stored import CopyablePackets, LazyFiles
+from demoreel.storage.lru_cache import LRUCache
 
 Part = TypeVar("Part")
+# A decoder carries on from where it was only if it is given the same index again.
+_INDEXES: LRUCache[VideoIndex] = LRUCache(16 << 20, lambda index: 64 * len(index) + (16 << 10))
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Messages:
             raise DamagedDataError(place, str(error)) from error
 
 
-def picture_column(reading: Reading, messages: Messages, frames: Array) -> Column:
+def image_column(reading: Reading, messages: Messages, frames: Array) -> Column:
     """`frames` has the number of each step's frame."""
     field, place = reading.field, messages.place
     if reading.form is Form.FILES:
@@ -51,7 +56,9 @@ def picture_column(reading: Reading, messages: Messages, frames: Array) -> Colum
     column: Column
     if reading.form is Form.VIDEO:
         with video_errors(place):
-            clip = IndexedClip(index_frames(messages.store, messages.frames), frames, place)
+            key = messages.store.files, messages.frames.channel.topic
+            index = _INDEXES.get_or_make(key, lambda: _LoggedVideo(messages))
+            clip = IndexedClip(index, frames, place)
         column = VideoColumn(field, clip, place)
     else:
         column = _PixelColumn(field, messages, frames)
@@ -79,3 +86,34 @@ class _PixelColumn(Column):
                 f"{shape_text(field.shape)} {field.dtype}"
             )
         return pixels
+
+
+class _LoggedVideo(VideoIndex):
+    """This video is made of H.264 messages, which can be copied or decoded in any order."""
+
+    def __init__(self, messages: Messages) -> None:
+        self._store = messages.store
+        self._frames = frames = messages.frames
+        self._changes = len(frames.headers) > 1
+        stream, self._template = as_mp4(self._streamed(0))
+        super().__init__(stream, np.arange(len(frames.rows), dtype=float), frames.header_of >= 0)
+
+    def read_packet(self, packet: int) -> bytes:
+        return length_prefixed(self._streamed(packet), with_parameters=self._changes)
+
+    def template(self) -> bytes:
+        return self._template
+
+    def copyable(self, frames: Array) -> CopyablePackets | None:
+        """One mp4 header cannot describe a stream whose parameters change."""
+        return None if self._changes else super().copyable(frames)
+
+    def _streamed(self, packet: int) -> bytes:
+        frames = self._frames
+        try:
+            stored = self._store.read(frames.rows[packet], frames.channel.encoding)
+            message = decoder(frames.channel)(stored)
+        except UnreadableError as error:
+            raise VideoError(str(error)) from error
+        header = frames.header_of[packet]
+        return (frames.headers[header] if header >= 0 else b"") + bytes(message.data)

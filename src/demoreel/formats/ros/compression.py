@@ -14,11 +14,11 @@ from pathlib import Path
 from demoreel.formats.ros.detect import container_of
 from demoreel.formats.ros.errors import UnreadableError, library
 from demoreel.model.errors import DemoreelError
+from demoreel.model.field import MAX_BLOCK_BYTES
 from demoreel.storage.durable import unique_sibling
 from demoreel.storage.index_cache import cache_folder
 from demoreel.storage.source_file import SourceFile, is_remote
 
-MAX_CHUNK_BYTES = 256 << 20
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _MOST_GROWTH = 1000
 _PIECE_BYTES = 4 << 20
@@ -44,14 +44,14 @@ def storage_named(name: bytes) -> Storage:
 
 
 def check_size(size: int) -> int:
-    if size > MAX_CHUNK_BYTES:
-        raise UnreadableError(f"a record is past the limit of {MAX_CHUNK_BYTES >> 20} MiB")
+    if size > MAX_BLOCK_BYTES:
+        raise UnreadableError(f"a record is past the limit of {MAX_BLOCK_BYTES >> 20} MiB")
     return size
 
 
 def inflate(storage: Storage, data: bytes | memoryview, size: int | None = None) -> bytes:
     """Exactly `size` bytes. With None, as many as there are, even if `data` is cut short."""
-    most = MAX_CHUNK_BYTES if size is None else check_size(size)
+    most = MAX_BLOCK_BYTES if size is None else check_size(size)
     zstandard = library("zstandard")
     try:
         if storage is Storage.ZSTD:

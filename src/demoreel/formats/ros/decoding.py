@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from demoreel.formats.ros.errors import UnreadableError, library
 from demoreel.model.errors import DemoreelError
+from demoreel.model.field import text_from_bytes
 
 MAX_DEFINITION_BYTES = 1 << 20
 _CDR_PADDING = 3
@@ -44,11 +45,8 @@ def decoder(channel: Channel) -> Callable[[Bytes], Any]:
 
 def spare_bytes_remark(message: Any) -> str | None:
     """Say so if the message was followed by bytes that its definition does not describe."""
-    if not hasattr(message, "spare_bytes_after"):
-        return None
-    return (
-        "messages end with spare bytes that their definition does not describe, which are ignored"
-    )
+    text = "messages end with spare bytes that their definition does not describe"
+    return f"{text}, which are ignored" if hasattr(message, "spare_bytes_after") else None
 
 
 def stamp_reader(channel: Channel) -> Callable[[Bytes], int]:
@@ -133,7 +131,7 @@ class _RosType:
 def _read_definitions(channel: Channel, name: str) -> dict[str, Any]:
     """The type and all that it refers to. rosbags compiles them, so they are checked first."""
     typesys = library("rosbags.typesys")
-    text = channel.definition.decode(errors="replace").replace("\r\n", "\n")
+    text = text_from_bytes(channel.definition).replace("\r\n", "\n")
     given: dict[str, Any] = {}
     if channel.language == "ros2idl":
         for part in filter(str.strip, _IDL_SEPARATOR.split(text)):

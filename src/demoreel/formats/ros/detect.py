@@ -75,11 +75,6 @@ def holds_dataset(path: Path) -> bool:
     return False
 
 
-def is_dataset_root(path: Path) -> bool:
-    """Never: a recording cannot be made again, so `--overwrite` does not replace one."""
-    return False
-
-
 def list_files(path: Path) -> Iterator[Path]:
     for log in find_logs(path):
         yield from log.files

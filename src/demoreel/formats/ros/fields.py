@@ -12,6 +12,7 @@ import numpy as np
 
 from demoreel.formats.ros.decoding import spare_bytes_remark
 from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.images import Form, ImageInfo, describe_message, holds_images, is_video
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.message_paths import (
     NoValueError,
@@ -23,11 +24,11 @@ from demoreel.formats.ros.message_paths import (
     numbers_in,
     without_unset,
 )
-from demoreel.formats.ros.pictures import Form, Picture, describe_picture, holds_pictures, is_video
-from demoreel.formats.ros.samples import survey_joints
+from demoreel.formats.ros.samples import find_joints
 from demoreel.formats.ros.topic_map import Choice, Clock, Reading
-from demoreel.formats.ros.video import describe_video
+from demoreel.media.h264_stream import StreamFollower, as_mp4
 from demoreel.media.images import ImageError
+from demoreel.media.mp4 import VideoError
 from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.notes import Note
 
@@ -47,7 +48,7 @@ _USUAL_PATHS = {
     "TransformStamped": "transform",
 }
 _JOINT_QUANTITIES = ("position", "velocit", "acceleration", "effort", "displacement")
-_PICTURE_ROLES = (Role.CAMERA, Role.DEPTH)
+_IMAGE_ROLES = (Role.CAMERA, Role.DEPTH)
 _MESSAGES_TRIED = 5
 _DEPTH_LEVEL = re.compile(r"depth(_(registered|image|raw|rect)\w*)?|aligned_depth_to_\w+")
 
@@ -58,10 +59,10 @@ def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading,
     if not len(index.topics[choice.topic].rows):
         raise UnreadableError("it has no message")
     notes: list[Note] = []
-    if holds_pictures(channel) and not choice.path:
-        reading = _picture_reading(_first_picture(index, choice.topic, notes), choice, notes)
-    elif choice.role in _PICTURE_ROLES:
-        raise UnreadableError(f"it is not a picture, so its role cannot be {choice.role}")
+    if holds_images(channel) and not choice.path:
+        reading = _image_reading(_first_image(index, choice.topic, notes), choice, notes)
+    elif choice.role in _IMAGE_ROLES:
+        raise UnreadableError(f"it is not an image, so its role cannot be {choice.role}")
     else:
         reading = _value_reading(index, choice)
     if choice.joints and reading.form is not Form.JOINTS:
@@ -86,7 +87,7 @@ def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading,
     return replace(reading, field=field, align=align, max_age=max_age), notes
 
 
-def _first_picture(index: LogIndex, topic: str, notes: list[Note]) -> Picture:
+def _first_image(index: LogIndex, topic: str, notes: list[Note]) -> ImageInfo:
     """Cameras often begin with an empty frame or two."""
     tried = min(len(index.topics[topic].rows), _MESSAGES_TRIED)
     for position in range(tried):
@@ -94,17 +95,17 @@ def _first_picture(index: LogIndex, topic: str, notes: list[Note]) -> Picture:
             message = index.message(topic, position)
             if remark := spare_bytes_remark(message):
                 notes.append(Note("warning", f"{topic}: {remark}"))
-            return describe_video(index, topic) if is_video(message) else describe_picture(message)
+            return _describe_video(index, topic) if is_video(message) else describe_message(message)
         except (UnreadableError, ImageError) as error:
             problem = error
     raise UnreadableError(problem)
 
 
-def _picture_reading(picture: Picture, choice: Choice, notes: list[Note]) -> Reading:
-    height, width, channels = picture.shape
-    encoding, name = picture.encoding, choice.name
-    is_colour = picture.dtype == np.uint8 and (channels != 2 or picture.form is Form.FILES)
-    says_depth = picture.depth_unit or "depth" in f"{choice.topic} {encoding}".lower()
+def _image_reading(image: ImageInfo, choice: Choice, notes: list[Note]) -> Reading:
+    height, width, channels = image.shape
+    encoding, name = image.encoding, choice.name
+    is_colour = image.dtype == np.uint8 and (channels != 2 or image.form is Form.FILES)
+    says_depth = image.depth_unit or "depth" in f"{choice.topic} {encoding}".lower()
     is_depth = channels == 1 and not is_colour and (says_depth or not encoding.startswith("mono"))
     role = choice.role or (Role.CAMERA if is_colour else Role.DEPTH if is_depth else Role.OTHER)
     if is_colour and choice.role is not Role.CAMERA and _is_flattened_depth(choice.topic, encoding):
@@ -116,11 +117,11 @@ def _picture_reading(picture: Picture, choice: Choice, notes: list[Note]) -> Rea
         notes.append(Note("warning", f"{text} distances. {advice}"))
     if (role is Role.CAMERA and not is_colour) or (role is Role.DEPTH and channels != 1):
         raise UnreadableError(f"its pixels are {encoding}, so its role cannot be {role}")
-    unit = picture.depth_unit if role is Role.DEPTH else None
+    unit = image.depth_unit if role is Role.DEPTH else None
     if role is Role.DEPTH and not (unit or choice.unit):
-        unit = {"uint16": "mm", "float32": "m", "float64": "m"}.get(picture.dtype.name)
+        unit = {"uint16": "mm", "float32": "m", "float64": "m"}.get(image.dtype.name)
         if unit:
-            text = f"{name} is in {unit}, as is usual for {picture.dtype} depth in ROS"
+            text = f"{name} is in {unit}, as is usual for {image.dtype} depth in ROS"
             notes.append(Note("assumption", f"{text} (override: unit in the topic map)"))
     # image_transport hands OpenCV these as they are, and OpenCV takes them for BGR.
     swapped = role is Role.CAMERA and encoding.endswith(("compressed rgb8", "compressed rgba8"))
@@ -129,18 +130,18 @@ def _picture_reading(picture: Picture, choice: Choice, notes: list[Note]) -> Rea
         text = f"{name} ({encoding}) is stored as BGR, as OpenCV has it (override: {remedy})"
         notes.append(Note("assumption", text, "bgr"))
     is_lost = channels in (2, 4) and role is Role.CAMERA
-    if is_lost or (picture.form is Form.PIXELS and encoding in ("rgba8", "bgra8", "8uc4")):
+    if is_lost or (image.form is Form.PIXELS and encoding in ("rgba8", "bgra8", "8uc4")):
         notes.append(Note("note", f"the alpha channel of {name} is left out of its pixels"))
     field = Field(
         name,
-        picture.dtype,
+        image.dtype,
         (height, width, 3 if role is Role.CAMERA else channels),
         role,
         unit=unit,
-        encoded=picture.form is Form.FILES,
-        video=picture.form is Form.VIDEO,
+        encoded=image.form is Form.FILES,
+        video=image.form is Form.VIDEO,
     )
-    return Reading(field, choice.topic, picture.form, swapped=swapped)
+    return Reading(field, choice.topic, image.form, swapped=swapped)
 
 
 def _is_flattened_depth(topic: str, encoding: str) -> bool:
@@ -153,8 +154,8 @@ def _is_flattened_depth(topic: str, encoding: str) -> bool:
 def _value_reading(index: LogIndex, choice: Choice) -> Reading:
     kind = index.topics[choice.topic].channel.short_type
     path = _usual_path(kind, index.message(choice.topic, 0)) if choice.path is None else choice.path
-    surveyed = JOINT_STATES[kind] if path in JOINT_STATES.get(kind, ()) else None
-    if surveyed and survey_joints(index, choice.topic, surveyed)[path] == []:
+    paths = JOINT_STATES[kind] if path in JOINT_STATES.get(kind, ()) else None
+    if paths and find_joints(index, choice.topic, paths)[path] == []:
         raise UnreadableError(f"no message has numbers or text at {path}")
     message, value = _first_value(index, choice.topic, path)
     role = choice.role or (Role.STATE if kind in JOINT_STATES else Role.OTHER)
@@ -166,7 +167,7 @@ def _value_reading(index: LogIndex, choice: Choice) -> Reading:
     field = Field(choice.name, np.dtype(np.float64), (len(numbers),), role, frame=frame)
     per_joint = path.rpartition(".")[2].startswith(_JOINT_QUANTITIES) and not path.endswith("]")
     if (per_joint or choice.joints) and is_plain_array(value) and joint_names(message):
-        seen = survey_joints(index, choice.topic, surveyed or (path,))[path]
+        seen = find_joints(index, choice.topic, paths or (path,))[path]
         return _joint_reading(seen, choice, Reading(field, choice.topic, Form.JOINTS, path))
     if isinstance(value, np.ndarray):
         field = replace(field, dtype=value.dtype.newbyteorder("="))
@@ -204,3 +205,17 @@ def _joint_reading(seen: list[str] | None, choice: Choice, reading: Reading) -> 
         raise UnreadableError(f"it has no joint {unknown[0]}, only {', '.join(seen)}")
     field = replace(reading.field, shape=(len(joints),), dimension_names=joints)
     return replace(reading, field=field, joints=joints, every_joint=not choice.joints)
+
+
+def _describe_video(index: LogIndex, topic: str) -> ImageInfo:
+    follower = StreamFollower()
+    try:
+        for position in range(len(index.topics[topic].rows)):
+            data = bytes(index.message(topic, position).data)
+            if follower.follow(data).decodable:
+                stream, _ = as_mp4(follower.header + data)
+                shape = stream.height, stream.width, 3
+                return ImageInfo(Form.VIDEO, "h264", shape, np.dtype(np.uint8))
+    except VideoError as error:
+        raise UnreadableError(error) from error
+    raise UnreadableError("the video has no keyframe")

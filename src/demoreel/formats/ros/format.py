@@ -4,19 +4,17 @@ from typing import TYPE_CHECKING
 
 from demoreel.contract.format import Format
 from demoreel.formats.lazy import import_on_use
-from demoreel.formats.ros.detect import holds_dataset, is_dataset_root, list_files
+from demoreel.formats.ros.detect import holds_dataset, list_files
 
 if TYPE_CHECKING:
     from demoreel.formats.ros import checks, reader
 else:
-    (checks, reader) = import_on_use(__package__, "checks", "reader")
-
+    checks, reader = import_on_use(__package__, "checks", "reader")
 
 FORMAT = Format(
     title="ROS logs",
     names=("ros",),
     holds_dataset=holds_dataset,
-    is_dataset_root=is_dataset_root,
     open_dataset=lambda path, options: reader.open_dataset(path, options),
     list_files=list_files,
     open_files=lambda paths, options: reader.open_files(paths, options),

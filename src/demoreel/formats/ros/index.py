@@ -6,18 +6,19 @@ import base64
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import PureWindowsPath
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from demoreel.formats.ros import bag_file, mcap_file, sqlite_file
-from demoreel.formats.ros.bag_metadata import read_bag_metadata
 from demoreel.formats.ros.compression import Storage, inflate, needs_copy, readable, unwrapped
 from demoreel.formats.ros.decoding import Bytes, Channel, decoder
-from demoreel.formats.ros.detect import Log, container_of
-from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.detect import BAG_METADATA, Log, container_of
+from demoreel.formats.ros.errors import UnreadableError, library
 from demoreel.formats.ros.scan import ROW, Scan
 from demoreel.model.column import Array
 from demoreel.model.field import TEXT
@@ -32,6 +33,7 @@ _MOST_REMEMBERED_MESSAGES = 2_000_000
 
 
 _CONTAINERS: dict[str | None, ModuleType] = {"mcap": mcap_file, "bag": bag_file, "db3": sqlite_file}
+MAX_METADATA_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -235,3 +237,34 @@ def unpack(packed: list[Any]) -> Array:
         return np.array(data, TEXT)
     dtype = np.dtype(described if isinstance(described, str) else list(map(tuple, described)))
     return np.frombuffer(zlib.decompress(base64.b64decode(data)), dtype).reshape(shape)
+
+
+@dataclass(frozen=True)
+class BagMetadata:
+    problems: tuple[str, ...] = ()
+    values: dict[str, str] = field(default_factory=dict)
+
+
+def read_bag_metadata(log: Log) -> BagMetadata:
+    file = None if log.path in log.files else SourceFile.find(log.path / BAG_METADATA)
+    return _read_bag_metadata(file, log) if file else BagMetadata()
+
+
+@lru_cache(maxsize=1024)
+def _read_bag_metadata(file: SourceFile, log: Log) -> BagMetadata:
+    if file.size > MAX_METADATA_BYTES:
+        return BagMetadata((f"{BAG_METADATA} is past the limit of {MAX_METADATA_BYTES >> 20} MiB",))
+    yaml = library("ruamel.yaml")
+    try:
+        content = yaml.YAML(typ="safe").load(file.read(0, file.size))["rosbag2_bagfile_information"]
+        listed = [PureWindowsPath(name).name for name in content["relative_file_paths"]]
+        custom = dict(content.get("custom_data") or {})
+    except (yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        return BagMetadata((f"{BAG_METADATA} cannot be read",))
+    present = {path.name.removesuffix(".zstd") for path in log.files}
+    missing = [name for name in listed if name.removesuffix(".zstd") not in present]
+    # People rename a bag's files and leave the list alone.
+    problems = (f"it lacks {', '.join(missing[:5])}",) if len(present) < len(listed) else ()
+    plain = str | int | float
+    values = {f"custom_data/{k}": str(v) for k, v in custom.items() if isinstance(v, plain)}
+    return BagMetadata(problems if missing else (), values)

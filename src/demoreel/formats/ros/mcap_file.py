@@ -11,15 +11,11 @@ import zlib
 from contextlib import suppress
 from typing import BinaryIO
 
-from demoreel.formats.ros.compression import (
-    Storage,
-    check_size,
-    inflate,
-    storage_named,
-)
+from demoreel.formats.ros.compression import Storage, check_size, inflate, storage_named
 from demoreel.formats.ros.decoding import Channel
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.scan import CUT_SHORT, MALFORMED, ORPHANS, Scan, Track, sized
+from demoreel.model.field import text_from_bytes
 from demoreel.storage.source_file import SourceFile
 
 _MAGIC = b"\x89MCAP0\r\n"
@@ -144,4 +140,4 @@ class _Walker:
 
 def _text(data: memoryview, at: int) -> tuple[str, int]:
     text, end = sized(data, at)
-    return str(text, "utf-8", "replace"), end
+    return text_from_bytes(bytes(text)), end

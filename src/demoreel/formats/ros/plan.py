@@ -15,16 +15,10 @@ from demoreel.contract.reader import ReadOptions
 from demoreel.formats.ros.choosing import Picked, pick_by_type
 from demoreel.formats.ros.errors import UnreadableError, UnusableTopicsError
 from demoreel.formats.ros.fields import reading_for
+from demoreel.formats.ros.images import Form
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.message_paths import joint_names
-from demoreel.formats.ros.pictures import Form
-from demoreel.formats.ros.topic_map import (
-    MAX_BLOCK,
-    STEP_TIME,
-    Clock,
-    Reading,
-    TopicMap,
-)
+from demoreel.formats.ros.topic_map import MAX_BLOCK, STEP_TIME, Clock, Reading, TopicMap
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
@@ -128,13 +122,8 @@ def usual_clock(index: LogIndex, readings: Sequence[Reading]) -> str:
 
     def rank(reading: Reading) -> tuple[int, ...]:
         count = len(index.topics[reading.topic].rows)
-        return (
-            count > 1,
-            reading.field.role is Role.CAMERA,
-            reading.is_picture,
-            not reading.block,
-            count,
-        )
+        is_camera = reading.field.role is Role.CAMERA
+        return count > 1, is_camera, reading.is_image, not reading.block, count
 
     return max(readings, key=rank).topic
 
@@ -167,9 +156,8 @@ def _follow_map(index: LogIndex, log: Path, topic_map: TopicMap, options: ReadOp
     for topic in filter(None, [*(choice.topic for choice in topic_map.choices), clock_topic]):
         if topic not in present:
             close = get_close_matches(topic, present, 1)
-            advice = (
-                f"Did you mean {close[0]}?" if close else f"It has {some_of(sorted(present), 12)}."
-            )
+            listed = f"It has {some_of(sorted(present), 12)}."
+            advice = f"Did you mean {close[0]}?" if close else listed
             raise UsageError(f"{options.topics}: {log} has no message on {topic}. {advice}")
     picked = Picked(list(topic_map.choices))
     for choice in topic_map.choices:
@@ -204,9 +192,8 @@ def _in_published_order(
     published = [name for reading in named for name in joint_names(index.message(reading.topic, 0))]
     changed = {}
     for reading in named:
-        order = tuple(
-            dict.fromkeys(n for n in (*published, *reading.joints) if n in reading.joints)
-        )
+        ranked = dict.fromkeys((*published, *reading.joints))
+        order = tuple(name for name in ranked if name in reading.joints)
         if reading.every_joint:
             field = replace(reading.field, dimension_names=order)
             changed[reading.field.name] = replace(reading, field=field, joints=order)
@@ -237,7 +224,7 @@ def _in_blocks(reading: Reading, block: int, rate: float | None, fps: float | No
 def _action_notes(readings: Sequence[Reading]) -> list[Note]:
     if any(reading.field.role is Role.ACTION for reading in readings):
         return []
-    numbers = [r.field.name for r in readings if not (r.is_picture or r.field.is_text)]
+    numbers = [r.field.name for r in readings if not (r.is_image or r.field.is_text)]
     option = f"--action, from {', '.join(numbers)}; or with " if numbers else ""
     text = f'a log does not say which topic is the action. Name it with {option}role = "action"'
     return [Note("warning", f"{text} in the topic map", "action")]

@@ -13,6 +13,7 @@ import numpy as np
 from demoreel.formats.ros.compression import readable
 from demoreel.formats.ros.decoding import Channel, decoder, spare_bytes_remark
 from demoreel.formats.ros.errors import UnreadableError
+from demoreel.formats.ros.images import Form
 from demoreel.formats.ros.index import LogIndex
 from demoreel.formats.ros.message_paths import (
     NoValueError,
@@ -21,7 +22,6 @@ from demoreel.formats.ros.message_paths import (
     numbers_in,
     without_unset,
 )
-from demoreel.formats.ros.pictures import Form
 from demoreel.formats.ros.topic_map import Reading
 from demoreel.media.h264_stream import StreamFollower
 from demoreel.media.mp4 import VideoError
@@ -32,12 +32,12 @@ from demoreel.storage.index_cache import recall, remember
 from demoreel.storage.lru_cache import LRUCache
 
 _EXACT_IN_FLOAT = 1 << 53
-Survey = dict[str, list[str] | None]
+JointNames = dict[str, list[str] | None]
 """The sorted joints by path. None where the first values have no names to go with them."""
 
 
 class Frames(NamedTuple):
-    """The messages that a picture field's steps choose among."""
+    """The messages that an image field's steps choose among."""
 
     channel: Channel
     rows: Array
@@ -54,15 +54,13 @@ class Stream:
     positions: Array
     """Of their messages, in the topic."""
     values: Array
-    """A row for each. For a picture, the number of its frame."""
+    """A row for each. For an image, the number of its frame."""
     dimensions: slice | list[int] = field(default_factory=lambda: slice(None))
     """Which of the field's values these are."""
 
 
 class Collector:
-    """Takes the messages of one field. Pictures need none: each message is a frame."""
-
-    wants_messages = False
+    """Takes the messages of one field. Images need none: each message is a frame."""
 
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
@@ -77,8 +75,6 @@ class Collector:
 
 
 class _Numbers(Collector):
-    wants_messages = True
-
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading)
         self._positions = array("q")
@@ -115,8 +111,6 @@ class _Numbers(Collector):
 
 
 class _Text(Collector):
-    wants_messages = True
-
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading)
         self._texts: dict[int, str] = {}
@@ -130,8 +124,6 @@ class _Text(Collector):
 
 
 class Joints(Collector):
-    wants_messages = True
-
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading)
         self._orders: dict[tuple[str, ...], tuple[array[int], bytearray]] = {}
@@ -186,8 +178,6 @@ class Joints(Collector):
 class Video(Collector):
     """Keeps the frames that can be decoded. FFmpeg would paper over the others."""
 
-    wants_messages = True
-
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading)
         self.positions = array("q")
@@ -230,7 +220,7 @@ def collect(index: LogIndex, readings: Sequence[Reading]) -> list[Collector]:
         topic = index.topics.get(collector.reading.topic)
         if topic is None or not len(topic.rows):
             collector.problem = "it has no message in this log"
-        elif collector.wants_messages:
+        elif collector.reading.form in _COLLECTORS:
             listening.setdefault(collector.reading.topic, []).append(collector)
     decoders: dict[str, Any] = {}
     for name, position in index.in_stored_order(list(listening)):
@@ -253,15 +243,15 @@ def collect(index: LogIndex, readings: Sequence[Reading]) -> list[Collector]:
     return collectors
 
 
-_SURVEYS: LRUCache[Survey] = LRUCache(64, lambda survey: 1)
+_JOINT_NAMES: LRUCache[JointNames] = LRUCache(64)
 
 
-def survey_joints(index: LogIndex, topic: str, paths: Sequence[str]) -> Survey:
+def find_joints(index: LogIndex, topic: str, paths: Sequence[str]) -> JointNames:
     files = [readable(file) for file in index.store.files]
     identity = ascii(([(str(file.path), file.stamp) for file in files], topic, paths))
     kind = f"ros-joints-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
-    def survey() -> Survey:
+    def find() -> JointNames:
         if isinstance(known := recall(files[0], kind), dict):
             return known
         field = Field(topic, np.dtype(float), ())
@@ -274,4 +264,4 @@ def survey_joints(index: LogIndex, topic: str, paths: Sequence[str]) -> Survey:
         remember(files[0], kind, found)
         return found
 
-    return _SURVEYS.get_or_make(kind, survey)
+    return _JOINT_NAMES.get_or_make(kind, find)

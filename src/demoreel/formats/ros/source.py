@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from demoreel.formats.ros.alignment import Aligned, align_log
-from demoreel.formats.ros.columns import Messages, picture_column
+from demoreel.formats.ros.columns import Messages, image_column
 from demoreel.formats.ros.compression import readable
 from demoreel.formats.ros.detect import Log
 from demoreel.formats.ros.index import Store, files_of, index_log, looks_whole
@@ -114,7 +114,7 @@ def _column(
         raise DamagedDataError(place, *aligned.problems[reading.field.name])
     values = aligned.arrays[field.name]
     if reading and field.name in aligned.frames:
-        return picture_column(reading, Messages(store, aligned.frames[field.name], place), values)
+        return image_column(reading, Messages(store, aligned.frames[field.name], place), values)
     return ArrayColumn(field, values, place)
 
 

@@ -7,10 +7,11 @@ import sqlite3
 import threading
 from functools import lru_cache
 
-from demoreel.formats.ros.compression import MAX_CHUNK_BYTES, Storage, check_size
+from demoreel.formats.ros.compression import Storage, check_size
 from demoreel.formats.ros.decoding import Channel
 from demoreel.formats.ros.errors import UnreadableError
 from demoreel.formats.ros.scan import CUT_SHORT, ORPHANS, Scan
+from demoreel.model.field import MAX_BLOCK_BYTES
 from demoreel.storage.source_file import SourceFile
 
 _MAGIC = b"SQLite format 3\0"
@@ -27,9 +28,8 @@ def looks_whole(file: SourceFile) -> bool:
         return False
     header = file.read(0, _HEADER_BYTES)
     page_size, pages = int.from_bytes(header[16:18], "big"), int.from_bytes(header[28:32], "big")
-    return header.startswith(_MAGIC) and file.size >= pages * (
-        page_size if page_size > 1 else 65536
-    )
+    page_size = page_size if page_size > 1 else 65536
+    return header.startswith(_MAGIC) and file.size >= pages * page_size
 
 
 def scan_file(file: SourceFile, scan: Scan) -> None:
@@ -69,13 +69,12 @@ def _scan_tables(database: sqlite3.Connection, scan: Scan) -> None:
     tracks = {}
     for number, topic, kind, encoding in database.execute(query):
         language, definition = definitions.get(kind, ("", b""))
-        tracks[number] = scan.track(
-            Channel(str(topic), str(kind), str(encoding), language, definition)
-        )
+        channel = Channel(str(topic), str(kind), str(encoding), language, definition)
+        tracks[number] = scan.track(channel)
     chunk = scan.add_chunk(Storage.ROWS, 0, 0, 0)
     query = (
         "SELECT rowid, topic_id, timestamp, length(data), "
-        f"CASE WHEN length(data) <= {MAX_CHUNK_BYTES} THEN data END FROM messages ORDER BY rowid"
+        f"CASE WHEN length(data) <= {MAX_BLOCK_BYTES} THEN data END FROM messages ORDER BY rowid"
     )
     for row, number, logged, size, data in database.execute(query):
         check_size(size)

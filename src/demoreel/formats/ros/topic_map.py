@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.formats.ros.images import Form
 from demoreel.formats.ros.message_paths import is_path
-from demoreel.formats.ros.pictures import Form
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.storage.user_files import (
@@ -64,7 +64,7 @@ class Reading:
     swapped: bool = False
 
     @property
-    def is_picture(self) -> bool:
+    def is_image(self) -> bool:
         return self.form in (Form.PIXELS, Form.FILES, Form.VIDEO)
 
     @property

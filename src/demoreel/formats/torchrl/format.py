@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 else:
     (reader,) = import_on_use(__package__, "reader")
 
-
 FORMAT = Format(
     title="TorchRL",
     names=("torchrl",),

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from demoreel.contract.auxiliary_files import find_auxiliary_files
-from demoreel.contract.number_images import as_camera
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.roles import with_evident_vectors, with_guessed_roles
 from demoreel.formats.torchrl.detect import META_FILE, STORAGE_FILE, find_storage
@@ -21,8 +17,8 @@ from demoreel.formats.torchrl.tensors import Tensor, TensorTree
 from demoreel.formats.torchrl.timeline import Timeline, find_ends, find_timeline
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DamagedDataError, DemoreelError, Place
-from demoreel.model.field import Role
+from demoreel.model.errors import DamagedDataError, DemoreelError
+from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 from demoreel.storage.source_file import read_json_object
@@ -40,40 +36,31 @@ _STEPS_TRIED = 8
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     storage = find_storage(path) or path
-    stated = _optional_json(storage / STORAGE_FILE)
-    if stated.get("metadata") or not (storage / META_FILE).is_file():
+    declared = _optional_json(storage / STORAGE_FILE)
+    if declared.get("metadata") or not (storage / META_FILE).is_file():
         raise DemoreelError(
             f"{storage} is a TorchRL storage, but not a TensorDict saved by the default "
             "checkpointer. Load it in TorchRL, and save it with `buffer[:].memmap(folder)`."
         )
-    cursor = (
-        _optional_json(storage.parent / "writer/metadata.json").get("cursor") if stated else None
-    )
+    writer = _optional_json(storage.parent / "writer/metadata.json") if declared else {}
     tree = TensorTree(storage, options.follow_links)
-    timeline, notes = find_timeline(tree.batch, stated.get("len"), cursor, tree.tensors)
+    filled, cursor = declared.get("len"), writer.get("cursor")
+    timeline, notes = find_timeline(tree.batch, filled, cursor, tree.tensors)
     ends, scattered = find_ends(storage, timeline, tree.tensors)
     successors = _successors(tree.tensors, timeline, ends)
     hidden = {tensor.field.name for tensor in successors.values()}
     if hidden:
         text = "repeat the step after, so only an episode's last is kept, as its final observation"
         notes.append(Note("note", f"the values of {', '.join(sorted(hidden))} {text}"))
-    steps = [
-        replace(_as_field(tensor, timeline, notes), successor=successors.get(name))
-        for name, tensor in tree.tensors.items()
-        if name not in hidden
-    ]
-    schema = _schema(steps, notes)
-    side_files: dict[str, Path] = {}
-    if storage != path:
-        side_files, left_out = find_auxiliary_files(
-            path, lambda name: name in (storage.name, *_BOOKKEEPING)
-        )
-        notes += left_out
+    tensors = {name: tensor for name, tensor in tree.tensors.items() if name not in hidden}
+    schema, assumed = _schema(tensor.field for tensor in tensors.values())
+    is_data = {storage.name, *_BOOKKEEPING}.__contains__
+    side_files, left_out = find_auxiliary_files(path, is_data) if storage != path else ({}, [])
     source = TorchRlSource(
         str(storage.relative_to(path)),
         timeline,
         ends,
-        [replace(step, field=schema[step.field.name]) for step in steps],
+        [StepTensor(schema[name], t, successors.get(name)) for name, t in tensors.items()],
         options.bgr_cameras(schema) or frozenset(),
     )
     return Dataset(
@@ -84,7 +71,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         format="torchrl",
         path=path,
         side_files=side_files,
-        notes=(*notes, *scattered, *tree.notes),
+        notes=(*notes, *assumed, *left_out, *scattered, *tree.notes),
     )
 
 
@@ -111,23 +98,9 @@ def _successors(
     return found
 
 
-def _as_field(tensor: Tensor, timeline: Timeline, notes: list[Note]) -> StepTensor:
-    field, layout, found = as_camera(tensor.field, partial(_sample, tensor, timeline))
-    notes += found
-    return StepTensor(field, tensor, layout)
-
-
-def _sample(tensor: Tensor, timeline: Timeline) -> Array:
-    moments = [0, len(timeline) // 2] if len(timeline) else []
-    rows = np.array([timeline.rows(moment, moment + 1)[0] for moment in moments], np.int64)
-    with suppress(DamagedDataError):
-        return tensor.read(rows, Place())
-    return np.empty(0)
-
-
-def _schema(steps: list[StepTensor], notes: list[Note]) -> Schema:
+def _schema(stored: Iterable[Field]) -> tuple[Schema, list[Note]]:
     """A step's own reward and done flag are those under `next`."""
-    guessed = Schema(with_guessed_roles(step.field for step in steps))
+    guessed = Schema(with_guessed_roles(stored))
     fields = Schema(
         replace(field, role=Role.OTHER) if name in _SIGNALS and _NEXT + name in guessed else field
         for name, field in guessed.items()
@@ -136,6 +109,4 @@ def _schema(steps: list[StepTensor], notes: list[Note]) -> Schema:
         role: [name for name in names if name in fields and fields[name].role is role]
         for role, names in _USUAL_NAMES.items()
     }
-    schema, assumed = with_evident_vectors(fields.values(), usual)
-    notes += assumed
-    return schema
+    return with_evident_vectors(fields.values(), usual)

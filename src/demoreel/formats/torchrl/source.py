@@ -11,7 +11,6 @@ from typing import Any
 from demoreel.formats.torchrl.tensors import Tensor
 from demoreel.formats.torchrl.timeline import Timeline
 from demoreel.media.image_column import SwappedColumn
-from demoreel.media.pixel_layout import PixelColumn, PixelLayout
 from demoreel.model.column import Array, Column, Values, block_ranges
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
@@ -26,7 +25,6 @@ class StepTensor:
 
     field: Field
     tensor: Tensor
-    layout: PixelLayout | None = None
     successor: Tensor | None = None
     """Its namesake under `next`, where that is the same values one step on."""
 
@@ -96,9 +94,8 @@ class TorchRlSource:
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
         paths = [tensor.path for tensor in self._tensors()]
-        return stamp_files(
-            paths, self.timeline, list(map(self._moments, numbers)), sorted(self.bgr)
-        )
+        moments = list(map(self._moments, numbers))
+        return stamp_files(paths, self.timeline, moments, sorted(self.bgr))
 
     def _tensors(self) -> list[Tensor]:
         return [t for step in self.steps for t in (step.tensor, step.successor) if t]
@@ -108,10 +105,7 @@ class TorchRlSource:
 
     def _column(self, step: StepTensor, tensor: Tensor, moments: range, number: int) -> Column:
         place = Place(tensor.path, number, step.field.name)
-        field = tensor.field if step.layout else step.field
-        column: Column = TensorColumn(field, tensor, self.timeline, moments, place)
-        if step.layout:
-            column = PixelColumn(step.field, column, step.layout)
+        column = TensorColumn(step.field, tensor, self.timeline, moments, place)
         return SwappedColumn(column) if step.field.name in self.bgr else column
 
     def _final(self, number: int) -> Mapping[str, Any]:

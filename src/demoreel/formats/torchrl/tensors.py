@@ -16,15 +16,12 @@ import numpy as np
 from demoreel.formats.torchrl.detect import META_FILE
 from demoreel.model.column import BLOCK_BYTES, Array
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
-from demoreel.model.field import MAX_STEP_BYTES, TEXT, Field
+from demoreel.model.field import MAX_BLOCK_BYTES, NUMBER_TYPES, TEXT, Field
 from demoreel.model.notes import Note
 from demoreel.storage.containment import stays_inside
 from demoreel.storage.source_file import SourceFile, read_json_object
 
 _DEEPEST = 16
-_NUMBERS = {"bool", "float16", "float32", "float64", "bfloat16"} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
 # Levels that a tensorclass, and an older replay buffer, put around the user's own keys.
 _WRAPPERS = ("_tensordict", "_data")
 _PICKLES = ("other.pickle", "pickle.pkl")
@@ -129,20 +126,16 @@ class TensorTree:
             unquote(name): path for name, path in paths.items() if (path / META_FILE).is_file()
         }
         for key, entry in meta.items():
-            if (
-                isinstance(entry, dict)
-                and "type" in entry
-                and not {key, unquote(key)} & set(children)
-            ):
+            is_absent = {key, unquote(key)}.isdisjoint(children)
+            if isinstance(entry, dict) and "type" in entry and is_absent:
                 self._leave_out(prefix + key, f"its folder or its {META_FILE} is missing")
         for key, path in children.items():
             inner = read_json_object(path / META_FILE)
             if "NonTensor" in str(inner.get("_type")):
                 yield from self._text(prefix + key, inner, path / META_FILE)
             elif depth < _DEEPEST:
-                yield from self._walk(
-                    path, inner, prefix if key in _WRAPPERS else f"{prefix}{key}/", depth + 1
-                )
+                below = prefix if key in _WRAPPERS else f"{prefix}{key}/"
+                yield from self._walk(path, inner, below, depth + 1)
             else:
                 self._leave_out(prefix + key, "it is nested too deeply")
 
@@ -150,28 +143,26 @@ class TensorTree:
         self, name: str, entry: dict[str, Any], path: Path | None, folder: Path
     ) -> Iterator[Tensor]:
         kind, shape = str(entry["dtype"]).removeprefix("torch."), _sizes(entry.get("shape"))
-        if kind not in _NUMBERS:
+        if kind not in (*NUMBER_TYPES, "bfloat16"):
             return self._leave_out(name, f"its dtype is {kind}")
         if entry.get("is_nested") or shape[: len(self.batch)] != self.batch:
             return self._leave_out(name, "it is ragged, or has no row for each step")
         field = Field(name, np.dtype(kind.replace("bfloat16", "float32")), shape[len(self.batch) :])
         if not field.size:
             return self._leave_out(name, "it is empty")
-        if field.size * field.dtype.itemsize > MAX_STEP_BYTES:
+        if field.size * field.dtype.itemsize > MAX_BLOCK_BYTES:
             raise DemoreelError(
                 f"{folder / META_FILE}: one step of {name} is past the limit of "
-                f"{MAX_STEP_BYTES >> 20} MiB. Restore the file from a good copy."
+                f"{MAX_BLOCK_BYTES >> 20} MiB. Restore the file from a good copy."
             )
-        yield Tensor(
-            field, path or folder, SourceFile.find(path) if path else None, kind == "bfloat16"
-        )
+        file = SourceFile.find(path) if path else None
+        yield Tensor(field, path or folder, file, kind == "bfloat16")
         return None
 
     def _text(self, name: str, meta: dict[str, Any], path: Path) -> Iterator[Tensor]:
         texts = np.array(meta.get("data"), TEXT)
-        if any(path.with_name(name).is_file() for name in _PICKLES) and (
-            not texts.ndim and texts.item() in (None, *_PICKLES)
-        ):
+        has_pickle = any(path.with_name(name).is_file() for name in _PICKLES)
+        if has_pickle and not texts.ndim and texts.item() in (None, *_PICKLES):
             self._leave_out(name, "it is pickled, and unpickling would run its author's code")
         elif texts.shape in ((), self.batch) and all(isinstance(t, str) for t in texts.flat):
             yield Tensor(Field(name, TEXT, ()), path, SourceFile.find(path))

@@ -37,9 +37,8 @@ class Timeline:
 
     def rows(self, start: int, stop: int) -> Array:
         lanes, steps = np.divmod(np.arange(start, stop), max(self.steps, 1))
-        return np.asarray(
-            lanes * self.lane_stride + (steps + self.oldest) % max(self.steps, 1) * self.step_stride
-        )
+        steps = (steps + self.oldest) % max(self.steps, 1)
+        return np.asarray(lanes * self.lane_stride + steps * self.step_stride)
 
 
 def find_timeline(
@@ -52,10 +51,8 @@ def find_timeline(
     if type(filled) is not int or not 0 <= filled <= capacity * width:
         filled = _filled(capacity, width, tensors)
         if filled < capacity:
-            text = (
-                f"the last {(capacity - filled) * width:,} rows hold only zeros, and are left out"
-            )
-            notes.append(Note("warning", f"{text} as room that was never filled"))
+            text = f"the last {(capacity - filled) * width:,} rows hold only zeros"
+            notes.append(Note("warning", f"{text}, so they were never filled and are left out"))
     # A storage with `ndim=2` has time first and counts steps. Otherwise each item is a trajectory.
     elif width > 1 and (filled > capacity or filled == cursor * width > 0):
         return _with_ring(Timeline(width, filled // width, 1, width), capacity, cursor)
@@ -105,14 +102,11 @@ def find_ends(
     for tensor in ids or flags or [t for t in tensors.values() if not t.field.is_text][:1]:
         if damage := tensor.shortfall(len(timeline), Place()):
             raise DemoreelError(f"{damage.place}: {damage.problem}. Restore it from a good copy.")
-    ends = [
-        np.arange(1, timeline.lanes + 1) * timeline.steps if len(timeline) else np.empty(0, int)
-    ]
+    ends = [np.arange(1, timeline.lanes + 1 if len(timeline) else 0) * timeline.steps]
     for start, stop in block_ranges(len(timeline), 32):
         for tensor in ids:
-            values = tensor.read(
-                timeline.rows(start, min(stop + 1, len(timeline))), Place()
-            ).ravel()
+            rows = timeline.rows(start, min(stop + 1, len(timeline)))
+            values = tensor.read(rows, Place()).ravel()
             ends.append(np.flatnonzero(values[1:] != values[:-1]) + start + 1)
         for tensor in flags:
             # With several agents, the episode goes on until all are done.
@@ -127,6 +121,5 @@ def _scattered(ids: Tensor, timeline: Timeline, ends: Array) -> list[Note]:
     last_rows = (ends - 1 + timeline.oldest) % max(timeline.steps, 1)
     repeated = len(ends) - len(np.unique(ids.read(last_rows, Place())))
     text = f"{ids.field.name} returns to an earlier value {repeated:,} times"
-    return (
-        [Note("warning", f"{text}; each unbroken run of steps is an episode")] if repeated else []
-    )
+    note = Note("warning", f"{text}; each unbroken run of steps is an episode")
+    return [note] if repeated else []

@@ -13,7 +13,7 @@ from numcodecs import blosc
 
 from demoreel.formats.zarr.metadata import Codec
 from demoreel.formats.zarr.store import ChunkError, Entry
-from demoreel.model.field import MAX_STEP_BYTES
+from demoreel.model.field import MAX_BLOCK_BYTES
 
 _HEADER = struct.Struct("<2sBBIII")
 """Versions, flags, item size, then the sizes of the content, of a block and of the whole."""
@@ -41,10 +41,9 @@ def can_compress(codec: Codec) -> bool:
 
 
 def compress(data: Any, codec: Codec) -> bytes:
+    name = codec["cname"].encode()
     with _one_thread():
-        return bytes(
-            blosc.compress(data, codec["cname"].encode(), codec["clevel"], codec["shuffle"])
-        )
+        return bytes(blosc.compress(data, name, codec["clevel"], codec["shuffle"]))
 
 
 def decompress(data: bytes, limit: int) -> bytes:
@@ -66,7 +65,7 @@ def decompress_part(entry: Entry, expected: int, start: int, stop: int) -> memor
         raise ChunkError(f"holds {size:,} bytes, not {expected:,}")
     if kind[1] & _UNCOMPRESSED:
         return memoryview(entry.read_part(_HEADER.size + start, stop - start))
-    if not _SMALLEST_BLOCK <= block <= min(size, MAX_STEP_BYTES):
+    if not _SMALLEST_BLOCK <= block <= min(size, MAX_BLOCK_BYTES):
         raise ChunkError(f"has blocks of {block:,} bytes")
     starts = np.frombuffer(entry.read_part(_HEADER.size, 4 * -(-size // block)), "<u4")
     # Blosc refuses a chunk of less than one block, so the short last one never goes alone.
@@ -78,9 +77,8 @@ def decompress_part(entry: Entry, expected: int, start: int, stop: int) -> memor
     content = min(last * block, size) - first * block
     made = _HEADER.pack(*kind, content, block, table_end + len(payload))
     made += (wanted - low + table_end).astype("<u4").tobytes()
-    return memoryview(decompress(made + payload, content))[
-        start - first * block : stop - first * block
-    ]
+    skipped = first * block
+    return memoryview(decompress(made + payload, content))[start - skipped : stop - skipped]
 
 
 def _read_header(data: bytes, stored_size: int) -> tuple[Any, ...]:

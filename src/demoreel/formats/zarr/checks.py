@@ -15,13 +15,11 @@ class Checks(FormatChecks):
     restated = ("short-array",)
 
     def of_episodes(self, numbers: Sequence[int]) -> Iterator[Finding]:
-        spans = [(rows.start, rows.stop) for rows in map(self.source.rows, numbers)]
+        spans = list(map(self.source.rows, numbers))
         for step in self.source.steps:
             array = step.array
-            for at, index in (
-                () if array.fills_gaps or array.obstacle else array.absent_chunks(spans)
-            ):
-                row = max(0, index[0] * array.metadata.chunks[0] - spans[at][0])
+            for at, index in () if array.fills_gaps else array.absent_chunks(spans):
+                row = max(0, index[0] * array.metadata.chunks[0] - spans[at].start)
                 place = Place(self.source.store.path, numbers[at], step.field.name, row)
                 text = f"the chunk {array.metadata.chunk_key(index)} is missing"
                 yield found("missing-chunk", text, place)

@@ -18,9 +18,7 @@ from demoreel.formats.zarr.metadata import TEXT_CODECS, ArrayMetadata, Codec
 from demoreel.formats.zarr.store import ChunkError, Entry
 from demoreel.model.column import Array
 from demoreel.model.extras import import_extra
-from demoreel.model.field import TEXT, bytes_from_text, text_from_bytes
-
-MAX_CHUNK_BYTES = 256 << 20
+from demoreel.model.field import MAX_BLOCK_BYTES, TEXT, bytes_from_text, text_from_bytes
 
 IMAGE_CODECS = {
     "imagecodecs_jpegxl": "JPEG XL",
@@ -29,19 +27,10 @@ IMAGE_CODECS = {
     "imagecodecs_png": "PNG",
     "imagecodecs_webp": "WebP",
 }
-_FILTERS = (
-    "adler32",
-    "astype",
-    "bitround",
-    "crc32",
-    "delta",
-    "fixedscaleoffset",
-    "fletcher32",
-    "quantize",
-    "shuffle",
-)
+_CHECKSUMS = ("adler32", "crc32", "crc32c", "fletcher32")
+_FILTERS = ("astype", "bitround", "delta", "fixedscaleoffset", "quantize", "shuffle")
 _COMPRESSORS = ("blosc", "bz2", "gzip", "lz4", "lzma", "zlib", "zstd")
-_KNOWN = {*IMAGE_CODECS, *_FILTERS, *_COMPRESSORS, *TEXT_CODECS, "crc32c"}
+_KNOWN = {*IMAGE_CODECS, *_FILTERS, *_COMPRESSORS, *TEXT_CODECS, *_CHECKSUMS}
 _COUNT = struct.Struct("<I")
 _WIDEST_FILTER = 8
 _FRAMING_BYTES = 1 << 16
@@ -57,22 +46,21 @@ def why_undecodable(array: ArrayMetadata) -> str | None:
     return None
 
 
-def import_image_codecs(codec: Codec) -> Any:
-    return import_extra(
-        "imagecodecs", "jpegxl", f"A Zarr array of {IMAGE_CODECS[codec['id']]} frames"
-    )
+def _image_library(codec: Codec) -> Any:
+    purpose = f"A Zarr array of {IMAGE_CODECS[codec['id']]} frames"
+    return import_extra("imagecodecs", "jpegxl", purpose)
 
 
 def size_limit(array: ArrayMetadata) -> int:
     """Return the most that a chunk may take at any stage of its decoding."""
-    widest = MAX_CHUNK_BYTES if array.stored_dtype == TEXT else array.chunk_bytes * _WIDEST_FILTER
-    return min(widest, MAX_CHUNK_BYTES) + _FRAMING_BYTES
+    widest = MAX_BLOCK_BYTES if array.stored_dtype == TEXT else array.chunk_bytes * _WIDEST_FILTER
+    return min(widest, MAX_BLOCK_BYTES) + _FRAMING_BYTES
 
 
 def decode_chunk(array: ArrayMetadata, entry: Entry) -> Array:
     """Decode to the chunk's full shape and the stored dtype, except that all text is `str`."""
-    if array.chunk_bytes > MAX_CHUNK_BYTES:
-        raise ChunkError(f"is past the limit of {MAX_CHUNK_BYTES >> 20} MiB")
+    if array.chunk_bytes > MAX_BLOCK_BYTES:
+        raise ChunkError(f"is past the limit of {MAX_BLOCK_BYTES >> 20} MiB")
     limit = size_limit(array)
     shape = tuple(array.chunks[axis] for axis in array.axes or range(len(array.chunks)))
     data: Any = entry.read(limit)
@@ -130,7 +118,7 @@ def _decompress(name: str, data: bytes, limit: int) -> bytes:
 
 
 def _decode_image(codec: Codec, data: bytes, shape: tuple[int, ...], dtype: Any) -> Array:
-    decode = getattr(import_image_codecs(codec), f"{codec['id'].partition('_')[2]}_decode")
+    decode = getattr(_image_library(codec), f"{codec['id'].partition('_')[2]}_decode")
     threads = {"numthreads": 1} if codec["id"].endswith(("jpegxl", "jpeg2k")) else {}
     # Given a buffer, the library refuses an image of another size before it decodes.
     pixels: Array = decode(data, out=np.empty([n for n in shape if n != 1], dtype), **threads)
@@ -141,7 +129,7 @@ def encode_frame(codec: Codec, pixels: Array) -> bytes:
     """Encode without loss a frame that joins others which are copied."""
     kind = codec["id"].partition("_")[2]
     exact = {"jpeg2k": {"reversible": True}, "png": {}}.get(kind, {"lossless": True})
-    encode = getattr(import_image_codecs(codec), f"{kind}_encode")
+    encode = getattr(_image_library(codec), f"{kind}_encode")
     return bytes(encode(np.ascontiguousarray(pixels), **exact))
 
 

@@ -18,37 +18,26 @@ from demoreel.model.field import TEXT, Field
 from demoreel.model.stored import EncodedImages, LazyFiles, Stored
 from demoreel.storage.lru_cache import LRUCache
 
-_CACHE_BYTES = 64 << 20
-_LEAST_CHUNK_BYTES = 16 << 10
 _LARGE_ROW_BYTES = 4 << 10
 _LARGE_CHUNK_BYTES = 8 << 20
 _IF_LEFT_OUT = "If its writer left it out on purpose, save the array with write_empty_chunks=True."
-
-
-_recent: LRUCache[Array] = LRUCache(
-    _CACHE_BYTES, lambda chunk: max(chunk.nbytes, _LEAST_CHUNK_BYTES)
-)
+_recent: LRUCache[Array] = LRUCache(64 << 20, lambda chunk: max(chunk.nbytes, 16 << 10))
 
 
 class ZarrArray:
-    def __init__(self, store: Store, metadata: ArrayMetadata, fills_gaps: bool) -> None:
-        """With `fills_gaps` an absent chunk reads as the fill value. Otherwise it is corruption."""
+    def __init__(self, store: Store, metadata: ArrayMetadata) -> None:
         self.store = store
         self.metadata = metadata
-        self.fills_gaps = fills_gaps
+        self.fills_gaps = metadata.skips_empty_chunks
+        """If this is set, an absent chunk reads as the fill value. Otherwise it is corruption."""
         self.obstacle = why_undecodable(metadata)
         self._token = object()
         names = [codec["id"] for codec in metadata.codecs]
         whole_rows = metadata.chunks[1:] == metadata.shape[1:] and metadata.axes is None
         large = metadata.row_bytes >= _LARGE_ROW_BYTES or metadata.chunk_bytes > _LARGE_CHUNK_BYTES
         one_row = whole_rows and metadata.chunks[0] == 1
-        self._reads_parts = (
-            whole_rows
-            and large
-            and not one_row
-            and names in ([], ["blosc"])
-            and metadata.dtype != TEXT
-        )
+        is_plain = names in ([], ["blosc"]) and metadata.dtype != TEXT
+        self._reads_parts = whole_rows and large and is_plain and not one_row
         self._caches = not one_row
         self.frame_codec: Codec | None = None
         """Set where each chunk is the image file of one row."""
@@ -64,13 +53,12 @@ class ZarrArray:
                 "with zarr-python's default codecs, or leave it out with --drop."
             )
         values = np.empty((stop - start, *array.shape[1:]), array.dtype)
-        for index in array.chunk_indices(start, stop):
+        for index in array.chunk_indices(range(start, stop)):
             top = index[0] * array.chunks[0]
             low, high = max(start, top), min(stop, top + array.chunks[0])
             inner = zip(index[1:], array.chunks[1:], strict=True)
-            target = values[
-                (slice(low - start, high - start), *(slice(i * n, (i + 1) * n) for i, n in inner))
-            ]
+            box = (slice(i * n, (i + 1) * n) for i, n in inner)
+            target = values[(slice(low - start, high - start), *box)]
             try:
                 rows = self._rows(index, low - top, high - top)
             except ChunkError as error:
@@ -92,13 +80,11 @@ class ZarrArray:
         except ChunkError as error:
             raise self.damage(index, error, place) from error
 
-    def absent_chunks(
-        self, spans: Sequence[tuple[int, int]]
-    ) -> Iterator[tuple[int, tuple[int, ...]]]:
+    def absent_chunks(self, spans: Sequence[range]) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Yield each chunk whose file is absent, with the position of the span that needs it."""
         listings: dict[str, set[str]] = {}
-        for position, (start, stop) in enumerate(spans):
-            for index in self.metadata.chunk_indices(start, min(stop, self.metadata.shape[0])):
+        for position, rows in enumerate(() if self.obstacle else spans):
+            for index in self.metadata.chunk_indices(rows):
                 folder, _, name = self.metadata.chunk_key(index).rpartition("/")
                 if folder not in listings:
                     listings = {folder: self.store.names(folder)}

@@ -16,7 +16,7 @@ RECORDING = "replay_buffer.zarr"
 VIDEOS = "videos"
 GROUP_FILES = (".zgroup", "zarr.json")
 _METADATA = (*GROUP_FILES, ".zarray", ".zattrs", ".zmetadata")
-_GROUPS = ("data", "meta", "text")
+GROUPS = ("data", "meta", "text")
 _CHUNK = re.compile(r"(c|\d+)(\.\d+)*")
 
 
@@ -36,7 +36,7 @@ def list_files(path: Path) -> Iterator[Path]:
             yield store
             continue
         yield from (store / name for name in _METADATA)
-        for group in _GROUPS:
+        for group in GROUPS:
             yield from _node_files(store / group)
         if store.name == RECORDING:
             yield from store.parent.glob(f"{VIDEOS}/[0-9]*/[0-9]*.mp4")

@@ -9,10 +9,9 @@ from demoreel.formats.zarr.detect import holds_dataset, is_dataset_root, list_fi
 if TYPE_CHECKING:
     from demoreel.formats.zarr import checks, reader, updating, writer
 else:
-    (checks, reader, updating, writer) = import_on_use(
+    checks, reader, updating, writer = import_on_use(
         __package__, "checks", "reader", "updating", "writer"
     )
-
 
 FORMAT = Format(
     title="Zarr",

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -120,11 +121,8 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> ZarrLayout:
     for key, entry in known.items():
         with suppress(LookupError, TypeError, ValueError, OverflowError):
             if key.startswith("meta/") and key != ENDS:
-                dtype = (
-                    TEXT
-                    if np.dtype(entry["dtype"]).kind not in "biuf"
-                    else np.dtype(entry["dtype"])
-                )
+                dtype = np.dtype(entry["dtype"])
+                dtype = dtype if dtype.kind in "biuf" else TEXT
                 if "values" in entry:
                     values = np.array(entry["values"], dtype)
                     constants += [(whole_array(key, values, entry), values)] if values.size else []
@@ -139,10 +137,8 @@ def plan_layout(dataset: Dataset, options: WriteOptions) -> ZarrLayout:
 
 
 def whole_array(key: str, values: Array, known: Mapping[str, Any]) -> ArrayPlan:
-    rows = len(np.atleast_1d(values))
-    return ArrayPlan(
-        key, values.dtype, values.shape[1:], rows, attributes=_mapping(known.get("attributes"))
-    )
+    rows, attributes = len(np.atleast_1d(values)), _mapping(known.get("attributes"))
+    return ArrayPlan(key, values.dtype, values.shape[1:], rows, attributes=attributes)
 
 
 def _plan_outputs(dataset: Dataset, options: WriteOptions, known: Mapping[str, Any]) -> OutputPlan:
@@ -175,16 +171,11 @@ def _plan_array(
     key = f"{'data' if in_data else 'text'}/{target.name}"
     entry = known.get(key, {})
     is_colour = target.dtype == np.uint8 and target.shape[2:] == (3,)
+    plan = partial(_chunked, key, target.dtype, target.known_shape, entry)
     if is_colour and (codec := _copyable_codec(output, dataset)):
-        return replace(
-            _chunked(key, target.dtype, target.known_shape, entry), chunk_rows=1, codec=codec
-        )
-    pixels = (
-        PixelLayout.from_json(entry["pixels"])
-        if is_colour and _mapping(entry.get("pixels"))
-        else None
-    )
-    return _chunked(key, target.dtype, target.known_shape, entry, pixels)
+        return replace(plan(), chunk_rows=1, codec=codec)
+    pixels = _mapping(entry.get("pixels"))
+    return plan(PixelLayout.from_json(pixels) if is_colour and pixels else None)
 
 
 def _chunked(
@@ -195,9 +186,8 @@ def _chunked(
     pixels: PixelLayout | None = None,
 ) -> ArrayPlan:
     """Chunk as the source does if that is Zarr, and otherwise as the trainers would."""
-    plan = ArrayPlan(
-        key, dtype, shape, 1, pixels=pixels, attributes=_mapping(known.get("attributes"))
-    )
+    attributes = _mapping(known.get("attributes"))
+    plan = ArrayPlan(key, dtype, shape, 1, pixels=pixels, attributes=attributes)
     rows = 1 if plan.row_bytes >= _OWN_CHUNK_BYTES else _CHUNK_BYTES // plan.row_bytes
     plan = replace(plan, chunk_rows=min(rows, _TEXT_CHUNK_ROWS) if dtype == TEXT else rows)
     with suppress(LookupError, TypeError, ValueError):
@@ -205,9 +195,8 @@ def _chunked(
             plan = replace(plan, chunk_rows=int(known["chunks"][0]))
         codec = known["codecs"][-1]
         if codec["id"] == "blosc" and blosc.can_compress(codec):
-            plan = replace(
-                plan, codec=QUICK_BLOSC | {k: codec[k] for k in ("cname", "clevel", "shuffle")}
-            )
+            settings = {key: codec[key] for key in ("cname", "clevel", "shuffle")}
+            plan = replace(plan, codec=QUICK_BLOSC | settings)
     return plan
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from demoreel.formats.zarr.store import RESTORE, Store, read_json
 from demoreel.model.errors import DemoreelError
-from demoreel.model.field import MAX_STEP_BYTES, TEXT
+from demoreel.model.field import MAX_BLOCK_BYTES, TEXT
 from demoreel.model.wording import reason_in
 
 MAX_CHUNKS_A_ROW = 1 << 16
@@ -68,8 +68,9 @@ class ArrayMetadata:
     def chunk_bytes(self) -> int:
         return math.prod(self.chunks) * self.stored_dtype.itemsize
 
-    def chunk_indices(self, start: int, stop: int) -> Iterator[tuple[int, ...]]:
-        """Yield the indices of the chunks that hold these rows."""
+    def chunk_indices(self, wanted: range) -> Iterator[tuple[int, ...]]:
+        """Yield the indices of the chunks that hold those of these rows which the array has."""
+        start, stop = wanted.start, min(wanted.stop, self.shape[0])
         rows = range(start // self.chunks[0], -(-stop // self.chunks[0]) if start < stop else 0)
         sizes = zip(self.shape[1:], self.chunks[1:], strict=True)
         across = list(product(*(range(-(-size // chunk)) for size, chunk in sizes)))
@@ -171,9 +172,7 @@ def _chunking(content: dict[str, Any]) -> tuple[list[int], list[Any], Sharding |
     shard = _named(codecs[0])[1]
     inner, index = shard["chunk_shape"], dict(map(_named, shard["index_codecs"]))
     pairs = list(zip(outer, inner, strict=True))
-    if not all(
-        type(size) is int and 0 < chunk <= size and not size % chunk for size, chunk in pairs
-    ):
+    if not all(type(n) is int and 0 < chunk <= n and not n % chunk for n, chunk in pairs):
         raise ValueError(f"shards of {outer} do not divide into chunks of {inner}")
     grid = tuple(size // chunk for size, chunk in pairs)
     if math.prod(grid) > MAX_CHUNKS_A_SHARD:
@@ -200,9 +199,8 @@ def _checked(key: str, attributes: dict[str, Any], **declared: Any) -> ArrayMeta
     dtype, names = declared["stored_dtype"], [codec["id"] for codec in codecs]
     if "pickle" in names:
         raise UnsupportedError("it is pickled, and unpickling would run its author's code")
-    if dtype.kind not in "biufOSU" or not 0 < dtype.itemsize <= (
-        8 if dtype.kind == "f" else 1 << 24
-    ):
+    widest = 8 if dtype.kind == "f" else 1 << 24
+    if dtype.kind not in "biufOSU" or not 0 < dtype.itemsize <= widest:
         raise UnsupportedError(f"its dtype is {dtype}")
     if (dtype.kind == "O") != any(name in TEXT_CODECS for name in names[:1]):
         raise UnsupportedError("it holds Python objects other than text")
@@ -213,8 +211,8 @@ def _checked(key: str, attributes: dict[str, Any], **declared: Any) -> ArrayMeta
         "axes": None if list(axes) == sorted(axes) else axes,
     }
     found = ArrayMetadata(key=key, is_scalar=not shape, attributes=attributes, **declared)
-    if found.row_bytes > MAX_STEP_BYTES:
-        raise ValueError(f"one row is past the limit of {MAX_STEP_BYTES >> 20} MiB")
+    if found.row_bytes > MAX_BLOCK_BYTES:
+        raise ValueError(f"one row is past the limit of {MAX_BLOCK_BYTES >> 20} MiB")
     pieces = zip(found.shape[1:], found.chunks[1:], strict=True)
     if math.prod(-(-size // chunk) or 1 for size, chunk in pieces) > MAX_CHUNKS_A_ROW:
         raise ValueError(f"one row is cut into more than the limit of {MAX_CHUNKS_A_ROW:,} chunks")

@@ -119,10 +119,8 @@ class ZarrNumbering:
             arrays += _array_entries(plan, plan.describe(ends[-1]))
         episode_ends = np.cumsum([episode.length for episode in episodes], dtype=np.int64)
         # Last, so that a write that was cut short cannot pass for a whole one.
-        for plan, values in [
-            *layout.constants,
-            (whole_array(ENDS, episode_ends, {}), episode_ends),
-        ]:
+        last = whole_array(ENDS, episode_ends, {}), episode_ends
+        for plan, values in (*layout.constants, last):
             rows = np.atleast_1d(values)
             scalar: dict[str, Any] = {} if values.ndim else {"shape": [], "chunks": []}
             arrays.append((plan.chunk_key(0), plan.encode(rows)))
@@ -136,9 +134,7 @@ class ZarrNumbering:
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
     ) -> Sequence[Note]:
         _write_files(root, self._metadata)
-        text = (
-            "is not written, as some episodes have no fitting value; the others' are in the sidecar"
-        )
+        text = "is stored in the sidecar, since some episodes have no value that fits the array"
         return [Note("warning", f"{key} {text}") for key in self._unfit if key != SUCCESS_ARRAY]
 
 

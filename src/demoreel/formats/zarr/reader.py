@@ -15,17 +15,20 @@ from demoreel.contract.auxiliary_files import find_auxiliary_files
 from demoreel.contract.number_images import as_camera
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.roles import may_be_camera
+from demoreel.embodiment.presets import preset_fields
+from demoreel.embodiment.templates import assumed
 from demoreel.formats.zarr.columns import ZarrArray
 from demoreel.formats.zarr.conventions import describe_fields, find_fps
 from demoreel.formats.zarr.detect import (
     ENDS,
+    GROUP_FILES,
+    GROUPS,
     RECORDING,
     VIDEOS,
     buffers_in_archive,
     find_stores,
     markers,
 )
-from demoreel.formats.zarr.embodiment import described
 from demoreel.formats.zarr.metadata import UnsupportedError, read_array, read_attributes
 from demoreel.formats.zarr.source import StepArray, ZarrSource, stored_field
 from demoreel.formats.zarr.store import RESTORE, FolderStore, Store, ZipStore
@@ -40,7 +43,6 @@ from demoreel.storage.source_file import SourceFile, Watch
 MAX_EPISODES = 50_000_000
 MAX_ROWS = 1 << 32
 MAX_META_VALUES = 1 << 16
-GROUPS = ("data", "meta", "text")
 _DEEPEST_GROUP = 8
 _FRAMES_TRIED = 3
 _TIMESTAMPS_TRIED = 1000
@@ -54,7 +56,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     fields = {step.field.name: step.field for step in buffer.steps}
     fps, rate_notes = find_fps(fields, attributes, buffer.first_timestamps)
     videos = find_videos(store.path, len(buffer.ends), fps, fields, options.follow_links)
-    schema, assumed = describe_fields([*fields.values(), *(videos.fields if videos else ())])
+    schema, guesses = describe_fields([*fields.values(), *(videos.fields if videos else ())])
     home = store.path.parent if videos else store.path
     side_files, left_out = find_auxiliary_files(home, _is_data) if home.is_dir() else ({}, [])
     source = ZarrSource(
@@ -77,9 +79,11 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
         robot=attributes["robot"] if isinstance(attributes.get("robot"), str) else None,
         attrs=buffer.attrs,
         side_files=side_files,
-        notes=(*rate_notes, *assumed, *buffer.notes, *(videos.notes if videos else ()), *left_out),
+        notes=(*rate_notes, *guesses, *buffer.notes, *(videos.notes if videos else ()), *left_out),
     )
-    return described(dataset)
+    if "robot0_eef_rot_axis_angle" in schema:
+        return assumed(dataset, preset_fields("umi", schema), "UMI's conventions")
+    return dataset
 
 
 def _open_store(path: Path, options: ReadOptions) -> Store:
@@ -129,18 +133,13 @@ class Buffer:
             raise DemoreelError(f"{store.path} has no readable array in data/{why}. {RESTORE}")
         if longer := [s.field.name for s in self.steps if s.array.metadata.shape[0] > self._rows]:
             text = f"the rows after the last episode's end are left out of {', '.join(longer)}"
-            self.notes.append(
-                Note("note", f"{text}; they are room that was never filled", "spare-rows")
-            )
+            self.notes.append(Note("note", f"{text}; they were never filled", "spare-rows"))
 
     def first_timestamps(self) -> Array:
         """Return some of the first episode's, or none."""
         for step in self.steps:
-            if (
-                step.field.name == "timestamp"
-                and step.field.dtype.kind == "f"
-                and step.field.size == 1
-            ):
+            field = step.field
+            if field.name == "timestamp" and field.dtype.kind == "f" and field.size == 1:
                 count = min(*self.ends[:1], step.array.metadata.shape[0], _TIMESTAMPS_TRIED)
                 with suppress(DemoreelError):
                     return step.array.read(0, int(count), Place()).ravel()
@@ -163,11 +162,8 @@ class Buffer:
                 self._warn(f"{key} is left out: {reason}")
                 continue
             if found:
-                yield ZarrArray(self._store, found, found.skips_empty_chunks)
-            elif (
-                self._store.names(key) & {".zgroup", "zarr.json"}
-                and key.count("/") < _DEEPEST_GROUP
-            ):
+                yield ZarrArray(self._store, found)
+            elif self._store.names(key) & set(GROUP_FILES) and key.count("/") < _DEEPEST_GROUP:
                 yield from self._arrays(key)
             elif not name.startswith("."):
                 self._warn(f"{key} is left out: it has no .zarray, which a copy may have skipped")
@@ -184,22 +180,17 @@ class Buffer:
             raise DemoreelError(f"{path / ENDS} is not a list of row numbers. {RESTORE}")
         if described.shape[0] > MAX_EPISODES:
             raise DemoreelError(f"{path / ENDS} is past the limit of {MAX_EPISODES:,} episodes.")
+        array.fills_gaps = False
         try:
-            declared = ZarrArray(self._store, described, False).read(
-                0, described.shape[0], Place(path)
-            )
+            declared = array.read(0, described.shape[0], Place(path))
         except DamagedDataError as damage:
             raise DemoreelError(f"{path}: {damage.problem}. {RESTORE}") from damage
         ends = np.trim_zeros(declared, "b")
-        if len(ends) < len(declared):
-            self._warn(
-                f"the {len(declared) - len(ends):,} zeros that end {ENDS} are not episodes",
-                "spare-rows",
-            )
+        if zeros := len(declared) - len(ends):
+            self._warn(f"the {zeros:,} zeros that end {ENDS} are not episodes", "spare-rows")
+        starts = np.concatenate([[0], ends[:-1]])
         with np.errstate(invalid="ignore"):
-            valid = (
-                (ends >= np.concatenate([[0], ends[:-1]])) & (ends <= MAX_ROWS) & (ends % 1 == 0)
-            )
+            valid = (ends >= starts) & (ends <= MAX_ROWS) & (ends % 1 == 0)
         if not valid.all():
             bad = int(np.argmin(valid))
             raise DemoreelError(
@@ -235,9 +226,8 @@ class Buffer:
             except DamagedDataError as damage:
                 self._warn(f"{described.key} is left out: {damage.problem}")
             else:
-                self._describe(
-                    array, values=values.tolist()[0] if described.is_scalar else values.tolist()
-                )
+                listed = values.tolist()
+                self._describe(array, values=listed[0] if described.is_scalar else listed)
                 self._report_gaps(array, described.shape[0])
 
     def _add_steps(self, name: str, array: ZarrArray) -> None:
@@ -246,7 +236,7 @@ class Buffer:
             self._warn(f"{name} cannot be read, as {array.obstacle}; --drop leaves it out")
         elif may_be_camera(field) and (field.dtype == np.uint8 or field.dtype.kind == "f"):
             # A black frame is never taken on trust.
-            array = ZarrArray(self._store, described, fills_gaps=False)
+            array.fills_gaps = False
             # The layout is recorded, so that a write to Zarr stores the camera the same way.
             if 3 in (field.shape[0], field.shape[2]):
                 field, layout, notes = as_camera(field, partial(self._sample, array))
@@ -254,10 +244,8 @@ class Buffer:
             if not layout and (array.frame_codec or {}).get("id") in _PLAIN_IMAGES:
                 field = replace(field, encoded=field.dtype == np.uint8)
         if described.shape[0] < self._rows:
-            self._warn(
-                f"{name} has {described.shape[0]:,} rows, and {ENDS} counts {self._rows:,}",
-                "short-array",
-            )
+            text = f"{name} has {described.shape[0]:,} rows, and {ENDS} counts {self._rows:,}"
+            self._warn(text, "short-array")
         self._report_gaps(array, self._rows)
         self._describe(array, **({"pixels": asdict(layout)} if layout else {}))
         self.steps.append(StepArray(field, array, layout))
@@ -271,12 +259,7 @@ class Buffer:
         return np.concatenate(frames)
 
     def _report_gaps(self, array: ZarrArray, rows: int) -> None:
-        absent = (
-            array.absent_chunks([(0, rows)])
-            if array.fills_gaps and not array.obstacle
-            else iter(())
-        )
-        if first := next(absent, None):
+        if array.fills_gaps and (first := next(array.absent_chunks([range(rows)]), None)):
             described = array.metadata
             self._warn(
                 f"{described.key} lacks chunks ({described.chunk_key(first[1])} is first), which "

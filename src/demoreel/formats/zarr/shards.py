@@ -9,10 +9,10 @@ from typing import NamedTuple
 import google_crc32c
 import numpy as np
 
-from demoreel.formats.zarr.codecs import MAX_CHUNK_BYTES
 from demoreel.formats.zarr.metadata import Sharding
 from demoreel.formats.zarr.store import ChunkError, Entry
 from demoreel.model.column import Array
+from demoreel.model.field import MAX_BLOCK_BYTES
 
 _EMPTY = 2**64 - 1
 _CHECKSUM_BYTES = 4
@@ -44,7 +44,7 @@ def _seekable(shard: Entry) -> Entry:
 @lru_cache(maxsize=4)
 def _inflate(shard: Entry) -> Entry:
     """A shard that a zip file has deflated can only be read whole."""
-    data = shard.read(MAX_CHUNK_BYTES)
+    data = shard.read(MAX_BLOCK_BYTES)
     return Entry(_Inflated(data), 0, len(data))
 
 

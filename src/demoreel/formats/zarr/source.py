@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -65,15 +66,16 @@ class ZarrSource:
         return range(int(self.ends[number - 1]) if number else 0, int(self.ends[number]))
 
     def episode(self, number: int) -> Episode:
-        rows = self.rows(number)
-        columns = {
-            step.field.name: partial(self._column, step, rows, number) for step in self.steps
+        rows, path = self.rows(number), self.store.path
+        openers: dict[str, Callable[[], Column]] = {
+            step.field.name: partial(step.column, rows, Place(path, number, step.field.name))
+            for step in self.steps
         }
-        for field in self.videos.fields if self.videos else ():
-            columns[field.name] = partial(self._video_column, field, rows, number)
-        return Episode(
-            len(rows), columns, partial(self._attrs, number), Origin(number, self.file, number)
-        )
+        if videos := self.videos:
+            openers |= {f.name: partial(videos.column, f, number, len(rows)) for f in videos.fields}
+        openers |= {name: partial(_swapped, openers[name]) for name in self.bgr}
+        origin = Origin(number, self.file, number)
+        return Episode(len(rows), openers, partial(self._attrs, number), origin)
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
         row_bytes = sum(self._stored_row_bytes(step.array) for step in self.steps)
@@ -93,11 +95,9 @@ class ZarrSource:
         for step in self.steps:
             places = [Place(self.store.path, number, step.field.name) for number in numbers]
             damage = next(filter(None, map(step.shortfall, rows, places)), None)
-            if not (damage or step.array.fills_gaps or step.array.obstacle):
-                absent = step.array.absent_chunks([(span.start, span.stop) for span in rows])
-                damage = next(
-                    (step.array.damage(i, missing_chunk(), places[n]) for n, i in absent), None
-                )
+            if not (damage or step.array.fills_gaps):
+                for at, index in islice(step.array.absent_chunks(rows), 1):
+                    damage = step.array.damage(index, missing_chunk(), places[at])
             found += [damage] if damage else []
         return found + (self.videos.find_damage(numbers) if self.videos else [])
 
@@ -113,21 +113,12 @@ class ZarrSource:
                 array.chunk_key(index): None
                 for array, wanted in needs
                 for rows in wanted
-                for index in array.chunk_indices(rows.start, min(rows.stop, array.shape[0]))
+                for index in array.chunk_indices(rows)
             }
             files = [self.store.path / key for key in keys]
         if self.videos:
             files += [path for number in numbers for path in self.videos.paths(number)]
         return stamp_files(files, spans, sorted(self.bgr), [array.metadata for array in arrays])
-
-    def _column(self, step: StepArray, rows: range, number: int) -> Column:
-        column = step.column(rows, Place(self.store.path, number, step.field.name))
-        return SwappedColumn(column) if step.field.name in self.bgr else column
-
-    def _video_column(self, field: Field, rows: range, number: int) -> Column:
-        assert self.videos is not None
-        column = self.videos.column(field, number, len(rows))
-        return SwappedColumn(column) if field.name in self.bgr else column
 
     def _attrs(self, number: int) -> dict[str, Any]:
         return {
@@ -140,8 +131,12 @@ class ZarrSource:
         described, total = array.metadata, int(self.ends[-1]) if len(self.ends) else 0
         sizes = []
         for row in {total * n // _CHUNKS_MEASURED for n in range(_CHUNKS_MEASURED)}:
-            indices = list(described.chunk_indices(row, row + 1))
+            indices = list(described.chunk_indices(range(row, row + 1)))
             with suppress(ChunkError):
                 if indices and (entry := array.find_chunk(indices[0])):
                     sizes.append((entry.deflated_size or entry.size) * len(indices))
         return sum(sizes) / max(len(sizes), 1) / max(min(described.chunks[0], total), 1)
+
+
+def _swapped(open_column: Callable[[], Column]) -> Column:
+    return SwappedColumn(open_column())

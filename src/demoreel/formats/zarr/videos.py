@@ -110,8 +110,6 @@ def find_videos(
         text = f"each step has the videos' first frame from its time on, at {fps:g} Hz"
         notes.append(Note("note", f"{text}; the frames between steps are left out"))
     elif fields:
-        notes.append(
-            Note("warning", "there are no even timestamps, so each step takes the next frame")
-        )
+        notes.append(Note("note", "there are no even timestamps, so each frame is one step"))
     ordered = tuple(fields[name] for name in sorted(fields, key=natural_order))
     return replace(videos, fields=ordered, notes=tuple(notes)) if notes else None

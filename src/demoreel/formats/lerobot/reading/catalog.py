@@ -279,7 +279,7 @@ def _read_parquet(file: SourceFile) -> Tables:
         columns["length"] = integers_of(table["length"])
     ids = integers_of(table["episode_index"])
     rows = table.select(others).to_pylist() if others else []
-    return Tables(ids, columns, dict(zip(ids.tolist(), map(_stated, rows), strict=False)))
+    return Tables(ids, columns, dict(zip(ids.tolist(), map(_json_row, rows), strict=False)))
 
 
 def _read_lines(file: SourceFile) -> Tables:
@@ -325,10 +325,10 @@ def is_extra_column(name: str) -> bool:
     return name not in _OWN_KEYS and not name.startswith((*_OWN_PREFIXES, "__index_level_"))
 
 
-def _stated(row: Mapping[str, Any]) -> dict[str, Any]:
+def _json_row(row: Mapping[str, Any]) -> dict[str, Any]:
     """Return the row as JSON values, in which a date or a decimal is text."""
-    stated = {name: value for name, value in row.items() if value is not None}
-    return dict(json.loads(json.dumps(stated, default=str)))
+    present = {name: value for name, value in row.items() if value is not None}
+    return dict(json.loads(json.dumps(present, default=str)))
 
 
 def required_file(path: Path) -> SourceFile:

@@ -11,7 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demoreel.contract.roles import evident_vector, guess_role, with_guessed_roles
+from demoreel.contract.roles import (
+    guess_role,
+    with_evident_vectors,
+    with_guessed_roles,
+)
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.names import ACTION, ANNOTATION, INDEX_COLUMNS, STATE, TASK
@@ -26,9 +30,9 @@ from demoreel.media.mp4 import VideoError
 from demoreel.media.video_index import index_video
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, DemoreelError
-from demoreel.model.field import MAX_STEP_BYTES, NUMBER_TYPES, TEXT, Field, Role, shape_text
+from demoreel.model.field import MAX_BLOCK_BYTES, NUMBER_TYPES, TEXT, Field, Role, shape_text
 from demoreel.model.notes import Note
-from demoreel.model.schema import Schema, Vector
+from demoreel.model.schema import Schema
 from demoreel.model.wording import reason_in
 
 _EPISODES_TRIED = 8
@@ -70,7 +74,7 @@ class SchemaReader:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._info = catalog.info
-        self._rows = next(self._sound_episodes(), None)
+        self._rows = next(self._valid_episodes(), None)
         self.notes: list[Note] = []
         self.as_json: set[str] = set()
         """The columns that hold neither arrays of numbers nor text."""
@@ -91,14 +95,11 @@ class SchemaReader:
             new if new.role not in (Role.CAMERA, Role.DEPTH) else old
             for old, new in zip(fields, guessed, strict=True)
         )
-        vectors: dict[Role, Vector] = {}
-        for role, names in _USUAL_NAMES.items():
-            vector, notes = evident_vector(schema, role, names)
-            vectors |= {role: vector} if vector else {}
-            self.notes += notes
-        return Schema(schema.values(), vectors)
+        schema, notes = with_evident_vectors(schema.values(), _USUAL_NAMES)
+        self.notes += notes
+        return schema
 
-    def _sound_episodes(self) -> Iterator[TableRows]:
+    def _valid_episodes(self) -> Iterator[TableRows]:
         for number in self._catalog.numbers[:_EPISODES_TRIED]:
             with suppress(DamagedDataError):
                 if (rows := self._catalog.rows(number)).length:
@@ -112,9 +113,9 @@ class SchemaReader:
         shape = tuple(map(int, entry["shape"] or ()))
         if min(shape, default=1) < 0:
             raise ValueError("its shape is negative")
-        if math.prod(shape) > MAX_STEP_BYTES:
+        if math.prod(shape) > MAX_BLOCK_BYTES:
             raise DemoreelError(
-                f"{self._info.root / paths.INFO} gives {name} a shape past {MAX_STEP_BYTES:,} "
+                f"{self._info.root / paths.INFO} gives {name} a shape past {MAX_BLOCK_BYTES:,} "
                 f"values. {CORRECT}"
             )
         if kind == "video":
@@ -285,13 +286,10 @@ class SchemaReader:
     def _clock(self) -> list[Field]:
         """`timestamp` is a field only where it says more than the step and the rate do."""
         stored = self._stored("timestamp")
+        if not stored or stored.is_text or not self._rows:
+            return []
         with suppress(DamagedDataError):
-            if (
-                stored
-                and not stored.is_text
-                and self._rows
-                and not is_regular(self._rows.timestamps, self._info.fps)
-            ):
+            if not is_regular(self._rows.timestamps, self._info.fps):
                 self._warn(
                     "timestamp is not frame_index / fps, which lerobot refuses; it is read as a "
                     "field of its own, and rows are paired with frames in order",

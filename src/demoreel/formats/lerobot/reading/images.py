@@ -8,7 +8,7 @@ from pathlib import Path
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.table import TableRows
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import MAX_STEP_BYTES
+from demoreel.model.field import MAX_BLOCK_BYTES
 from demoreel.model.stored import IMAGE_SUFFIXES, LazyFiles
 from demoreel.model.wording import natural_order
 from demoreel.storage.containment import is_plain_relative
@@ -51,6 +51,6 @@ def _read(path: Path, place: Place) -> bytes:
     file = SourceFile.find(path)
     if file is None:
         raise DamagedDataError(replace(place, file=path), "the image file is missing")
-    if file.size > MAX_STEP_BYTES:
-        raise DamagedDataError(place, f"the image is past the limit of {MAX_STEP_BYTES >> 20} MiB")
+    if file.size > MAX_BLOCK_BYTES:
+        raise DamagedDataError(place, f"the image is past the limit of {MAX_BLOCK_BYTES >> 20} MiB")
     return file.read(0, file.size)

@@ -71,9 +71,8 @@ def _note(catalog: Catalog, text: str) -> None:
 
 def _note_tables(catalog: Catalog) -> None:
     info = catalog.info
-    if (declared := info.content.get("codebase_version")) is None or info.version[1:] != str(
-        declared
-    ).removeprefix("v"):
+    declared = info.content.get("codebase_version")
+    if info.version[1:] != str(declared).removeprefix("v"):
         _note(catalog, f"codebase_version is {declared}, and the files are read as {info.version}")
     usual = (f"{paths.EPISODE_FOLDER}/*/*", paths.TASKS)
     usual = usual if info.is_v3 else (paths.V2_EPISODES, paths.V2_TASKS)
@@ -289,14 +288,11 @@ class _Cameras:
         cameras = []
         for key, entry in self._features.items():
             kind = str(columns.field(key).type) if columns and key in columns.names else None
-            if (
-                entry["dtype"] == "video"
-                and "binary" in (kind or "")
-                and not self._is_in_place(key)
-            ):
+            is_video = entry["dtype"] == "video"
+            if is_video and "binary" in (kind or "") and not self._is_in_place(key):
                 self._features[key] = {**entry, "dtype": "image"}
                 _note(self._catalog, f"{key} is declared as video, and is stored as images")
-            elif entry["dtype"] == "video" or (entry["dtype"] == "image" and columns and not kind):
+            elif is_video or (entry["dtype"] == "image" and columns and not kind):
                 cameras.append(key)
         return cameras
 
@@ -463,9 +459,8 @@ class _Cameras:
                         )
                     stop = end / fps
                 start = stop - length / fps if math.isnan(start) else start
-                spans[number] = VideoSpan(
-                    name, start, start + length / fps if math.isnan(stop) else stop
-                )
+                stop = start + length / fps if math.isnan(stop) else stop
+                spans[number] = VideoSpan(name, start, stop)
         return spans
 
     def _index(self, name: str) -> VideoIndex | None:

@@ -112,10 +112,8 @@ class V1Catalog(Catalog):
         super().__init__(Info(root, "v1", float(fps), 1000, "data", "videos", content))
         self.episode_files = []
         for column in _schema(self._files[0]):
-            if pa.types.is_struct(column.type) and {f.name for f in column.type} == {
-                "path",
-                "timestamp",
-            }:
+            members = column.type if pa.types.is_struct(column.type) else ()
+            if {member.name for member in members} == {"path", "timestamp"}:
                 features[column.name] = self._video_feature(column.name)
 
     def read_tables(self) -> Tables:

@@ -61,13 +61,13 @@ class Pairing:
         return notes
 
     def _missing(self, step: int) -> DamagedDataError:
-        sound = int(np.argmax(self.frames == MISSING))
-        trim = f", or keep its first steps with --episodes {self.place.episode} --trim :{sound}"
+        valid = int(np.argmax(self.frames == MISSING))
+        trim = f", or keep its first steps with --episodes {self.place.episode} --trim :{valid}"
         return DamagedDataError(
             self.place.at(step),
             f"the video has {self.available:,} frames for {len(self.frames):,} rows, and none for "
             "this row",
-            f"Leave the episode out with --skip-bad{trim if sound else ''}.",
+            f"Leave the episode out with --skip-bad{trim if valid else ''}.",
         )
 
 

@@ -18,7 +18,7 @@ from demoreel.media.rvl import decode_rvl
 from demoreel.model.column import Array
 from demoreel.model.stored import PNG_MAGIC
 
-_PICTURE_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
+_IMAGE_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
 _RGB, _BGR = (0, 1, 2), (2, 1, 0)
 _LAYOUTS = {
     "rgb8": PixelLayout("uint8", 3, _RGB),
@@ -55,8 +55,8 @@ class Form(str, Enum):
     VIDEO = "video"
 
 
-class Picture(NamedTuple):
-    """What a topic's first message says of its pictures."""
+class ImageInfo(NamedTuple):
+    """What a topic's first message says of its images."""
 
     form: Form
     encoding: str
@@ -66,8 +66,8 @@ class Picture(NamedTuple):
     """Where the message itself states it."""
 
 
-def holds_pictures(channel: Channel) -> bool:
-    return channel.short_type in _PICTURE_TYPES
+def holds_images(channel: Channel) -> bool:
+    return channel.short_type in _IMAGE_TYPES
 
 
 def encoding_of(message: Any) -> str:
@@ -86,7 +86,7 @@ def is_video(message: Any) -> bool:
     return encoding in ("h264", "h.264")
 
 
-def describe_picture(message: Any) -> Picture:
+def describe_message(message: Any) -> ImageInfo:
     """Of any message but video."""
     encoding = encoding_of(message)
     if _is_raw(message) or _is_recoded_depth(encoding):
@@ -94,8 +94,8 @@ def describe_picture(message: Any) -> Picture:
         metres = getattr(message, "depth_units", 0)
         unit = {"0": None, "0.001": "mm", "1": "m"}.get(f"{metres:g}", f"{metres:g} m")
         height, width, channels = pixels.shape
-        return Picture(Form.PIXELS, encoding, (height, width, channels), pixels.dtype, unit)
-    return Picture(Form.FILES, encoding, *describe_image(file_of(message)))
+        return ImageInfo(Form.PIXELS, encoding, (height, width, channels), pixels.dtype, unit)
+    return ImageInfo(Form.FILES, encoding, *describe_image(file_of(message)))
 
 
 def file_of(message: Any) -> bytes:
