@@ -9,10 +9,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
-import harness
 import numpy as np
 
 import demoreel
+import harness
 
 STEPS, SIDE, WINDOW = 400, 224, 16
 STORAGE = {
