@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from demoreel.model.errors import DemoreelError
+
 
 def is_plain_relative(name: str) -> bool:
     """Whether joining `name` to a folder stays in that folder, links aside."""
@@ -17,6 +19,15 @@ def stays_inside(folder: Path, path: Path) -> bool:
     snapshots = (place for place in folder.parents if place.name == "snapshots")
     homes = [folder, *(place.with_name("blobs") for place in snapshots)]
     return any(target.is_relative_to(home) for home in homes)
+
+
+def require_inside(folder: Path, path: Path, follow_links: bool) -> None:
+    """Refuse a link that leads out of the dataset, unless the user has allowed such links."""
+    if not (follow_links or stays_inside(folder, path)):
+        raise DemoreelError(
+            f"{path} is a link that leads outside {folder}. If you trust the dataset, pass "
+            "--follow-links."
+        )
 
 
 def is_within(path: Path, folder: Path) -> bool:

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from demoreel.contract.auxiliary_files import OUR_SUFFIXES
-from demoreel.model.errors import DemoreelError
-from demoreel.storage.containment import stays_inside
+from demoreel.storage.containment import require_inside, stays_inside
 from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import is_remote
 
@@ -216,20 +215,13 @@ class Folder:
             if (name in listing.folders) != is_folder or not (match := level.regex.fullmatch(name)):
                 continue
             if name in listing.links:
-                self._check_link(start + name)
+                require_inside(self.path, self.path / (start + name), self.follow_links)
             more = {**found, **dict(zip(level.names, match.groups(), strict=True))}
             more.pop("", None)
             if is_folder:
                 yield from self._find(f"{start}{name}/", rest, wants_folder, given, more)
             else:
                 yield Found(start + name, more)
-
-    def _check_link(self, name: str) -> None:
-        if not self.follow_links and not stays_inside(self.path, self.path / name):
-            raise DemoreelError(
-                f"{self.path / name} is a link that leads outside {self.path}. If you trust the "
-                "dataset, pass --follow-links."
-            )
 
 
 def names_in(pattern: str, start: str) -> re.Pattern[str] | None:

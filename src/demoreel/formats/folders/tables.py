@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -33,6 +34,7 @@ SMALL_BYTES = 4096
 """An array up to this size is read at once."""
 CUT_SHORT = "the file is cut short"
 _CORRECT = "Correct the file, or add --skip-bad to leave the episode out."
+_NOT_SPACE = re.compile(r"\S")
 _HEADERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
 _UNPACKED: LRUCache[Array] = LRUCache(96 << 20, lambda values: values.nbytes)
 
@@ -179,36 +181,26 @@ def _delimited(file: SourceFile) -> Document:
     return Document(read_delimited(_text(file)), is_text=True)
 
 
-def _json(file: SourceFile) -> Document:
-    text = _text(file)
-    try:
-        return Document(json.loads(text), is_text=True)
-    except json.JSONDecodeError as error:
-        if error.msg == "Extra data":
-            return _json_lines(file)
-        is_at_end = error.msg.startswith("Unterminated") or "\n" not in text[error.pos :].strip()
-        with suppress(ValueError):
-            if is_at_end and (closed := close_json(text)):
-                return Document(json.loads(closed), is_text=True, is_cut_short=True)
-        raise CellError(f"it is not valid JSON ({error})") from error
-
-
-def _json_lines(file: SourceFile) -> Document:
-    text, at = _text(file).rstrip(), 0
+def _json(file: SourceFile, is_lines: bool = False) -> Document:
+    """Read one JSON value, or one after another as rows. The last may be cut short."""
+    text, decoder, is_cut_short = _text(file).rstrip(), json.JSONDecoder(), False
     rows: list[Any] = []
-    decoder = json.JSONDecoder()
-    while at < len(text):
-        if text[at].isspace():
-            at += 1
-            continue
-        try:
-            row, at = decoder.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            if rows and "\n" not in text[at:]:
-                return Document(rows, is_text=True, is_cut_short=True)
+    at = 0
+    try:
+        while start := _NOT_SPACE.search(text, at):
+            row, at = decoder.raw_decode(text, start.start())
+            rows.append(row)
+    except json.JSONDecodeError as error:
+        # A writer that was killed leaves its fault in the last line.
+        is_cut_short = "\n" not in (text[at:].lstrip() if rows else text[error.pos :])
+        is_lines = is_lines or bool(rows)
+        if is_cut_short and not is_lines:
+            with suppress(ValueError):
+                rows = [json.loads(close_json(text) or "")]
+        if not (is_cut_short and rows):
             raise CellError(f"it is not valid JSON ({error})") from error
-        rows.append(row)
-    return Document(rows, is_text=True)
+    tree = rows[0] if len(rows) == 1 and not is_lines else rows
+    return Document(tree, is_text=True, is_cut_short=is_cut_short)
 
 
 def _yaml(file: SourceFile) -> Document:
@@ -373,7 +365,7 @@ def _hdf5(file: SourceFile) -> Document:
 READERS: dict[str, Callable[[SourceFile], Document]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), _delimited),
     ".json": _json,
-    **dict.fromkeys((".jsonl", ".ndjson"), _json_lines),
+    **dict.fromkeys((".jsonl", ".ndjson"), partial(_json, is_lines=True)),
     **dict.fromkeys((".yaml", ".yml"), _yaml),
     ".parquet": _parquet,
     ".npy": _npy,

@@ -9,7 +9,7 @@ from pathlib import Path
 from demoreel.contract.auxiliary_files import OUR_SUFFIXES, SIDECAR_NAMES
 from demoreel.model.errors import DemoreelError
 from demoreel.model.wording import natural_order
-from demoreel.storage.containment import stays_inside
+from demoreel.storage.containment import require_inside
 from demoreel.storage.source_file import SourceFile
 
 SUFFIXES = (".hdf5", ".h5", ".hdf")
@@ -100,11 +100,7 @@ def episode_files(root: Path, follow_links: bool) -> Iterator[Path]:
                 yield from walk(path, (*above, target))
 
     for path in walk(root, (root.resolve(),)):
-        if not follow_links and not stays_inside(root, path):
-            raise DemoreelError(
-                f"{path} is a link that leads outside {root}. If you trust the dataset, pass "
-                "--follow-links."
-            )
+        require_inside(root, path, follow_links)
         yield path
 
 

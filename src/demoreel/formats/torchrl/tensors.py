@@ -18,7 +18,7 @@ from demoreel.model.column import BLOCK_BYTES, Array
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.field import MAX_BLOCK_BYTES, NUMBER_TYPES, TEXT, Field
 from demoreel.model.notes import Note
-from demoreel.storage.containment import stays_inside
+from demoreel.storage.containment import require_inside
 from demoreel.storage.source_file import SourceFile, read_json_object
 
 _DEEPEST = 16
@@ -108,10 +108,7 @@ class TensorTree:
         # Only names that the folder lists are opened, so a key cannot lead elsewhere.
         paths = {path.name: path for path in sorted(folder.iterdir()) if path.name[0] != "."}
         for path in paths.values():
-            if not (self._follow_links or stays_inside(self._root, path)):
-                raise DemoreelError(
-                    f"{path} is a link out of the dataset. Pass --follow-links to read it."
-                )
+            require_inside(self._root, path, self._follow_links)
         files = {name: path for name, path in paths.items() if name.endswith(".memmap")}
         escaped = {unquote(name): name for name in files}
         for key, entry in meta.items():

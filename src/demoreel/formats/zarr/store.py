@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from demoreel.formats.zarr.archive import ENCRYPTED, open_archive
 from demoreel.model.errors import DemoreelError, ParsingError
-from demoreel.storage.containment import stays_inside
+from demoreel.storage.containment import require_inside
 from demoreel.storage.source_file import MAX_JSON_BYTES, SourceFile, Watch
 
 RESTORE = "Restore it from a good copy of the dataset."
@@ -67,7 +67,7 @@ class FolderStore:
         file = self.watch.reading(partial(SourceFile.find, path))
         # An array's folder was looked at on opening. Resolving every chunk would double the cost.
         if file and (path.is_symlink() or key.count("/") != 2):
-            self._check_inside(path)
+            require_inside(self.path, path, self.follow_links)
         return Entry(file, 0, file.size) if file else None
 
     def names(self, folder: str) -> set[str]:
@@ -77,14 +77,8 @@ class FolderStore:
     def subfolders(self, folder: str) -> list[str]:
         names = [name for name in self.names(folder) if (self.path / folder / name).is_dir()]
         for name in names:
-            self._check_inside(self.path / folder / name)
+            require_inside(self.path, self.path / folder / name, self.follow_links)
         return sorted(names)
-
-    def _check_inside(self, path: Path) -> None:
-        if not (self.follow_links or stays_inside(self.path, path)):
-            raise DemoreelError(
-                f"{path} is a link that leads out of the dataset. Pass --follow-links to read it."
-            )
 
 
 @dataclass(frozen=True)
