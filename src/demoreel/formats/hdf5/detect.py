@@ -81,7 +81,14 @@ def is_episode_file(path: Path) -> bool:
     if path.suffix.lower() in SUFFIXES:
         return True
     file = SourceFile.find(path)
-    return file is not None and file.size > len(_MAGIC) and file.read(0, len(_MAGIC)) == _MAGIC
+    return file is not None and has_signature(file, after_user_block=False)
+
+
+def has_signature(file: SourceFile, after_user_block: bool = True) -> bool:
+    """Look for HDF5's first bytes, which may follow a user block of 512 bytes or a multiple."""
+    offsets = [0, *(512 << n for n in range(16 * after_user_block))]
+    inside = (offset for offset in offsets if offset + len(_MAGIC) < file.size)
+    return any(file.read(offset, len(_MAGIC)) == _MAGIC for offset in inside)
 
 
 def episode_files(root: Path, follow_links: bool) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import os
 import traceback
 from collections.abc import Iterator
@@ -14,20 +15,16 @@ from typing import Any, BinaryIO
 
 import h5py
 
+from demoreel.formats.hdf5.detect import has_signature
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.storage.source_file import SourceFile
 
 _MAX_OPEN_FILES = 8
 _HDF5_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError)
-_PLAIN_WORDS = {
-    "truncated file": ("the file is cut short", "truncated-file"),
-    "open file (bad object header": (
-        "its index was never written or is corrupt, as when a recorder is killed before it closes "
-        "the file",
-        "truncated-file",
-    ),
-    "file signature not found": ("it is not an HDF5 file", None),
-}
+_UNFINISHED = (
+    "the file is cut short or its index is corrupt, as when a copy or a recorder is killed before "
+    "it closes the file"
+)
 
 
 @dataclass(frozen=True)
@@ -53,13 +50,17 @@ class Hdf5File:
 
         Whatever HDF5 refuses meanwhile is reported as corruption at `place`.
         """
+        handle = None
         try:
             handle = _handle(self, os.getpid())
             yield handle.file
         except _HDF5_ERRORS as error:
-            plain = (words for sign, words in _PLAIN_WORDS.items() if sign in str(error))
-            problem, code = next(plain, (f"HDF5 cannot read it ({error})", None))
-            raise DamagedDataError(place, problem, code=code) from error
+            # An errno means that the system refused, as for a lock, and not that the file is bad.
+            if handle or getattr(error, "errno", None) not in (None, errno.EINVAL):
+                raise DamagedDataError(place, f"HDF5 cannot read it ({error})") from error
+            if not has_signature(self.source):
+                raise DamagedDataError(place, "it is not an HDF5 file") from error
+            raise DamagedDataError(place, _UNFINISHED, code="truncated-file") from error
 
     def require_links(self, what: str) -> None:
         """Refuse `what`, which leads to another file, unless that was asked for."""
