@@ -305,3 +305,17 @@ def test_columns_longer_than_a_block(tmp_path, monkeypatch):
     with output_file.create_file(tmp_path / "e.h5") as (file, _):
         output_file.write_column(file, "now", column, final=values[7], following="next")
     assert_same_contents(contents(tmp_path / "e.h5"), {"now": values[:7], "next": values[1:]})
+
+
+def test_names_that_differ_only_in_case_are_kept(tmp_path):
+    observed = {"a_b": np.ones((3, 1)), "A_B": np.full((3, 1), 2.0)}
+    episode = {"action": np.zeros((3, 1)), "obs": observed}
+    demoreel.write(demoreel.from_episodes([episode]), tmp_path / "arrays.hdf5", "robomimic")
+    with demoreel.Recorder(tmp_path / "recorded", fps=10, format="robomimic") as recorder:
+        recorder.add_episode(
+            {"action": episode["action"], "obs/a_b": observed["a_b"], "obs/A_B": observed["A_B"]}
+        )
+    for path in (tmp_path / "arrays.hdf5", tmp_path / "recorded/demo.hdf5"):
+        with h5py.File(path) as file:
+            found = {name: rows[0, 0] for name, rows in file["data/demo_0/obs"].items()}
+        assert found == {"a_b": 1, "A_B": 2}

@@ -101,8 +101,8 @@ def outputs_in(
 class _Paths(UniqueNames):
     """Hands out paths that are no group's and lie below no array."""
 
-    def __init__(self, keep_case: bool) -> None:
-        super().__init__([JPEG_SIZES], keep_case)
+    def __init__(self) -> None:
+        super().__init__([JPEG_SIZES], keep_case=True)
         self._groups: set[str] = set()
 
     def claim(self, wanted: str) -> str:
@@ -110,9 +110,9 @@ class _Paths(UniqueNames):
         groups = ["/".join(levels[:count]) for count in range(1, len(levels))]
         if any(group in self for group in groups):
             wanted, groups = "_".join(levels), []
-        while self._key(name := super().claim(wanted)) in self._groups:
+        while (name := super().claim(wanted)) in self._groups:
             pass
-        self._groups.update(map(self._key, groups))
+        self._groups.update(groups)
         return name
 
 
@@ -126,7 +126,7 @@ def _start_plan(
             return "its shape varies"
         return "episodes may lack it" if field.optional and field.role is Role.CAMERA else None
 
-    plan = OutputPlan(dataset, title, why_not_held, _Paths(keep_case=options.native))
+    plan = OutputPlan(dataset, title, why_not_held, _Paths())
     if not _keep_own(plan, dataset, options, action, Role.ACTION):
         plan.add_vector(Role.ACTION, action, dtype)
     if action not in plan and not options.native:

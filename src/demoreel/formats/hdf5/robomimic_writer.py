@@ -271,7 +271,7 @@ class RobomimicNumbering:
     ) -> None:
         self._episodes = [episode for part in parts for episode in part.episodes]
         numbers = {episode.position: number for number, episode in enumerate(self._episodes)}
-        names = UniqueNames()
+        names = UniqueNames(keep_case=True)
         masks = {
             names.claim(safe_level(name)): sorted(numbers[p] for p in members if p in numbers)
             for name, members in splits.items()
