@@ -88,10 +88,14 @@ def test_final_observations_survive_a_conversion(folder, tmp_path):
     np.testing.assert_array_equal(final["top"], paint(3, 4))
 
 
-def test_a_successor_that_differs_later_is_reported(copy):
+def test_a_successor_that_differs_later_is_kept(copy, tmp_path):
     source = demoreel.open(copy)
     flip_byte(copy / "next/observation/state.memmap", 8 * 5 + 3)
-    assert "next/observation/state is not always" in said(source[1].notes)
+    stored = np.fromfile(copy / "next/observation/state.memmap", np.float32).reshape(-1, 2)
+    demoreel.write(source, tmp_path / "out", "zarr", workers=1)
+    first, second, *_ = demoreel.open(tmp_path / "out")
+    np.testing.assert_array_equal(second.attrs["next/observation/state"][:], stored[5:8])
+    assert "next/observation/state" not in first.attrs
     assert "next/observation/state" in demoreel.open(copy).schema
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,6 @@ from demoreel.model.column import Array, Column, Values, block_ranges
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
-from demoreel.model.notes import Note
 from demoreel.storage.source_file import stamp_files
 
 
@@ -68,10 +67,9 @@ class TorchRlSource:
         return Episode(
             len(moments),
             columns,
-            dict,
+            partial(self._unshifted, number),
             Origin(number, self.file, number),
             partial(self._final, number),
-            partial(self._broken_shifts, moments),
         )
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
@@ -116,10 +114,12 @@ class TorchRlSource:
             if step.successor
         }
 
-    def _broken_shifts(self, moments: range) -> Iterator[Note]:
-        """Opening tried only a few steps."""
-        for step in self.steps:
-            if step.successor and not is_shift(step.tensor, step.successor, self.timeline, moments):
-                name = step.successor.field.name
-                text = f"{name} is not always {step.field.name} one step on"
-                yield Note("warning", f"{text}, and only its last value is kept")
+    def _unshifted(self, number: int) -> Mapping[str, Any]:
+        """Return each `next` tensor that is no shift in this episode. Opening tried few steps."""
+        moments = self._moments(number)
+        return {
+            successor.field.name: self._column(step, successor, moments, number)
+            for step in self.steps
+            if (successor := step.successor)
+            and not is_shift(step.tensor, successor, self.timeline, moments)
+        }
