@@ -153,6 +153,14 @@ def test_a_recording_with_a_missing_or_short_video(recording):
         dataset[0]["camera_0"][:]
 
 
+def test_a_recording_without_times_is_not_paired_by_guess(recording):
+    shutil.rmtree(recording / "replay_buffer.zarr/data/timestamp")
+    with pytest.raises(DamagedDataError, match="no even timestamps to pair them by"):
+        demoreel.open(recording)[0]["camera_1"]
+    (recording / "replay_buffer.zarr/.zattrs").write_text('{"fps": 10}')
+    assert read_paint(demoreel.open(recording)[0]["camera_1"][2]) == (0, 6, 1)
+
+
 def test_a_missing_chunk_is_damage(buffer, tmp_path):
     (buffer / "data/action/2.0").unlink()
     dataset = demoreel.open(buffer)

@@ -75,6 +75,13 @@ class Videos:
         frames = np.arange(length) + index.first_shown
         if self.fps:
             frames = np.searchsorted(index.seconds, np.arange(length) / self.fps - _EARLY_SECONDS)
+        elif (shown := len(index) - index.first_shown) > length + 1:
+            raise DamagedDataError(
+                place,
+                f"the video has {shown:,} frames for {length:,} steps, and the buffer has no even "
+                "timestamps to pair them by",
+                f"Put the steps' fps in the buffer's .zattrs, or add --drop {field.name}.",
+            )
         clip = IndexedClip(index, np.where(frames < len(index), frames, MISSING), place)
         return VideoColumn(field, clip, place)
 
