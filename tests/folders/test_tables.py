@@ -34,6 +34,7 @@ def read(tmp_path, content, suffix="csv", **options):
         CLEAN.replace("pick\n", "pick,\n") + ",,\n",
         "Run 7,,\n,,\n" + CLEAN,
         "# recorded today\n" + CLEAN,
+        "Run 7, in May\n" + CLEAN.replace(",", ";"),
     ],
 )
 def test_csv_as_it_is_saved_gives_the_same_values(tmp_path, text):
@@ -53,6 +54,12 @@ def test_csv_as_it_is_saved_gives_the_same_values(tmp_path, text):
 )
 def test_vectors_in_cells_and_tables_with_no_header(tmp_path, text, name):
     assert read(tmp_path, text)[name][:].tolist() == [[1, 2], [3, 4.5]]
+
+
+@pytest.mark.parametrize("task", ["pick; place", "pick | place", "the robot's 'cup'", '"a, b; c"'])
+def test_punctuation_in_text_is_no_separator(tmp_path, task):
+    episode = read(tmp_path, CLEAN.replace("pick", task))
+    assert (episode["x"][1], episode["task"][1]) == (-1.25, task.strip('"'))
 
 
 def test_json_numbers_in_quotes_are_numbers(tmp_path):

@@ -17,7 +17,9 @@ from demoreel.contract.trees import MISSING_NUMBERS
 from demoreel.model.errors import ParsingError
 
 _DELIMITERS = "\t;,|"
-_LINES_TRIED = 40
+"""The comma comes after the semicolon, since it may also mark decimals."""
+_LINES_TRIED, _CHARACTERS_TRIED = 40, 1 << 20
+_QUOTED = re.compile(r'"[^"]*"|["\']')
 _FLAGS = {"true": True, "false": False}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _NUMERIC = re.compile(r"[-+\u2212(']?[\d.,\s']*\d[\d.,\s]*[)%]?")
@@ -67,13 +69,13 @@ def read_delimited(text: str) -> dict[str, Any] | list[Any]:
 
 
 def _lines(text: str) -> list[Line]:
-    head = "\n".join(text.splitlines()[:_LINES_TRIED])
-    delimiter = next((each for each in _DELIMITERS if _divides(head, each)), None)
-    last = "".join(head.strip().splitlines()[-1:]).split()
+    head = [line for line in text[:_CHARACTERS_TRIED].splitlines()[:_LINES_TRIED] if line.strip()]
+    delimiter, last = _delimiter(head), "".join(head[-1:]).split()
     if delimiter is None and last[1:] and all(map(_is_number, last)):
         rows = [(at, line.split()) for at, line in enumerate(text.splitlines(), 1)]
     else:
-        reader = _reader(text, delimiter or ",")
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(lines, delimiter=delimiter or ",", skipinitialspace=True)
         rows = [(reader.line_num, cells) for cells in reader]
     rows = [(at, list(map(str.strip, cells))) for at, cells in rows]
     rows = [(at, cells) for at, cells in rows if any(cells)]
@@ -86,13 +88,15 @@ def _lines(text: str) -> list[Line]:
     return [(at, cells) for at, cells in rows if not _is_comment(cells)]
 
 
-def _reader(text: str, delimiter: str) -> Any:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def _divides(head: str, delimiter: str) -> bool:
-    widths = [len(cells) for cells in _reader(head, delimiter) if cells]
-    return 2 * sum(width > 1 for width in widths) > len(widths)
+def _delimiter(head: Sequence[str]) -> str | None:
+    """Sniff the first lines or, if a title or a bad row sets them apart, a typical one."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    lines = _QUOTED.sub("", "\n".join(line for line in head if line[0] != "#")).splitlines()
+    for sample in (lines, lines[len(lines) // 2 :][:1]):
+        with suppress(csv.Error):
+            return sniffer.sniff("\n".join(sample), _DELIMITERS).delimiter
+    return None
 
 
 def _usual_width(lines: Sequence[Line]) -> int:
