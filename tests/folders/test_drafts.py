@@ -206,3 +206,12 @@ def test_a_draft_never_replaces_a_file_and_says_when_counts_differ(tmp_path):
     assert "\nfps = 30\n" in text
     with pytest.raises(demoreel.UsageError, match="exists"):
         demoreel.draft_map(source, tmp_path / "map.toml")
+
+
+def test_columns_with_one_prefix_become_one_field_with_named_dimensions(tmp_path):
+    table = {"state.pan": [1, 2], "state.lift": [3, 4], "action.pan": [5, 6], "action.lift": [7, 8]}
+    for number in range(3):
+        put(tmp_path / f"data/episode_{number}/robot.csv", table)
+    data = drafted(tmp_path / "data")
+    assert data.schema["state"].dimension_names == ("pan", "lift")
+    assert data[0]["action"][:].tolist() == [[5, 7], [6, 8]]

@@ -37,7 +37,7 @@ from demoreel.formats.folders.pairing import Plan, nanoseconds
 from demoreel.formats.folders.patterns import Folder, forget_listings
 from demoreel.formats.folders.reader import open_with, read_samples
 from demoreel.formats.folders.schema import IncrementsError, guess_unit, infer_plan
-from demoreel.formats.folders.signals import VIDEO_TIME, Contents, Video
+from demoreel.formats.folders.signals import VIDEO_TIME, Contents, Video, columns_of
 from demoreel.formats.folders.tables import READERS
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import TEXT, Role
@@ -375,10 +375,10 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
     ]
     numbers.sort(key=lambda name: order.get(name, len(order)))
     for role, parts in zip(("state", "action"), roles.guess_vectors(numbers), strict=True):
-        others = some_of([name for name in numbers if name not in parts], 12)
-        choice = f" The other fields are kept too: {others}." if others else ""
         guess = f"The {role} joins these, going by their names."
-        draft.set(role, parts, (guess if parts else f"No name suggests the {role}.") + choice)
+        choices = f"No name suggests the {role}. Choose from: {some_of(numbers, 12)}."
+        draft.set(role, _as_one_field(draft, parts, samples[0]), guess if parts else choices)
+    samples = draft.samples()
     plan = _plan(draft, samples)
     cameras = [camera.name for camera in plan.schema.with_role(Role.CAMERA)]
     main = [*draft.top["state"], *draft.top["action"], *cameras]
@@ -393,6 +393,23 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
     ]
     if odd:
         draft.set("attributes", odd, "These have no row for each step, so each is kept whole.")
+
+
+def _as_one_field(draft: _Draft, parts: list[str], contents: Contents) -> list[str]:
+    """Join a table's columns such as `state.elbow` and `state.wrist` into the field `state`."""
+    signals, prefix = contents.signals, roles.shared_prefix(parts)
+    name = prefix[:-1]
+    found = [signals[part] for part in parts if part in signals]
+    files = [signal.file for signal in found if getattr(signal.values, "ndim", 0) == 1]
+    if not name or name in signals or len(files) < len(parts) or len(set(files)) > 1:
+        return parts
+    is_all = columns_of([f"{prefix}*"], list(signals)) == parts
+    draft.top.setdefault("fields", {})[name] = {
+        "#": "These columns seem to be one vector.",
+        "columns": f"{prefix}*" if is_all else parts,
+        "names": [part.removeprefix(prefix) for part in parts],
+    }
+    return [name]
 
 
 def _is_unlike(name: str, main: list[str], contents: Contents) -> bool:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from os.path import commonprefix
 
 import numpy as np
 
@@ -80,6 +81,12 @@ def column_groups(signals: Mapping[str, Signal]) -> dict[str, list[str]]:
         for key, names in groups.items()
         if names[1:]
     }
+
+
+def shared_prefix(names: Sequence[str]) -> str:
+    """Return the words with which several names all start, up to and with a separator."""
+    match = re.match(r".+[ _./-]", commonprefix(list(names))) if names[1:] else None
+    return match[0] if match else ""
 
 
 def guess_vectors(names: Sequence[str]) -> tuple[list[str], list[str]]:

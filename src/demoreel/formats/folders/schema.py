@@ -33,6 +33,7 @@ _COUNTER = re.compile(
 )
 _INCREMENT = re.compile(r"delta|(^|[\W_])(rel|relative|d[xyz]|increments?)([\W_]|$)", re.IGNORECASE)
 _UNIT_IN_NAME = re.compile(r"[\W_](s|ms|us|ns)\W?$")
+_UNIT_WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _EPOCH_SECONDS = 5e8, 4e9
 _RATES_AGREE = 0.1
 
@@ -206,8 +207,8 @@ def _units(samples: Sequence[Contents], notes: list[Note]) -> dict[str, str]:
                 units[name] = guess_unit(name, times)
     for unit in dict.fromkeys(units.values()):
         names = some_of([name for name in units if units[name] == unit], 3)
-        text = f"times are in {unit}: {names} (override: time_unit in the map)"
-        notes.append(Note("assumption", text))
+        text = f"the times in {names} are taken to be in {_UNIT_WORDS[unit]}"
+        notes.append(Note("assumption", f"{text} (override: time_unit in the map)"))
     return units
 
 
