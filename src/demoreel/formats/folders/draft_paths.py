@@ -263,12 +263,12 @@ def _episode_level(names: list[str], is_file: bool) -> str:
     stems = [name.removesuffix(suffix) for name in names]
     if not all(map(_NUMBER.search, stems)):
         return f"{{episode}}{suffix}"
-    before = _common_start([re.split(r"\d", stem)[0] for stem in stems])
-    after = _common_start([re.split(r"\d", stem)[-1][::-1] for stem in stems])[::-1]
+    before = common_start([re.split(r"\d", stem)[0] for stem in stems])
+    after = common_start([re.split(r"\d", stem)[-1][::-1] for stem in stems])[::-1]
     return f"{before}{{episode}}{after}{suffix}"
 
 
-def _common_start(texts: list[str]) -> str:
+def common_start(texts: Sequence[str]) -> str:
     columns = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
     return "".join(letters[0] for letters in columns)
 

@@ -6,13 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from os.path import commonprefix
 
 import numpy as np
 
 from demoreel.contract.roles import INSTRUCTION_NAMES
 from demoreel.contract.trees import LazyArray
-from demoreel.formats.folders.draft_paths import word_set, words_in
+from demoreel.formats.folders.draft_paths import common_start, word_set, words_in
 from demoreel.formats.folders.signals import Signal, dates_as_nanoseconds
 from demoreel.model.field import TEXT
 from demoreel.model.wording import natural_order
@@ -85,7 +84,7 @@ def column_groups(signals: Mapping[str, Signal]) -> dict[str, list[str]]:
 
 def shared_prefix(names: Sequence[str]) -> str:
     """Return the words with which several names all start, up to and with a separator."""
-    match = re.match(r".+[ _./-]", commonprefix(list(names))) if names[1:] else None
+    match = re.match(r".+[ _./-]", common_start(names)) if names[1:] else None
     return match[0] if match else ""
 
 

@@ -207,7 +207,7 @@ def _units(samples: Sequence[Contents], notes: list[Note]) -> dict[str, str]:
                 units[name] = guess_unit(name, times)
     for unit in dict.fromkeys(units.values()):
         names = some_of([name for name in units if units[name] == unit], 3)
-        text = f"the times in {names} are taken to be in {_UNIT_WORDS[unit]}"
+        text = f"the unit of {names} is taken to be {_UNIT_WORDS[unit]}"
         notes.append(Note("assumption", f"{text} (override: time_unit in the map)"))
     return units
 
