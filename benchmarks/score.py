@@ -56,11 +56,22 @@ def many_episodes(work, count):
     return folder
 
 
+def repeated(work, source, times):
+    """Return a folder with each episode of `source` linked several times. Each link is read."""
+    folder, files = work / f"score-aloha-x{times}", sorted(source.glob("*.hdf5"))
+    folder.mkdir(exist_ok=True)
+    for number, file in enumerate(files * times):
+        (link := folder / f"episode_{number}.hdf5").unlink(missing_ok=True)
+        link.hardlink_to(file)
+    return folder
+
+
 def main():
     arguments = harness.parse_arguments(__doc__, rounds=3)
     count = 1000 if arguments.quick else 10_000
     few, many = (many_episodes(arguments.work, n) for n in (count // 4, count))
     aloha = workloads.aloha(arguments.work, arguments.samples)
+    tenfold = repeated(arguments.work, aloha, 2 if arguments.quick else 10)
     cpus = len(os.sched_getaffinity(0))
     routes = {
         f"motion, {count // 4:,} episodes": lambda: harness.run_demoreel("score", few),
@@ -68,6 +79,8 @@ def main():
         "aloha, with images": lambda: harness.run_demoreel("score", aloha),
         "aloha, motion alone": lambda: harness.run_demoreel("score", aloha, "--no-images"),
         "aloha, decoding it all": lambda: timed([sys.executable, "-c", DECODE, aloha, cpus]),
+        "more aloha, with images": lambda: harness.run_demoreel("score", tenfold),
+        "more aloha, decoding it all": lambda: timed([sys.executable, "-c", DECODE, tenfold, cpus]),
     }
     with harness.scratch_folder(arguments.work):
         rounds = [[route() for route in routes.values()] for _ in range(arguments.rounds)]
@@ -76,11 +89,13 @@ def main():
         seconds.append(statistics.median(run.seconds for run in runs))
         peaks.append(max(run.peak_bytes for run in runs) / 1e6)
         print(f"{label:28}{seconds[-1]:8.2f} s{peaks[-1]:8.0f} MB")
-    quarter, whole, with_images, without, decoding = seconds
+    quarter, whole, with_images, without, decoding, more, decoding_more = seconds
     harness.verdict("motion, seconds per 10,000 episodes", whole * 10_000 / count, most=60)
     harness.verdict("motion, peak MB", peaks[1], most=500)
     harness.verdict("four times the episodes / the time", whole / quarter, most=4.4)
     harness.verdict("aloha with images / decoding it all", with_images / decoding, most=0.2)
+    times = "twice" if arguments.quick else "ten times"
+    harness.verdict(f"{times} aloha with images / decoding it all", more / decoding_more, most=0.2)
     harness.verdict(
         "what the images add / decoding it all", (with_images - without) / decoding, most=0.2
     )

@@ -121,9 +121,9 @@ def test_a_video_shifted_with_no_change_in_length(shift, tmp_path):
         state = state[10:-10].astype(np.float32)
         episodes.append({"action": state, "observation/state": state, "observation/top": frames})
     demoreel.write(in_memory(episodes), tmp_path / "out", workers=1)
-    texts = {f.text[:32] for f in found(check(tmp_path / "out", deep=True), "video-lag")}
+    texts = {f.text[:30] for f in found(check(tmp_path / "out", deep=True), "video-lag")}
     order = {0: set(), 5: {"after "}, -5: {"before"}}[shift]
-    assert texts == {f"the picture moves 5 steps {word}" for word in order}
+    assert texts == {f"the image moves 5 steps {word}" for word in order}
 
 
 def test_a_resting_robot_does_not_make_a_frozen_camera():

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -55,6 +56,26 @@ def test_scores_are_kept_until_the_files_change(stored, monkeypatch):
     os.utime(next(stored.glob("data/*/*.parquet")), (1, 1))
     with pytest.raises(TypeError, match="not callable"):
         demoreel.score(stored)
+
+
+def test_the_scores_of_edited_and_merged_datasets_are_kept(stored, monkeypatch):
+    def merged(scale):
+        data = demoreel.open(stored)
+        return edit.merge([data[:8], edit.affine(edit.trim_idle(data[8:]), "action", scale=scale)])
+
+    def computed():
+        return edit.merge([merged(1), edit.compute(merged(1), "action", np.abs, inputs="action")])
+
+    options = {"images": False, "workers": 1}
+    first = demoreel.score(merged(100), **options)
+    assert [e.flags[0].code for e in first.episodes[8:]] == ["wrong-unit"] * 2
+    demoreel.score(computed(), **options)
+    monkeypatch.setattr(scoring, "Measurer", None)
+    assert demoreel.score(merged(100), **options) == first
+    # The last has the record of the first, and other values.
+    for changed in (merged(2), computed(), replace(merged(3), edits=merged(100).edits)):
+        with pytest.raises(TypeError, match="not callable"):
+            demoreel.score(changed, **options)
 
 
 def test_the_table_is_saved_without_formulas_and_gives_labels_back(stored, tmp_path):

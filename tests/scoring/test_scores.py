@@ -142,7 +142,8 @@ def test_exact_copies_do_not_change_how_their_originals_are_judged(samples):
         for each in (edit.select(data, positions=range(25)), data)
     )
     assert [[f.code for f in e.flags] for e in twice] == [[f.code for f in e.flags] for e in once]
-    assert not any(e.flags for e in once)
+    # Of the 14 episodes that put something somewhere, only this one never works its gripper.
+    assert [(e.episode, f.code) for e in once for f in e.flags] == [(0, "unused-gripper")]
 
 
 def test_where_refuses_a_misspelt_flag(motion):
@@ -167,6 +168,40 @@ def test_episodes_are_compared_within_their_task():
     ]
     data = dataset([*pushing, *map(demonstration, range(8, 40))])
     assert not demoreel.score(data, workers=1).flagged
+
+
+def test_among_mixed_tasks_the_instruction_says_whether_a_gripper_is_needed():
+    tasks = [*(f"put cube {n} away" for n in range(7)), *(f"push block {n}" for n in range(4))]
+    episodes = [demonstration(n) | {"task": task} for n, task in enumerate(tasks)]
+    episodes[6:] = map(MOTION_FAULTS["unused-gripper"], episodes[6:])
+    episodes += [demonstration(n) | {"task": f"fold towel {n}"} for n in range(11, 14)]
+    report = demoreel.score(dataset(episodes), workers=1)
+    assert [(e.episode, f.code) for e in report.flagged for f in e.flags] == [(6, "unused-gripper")]
+
+
+def test_a_camera_lag_is_found_although_the_arm_comes_closer():
+    """The camera sees the second joint alone, and sees it larger as the episode goes on."""
+    episodes = []
+    for number in range(5):
+        random = np.random.default_rng(number)
+        bursts = random.normal(size=(30, 2)) * (random.random((30, 1)) < 0.6)
+        state = bursts.repeat(10, axis=0).cumsum(axis=0)
+        phase = np.cumsum(np.diff(state[:, 1], prepend=0) * np.geomspace(0.002, 0.3, 300))
+        row = 128 + 100 * np.sin(phase[:, None] + np.arange(32) / 3)
+        top = np.broadcast_to(row[:, None, :, None], (300, 32, 32, 3)).astype(np.uint8)
+        episodes.append({"state": state, "top": top[(STEPS - 40 * (number == 3)).clip(0)]})
+    report = demoreel.score(demoreel.from_episodes(episodes, fps=30), workers=1)
+    assert {e.episode: e.lags for e in report.episodes if e.lags} == {3: {"top": 40}}
+
+
+def test_check_and_score_agree_on_idleness_units_and_frozen_cameras(motion, images):
+    codes = {"idle-episode": "idle", "unit-change": "wrong-unit", "frozen-camera": "camera-frozen"}
+    for data, _, numbers in (motion, images):
+        findings = demoreel.check(data, deep=True, workers=1).findings
+        found = {(codes[f.code], f.episode) for f in findings if f.code in codes}
+        # The planted lag repeats the first frame, which only `score` can explain.
+        found.discard(("camera-frozen", numbers.get("camera-lag")))
+        assert found == {(code, numbers[code]) for code in codes.values() if code in numbers}
 
 
 def test_proposed_marks_drop_the_faults_and_correct_the_lags(motion, tmp_path):

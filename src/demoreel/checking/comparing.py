@@ -17,10 +17,10 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import covering
 from demoreel.model.errors import Place
 from demoreel.model.wording import counted
-from demoreel.scoring.motion_flags import UNIT_RATIOS
+from demoreel.scoring.detectors import is_idle, scales_of, unit_factors, units_of, upper_median
 
 _FEWEST_PEERS = 4
-_IDLE_SHARE, _NEGLIGIBLE = 0.01, 0.002
+_NEGLIGIBLE = 0.002
 _JUMP, _SUDDEN, _OUTLYING, _ODD_LENGTH = 10, 5, 20, 5
 _RATE_TOLERANCE = 0.15
 _HELD_OUT = ("val", "valid", "validation", "test", "eval")
@@ -33,9 +33,7 @@ class Peers:
         self._dataset = dataset
         self._summaries = summaries
         self._labels = [signals.labels[column] for column in signals.motion]
-        self._spans = signals.spans
-        self._trained = signals.trained
-        self._largest = np.abs(figures[:, :2]).max(axis=1)
+        self._fields = np.array([name for name, _ in self._labels])
         self._lengths = np.array([summary.length for summary in summaries])
         chosen = figures[:, :, signals.motion].swapaxes(0, 1)
         self._low, self._high, self._mean, _, self._leap, self._leap_step, self._pace = chosen
@@ -47,9 +45,8 @@ class Peers:
         yield from self._shared_members()
         if self._labels:
             yield from self._constants()
-            yield from self._idle()
             yield from self._duplicates()
-            yield from self._unit_changes()
+            yield from self._idle_and_units()
             yield from contradicted_modes(self._dataset)
         if self._labels and len(self._summaries) >= _FEWEST_PEERS:
             yield from self._jumps_and_outliers()
@@ -83,18 +80,25 @@ class Peers:
             text = f"these values never change: {', '.join(label for _, label in group)}"
             yield found("constant-dimension", text, Place(field=name))
 
-    def _idle(self) -> Iterator[Finding]:
-        usual = _median(self._range)
-        # A joint that usually rests has only noise to be compared with.
-        limits = np.maximum(_IDLE_SHARE * usual, _NEGLIGIBLE * self._widest(usual))
-        idle = (self._range <= limits).all(axis=1) & (self._lengths > 1)
-        for row in np.flatnonzero(idle).tolist():
-            yield found("idle-episode", "neither the state nor the action moves", self._place(row))
+    def _idle_and_units(self) -> Iterator[Finding]:
+        """Judge the units first, because an episode in radians looks idle among degrees."""
+        rows = np.flatnonzero(np.isfinite(self._range).all(axis=1) & (self._lengths > 1))
+        if not len(rows):
+            return
+        ranges = self._range[rows]
+        scaled = ranges / scales_of(upper_median(ranges), ranges, self._fields.tolist())
+        changed = list(self._unit_changes(rows, upper_median(scaled) > 0.1))
+        yield from changed
+        extents, explained = scaled.max(axis=1), {finding.episode for finding in changed}
+        for row in rows[is_idle(extents, np.quantile(extents, 0.75))].tolist():
+            if self._summaries[row].number not in explained:
+                yield found(
+                    "idle-episode", "the state and the action hardly move", self._place(row)
+                )
 
     def _widest(self, ranges: Array) -> Array:
         """Return, for each column, the widest of these ranges in its field."""
-        fields = np.array([name for name, _ in self._labels])
-        return np.array([ranges[fields == name].max() for name in fields])
+        return np.array([ranges[self._fields == name].max() for name in self._fields])
 
     def _jumps_and_outliers(self) -> Iterator[Finding]:
         """A gripper that snaps shut does so in most episodes, or else never moves in them."""
@@ -121,26 +125,22 @@ class Peers:
             text += f", where {centre[column]:.4g} is usual"
             yield found("outlying-episode", text, self._place(row, column))
 
-    def _unit_changes(self) -> Iterator[Finding]:
-        """Find episodes in which most values of a group are a unit's factor off the usual."""
-        for name in filter(self._trained.__contains__, self._spans):
+    def _unit_changes(self, rows: Array, moves: Array) -> Iterator[Finding]:
+        """Find the episodes in which a group of values is off by the factor between two units."""
+        levels = np.maximum(-self._low, self._high)
+        for name in dict.fromkeys(self._fields.tolist()):
             field = self._dataset.schema[name]
             for group in covering(field.groups, field.size):
-                if group.size < 2 or group.is_relative or group.mode == "velocity":
+                columns = np.flatnonzero(self._fields == name)[group.span]
+                columns = columns[moves[columns]]
+                if len(columns) < 2 or group.is_relative or group.mode == "velocity":
                     continue
-                largest = self._largest[:, self._spans[name]][:, group.span]
-                usual = np.argsort(np.nan_to_num(largest).sum(axis=1))[len(largest) // 2]
-                # An episode in which the robot stands at zero is small without being in radians.
-                ratios = np.maximum(largest / largest[usual], largest[usual] / largest)
-                ratios[np.maximum(largest, largest[usual]).max(axis=1) < 2 * np.pi] = 1
-                for units, (low, high) in UNIT_RATIOS.items():
-                    odd = ((ratios > low) & (ratios < high)).mean(axis=1) > 0.6
-                    for row in np.flatnonzero(odd).tolist():
-                        text = (
-                            f"it reaches {largest[row].max():.3g}, and {largest[usual].max():.3g} "
-                            f"in episode {self._summaries[usual].number}, like {units}"
-                        )
-                        yield found("unit-change", text, self._place(row).within(name))
+                own, ranges, pace = (v[rows][:, columns] for v in (levels, self._range, self._pace))
+                factors = unit_factors(own, ranges, pace.mean(axis=1), is_relative=False)
+                for at in np.flatnonzero(np.isfinite(factors)).tolist():
+                    if units := units_of(factors[at]):
+                        text = f"it is {factors[at]:.3g} times its usual size, as with {units}"
+                        yield found("unit-change", text, self._place(rows[at]).within(name))
 
     def _members(self, names: Sequence[str]) -> dict[int, str]:
         splits, numbers = self._dataset.splits, self._dataset.numbers

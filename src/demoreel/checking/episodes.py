@@ -18,11 +18,13 @@ from demoreel.checking.signals import Signals
 from demoreel.contract.checks import Bulk, FormatChecks
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.edit.naming import is_picture
+from demoreel.jobs.tasks import Tick
 from demoreel.media.video_column import IndexedClip
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Role
+from demoreel.scoring.detectors import scales_of
 from demoreel.scoring.lags import reach_at
 
 MAX_EPISODE_VALUES = 1 << 23
@@ -65,7 +67,7 @@ class EpisodeChecker:
         self._reach = reach_at(max(checks.dataset.fps or 0, _LEAST_FPS_SEARCHED))
         self.deep = deep
 
-    def run(self, numbers: Sequence[int]) -> Seen:
+    def run(self, tick: Tick, numbers: Sequence[int]) -> Seen:
         seen = Seen(list(self.checks.of_episodes(numbers)))
         hurry = not (self.deep or self.signals.clocks)
         for bulk in self.checks.read_in_bulk(numbers, list(self.signals.spans)) if hurry else ():
@@ -80,6 +82,7 @@ class EpisodeChecker:
                 seen.findings.append(from_error(error, place, "unreadable-episode"))
         order = {number: position for position, number in enumerate(numbers)}
         seen.summaries.sort(key=lambda summary: order[summary.number])
+        tick(len(numbers), sum(summary.length for summary in seen.summaries))
         return seen
 
     def _summarise(self, bulk: Bulk, findings: list[Finding]) -> Iterator[Summary]:
@@ -177,6 +180,9 @@ class EpisodeChecker:
             yield from_error(error, place, "undecodable-frame")
             return
         state = np.nan_to_num(values[:, self.signals.state])
+        ranges = np.ptp(state, axis=0)
+        fields = [self.signals.labels[column][0] for column in self.signals.state]
+        state = state / scales_of(ranges, ranges[np.newaxis], fields) if fields else state
         yield from pictures.judge(watched, state, self._dataset.fps, place)
         _accumulate(seen.colours, {name: watched.colours})
         if (curve := lags.camera_curve(watched.change, state, self._reach)) is not None:

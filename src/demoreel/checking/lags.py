@@ -10,7 +10,15 @@ from demoreel.contract.findings import Finding, found
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
 from demoreel.model.wording import counted
-from demoreel.scoring.lags import SLOWEST_RESPONSE_SECONDS, Peak, correlations, peak
+from demoreel.scoring.lags import (
+    SLOWEST_RESPONSE_SECONDS,
+    Peak,
+    bursts,
+    correlations,
+    peak,
+    robot_motion,
+    trend_radius,
+)
 
 TARGETS, INCREMENTS = "actions as targets", "actions as increments"
 _FEWEST_STEPS, _FEWEST_POOLED, _FEWEST_ALONE = 12, 100, 60
@@ -33,11 +41,11 @@ def action_curves(action: Array, state: Array, reach: int) -> Curves:
 def camera_curve(change: Array, state: Array, reach: int) -> Array | None:
     if not state.size or len(state) < _FEWEST_STEPS:
         return None
-    moves = np.diff(state, axis=0)
-    speed = np.sqrt(((moves / np.maximum(moves.std(axis=0), 1e-12)) ** 2).sum(axis=1))
     # Summing neighbours cancels the flicker of a keyframe every other step.
-    speed, change = (np.add(v[1:], v[:-1], dtype=float)[:, np.newaxis] for v in (speed, change))
-    return _curve(speed, change, reach)
+    motions = (robot_motion(state, 2), np.add(change[1:], change[:-1], dtype=float))
+    valid = np.ones((1, len(state) - 2), bool)
+    moved, seen = (bursts(motion, valid, trend_radius(reach)).T for motion in motions)
+    return _curve(moved, seen, reach)
 
 
 def judge_camera(curve: Array, place: Place) -> Iterator[Finding]:
@@ -48,7 +56,7 @@ def judge_camera(curve: Array, place: Place) -> Iterator[Finding]:
     lag, best, gained = _peak(curve)
     clear = curve[-1] >= fewest and best > least and gained > gain
     if clear and abs(lag) >= _LEAST_VIDEO_LAG:
-        text = f"the picture moves {counted(abs(lag), 'step')} {'after' if lag > 0 else 'before'}"
+        text = f"the image moves {counted(abs(lag), 'step')} {'after' if lag > 0 else 'before'}"
         yield found("video-lag", f"{text} the state does (correlation {best:.2f})", place)
 
 

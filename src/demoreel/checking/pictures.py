@@ -16,7 +16,7 @@ from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array, Column
 from demoreel.model.errors import Place
 from demoreel.model.stored import VideoClip
-from demoreel.scoring.images import CODEC_NOISE
+from demoreel.scoring.detectors import FROZEN_SHARE, pixel_changes, worst_freeze
 
 _SAMPLES_A_SIDE = 48
 _FRAMES_AT_ONCE = 256
@@ -24,7 +24,6 @@ _FRAMES_A_COLOUR_SAMPLE = 64
 _LUMA_FIRST = ("yuv420p", "yuv422p", "yuv444p")
 _DARKEST_LUMA, _BLACK = 16, 6
 _SHORTEST_FREEZE = 10
-_OF_RANGE_MOVED = 0.25
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,9 @@ def watch(column: Column) -> Watched:
     while block := list(islice(samples, _FRAMES_AT_ONCE)):
         frames = np.array([*last, *block]).reshape(len(last) + len(block), -1)
         black.append(frames[len(last) :].max(axis=1) <= _BLACK + _floor(column))
-        moved = np.maximum(frames[1:], frames[:-1]) - np.minimum(frames[1:], frames[:-1])
-        still.append(moved.max(axis=1) <= CODEC_NOISE)
-        change.append(moved.sum(axis=1, dtype=np.uint32))
+        stayed, changed = pixel_changes(frames)
+        still.append(stayed)
+        change.append(changed)
         last = block[-1:]
     return Watched(np.concatenate(black), np.concatenate(still), np.concatenate(change), colours)
 
@@ -58,18 +57,16 @@ def judge(seen: Watched, state: Array, fps: float | None, place: Place) -> Itera
     if count := int(seen.black.sum()):
         text = f"{count:,} of {len(seen.black):,} frames are black"
         yield found("black-frames", text, place.at(int(seen.black.argmax())))
-    for first, last in runs_of(seen.still & ~seen.black[1:]):
-        whole = last - first == len(seen.still) > 1
-        if not whole and last - first < max(_SHORTEST_FREEZE, fps or 0):
-            continue
-        moved = np.ptp(state[first : last + 1], axis=0) > _OF_RANGE_MOVED * np.ptp(state, axis=0)
-        if moved.sum() * 3 >= max(1, (np.ptp(state, axis=0) > 0).sum()) or (
-            whole and not state.size
-        ):
-            text = f"the picture stays the same for {last + 1 - first:,} steps"
-            text += " while the robot moves" if state.size else ""
-            yield found("frozen-camera", text, place.at(first))
-            return
+    # Without a state, only a camera that never changes is known to be frozen.
+    whole = max(2, len(seen.still))
+    shortest = min(whole, max(_SHORTEST_FREEZE, fps or 0)) if state.size else whole
+    runs = [(a, b) for a, b in runs_of(seen.still & ~seen.black[1:]) if b - a >= shortest]
+    pose = state if state.size else np.arange(len(seen.black))[:, np.newaxis]
+    share, (first, last) = worst_freeze(runs, pose)
+    if share > FROZEN_SHARE:
+        text = f"the image stays the same for {last + 1 - first:,} steps"
+        text += " while the robot moves" if state.size else ""
+        yield found("frozen-camera", text, place.at(first))
 
 
 def _clip(column: Column) -> VideoClip | None:

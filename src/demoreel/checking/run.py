@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import pickle
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,33 +15,23 @@ from demoreel.checking.episodes import FIGURES, EpisodeChecker, Seen
 from demoreel.checking.naming import from_error, from_notes
 from demoreel.contract.checks import MOMENTS, FormatChecks, Measured
 from demoreel.contract.findings import SEVERITIES, Finding, found
-from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.tasks import Tick
 from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Role
+from demoreel.scoring.parallel import batches, run_all
 from demoreel.sidecar.checksums import listed_files, sha256_of
 from demoreel.sidecar.reader import ListedFile
 from demoreel.storage.source_file import SourceFile
 
-_MOST_EPISODES_A_TASK = 250
-_TASKS_A_WORKER = 16
-_FEWEST_QUICK_EPISODES_A_WORKER = 50
+_SMALLEST_QUICK_BATCH = 50
+_FILE_BATCHES_PER_WORKER = 16
 _VAGUE = ("unreadable-episode", "unreadable-field")
 
 
-@dataclass(frozen=True)
-class _Task:
-    result: Path
-    numbers: Sequence[int] = ()
-    files: Sequence[ListedFile] = ()
-
-    def __call__(self, checker: EpisodeChecker, tick: Tick) -> None:
-        seen = checker.run(self.numbers) if self.numbers else Seen()
-        seen.findings += [finding for file in self.files for finding in _check_file(file)]
-        self.result.write_bytes(pickle.dumps(seen))
-        tick(len(self.numbers), sum(summary.length for summary in seen.summaries))
+def _check_files(_job: object, _tick: Tick, files: Sequence[ListedFile]) -> Seen:
+    return Seen([finding for file in files for finding in _check_file(file)])
 
 
 def _check_file(listed: ListedFile) -> Iterator[Finding]:
@@ -62,8 +51,6 @@ def run_checks(
     is_all = len(numbers) == len(dataset)
     hashed = deep and is_all and dataset.provenance and not dataset.edited
     files = listed_files(dataset.path) if hashed else []
-    workers = min(workers, len(numbers) // (1 if deep else _FEWEST_QUICK_EPISODES_A_WORKER)) or 1
-    observer.begin("checking", max(1, len(numbers)), 0)
     seen = _read(checker, numbers, files, workers, observer)
     findings = [*from_notes(dataset.notes, checks, Place()), *seen.findings]
     if not dataset.schema.with_role(Role.ACTION) and Role.ACTION not in dataset.schema.vectors:
@@ -129,35 +116,13 @@ def _read(
     workers: int,
     observer: Observer,
 ) -> Seen:
+    work: list[Callable[[EpisodeChecker, Tick], Seen]] = [
+        partial(EpisodeChecker.run, numbers=batch)
+        for batch in batches(numbers, workers, 1 if checker.deep else _SMALLEST_QUICK_BATCH)
+    ]
+    count = min(len(files), workers * _FILE_BATCHES_PER_WORKER)
+    work += [partial(_check_files, files=files[first::count]) for first in range(count)]
     seen = Seen()
-    with tempfile.TemporaryDirectory(prefix="demoreel-check-") as scratch:
-        tasks = list(
-            _tasks(
-                Path(scratch),
-                numbers,
-                files,
-                workers,
-                1 if checker.deep else _FEWEST_QUICK_EPISODES_A_WORKER,
-            )
-        )
-        with LocalExecutor(checker, workers) as executor:
-            for _ in executor.run(tasks, observer.advance):
-                pass
-        for task in tasks:
-            seen.add(pickle.loads(task.result.read_bytes()))
+    for result in run_all(checker, work, workers, observer, ("checking", max(1, len(numbers)))):
+        seen.add(result)
     return seen
-
-
-def _tasks(
-    scratch: Path,
-    numbers: Sequence[int],
-    files: Sequence[ListedFile],
-    workers: int,
-    fewest: int,
-) -> Iterator[_Task]:
-    shares = workers * _TASKS_A_WORKER
-    size = min(_MOST_EPISODES_A_TASK, max(len(numbers) // shares + 1, fewest))
-    for first in range(0, len(numbers), size):
-        yield _Task(scratch / f"episodes-{first}", numbers[first : first + size])
-    for share in range(min(shares, len(files))):
-        yield _Task(scratch / f"files-{share}", files=files[share::shares])

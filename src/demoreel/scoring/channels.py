@@ -18,6 +18,7 @@ from demoreel.model.embodiment import Group, covering, reference_for
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role
+from demoreel.scoring.detectors import scales_of, upper_median
 from demoreel.scoring.lags import correlations, reach_at
 
 MAX_CHANNELS = 256
@@ -25,7 +26,6 @@ FEWEST_STEPS = 5
 _SAMPLED_EPISODES, _SAMPLED_STEPS = 48, 3000
 _GRIPPER = re.compile(r"grip|finger|thumb|jaw|claw|(?<![a-z])hand(?![a-z])", re.IGNORECASE)
 _LEAST_BAND, _MOST_BAND = 0.01, 0.2
-_RESTING = 0.02
 _LEAST_CORRELATION = 0.5
 _FEWEST_STEPS_FOR_NOISE = 30
 
@@ -39,7 +39,8 @@ class Channel(NamedTuple):
     is_action: bool
 
     def __str__(self) -> str:
-        return f"{self.label} of the {'action' if self.is_action else 'state'}"
+        role = "action" if self.is_action else "state"
+        return self.label if role in self.label else f"the {role}'s {self.label}"
 
 
 class Channels:
@@ -211,28 +212,18 @@ class Channels:
 
     def _measure(self, poses: list[Array]) -> None:
         ranges = np.array([np.ptp(values, axis=0) for values in poses])
-        usual = np.quantile(ranges, 0.5, axis=0, method="higher")
         wide = np.quantile(ranges, 0.9, axis=0, method="higher")
-        scale = np.where(self.is_gripper, wide, usual)
+        scale = np.where(self.is_gripper, wide, upper_median(ranges))
         for column, (*_, group, _) in enumerate(self.all):
             if group.open is not None and group.closed is not None:
                 scale[column] = max(scale[column], abs(group.open - group.closed) / 2)
-        # A joint that usually rests is scaled like those beside it, and not by its own noise.
         kinds = [
             (c.is_action, c.group.kind, gripper, relative)
             for c, gripper, relative in zip(
                 self.all, self.is_gripper, self.is_relative, strict=True
             )
         ]
-        for kind in set(kinds):
-            alike = np.array([other == kind for other in kinds])
-            scale[alike] = scale[alike].clip(np.quantile(scale[alike], 0.75, method="lower") / 4)
-            # Where those rest too, the episodes in which it does move give its scale.
-            widest = scale[alike].max()
-            rests = alike & (scale < _RESTING * widest)
-            scale[rests] = scale[rests].clip(np.minimum(wide[rests], widest) / 4)
-        scale = np.where(scale > 0, scale, ranges.max(axis=0))
-        self.scale = np.where(scale > 0, scale, 1)
+        self.scale = scales_of(scale, ranges, kinds)
         noise = np.median([noise_band(values) for values in poses], axis=0)
         if np.median([len(values) for values in poses]) < _FEWEST_STEPS_FOR_NOISE:
             noise = np.minimum(noise, 3 * _LEAST_BAND * self.scale)

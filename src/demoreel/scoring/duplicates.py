@@ -12,7 +12,8 @@ import numpy as np
 
 from demoreel.model.column import Array
 from demoreel.model.wrapping import recordings
-from demoreel.scoring.images import CODEC_NOISE, Seen, spaced_steps, thumbnails
+from demoreel.scoring.detectors import CODEC_NOISE
+from demoreel.scoring.images import Seen, spaced_steps, thumbnails
 from demoreel.scoring.measuring import Measured, Measurer
 from demoreel.scoring.motion import at_steps, smoothed
 from demoreel.scoring.peers import Peers, distances

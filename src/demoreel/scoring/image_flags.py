@@ -10,6 +10,7 @@ import numpy as np
 
 from demoreel.model.column import Array
 from demoreel.model.wording import counted, number_ranges
+from demoreel.scoring.detectors import FROZEN_SHARE
 from demoreel.scoring.images import VIEW_SIDE, Seen
 from demoreel.scoring.measuring import Measured
 from demoreel.scoring.peers import COMMON, FEWEST_PEERS, Peers, median
@@ -17,7 +18,6 @@ from demoreel.scoring.result import DatasetFinding, Flag, Range
 
 _BLANK_CONTRAST = 1
 _COVERED_CONTRAST, _COVERED_SHARE = 0.2, 0.15
-_LEAST_FROZEN = 0.15
 _LEAST_SHIFT = 2
 _FIXED_VIEW = 0.6
 
@@ -65,9 +65,8 @@ class ImageJudge:
         if chosen is None or not chosen.any():
             return 0, length
         first, last = np.flatnonzero(chosen)[[0, -1]]
-        return int(steps[first]) if first else 0, int(steps[last]) + 1 if steps[
-            last + 1 :
-        ].size else length
+        stop = int(steps[last]) + 1 if last + 1 < len(steps) else length
+        return int(steps[first]) if first else 0, stop
 
     def _flag(
         self,
@@ -78,10 +77,8 @@ class ImageJudge:
         values: tuple[float, float],
         chosen: Array | None = None,
     ) -> None:
-        steps, drop = (
-            self._span(row, camera, chosen),
-            code not in ("cameras-swapped", "camera-moved"),
-        )
+        steps = self._span(row, camera, chosen)
+        drop = code not in ("cameras-swapped", "camera-moved")
         value, usual = map(float, values)
         self._peers.flags[row].append(Flag(code, reason, value, usual, steps, camera, drop=drop))
         self.seen[camera].pop(row, None)
@@ -110,7 +107,7 @@ class ImageJudge:
         differences = (self._values(first, _character) - self._values(second, _character))[rows]
         sizes = np.linalg.norm(differences, axis=1)
         directions = differences / sizes.clip(1e-6)[:, np.newaxis]
-        agreement = directions @ np.linalg.eigh(directions.T @ directions)[1][:, -1]
+        agreement = directions @ np.linalg.svd(directions, full_matrices=False)[2][0]
         agreement *= np.sign(np.sign(agreement).sum()) or np.sign(agreement[0])
         if np.median(np.abs(agreement)) < 0.7:
             return
@@ -140,17 +137,18 @@ class ImageJudge:
             self._flag(row, camera, "camera-covered", reason, values, contrast < limits[row])
 
     def _frozen(self, camera: str, moves: Array) -> None:
-        shares = np.where(moves, self._values(camera, lambda seen: seen.frozen.sum()), np.nan)
+        shares = np.where(moves, self._values(camera, lambda seen: seen.frozen), np.nan)
         usual = np.nan_to_num(self._peers.quantile(shares))
         upper = np.nan_to_num(self._peers.quantile(shares, 0.7))
         if median(shares) > 0.9:
             rows = np.flatnonzero(shares > 0.9).tolist()
             self._finding("camera-frozen", f"{camera} never changes", rows, camera)
             return
-        for row in self._peers.exceeding(shares / (_LEAST_FROZEN + 3 * upper).clip(max=0.95)):
-            gaps = self.seen[camera][row].frozen > 0
-            reason = f"{camera} stays the same through {shares[row]:.0%} of the robot's motion"
-            chosen = np.append(gaps, False) | np.insert(gaps, 0, False)
+        for row in self._peers.exceeding(shares / (FROZEN_SHARE + 3 * upper).clip(max=0.95)):
+            reason = (
+                f"{camera} stays the same while the robot covers {shares[row]:.0%} of its range"
+            )
+            chosen = self.seen[camera][row].frozen_samples
             self._flag(row, camera, "camera-frozen", reason, (shares[row], usual[row]), chosen)
 
     def _exposure(self, camera: str) -> None:

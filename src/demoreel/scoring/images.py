@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
+from demoreel.edit.stillness import runs_of
 from demoreel.media.scaled_reading import frames_before, read_scaled
 from demoreel.model.column import Array, Column
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
 from demoreel.scoring import lags
+from demoreel.scoring.detectors import pixel_changes, worst_freeze
 
 SAMPLED_FRAMES = 16
 VIEW_SIDE = 32
-CODEC_NOISE = 4
-"""By how many levels a pixel of a repeated image may differ after compression."""
 
 _WIDEST = 160
 _WHITE = 245
@@ -24,7 +23,7 @@ _WHITE = 245
 _LAG_FRAMES = (48, 300)
 _LEAST_HINT, _LEAST_HINT_GAIN = 0.5, 0.15
 _CHEAP_PIXELS = 8_000_000
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,9 @@ class Seen:
     sharpness: Array
     white: Array
     """These have a value for each sampled step. `white` is the share of clipped pixels."""
-    frozen: Array
-    """For each gap between samples: the share of the robot's travel in it, if the image stayed."""
+    frozen: float
+    """The robot covered this share of its range while the image stayed the same."""
+    frozen_samples: Array
     view: Array
     """The median of the grey thumbnails, which is the scene without what moves."""
     colour: Array
@@ -62,21 +62,21 @@ def spaced_steps(length: int, count: int) -> Array:
 
 def thumbnails(column: Column, steps: Array, side: int = VIEW_SIDE) -> Array:
     """Return square grey thumbnails of these steps."""
-    return np.array([_square(_grey(image), side) for image in _reduced(column, steps, 2 * side)])
+    blocks = (steps[at : at + SAMPLED_FRAMES] for at in range(0, len(steps), SAMPLED_FRAMES))
+    return np.concatenate([_square(_grey(_reduced(column, b, 2 * side)), side) for b in blocks])
 
 
 def look_at(column: Column, pose: Array | None, reach: int, least_lag: int) -> Seen:
     """Measure a camera. `pose` is the robot's at every step, if the episode has one."""
     steps = spaced_steps(len(column), SAMPLED_FRAMES)
     images = _reduced(column, steps, _WIDEST)
-    grey = np.array(list(map(_grey, images)))
-    small = np.array([_square(image, VIEW_SIDE) for image in grey])
+    grey = _grey(images)
+    small = _square(grey, VIEW_SIDE)
     contrast = grey.std(axis=(1, 2))
     view = np.median(small, axis=0)
-    stayed = np.abs(np.diff(small, axis=0)).max(axis=(1, 2), initial=0) <= CODEC_NOISE
-    travel = (
-        np.ones(len(stayed)) if pose is None else np.linalg.norm(np.diff(pose[steps].T), axis=0)
-    )
+    runs = runs_of(pixel_changes(small.reshape(len(steps), -1))[0])
+    # Without a state, the robot is taken to move steadily.
+    frozen, (first, last) = worst_freeze(runs, steps[:, None] if pose is None else pose[steps])
     curve, frames = (
         (None, 0) if pose is None else _lag(column, small, steps, pose, reach, least_lag)
     )
@@ -86,9 +86,10 @@ def look_at(column: Column, pose: Array | None, reach: int, least_lag: int) -> S
         contrast,
         _edges(grey) / np.maximum(contrast, 1),
         (grey >= _WHITE).mean(axis=(1, 2), dtype=np.float32),
-        np.asarray(stayed * travel / max(travel.sum(), 1e-9), np.float32),
+        frozen,
+        (steps >= steps[first]) & (steps <= steps[last]),
         view.round().astype(np.uint8),
-        np.mean([image[::4, ::4, :3].mean(axis=(0, 1)) for image in images], axis=0),
+        images[:, ::8, ::8].reshape(-1, 3).mean(axis=0),
         float(np.abs(small - view).mean()),
         curve,
         frames,
@@ -116,29 +117,26 @@ def _lag(
     return curve.astype(np.float16), len(steps)
 
 
-def _reduced(column: Column, steps: Array, widest: int) -> list[Array]:
+def _reduced(column: Column, steps: Array, widest: int) -> Array:
     height, width = column.field.known_shape[:2]
     factor = max(1, 2 ** int(np.log2(max(1, width / widest))))
     if column.field.known_shape[2] != 3:
-        return [column[step][::factor, ::factor, [0, 0, 0]] for step in steps.tolist()]
+        return np.array([column[step][::factor, ::factor, [0, 0, 0]] for step in steps.tolist()])
     size = (max(1, height // factor), width // factor)
-    return [np.array(image) for image in read_scaled(column, steps.tolist(), size)]
+    return np.array([np.array(image) for image in read_scaled(column, steps.tolist(), size)])
 
 
-def _grey(image: Array) -> Array:
-    return np.asarray(image.astype(np.float32) @ _LUMA)
+def _grey(images: Array) -> Array:
+    return np.asarray(sum(images[..., channel] * weight for channel, weight in enumerate(_LUMA)))
 
 
 def _square(grey: Array, side: int) -> Array:
-    """Return an image averaged down to `side` by `side`, or repeated up to that."""
-    return np.asarray(_averaging(len(grey), side) @ grey @ _averaging(grey.shape[1], side).T)
-
-
-@lru_cache(maxsize=32)
-def _averaging(size: int, side: int) -> Array:
-    starts = np.arange(side + 1)[:, np.newaxis] * size // side
-    inside = (np.arange(size) >= starts[:-1]) & (np.arange(size) < starts[1:].clip(starts[:-1] + 1))
-    return np.asarray(inside / inside.sum(axis=1, keepdims=True), np.float32)
+    """Return images averaged down to `side` by `side`, or repeated up to that."""
+    for _ in range(2):
+        edges = np.arange(side + 1) * grey.shape[1] // side
+        counts = np.diff(edges).clip(1).astype(np.float32)[:, np.newaxis]
+        grey = (np.add.reduceat(grey, edges[:-1], axis=1) / counts).swapaxes(1, 2)
+    return grey
 
 
 def _edges(grey: Array) -> Array:

@@ -17,7 +17,7 @@ from demoreel.scoring.result import DatasetFinding, Flag
 
 _FEWEST_STEPS = 24
 _ACTION_CORRELATION, _ACTION_GAIN = 0.6, 0.05
-_CAMERA_CORRELATION, _CAMERA_GAIN = 0.45, 0.15
+_CAMERA_CORRELATION, _CAMERA_GAIN = 0.5, 0.15
 _POOLED_CORRELATION = 0.4
 _OF_USUAL_CORRELATION = 0.8
 
@@ -72,20 +72,19 @@ class _LagJudge:
         pooled = peak(np.mean(list(curves.values()), axis=0, dtype=float))
         is_known = pooled.correlation > _POOLED_CORRELATION
         usual = pooled.lag if is_known else 0
+        least = max(_CAMERA_CORRELATION, _OF_USUAL_CORRELATION * _usual_correlation(curves))
         for row, curve in curves.items():
             lag, correlation, gain = peak(curve)
             frames = self._measured[row].cameras[name].lag_frames
             # Few frames, or a few seconds of motion, correlate by chance.
             seconds = self._measured[row].length / self._rate
-            if correlation < max(
-                _CAMERA_CORRELATION, 3.5 / frames**0.5, min(0.7, 1.3 / seconds**0.5)
-            ):
+            if correlation < max(least, 3.5 / frames**0.5, min(0.7, 1.3 / seconds**0.5)):
                 continue
             measures = self._peers.measures[row]
             measures["camera_lag"] = max(measures.get("camera_lag", 0), lag, key=abs)
             self._in_time[name] += abs(lag) < self._least
             # The further a peak is from zero, the less of it should be left there.
-            enough = max(_CAMERA_GAIN, correlation * min(0.7, 0.5 * abs(lag) / self._rate))
+            enough = max(_CAMERA_GAIN, correlation * min(1, abs(lag) / self._rate) / 2)
             if abs(lag) >= self._least and gain > enough:
                 reason = f"{name} {_order(lag)} the state by {counted(abs(lag), 'step')}"
                 self._flag(row, name, reason, lag, usual, lag)
@@ -118,6 +117,8 @@ class _LagJudge:
             remedy = "--marks FILE, where FILE is from score --save-marks"
         elif late and (not overall or self._in_time[name] * 10 > len(late)):
             remedy = f"{option}{round(np.median([*late.values()]))} --only {number_ranges(late)}"
+        if not (late or remedy):
+            text += ", which is normal"
         if late:
             text += f"; it is off in {counted(len(late), 'episode')}: {number_ranges(late, 8)}"
         peers.findings.append(DatasetFinding("lag", text, tuple(late), name, remedy))

@@ -12,6 +12,8 @@ MAX_LAG_SECONDS = 2
 SLOWEST_RESPONSE_SECONDS = 0.5
 _GAPS = 3
 _LEAST_OVERLAP = 0.65
+_SHORTEST_GAP_OF_REACH, _TREND_OF_REACH = 0.04, 0.7
+_SPEED_FLOOR, _MOTION_FLOOR = 0.1, 0.3
 
 
 class Peak(NamedTuple):
@@ -49,15 +51,49 @@ def camera_curve(images: Array, steps: Array, pose: Array, reach: int) -> Array:
         reach: The largest lag to try.
     """
     shown = steps - np.arange(-reach, reach + 1)[:, np.newaxis]
-    inside = (shown >= 0) & (shown < len(pose))
-    poses = pose.astype(np.float32)[shown.clip(0, len(pose) - 1)]
     curves = []
-    for gap in range(1, min(_GAPS, len(steps) // 4) + 1):
-        # An image's change levels off as the motion grows, which a root follows well enough.
-        seen = np.abs(images[gap:] - images[:-gap]).mean(axis=1)
-        moved = np.sqrt(np.linalg.norm(poses[:, gap:] - poses[:, :-gap], axis=2))
-        curves.append(_masked_correlation(seen, moved, inside[:, gap:] & inside[:, :-gap]))
+    stride = int(np.diff(steps).max(initial=1))
+    radius = trend_radius(reach, stride)
+    # At a high rate, neighbouring frames differ by under a pixel, or are repeats.
+    shortest = max(1, round(_SHORTEST_GAP_OF_REACH * reach / stride))
+    for gap in range(shortest, min(_GAPS * shortest, len(steps) // 4) + 1, shortest):
+        moved, starts = robot_motion(pose, gap * stride), shown[:, :-gap]
+        inside = (starts >= 0) & (starts < len(moved))
+        motions = np.abs(images[gap:] - images[:-gap]).mean(axis=1), moved.take(starts, mode="clip")
+        seen, moved = (bursts(motion, inside, radius) for motion in motions)
+        curves.append(_masked_correlation(seen, moved, inside))
     return np.mean(curves, axis=0) if curves else np.zeros(2 * reach + 1)
+
+
+def robot_motion(pose: Array, gap: int) -> Array:
+    """Return how far the robot moves from each step to the one `gap` later.
+
+    Each joint counts in units of its own speed in this episode, because a camera may show a slow
+    joint as clearly as a fast one.
+    """
+    speeds = np.diff(pose, axis=0).std(axis=0)
+    units = speeds.clip(max(_SPEED_FLOOR * speeds.max(), 1e-12))
+    return np.asarray(np.linalg.norm((pose[gap:] - pose[:-gap]) / units, axis=1))
+
+
+def bursts(motion: Array, valid: Array, radius: int) -> Array:
+    """Return the logarithm of a motion, less its mean over `radius` samples on each side.
+
+    A motion changes more pixels when it is near the camera. That factor drifts slowly, and this
+    removes it, which leaves the starts and stops by which a lag shows. The result has a row for
+    each row of `valid`, which marks the samples that count.
+    """
+    logs = np.log1p(motion / max(_MOTION_FLOOR * motion.mean(), 1e-12), dtype=float) * valid
+    padding, width = ((0, 0), (radius + 1, radius)), 2 * radius + 1
+    sums, counts = (np.pad(values, padding).cumsum(axis=1) for values in (logs, valid))
+    means = (sums[:, width:] - sums[:, :-width]) / (counts[:, width:] - counts[:, :-width]).clip(1)
+    # Rounding errors of a steady motion must not pass for a signal.
+    return np.asarray((logs - means).round(9))
+
+
+def trend_radius(reach: int, stride: int = 1) -> int:
+    """Return the radius for `bursts` of samples that are `stride` steps apart."""
+    return max(3, round(_TREND_OF_REACH * reach / stride))
 
 
 def peak(curve: Array, expected: int = 0) -> Peak:

@@ -9,6 +9,7 @@ import numpy as np
 
 from demoreel.edit.idle import moving_steps, watched_values
 from demoreel.edit.selection import task_of
+from demoreel.jobs.tasks import Tick
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -45,8 +46,10 @@ class Measurer:
         self.least_lag = max(2, round(_LEAST_LAG_SECONDS * self.channels.rate))
         self._watched = watched_values(dataset.schema)
 
-    def measure(self, numbers: Sequence[int]) -> list[Measured]:
-        return list(map(self._episode, numbers))
+    def measure(self, tick: Tick, numbers: Sequence[int]) -> list[Measured]:
+        measured = list(map(self._episode, numbers))
+        tick(len(measured), sum(episode.length for episode in measured))
+        return measured
 
     def _episode(self, number: int) -> Measured:
         measured = Measured()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,27 +10,18 @@ import numpy as np
 from demoreel.model.column import Array
 from demoreel.model.wording import counted
 from demoreel.scoring.channels import Channels
+from demoreel.scoring.detectors import is_idle, unit_factors, units_of, upper_median
 from demoreel.scoring.measuring import Measured
 from demoreel.scoring.motion import UNMEASURED, Measure
-from demoreel.scoring.peers import FEWEST_OF_TASK, FEWEST_PEERS, Peers, median
+from demoreel.scoring.peers import FEWEST_OF_TASK, FEWEST_PEERS, Peers
 from demoreel.scoring.result import Flag
 
-_IDLE_SHARE = 0.1
-"""An episode is idle if no value ranges over more than this share of its usual range."""
-
-_UNIT_FACTOR = 8
-UNIT_RATIOS = {"degrees and radians": (20, 160), "millimetres and metres": (400, 2500)}
 _SHORTEST_PAUSE_SECONDS, _SHORTEST_IDLE_END_SECONDS = 2, 4
 _LEAST_STUCK, _LEAST_SATURATED = 0.2, 0.2
 _UNUSED, _USED = 0.05, 0.3
+_GRASPS = re.compile(r"\b(pick|put|place|grab|grasp|lift|stack)\b", re.IGNORECASE)
 _ENOUGH_PATHS = 2 * FEWEST_OF_TASK
 """A path has many values, and among few peers some of them agree closely by chance."""
-
-
-def like_units(factor: float) -> str | None:
-    """Return the pair of units that differ by about this factor, or by its inverse."""
-    factor = max(factor, 1 / factor)
-    return next((units for units, (low, high) in UNIT_RATIOS.items() if low < factor < high), None)
 
 
 class MotionJudge:
@@ -100,40 +92,27 @@ class MotionJudge:
             self._flag(row, "unusual-length", reason, Measure(length), usual[row])
 
     def _units(self) -> None:
-        """A wrong unit scales a group's level, its range and its jerk by one factor."""
         channels = self._channels
         if self.judged.sum() < FEWEST_PEERS:
             return
         levels, ranges = self.stacked("level"), self.stacked("high") - self.stacked("low")
-        usual = [
-            np.quantile(v[self.judged], 0.5, axis=0, method="higher") for v in (levels, ranges)
-        ]
+        moves = channels.is_arm & (upper_median(ranges[self.judged]) > 0.1)
         keys = [(channel.is_action, channel.group) for channel in channels.all]
         for key in dict.fromkeys(keys):
-            columns = (
-                np.array([other == key for other in keys]) & channels.is_arm & (usual[1] > 0.1)
-            )
-            if columns.sum() < 2:
+            columns = np.flatnonzero(np.array([other == key for other in keys]) & moves)
+            rows = np.flatnonzero(self.judged)
+            if len(columns) < 2 or len(rows) < FEWEST_PEERS:
                 continue
-            by_level, by_range = (
-                np.median(values[:, columns] / typical[columns], axis=1)
-                for values, typical in zip((levels, ranges), usual, strict=True)
-            )
-            jerk = self._values("action_jerk" if key[0] else "state_jerk")
-            larger = np.minimum(by_level, by_range) > _UNIT_FACTOR
-            # An arm that rests, or whose increments are zero, is small without being in radians.
-            smaller = (np.maximum(by_level, by_range) < 1 / _UNIT_FACTOR) & (
-                by_range > by_level / 4
-            )
-            smaller &= (jerk / median(jerk) < 4 * by_range) & ~channels.is_relative[columns].any()
-            column = int(columns.argmax())
-            for row in np.flatnonzero((larger | smaller) & self.judged).tolist():
-                units = like_units(by_level[row])
-                reason = f"{channels.all[column].field} is {by_level[row]:.3g} times its usual size"
-                found = Measure(levels[row, columns].max(), column=column)
-                reason += f", as with {units}" if units else ""
-                self._flag(row, "wrong-unit", reason, found, usual[0][columns].max())
-                self.judged[row] = False
+            own, column = levels[rows][:, columns], int(columns[0])
+            jerk = self._values("action_jerk" if key[0] else "state_jerk")[rows]
+            is_relative = bool(channels.is_relative[columns].any())
+            factors = unit_factors(own, ranges[rows][:, columns], jerk, is_relative)
+            for at in np.flatnonzero(np.isfinite(factors)).tolist():
+                reason = f"{channels.all[column].field} is {factors[at]:.3g} times its usual size"
+                reason += f", as with {units}" if (units := units_of(factors[at])) else ""
+                found = Measure(own[at].max(), column=column)
+                self._flag(rows[at], "wrong-unit", reason, found, upper_median(own).max())
+                self.judged[rows[at]] = False
 
     def _idle(self) -> None:
         channels = self._channels
@@ -144,7 +123,7 @@ class MotionJudge:
         extent = ranges[:, columns if columns.any() else channels.is_watched].max(axis=1, initial=0)
         extent[~self.judged] = np.nan
         usual = np.nan_to_num(self._peers.quantile(extent, 0.75), nan=1)
-        idle = (extent < _IDLE_SHARE * usual) | (self._values("idle_share") == 1) & (extent < 0.2)
+        idle = is_idle(extent, usual) | (self._values("idle_share") == 1) & (extent < 0.2)
         for row in self._peers.exceeding(idle * 10.0):
             share = extent[row] / max(usual[row], 1e-9)
             reason = f"the robot hardly moves: {share:.1%} of the usual distance"
@@ -180,7 +159,7 @@ class MotionJudge:
             floor = 1e-5 * self._channels.rate**3
             for row, usual in self._above(self._values(name), 3, 8, floor).items():
                 found = self._measure(row, name)
-                reason = f"its jerk is {found.value / usual:.1f} times the usual"
+                reason = f"its jerk is {found.value / usual:,.0f} times the usual"
                 if row not in flagged:
                     self._flag(row, "jerky", f"{reason}, most in {self._name(found)}", found, usual)
                 flagged.add(row)
@@ -204,35 +183,34 @@ class MotionJudge:
         """Flag a gripper or a joint that rests here, and moves in nearly all of the peers."""
         channels, peers = self._channels, self._peers
         ranges = self.stacked("high") - self.stacked("low")
-        keys = [
-            (channel.is_action, channel.group if channels.is_gripper[column] else column)
-            if channel.group.kind != "other" or not channels.is_gripper[column]
-            else (channel.is_action, column)
-            for column, channel in enumerate(channels.all)
-        ]
-        flagged = {
-            r
-            for r, flags in enumerate(peers.flags)
-            if any(f.code == "not-following" for f in flags)
-        }
-        for key in dict.fromkeys(keys):
-            columns = np.flatnonzero([other == key for other in keys])
-            column, used = int(columns[0]), ranges[:, columns].max(axis=1)
-            is_gripper = channels.is_gripper[column]
-            if not (is_gripper or channels.is_arm[column]):
-                continue
-            usual = peers.quantile(used)
-            rests = used < (_UNUSED * usual if is_gripper else min(channels.band[column], 0.02))
-            for rows, others in peers.groups(used):
-                rare = 0.3 if is_gripper and not peers.mixed[rows].any() else 0.05
-                few = np.sum(used[others] < _USED * np.median(used[others]))
-                if few > max(rare * len(others), min(2, len(others) / 8), is_gripper):
-                    rests[rows] = False
-            for row in sorted(set(np.flatnonzero(rests & (usual > _USED)).tolist()) - flagged):
-                reason = f"{channels.all[column]} never moves, although it does in the others"
-                code = "unused-gripper" if is_gripper else "unused-joint"
-                self._flag(row, code, reason, Measure(used[row], column=column), usual[row])
-                flagged.add(row)
+        # The joints of one hand count together.
+        parts: dict[object, list[int]] = {}
+        for column in np.flatnonzero(channels.is_gripper | channels.is_arm).tolist():
+            *_, group, is_action = channels.all[column]
+            is_hand = channels.is_gripper[column] and group.kind != "other"
+            parts.setdefault((is_action, group if is_hand else column), []).append(column)
+        if not parts:
+            return
+        first = [columns[0] for columns in parts.values()]
+        used = np.column_stack([ranges[:, columns].max(axis=1) for columns in parts.values()])
+        usual, is_gripper = peers.quantile(used), channels.is_gripper[first]
+        rests = used < np.where(is_gripper, _UNUSED * usual, channels.band[first].clip(max=0.02))
+        grasps = np.array([bool(_GRASPS.search(episode.task)) for episode in self._measured])
+        for rows, others in peers.groups(used):
+            rare = np.where(is_gripper & ~peers.mixed[rows].any(), 0.3, 0.05)
+            expected = np.tile(_is_expected(used[others], rare, is_gripper), (len(rows), 1))
+            # Among mixed tasks, the instruction says which episodes need a gripper.
+            if len(alike := others[grasps[others]]) >= FEWEST_PEERS:
+                expected[grasps[rows]] |= is_gripper & _is_expected(used[alike], rare, is_gripper)
+            rests[rows] &= expected
+        rests &= usual > _USED
+        for row in np.flatnonzero(rests.any(axis=1)).tolist():
+            if not any(flag.code == "not-following" for flag in peers.flags[row]):
+                part = int(rests[row].argmax())
+                reason = f"{channels.all[first[part]]} never moves, although it does in the others"
+                code = "unused-gripper" if is_gripper[part] else "unused-joint"
+                found = Measure(used[row, part], column=first[part])
+                self._flag(row, code, reason, found, usual[row, part])
 
     def _saturation(self) -> None:
         shares = self.stacked("saturated")
@@ -260,3 +238,10 @@ class MotionJudge:
                 length = self._measured[row].length
                 steps = (length - 1 if code == "unusual-end" else 0, length)
                 self._flag(row, code, reason, Measure(away[row], steps), usual)
+
+
+def _is_expected(used: Array, rare: Array, is_gripper: Array) -> Array:
+    """Mark the parts that move in all but a `rare` share of the episodes, or all but a few."""
+    usual = np.median(used, axis=0)
+    few = np.maximum(np.maximum(rare * len(used), min(2, len(used) / 8)), is_gripper)
+    return np.asarray((np.sum(used < _USED * usual, axis=0) <= few) & (usual > _USED))

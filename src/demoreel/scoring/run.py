@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import pickle
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from demoreel.edit.mapped import source_numbers
-from demoreel.jobs.local import LocalExecutor
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.processes import usable_cpus
-from demoreel.jobs.tasks import Executor, Tick
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.wording import counted
@@ -27,27 +21,13 @@ from demoreel.scoring.kept import keep_scores, kept_scores, stamp_of
 from demoreel.scoring.lag_flags import judge_lags
 from demoreel.scoring.measuring import Measured, Measurer
 from demoreel.scoring.motion_flags import MotionJudge
+from demoreel.scoring.parallel import Cluster as Cluster
+from demoreel.scoring.parallel import batches, run_all
 from demoreel.scoring.peers import COMMON, FEWEST_PEERS, Peers
 from demoreel.scoring.result import DatasetFinding, EpisodeScore, ScoreReport
 from demoreel.scoring.spellings import usual_spellings
 
-_TASKS_A_WORKER = 8
-_MOST_EPISODES_A_TASK = 250
-_FEWEST_QUICK_EPISODES_A_WORKER = 100
-
-Cluster = Callable[[Measurer, Path], AbstractContextManager[Executor]]
-"""Makes an executor of what the tasks share, and of a folder that they all see."""
-
-
-@dataclass(frozen=True)
-class _Task:
-    result: Path
-    numbers: Sequence[int]
-
-    def __call__(self, measurer: Measurer, tick: Tick) -> None:
-        measured = measurer.measure(self.numbers)
-        self.result.write_bytes(pickle.dumps(measured))
-        tick(len(measured), sum(episode.length for episode in measured))
+_SMALLEST_BATCH_WITHOUT_IMAGES = 100
 
 
 def score_dataset(
@@ -58,11 +38,11 @@ def score_dataset(
     cluster: Cluster | None = None,
 ) -> ScoreReport:
     """Return the kept scores of a dataset, or else compute them and keep them."""
-    if kept := kept_scores(dataset, images):
+    stamp = stamp_of(dataset)
+    if kept := kept_scores(dataset, stamp, images):
         return kept
     if not len(dataset):
         return ScoreReport(path=dataset.path, name=dataset.name, images=images, episodes=[])
-    stamp = stamp_of(dataset)
     with np.errstate(all="ignore"):
         measurer = Measurer(dataset, images)
         measured = _measure(measurer, workers, observer or Observer(), cluster)
@@ -87,24 +67,10 @@ def _measure(
     measurer: Measurer, workers: int, observer: Observer, cluster: Cluster | None
 ) -> list[Measured]:
     numbers = measurer.dataset.numbers
-    fewest = 1 if measurer.cameras else _FEWEST_QUICK_EPISODES_A_WORKER
-    workers = min(workers, len(numbers) // fewest) or 1
-    size = min(_MOST_EPISODES_A_TASK, -(-len(numbers) // (workers * _TASKS_A_WORKER)))
-    observer.begin("scoring", len(numbers), 0)
-    # The nodes of a cluster do not share the machine's temporary folder.
-    with tempfile.TemporaryDirectory(
-        prefix=".demoreel-score-", dir=Path.cwd() if cluster else None
-    ) as scratch:
-        starts = range(0, len(numbers), size)
-        tasks = [_Task(Path(scratch, str(at)), numbers[at : at + size]) for at in starts]
-        with (
-            cluster(measurer, Path(scratch))
-            if cluster
-            else LocalExecutor(measurer, workers) as executor
-        ):
-            for _ in executor.run(tasks, observer.advance):
-                pass
-        return [episode for task in tasks for episode in pickle.loads(task.result.read_bytes())]
+    smallest = 1 if measurer.cameras else _SMALLEST_BATCH_WITHOUT_IMAGES
+    work = [partial(Measurer.measure, numbers=b) for b in batches(numbers, workers, smallest)]
+    results = run_all(measurer, work, workers, observer, ("scoring", len(numbers)), cluster)
+    return [episode for batch in results for episode in batch]
 
 
 def _judge(measurer: Measurer, measured: Sequence[Measured], images: bool) -> ScoreReport:

@@ -20,7 +20,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.wording import number_ranges
 from demoreel.scoring.channels import Channels
-from demoreel.scoring.kept import kept_scores
+from demoreel.scoring.kept import kept_scores, stamp_of
 from demoreel.scoring.proposals import propose_marks, proposed_subtasks
 from demoreel.scoring.result import EpisodeScore, ScoreReport
 from demoreel.scoring.run import score_dataset
@@ -51,8 +51,11 @@ class Evidence:
         self._workers = workers
         self._scored = dataset if unedited is None else unedited
         self._whole_report: ScoreReport | None = None
-        with suppress(DemoreelError):
-            if report := kept_scores(self._scored):
+        with suppress(DemoreelError, OSError):
+            stamp = stamp_of(self._scored)
+            if report := kept_scores(self._scored, stamp, True) or kept_scores(
+                self._scored, stamp, False
+            ):
                 self._adopt(report)
 
     def start_scoring(self) -> None:
