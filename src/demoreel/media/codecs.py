@@ -10,11 +10,16 @@ KEYFRAME_INTERVAL = 2
 
 # Constant quantisers, because x264's and x265's CRF would depend on the frame rate.
 _LEVELS = {
-    "h264": {"low": 31, "normal": 25, "high": 19},
+    "h264": {"low": 31, "normal": 26, "high": 19},
     "hevc": {"low": 31, "normal": 25, "high": 19},
     "av1": {"low": 47, "normal": 36, "high": 22},
 }
 CODECS = tuple(_LEVELS)
+
+# Without CABAC, files are up to an eighth larger and read a third quicker. Bits that are spent on
+# colour raise the PSNR in RGB more than the same bits spent on brightness.
+_X264 = "scenecut=0:weightp=0:cabac=0:force-cfr=1:partitions=none:deblock=1,1:chroma-qp-offset=-3"
+_LARGE_FRAME_PIXELS = 200_000
 
 
 def exact_rate(fps: float) -> Fraction:
@@ -64,20 +69,20 @@ class VideoSettings:
         """Single-threaded and without reordering: one encoder runs per core."""
         level = _LEVELS[self.codec].get(self.quality)
         if self.codec == "h264":
-            # Without CABAC, files are up to an eighth larger and read a third quicker.
-            return {
-                "preset": "superfast",
-                "tune": "psnr",
-                "qp": str(level or 0),
-                "x264-params": "scenecut=0:weightp=0:cabac=0:force-cfr=1",
-            }
+            parameters = _X264
+            if level and self.height * self.width >= _LARGE_FRAME_PIXELS:
+                # Large frames have less detail in each pixel, so they reach the same PSNR with a
+                # coarser quantiser and whole-pixel motion.
+                level, parameters = level + 1, f"{_X264}:subme=0"
+            fixed = {"preset": "superfast", "tune": "psnr"}
+            return fixed | {"qp": str(level or 0), "x264-params": parameters}
         if self.codec == "hevc":
-            fixed = "pools=none:frame-threads=1:open-gop=0:scenecut=0:rc-lookahead=0:bframes=0"
+            serial = "pools=none:frame-threads=1:open-gop=0:scenecut=0:rc-lookahead=0:bframes=0"
             control = f"qp={level}" if level else "lossless=1"
             return {
                 "preset": "ultrafast",
                 "tune": "psnr",
-                "x265-params": f"{control}:{fixed}:log-level=none:info=0",
+                "x265-params": f"{control}:{serial}:log-level=none:info=0",
             }
         # Two frames to a keyframe leave nothing to look ahead for, so real-time mode loses little.
         return {"preset": "11", "svtav1-params": f"crf={level}:pred-struct=1:rtc=1:lp=1"}

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from demoreel.media.ffmpeg_images import FrameDecoder
-from demoreel.media.swapped_yuv import plane_rows, swap_to_limited
+from demoreel.media.swapped_yuv import plane_rows, swap_to_limited, to_limited
 from demoreel.model.column import Array, Column
 from demoreel.model.stored import EncodedImages, VideoClip
 
@@ -70,6 +70,8 @@ class FrameConverter:
         return self._from_full_range(frame)
 
     def _from_full_range(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if (frame.format.name, self._format) == ("yuvj420p", "yuv420p"):
+            return to_limited(frame)
         return self._scaler.reformat(
             frame,
             format=self._format,
