@@ -36,22 +36,18 @@ def interrupt(convert, folder, part=2, **options):
         convert(folder, **options)
 
 
-@pytest.mark.parametrize(("small_source_bytes", "reused"), [(1 << 30, 0), (0, 2)])
-def test_a_power_cut_spoils_no_output(tmp_path, convert, monkeypatch, small_source_bytes, reused):
+def test_a_power_cut_spoils_no_output(tmp_path, convert, monkeypatch):
     """What was never flushed comes back as zeros of the right size."""
-    monkeypatch.setattr("demoreel.jobs.write._SMALL_SOURCE_BYTES", small_source_bytes)
     folder, flushed = sources.toy(tmp_path), set()
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
     interrupt(convert, folder)
     for path in tmp_path.glob(f"{STAGING}/parts/*/*"):
         if path.stat().st_ino not in flushed and path.name != "receipt.json":
             path.write_bytes(bytes(path.stat().st_size))
-    monkeypatch.setattr("demoreel.jobs.journal.boot_id", lambda: "restarted")
-    monkeypatch.setattr("demoreel.jobs.write.boot_id", lambda: "restarted")
 
     output = convert(folder)
 
-    assert output.report.parts_reused == reused
+    assert output.report.parts_reused == 2
     assert digests(output.root) == digests(convert(folder, out="fresh").root)
 
 

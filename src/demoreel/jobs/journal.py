@@ -15,11 +15,11 @@ from demoreel.jobs.plan import Part
 from demoreel.jobs.report import Report
 from demoreel.jobs.tasks import COMPLETION_RECORD
 from demoreel.model.errors import DemoreelError
-from demoreel.storage.durable import boot_id, read_own_json, replace_json
+from demoreel.storage.durable import read_own_json, replace_json
 from demoreel.storage.staging import Staging
 from demoreel.storage.transaction import Change
 
-JOURNAL_VERSION = 1
+JOURNAL_VERSION = 2
 
 
 class Journal:
@@ -34,7 +34,6 @@ class Journal:
             "parts": [part.name for part in parts],
         }
         self._command = command or hashlib.sha256(repr(self._plan).encode()).hexdigest()
-        self._boot = boot_id()
         self._plan_file = staging.folder / "plan.json"
         self._damage_mark = staging.folder / "stopped-by-damage"
         self._parts = staging.folder / "parts"
@@ -98,7 +97,7 @@ class Journal:
         """Return a finished part. Until finishing begins, its files must also be whole."""
         folder = self.part_folder(part)
         content = read_own_json(folder / COMPLETION_RECORD)
-        if content is None or content.get("boot") not in (None, self._boot):
+        if content is None:
             return None
         record = WrittenPart.from_json(folder, content)
         whole = self._finished.exists() or _have_sizes(folder, record.file_sizes)

@@ -18,7 +18,6 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
 from demoreel.model.errors import DemoreelError
-from demoreel.storage.source_file import close_idle_connections
 
 _BOOTSTRAP = (
     "import sys; sys.path[:] = sys.argv[3:]; "
@@ -50,7 +49,6 @@ class Workers:
         return list(self._pids)
 
     def start(self, count: int) -> None:
-        close_idle_connections()
         # Forking saves every worker its imports, but is safe only with no other thread.
         launch = self._fork if _is_single_threaded() else _spawn
         watched, self._lifeline = Pipe(duplex=False)

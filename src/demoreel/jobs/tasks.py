@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -18,7 +17,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.sidecar.overflow import OverflowColumns
 from demoreel.sidecar.part import SidecarPart, open_sidecar_part
-from demoreel.storage.durable import replace_json, sync, unique_sibling
+from demoreel.storage.durable import replace_json, seal, sync, unique_sibling
 
 COMPLETION_RECORD = "receipt.json"
 
@@ -35,8 +34,6 @@ class Job:
     dataset: Dataset
     writer: Writer
     skip_bad: bool
-    boot: str | None = None
-    """If given, parts are not flushed to the disk, and count only while the machine stays up."""
     change: Change | None = None
     """For a change in place, how each episode differs from what is stored."""
     updater: Updater | None = None
@@ -71,15 +68,13 @@ class WritePart:
         sizes = {}
         for path in sorted(draft.iterdir()):
             sizes[path.name] = path.stat().st_size
-            if sizes[path.name] and not job.boot:
+            if sizes[path.name]:
                 sync(path)
         written = [outcome for outcome in outcomes if isinstance(outcome, WrittenEpisode)]
         skipped = [outcome for outcome in outcomes if isinstance(outcome, SkippedEpisode)]
         record = WrittenPart(self.folder, written, skipped, sizes)
         # A completion record lost in a power cut only costs the part again.
-        replace_json(
-            draft / COMPLETION_RECORD, record.to_json() | {"boot": job.boot}, durable=False
-        )
+        replace_json(draft / COMPLETION_RECORD, record.to_json(), durable=False)
         try:
             draft.rename(self.folder)
         except OSError:
@@ -111,10 +106,8 @@ class WritePart:
             if job.change and change.previous is not None:
                 previous = (job.change.stored, change.previous, change.same_content)
             entry = sidecar.encode(episode, previous)
-            if job.updater:
-                detail, notes = job.updater.add(writer, position, episode, advance)
-            else:
-                detail, notes = writer.add(episode, advance)
+            add = partial(job.updater.add, writer, position) if job.updater else writer.add
+            detail, notes = add(episode, advance)
             # Finding the notes of an episode that is not written would open its videos.
             notes = [*(() if job.updater and change.unchanged else episode.notes), *notes]
         except DamagedDataError as damage:
@@ -138,19 +131,8 @@ class Finish:
     def __call__(self, job: Job, tick: Tick) -> None:
         files, result = self.task.run(self.root)
         checksums = {name: seal(self.root / name) for name in files}
-        replace_json(self.record, {"files": checksums, "result": result}, durable=not job.boot)
+        replace_json(self.record, {"files": checksums, "result": result})
         tick(1, 0)
-
-
-def seal(path: Path) -> tuple[int, str]:
-    """Flush a finished file to the disk, and give its size and SHA-256."""
-    digest = hashlib.sha256()
-    with ThreadPoolExecutor(1) as beside, path.open("rb") as file:
-        flushed = beside.submit(sync, path)
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-        flushed.result()
-        return file.tell(), digest.hexdigest()
 
 
 class Executor(Protocol):

@@ -34,15 +34,12 @@ from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import byte_size, some_of
 from demoreel.sidecar.checksums import check_source
-from demoreel.storage.durable import boot_id
 from demoreel.storage.source_file import SourceChangedError, source_changed
 from demoreel.storage.staging import Staging, finish_pending_change, free_bytes
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _AMPLE_SPACE = 100
 """With this many times the source's size free, the output's is not worth estimating."""
-_SMALL_SOURCE_BYTES = 256 << 20
-"""Up to here, starting again after a power cut is cheaper than flushing each part every time."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,7 @@ def run_write(request: Request, observer: Observer) -> Report:
         parts = cut_parts(dataset)
         writer = make_writer(dataset, request.options)
         writer = request.extend(writer) if request.extend else writer
-        job = Job(dataset, writer, request.skip_bad, _boot_if_small(request, parts))
+        job = Job(dataset, writer, request.skip_bad)
         plan = fingerprint(dataset, request.format, request.options, writer.versions)
         journal = Journal(staging, plan, parts, request.command)
         if request.shard:
@@ -128,11 +125,6 @@ def run_write(request: Request, observer: Observer) -> Report:
     except OSError as error:
         raise write_failure(error, staging) from error
     return replace(report, seconds=time.monotonic() - started)
-
-
-def _boot_if_small(request: Request, parts: list[Part]) -> str | None:
-    small = sum(part.stored_bytes for part in parts) <= _SMALL_SOURCE_BYTES
-    return boot_id() if small and not request.shard and not request.on_ray else None
 
 
 def _executor(

@@ -18,7 +18,6 @@ from demoreel.model.provenance import Placement, Provenance
 from demoreel.model.wording import number_ranges
 from demoreel.model.wrapping import related_groups
 from demoreel.sidecar.auxiliary import copy_auxiliary_files
-from demoreel.sidecar.checksums import sha256_of
 from demoreel.sidecar.precedence import record_reading
 from demoreel.sidecar.reader import (
     AUXILIARY_FILES,
@@ -28,7 +27,7 @@ from demoreel.sidecar.reader import (
     Sidecar,
     with_short_suffix,
 )
-from demoreel.storage.durable import sync, write_readable_json
+from demoreel.storage.durable import seal, sync, write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
 from demoreel.version import __version__
 
@@ -119,9 +118,7 @@ def _write_checksums(
     for path in root.rglob("*"):
         name = str(path.relative_to(root))
         if name not in files and name not in (SIDECAR_FILE, table_name) and path.is_file():
-            sync(path)
-            file = Sidecar(root).file(name)
-            files[name] = file.size, sha256_of(file)
+            files[name] = seal(path)
     with ParquetFile(root / table_name, _FILES_SCHEMA) as table:
         table.write_rows([(storable_text(name), *files[name]) for name in sorted(files)])
     return files

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def boot_id() -> str | None:
-    """Files that were never flushed can be trusted for as long as this stays the same."""
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
-    except OSError:
-        return None
+def seal(path: Path) -> tuple[int, str]:
+    """Flush a finished file to the disk, and return its size and SHA-256."""
+    digest = hashlib.sha256()
+    with ThreadPoolExecutor(1) as background, path.open("rb") as file:
+        flushed = background.submit(sync, path)
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+        flushed.result()
+        return file.tell(), digest.hexdigest()
 
 
 def unique_sibling(path: Path) -> Path:
