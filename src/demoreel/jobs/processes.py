@@ -6,6 +6,7 @@ its children stop when the parent is killed.
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -16,6 +17,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
 
 from demoreel.model.errors import DemoreelError
 
@@ -49,6 +53,8 @@ class Workers:
         return list(self._pids)
 
     def start(self, count: int) -> None:
+        # The first array makes pyarrow import numpy.ma, and pandas if that is installed.
+        pa.array(np.empty(0))
         # Forking saves every worker its imports, but is safe only with no other thread.
         launch = self._fork if _is_single_threaded() else _spawn
         watched, self._lifeline = Pipe(duplex=False)
@@ -100,6 +106,8 @@ class Workers:
         if pid := os.fork():
             return pid
         try:
+            # A collection would touch, and so copy, every page that is shared with the parent.
+            gc.freeze()
             for parents_end in filter(None, [self._lifeline, *self._pids]):
                 parents_end.close()
             serve(channel, lifeline)

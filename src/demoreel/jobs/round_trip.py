@@ -50,7 +50,12 @@ class _Restored:
 
 def restore(dataset: Dataset, source: Provenance) -> Dataset:
     """Undo a conversion's field mapping. Fields added or renamed since keep their names."""
-    found = (_locate(field, dataset.schema, source) for field in source.schema.values())
+    places: dict[str, list[Placement]] = {}
+    for place in source.placements:
+        if place.target in dataset.schema:
+            places.setdefault(place.field, []).append(place)
+    placed = (field for field in source.schema.values() if field.name in places)
+    found = (_locate(field, places[field.name], dataset.schema, source) for field in placed)
     restored = [entry for entry in found if entry]
     names = {entry.field.name for entry in restored}
     supplied = source.placeholders
@@ -70,7 +75,7 @@ def restore(dataset: Dataset, source: Provenance) -> Dataset:
     schema = Schema(fields, _vectors(dataset.schema, source, Schema(fields)))
     text = f"names and attributes are restored to those of the {source.format} data it came from"
     return replace(
-        map_episodes(dataset, partial(_restore_episode, restored, [f.name for f in kept])),
+        map_episodes(dataset, partial(_restore_episode, restored, {f.name for f in kept})),
         schema=schema,
         name=source.name,
         format=source.format,
@@ -98,10 +103,9 @@ def _filled(dataset: Dataset, placeholders: frozenset[str]) -> set[str]:
     return filled
 
 
-def _locate(original: Field, schema: Schema, source: Provenance) -> _Restored | None:
-    places = [p for p in source.placements if p.field == original.name and p.target in schema]
-    if not places:
-        return None
+def _locate(
+    original: Field, places: Sequence[Placement], schema: Schema, source: Provenance
+) -> _Restored | None:
     main, now = places[0], schema[places[0].target]
     is_picture = now.role in (Role.CAMERA, Role.DEPTH) or now.encoded
     shape = (*now.shape[:2], *original.shape[2:]) if is_picture else original.shape
@@ -110,7 +114,7 @@ def _locate(original: Field, schema: Schema, source: Provenance) -> _Restored | 
         field = replace(field, unit=now.unit, frame=now.frame, delta=now.delta)
     if main.span is None and (now.varies or field.varies or now.size != field.size):
         return _Restored(replace(now, name=original.name), (main,), unchanged=True)
-    spans = [p.span for p in source.placements if p.target == main.target and p.span]
+    spans = (p.span for p in source.placements if p.target == main.target and p.span)
     if main.span and max(spans)[1] != now.size:
         # An edit has changed the vector's layout, so it stays joined.
         return None
@@ -144,7 +148,7 @@ def _vectors(present: Schema, source: Provenance, fields: Schema) -> dict[Role, 
     return {role: v for role, v in vectors.items() if all(part in fields for part in v.parts)}
 
 
-def _restore_episode(restored: Sequence[_Restored], kept: list[str], episode: Episode) -> Episode:
+def _restore_episode(restored: Sequence[_Restored], kept: set[str], episode: Episode) -> Episode:
     columns: dict[str, Callable[[], Column]] = {
         entry.field.name: partial(_open, entry, episode)
         for entry in restored
@@ -167,7 +171,7 @@ def _open(entry: _Restored, episode: Episode) -> Column:
 
 
 def _final(
-    restored: Sequence[_Restored], kept: list[str], final: Mapping[str, Any]
+    restored: Sequence[_Restored], kept: set[str], final: Mapping[str, Any]
 ) -> dict[str, Any]:
     values = {name: value for name, value in final.items() if name in kept}
     for entry in restored:

@@ -29,6 +29,12 @@ _MATRIX_BT601 = 6
 # SVT-AV1 accepts smaller frames, and then corrupts its memory.
 _SMALLEST_AV1_SIDE = 16
 
+# The index holds each packet's size, keyframe flag and time offset, and 20 bytes for each chunk.
+# FFmpeg fills chunks up to 1 MiB, so any two neighbours exceed that.
+_MP4_HEADER_BYTES = 2048
+_MP4_BYTES_PER_PACKET = 16
+_BYTES_PER_MP4_CHUNK_BYTE = (1 << 20) // 40
+
 
 def check_encoder(settings: VideoSettings) -> None:
     """Raise, before any work, if these settings cannot be encoded here."""
@@ -100,27 +106,35 @@ def write_mp4(
     source: VideoSettings | bytes,
     fps: float | None = None,
     delay: int = 0,
+    extent: tuple[int, int] | None = None,
 ) -> None:
-    """Write packets with frame k shown at exactly k / fps.
+    """Write packets with frame k shown at exactly k / fps, and the index before them.
 
-    `source` is the settings of the `EpisodeEncoder` that made them. For copied packets it is
-    their template, and `fps` and `delay` are needed too.
+    Args:
+        source: The settings of the `EpisodeEncoder` that made the packets. For copied packets it
+            is their template, and `fps` and `delay` are needed too.
+        extent: The number of packets and their bytes, at most. Room is then left for the index,
+            which spares moving all the packets once they are written.
     """
+    options = {"movflags": "+faststart"}
+    if extent:
+        header = _MP4_HEADER_BYTES + (len(source) if isinstance(source, bytes) else 0)
+        tables = extent[0] * _MP4_BYTES_PER_PACKET + extent[1] // _BYTES_PER_MP4_CHUNK_BYTE
+        options = {"moov_size": str(header + tables)}
     rate = source.rate if isinstance(source, VideoSettings) else exact_rate(fps or 0)
     frame_time = 1 / rate
     with ExitStack() as stack:
-        container = av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"})
-        stack.enter_context(container)
+        container = stack.enter_context(av.open(str(path), "w", format="mp4", options=options))
         if isinstance(source, VideoSettings):
             # The stream's encoder sees no frame. With equal settings, it supplies the header.
             stream = cast(av.VideoStream, container.add_stream(source.encoder, rate=rate))
             _configure(stream.codec_context, source)
+            if source.codec == "hevc":
+                stream.codec_context.codec_tag = "hvc1"
         else:
             template = stack.enter_context(av.open(io.BytesIO(source), "r", format="mp4"))
             stream = container.add_stream_from_template(template.streams.video[0], opaque=True)
             stream.time_base = frame_time
-        if isinstance(source, VideoSettings) and source.codec == "hevc":
-            stream.codec_context.codec_tag = "hvc1"
         for index, (data, keyframe, pts_minus_dts) in enumerate(packets):
             packet = av.Packet(data)
             packet.stream = stream

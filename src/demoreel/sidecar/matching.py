@@ -21,7 +21,6 @@ from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role
 from demoreel.model.provenance import Placement
 from demoreel.model.schema import Schema
-from demoreel.model.views import JoinedColumn
 from demoreel.model.wording import natural_order
 from demoreel.sidecar.checksums import find_renamed
 from demoreel.sidecar.reader import EPISODE_TABLE, SIDECAR_FOLDER, Entry, ListedFile, Sidecar
@@ -65,11 +64,12 @@ def digests_of(episode: Episode, fields: Mapping[str, Sequence[str]]) -> Digests
     for name, parts in fields.items():
         if all(part in episode for part in parts):
             columns = [episode[part] for part in parts]
-            size = sum(column.field.size for column in columns)
-            joined = JoinedColumn(Field(name, np.dtype("<f4"), (size,)), *columns)
             digest = hashlib.sha256()
-            for start, stop in block_ranges(episode.length, joined.step_bytes):
-                digest.update(np.asarray(joined.read_range(start, stop)).tobytes())
+            for steps in block_ranges(episode.length, sum(c.step_bytes for c in columns)):
+                blocks = [np.asarray(column.read_range(*steps)) for column in columns]
+                with np.errstate(over="ignore", invalid="ignore"):
+                    flat = [b.reshape(len(b), -1).astype("<f4", copy=False) for b in blocks]
+                digest.update((np.hstack(flat) if flat[1:] else flat[0]).tobytes())
             digests[name] = digest.hexdigest()[:16]
     return digests
 

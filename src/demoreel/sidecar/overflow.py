@@ -48,18 +48,16 @@ class OverflowColumns:
             for field in self.texts
             if field.name in episode
             and any(
-                _exact(text)
-                for block in episode[field.name].blocks()
-                for text in set(np.ravel(block).tolist())
+                any(map(_exact, set(np.ravel(b).tolist()))) for b in episode[field.name].blocks()
             )
         ]
 
     def batch(self, episode: Episode, steps: slice) -> pa.RecordBatch:
         arrays = []
-        for field, arrow in zip(self.fields, self.schema, strict=True):
+        for position, (field, arrow) in enumerate(zip(self.fields, self.schema, strict=True)):
             if field.name not in episode:
                 arrays.append(pa.nulls(steps.stop - steps.start, arrow.type))
-            elif field in self.texts:
+            elif position >= len(self.overflow):
                 texts = episode[field.name][steps].ravel()
                 arrays.append(pa.array(list(map(_exact, texts)), pa.binary()))
             else:

@@ -277,7 +277,8 @@ class _SidecarSource(WrappedSource):
         return merged_attrs(episode.attrs, stored, self.record, changed)
 
     def _labels(self, episode: Episode, entry: Entry | None) -> Labels:
-        stored = entry.parsed("labels") if entry else {}
+        if not (stored := entry.parsed("labels") if entry else {}):
+            return episode.labels
         with malformed_as_damage(Place(self.sidecar.root / EPISODE_TABLE)):
             labels = Labels.from_json(stored)
         names = {field: target for target, field in self.source.original_names().items()}

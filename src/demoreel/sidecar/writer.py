@@ -12,7 +12,6 @@ import pyarrow as pa
 from demoreel.contract.completion import SkippedEpisode
 from demoreel.contract.options import WriteOptions
 from demoreel.model.dataset import Dataset
-from demoreel.model.field import Field
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Placement, Provenance
 from demoreel.model.wording import number_ranges
@@ -133,17 +132,16 @@ def _describe_earlier(earlier: Provenance) -> dict[str, Any]:
 
 
 def _describe_source(source: Provenance) -> dict[str, Any]:
+    fields = {
+        name: {"name": name, **field.to_json(), "encoded": field.encoded, "stored": []}
+        for name, field in source.schema.items()
+    }
+    for place in source.placements:
+        if place.field in fields:
+            at = {"kind": place.kind, "name": place.target, "span": place.span}
+            fields[place.field]["stored"].append(at | {"purpose": place.purpose})
     return {
-        "fields": [_describe(field, source.placements) for field in source.schema.values()],
+        "fields": list(fields.values()),
         "vectors": {role.value: vector.parts for role, vector in source.schema.vectors.items()},
         "source": {"name": source.name, "format": source.format, "attrs": dict(source.attrs)},
     }
-
-
-def _describe(field: Field, placements: Sequence[Placement]) -> dict[str, Any]:
-    stored = [
-        {"kind": place.kind, "name": place.target, "span": place.span, "purpose": place.purpose}
-        for place in placements
-        if place.field == field.name
-    ]
-    return {"name": field.name, **field.to_json(), "encoded": field.encoded, "stored": stored}

@@ -77,7 +77,9 @@ class RowBuffer:
 
 
 @contextmanager
-def open_row_buffer(dtype: np.dtype[Any], width: int) -> Iterator[RowBuffer]:
+def open_row_buffer(
+    dtype: np.dtype[Any], width: int, scratch: Path | None = None
+) -> Iterator[RowBuffer]:
     """In memory while it is small, and then in a temporary file."""
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=scratch) as file:
         yield RowBuffer(file, dtype, width)

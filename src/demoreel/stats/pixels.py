@@ -24,7 +24,7 @@ def sampled_steps(length: int) -> list[int]:
 
 def colour_histogram(column: Column) -> Array:
     """Counts of each uint8 level, as channels x 256. Histograms add up exactly."""
-    channels = _sample(column, _COLOUR_SIDE).T
+    channels = _sample(column, _COLOUR_SIDE)
     return np.array([np.bincount(channel, minlength=LEVELS) for channel in channels])
 
 
@@ -45,13 +45,13 @@ def depth_sample(column: Column) -> Array:
 
 
 def _sample(column: Column, side: int) -> Array:
-    """Pixels x channels. Taken on a grid, since averaging would shrink the spread."""
+    """Return channels x pixels, taken on a grid since averaging would shrink the spread."""
     height, width = column.field.known_shape[:2]
     grid, samples = _grid(height, width, side), []
     for step in sampled_steps(len(column)):
         frame = column[step].reshape(height, width, -1)
-        samples.append(frame[grid].reshape(-1, frame.shape[2]))
-    return np.concatenate(samples)
+        samples.append(frame[grid].transpose(2, 0, 1).reshape(frame.shape[2], -1))
+    return np.hstack(samples)
 
 
 def _grid(height: int, width: int, side: int) -> tuple[slice, slice]:

@@ -6,14 +6,15 @@ Quantiles interpolate linearly between neighbouring values, as `numpy.quantile` 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from demoreel.model.column import Array
-from demoreel.stats.blocks import Blocks, narrow_groups, rechunked
+from demoreel.stats.blocks import Blocks, RowBuffer, narrow_groups, open_row_buffer, rechunked
 from demoreel.stats.selection import select_ranks
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
@@ -49,6 +50,21 @@ def summarise(blocks: Blocks, scratch: Path | None = None) -> Array:
         return _summarise_in_passes(lambda: rechunked(blocks(), _CHUNK_VALUES), dtype)
     chunks = rechunked(blocks(), _REGROUPED_VALUES)
     return np.hstack(list(map(summarise, narrow_groups(chunks, DIMENSIONS_PER_PASS, scratch))))
+
+
+def summarise_columns(
+    batches: Iterable[Sequence[Array]], scratch: Path | None = None
+) -> list[Array]:
+    """Return the summary of each of several columns, in one pass over batches of all of them."""
+    with ExitStack() as stack:
+        buffers: list[RowBuffer] = []
+        for arrays in batches:
+            for array in arrays[len(buffers) :]:
+                opened = open_row_buffer(array.dtype, array.shape[1], scratch)
+                buffers.append(stack.enter_context(opened))
+            for buffer, array in zip(buffers, arrays, strict=True):
+                buffer.append(array)
+        return [summarise(buffer.blocks, scratch) for buffer in buffers]
 
 
 def summarise_array(values: Array) -> Array:

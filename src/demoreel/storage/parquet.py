@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
@@ -23,8 +24,10 @@ class ParquetFile:
         self.schema = schema
         # Python's own file raises errors with an errno, and takes any file name.
         self._file = path.open("wb")
+        # For numbers, a dictionary in every row group costs time and seldom saves bytes.
+        texts = [field.name for field in schema if field.type == pa.string()]
         self._writer = pq.ParquetWriter(
-            self._file, schema, compression="snappy", write_statistics=list(searched)
+            self._file, schema, use_dictionary=texts, write_statistics=list(searched)
         )
 
     def write_batches(self, batches: Sequence[pa.RecordBatch]) -> None:
@@ -67,7 +70,7 @@ def as_lists(values: Array) -> pa.Array:
     """One row per first index, with the other dimensions as nested lists."""
     nested = pa.array(values.ravel())
     for axis in range(values.ndim - 1, 0, -1):
-        count = int(np.prod(values.shape[:axis]))
+        count = math.prod(values.shape[:axis])
         offsets = np.arange(count + 1, dtype=np.int32) * np.int32(values.shape[axis])
         nested = pa.ListArray.from_arrays(pa.array(offsets), nested)
     return nested

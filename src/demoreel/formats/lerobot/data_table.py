@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from demoreel.formats.lerobot.part_files import (
     with_readers,
 )
 from demoreel.formats.lerobot.rows import RowFormat, column_type
-from demoreel.formats.lerobot.statistics import summarise_column, summarise_sample
+from demoreel.formats.lerobot.statistics import summarise_features, summarise_sample
 from demoreel.formats.lerobot.target import Target
 from demoreel.model.column import Array
 from demoreel.stats.summary import IN_MEMORY_VALUES, summarise_array
@@ -36,26 +37,15 @@ _INDEX_FIELDS = [(key, pa.float32() if key == "timestamp" else pa.int64()) for k
 @dataclass(frozen=True)
 class OpenEpisode:
     numbered: NumberedEpisode
-    rows: Any
+    batches: Callable[[], Iterable[pa.RecordBatch]]
+    counters: Mapping[str, Array]
+    """These are the episode's values of `INDEX_COLUMNS`."""
     pixels: Any
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        return map(self.rows.get_batch, range(*self.numbered.written.batches))
-
-
-def open_episodes(episodes: Sequence[NumberedEpisode]) -> Iterator[OpenEpisode]:
-    """Each is valid until the next is taken."""
-    written = [episode.written for episode in episodes]
-    readers = zip(with_readers(written, ROWS), with_readers(written, PIXELS), strict=True)
-    for episode, ((rows, _), (pixels, _)) in zip(episodes, readers, strict=True):
-        yield OpenEpisode(episode, rows, pixels)
 
 
 class DataTable:
     def __init__(self, target: Target, task_numbers: Mapping[str, int], labels: LabelPlan) -> None:
-        self._labels = labels
-        self._cameras = {f.field.name: f.key for f in target.layout.pictures}
-        self._target = target
+        self.target, self.labels = target, labels
         self._format = RowFormat(target.layout)
         self._task_numbers = task_numbers
         schema = pa.schema(
@@ -69,84 +59,82 @@ class DataTable:
     def open_file(self, path: Path) -> ParquetFile:
         return ParquetFile(path, self.schema, searched=INDEX_COLUMNS)
 
+    def open_episodes(self, episodes: Sequence[NumberedEpisode]) -> Iterator[OpenEpisode]:
+        """Yield each episode from its part's files. Each is valid until the next is taken."""
+        written = [episode.written for episode in episodes]
+        readers = zip(with_readers(written, ROWS), with_readers(written, PIXELS), strict=True)
+        for episode, ((rows, own), (pixels, _)) in zip(episodes, readers, strict=True):
+            batches: Any = partial(map, rows.get_batch, range(*own.batches))
+            if own.batches[1] - own.batches[0] == 1:
+                batches = partial(iter, list(batches()))
+            steps = np.arange(own.length, dtype=np.int64)
+            tasks = [self._numbers_of(b.column(self._format.task_position)) for b in batches()]
+            values = [
+                timestamps(steps, self.target.fps),
+                steps,
+                np.full_like(steps, episode.index),
+                steps + episode.first_row,
+                np.concatenate(tasks),
+            ]
+            counters = dict(zip(INDEX_COLUMNS, values, strict=True))
+            yield OpenEpisode(episode, batches, counters, pixels)
+
     def write(self, episode: OpenEpisode, file: ParquetFile) -> None:
-        """One row group, as lerobot writes it, unless that would take too much memory."""
-        group, size, step = [], 0, 0
-        labels = self.label_arrays(episode.numbered.written).values()
+        """Write one row group, as lerobot does, unless that would take too much memory."""
+        written, group, size, step = episode.numbered.written, [], 0, 0
+        added = [*map(pa.array, episode.counters.values()), *self.label_arrays(written).values()]
         for batch in episode.batches():
             columns = map(self._finished, self._format.columns, batch.columns)
-            counters = self._counters(episode.numbered, step, batch).values()
-            added = [*map(pa.array, counters), *(a.slice(step, len(batch)) for a in labels)]
-            group.append(pa.record_batch([*columns, *added], schema=self.schema))
-            step += len(batch)
+            rows = len(batch)
+            own = added if rows == written.length else [a.slice(step, rows) for a in added]
+            group.append(pa.RecordBatch.from_arrays([*columns, *own], schema=self.schema))
+            step += rows
             size += batch.get_total_buffer_size()
-            if size >= _ROW_GROUP_BYTES or step == episode.numbered.written.length:
+            if size >= _ROW_GROUP_BYTES or step == written.length:
                 file.write_batches(group)
                 group, size = [], 0
 
     def label_arrays(self, episode: PartEpisode) -> dict[str, pa.Array]:
         """Return the language columns that come from the episode's labels and not from a field."""
-        arrays = self._labels.data_arrays(episode.labels, self._target.fps, episode.length)
-        return dict(zip(self._labels.language, arrays, strict=True))
+        arrays = self.labels.data_arrays(episode.labels, self.target.fps, episode.length)
+        return dict(zip(self.labels.language, arrays, strict=True))
 
     def summaries(self, episode: OpenEpisode) -> dict[str, Array]:
-        pictures, written = self._target.layout.pictures, episode.numbered.written
+        pictures, written = self.target.layout.pictures, episode.numbered.written
         samples = episode.pixels.get_batch(written.pixel_batch).columns if pictures else []
         return self.number_summaries(episode) | {
             feature.key: summarise_sample(feature, flat_values(sample))
             for feature, sample in zip(pictures, samples, strict=True)
         }
 
-    def _finished(self, feature: Feature, column: pa.Array) -> pa.Array:
-        if feature.kind is Kind.ANNOTATION:
-            return pa.array(self._numbers_of(column))
-        return (
-            language_array(feature.key, column, self._cameras)
-            if feature.kind is Kind.LANGUAGE
-            else column
-        )
-
-    def _numbers_of(self, tasks: pa.Array) -> Array:
-        return np.array([self._task_numbers[task] for task in tasks.to_pylist()], np.int64)
-
-    def _counters(
-        self, episode: NumberedEpisode, first: int, batch: pa.RecordBatch
-    ) -> dict[str, Array]:
-        steps = np.arange(first, first + len(batch), dtype=np.int64)
-        values = [
-            timestamps(steps, self._target.fps),
-            steps,
-            np.full(len(steps), episode.index, np.int64),
-            steps + episode.first_row,
-            self._numbers_of(batch.column(self._format.task_position)),
-        ]
-        return dict(zip(INDEX_COLUMNS, values, strict=True))
-
     def number_summaries(self, episode: OpenEpisode) -> dict[str, Array]:
-        """A short episode's vectors are summarised side by side, in one sort."""
-        written, counters, step = episode.numbered.written, [], 0
-        for batch in episode.batches():
-            counters.append(self._counters(episode.numbered, step, batch))
-            step += len(batch)
-        together = {
-            key: np.concatenate([part[key] for part in counters])[:, np.newaxis]
-            for key in INDEX_COLUMNS
-        }
-        summaries = {}
+        """Summarise the episode's numbers. A short episode's vectors all go through one sort."""
+        written, batch = episode.numbered.written, next(iter(episode.batches()))
+        together = {key: values[:, np.newaxis] for key, values in episode.counters.items()}
+        most = IN_MEMORY_VALUES // 16 // written.length if len(batch) == written.length else 0
+        large = {}
         for position, feature in enumerate(self._format.columns):
-            if feature.kind is not Kind.NUMBERS:
-                continue
-            small = len(feature.shape) == 1 and step * feature.shape[0] <= IN_MEMORY_VALUES // 16
-            if len(counters) == 1 and small:
-                together[feature.key] = flat_values(batch.column(position)).reshape(step, -1)
-            else:
-                summaries[feature.key] = summarise_column([written], feature, position)
-        summary = summarise_array(np.hstack(list(together.values()), dtype=np.float64))
+            if feature.kind is Kind.NUMBERS and not feature.shape[1:] and feature.shape[0] <= most:
+                together[feature.key] = flat_values(batch.column(position)).reshape(len(batch), -1)
+            elif feature.kind is Kind.NUMBERS:
+                large[position] = feature
+        summaries = summarise_features([written], large) if large else {}
+        summary = summarise_array(np.concatenate(list(together.values()), 1, dtype=np.float64))
         start = 0
         for key, values in together.items():
             summaries[key] = summary[:, start : start + values.shape[1]]
             start += values.shape[1]
         return summaries
+
+    def _finished(self, feature: Feature, column: pa.Array) -> pa.Array:
+        if feature.kind is Kind.ANNOTATION:
+            return pa.array(self._numbers_of(column))
+        if feature.kind is Kind.LANGUAGE:
+            return language_array(feature.key, column, self.target.layout.camera_keys)
+        return column
+
+    def _numbers_of(self, tasks: pa.Array) -> Array:
+        return np.array([self._task_numbers[task] for task in tasks.to_pylist()], np.int64)
 
 
 def _data_field(feature: Feature) -> pa.Field:

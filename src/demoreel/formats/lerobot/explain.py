@@ -132,7 +132,8 @@ def _split_notes(dataset: Dataset) -> Iterator[Note]:
         advice = "--split train" if dataset.splits.get("train") else "--split NAME"
         yield Note(
             "warning",
-            f"LeRobot's trainer ignores splits, so it would train on {', '.join(others)} too; "
-            f"convert with {advice}, or give the trainer --dataset.episodes",
+            f"LeRobot's trainer ignores splits, so it would train on {some_of(others)} too; use "
+            f"`demoreel prepare --for lerobot`, convert with {advice}, or give the trainer "
+            "--dataset.episodes",
             "trainers",
         )

@@ -70,9 +70,9 @@ def label_record(
     episode has them. Those that have none of this version's go in all of them. `cameras` has
     each camera field's feature.
     """
-    labels, attrs = with_camera_names(episode.labels, cameras), episode.attrs
-    if not labels:
+    if not episode.labels:
         return {}
+    labels, attrs = with_camera_names(episode.labels, cameras), episode.attrs
     held = set(label_attrs(attrs))
     places = {p for p in (SUB_TASKS, *SARM_PREFIXES) if held & span_attrs(p, (), fps).keys()}
     in_sarm = bool(places & set(SARM_PREFIXES))
@@ -113,7 +113,9 @@ class LabelPlan:
 
     def data_arrays(self, record: Record, fps: float, length: int) -> list[pa.Array]:
         """Return a whole episode's array for each of `data_columns`."""
-        labels = Labels.from_json(record.get("labels", {}) if self.language else {})
+        if not self.language:
+            return []
+        labels = Labels.from_json(record.get("labels", {}))
         return [
             pa.array(
                 event_rows(labels.events, length)

@@ -72,6 +72,11 @@ class Feature:
     def field(self) -> Field:
         return self.parts[0]
 
+    @cached_property
+    def joined(self) -> Field:
+        """Return the field that the parts make together."""
+        return Field(self.key, self.dtype, self.shape)
+
     @property
     def is_picture(self) -> bool:
         return self.kind in (Kind.VIDEO, Kind.IMAGE, Kind.DEPTH)
@@ -98,6 +103,15 @@ class LeRobotLayout:
     def pictures(self) -> list[Feature]:
         """Return the columns of the pixel file."""
         return [feature for feature in self.features if feature.is_picture]
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(feature.key for feature in self.features)
+
+    @cached_property
+    def camera_keys(self) -> dict[str, str]:
+        """Return the key of each image field's feature."""
+        return {feature.field.name: feature.key for feature in self.pictures}
 
     def of_kind(self, *kinds: Kind) -> list[Feature]:
         return [feature for feature in self.features if feature.kind in kinds]

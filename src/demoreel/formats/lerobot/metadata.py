@@ -20,6 +20,7 @@ from demoreel.formats.lerobot.part_files import PartEpisode
 from demoreel.formats.lerobot.target import Target
 from demoreel.media.codecs import KEYFRAME_INTERVAL
 from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
 from demoreel.sidecar.reader import SIDECAR_FILE
 from demoreel.storage.cloning import copy_file
 from demoreel.storage.parquet import ParquetFile
@@ -81,12 +82,9 @@ def closing_notes(
 ) -> Iterator[Note]:
     """Yield what shows only once every episode has been written."""
     ranges = split_ranges(splits)
-    for name in splits:
-        if name not in ranges:
-            text = (
-                f"the {name} episodes are not consecutive, so only {SIDECAR_FILE} lists that split"
-            )
-            yield Note("warning", text)
+    if scattered := [name for name in splits if name not in ranges]:
+        text = f"the episodes of {some_of(scattered)} are not consecutive, so info.json cannot list"
+        yield Note("note", f"{text} them as a split; {SIDECAR_FILE} does")
     for key, entry in stats.items():
         if np.isnan(entry["min"]).any():
             text = f"a dimension of {key} has no finite value, so its statistics are NaN"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from demoreel.contract.completion import WrittenPart
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.clock import timestamps
+from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.labels import plan_labels
 from demoreel.formats.lerobot.layout import Kind
 from demoreel.formats.lerobot.metadata import (
@@ -24,7 +25,7 @@ from demoreel.formats.lerobot.metadata import (
     write_auxiliary_files,
     write_tasks,
 )
-from demoreel.formats.lerobot.part_files import part_episodes
+from demoreel.formats.lerobot.part_files import NumberedEpisode, PartEpisode, part_episodes
 from demoreel.formats.lerobot.statistics import (
     as_json,
     as_three_channels,
@@ -37,15 +38,40 @@ from demoreel.stats.summary import summarise_counts, summarise_range
 from demoreel.storage.durable import write_readable_json
 
 
-class LeRobotNumbering(ABC):
-    """What both versions share. Each supplies its files."""
+class NumberedDataset:
+    """An output's episodes get their rows and tasks here, in a write or in a change in place."""
+
+    task_numbers: Mapping[str, int]
+
+    def __init__(self, target: Target, episodes: Sequence[PartEpisode]) -> None:
+        self.target, self.episodes = target, episodes
+        self.labels = plan_labels([episode.labels for episode in episodes], target.is_v3)
+        self.lengths = [episode.length for episode in episodes]
+        self.first_rows = [0, *accumulate(self.lengths)]
+
+    def numbered(self, index: int, videos: Sequence[tuple[int, int]] = ()) -> NumberedEpisode:
+        return NumberedEpisode(index, self.first_rows[index], self.episodes[index], videos)
+
+    def data_table(self, run: Iterable[int]) -> DataTable:
+        """Return the table for some episodes. It holds only their tasks, since it is pickled."""
+        tasks = {t: self.task_numbers[t] for i in run for t, _ in self.episodes[i].task_steps}
+        return DataTable(self.target, tasks, self.labels)
+
+    def info(self, splits: Mapping[str, Sequence[int]]) -> dict[str, Any]:
+        ranges = split_ranges(splits or {"train": range(len(self.episodes))})
+        info = dataset_info(self.target, self.lengths, len(self.task_numbers), ranges)
+        info["features"] |= self.labels.features
+        return info
+
+    def notes(self, splits: Mapping[str, Sequence[int]], stats: Mapping[str, Any]) -> list[Note]:
+        return [*self.labels.notes, *closing_notes(self.target, self.lengths, splits, stats)]
+
+
+class LeRobotNumbering(NumberedDataset, ABC):
+    """This class writes a whole dataset's metadata. A subclass supplies each version's files."""
 
     def __init__(self, target: Target, parts: Sequence[WrittenPart]) -> None:
-        self.target = target
-        self.episodes = part_episodes(parts)
-        self.labels = plan_labels([episode.labels for episode in self.episodes], target.is_v3)
-        self._lengths = [episode.length for episode in self.episodes]
-        self.first_rows = [0, *accumulate(self._lengths)]
+        super().__init__(target, part_episodes(parts))
         self._task_steps: Counter[str] = Counter()
         for episode in self.episodes:
             self._task_steps.update(dict(episode.task_steps))
@@ -57,11 +83,8 @@ class LeRobotNumbering(ABC):
     @abstractmethod
     def file_tasks(self) -> list[FinishTask]: ...
 
-    def write_tables(self, root: Path) -> None:  # noqa: B027
+    def write_tables(self, root: Path) -> None:
         """Write the metadata that only this version has, and no task has written."""
-
-    def tasks_of(self, run: range) -> dict[str, int]:
-        return {t: self.task_numbers[t] for i in run for t, _ in self.episodes[i].task_steps}
 
     def commit(
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
@@ -73,11 +96,8 @@ class LeRobotNumbering(ABC):
         write_tasks(root, self.task_numbers, self.target.is_v3)
         self.write_tables(root)
         write_auxiliary_files(root, self.target, self.episodes)
-        ranges = split_ranges(splits or {"train": range(len(self.episodes))})
-        info = dataset_info(self.target, self._lengths, len(self.task_numbers), ranges)
-        info["features"] |= self.labels.features
-        write_readable_json(root / paths.INFO, info)
-        return [*self.labels.notes, *closing_notes(self.target, self._lengths, splits, stats)]
+        write_readable_json(root / paths.INFO, self.info(splits))
+        return self.notes(splits, stats)
 
     def _feature_statistics(self, results: Mapping[str, Any]) -> dict[str, Any]:
         pieces: dict[str, list[Any]] = {}
@@ -97,7 +117,7 @@ class LeRobotNumbering(ABC):
 
     def _counter_statistics(self) -> dict[str, Any]:
         """Of LeRobot's own five columns, whose values follow from the lengths."""
-        lengths = np.array(self._lengths)
+        lengths = np.array(self.lengths)
         total = int(lengths.sum())
         steps = np.arange(lengths.max())
         episodes_reaching = len(lengths) - np.searchsorted(np.sort(lengths), steps, side="right")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,6 @@ import pyarrow as pa
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.lerobot.cameras import PacketWriter, PartVideo
 from demoreel.formats.lerobot.jpeg_cameras import JpegCamera
-from demoreel.formats.lerobot.labels import label_record
 from demoreel.formats.lerobot.layout import Feature
 from demoreel.formats.lerobot.part_files import PACKETS, PIXELS, ROWS, BatchWriter
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
@@ -44,37 +44,28 @@ def open_part(folder: Path, target: Target) -> Iterator[LeRobotPart]:
         pixels.close()
 
 
+@dataclass(frozen=True)
 class LeRobotPart:
-    def __init__(
-        self,
-        target: Target,
-        format: RowFormat,
-        rows: BatchWriter,
-        pixels: BatchWriter,
-        videos: PacketWriter,
-    ) -> None:
-        self._target = target
-        self._keys = frozenset(feature.key for feature in target.layout.features)
-        self._cameras = {f.field.name: f.key for f in target.layout.pictures}
-        self._format = format
-        self._rows = rows
-        self._pixels = pixels
-        self._videos = videos
+    target: Target
+    format: RowFormat
+    rows: BatchWriter
+    pixels: BatchWriter
+    videos: PacketWriter
 
     def add(
         self, episode: Episode, advance: Advance, kept: Collection[str] = (), has_rows: bool = True
     ) -> Added:
         """Write the episode. A change in place leaves out the `kept` pictures, or all rows."""
-        target, pictures = self._target, self._format.layout.pictures
+        target, pictures = self.target, self.target.layout.pictures
         columns = {f.key: episode[f.field.name] for f in pictures if f.key not in kept}
         # Pictures are nearly all of the work, so progress is shared out among them.
         video_share = 1 / max(len(pictures), 1) / episode.length
         table_share = 1 / episode.length - video_share * len(target.cameras)
 
-        first_batch, first_byte = self._rows.count, self._rows.size
-        rows = EpisodeRows(self._format, episode)
+        first_batch, first_byte = self.rows.count, self.rows.size
+        rows = EpisodeRows(self.format, episode, target.has_instructions)
         for batch in rows.batches() if has_rows else ():
-            self._rows.append(batch)
+            self.rows.append(batch)
             advance(table_share * len(batch))
         notes, videos = list(rows.notes), []
         stated: dict[str, Array] = {}
@@ -83,9 +74,7 @@ class LeRobotPart:
             if key in kept:
                 videos.append(PartVideo(0, 0))
                 continue
-            videos.append(
-                self._videos.add(camera, columns[key], lambda n: advance(n * video_share))
-            )
+            videos.append(self.videos.add(camera, columns[key], lambda n: advance(n * video_share)))
             if isinstance(camera, JpegCamera):
                 if camera.encodes(columns[key]):
                     text = f"{key} is MJPEG video, so its new frames become JPEG files, with loss"
@@ -102,16 +91,16 @@ class LeRobotPart:
             notes.append(Note("note", text))
         if columns:
             samples = [sample_pixels(f, columns.get(f.key), stated.get(f.key)) for f in pictures]
-            self._pixels.append(pa.record_batch(samples, [f.key for f in pictures]))
+            self.pixels.append(pa.record_batch(samples, [f.key for f in pictures]))
 
         detail = {
-            "batches": [first_batch, self._rows.count],
-            "pixel_batch": self._pixels.count - 1,
+            "batches": [first_batch, self.rows.count],
+            "pixel_batch": self.pixels.count - 1,
             "sampled": [len(sampled_steps(len(columns.get(f.key, ())))) for f in pictures],
-            "table_bytes": self._rows.size - first_byte,
+            "table_bytes": self.rows.size - first_byte,
             "videos": videos,
             "task_steps": list(rows.task_steps.items()),
-            "labels": label_record(episode, target.fps, target.is_v3, self._keys, self._cameras),
+            "labels": target.label_record(episode),
         }
         return Added(detail, notes)
 

@@ -57,9 +57,9 @@ def part_episodes(parts: Iterable[WrittenPart]) -> list[PartEpisode]:
 class NumberedEpisode:
     index: int
     first_row: int
-    videos: Sequence[tuple[int, int]]
-    """In v3.0, for each video feature: the file's number, and the episode's first frame in it."""
     written: PartEpisode
+    videos: Sequence[tuple[int, int]] = ()
+    """In v3.0 this holds each camera's file number, and the episode's first frame in that file."""
 
 
 class BatchWriter:
@@ -81,11 +81,13 @@ class BatchWriter:
         self._writer.close()
 
 
-def row_batches(episodes: Iterable[PartEpisode], position: int) -> Iterator[pa.Array]:
-    """One column of `ROWS`, batch by batch, reading no other."""
-    for reader, episode in with_readers(episodes, ROWS, [position]):
+def row_columns(
+    episodes: Iterable[PartEpisode], positions: Sequence[int]
+) -> Iterator[list[pa.Array]]:
+    """Yield the columns of `ROWS` at these rising positions, batch by batch, reading no others."""
+    for reader, episode in with_readers(episodes, ROWS, positions):
         for index in range(*episode.batches):
-            yield reader.get_batch(index).column(0)
+            yield reader.get_batch(index).columns
 
 
 def with_readers(
@@ -131,5 +133,6 @@ class VideoFile:
                 file.seek(videos[0].template_offset)
                 source = file.read(videos[0].template_size)
         delay = max(video.delay for video in videos)
-        write_mp4(root / self.name, packets, source, self.settings.fps, delay)
+        extent = sum(e.length for e in self.episodes), sum(video.size for video in videos)
+        write_mp4(root / self.name, packets, source, self.settings.fps, delay, extent)
         return Finished([self.name])

@@ -5,6 +5,7 @@ A batch has the data file's own columns, then the task as text. Their names are 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
@@ -18,6 +19,7 @@ from demoreel.model.column import Array, block_ranges
 from demoreel.model.episode import Episode
 from demoreel.model.field import Field
 from demoreel.model.notes import Note
+from demoreel.model.views import join_values
 from demoreel.sidecar.reader import SIDECAR_FOLDER
 from demoreel.storage.parquet import as_lists, list_type, storable_text
 
@@ -31,6 +33,8 @@ class RowFormat:
         self.layout = layout
         self.columns = [feature for feature in layout.features if feature.kind is not Kind.VIDEO]
         self.task_position = len(self.columns)
+        self.fields = list(chain(layout.texts, *(feature.parts for feature in self.columns)))
+        self.annotations = layout.of_kind(Kind.ANNOTATION)
         types = [*map(column_type, self.columns), pa.string()]
         self.schema = pa.schema([(str(position), kind) for position, kind in enumerate(types)])
 
@@ -38,50 +42,43 @@ class RowFormat:
 class EpisodeRows:
     """Builds one episode's batches, and collects what is noticed on the way."""
 
-    def __init__(self, format: RowFormat, episode: Episode) -> None:
+    def __init__(self, format: RowFormat, episode: Episode, has_instructions: bool = True) -> None:
+        self._has_instructions = has_instructions
         self._format = format
         self._episode = episode
         self.notes: dict[Note, None] = {}
-        self.task_steps: dict[str, int] = {}
+        self.task_steps: Counter[str] = Counter()
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         episode, format = self._episode, self._format
-        fields = chain(format.layout.texts, *(feature.parts for feature in format.columns))
-        step_bytes = sum(
-            episode[field.name].step_bytes for field in fields if field.name in episode
-        )
+        step_bytes = sum(episode[f.name].step_bytes for f in format.fields if f.name in episode)
         for start, stop in block_ranges(episode.length, step_bytes):
-            steps = slice(start, stop)
-            texts = {field: self._read_text(field, steps) for field in format.layout.texts}
+            steps, task = slice(start, stop), format.layout.task
+            texts = {field.name: self._read_text(field, steps) for field in format.layout.texts}
             arrays = [
-                pa.array(map(storable_text, texts[feature.field]), pa.string())
+                pa.array(texts[feature.field.name], pa.string())
                 if feature.kind in TEXT_KINDS
                 else self._column(feature, steps)
                 for feature in format.columns
             ]
-            task = format.layout.task
-            arrays.append(self._tasks(texts[task] if task else [""] * (stop - start)))
-            for feature in format.layout.of_kind(Kind.ANNOTATION):
-                for text in dict.fromkeys(texts[feature.field]):
-                    self.task_steps.setdefault(storable_text(text), 0)
-            yield pa.record_batch(arrays, schema=format.schema)
+            tasks = texts[task.name] if task else [""] * (stop - start)
+            self.task_steps.update(tasks)
+            if self._has_instructions and "" in tasks:
+                self._note(Note("warning", f"the instruction is empty, and so is the {TASK}"))
+            for feature in format.annotations:
+                self.task_steps.update(dict.fromkeys(texts[feature.field.name], 0))
+            arrays.append(pa.array(tasks, pa.string()))
+            yield pa.RecordBatch.from_arrays(arrays, schema=format.schema)
 
     def _read_text(self, field: Field, steps: slice) -> list[str]:
         if field.name not in self._episode:
             return [""] * (steps.stop - steps.start)
-        texts = list(self._episode[field.name][steps].ravel())
-        if any(storable_text(text) != text for text in set(texts)):
+        texts = self._episode[field.name][steps].ravel().tolist()
+        storable = list(map(storable_text, texts))
+        if storable != texts:
             problem = f"{field.name} holds bytes that are not UTF-8; they are written as \\xNN"
             self._note(Note("warning", f"{problem}, and exactly in {SIDECAR_FOLDER}/steps"))
-        return texts
-
-    def _tasks(self, texts: list[str]) -> pa.Array:
-        tasks = [storable_text(text) for text in texts]
-        for task in tasks:
-            self.task_steps[task] = self.task_steps.get(task, 0) + 1
-        if self._format.layout.task and "" in tasks:
-            self._note(Note("warning", f"the instruction is empty, and so is the {TASK}"))
-        return pa.array(tasks, pa.string())
+        return storable
 
     def _column(self, feature: Feature, steps: slice) -> pa.Array:
         if feature.is_picture:
@@ -89,17 +86,13 @@ class EpisodeRows:
             return pa.StructArray.from_arrays(
                 [files, pa.nulls(len(files), pa.string())], fields=list(IMAGE_TYPE)
             )
-        count = steps.stop - steps.start
         parts = [self._checked(part, self._episode[part.name][steps]) for part in feature.parts]
-        with np.errstate(over="ignore"):
-            flat = np.hstack(
-                [p.reshape(count, -1).astype(feature.dtype, copy=False) for p in parts]
-            )
+        values = join_values(feature.joined, parts)
         if feature.shape == (1,):
-            return pa.array(flat.ravel())
+            return pa.array(values.ravel())
         if len(feature.shape) == 1:
-            return pa.FixedSizeListArray.from_arrays(pa.array(flat.ravel()), feature.shape[0])
-        return as_lists(flat.reshape(count, *feature.shape))
+            return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), feature.shape[0])
+        return as_lists(values)
 
     def _image_files(self, feature: Feature, steps: slice) -> list[bytes]:
         """The source's files where lerobot would read them rightly. All are decoded, as a check."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,30 +17,39 @@ from demoreel.formats.lerobot.part_files import (
     ROWS,
     PartEpisode,
     files_of,
-    row_batches,
+    row_columns,
     with_readers,
 )
 from demoreel.formats.lerobot.rows import RowFormat
 from demoreel.model.column import Array
-from demoreel.stats.blocks import open_row_buffer
 from demoreel.stats.colours import Colours, pool
-from demoreel.stats.summary import DIMENSIONS_PER_PASS, IN_MEMORY_VALUES, STATISTICS, summarise
+from demoreel.stats.summary import (
+    DIMENSIONS_PER_PASS,
+    IN_MEMORY_VALUES,
+    STATISTICS,
+    summarise,
+    summarise_columns,
+)
 from demoreel.storage.parquet import flat_values
 
 _ALL = slice(None)
 _MOST_TASKS = 16
 
 
-def summarise_column(
-    episodes: Sequence[PartEpisode], feature: Feature, position: int, dimensions: slice = _ALL
-) -> Array:
-    """Per entry of the last dimension, as lerobot does, so that the result broadcasts."""
+def summarise_features(
+    episodes: Sequence[PartEpisode], features: Mapping[int, Feature], dimensions: slice = _ALL
+) -> dict[str, Array]:
+    """Summarise features, given by their rising positions in the row file, in one pass.
 
-    def blocks() -> Iterator[Array]:
-        for array in row_batches(episodes, position):
-            yield flat_values(array).reshape(-1, feature.shape[-1])[:, dimensions]
-
-    return summarise(blocks, scratch=episodes[0].folder)
+    As in lerobot, a matrix is summarised per entry of its last dimension.
+    """
+    widths = [feature.shape[-1] for feature in features.values()]
+    batches = (
+        [flat_values(a).reshape(-1, w)[:, dimensions] for a, w in zip(arrays, widths, strict=True)]
+        for arrays in row_columns(episodes, list(features))
+    )
+    summaries = summarise_columns(batches, scratch=episodes[0].folder)
+    return dict(zip((feature.key for feature in features.values()), summaries, strict=True))
 
 
 def summarise_sample(feature: Feature, sample: Array) -> Array:
@@ -68,51 +76,66 @@ def without_counts(stats: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 
 def statistics_tasks(layout: LeRobotLayout, episodes: Sequence[PartEpisode]) -> list[FinishTask]:
     """Return tasks whose results give each feature's summary, or a run of its dimensions."""
-    steps, columns = sum(episode.length for episode in episodes), RowFormat(layout).columns
-    numbers = {position: f for position, f in enumerate(columns) if f.kind is Kind.NUMBERS}
-    shares = {position: _dimension_shares(feature, steps) for position, feature in numbers.items()}
-    narrow = [position for position in numbers if len(shares[position]) == 1]
+    steps, narrow, values = sum(episode.length for episode in episodes), [], 0
     tasks: list[FinishTask] = []
-    if len(narrow) > _MOST_TASKS:
-        groups = (narrow[first::_MOST_TASKS] for first in range(_MOST_TASKS))
-        tasks += [
-            _GroupStatistics({p: numbers.pop(p) for p in group}, episodes) for group in groups
-        ]
-    tasks += [FeatureStatistics(f, p, s, episodes) for p, f in numbers.items() for s in shares[p]]
-    return tasks + [FeatureStatistics(f, p, _ALL, episodes) for p, f in enumerate(layout.pictures)]
-
-
-def _dimension_shares(feature: Feature, steps: int) -> list[slice]:
-    """A large, wide feature, such as an embedding, is shared among several tasks."""
-    if steps * math.prod(feature.shape) <= IN_MEMORY_VALUES:
-        return [_ALL]
-    width = feature.shape[-1]
-    share = max(DIMENSIONS_PER_PASS, math.ceil(width / _MOST_TASKS))
-    return [slice(first, first + share) for first in range(0, width, share)]
+    for position, feature in enumerate(RowFormat(layout).columns):
+        if feature.kind is not Kind.NUMBERS:
+            continue
+        size, width = steps * math.prod(feature.shape), feature.shape[-1]
+        if size > IN_MEMORY_VALUES and width > DIMENSIONS_PER_PASS:
+            # A large, wide feature, such as an embedding, is shared among several tasks.
+            share = max(DIMENSIONS_PER_PASS, math.ceil(width / _MOST_TASKS))
+            runs = (slice(first, first + share) for first in range(0, width, share))
+            tasks += [_NumberStatistics({position: feature}, episodes, run) for run in runs]
+        else:
+            narrow.append((position, feature))
+            values += size
+    # Every pass has a cost for each episode, so small features share one.
+    count = math.ceil(max(values / IN_MEMORY_VALUES, len(narrow) / DIMENSIONS_PER_PASS))
+    count = min(count, len(narrow), _MOST_TASKS)
+    tasks += [_NumberStatistics(dict(narrow[first::count]), episodes) for first in range(count)]
+    return tasks + [_ImageStatistics(f, p, episodes) for p, f in enumerate(layout.pictures)]
 
 
 @dataclass(frozen=True)
-class FeatureStatistics:
-    """The finish task that summarises a feature, or some of its dimensions, over all episodes."""
+class _NumberStatistics:
+    """This finish task summarises features, or some of their dimensions, over all episodes."""
+
+    features: Mapping[int, Feature]
+    episodes: Sequence[PartEpisode]
+    dimensions: slice = field(default_factory=lambda: _ALL)
+
+    @property
+    def name(self) -> str:
+        return f"statistics of column {min(self.features)} from {self.dimensions.start}"
+
+    @property
+    def reads(self) -> set[Path]:
+        return files_of(self.episodes, ROWS)
+
+    def run(self, root: Path) -> Finished:
+        summaries = summarise_features(self.episodes, self.features, self.dimensions)
+        return Finished([], {key: summary.tolist() for key, summary in summaries.items()})
+
+
+@dataclass(frozen=True)
+class _ImageStatistics:
+    """This finish task summarises the column at `position` in the pixel file."""
 
     feature: Feature
     position: int
-    """Of its column in the pixel file for a picture, or else in the row file."""
-    dimensions: slice
     episodes: Sequence[PartEpisode]
 
     @property
     def name(self) -> str:
-        return f"statistics {self.dimensions.start} {self.feature.key}"
+        return f"statistics of {self.feature.key}"
 
     @property
     def reads(self) -> set[Path]:
-        return files_of(self.episodes, PIXELS if self.feature.is_picture else ROWS)
+        return files_of(self.episodes, PIXELS)
 
     def run(self, root: Path) -> Finished:
-        if not self.feature.is_picture:
-            summary = summarise_column(self.episodes, self.feature, self.position, self.dimensions)
-        elif self.feature.is_depth:
+        if self.feature.is_depth:
             summary = summarise(lambda: (sample.reshape(-1, 1) for sample in self._samples()))
         else:
             summary = pool(map(Colours.unpacked, self._samples()))
@@ -121,33 +144,3 @@ class FeatureStatistics:
     def _samples(self) -> Iterator[Array]:
         for reader, episode in with_readers(self.episodes, PIXELS, [self.position]):
             yield flat_values(reader.get_batch(episode.pixel_batch).column(0))
-
-
-@dataclass(frozen=True)
-class _GroupStatistics:
-    """Summarises several features in one pass, since each pass costs the width of all rows."""
-
-    features: Mapping[int, Feature]
-    """By their rising positions in the row file."""
-    episodes: Sequence[PartEpisode]
-
-    @property
-    def name(self) -> str:
-        return f"statistics from column {min(self.features)}"
-
-    @property
-    def reads(self) -> set[Path]:
-        return files_of(self.episodes, ROWS)
-
-    def run(self, root: Path) -> Finished:
-        features = self.features.values()
-        with ExitStack() as stack:
-            buffers = [stack.enter_context(open_row_buffer(f.dtype, f.shape[-1])) for f in features]
-            for reader, episode in with_readers(self.episodes, ROWS, list(self.features)):
-                for batch in map(reader.get_batch, range(*episode.batches)):
-                    for feature, buffer, array in zip(
-                        features, buffers, batch.columns, strict=True
-                    ):
-                        buffer.append(flat_values(array).reshape(-1, feature.shape[-1]))
-            pairs = zip(features, buffers, strict=True)
-            return Finished([], {f.key: summarise(buffer.blocks).tolist() for f, buffer in pairs})

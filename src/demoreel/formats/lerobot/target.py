@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demoreel.formats.lerobot.cameras import Camera
+from demoreel.formats.lerobot.labels import Record, label_record
 from demoreel.formats.lerobot.layout import LeRobotLayout
+from demoreel.model.episode import Episode
 
 
 @dataclass(frozen=True)
@@ -21,3 +23,9 @@ class Target:
     side_files: Mapping[str, Path]
     """The source's side files that LeRobot's tools look for, by their name in the output."""
     writes_scores: bool = True
+    has_instructions: bool = True
+    """This is False if an earlier write supplied the task, which may then well be empty."""
+
+    def label_record(self, episode: Episode) -> Record:
+        layout = self.layout
+        return label_record(episode, self.fps, self.is_v3, layout.keys, layout.camera_keys)

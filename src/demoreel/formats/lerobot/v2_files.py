@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -10,8 +10,7 @@ from typing import Any
 
 from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.data_table import DataTable, open_episodes
-from demoreel.formats.lerobot.labels import LabelPlan
+from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.metadata import write_lines
 from demoreel.formats.lerobot.modality import describe_modality
 from demoreel.formats.lerobot.numbering import LeRobotNumbering
@@ -24,7 +23,6 @@ from demoreel.formats.lerobot.part_files import (
     files_of,
 )
 from demoreel.formats.lerobot.statistics import as_json, as_three_channels
-from demoreel.formats.lerobot.target import Target
 from demoreel.storage.durable import write_readable_json
 
 _EPISODE_STATISTICS = ("min", "max", "mean", "std", "count")
@@ -32,16 +30,13 @@ _EPISODE_STATISTICS = ("min", "max", "mean", "std", "count")
 
 class V2Numbering(LeRobotNumbering):
     def file_tasks(self) -> list[FinishTask]:
-        numbered = [
-            NumberedEpisode(i, self.first_rows[i], (), e) for i, e in enumerate(self.episodes)
-        ]
+        everyone = range(len(self.episodes))
         tasks: list[FinishTask] = [
-            EpisodeStatistics(self.target, numbered, self.task_numbers, self.labels)
+            EpisodeStatistics(self.data_table(everyone), list(map(self.numbered, everyone)))
         ]
-        for _, of_a_part in groupby(numbered, lambda episode: episode.written.folder):
-            members = list(of_a_part)
-            task_numbers = self.tasks_of(range(members[0].index, members[-1].index + 1))
-            tasks.append(EpisodeFiles(self.target, members, task_numbers, self.labels))
+        for _, of_a_part in groupby(everyone, lambda index: self.episodes[index].folder):
+            run = list(of_a_part)
+            tasks.append(EpisodeFiles(self.data_table(run), list(map(self.numbered, run))))
         return tasks
 
     def write_tables(self, root: Path) -> None:
@@ -57,10 +52,8 @@ class V2Numbering(LeRobotNumbering):
 
 @dataclass(frozen=True)
 class _OverEpisodes:
-    target: Target
+    data: DataTable
     episodes: Sequence[NumberedEpisode]
-    task_numbers: Mapping[str, int]
-    labels: LabelPlan
 
 
 class EpisodeFiles(_OverEpisodes):
@@ -75,13 +68,13 @@ class EpisodeFiles(_OverEpisodes):
         return files_of((episode.written for episode in self.episodes), ROWS, PIXELS, PACKETS)
 
     def run(self, root: Path) -> Finished:
-        data, names = DataTable(self.target, self.task_numbers, self.labels), []
-        for episode in open_episodes(self.episodes):
+        data, names = self.data, []
+        for episode in data.open_episodes(self.episodes):
             index, written = episode.numbered.index, episode.numbered.written
             names.append(paths.numbered(paths.V2_DATA, index))
             with data.open_file(root / names[-1]) as file:
                 data.write(episode, file)
-            for camera, (key, plan) in enumerate(self.target.cameras.items()):
+            for camera, (key, plan) in enumerate(data.target.cameras.items()):
                 names.append(paths.numbered(paths.V2_VIDEO, index, key))
                 VideoFile(names[-1], camera, plan.settings, [written]).run(root)
         return Finished(names)
@@ -101,9 +94,9 @@ class EpisodeStatistics(_OverEpisodes):
         return Finished([self.name])
 
     def _lines(self) -> Iterator[dict[str, Any]]:
-        data = DataTable(self.target, self.task_numbers, self.labels)
-        pictures = [feature.key for feature in self.target.layout.pictures]
-        for episode in open_episodes(self.episodes):
+        data = self.data
+        pictures = [feature.key for feature in data.target.layout.pictures]
+        for episode in data.open_episodes(self.episodes):
             written, stats = episode.numbered.written, {}
             sampled = dict(zip(pictures, written.sampled, strict=True))
             for key, summary in data.summaries(episode).items():

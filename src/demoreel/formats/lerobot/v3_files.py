@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from demoreel.contract.writer import Finished, FinishTask
 from demoreel.formats.lerobot import paths
-from demoreel.formats.lerobot.data_table import DataTable, open_episodes
+from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.labels import LabelPlan
 from demoreel.formats.lerobot.layout import Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
@@ -71,19 +71,12 @@ class V3Numbering(LeRobotNumbering):
             for number, run in enumerate(video_runs(episodes, camera, self.target.fps)):
                 for index in run:
                     places[index].append((number, first_rows[index] - first_rows[run.start]))
-                name, members = (
-                    paths.numbered(paths.VIDEO, number, key),
-                    episodes[run.start : run.stop],
-                )
+                name = paths.numbered(paths.VIDEO, number, key)
+                members = episodes[run.start : run.stop]
                 files.append((run.start, VideoFile(name, camera, plan.settings, members)))
         for number, run in enumerate(data_runs(episodes)):
-            numbered = [NumberedEpisode(i, first_rows[i], places[i], episodes[i]) for i in run]
-            files.append(
-                (
-                    run.start,
-                    DataFile(number, self.target, numbered, self.tasks_of(run), self.labels),
-                )
-            )
+            numbered = [self.numbered(index, places[index]) for index in run]
+            files.append((run.start, DataFile(number, self.data_table(run), numbered)))
         files.sort(key=lambda entry: (entry[0], isinstance(entry[1], VideoFile)))
         return [task for _, task in files]
 
@@ -93,10 +86,8 @@ class DataFile:
     """The finish task that writes one data file, and the episode table of the same number."""
 
     number: int
-    target: Target
+    data: DataTable
     episodes: Sequence[NumberedEpisode]
-    task_numbers: Mapping[str, int]
-    labels: LabelPlan
 
     @property
     def name(self) -> str:
@@ -108,10 +99,10 @@ class DataFile:
 
     def run(self, root: Path) -> Finished:
         names = [self.name, paths.numbered(paths.EPISODES, self.number)]
-        data = DataTable(self.target, self.task_numbers, self.labels)
-        table = EpisodeTable(root / names[1], self.number, self.target, self.labels)
+        data = self.data
+        table = EpisodeTable(root / names[1], self.number, data.target, data.labels)
         with table, data.open_file(root / names[0]) as file:
-            for episode in open_episodes(self.episodes):
+            for episode in data.open_episodes(self.episodes):
                 data.write(episode, file)
                 table.add(episode.numbered, data.summaries(episode))
             table.flush()

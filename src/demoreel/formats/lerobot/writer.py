@@ -71,10 +71,13 @@ class LeRobotWriter:
         side_files = {name: path for name, path in dataset.side_files.items() if name in wanted}
         # lerobot 0.3.3 reads no scores, and cannot record beside their Parquet files.
         has_scores = dataset.format.startswith("lerobot-v2") and (dataset.path / SCORES).is_dir()
+        supplied = dataset.provenance.placeholders if dataset.provenance else ()
         self.target = Target(
-            is_v3, layout, cameras, dataset.fps, dataset.robot, side_files, is_v3 or has_scores
+            *(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files),
+            writes_scores=is_v3 or has_scores,
+            has_instructions=layout.task is not None and layout.task.name not in supplied,
         )
-        self.placements = list(placements(self.target))
+        self.placements = placements(self.target)
         self.notes = [*jpeg_notes(cameras), *plan_notes(dataset, self.target, options)]
         self.versions = f"av {av.__version__} {av.library_versions['libavcodec']}"
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from demoreel.contract.writer import Finished
-from demoreel.formats.lerobot.data_table import DataTable, open_episodes
+from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part_files import PIXELS, ROWS, NumberedEpisode, files_of
 from demoreel.formats.lerobot.reading.catalog import as_damage
@@ -64,7 +64,7 @@ class DataFile:
 
     def run(self, root: Path) -> Finished:
         stats = {}
-        new = open_episodes([episode for episode, rows in self.episodes if rows is None])
+        new = self.table.open_episodes([e for e, rows in self.episodes if rows is None])
         with _CastingFile(root / self.name, self.schema, searched=INDEX_COLUMNS) as file:
             for episode, rows in self.episodes:
                 if rows is None:

@@ -15,18 +15,16 @@ from demoreel.contract.updating import Change, FilePlan
 from demoreel.contract.writer import FinishTask
 from demoreel.formats.lerobot import paths
 from demoreel.formats.lerobot.data_table import DataTable
-from demoreel.formats.lerobot.labels import find_scores, plan_labels
+from demoreel.formats.lerobot.labels import find_scores
 from demoreel.formats.lerobot.layout import Kind
 from demoreel.formats.lerobot.metadata import (
-    closing_notes,
-    dataset_info,
-    split_ranges,
     write_auxiliary_files,
     write_tasks,
 )
 from demoreel.formats.lerobot.modality import updated_modality
 from demoreel.formats.lerobot.names import INDEX_COLUMNS, TASK
-from demoreel.formats.lerobot.part_files import NumberedEpisode, PartEpisode, VideoFile
+from demoreel.formats.lerobot.numbering import NumberedDataset
+from demoreel.formats.lerobot.part_files import PartEpisode, VideoFile
 from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
 from demoreel.formats.lerobot.target import Target
 from demoreel.formats.lerobot.updating.data_files import DataFile, StoredRows
@@ -46,7 +44,7 @@ _TASK_INDEX = "task_index"
 _METADATA = (paths.INFO, paths.STATS, paths.V2_EPISODE_STATS, *PROPORTIONS.values())
 
 
-class UpdateNumbering:
+class UpdateNumbering(NumberedDataset):
     def __init__(
         self,
         change: Change,
@@ -55,14 +53,11 @@ class UpdateNumbering:
         kept: Sequence[Kept],
         episodes: Sequence[PartEpisode],
     ) -> None:
-        self._change, self._catalog, self._info = change, catalog, catalog.info
-        self._target, self._kept, self._episodes = target, kept, episodes
+        super().__init__(target, episodes)
+        self._change, self._catalog, self._info, self._kept = change, catalog, catalog.info, kept
         self._previous = [entry.change.previous for entry in kept]
-        self._lengths = [episode.length for episode in episodes]
-        self._first_rows = [0, *accumulate(self._lengths)]
         self._table = (V3Table if target.is_v3 else V2Table)(catalog)
-        self._labels = plan_labels([episode.labels for episode in episodes], target.is_v3)
-        self._blank_line = {} if target.is_v3 else self._labels.episode_line({})
+        self._blank_line = {} if target.is_v3 else self.labels.episode_line({})
         self._rows = [Row(previous) for previous in self._previous]
         self._data_names: list[str] = []
         self.kept: dict[str, str] = {}
@@ -82,7 +77,7 @@ class UpdateNumbering:
         deleted = frozenset(names - written - set(self.kept.values()))
         tables = [*self._catalog.episode_files, *find_scores(self._catalog)[0]]
         names |= {*map(self._change.name_of, [*tables, self._catalog.task_file]), *_METADATA}
-        names |= {*self._target.side_files, *[paths.MODALITY] * self._has_generated_modality}
+        names |= {*self.target.side_files, *[paths.MODALITY] * self._has_generated_modality}
         return FilePlan(self.kept, deleted, frozenset(names))
 
     @property
@@ -98,7 +93,7 @@ class UpdateNumbering:
 
     def _plan_tasks(self) -> dict[int, dict[str, list[tuple[int, int]]]]:
         """Number the tasks, and return the columns of kept rows whose numbers change."""
-        stored, layout = self._change.stored, self._target.layout
+        stored, layout = self._change.stored, self.target.layout
         names = {_TASK_INDEX: layout.task.name if layout.task else None}
         names |= {feature.key: feature.field.name for feature in layout.of_kind(Kind.ANNOTATION)}
         old = self._catalog.tasks
@@ -121,15 +116,15 @@ class UpdateNumbering:
                     columns[index] = {k: (source[k], read_runs(after, n)) for k, n in names.items()}
             pairs = [pair for episode in columns.values() for pair in episode.values()]
             tasks = number_tasks(old, (r for e in before.values() for r in e.values()), pairs)
-        written = (text for episode in self._episodes for text, _ in episode.task_steps)
-        self._task_numbers = {t: n for n, t in enumerate(dict.fromkeys([*tasks, *written]))}
+        written = (text for episode in self.episodes for text, _ in episode.task_steps)
+        self.task_numbers = {t: n for n, t in enumerate(dict.fromkeys([*tasks, *written]))}
         renumbered: dict[int, dict[str, list[tuple[int, int]]]] = {}
         for index, episode in columns.items():
             texts = [text for _, runs in episode.values() for text, _ in runs]
             if any(was != runs for was, runs in episode.values()):
                 self._rows[index].cells["tasks"] = list(dict.fromkeys(texts))
             for key, (was, runs) in episode.items():
-                new = [(self._task_numbers[text], steps) for text, steps in runs]
+                new = [(self.task_numbers[text], steps) for text, steps in runs]
                 if len(numbers) < len(old) or new != [(numbers.get(t), n) for t, n in was]:
                     renumbered.setdefault(index, {})[key] = new
         return renumbered
@@ -147,13 +142,13 @@ class UpdateNumbering:
         cut: Callable[[Sequence[PartEpisode]], Iterable[range]],
     ) -> Iterator[tuple[int, range]]:
         """Yield each file's number and episodes. Episodes that shared a file go on doing so."""
-        if not self._target.is_v3:
+        if not self.target.is_v3:
             return ((index, range(index, index + 1)) for index in range(len(homes)))
         runs: list[range] = []
         for (_, whole), group in groupby(range(len(homes)), lambda i: (homes[i], stays(i))):
             indices = list(group)
             first, stop = indices[0], indices[-1] + 1
-            pieces = [range(len(indices))] if whole else cut(self._episodes[first:stop])
+            pieces = [range(len(indices))] if whole else cut(self.episodes[first:stop])
             runs += [range(first + piece.start, first + piece.stop) for piece in pieces]
         return zip(rising_numbers([homes[run.start] for run in runs]), runs, strict=True)
 
@@ -161,7 +156,7 @@ class UpdateNumbering:
         return self._info.file_name(number, *divmod(number, self._info.chunks_size), key)
 
     def _plan_data(self, renumbered: Mapping[int, Mapping[str, list[tuple[int, int]]]]) -> None:
-        stored, is_v3 = self._change.stored, self._target.is_v3
+        stored, is_v3 = self._change.stored, self.target.is_v3
         lengths = stored.source.lengths(stored.numbers, 1 << 62) or []
         old_rows = dict(zip(stored.numbers, accumulate(lengths, initial=0), strict=False))
         members: dict[str, list[int]] = {}
@@ -173,9 +168,9 @@ class UpdateNumbering:
             for index in run:
                 self._rows[index].cells |= self._row_cells(index, number)
             if (
-                not self._labels.language
+                not self.labels.language
                 and members.get(name) == list(run) == self._previous[run.start : run.stop]
-                and old_rows[run.start] == self._first_rows[run.start]
+                and old_rows[run.start] == self.first_rows[run.start]
                 and all(self._kept[index].rows and index not in renumbered for index in run)
             ):
                 self.kept[name] = name
@@ -186,12 +181,8 @@ class UpdateNumbering:
                 if self._kept[index].rows and previous is not None:
                     path = self._catalog.data_path(previous)
                     rows = StoredRows(path, previous, is_v3, renumbered.get(index, {}))
-                numbered = NumberedEpisode(
-                    index, self._first_rows[index], (), self._episodes[index]
-                )
-                episodes.append((numbered, rows))
-            texts = (text for index in run for text, _ in self._episodes[index].task_steps)
-            table = DataTable(self._target, {t: self._task_numbers[t] for t in texts}, self._labels)
+                episodes.append((self.numbered(index), rows))
+            table = self.data_table(run)
             self.tasks.append(DataFile(name, self._schema(table), table, episodes))
 
     def _schema(self, table: DataTable) -> pa.Schema:
@@ -199,23 +190,23 @@ class UpdateNumbering:
         if self._last_kept is None:
             return table.schema
         schema = stored_schema(self._catalog, self._last_kept)
-        if not self._labels.language:
+        if not self.labels.language:
             return schema
         # `datasets` trusts a description in the metadata only if it has every column.
-        return pa.schema([*schema, *self._labels.data_columns], table.schema.metadata)
+        return pa.schema([*schema, *self.labels.data_columns], table.schema.metadata)
 
     @cached_property
     def _last_kept(self) -> int | None:
         return next((kept.change.previous for kept in reversed(self._kept) if kept.rows), None)
 
     def _row_cells(self, index: int, file: int) -> dict[str, Any]:
-        episode, change = self._episodes[index], self._kept[index].change
+        episode, change = self.episodes[index], self._kept[index].change
         cells: dict[str, Any] = {"episode_index": index}
         if change.previous is None or not self._kept[index].rows:
             cells["tasks"] = [text for text, _ in episode.task_steps]
         cells["length"] = episode.length
-        if self._target.is_v3:
-            first, stop = self._first_rows[index : index + 2]
+        if self.target.is_v3:
+            first, stop = self.first_rows[index : index + 2]
             cells |= {"dataset_from_index": first, "dataset_to_index": stop}
             cells |= self._table.file_cells("data", file)
         if change.same_labels:
@@ -223,19 +214,19 @@ class UpdateNumbering:
             return cells | {k: v for k, v in blank if k not in self._table.names(change.previous)}
         # A label that was taken away must leave its cell.
         cells |= dict.fromkeys(filter(is_extra_column, self._table.names(change.previous)))
-        if not self._target.is_v3:
-            return cells | self._labels.episode_line(episode.labels)
-        names = [name for name, _ in self._labels.episode_columns]
-        return cells | dict(zip(names, self._labels.episode_cells(episode.labels), strict=True))
+        if not self.target.is_v3:
+            return cells | self.labels.episode_line(episode.labels)
+        names = [name for name, _ in self.labels.episode_columns]
+        return cells | dict(zip(names, self.labels.episode_cells(episode.labels), strict=True))
 
     def _plan_video(self, camera: int, key: str) -> None:
-        field = self._target.layout.of_kind(Kind.VIDEO)[camera].field
+        field = self.target.layout.of_kind(Kind.VIDEO)[camera].field
         olds = [kept.videos.get(key) for kept in self._kept]
         homes = [
             self._table.file_number(kept.change.previous, f"videos/{old or field.name}")
             for kept, old in zip(self._kept, olds, strict=True)
         ]
-        cut = partial(video_runs, camera=camera, fps=self._target.fps)
+        cut = partial(video_runs, camera=camera, fps=self.target.fps)
         for number, run in self._files(homes, lambda index: bool(olds[index]), cut):
             name, kind = self._name(number, key), f"videos/{key}"
             for index in run:
@@ -243,41 +234,41 @@ class UpdateNumbering:
                 if old and previous is not None and (span := self._catalog.video(previous, old)):
                     self.kept[name], start, stop = span
                 else:
-                    rows = self._first_rows[index : index + 2]
-                    start, stop = (
-                        (r - self._first_rows[run.start]) / self._target.fps for r in rows
-                    )
-                if self._target.is_v3:
+                    first = self.first_rows[index] - self.first_rows[run.start]
+                    start, stop = ((first + n) / self.target.fps for n in (0, self.lengths[index]))
+                if self.target.is_v3:
                     times = {f"{kind}/from_timestamp": start, f"{kind}/to_timestamp": stop}
                     self._rows[index].cells |= self._table.file_cells(kind, number) | times
             if name not in self.kept:
-                settings = self._target.cameras[key].settings
-                members = self._episodes[run.start : run.stop]
+                settings = self.target.cameras[key].settings
+                members = self.episodes[run.start : run.stop]
                 self.tasks.append(VideoFile(name, camera, settings, members))
 
     def commit(
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
     ) -> list[Note]:
         stats = self._statistics(root, results)
-        keys = {*(f.key for f in self._target.layout.features), *INDEX_COLUMNS}
-        videos = set(self._target.cameras)
+        keys = {*self.target.layout.keys, *INDEX_COLUMNS}
+        videos = set(self.target.cameras)
 
         def is_stale(column: str) -> bool:
             kind, _, key = column.rpartition("/")[0].partition("/")
             return key not in {"stats": keys, "videos": videos}.get(kind, (key,))
 
         unchanged = self._table.write(root, self._rows, is_stale)
-        if dict(enumerate(self._task_numbers)) == self._catalog.tasks:
+        if dict(enumerate(self.task_numbers)) == self._catalog.tasks:
             unchanged.append(self._catalog.task_file)
         else:
-            write_tasks(root, self._task_numbers, self._target.is_v3)
-        write_auxiliary_files(root, self._target, self._episodes)
+            write_tasks(root, self.task_numbers, self.target.is_v3)
+        write_auxiliary_files(root, self.target, self.episodes)
         if self._has_generated_modality:
             before = read_json_object(self._info.root / paths.MODALITY)
             schemas = self._change.stored.schema, self._change.dataset.schema
-            if modality := updated_modality(before, self._target.layout, *schemas):
+            if modality := updated_modality(before, self.target.layout, *schemas):
                 write_readable_json(root / paths.MODALITY, modality)
-        for name, content in {paths.STATS: stats, paths.INFO: self._new_info(splits)}.items():
+        ours = self.info(splits)
+        info = updated_info(self._info, self._change.stored, self.target, self._kept, ours)
+        for name, content in {paths.STATS: stats, paths.INFO: info}.items():
             if not (path := self._info.root / name).is_file():
                 continue
             if content == read_json_object(path):
@@ -286,7 +277,7 @@ class UpdateNumbering:
                 write_readable_json(root / name, content)
         self.kept |= {name: name for name in map(self._change.name_of, unchanged)}
         fresh = {key: stats[key] for key in keys.intersection(stats) if "min" in stats[key]}
-        return [*self._labels.notes, *closing_notes(self._target, self._lengths, splits, fresh)]
+        return self.notes(splits, fresh)
 
     def _statistics(self, root: Path, results: Mapping[str, Any]) -> dict[str, Any]:
         for task in self.tasks:
@@ -295,12 +286,6 @@ class UpdateNumbering:
         path = self._info.root / paths.STATS
         files = [(self._info.root if n in self.kept else root) / n for n in self._data_names]
         statistics = Statistics(
-            self._change, self._target, self._table, self._kept, self._rows, self._lengths
+            self._change, self.target, self._table, self._kept, self._rows, self.lengths
         )
         return statistics.update(read_json_object(path) if path.is_file() else None, files)
-
-    def _new_info(self, splits: Mapping[str, Sequence[int]]) -> dict[str, Any]:
-        ranges = split_ranges(splits or {"train": range(len(self._rows))})
-        ours = dataset_info(self._target, self._lengths, len(self._task_numbers), ranges)
-        ours["features"] |= self._labels.features
-        return updated_info(self._info, self._change.stored, self._target, self._kept, ours)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,13 +29,12 @@ from demoreel.formats.lerobot.updating.episode_tables import Entry, Row, V2Table
 from demoreel.formats.lerobot.updating.kept import Kept
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
-from demoreel.stats.blocks import open_row_buffer
 from demoreel.stats.pooling import pool_summaries
-from demoreel.stats.summary import STATISTICS, summarise
+from demoreel.stats.summary import STATISTICS, summarise_columns
 from demoreel.storage.parquet import flat_values
 from demoreel.storage.parquet_rows import parquet_errors
 
-_ROWS_READ_AT_ONCE = 4096
+_BATCH_ROWS = 4096
 _MOMENTS = frozenset({"min", "max", "mean", "std"})
 
 
@@ -158,25 +156,19 @@ def _summarise_files(files: Iterable[Path], widths: Mapping[str, int]) -> dict[s
     """Return the entries of stats.json for the columns that have these last dimensions."""
     if not widths:
         return {}
-    with ExitStack() as stack:
-        buffers = {
-            key: stack.enter_context(open_row_buffer(np.dtype(np.float64), width))
-            for key, width in widths.items()
-        }
-        count = 0
+    count = 0
+
+    def batches() -> Iterator[list[Array]]:
+        nonlocal count
         for path in files:
-            for batch in _batches(path, list(widths)):
-                count += len(batch)
-                for key, buffer in buffers.items():
-                    with as_damage(path):
-                        buffer.append(_floats(batch[key]).reshape(-1, widths[key]))
-        return {key: as_json(summarise(buffer.blocks), count) for key, buffer in buffers.items()}
+            with as_damage(path), parquet_errors(Place(path)), path.open("rb") as stream:
+                reader = pq.ParquetFile(stream, pre_buffer=False)
+                for batch in reader.iter_batches(_BATCH_ROWS, columns=[*widths], use_threads=False):
+                    count += len(batch)
+                    yield [_floats(batch[key]).reshape(-1, width) for key, width in widths.items()]
 
-
-def _batches(path: Path, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    with parquet_errors(Place(path)), path.open("rb") as stream:
-        reader = pq.ParquetFile(stream, pre_buffer=False)
-        yield from reader.iter_batches(_ROWS_READ_AT_ONCE, columns=names, use_threads=False)
+    summaries = zip(widths, summarise_columns(batches()), strict=True)
+    return {key: as_json(summary, count) for key, summary in summaries}
 
 
 def _floats(array: pa.Array) -> Array:

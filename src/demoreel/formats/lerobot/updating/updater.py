@@ -18,7 +18,7 @@ from demoreel.formats.lerobot.cameras import Camera, PartVideo, plan_camera
 from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.jpeg_cameras import jpeg_camera
-from demoreel.formats.lerobot.labels import LabelPlan, label_record
+from demoreel.formats.lerobot.labels import LabelPlan
 from demoreel.formats.lerobot.layout import Feature, Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part import LeRobotPart
@@ -84,14 +84,12 @@ class LeRobotUpdater:
 
     def plan_files(self) -> FilePlan:
         dataset, target = self._change.dataset, self._target
-        keys = {feature.key for feature in target.layout.features}
-        cameras = {feature.field.name: feature.key for feature in target.layout.pictures}
         positions, episodes = [], []
         videos = [PartVideo(0, 0)] * len(target.cameras)
         for position in range(len(dataset)):
             try:
                 episode = dataset[position]
-                labels = label_record(episode, target.fps, target.is_v3, keys, cameras)
+                labels = target.label_record(episode)
             except DamagedDataError:
                 continue
             if length := episode.length:
@@ -128,11 +126,9 @@ class LeRobotUpdater:
                 return jpeg_camera(feature, fps, packet_format(files[0], size), level)
             codec = clip.index.stream.codec if clip.index.stream.codec in CODECS else None
         if feature.is_depth:
-            return Camera(
-                VideoSettings(codec or "hevc", "normal", feature.shape[0], feature.shape[1], fps),
-                True,
-                "gray12le",
-            )
+            height, width, _ = feature.shape
+            settings = VideoSettings(codec or "hevc", "normal", height, width, fps)
+            return Camera(settings, True, "gray12le")
         copying = replace(options, codec=codec, quality=None)
         camera = plan_camera(dataset, feature, fps, copying)
         settings = replace(camera.settings, quality=options.quality or camera.settings.quality)
