@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 
 sys.path += [str(Path(__file__).parent / "peers"), str(Path(__file__).parents[1] / "src")]
@@ -57,15 +58,23 @@ def drop_in(path, buffer):
 
 
 def lerobot(workload, folder, order="exact", images="stored"):
-    """A LeRobot dataset, or a cache of one."""
-    dataset, options = demoreel.open(folder), {}
+    """Load a LeRobot dataset, a cache of one, or the datasets of a folder named `copies`."""
+    if is_copies := Path(folder).name == "copies":
+        dataset = demoreel.edit.merge(map(demoreel.open, sorted(Path(folder).iterdir())))
+    else:
+        dataset = demoreel.open(folder)
+    options = {}
     if images == "augmented":
         augment = demoreel.Augment(crop=CROP, **JITTER)
         options = {"resize": SIZE, "augment": augment, "channels_first": True}
     windows = demoreel.Windows(dataset, offsets_by_field(workload, _cameras(dataset)), **options)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "These videos have few keyframes")
-        return _loader(windows, {"exact": True, "pool": "pool", "stored": False}[order])
+        loader = _loader(windows, {"exact": True, "pool": "pool"}[order])
+    if order == "pool" and not is_copies:
+        # The pool decodes much of a short epoch at its start, so only whole epochs are timed.
+        loader.batches_a_round = len(loader)
+    return loader
 
 
 def _threads(shape, fill_sample):
@@ -128,8 +137,47 @@ def cache_floor(folder):
     return _threads((len(steps[0]), *columns[0][0].field.shape), fill)
 
 
-def video_floor(workload, folder):
-    """Packets in memory, one decoder a thread, from the last keyframe, into the batch as RGB."""
+def _to_rgb(images):
+    """Return a function that writes a frame as RGB, whole or as a crop without colour jitter."""
+    scalers = threading.local()
+    one_thread = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+    height, width = (2 * round(side / CROP / 2) for side in SIZE)
+
+    def write(frame, out):
+        if not vars(scalers):
+            scalers.size, scalers.rgb = VideoReformatter(), VideoReformatter()
+        if images == "augmented":
+            frame = scalers.size.reformat(frame, width, height, **one_thread)
+        pixels = scalers.rgb.reformat(frame, format="rgb24", **one_thread).to_ndarray()
+        out[...] = pixels[: out.shape[0], : out.shape[1]]
+
+    return write
+
+
+def in_order_floor(folder, images="stored"):
+    """Decode every frame once, in stored order, as the pool would at best."""
+    cameras = [sorted(camera.rglob("*.mp4")) for camera in Path(folder, "videos").iterdir()]
+    write, own = _to_rgb(images), threading.local()
+
+    def frames(paths):
+        for path in cycle(paths):
+            with av.open(str(path)) as file:
+                file.streams.video[0].thread_count = 1
+                yield from file.decode(video=0)
+
+    def fill(out, draw):
+        if not vars(own):
+            own.streams = list(map(frames, cameras))
+        for stream, image in zip(own.streams, out, strict=True):
+            write(next(stream), image)
+
+    first = next(frames(cameras[0]))
+    size = SIZE if images == "augmented" else (first.height, first.width)
+    return _threads((len(cameras), *size, 3), fill)
+
+
+def video_floor(workload, folder, images="stored"):
+    """Decode packets in memory from the last keyframe, with one decoder a thread."""
     cameras = []
     for camera in sorted(Path(folder, "videos").iterdir()):
         cameras.append([])
@@ -139,11 +187,11 @@ def video_floor(workload, folder):
                 size, codec, header = (stream.height, stream.width), stream.name, stream.extradata
                 cameras[-1] += [(bytes(p), p.is_keyframe) for p in file.demux(video=0) if p.size]
     count, own = len(OFFSETS[workload][0]), threading.local()
-    one_thread = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
+    write, size = _to_rgb(images), SIZE if images == "augmented" else size
 
     def fill(out, draw):
         if not hasattr(own, "decoder"):
-            own.decoder, own.scaler = av.CodecContext.create(codec, "r"), VideoReformatter()
+            own.decoder = av.CodecContext.create(codec, "r")
             own.decoder.thread_count, own.decoder.extradata = 1, header
             own.decoder.options = {"max_frame_delay": "1"} if codec == "libdav1d" else {}
         for packets, frames in zip(cameras, out, strict=True):
@@ -153,11 +201,11 @@ def video_floor(workload, folder):
             for number in range(key, first + count):
                 (frame,) = own.decoder.decode(av.Packet(packets[number][0]))
                 if number >= first:
-                    converted = own.scaler.reformat(frame, format="rgb24", **one_thread)
-                    frames[number - first] = converted.to_ndarray()
+                    write(frame, frames[number - first])
 
     return _threads((len(cameras), count, *size, 3), fill)
 
 
 if __name__ == "__main__":
-    serve(robomimic, drop_in, lerobot, robomimic_floor, drop_in_floor, cache_floor, video_floor)
+    floors = robomimic_floor, drop_in_floor, cache_floor, video_floor, in_order_floor
+    serve(robomimic, drop_in, lerobot, *floors)

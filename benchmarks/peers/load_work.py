@@ -24,16 +24,16 @@ def offsets_by_field(workload, cameras):
 
 
 def samples_per_second(loader, seconds):
-    """In the steady state, across epochs. Every batch must be whole."""
+    """Time a loader in the steady state, across epochs. Every batch must be whole."""
 
     def endless():
         while True:
             yield from loader
 
-    def run(duration):
+    def run(duration, batches_a_round=WORKERS):
         started, count = time.perf_counter(), 0
         # Workers finish their batches together, so count whole rounds.
-        while not count or count % WORKERS or time.perf_counter() - started < duration:
+        while not count or count % batches_a_round or time.perf_counter() - started < duration:
             next(batches)
             count += 1
         return count * BATCH / (time.perf_counter() - started)
@@ -41,7 +41,7 @@ def samples_per_second(loader, seconds):
     batches = endless()
     run(0)
     run(min(WARM_UP_SECONDS, seconds))
-    return run(seconds)
+    return run(seconds, getattr(loader, "batches_a_round", WORKERS))
 
 
 def stock_loader(dataset, **options):
