@@ -41,7 +41,7 @@ def samples_per_second(loader, seconds):
     batches = endless()
     run(0)
     run(min(WARM_UP_SECONDS, seconds))
-    return run(seconds, getattr(loader, "batches_a_round", WORKERS))
+    return run(seconds, getattr(loader, "batches_a_round", WORKERS) if seconds else WORKERS)
 
 
 def stock_loader(dataset, **options):

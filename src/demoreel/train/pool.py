@@ -57,8 +57,8 @@ class PoolOrder:
         self._others = Permutation(max(1, samples - self._in_runs), *self._seeds, 1)
         generator = np.random.default_rng(seed_sequence(*self._seeds, 2))
         reach, pairs = min(shape.spread // 2, self._rounds), shape.run // 2
-        later = generator.permutation(max(reach, pairs))[:pairs] % max(1, reach) + min(1, reach)
-        self._delays = np.concatenate([later, np.zeros(shape.run % 2, int), -later[::-1]])
+        delays = generator.permutation(max(2 * reach + 1, pairs))[:pairs] % (2 * reach + 1) - reach
+        self._delays = np.concatenate([delays, np.zeros(shape.run % 2, int), -delays[::-1]])
         self._places = generator.permutation(shape.run)
         self._first = int(generator.integers(max(1, samples)))
         self.horizon = (2 * reach + 1) * shape.run + self._spare
