@@ -429,3 +429,40 @@ def test_the_printed_repair_names_a_format_where_it_must(tmp_path, monkeypatch):
         hdf5_files.write_file(tmp_path / f"own/{episode}.hdf5", arrays)
     report = check(follow(check("own", "lerobot").command, HZ="10"), "lerobot")
     assert (report.ok, report.episodes) == (True, 1)
+
+
+def test_the_printed_command_also_meets_the_needs_behind_the_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ("action/arm", "action/hand", "obs/joint_pos", "obs/gripper")
+    arrays = {name: np.arange(8.0).reshape(4, 2) for name in names}
+    hdf5_files.write_file(tmp_path / "own/0.hdf5", arrays | {"obs/image": frames_of(4)})
+    assert check(follow(check("own", "lerobot").command, HZ="10"), "lerobot").ok
+    report = check("own", "act")
+    assert report.command is None
+    assert "takes 14 action values, and this has 4" in str(report)
+    # What OpenVLA makes of the action depends on an embodiment that is yet to be given.
+    assert check("own", "openvla").command is None
+
+
+def frames_of(steps):
+    return np.zeros((steps, 40, 40, 3), np.uint8)
+
+
+def test_the_printed_command_leaves_episodes_and_a_camera_to_train_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    splits = {"train": [0, 2], "val": [1]}
+    short = write(two_arms((3, 26, 3), splits, cameras=ONE), tmp_path / "short", "zarr")
+    assert check(short, "gr00t").command is None
+    blank = write(two_arms((3,) * 3, splits, lambda e: "a" * (e == 1), ONE), "blank", "zarr")
+    assert check(follow(check(blank, "openpi").command, TEXT="fold"), "openpi").ok
+    # Octo validates on the last episode, which is the only one with an instruction.
+    last = write(one_arm((3, 3), {}, lambda e: "a" * e), "last", "zarr")
+    assert "--task TEXT" in check(last, "octo").command
+    episodes = [numbered_episode(e, 3, cameras=[name]) for e, name in enumerate(("top", "wrist"))]
+    assert check(write(in_memory(episodes), "apart.hdf5", "robomimic"), "gr00t").command is None
+
+
+def test_the_printed_destination_is_free_and_outside_the_source(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(two_arms(SHORT[:2], {}, cameras=ONE), tmp_path / "demos", "zarr"))
+    first, second = (follow(check(".", "lerobot").command) for _ in range(2))
+    assert (first, second) == (str(tmp_path / "demos_lerobot"), str(tmp_path / "demos_lerobot_2"))

@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.formats.registry import own_target
@@ -15,6 +17,7 @@ from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted, number_ranges
 from demoreel.options import READING, flag_name
+from demoreel.storage.source_file import is_remote
 from demoreel.trainers.record import read_record
 from demoreel.trainers.registry import find_trainer
 from demoreel.trainers.splits import divide
@@ -88,7 +91,8 @@ def _needs(stored: Dataset, trainer: Trainer) -> Iterator[Need]:
                 tests.append(need)
                 continue
             try:
-                dataset = need.fix(dataset) if need.fix else dataset
+                if change := need.fix or need.effect:
+                    dataset = change(dataset)
             except UsageError as error:
                 remedy = str(error).removesuffix(".")
                 need = replace(
@@ -107,7 +111,7 @@ def _needs(stored: Dataset, trainer: Trainer) -> Iterator[Need]:
                     tests.append(need)
                 else:
                     yield need
-    yield from _failed(stored, tests)
+    yield from _failed(replace(stored, splits=dataset.splits), tests)
 
 
 def _failed(dataset: Dataset, tests: Sequence[EpisodeTest]) -> Iterator[Need]:
@@ -118,11 +122,15 @@ def _failed(dataset: Dataset, tests: Sequence[EpisodeTest]) -> Iterator[Need]:
             for test in tests if episode.length else ():
                 if problem := test.problem(episode):
                     failures.setdefault(test, {})[number] = problem
+    positions = divide(dataset.splits, len(dataset)).training
+    training = {dataset.numbers[position] for position in positions}
+    skipped = {n for problems in failures.values() if training - set(problems) for n in problems}
     for test, problems in failures.items():
         where = f"{counted(len(problems), 'episode')}: {number_ranges(problems, _RANGES_SHOWN)}"
         text = f"{next(iter(problems.values()))} (in {where})"
-        everywhere = len(problems) == len(dataset)
-        options = test.options_for_all if everywhere else test.options
+        # Leaving the episodes out is no remedy if it leaves none to train on.
+        options = test.options if training - skipped else None
+        options = test.options_for_all if training <= set(problems) else options
         yield Need(text, remedy=test.remedy, options=options)
 
 
@@ -155,9 +163,13 @@ def _command(
 
 
 def _folder_name(dataset: Dataset, ending: str) -> str:
-    """Return a name by TFDS's rules, which are the strictest."""
+    """Return a free path outside the dataset. Its name keeps TFDS's rules, the strictest."""
     name = re.sub("[^a-z0-9]+", "_", f"{dataset.name[:100]}_{ending}".lower()).strip("_")
-    return name if name[0].isalpha() else f"dataset_{name}"
+    name = name if name[0].isalpha() else f"dataset_{name}"
+    is_inside = not is_remote(dataset.path) and Path.cwd().is_relative_to(dataset.path)
+    folder = dataset.path.parent if is_inside else Path()
+    paths = (folder / (f"{name}_{number}" if number > 1 else name) for number in count(1))
+    return str(next(path for path in paths if not path.exists()))
 
 
 def _is_written(dataset: Dataset) -> bool:

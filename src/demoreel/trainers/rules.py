@@ -16,7 +16,7 @@ from demoreel.edit.dimensions import select_dimensions
 from demoreel.edit.fields import join
 from demoreel.edit.mapped import recorded
 from demoreel.edit.modes import with_modes
-from demoreel.edit.vectors import set_action
+from demoreel.edit.vectors import set_action, set_state
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering, reference_for
 from demoreel.model.episode import Episode
@@ -53,7 +53,7 @@ def _vector(role: Role, required: bool, dataset: Dataset) -> Iterator[Need]:
             f"it needs the {role} as one vector",
             remedy=remedy,
             options=(f"--{role}", parts),
-            blocks=True,
+            effect=partial(set_action if role is Role.ACTION else set_state, fields=parts),
         )
     elif required:
         remedy = f"If one is, name it with --{role} A,B"
@@ -106,13 +106,14 @@ def camera(dataset: Dataset) -> Iterator[Need]:
 
 
 def cameras_everywhere(dataset: Dataset) -> Iterator[Need]:
-    for field in dataset.schema.with_role(Role.CAMERA):
-        if field.optional:
-            yield Need(
-                f"it needs each camera in every episode, and some lack {field.name}",
-                remedy=f"Leave it out with --drop {field.name}",
-                options=("--drop", field.name),
-            )
+    cameras = dataset.schema.with_role(Role.CAMERA)
+    for name in (camera.name for camera in cameras if camera.optional):
+        text = f"it needs each camera in every episode, and some lack {name}"
+        if all(camera.optional for camera in cameras):
+            remedy = "No camera is in all of them, so prepare each recording setup on its own"
+            yield Need(text, remedy=remedy, options=None)
+        else:
+            yield Need(text, remedy=f"Leave it out with --drop {name}", options=("--drop", name))
 
 
 def observation(dataset: Dataset) -> Iterator[Need]:
@@ -183,7 +184,7 @@ def is_described(schema: Schema) -> bool:
 def described(dataset: Dataset) -> Iterator[Need]:
     if not is_described(dataset.schema):
         text = "it depends on what each action value means, and that is not known"
-        yield Need(text, remedy=DESCRIBE_IT.removesuffix("."), options=EMBODIMENT, blocks=True)
+        yield Need(text, remedy=DESCRIBE_IT.removesuffix("."), options=None, blocks=True)
 
 
 def gripper(open: float, closed: float, required: bool = True) -> Rule:

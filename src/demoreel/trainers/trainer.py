@@ -1,4 +1,4 @@
-"""What a trainer's module supplies.
+"""Define what a trainer's module supplies.
 
 `prepare` runs a trainer's rules in order and applies each fix. `check --for` runs the same rules
 and reports them, and then also looks at the files.
@@ -22,29 +22,40 @@ from demoreel.model.schema import Schema
 
 @dataclass(frozen=True)
 class Need:
-    """Something that a trainer needs and a dataset lacks."""
+    """A need is something that a trainer requires and a dataset lacks.
+
+    Attributes:
+        fix: The edit by which `prepare` meets the need unasked.
+        done: What the report says of that edit.
+        remedy: What the user can do, where there is no fix.
+        options: What `prepare` must be given. With None, `check` suggests no command, since it
+            cannot know that any would work.
+        severity: How `check` reports it. With None, the trainer does well either way.
+        blocks: True if the later rules make no sense until the need is met.
+        effect: What the options do to the dataset, so that `check` can go on to the later rules.
+    """
 
     text: str
     fix: Callable[[Dataset], Dataset] | None = None
     done: str = ""
-    """What `fix` does, as the report says it."""
     remedy: str = ""
-    """What the user can do, where there is no fix."""
     options: tuple[str, ...] | None = ()
-    """What `prepare` must be given to meet the need. None if that takes the user's judgement."""
     severity: Literal["error", "warning"] | None = "error"
-    """How `check` reports it. With None the trainer does well either way, and it says nothing."""
     blocks: bool = False
-    """Whether the later rules make no sense until it is met."""
+    effect: Callable[[Dataset], Dataset] | None = None
 
 
 class EpisodeTest(NamedTuple):
-    """A test that `prepare` runs as it writes each episode, so that none is read twice."""
+    """`prepare` runs this test as it writes each episode, so that none is read twice.
+
+    Attributes:
+        options: What `prepare` must be given if some episodes fail.
+        options_for_all: What it must be given if every training episode fails.
+    """
 
     problem: Callable[[Episode], str | None]
     remedy: str
     options: tuple[str, ...] | None = None
-    """What `prepare` must be given if some episodes fail."""
     options_for_all: tuple[str, ...] | None = None
 
 
