@@ -128,3 +128,16 @@ def test_openpis_items(tmp_path):
         assert item["action_is_pad"].tolist() == (chunk > last).tolist()
         assert item["prompt"] == "fold"
     assert seen == steps_of(*data.splits["train"])
+
+
+def test_openpis_sources_are_weighted(tmp_path):
+    sources = [
+        demoreel.edit.set_task(
+            demoreel.open(hdf5_files.write_aloha(tmp_path / task, lengths), embodiment="aloha"),
+            task,
+        )
+        for task, lengths in (("fold", (4, 4, 4)), ("pour", (3,)))
+    ]
+    dataset = OpenPIDataset(sources, 2, weights=[1, 2])
+    seen = [(dataset[n]["prompt"], int(dataset[n]["frame_index"])) for n in range(len(dataset))]
+    assert seen == [("fold", n % 4) for n in range(12)] + [("pour", n % 3) for n in range(24)]
