@@ -147,13 +147,33 @@ def task_folders(root, e, n):
     video(root / f"{TASK if e < 5 else 'wipe'}/{e}/top.mp4", e, n)
 
 
+def one_table_beside_videos(root, e, n):
+    one_table(root, e, n)
+    video(root / f"videos/episode_{e}.mp4", e, n)
+
+
+def one_table_beside_images(root, e, n):
+    one_table(root, e, n)
+    images(root, f"images/{e:03}/{{}}.jpg", e, n)
+
+
+def flat_steps(root, e, n):
+    for t, row in enumerate(rows(e, n)):
+        put(root / f"ep{e}_step{t}.pkl", row | {"image": paint(e, t), "task": TASK})
+
+
+def desired_joints(root, e, n):
+    put(root / f"ep{e}.json", {"q": state(e, n), "q_des": action(e, n), "task": TASK})
+
+
 CAMERAS = {
     parallel_trees: 3,
     **dict.fromkeys([csv_and_jpegs, flat, json_rows], 2),
     **dict.fromkeys([npz_with_meta, array_files, array_trees, object_arrays, step_pickles], 1),
     **dict.fromkeys([step_arrays, own_clocks, timed_names, video_at_its_own_rate], 1),
     **dict.fromkeys([other_padding, hdf5_beside_video, one_pickle, task_folders], 1),
-    one_table: 0,
+    **dict.fromkeys([one_table_beside_videos, one_table_beside_images, flat_steps], 1),
+    **dict.fromkeys([one_table, desired_joints], 0),
 }
 
 

@@ -311,7 +311,7 @@ def test_names_that_differ_only_in_case_are_kept(tmp_path):
     observed = {"a_b": np.ones((3, 1)), "A_B": np.full((3, 1), 2.0)}
     episode = {"action": np.zeros((3, 1)), "obs": observed}
     demoreel.write(demoreel.from_episodes([episode]), tmp_path / "arrays.hdf5", "robomimic")
-    with demoreel.record(tmp_path / "recorded", fps=10, format="robomimic") as recorder:
+    with demoreel.create(tmp_path / "recorded", fps=10, format="robomimic") as recorder:
         recorder.add_episode(
             {"action": episode["action"], "obs/a_b": observed["a_b"], "obs/A_B": observed["A_B"]}
         )

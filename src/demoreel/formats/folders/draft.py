@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -125,18 +126,19 @@ def _add_files(draft: _Draft, found: list[Series]) -> None:
         s for s in tables if s.pattern != pattern and _is_description(draft.folder, s, tables)
     ]
     cameras = [source for source in sources if source not in tables]
+    if len(tables) - len(described) == 1 and not pattern.endswith("/") and "{step}" not in pattern:
+        _add_parts(draft, locations[0].name)
+        cameras = _cameras_of_parts(draft, found, locations) or cameras
     groups = described, [source for source in tables if source not in described], cameras
     _add_shared(draft, [series for series in rest if series.is_table], locations)
     for kind, group in zip(_KINDS, groups, strict=True):
         for source, name in zip(group, _names(group, pattern, kind), strict=True):
             count = source.example.files
             comment = f"As in {source.example.first}" + f", one of {count:,}" * (count > 1) + "."
-            if lacking := len(locations) - source.episodes:
+            if (lacking := len(locations) - source.episodes) > 0:
                 comment += f" It is missing in {counted(lacking, 'episode')}."
             is_optional = kind == "metadata" and bool(lacking)
             draft.add(kind, comment, path=source.pattern, name=name, optional=is_optional)
-    if len(groups[1]) == 1 and not pattern.endswith("/"):
-        _add_parts(draft, locations[0].name)
 
 
 def _add_parts(draft: _Draft, name: str) -> None:
@@ -161,6 +163,19 @@ def _add_parts(draft: _Draft, name: str) -> None:
         draft.set("episode_starts", starts, "These mark the first row of each episode.")
     elif ends := _marks(leaves, _ENDS):
         draft.set("episode_ends", ends, "These mark the end of each episode.")
+
+
+def _cameras_of_parts(draft: _Draft, found: list[Series], files: list[Location]) -> list[Source]:
+    """Return the cameras that have a video or a folder for each episode of one shared table."""
+    given = parse_map({**_without_comments(draft.top), "tables": [{}]}, "the draft")
+    with suppress(DemoreelError):
+        parts = find_episodes(draft.folder, given)[1] if len(files) == 1 else []
+        items = [at.values["item"] for at in parts if "item" in at.values]
+        if items[1:]:
+            locations = [Location(item, {"episode": item}) for item in items]
+            sources, _ = guess_sources([s for s in found if not s.is_table], "", locations)
+            return [s._replace(pattern=s.pattern.replace("{episode", "{item")) for s in sources]
+    return []
 
 
 def _marks(leaves: dict[str, Any], names: re.Pattern[str]) -> list[str]:

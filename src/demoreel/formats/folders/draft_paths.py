@@ -192,7 +192,8 @@ def guess_episodes(folder: Folder, found: Sequence[Series]) -> str:
             kind = _NUMBER.sub("#", level)
             # A file that is alone in a numbered folder is part of that folder's episode.
             is_alone = last and kind not in has_several and _NUMBER.search(levels[last - 1])
-            if depth == last and ("{" in level or is_alone):
+            is_steps = "{" in level and not _EPISODE_NAME.match(level.replace("{step}", ""))
+            if depth == last and (is_steps or is_alone):
                 continue
             is_counted = (
                 len(variants[depth, kind]) > 1 or _EPISODE_NAME.match(level) or level.isdigit()
@@ -295,7 +296,7 @@ def guess_sources(
     covered: dict[str, list[tuple[str, Series]]] = defaultdict(list)
     by_name = {at.name: at for at in locations}
     for series in found:
-        own = [(pattern, by_name[series.path])] if series.path in by_name else []
+        own = [(pattern, by_name[series.first])] if series.first in by_name else []
         for candidate, at in own or _candidates(series.path, by_folder, by_id):
             covered[candidate].append((at.name, series))
     sources, claimed = [], set[Series]()

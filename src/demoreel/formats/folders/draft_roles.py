@@ -17,7 +17,9 @@ from demoreel.model.field import TEXT
 from demoreel.model.wording import natural_order
 
 _ACTION = {"action", "actions", "act", "acts"}
-_COMMAND = word_set("cmd command commands commanded target leader master ctrl control")
+_COMMAND = word_set(
+    "cmd command commands commanded target leader master ctrl control des desired goal setpoint"
+)
 _STATE = {"state", "states", "obs", "observation", "observations", "proprio", "follower", "puppet"}
 _JOINTS = {"joint", "joints", "qpos", "q", "j"}
 _GRIPPER = {"gripper", "grip", "lifter"}
