@@ -229,7 +229,7 @@ def test_files_that_disagree_on_the_rate_give_none(tmp_path):
         files.write_robomimic(tmp_path / f"{name}.hdf5", [2], env_args=arguments)
     data = demoreel.open(tmp_path)
     assert data.fps is None
-    assert "different rates (10, 20)" in said(data, "warning")
+    assert "different fps (10, 20)" in said(data, "warning")
     assert json.loads(data[1].attrs["/data@env_args"])["env_name"] == "b"
 
 

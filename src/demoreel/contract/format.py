@@ -1,4 +1,4 @@
-"""Everything that code outside `formats` may know of a format.
+"""Define all that code outside `formats` may know of a format.
 
 Each format's package has a `format` module with one `Format`. That module gets its reader, its
 writers and its checks from `import_on_use`, so that recognising a folder loads no heavy library.
@@ -23,42 +23,44 @@ MakeWriter = Callable[[Dataset, WriteOptions], Writer]
 
 @dataclass(frozen=True)
 class Target:
-    """A layout that can be written, under the name that `--to` takes."""
+    """A target is a layout that can be written, under the name that `--to` takes."""
 
     name: str
     load_writer: Callable[[], MakeWriter]
-    """Imports the writer, which a recording does before its first frame."""
+    """This imports the writer, which a recording does before its first frame."""
     native: tuple[str, ...]
-    """The values of `Dataset.format` whose names, attributes and layout are this target's own."""
+    """Datasets with these values of `Dataset.format` keep their names, attributes and layout."""
     default_for: tuple[str, ...] = ()
-    """The values of `Dataset.format` whose edited copies are written so, if not all of `native`."""
+    """Edited copies of these formats are written so by default. If empty, `native` applies."""
     takes: tuple[str, ...] = ()
-    """The output options that have an effect. Any other is reported as ignored."""
+    """These output options have an effect. Any other is reported as ignored."""
     file_suffixes: tuple[str, ...] = ()
     """A destination with one of these is a single file rather than a folder."""
     folder_suffixes: tuple[str, ...] = ()
     """A destination with one of these is a folder that only this target may write."""
     episode_order: Callable[[Dataset], Sequence[int]] = lambda dataset: range(len(dataset))
-    """Returns positions in the order that the target's reader gives them, as RLDS does by split."""
+    """This returns positions in the order that the target's reader gives them, as RLDS does by
+    split.
+    """
     public: bool = True
     make_updater: Callable[[Change, WriteOptions], Updater | None] = lambda change, options: None
-    """Returns what lets a change in place keep some files. Without one, all are rewritten."""
+    """This returns what lets a change in place keep some files. Without one, all are rewritten."""
     needs_fps: bool = False
     bgr_jpeg: bool = False
-    """Whether its JPEG files hold BGR, as OpenCV writes them from RGB arrays."""
+    """If this is set, its JPEG files hold BGR, as OpenCV writes them from RGB arrays."""
     has_own_names: Callable[[Sequence[Field]], bool] = lambda fields: False
-    """Says whether recorded fields are named in its style already, and so must not be renamed."""
+    """This says whether recorded fields are named in its style already, and must not be renamed."""
 
 
 @dataclass(frozen=True, eq=False)
 class Format:
-    """A family of layouts that one reader opens."""
+    """A format is a family of layouts that one reader opens."""
 
     title: str
     names: tuple[str, ...]
-    """The values of `Dataset.format` that its reader gives."""
+    """Its reader gives these values of `Dataset.format`."""
     holds_dataset: Callable[[Path], bool]
-    """Says whether the reader should try this path, even if only to name the corruption."""
+    """This says whether the reader should try this path, even if only to name the corruption."""
     open_dataset: Callable[[Path, ReadOptions], Dataset]
     is_dataset_root: Callable[[Path], bool] = lambda path: False
     """This says whether the path is itself one dataset, which `--overwrite` may replace.
@@ -66,30 +68,30 @@ class Format:
     A raw recording cannot be made again, so it never is.
     """
     list_files: Callable[[Path], Iterable[Path]] = lambda path: ()
-    """Lists the format's own files in the dataset at this path, even if it is corrupt.
+    """This lists the format's own files in the dataset at this path, even if it is corrupt.
 
     Only these and the sidecar's are ever replaced, deleted or pushed. Some may be absent.
     """
     markers: Callable[[Path], Sequence[Path]] = lambda path: ()
-    """Lists the few files without which the format's own readers load nothing.
+    """This lists the few files without which the format's own readers load nothing.
 
     A transaction replaces them first and last, and an open dataset watches them.
     """
     episode_suffixes: tuple[str, ...] = ()
     """Readers take any file in the folder with one of these for episodes."""
     open_files: Callable[[Sequence[Path], ReadOptions], Dataset | None] | None = None
-    """Makes one dataset of the episode files that a glob or a list names."""
+    """This makes one dataset of the episode files that a glob or a list names."""
     targets: tuple[Target, ...] = ()
     checks: Callable[[], type[FormatChecks]] = lambda: FormatChecks
     salvage: Callable[[Path, ReadOptions, Path], Salvage | None] | None = None
-    """Rebuilds lost metadata from the data, using a scratch folder."""
+    """This rebuilds lost metadata from the data, using a scratch folder."""
     hub_tags: Mapping[str, str] = field(default_factory=dict)
-    """By `Dataset.format`, the tag at which its own reader loads a repository on the Hub."""
+    """For each `Dataset.format`, its own reader loads a repository on the Hub at this tag."""
     card_metadata: str = ""
-    """Lines of YAML for the top of a dataset card."""
+    """These lines of YAML go at the top of a dataset card."""
     usual_robots: Mapping[str, str] = field(default_factory=dict)
-    """By `Dataset.format`, the robot whose own software records that layout."""
+    """For each `Dataset.format`, this robot's own software records that layout."""
     has_modality_file: bool = False
-    """Whether GR00T's `meta/modality.json` goes by the names that its reader gives."""
+    """If this is set, GR00T's `meta/modality.json` goes by the names that its reader gives."""
     is_log: bool = False
-    """Whether signals have their own clocks, so that a topic map and `--resample` align them."""
+    """In a log, signals have their own clocks, so a topic map and `--resample` align them."""

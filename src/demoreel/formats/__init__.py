@@ -1,1 +1,1 @@
-"""One package per format, and the registry that imports them on use."""
+"""Each format has a package here, and the registry imports them on use."""

@@ -1,4 +1,4 @@
-"""The list of formats, and finding one by a path or a name."""
+"""List the formats, and find one by a path or a name."""
 
 from __future__ import annotations
 

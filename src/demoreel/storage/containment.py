@@ -1,4 +1,4 @@
-"""Keeping the paths that a dataset's own files name inside that dataset."""
+"""Keep the paths that a dataset's own files name inside that dataset."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from demoreel.model.errors import DemoreelError
 
 
 def is_plain_relative(name: str) -> bool:
-    """Whether joining `name` to a folder stays in that folder, links aside."""
+    """Say whether joining `name` to a folder stays in that folder, links aside."""
     return not (name.startswith("/") or "\0" in name or ".." in PurePosixPath(name).parts)
 
 
 def stays_inside(folder: Path, path: Path) -> bool:
-    """With links followed. In the Hub's cache, a snapshot's files are links into `blobs`."""
+    """Say whether a path lies in a folder, following links. The Hub cache's `blobs` count too."""
     folder, target = folder.resolve(), path.resolve()
     snapshots = (place for place in folder.parents if place.name == "snapshots")
     homes = [folder, *(place.with_name("blobs") for place in snapshots)]
@@ -31,12 +31,12 @@ def require_inside(folder: Path, path: Path, follow_links: bool) -> None:
 
 
 def is_within(path: Path, folder: Path) -> bool:
-    """By name alone. A remote path is never within a local folder."""
+    """Say whether a path lies in a folder by name alone. A remote path is never in a local one."""
     return type(path) is type(folder) and path.is_relative_to(folder)
 
 
 def shared_folder(start: Path, paths: Iterable[Path]) -> Path | None:
-    """The nearest that holds them all, from the folder `start` upwards."""
+    """Return the nearest folder that holds all the paths, from `start` upwards."""
     distinct = set(paths)
     folders = (start, *start.parents)
     return next((f for f in folders if all(is_within(path, f) for path in distinct)), None)

@@ -1,1 +1,1 @@
-"""Episodes that a program hands over as arrays, with no files of their own."""
+"""Read episodes that a program hands over as arrays, with no files of their own."""

@@ -1,4 +1,4 @@
-"""A dataset over the user's own sequence of episodes."""
+"""Make a dataset over the user's own sequence of episodes."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _CORRECT = "Correct the episode, or add --skip-bad to leave it out."
 
 
 class Episodes(Protocol):
-    """All that `from_episodes` asks of a reader."""
+    """This is all that `from_episodes` asks of a reader."""
 
     def __len__(self) -> int: ...
 

@@ -1,1 +1,1 @@
-"""Loose folders: tables, videos and images that a map joins into episodes."""
+"""Read loose folders: tables, videos and images that a map joins into episodes."""

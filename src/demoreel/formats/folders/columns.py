@@ -1,4 +1,4 @@
-"""A signal as a column of its field."""
+"""Read a signal as a column of its field."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def _plane(contents: Contents, key: str, name: str, place: Place) -> Array:
 
 
 class _PackedDepth(Column):
-    """Depth as 24 bits across the channels, red highest, from a near plane to a far one."""
+    """This column unpacks depth from 24 bits of colour, red highest, between clipping planes."""
 
     def __init__(
         self, field: Field, files: LazyFiles, near: Array, far: Array, place: Place

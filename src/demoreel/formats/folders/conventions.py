@@ -1,4 +1,4 @@
-"""Labels as people write them, and what some recorders do that a map cannot say."""
+"""Read labels as people write them, and undo the recorders' habits that a map cannot describe."""
 
 from __future__ import annotations
 

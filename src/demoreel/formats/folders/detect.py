@@ -1,4 +1,4 @@
-"""Recognising the layouts that have a preset, without importing their reader."""
+"""Recognise the layouts that have a preset, without importing their reader."""
 
 from __future__ import annotations
 

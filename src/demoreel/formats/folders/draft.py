@@ -1,4 +1,4 @@
-"""Drafting a map from a folder's files, with a comment on each guess."""
+"""Draft a map from a folder's files, with a comment on each guess."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ _MOST_SHARED_FILES = 10
 
 @dataclass
 class _Draft:
-    """A map's content as TOML would give it. A key `#name` has the comment on `name`."""
+    """This holds a map as TOML would give it. The key `#name` has the comment on `name`."""
 
     path: Path
     only: str | None
@@ -453,17 +453,17 @@ def _add_labels(draft: _Draft, samples: list[Contents]) -> None:
         draft.set("success", name, "This says whether the episode succeeded.")
     rates = [name for name in samples[0].attrs if values[name] and as_rate(values[name][0])]
     if name := roles.first_named(roles.RATES, rates):
-        draft.set("fps", name, f"The files declare the rate here, as {values[name][0]}.")
+        draft.set("fps", name, f"The files declare the fps here, as {values[name][0]}.")
 
 
 def _add_rate(draft: _Draft, fps: float | None) -> None:
     """Open the draft as a user would, to say what it assumes and whether it works."""
     if fps:
-        draft.set("fps", fps, "The rate is as you gave it.")
+        draft.set("fps", fps, "The fps is as you gave it.")
     options = ReadOptions(follow_links=draft.folder.follow_links)
     dataset = open_with(draft.path, draft.parsed(), options)
     if not dataset.fps:
-        draft.top["#fps"] = "The files do not give the rate. Add a line such as fps = 30 here."
+        draft.top["#fps"] = "The files do not give the fps. Add a line such as fps = 30 here."
     draft.remarks += [f"{note.text[0].upper()}{note.text[1:]}." for note in dataset.notes]
     damage = dataset.source.find_damage(dataset.spread(5))
     draft.remarks += [f"An episode cannot be read yet. {error}" for error in damage[:1]]

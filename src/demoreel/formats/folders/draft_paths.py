@@ -1,4 +1,4 @@
-"""Guessing, from the names in a folder, where the episodes are and which files each has."""
+"""Guess from the names in a folder, where the episodes are and which files each has."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ _MOST_EPISODES_MATCHED = 500
 
 
 class Series(NamedTuple):
-    """One file, or the numbered files of one signal with `{step}` in place of the number."""
+    """A series is one file, or one signal's numbered files with `{step}` in place of the number."""
 
     path: str
     first: str
@@ -275,7 +275,7 @@ def common_start(texts: Sequence[str]) -> str:
 
 
 class Source(NamedTuple):
-    """A pattern that gives most episodes one series each."""
+    """A source is a pattern that gives most episodes one series each."""
 
     pattern: str
     example: Series

@@ -1,4 +1,4 @@
-"""Guessing what the columns mean from their names."""
+"""Guess what the columns mean from their names."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finding the episodes of a folder, and the files of each."""
+"""Find the episodes of a folder, and the files of each."""
 
 from __future__ import annotations
 
@@ -35,10 +35,10 @@ from demoreel.storage.source_file import SourceFile
 
 
 class Part(NamedTuple):
-    """One episode of a table that holds several."""
+    """A part is one episode of a table that holds several."""
 
     ends: tuple[int, ...]
-    """The running total of rows, by episode."""
+    """These are the running total of rows, by episode."""
     position: int
 
     def of(self, rows: int) -> tuple[int, int] | None:
@@ -54,26 +54,26 @@ class Part(NamedTuple):
 
 
 class Location(NamedTuple):
-    """Where one episode is."""
+    """A location says where one episode is."""
 
     name: str
-    """The file or folder that `episodes` matches."""
+    """This is the file or folder that `episodes` matches."""
     values: Values
     rows: Part | None = None
     item: str | None = None
-    """Its key, in a file that lists several episodes."""
+    """This is the episode's key, in a file that lists several."""
     steps: tuple[int, int] | None = None
-    """Its first and last `{step}`, among files that are numbered across episodes."""
+    """These are the first and last `{step}`, where files are numbered across episodes."""
 
 
 @dataclass(frozen=True)
 class FolderLayout:
-    """A map, applied to a folder."""
+    """This applies a map to a folder."""
 
     folder: Folder
     map: FolderMap
     pattern: str
-    """The one among the map's `episodes` that fits this folder."""
+    """This is the one among the map's `episodes` that fits this folder."""
 
     def path(self, name: str) -> Path:
         return self.folder.path / name

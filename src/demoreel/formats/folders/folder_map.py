@@ -1,4 +1,4 @@
-"""The map: which files make an episode, and what their contents mean."""
+"""Read a map, which says what files make an episode and what their contents mean."""
 
 from __future__ import annotations
 
@@ -39,17 +39,17 @@ OPEN_PLACEHOLDERS = ("camera", "table", *PER_STEP)
 
 @dataclass(frozen=True)
 class Entry:
-    """One of `[[tables]]`, `[[cameras]]` or `[[metadata]]`."""
+    """An entry is one of `[[tables]]`, `[[cameras]]` or `[[metadata]]`."""
 
     path: str = ""
-    """Empty for the file that `episodes` matches."""
+    """The path is empty for the file that `episodes` matches."""
     name: str = ""
     key: str = ""
-    """The part of the file to read."""
+    """The key names the part of the file to read."""
     format: str = ""
-    """The suffix that the file is read as, if not its own."""
+    """The file is read as if it had this suffix."""
     column: str = ""
-    """The column that names each step's image file."""
+    """This column names each step's image file."""
     time: str = ""
     time_unit: str = ""
     optional: bool = False
@@ -57,7 +57,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class FieldSettings:
-    """One `[fields.NAME]`."""
+    """These are the settings under one `[fields.NAME]`."""
 
     columns: Sequence[str] = ()
     role: str = ""
@@ -76,11 +76,11 @@ class FieldSettings:
 
 @dataclass(frozen=True)
 class FolderMap:
-    """docs/folders.md describes each setting."""
+    """This is a parsed map. docs/folders.md describes each setting."""
 
     episodes: Sequence[str]
     label: str = field(default="the map", repr=False)
-    """What messages call it."""
+    """Messages call the map by this name."""
     preset: str = ""
     tables: Sequence[Entry] = ()
     cameras: Sequence[Entry] = ()

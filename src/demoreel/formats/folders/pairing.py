@@ -1,4 +1,4 @@
-"""Choosing each step's row of every signal: by position, by stride or by time."""
+"""Choose each step's row of every signal: by position, by stride or by time."""
 
 from __future__ import annotations
 
@@ -30,17 +30,17 @@ _LATEST_SECOND = 4e9
 
 @dataclass(frozen=True)
 class Plan:
-    """What a sample of the episodes has settled for all of them."""
+    """The plan holds what a sample of the episodes has settled for all of them."""
 
     schema: Schema
     strides: Mapping[str, int]
-    """For the fields that have several rows a step."""
+    """These fields have several rows a step."""
     units: Mapping[str, str]
-    """Of each clock."""
+    """Each clock has one unit of time."""
     is_aligned: bool
-    """Whether signals are paired by time."""
+    """If this is set, signals are paired by time."""
     clock: str | float | None
-    """The field that the steps follow, or their rate."""
+    """The steps follow this field, or have this rate."""
     fps: float | None = None
     exact_notes: bool = True
 
@@ -50,7 +50,7 @@ class Pairing:
     length: int
     rows: dict[str, range | Array] = field(default_factory=dict)
     finals: dict[str, int] = field(default_factory=dict)
-    """The row of the observation after the last action."""
+    """These rows hold the observation after the last action."""
     interpolated: dict[str, Match] = field(default_factory=dict)
     times: Array | None = None
     attrs: dict[str, Any] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Path patterns, such as `videos/{split}/{episode}/{camera}.mp4`, and finding their files.
+"""Find the files that match a pattern such as `videos/{split}/{episode}/{camera}.mp4`.
 
 Only names that a folder lists are ever joined to it, so no value leads out of the dataset.
 """
@@ -22,7 +22,7 @@ from demoreel.storage.source_file import is_remote
 ANY_DEPTH = "**"
 MAX_DEPTH = 16
 MAX_WILDCARDS = 4
-"""In one level. Matching takes time that grows with the name's length to this power."""
+"""This limits one level, since matching takes the name's length to this power in time."""
 PER_STEP = ("step", "time")
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*)")
 _NUMBER = r"[0-9]{1,24}(?:\.[0-9]{1,12})?"
@@ -31,7 +31,7 @@ DATE = re.compile(
     r"[T_ -]?([0-2][0-9])[:_-]?([0-5][0-9])[:_-]?([0-5][0-9])"
     r"(?:\.([0-9]{1,9})|[_-]?([0-9]{9}|[0-9]{6}|[0-9]{3}))?(?![0-9])"
 )
-"""A date and a time of day, such as 2024-05-01T10:00:08.25 or 20240501_100008_250."""
+"""This matches a date and a time of day, such as 2024-05-01T10:00:08.25 or 20240501_100008_250."""
 _NUMBERS = {"step": _NUMBER, "time": re.sub(r"\((?!\?)", "(?:", DATE.pattern) + f"|{_NUMBER}"}
 _PADDED = re.compile(r":([0-9]{1,2})$")
 _LAST_CHARACTER = "\U0010ffff"
@@ -40,12 +40,12 @@ Values = Mapping[str, str]
 
 
 class Found(NamedTuple):
-    """A file or a folder that matches a pattern."""
+    """This is a file or a folder that matches a pattern."""
 
     name: str
-    """Its path from the dataset's folder."""
+    """The name is its path from the dataset's folder."""
     values: Values
-    """What the placeholders that were left open stand for."""
+    """The placeholders that were left open stand for these."""
 
 
 def placeholders(pattern: str) -> list[str]:
@@ -115,7 +115,9 @@ def _compiled(regex: str) -> re.Pattern[str]:
 
 
 class Listing:
-    """A folder's visible names. A search costs what it finds, however many others there are."""
+    """A listing holds a folder's visible names. A search costs what it finds, however many others
+    there are.
+    """
 
     def __init__(self, path: Path) -> None:
         entries = list(path.iterdir()) if is_remote(path) else os.scandir(path)
@@ -163,7 +165,7 @@ def forget_listings() -> None:
 
 @dataclass(frozen=True)
 class Folder:
-    """The dataset's folder."""
+    """This searches the dataset's folder."""
 
     path: Path
     follow_links: bool = False

@@ -1,4 +1,4 @@
-"""Pickles as inert data. No name in a file is imported or called.
+"""Read pickles as inert data. No name in a file is imported or called.
 
 The opcodes only ever build containers and `_Record`s. A second pass turns the records that
 describe NumPy's arrays into arrays, and any other into a dict of its attributes.
@@ -22,7 +22,7 @@ MAX_PICKLE_BYTES = 1 << 30
 MAX_OPCODES = 20_000_000
 MAX_NESTING = 64
 MAX_GROWTH = 64
-"""How many times its own size a pickle may give, by referring to one value again and again."""
+"""A pickle may expand to this many times its size, by referring to one value repeatedly."""
 _ALWAYS_ALLOWED = 16 << 20
 _VALUE_BYTES = 16
 _LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|STRING|UNICODE|BYTES)[1248]?|BYTEARRAY8")
@@ -35,14 +35,14 @@ _OWN_STORAGE = ("torch", "pandas", "joblib", "jax", "tensorflow")
 
 @dataclass(eq=False)
 class _Record:
-    """A class or a function by name, with what the pickle would have given it."""
+    """A record names a class or a function, and holds what the pickle would have given it."""
 
     name: str
     args: Any = ()
     state: Any = None
     items: list[Any] = field(default_factory=list)
     pairs: list[Any] = field(default_factory=list)
-    """Keys and values in turn. They are not hashed until their nesting has been checked."""
+    """Keys and values alternate. They are not hashed until their nesting has been checked."""
 
     @property
     def short_name(self) -> str:

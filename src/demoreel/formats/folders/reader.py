@@ -1,4 +1,4 @@
-"""Opening a folder by its map. A few episodes are read for the schema, and the rest on use."""
+"""Open a folder by its map. A few episodes are read for the schema, and the rest on use."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Inferring the fields, the strides and the rate from a few episodes."""
+"""Infer the fields, the strides and the rate from a few episodes."""
 
 from __future__ import annotations
 
@@ -387,7 +387,7 @@ def _fps(
             measured = float(np.median(list(filter(None, rates))))
             scale = plan.strides.get(str(plan.clock), 1) / plan.strides.get(name, 1)
             if fps := as_rate(alignment.nominal_rate(measured * scale)):
-                text = f"the rate is {fps:g} fps, as {signals[name].clock or name} runs at"
+                text = f"the fps is {fps:g}, as {signals[name].clock or name} runs at"
                 text += f" {measured:.2f} Hz (override: --fps)"
                 notes.append(Note("assumption", text, "fps"))
                 return fps

@@ -1,4 +1,4 @@
-"""Reading what one episode's files hold, before any of it is paired with the rest."""
+"""Read what one episode's files hold, before any of it is paired with the rest."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ VIDEO_TIME = "video"
 class Video:
     file: SourceFile
     seconds: Array
-    """Of each frame that is shown."""
+    """These are the times of the frames that are shown."""
 
     def __len__(self) -> int:
         return len(self.seconds)
@@ -42,19 +42,19 @@ class Video:
 
 @dataclass(frozen=True)
 class Signal:
-    """A column of a table, or a camera."""
+    """A signal is a column of a table, or a camera."""
 
     values: Rows | Video
     file: Path
     is_camera: bool = False
     is_spelled: bool = False
-    """Whether a text file gave its numbers, and so no dtype."""
+    """If this is set, a text file gave the numbers, so they have no declared dtype."""
     clock: str = ""
-    """The name of its times in `Contents.clocks`, if it has any."""
+    """This names the signal's times in `Contents.clocks`, if it has any."""
     columns: tuple[str, ...] = ()
-    """The columns of single numbers that were joined to make it."""
+    """These columns of single numbers were joined to make the signal."""
     numbers: Array | None = None
-    """The `{step}` of each row's file."""
+    """These are the `{step}` of each row's file."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -64,9 +64,9 @@ class Signal:
 class Times:
     values: Array
     unit: str
-    """Empty where neither the map nor the file declares it."""
+    """The unit is empty where neither the map nor the file declares it."""
     is_relative: bool = False
-    """Whether they count from the episode's start, wherever the other clocks put that."""
+    """Relative times count from the episode's start, wherever the other clocks put that."""
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Contents:
     notes: list[Note] = field(default_factory=list)
     cut_short: list[Path] = field(default_factory=list)
     absent: list[Entry] = field(default_factory=list)
-    """The entries that match no file here."""
+    """These entries match no file in this episode."""
 
 
 def read_contents(layout: FolderLayout, at: Location) -> Contents:

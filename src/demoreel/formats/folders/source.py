@@ -1,4 +1,4 @@
-"""A folder's episodes, read when they are asked for."""
+"""Read a folder's episodes when they are asked for."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ from demoreel.storage.source_file import stamp_files
 from demoreel.version import __version__
 
 _MOST_BYTES_TRIED = 32 << 20
-"""How much `find_damage` reads. Past that, it only looks for missing files."""
+"""`find_damage` reads this much. Past that, it only looks for missing files."""
 _BYTES_FOR_A_NAME = 1024
 _REMEDY = "Restore it, take it out of the map, or add --skip-bad to leave the episode out."
 

@@ -1,4 +1,4 @@
-"""Checking that rows which are paired by position have the same numbers, where they have any."""
+"""Check that rows which are paired by position have the same numbers, where they have any."""
 
 from __future__ import annotations
 

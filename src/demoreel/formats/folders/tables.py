@@ -1,4 +1,4 @@
-"""Reading one file of any supported kind as nested dicts, lists and arrays."""
+"""Read one file of any supported kind as nested dicts, lists and arrays."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from demoreel.storage.source_file import SourceFile
 
 MAX_YAML_BYTES = 16 << 20
 MAX_ARRAY_BYTES = 4 << 30
-"""For a compressed array in an npz file, which is unpacked whole."""
+"""This limits an array that is read whole, such as a compressed one in an npz file."""
 SMALL_BYTES = 4096
 """An array up to this size is read at once."""
 CUT_SHORT = "the file is cut short"
@@ -41,15 +41,15 @@ _UNPACKED: LRUCache[Array] = LRUCache(96 << 20, lambda values: values.nbytes)
 
 @dataclass
 class Document:
-    """A file's content."""
+    """A document holds a file's content."""
 
     tree: Any
     is_text: bool = False
-    """Whether numbers were spelled out, so that their dtype is not declared."""
+    """A text file spells its numbers out, so their dtype is not declared."""
     is_cut_short: bool = False
     left_out: list[str] = field(default_factory=list)
     size: int = 0
-    """Roughly how much memory it takes."""
+    """The document takes roughly this many bytes of memory."""
     file: SourceFile | None = None
     _indexes: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
 

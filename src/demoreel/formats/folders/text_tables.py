@@ -1,4 +1,4 @@
-"""CSV and its relatives, and JSON that a killed recorder left open."""
+"""Read CSV and its relatives, and close JSON that a killed recorder left open."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finding the files that a map does not read, so that none is left out silently."""
+"""Find the files that a map does not read, so that none is left out silently."""
 
 from __future__ import annotations
 

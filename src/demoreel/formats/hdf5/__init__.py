@@ -1,1 +1,1 @@
-"""HDF5: ALOHA, robomimic, their relatives, and labs' own layouts. See docs/hdf5.md."""
+"""Read and write HDF5: ALOHA, robomimic, their relatives and labs' own layouts."""

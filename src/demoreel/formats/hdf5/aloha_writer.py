@@ -1,4 +1,4 @@
-"""The ALOHA writer: a file an episode, as ACT and ACT++ read them."""
+"""Write ALOHA data, with a file for each episode, as ACT and ACT++ read it."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ class AlohaWriter:
     def _write_jpegs(
         self, file: Any, column: Column, folder: Path, progress: Progress, check: Callable[[], None]
     ) -> list[int]:
-        """The rows are as wide as the longest file, so all must be made before any is placed."""
+        """Write a camera as padded rows. All are made first, as the longest sets the width."""
         sizes = []
         with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(folder)) as scratch:
             for data in _jpeg_files(column, self._level):
@@ -137,8 +137,8 @@ class AlohaWriter:
         if encoded := [c.parts[0].name for c in cameras if c.name in set(self._jpegs) - copied]:
             yield Note(
                 "note",
-                f"encoded as JPEG of quality {self._level}, which is lossy, with red and blue "
-                f"exchanged as ACT expects: {', '.join(encoded)} (for raw: --quality lossless)",
+                f"encoded as JPEG of quality {self._level}, which is lossy, and in BGR "
+                f"as ACT expects: {', '.join(encoded)} (for raw: --quality lossless)",
             )
         if ALOHA_STATE not in self._plan:
             text = "no observations/qpos is written, and ACT needs it. Name its fields with --state"
@@ -234,7 +234,7 @@ class _Numbering:
 
 
 def file_names(mirrored: Sequence[bool]) -> list[str]:
-    """They sort in the order written. ACT++ tells mirrored episodes by `mirror` in the name."""
+    """Return names that sort in this order. ACT++ tells mirrored episodes by the word `mirror`."""
     if list(mirrored) != sorted(mirrored):
         return [f"episode_{n}{'_mirror' * is_mirror}.hdf5" for n, is_mirror in enumerate(mirrored)]
     plain = mirrored.count(False)

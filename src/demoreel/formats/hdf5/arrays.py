@@ -1,4 +1,4 @@
-"""One HDF5 dataset's rows.
+"""Read one HDF5 dataset's rows.
 
 h5py serves one thread at a time. So where the bytes lie plainly or under gzip, HDF5 is only asked
 for their offsets, and rows are then read without it.
@@ -43,7 +43,7 @@ _maps: WeakValueDictionary[SourceFile, mmap.mmap] = WeakValueDictionary()
 
 
 class StoredArray:
-    """Holds no handle."""
+    """This reads an array's rows. It holds no open file, so any number of them can be kept."""
 
     def __init__(self, file: Hdf5File, path: bytes, identifier: Any, offsets_hold: bool) -> None:
         self.file, self.path = file, path
@@ -80,7 +80,7 @@ class StoredArray:
         return layout != h5d.COMPACT and self._filters in _OWN_FILTERS
 
     def _check_virtual_sources(self, creation: Any, name: str) -> None:
-        """HDF5 would give zeros for a file that it cannot find."""
+        """Refuse a virtual dataset whose file is missing, since HDF5 would give zeros for it."""
         for index in range(creation.get_virtual_count()):
             other = creation.get_virtual_filename(index)
             if other != "." and "%" not in other:
@@ -153,7 +153,7 @@ class StoredArray:
         return bytes(rows[0]) if self.dtype.kind == "O" else rows.tobytes()
 
     def read(self, start: int, stop: int, place: Place, out: Array | None = None) -> Array:
-        """These rows, in the stored dtype. `out` must be contiguous."""
+        """Return these rows, in the stored dtype. `out` must be contiguous."""
         if out is None:
             out = np.empty((stop - start, *self.shape[1:]), self.dtype)
         if self._offset is not None:
@@ -172,7 +172,7 @@ class StoredArray:
         return self._direct and whole_rows and not self._filters
 
     def _read_windows(self, chunk_rows: int, start: int, out: Array, place: Place) -> None:
-        """Chunks that span many rows are unpacked once, rather than once for each row."""
+        """Read through a cache, so that a chunk of many rows is not unpacked once for each."""
         size = max(1, min(chunk_rows, _WINDOW_BYTES // max(1, self.row_bytes)))
         cached = _small_window if size * self.row_bytes <= _SMALL_WINDOW_BYTES else _large_window
         stop = start + len(out)
@@ -270,7 +270,9 @@ class StoredArray:
 
 
 class ArrayRows(StoredArray):
-    """One episode's share of an array that holds many: a range of rows, or one row as a value."""
+    """This is one episode's share of an array that holds many: a range of rows, or one row as a
+    value.
+    """
 
     def __init__(self, array: StoredArray, rows: range | int) -> None:
         vars(self).update(vars(array))
@@ -307,7 +309,7 @@ _large_window = lru_cache(maxsize=4)(StoredArray.window)
 
 @lru_cache(maxsize=256)
 def _numpy_type(encoded: bytes) -> tuple[np.dtype[Any], tuple[int, ...], bool]:
-    """The dtype, the shape of an array type, and whether NumPy lays it out as the file does."""
+    """Return the dtype, an array type's shape, and whether NumPy lays it out as the file does."""
     stored = h5t.decode(encoded)
     try:
         dtype = stored.dtype

@@ -1,4 +1,4 @@
-"""What HDF5 files state of themselves, against what they hold."""
+"""Check what HDF5 files declare against what they hold."""
 
 from __future__ import annotations
 

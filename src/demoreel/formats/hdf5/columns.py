@@ -1,4 +1,4 @@
-"""Stored arrays as fields and columns."""
+"""Read stored arrays as fields and columns."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _LARGE_ROW_BYTES = 1 << 14
 
 @lru_cache(maxsize=1024)
 def field_of(name: str, array: StoredArray, place: Place) -> Field:
-    """Whether rows are image files is told from their first bytes, as no attribute is reliable."""
+    """Return an array's field. First bytes identify image files, as no attribute is reliable."""
     if may_hold_files(array):
         for step in sorted({0, array.rows // 2, array.rows - 1} if array.rows else ()):
             with suppress(ImageError, DamagedDataError):

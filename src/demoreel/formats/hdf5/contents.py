@@ -1,4 +1,4 @@
-"""Where a file keeps its episodes, and what it holds besides them."""
+"""Find where a file keeps its episodes, and what it holds besides them."""
 
 from __future__ import annotations
 
@@ -48,25 +48,25 @@ _LARGEST_NUMBER = 10**8
 @dataclass(frozen=True)
 class FileContents:
     container: str | None = None
-    """The group with the episodes: `/data`, or empty for the root. None if it is one."""
+    """This group has the episodes: `/data`, empty for the root, or None if the file is one."""
     groups: tuple[str, ...] = ("",)
     values: dict[str, Any] = field(default_factory=dict)
-    """As JSON. The container's attributes by name, and all else as `/array` or `/path@name`."""
+    """These JSON values are the container's attributes, and others as `/array` or `/path@name`."""
     entries: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """What a JSON file alongside says of each episode, by group."""
+    """ManiSkill's JSON file says this of each episode, by group."""
     masks: dict[str, list[str]] = field(default_factory=dict)
-    """The groups that each names. They may not exist."""
+    """Each mask names these groups, which may not exist."""
     left_out: dict[str, str] = field(default_factory=dict)
     cuts: dict[str, tuple[Tree, Cut]] = field(default_factory=dict)
-    """By group, for those that hold several episodes."""
+    """These groups each hold several episodes."""
 
     def full_name(self, key: str) -> str:
-        """A key of `values` in the form that cannot be taken for an episode's own attribute."""
+        """Return a key of `values` in a form that cannot be taken for an episode's attribute."""
         return key if key.startswith("/") else f"{self.container or '/'}@{key}"
 
 
 def number_in(name: str) -> int | None:
-    """7 for `demo_7` or `episode_7`. None for other names, and for what looks like a time."""
+    """Return 7 for `demo_7` or `episode_7`, and None for other names or what looks like a time."""
     match = _EPISODE_NAME.fullmatch(name)
     return int(match[1]) if match and int(match[1]) < _LARGEST_NUMBER else None
 
@@ -166,7 +166,7 @@ def _find_episodes(file: Hdf5File, root: Any) -> tuple[str, list[str]] | None:
 
 
 def _episodes_in(file: Hdf5File, group: Any, path: str) -> list[str]:
-    """Members with an episode's name or, failing that, with actions of their own."""
+    """Return the members with an episode's name or, failing that, with actions of their own."""
     names = member_names(group)
 
     def members_of(name: str) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""The conventions of each recorder: what its files do not say."""
+"""Identify the recorder of a file, and supply the conventions that its files leave unsaid."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ class Variant:
     title: str
     usual_fps: float | None = None
     swapped: bool = False
-    """Whether its recorder hands RGB to OpenCV's encoder, which expects BGR."""
+    """If this is set, the recorder hands RGB to OpenCV's encoder, so its JPEG files are BGR."""
     actions: tuple[Parts, ...] = (("action",), ("actions",))
     states: tuple[Parts, ...] = ()
-    """The usual choices of fields for each vector, the likeliest first."""
+    """These are the usual choices of fields for each vector, the likeliest first."""
     notes: tuple[Note, ...] = ()
     needs_simulator: bool = False
-    """Whether files may hold only simulator states, from which observations are rendered."""
+    """If this is set, files may hold only simulator states, to render observations from."""
 
 
 def _arm(robot: str) -> Parts:
@@ -129,12 +129,12 @@ def _of_episode_file(tree: Tree, names: Collection[str]) -> Variant:
 
 
 def aloha_kind(attributes: Mapping[str, Any], names: Collection[str]) -> Variant:
-    """AgileX states that frames are raw, and always stores a base's motion."""
+    """Tell AgileX from ALOHA: it declares that frames are raw, and stores a base's motion."""
     if any(name in attributes for name in FPS_NAMES) or attributes.get("sim") is True:
         return ALOHA
     has_depth = any(name.startswith(f"{ALOHA_DEPTH}/") for name in names)
-    stated_raw = attributes.get("compress") is False
-    return AGILEX if stated_raw and ("base_action" in names or has_depth) else ALOHA
+    declares_raw = attributes.get("compress") is False
+    return AGILEX if declares_raw and ("base_action" in names or has_depth) else ALOHA
 
 
 def _of_demos(values: Mapping[str, Any], names: Collection[str]) -> Variant:

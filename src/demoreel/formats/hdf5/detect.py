@@ -1,4 +1,4 @@
-"""Recognising HDF5, without importing its reader."""
+"""Recognise HDF5, without importing its reader."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def list_files(path: Path) -> list[Path]:
 
 
 def markers(path: Path) -> list[Path]:
-    """Trainers load the files from episode 0 on, or all of them, so the first one stops them."""
+    """Return the first episode's file, without which trainers load nothing."""
     if not path.is_dir():
         return [path]
     files = _top_files(path)

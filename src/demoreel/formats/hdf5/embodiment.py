@@ -1,4 +1,4 @@
-"""What robomimic's, Isaac Lab's and ALOHA's files say about the meaning of their numbers."""
+"""Describe what the numbers mean in robomimic's, Isaac Lab's and ALOHA's files."""
 
 from __future__ import annotations
 

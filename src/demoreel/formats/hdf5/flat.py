@@ -1,4 +1,4 @@
-"""Episodes that have no group each: joined end to end, as in D4RL, or in numbered arrays."""
+"""Find episodes that have no group each: joined end to end, as in D4RL, or in numbered arrays."""
 
 from __future__ import annotations
 
@@ -51,11 +51,11 @@ _SAY_WHERE = (
 
 @dataclass(frozen=True)
 class Cut:
-    """The episodes within one group's arrays."""
+    """A cut divides one group's arrays into episodes."""
 
     numbers: Sequence[int]
     used: Collection[str]
-    """The arrays that belong to episodes."""
+    """These arrays belong to episodes."""
     notes: Sequence[Note]
     arrays: Callable[[int], dict[str, StoredArray]]
     """This returns the arrays of the episode at a position."""

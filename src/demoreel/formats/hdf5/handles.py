@@ -77,7 +77,7 @@ class Hdf5File:
 
 
 class _Handle:
-    """Closed when its last user lets go, so leaving the cache never disturbs a read."""
+    """A handle closes when its last user lets go, so leaving the cache never disturbs a read."""
 
     file: Any = None
     _stream: BinaryIO | None = None

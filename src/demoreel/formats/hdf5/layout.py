@@ -1,4 +1,4 @@
-"""Plans the arrays of an ALOHA or a robomimic file."""
+"""Plan the arrays of an ALOHA or a robomimic file."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def outputs_in(
 
 
 class _Paths(UniqueNames):
-    """Hands out paths that are no group's and lie below no array."""
+    """This hands out paths that are no group's and lie below no array."""
 
     def __init__(self) -> None:
         super().__init__([JPEG_SIZES], keep_case=True)
@@ -151,7 +151,7 @@ def _keep_own(
 def _add_rest(
     plan: OutputPlan, options: WriteOptions, group_of: Callable[[Field], str | None], cameras: str
 ) -> None:
-    """`group_of` returns a field's usual group. Even native cameras must lie in `cameras`."""
+    """Add the other fields, each in its usual group. Even native cameras must lie in `cameras`."""
 
     def name_of(field: Field) -> str:
         astray = field.role is Role.CAMERA and f"{cameras}/" not in field.name

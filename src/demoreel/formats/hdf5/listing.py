@@ -1,4 +1,4 @@
-"""The episodes in a set of HDF5 files: their numbers, their splits, and a sample of them."""
+"""List the episodes in a set of HDF5 files, with their numbers and splits, and sample them."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from demoreel.model.wording import counted
 class Listing:
     addresses: list[Address] = field(default_factory=list)
     files: dict[str, FileContents] = field(default_factory=dict)
-    """Of the files that hold a group for each episode."""
+    """These files hold a group for each episode."""
     unreadable: list[DamagedDataError] = field(default_factory=list)
 
 
 def list_episodes(folder: Path, paths: Sequence[Path], follow_links: bool, most: int) -> Listing:
-    """Where the files that were tried are one episode each, the others stay unopened."""
+    """List the episodes. If the sampled files are one episode each, the others stay unopened."""
     files: dict[Path, FileContents] = {}
     damage: dict[Path, DamagedDataError] = {}
 

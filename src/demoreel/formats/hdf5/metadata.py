@@ -1,4 +1,4 @@
-"""What files say of their rate, robot and instruction, wherever each recorder puts it."""
+"""Find a file's fps, robot and instruction, wherever its recorder puts them."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def episode_instruction(tree: Tree, variant: Variant) -> str:
 
 
 def named_instruction(path: Path) -> str:
-    """LIBERO names each file after its task."""
+    """Return the task after which LIBERO has named a file."""
     match = _LIBERO_FILE.fullmatch(path.stem)
     return match[1].replace("_", " ") if match else ""
 

@@ -1,4 +1,4 @@
-"""Writing HDF5 files: columns in bounded memory, attributes, and a full disk as an OSError."""
+"""Write columns and attributes to HDF5 in bounded memory, and raise OSError on a full disk."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ _TEXT_CHUNK_BYTES = 1 << 16
 _NOT_FOR_STRINGS = re.compile(r"[\x00\udc80-\udcff]")
 
 Progress = Callable[[int], None]
-"""Is told of each further number of steps written."""
+"""This callback is told of each further number of steps written."""
 
 
 class _Sink(io.FileIO):
-    """Keeps a failed write from HDF5, which can then neither close the file nor let it go."""
+    """This file hides a failed write from HDF5, which could neither close it nor let it go."""
 
     failure: OSError | None = None
 
@@ -58,7 +58,7 @@ class _Sink(io.FileIO):
 
 @contextmanager
 def create_file(path: Path) -> Iterator[tuple[Any, Callable[[], None]]]:
-    """The h5py file, and a function that raises if a write has failed, so as to stop early."""
+    """Yield the h5py file, and a function that raises if a write has failed, to stop early."""
     with _Sink(path, "w+") as sink:
 
         def check() -> None:
@@ -84,7 +84,7 @@ def write_column(
     final: Any = None,
     following: str | None = None,
 ) -> None:
-    """Numbers lie side by side, so that readers can map them.
+    """Write a column. Numbers are contiguous, so that readers can map them.
 
     `final` is one row more or, with `following`, the last row of a second array of that name,
     which holds the column moved on one step.
@@ -147,7 +147,7 @@ def _text_form(column: Column, blocks: Callable[[], Iterable[Any]]) -> _Form:
 
 
 def _varying_form(column: Column, blocks: Callable[[], Iterable[Any]]) -> _Form:
-    """Most such fields vary only from one episode to the next."""
+    """Use a plain array if the shape varies only between episodes, and ragged rows otherwise."""
     field = column.field
     shapes = {np.shape(row) for block in blocks() for row in block}
     if len(shapes) == 1:
@@ -185,7 +185,7 @@ def write_native(group: Any, attrs: Mapping[str, Any], arrays: Collection[str] =
 
 
 def write_labels(group: Any, labels: Labels) -> None:
-    """`success` is the attribute that Isaac Lab and ManiSkill use."""
+    """Write labels as attributes. `success` is the one that Isaac Lab and ManiSkill use."""
     if labels.success is not None and SUCCESS not in group.attrs and SUCCESS not in group:
         group.attrs[SUCCESS] = labels.success
     if text := labels_text(labels):
@@ -240,7 +240,7 @@ def _storable(value: Any) -> Any:
 def write_padded(
     group: Any, name: str, scratch: Any, sizes: list[int], check: Callable[[], None]
 ) -> None:
-    """Files that lie one after another in `scratch`, as rows padded with zeros."""
+    """Write the files that lie one after another in `scratch` as rows padded with zeros."""
     width = max(sizes)
     rows = group.create_dataset(name, (len(sizes), width), np.uint8, track_times=False)
     scratch.seek(0)

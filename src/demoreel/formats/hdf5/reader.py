@@ -1,4 +1,4 @@
-"""Opens HDF5 files as one dataset. Only metadata and a few rows are read."""
+"""Open HDF5 files as one dataset. Only metadata and a few rows are read."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ from demoreel.storage.containment import shared_folder, stays_inside
 from demoreel.storage.source_file import is_remote
 
 EPISODE_ARRAYS = "episode_arrays"
-"""In `Dataset.attrs`: the episode attributes that are arrays directly in the episode's group."""
+"""This key of `Dataset.attrs` lists the attributes that are arrays in an episode's own group."""
 
 _SAMPLED, _SAMPLED_REMOTELY = 48, 4
 _UPSIDE_DOWN = (
@@ -176,7 +176,7 @@ def _find_fps(trees: Sequence[Tree], variant: Variant) -> tuple[float | None, li
     rates = sorted(rate for rate in found if rate)
     if len(rates) > 1:
         listed = ", ".join(f"{rate:g}" for rate in rates[:5])
-        text = f"the files state different rates ({listed}), so none is taken. Give one with --fps"
+        text = f"the files declare different fps ({listed}), so none is taken. Give one with --fps"
         return None, [Note("warning", text, "fps")]
     if rates:
         text = f"all are {rates[0]:g} fps, though only some files say so (override: --fps N)"
@@ -192,11 +192,11 @@ def _image_notes(source: Hdf5Source, files: Sequence[FileContents]) -> Iterator[
     if source.bgr is None and any(camera.encoded for camera in cameras):
         if variant.swapped:
             text = (
-                f"the JPEG files have red and blue exchanged, as {variant.title}'s recorder "
-                "writes them, and are read in true colours (override: --bgr none)"
+                f"the JPEG files are BGR, as {variant.title}'s recorder writes them, and are read "
+                "as RGB (override: --bgr none)"
             )
         else:
-            text = "the image files hold true colours (override: --bgr all)"
+            text = "the image files are RGB (override: --bgr all)"
         yield Note("assumption", text, "bgr")
     upright = all(contents.values.get(IMAGE_CONVENTION) == TOP_ROW_FIRST for contents in files)
     if variant is LIBERO and cameras and not upright:
@@ -210,7 +210,9 @@ def _content_notes(source: Hdf5Source, trees: Sequence[Tree]) -> Iterator[Note]:
         if not read_contents(trees[0].file).cuts:
             yield Note("note", f"this is no known recorder's layout; {unit} is read as one episode")
         if others := ", ".join(sorted(source.inferred.others)):
-            yield Note("note", f"episode attributes, since they have no row a step: {others}")
+            yield Note(
+                "note", f"read as episode attributes, as they have no row for each step: {others}"
+            )
     if variant.needs_simulator and not any(name.partition("/")[0] == "obs" for name in schema):
         tool = "replay_trajectory" if variant is MANISKILL else "dataset_states_to_obs.py"
         owner = "ManiSkill" if variant is MANISKILL else "robomimic"
@@ -229,7 +231,7 @@ def _content_notes(source: Hdf5Source, trees: Sequence[Tree]) -> Iterator[Note]:
     for tree in trees:
         declared, steps = tree.attribute("num_samples"), count_steps(tree)
         if isinstance(declared, int) and declared != steps:
-            text = f"{tree.group} states num_samples {declared:,}, but has {steps:,} rows"
+            text = f"{tree.group} declares num_samples {declared:,}, but has {steps:,} rows"
             yield Note("warning", f"{text}. The rows decide, in every episode", "num_samples")
             break
 

@@ -1,4 +1,4 @@
-"""The robomimic writer: parts write their demos, and one task copies them into one file."""
+"""Write robomimic data. Each part writes its demos, and one task copies them into one file."""
 
 from __future__ import annotations
 
@@ -151,18 +151,18 @@ class _Part:
 
 @dataclass(frozen=True)
 class Header:
-    """What the file says of itself."""
+    """The header holds the attributes and arrays that belong to no demo."""
 
     file_name: str
     dataset_name: str
     fps: float | None
     values: Mapping[str, Any]
-    """As the reader gives them."""
+    """The values have the form in which the reader gives them."""
 
     def write(
         self, file: Any, by_demo: Sequence[Mapping[str, Any]], total: int, instruction: str | None
     ) -> list[str]:
-        """`by_demo` has the distinct values that demos brought from their own files."""
+        """Write the header and return notes. `by_demo` has the values of the demos' own files."""
         values, notes = dict(self.values), []
         for name, value in by_demo[0].items():
             agreed = all(other.get(name) == value for other in by_demo)
@@ -194,7 +194,7 @@ class Header:
         return notes
 
     def _env_args(self, values: Mapping[str, Any]) -> Any:
-        """robomimic reads `env_kwargs` of every dataset."""
+        """Return `env_args` with an `env_kwargs`, which robomimic reads in every dataset."""
         declared, info = parsed(values.get("env_args")), parsed(values.get("env_info"))
         if isinstance(declared, dict):
             whole = "env_kwargs" in declared and isinstance(values["env_args"], str)
@@ -229,11 +229,11 @@ def native_values(dataset: Dataset) -> dict[str, Any]:
 class _Assemble:
     header: Header
     parts: Mapping[Path, int]
-    """The demos in each."""
+    """Each part's file holds this many demos."""
     masks: Mapping[str, Sequence[int]]
     total: int
     instruction: str | None
-    """The one that all demos share."""
+    """All demos share this instruction."""
     name = "demos"
 
     @property

@@ -1,4 +1,4 @@
-"""Infers a schema from some of the episodes, since HDF5 files declare none."""
+"""Infer a schema from some of the episodes, since HDF5 files declare none."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _ROLES = {
 
 
 def next_name(name: str) -> str | None:
-    """`next_obs/x` for `obs/x`."""
+    """Return `next_obs/x` for `obs/x`."""
     return f"{NEXT}{name[len(OBSERVED) :]}" if name.partition("/")[0] == OBSERVED else None
 
 
@@ -77,11 +77,11 @@ def _content(array: StoredArray, start: int, stop: int, place: Place) -> object:
 class InferredSchema:
     schema: Schema
     shifts: dict[str, str]
-    """Each field's `next_obs`, where that only repeats it."""
+    """These fields have a `next_obs` array that only repeats them one step later."""
     others: frozenset[str]
-    """The arrays that do not follow the steps."""
+    """These arrays have no row for each step."""
     instruction: str | None
-    """The field that is made from each episode's one instruction."""
+    """This field is made from each episode's one instruction."""
     known: frozenset[str]
     """The sampled episodes have these arrays."""
 
@@ -136,7 +136,7 @@ def infer_schema(trees: Sequence[Tree], variant: Variant) -> tuple[InferredSchem
 
 
 def _find_shifts(holders: dict[str, list[Tree]]) -> dict[str, str]:
-    """A few rows decide. Each episode is checked in full when its attributes are read."""
+    """Find each `next_obs` that repeats `obs`, by a few rows. Reading attributes checks all."""
     shifts = {}
     for name, found in holders.items():
         following = next_name(name)

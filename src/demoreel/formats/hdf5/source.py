@@ -1,4 +1,4 @@
-"""Episodes from HDF5 files: a file each, or a group each."""
+"""Read episodes from HDF5 files, in which each has a file or a group."""
 
 from __future__ import annotations
 
@@ -40,13 +40,13 @@ _ALWAYS_COUNTED_EPISODES = 128
 @dataclass(frozen=True, slots=True)
 class Address:
     file: str
-    """Relative to the dataset's folder."""
+    """The name is relative to the dataset's folder."""
     group: str = ""
     record: int | None = None
     piece: int | None = dataclass_field(default=None, repr=False)
-    """Its position in a group that holds several episodes."""
+    """This is the episode's position in a group that holds several."""
     number: int | None = dataclass_field(default=None, repr=False)
-    """The number that such a group gives it."""
+    """Such a group gives the episode this number."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Hdf5Source:
     inferred: InferredSchema
     follow_links: bool
     bgr: frozenset[str] | None
-    """The cameras with red and blue exchanged. None leaves it to the variant."""
+    """These cameras are stored as BGR. None leaves it to the variant."""
     shared: frozenset[str]
-    """The files' own values that all of them agree on. The others go with each episode."""
+    """All files agree on these values of their own. The others go with each episode."""
     unreadable: Sequence[DamagedDataError]
-    """Files whose episodes could not even be listed."""
+    """The episodes of these files could not even be listed."""
 
     def episode(self, number: int) -> Episode:
         address, tree = self.addresses[number], self._tree(number)
@@ -94,12 +94,12 @@ class Hdf5Source:
         return [count_steps(self._tree(number)) for number in numbers]
 
     def recordings(self, numbers: Sequence[int]) -> list[tuple[str, str, int | None]]:
-        """ACT++ names the mirror image of `episode_3.hdf5` `mirror_episode_3.hdf5`."""
+        """Give `episode_3.hdf5` and its mirror image, `mirror_episode_3.hdf5`, the same key."""
         addresses = (self.addresses[number] for number in numbers)
         return [(_MIRROR_PREFIX.sub("", a.file), a.group, a.piece) for a in addresses]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        """HDF5 notices on opening a file that it was cut short."""
+        """Open each file, which is when HDF5 notices that it was cut short."""
         found = list(self.unreadable)
         firsts = {self.addresses[number].file: number for number in reversed(numbers)}
         for name, number in sorted(firsts.items(), key=lambda item: item[1]):
@@ -198,7 +198,7 @@ class Hdf5Source:
 
 
 def _whole(name: str, array: StoredArray, place: Place) -> Any:
-    """An array that is no field: its values or, if it is large, a column to stream them from."""
+    """Return the values of an array that is no field or, if it is large, a column of them."""
     array.check_limits(place)
     if array.rows * array.row_bytes <= BLOCK_BYTES:
         return plain_value(array.whole(place))

@@ -1,4 +1,4 @@
-"""How many steps an episode has, where its arrays differ in their number of rows."""
+"""Count an episode's steps, where its arrays differ in their number of rows."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def may_be_steps(name: str, array: StoredArray) -> bool:
 
 
 def follows_steps(array: StoredArray, steps: int) -> bool:
-    """One row more is the observation after the last action."""
+    """Say whether an array has a row for each step, and perhaps one for the final observation."""
     return array.rows in (steps, steps + 1)
 
 

@@ -1,4 +1,4 @@
-"""What a group holds: its arrays, found without reading them, and its attributes."""
+"""List a group's arrays without reading them, and read its attributes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ MAX_DEPTH = 16
 
 
 class Tree:
-    """Names are relative to the group. `a/b@c` is the attribute `c` of its member `a/b`."""
+    """A tree names what a group holds by relative path. `a/b@c` is the attribute `c` of `a/b`."""
 
     def __init__(
         self, file: Hdf5File, group: str, place: Place, skipped: Collection[str] = ()
@@ -30,9 +30,9 @@ class Tree:
         self.file, self.group, self.place = file, group, place
         self.arrays: dict[str, StoredArray] = {}
         self.attributes: dict[str, tuple[bytes, str]] = {}
-        """The path of each one's owner, and its own name."""
+        """Each attribute has its owner's path and its own name."""
         self.left_out: dict[str, str] = {}
-        """What cannot be read, with the reason."""
+        """These members cannot be read, each for the reason given."""
         self._members = 0
         path = bytes_from_text(group)
         with file.opened(place) as opened:
@@ -126,7 +126,7 @@ def open_member(file: Hdf5File, group: Any, name: str, shown: str) -> Any:
 
 
 def plain_value(value: Any) -> Any:
-    """Text as `str`, and the scalars that Python holds exactly as Python's own."""
+    """Return text as `str`, and the scalars that Python holds exactly as Python's own."""
     if isinstance(value, str):
         return str(value)
     if isinstance(value, bytes):

@@ -1,4 +1,4 @@
-"""Changing ALOHA data in place. An episode that stays the same keeps its file."""
+"""Change ALOHA data in place. An episode that stays the same keeps its file."""
 
 from __future__ import annotations
 

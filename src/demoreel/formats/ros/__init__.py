@@ -1,1 +1,1 @@
-"""ROS logs: MCAP files, rosbag2 folders and ROS 1 bags. One log is one episode."""
+"""Read ROS logs: MCAP files, rosbag2 folders and ROS 1 bags. One log is one episode."""

@@ -1,4 +1,4 @@
-"""Putting one log's topics on one clock, and keeping the result."""
+"""Put one log's topics on one clock, and store the result."""
 
 from __future__ import annotations
 
@@ -36,13 +36,13 @@ class Aligned:
     damage: str | None
     attrs: dict[str, Any]
     arrays: dict[str, Array] = field(default_factory=dict)
-    """Each field's values. For an image, the numbers of its frames."""
+    """These are each field's values or, for an image, the numbers of its frames."""
     frames: dict[str, Frames] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     problems: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The fields that cannot be read, each with the cause and the remedy."""
+    """These fields cannot be read. Each has a cause and a remedy."""
     failure: tuple[str, str] | None = None
-    """The same, where there are no steps at all."""
+    """This is the cause and the remedy if there are no steps at all."""
 
     @property
     def size(self) -> int:
@@ -125,7 +125,7 @@ def _timed_streams(collector: Collector, times: Mapping[str, Array]) -> Timed:
 def _steps(
     plan: Plan, times: Mapping[str, Array], lines: Sequence[Timeline], notes: list[Note]
 ) -> Array:
-    """From when every topic has begun to when the first has ended."""
+    """Return the steps' times, from when every topic has begun until the first has ended."""
     settings = plan.clock
     if not lines or (settings.topic and settings.topic not in times):
         raise AlignmentError(f"the clock, {settings.topic}, has no message in this log")

@@ -1,4 +1,4 @@
-"""Walking a ROS 1 bag's records. `rosbags` needs the index, which a crash never writes."""
+"""Walk a ROS 1 bag's records. `rosbags` needs the index, which a crash never writes."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def scan_file(file: SourceFile, scan: Scan) -> None:
             raise UnreadableError(problem) from error
         walker, first = _Walker(scan), stream.tell()
         if 0 < index <= file.size:
-            # The index repeats the connections, which a damaged chunk would take with it.
+            # The index repeats the connections, which a corrupt chunk would take with it.
             walker.read(stream, index, file.size)
             if not walker.read(stream, first, index):
                 scan.report(MALFORMED)
@@ -58,7 +58,7 @@ class _Walker:
         self._tracks: dict[bytes, Track] = {}
 
     def read(self, stream: BinaryIO, position: int, end: int) -> bool:
-        """Whether the records reach `end`."""
+        """Read records, and say whether they reach `end`."""
         while position < end:
             stream.seek(position)
             try:
@@ -112,7 +112,7 @@ class _Walker:
 
 
 def _read_head(stream: BinaryIO) -> tuple[Header, int]:
-    """A record's header, and the size of the data that follows."""
+    """Return a record's header, and the size of the data that follows."""
     (size,) = SIZE.unpack(stream.read(4))
     header = _fields(memoryview(stream.read(check_size(size))))
     return header, SIZE.unpack(stream.read(4))[0]

@@ -1,4 +1,4 @@
-"""A log is checked as far as it can be read, so its reader only warns of damage."""
+"""Report a log's corruption as findings, since `check` reads logs as far as they go."""
 
 from __future__ import annotations
 

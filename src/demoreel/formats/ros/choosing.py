@@ -1,4 +1,4 @@
-"""Without a topic map: cameras and joint states, picked by type. Never the action."""
+"""Pick cameras and joint states by type, where there is no topic map. The action is not picked."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Picked:
 
 
 def field_names(topics: Iterable[str]) -> dict[str, str]:
-    """`wrist` for `/wrist/image_raw/compressed`, unless two topics would then share a name."""
+    """Return `wrist` for `/wrist/image_raw/compressed`, unless two topics would share it."""
     short = {topic: _word(_IMAGE_LEVELS.sub("", _TRANSPORT.sub("", topic))) for topic in topics}
     uses = Counter(short.values())
     names = UniqueNames([STEP_TIME], keep_case=True)
@@ -56,7 +56,7 @@ def pick_by_type(index: LogIndex) -> Picked:
 
 
 def _add_joints(picked: Picked, index: LogIndex, name: str, topic: str) -> str | None:
-    """A command in the state would hand a policy its own answer."""
+    """Add a joint topic. A command stays out of the state, or a policy would see its own answer."""
     position, *others = JOINT_STATES[index.topics[topic].channel.short_type]
     choices = [Choice(name, topic, Role.OTHER if _COMMAND.search(topic) else Role.STATE, position)]
     choices += [Choice(f"{name}_{p.rpartition('.')[2]}", topic, Role.OTHER, p) for p in others]

@@ -1,4 +1,4 @@
-"""ImageInfo columns, which read their messages from the log when they are indexed."""
+"""Read a camera's messages from the log when its column is indexed."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Messages:
 
 
 def image_column(reading: Reading, messages: Messages, frames: Array) -> Column:
-    """`frames` has the number of each step's frame."""
+    """Return the column in which each step has the frame that `frames` gives."""
     field, place = reading.field, messages.place
     if reading.form is Form.FILES:
         files = LazyFiles(len(frames), lambda step: messages.read(frames[step], file_of, step))
@@ -105,7 +105,7 @@ class _LoggedVideo(VideoIndex):
         return self._template
 
     def copyable(self, frames: Array) -> CopyablePackets | None:
-        """One mp4 header cannot describe a stream whose parameters change."""
+        """Return None if the stream's parameters change, which one mp4 header cannot describe."""
         return None if self._changes else super().copyable(frames)
 
     def _streamed(self, packet: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Unpacking a log's chunks, messages and files, within a stated size."""
+"""Unpack a log's chunks, messages and files, within a limit on their size."""
 
 from __future__ import annotations
 
@@ -25,15 +25,15 @@ _PIECE_BYTES = 4 << 20
 
 
 class Storage(IntEnum):
-    """How the messages of a chunk are reached."""
+    """This says how the messages of a chunk are reached."""
 
     PLAIN = 0
-    """Where they lie in the file."""
+    """The messages are read where they lie in the file."""
     ZSTD = 1
     LZ4 = 2
     BZ2 = 3
     ROWS = 4
-    """By row of an SQLite table."""
+    """The messages are rows of an SQLite table."""
 
 
 def storage_named(name: bytes) -> Storage:
@@ -50,7 +50,7 @@ def check_size(size: int) -> int:
 
 
 def inflate(storage: Storage, data: bytes | memoryview, size: int | None = None) -> bytes:
-    """Exactly `size` bytes. With None, as many as there are, even if `data` is cut short."""
+    """Return exactly `size` bytes or, for None, all that there are, even if `data` is cut."""
     most = MAX_BLOCK_BYTES if size is None else check_size(size)
     zstandard = library("zstandard")
     try:
@@ -73,12 +73,12 @@ def inflate(storage: Storage, data: bytes | memoryview, size: int | None = None)
 
 
 def unwrapped(message: bytes | memoryview) -> bytes | memoryview:
-    """rosbag2 can compress each CDR message, which otherwise starts with a zero byte."""
+    """Unpack a CDR message if rosbag2 has compressed it. A plain one starts with a zero byte."""
     return inflate(Storage.ZSTD, message) if message[:4] == ZSTD_MAGIC else message
 
 
 def needs_copy(file: SourceFile) -> bool:
-    """A file compressed as a whole, or a database that is remote or has a write-ahead log."""
+    """Say whether a file is compressed whole, or is a database that is remote or has a journal."""
     is_database = container_of(file.path) == "db3"
     return _is_packed(file) or (is_database and (is_remote(file.path) or bool(_journal(file))))
 
@@ -127,7 +127,7 @@ def _copy(file: SourceFile, target: Path) -> None:
             return
         zstandard = library("zstandard")
         reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
-        # What comes before any damage is a log cut short, and is reported as one.
+        # What comes before any corruption is a log cut short, and is reported as one.
         with suppress(zstandard.ZstdError):
             while piece := reader.read(_PIECE_BYTES):
                 copy.write(piece)

@@ -1,4 +1,4 @@
-"""Messages from their bytes, by the definitions that the log carries."""
+"""Decode messages by the definitions that the log carries."""
 
 from __future__ import annotations
 
@@ -27,19 +27,19 @@ class Channel(NamedTuple):
     topic: str
     type: str
     encoding: str
-    """Of the messages: `cdr`, `ros1` or `protobuf`."""
+    """The messages are `cdr`, `ros1` or `protobuf`."""
     language: str
-    """Of the definition: `ros1msg`, `ros2msg`, `ros2idl` or `protobuf`."""
+    """The definition is `ros1msg`, `ros2msg`, `ros2idl` or `protobuf`."""
     definition: bytes
 
     @property
     def short_type(self) -> str:
-        """`Image`, for `sensor_msgs/msg/Image`."""
+        """Return `Image` for `sensor_msgs/msg/Image`."""
         return re.split(r"[/.]", self.type)[-1]
 
 
 def decoder(channel: Channel) -> Callable[[Bytes], Any]:
-    """Raises `UnreadableError` if the type cannot be read, as the result does for a bad message."""
+    """Return a function that decodes messages. A bad type or message raises `UnreadableError`."""
     return _message_type(channel._replace(topic="")).decode
 
 
@@ -50,7 +50,7 @@ def spare_bytes_remark(message: Any) -> str | None:
 
 
 def stamp_reader(channel: Channel) -> Callable[[Bytes], int]:
-    """Gives a message's own time in nanoseconds, or 0."""
+    """Return a function that gives a message's own time in nanoseconds, or 0."""
     try:
         return _message_type(channel._replace(topic="")).stamp
     except UnreadableError:
@@ -129,7 +129,7 @@ class _RosType:
 
 
 def _read_definitions(channel: Channel, name: str) -> dict[str, Any]:
-    """The type and all that it refers to. rosbags compiles them, so they are checked first."""
+    """Return a type and all that it refers to. They are checked, since rosbags compiles them."""
     typesys = library("rosbags.typesys")
     text = text_from_bytes(channel.definition).replace("\r\n", "\n")
     given: dict[str, Any] = {}
@@ -157,7 +157,7 @@ def _read_definitions(channel: Channel, name: str) -> dict[str, Any]:
 
 
 def _standard_type(name: str, encoding: str) -> Any:
-    """Before Iron, SQLite bags carried no definitions."""
+    """Return a standard type's definition, which SQLite bags did not carry before Iron."""
     typesys = library("rosbags.typesys")
     if name == _TIME:
         kinds = (("sec", "int32"), ("nanosec", "uint32"))

@@ -1,4 +1,4 @@
-"""Finding ROS logs and the files of each, without importing their reader."""
+"""Find ROS logs and the files of each, without importing their reader."""
 
 from __future__ import annotations
 
@@ -17,20 +17,20 @@ _DEEPEST = 4
 
 @dataclass(frozen=True)
 class Log:
-    """One recording: a file, or a rosbag2 folder whose files follow one another."""
+    """A log is one recording: a file, or a rosbag2 folder whose files follow one another."""
 
     path: Path
     files: tuple[Path, ...]
 
 
 def container_of(path: Path) -> str | None:
-    """`mcap`, `db3` or `bag`, going by the name."""
+    """Return `mcap`, `db3` or `bag`, going by the name."""
     match = _LOG_FILE.fullmatch(path.name)
     return (match[2] or match[3]).lower() if match else None
 
 
 def find_logs(path: Path, depth: int = _DEEPEST) -> Iterator[Log]:
-    """At or below `path`, sorted by name with numbers by value."""
+    """Yield the logs at or below `path`, sorted by name with numbers by value."""
     if not path.is_dir():
         if container_of(path):
             yield Log(path, (path,))

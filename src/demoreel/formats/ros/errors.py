@@ -1,4 +1,4 @@
-"""What can be wrong with a log, or missing to read one."""
+"""Define the errors of reading a log, and import the libraries that it needs."""
 
 from __future__ import annotations
 

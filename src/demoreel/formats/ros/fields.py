@@ -1,4 +1,4 @@
-"""The field that a choice of topic gives, going by one log's messages."""
+"""Describe the field that a chosen topic gives, going by one log's messages."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ JOINT_STATES = {
     "JointState": ("position", "velocity", "effort"),
     "JointStates": ("joints.position", "joints.velocity", "joints.effort"),
 }
-"""The types, each with its paths."""
+"""Each type of joint state has these paths."""
 _USUAL_PATHS = {
     "JointState": "position",
     "JointStates": "joints.position",
@@ -54,7 +54,7 @@ _DEPTH_LEVEL = re.compile(r"depth(_(registered|image|raw|rect)\w*)?|aligned_dept
 
 
 def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading, list[Note]]:
-    """Raises `UnreadableError` with the reason if the topic cannot give that field."""
+    """Return how to read a field, or raise `UnreadableError` if the topic cannot give it."""
     channel = index.topics[choice.topic].channel
     if not len(index.topics[choice.topic].rows):
         raise UnreadableError("it has no message")
@@ -88,7 +88,7 @@ def reading_for(index: LogIndex, choice: Choice, clock: Clock) -> tuple[Reading,
 
 
 def _first_image(index: LogIndex, topic: str, notes: list[Note]) -> ImageInfo:
-    """Cameras often begin with an empty frame or two."""
+    """Describe the first image that can be read, since cameras often begin with empty frames."""
     tried = min(len(index.topics[topic].rows), _MESSAGES_TRIED)
     for position in range(tried):
         try:

@@ -1,4 +1,4 @@
-"""Image messages: what they hold, and their pixels."""
+"""Describe image messages, and decode their pixels."""
 
 from __future__ import annotations
 
@@ -44,26 +44,26 @@ _DEPTH_HEADER = struct.Struct("<iff")
 
 
 class Form(str, Enum):
-    """How a topic's messages become a field's values."""
+    """The form says how a topic's messages become a field's values."""
 
     NUMBERS = "numbers"
     JOINTS = "joints"
     TEXT = "text"
     PIXELS = "pixels"
     FILES = "files"
-    """One standard image file a message."""
+    """Each message holds one standard image file."""
     VIDEO = "video"
 
 
 class ImageInfo(NamedTuple):
-    """What a topic's first message says of its images."""
+    """This is what a topic's first message says of its images."""
 
     form: Form
     encoding: str
     shape: tuple[int, int, int]
     dtype: np.dtype[Any]
     depth_unit: str | None = None
-    """Where the message itself states it."""
+    """The unit is set only if the message declares it."""
 
 
 def holds_images(channel: Channel) -> bool:
@@ -87,7 +87,7 @@ def is_video(message: Any) -> bool:
 
 
 def describe_message(message: Any) -> ImageInfo:
-    """Of any message but video."""
+    """Describe an image message that is not video."""
     encoding = encoding_of(message)
     if _is_raw(message) or _is_recoded_depth(encoding):
         pixels = pixels_of(message)
@@ -105,7 +105,7 @@ def file_of(message: Any) -> bytes:
 
 
 def pixels_of(message: Any) -> Array:
-    """Of a raw image, or of compressed depth that is more than a PNG file."""
+    """Return the pixels of a raw image, or of compressed depth that is more than a PNG file."""
     encoding = encoding_of(message)
     if _is_raw(message):
         big_endian = bool(getattr(message, "is_bigendian", False))

@@ -1,4 +1,4 @@
-"""A log's topics, with the times and the place of every message."""
+"""Index a log's topics, with the times and the place of every message."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ MAX_METADATA_BYTES = 4 << 20
 class Topic:
     channel: Channel
     rows: Array
-    """Of `ROW`, in stored order."""
+    """The rows have the dtype `ROW`, and are in stored order."""
     kept: Sequence[bytes] | None = None
 
     @property
@@ -51,11 +51,11 @@ class Topic:
 
 @dataclass(frozen=True)
 class Store:
-    """Reads messages by their rows."""
+    """A store reads messages by their rows."""
 
     files: tuple[SourceFile, ...]
     chunks: Array
-    """File number, storage, offset, stored size and size."""
+    """Each chunk has its file's number, its storage, its offset, its stored size and its size."""
 
     def read(self, row: Any, encoding: str) -> Bytes:
         number, storage, start, stored_size, chunk_size = self.chunks[row["chunk"]].tolist()
@@ -92,7 +92,7 @@ class LogIndex:
         return decoder(self.topics[name].channel)(self.payload(name, position))
 
     def in_stored_order(self, names: Sequence[str]) -> Iterator[tuple[str, int]]:
-        """Each message of these topics, such that no chunk is needed twice."""
+        """Yield each message of these topics, in an order that needs no chunk twice."""
         chunks = [self.topics[name].rows["chunk"] for name in names]
         starts = np.cumsum([0, *map(len, chunks)])
         order = np.argsort(np.concatenate([np.zeros(0, np.int32), *chunks]), kind="stable")
@@ -103,7 +103,7 @@ class LogIndex:
 
     @property
     def damage(self) -> str | None:
-        """What is wrong, and how much can be read in spite of it."""
+        """Say what is wrong, and how much can be read in spite of it."""
         if not self.problems:
             return None
         times = [topic.rows["logged"] for topic in self.topics.values() if len(topic.rows)]
@@ -122,7 +122,7 @@ def files_of(log: Log) -> tuple[SourceFile, ...]:
 
 
 def looks_whole(log: Log) -> bool:
-    """Going by a few bytes of each file."""
+    """Say whether a log is whole, going by a few bytes of each file."""
     files = files_of(log)
     return not read_bag_metadata(log).problems and all(
         needs_copy(file) or _CONTAINERS[container_of(file.path)].looks_whole(file) for file in files

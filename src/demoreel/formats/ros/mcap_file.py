@@ -1,4 +1,4 @@
-"""Walking an MCAP file's records.
+"""Walk an MCAP file's records.
 
 The `mcap` library gives neither the place of a message nor the part of a last chunk that a crash
 left, so the framing is read here.
@@ -37,7 +37,7 @@ def scan_file(file: SourceFile, scan: Scan) -> None:
         if stream.read(len(_MAGIC)) != _MAGIC:
             raise UnreadableError("it is not an MCAP file" if file.size else "it is empty")
         walker = _Walker(scan)
-        # The summary repeats the channels, which a damaged chunk would otherwise take with it.
+        # The summary repeats the channels, which a corrupt chunk would otherwise take with it.
         with suppress(UnreadableError, struct.error):
             walker.read_summary(file)
         walker.read_data(stream, file.size)

@@ -1,4 +1,4 @@
-"""Reaching into messages by path, the same way for ROS and protobuf."""
+"""Reach into messages by path, the same way for ROS and protobuf."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def is_path(path: str) -> bool:
 
 
 def follow(message: Any, path: str) -> Any:
-    """`pose.position`, `points[0].positions`, `data[0:7]` or `transforms[child_frame_id=tool]`."""
+    """Return the value at a path like `points[0].positions` or `transforms[child_frame_id=x]`."""
     value = message
     for name, key, match in _levels(path):
         if (value := _member(value, name)) is None:
@@ -51,7 +51,7 @@ def follow(message: Any, path: str) -> Any:
 
 
 def joint_names(message: Any) -> tuple[str, ...]:
-    """The names that label a message's arrays, if it has any."""
+    """Return the names that label a message's arrays, if it has any."""
     for path in ("name", "joint_names", "joints.name"):
         if path.partition(".")[0] in member_names(message):
             try:
@@ -64,12 +64,12 @@ def joint_names(message: Any) -> tuple[str, ...]:
 
 
 def without_unset(values: Any) -> Any:
-    """Foxglove's joints may each leave a quantity out."""
+    """Drop the values that are unset, since each of Foxglove's joints may leave a quantity out."""
     return [item for item in values if item is not None] if isinstance(values, list) else values
 
 
 def numbers_in(value: Any) -> list[Any]:
-    """Every number at or below `value`, in declared order. Headers and covariances are left out."""
+    """Return every number in `value`, in declared order, without headers and covariances."""
     if isinstance(value, _NUMBERS):
         return [value]
     if value is None:
@@ -80,7 +80,7 @@ def numbers_in(value: Any) -> list[Any]:
 
 
 def number_names(value: Any, prefix: str = "") -> list[str]:
-    """The path of each of `numbers_in`."""
+    """Return the path of each number that `numbers_in` gives."""
     if isinstance(value, _NUMBERS):
         return [prefix]
     return [
@@ -118,7 +118,7 @@ def _member(value: Any, name: str) -> Any:
 
 
 def _given(message: Any, name: str) -> Any:
-    """None for a protobuf member that was never set, where the library would give zeros."""
+    """Return a member, or None for an unset protobuf one, where the library would give zeros."""
     if name in _optional(type(message)) and not message.HasField(name):  # type: ignore[arg-type]
         return None
     return getattr(message, name)

@@ -1,4 +1,4 @@
-"""The plan for every log, made from the first log and the topic map, or the lack of one."""
+"""Plan how to read every log, from the first one and any topic map."""
 
 from __future__ import annotations
 
@@ -39,13 +39,13 @@ _CLOCKS_AGREE = SECOND
 @dataclass(frozen=True)
 class Plan:
     clock: Clock
-    """With either a topic or a rate."""
+    """The clock has either a topic or a rate."""
     readings: tuple[Reading, ...]
     fps: float | None
     known_topics: tuple[str, ...]
-    """Those of the first log."""
+    """The first log has these topics."""
     exact_notes: bool
-    """Whether notes give exact figures. Rounded ones are equal for many logs, and get grouped."""
+    """If this is unset, notes round their figures, so that those of similar logs get grouped."""
 
 
 def make_plan(
@@ -67,7 +67,7 @@ def make_plan(
         text = f"the steps follow {clock.topic}, with each other topic's {clock.align} value"
         notes.append(Note("assumption", f"{text} (override: --resample HZ, or the topic map)"))
     if clock.topic and fps:
-        text = f"the rate is {fps:g} fps, as {clock.topic} runs at {rates[clock.topic]:.2f} Hz"
+        text = f"the fps is {fps:g}, as {clock.topic} runs at {rates[clock.topic]:.2f} Hz"
         notes.append(Note("assumption", f"{text} in {log.name} (override: --fps)", "fps"))
     readings = [
         _in_blocks(reading, choice.block, rates[reading.topic], fps) if choice.block else reading
@@ -87,7 +87,7 @@ def make_plan(
 def message_times(
     index: LogIndex, settings: Clock, readings: Sequence[Reading]
 ) -> tuple[dict[str, Array], list[Note]]:
-    """By topic, in stored order."""
+    """Return the times of each topic's messages, in stored order."""
     held = {r.topic for r in readings if r.max_age == np.inf} - {settings.topic}
     wanted = dict.fromkeys([*(reading.topic for reading in readings), settings.topic or ""])
     topics = {n: index.topics[n] for n in wanted if n in index.topics and len(index.topics[n].rows)}
@@ -103,7 +103,9 @@ def message_times(
         text = "the topics' stamps are not on one clock, so messages are timed as they were logged"
         notes.append(Note("warning", f'{text} (override: time = "header" in the topic map)'))
     elif settings.time != "log" and (bare := [name for name in topics if name not in stamped]):
-        notes.append(Note("note", f"timed as logged, for want of stamps: {', '.join(bare)}"))
+        notes.append(
+            Note("note", f"these topics have no stamps, so are timed as logged: {', '.join(bare)}")
+        )
     return {n: t.rows["stamp" if n in stamped else "logged"] for n, t in topics.items()}, notes
 
 
@@ -118,7 +120,7 @@ def schema_of(readings: Sequence[Reading], chosen_by_user: bool = False) -> Sche
 
 
 def usual_clock(index: LogIndex, readings: Sequence[Reading]) -> str:
-    """The camera with the most frames, so that none is dropped."""
+    """Return the topic of the camera with the most frames, so that none is dropped."""
 
     def rank(reading: Reading) -> tuple[int, ...]:
         count = len(index.topics[reading.topic].rows)

@@ -1,4 +1,4 @@
-"""Opening logs. The first is read through, for the fields and the rate; the others on use."""
+"""Open logs. The first is read through for the fields and the fps, and the others on use."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def logs_at(paths: Sequence[Path]) -> list[Log]:
 
 
 def readable_logs(logs: Sequence[Log]) -> Iterator[tuple[Log, LogIndex]]:
-    """The first few that have any message."""
+    """Yield the first few logs that have any message."""
     found = False
     for log in logs[:_LOGS_TRIED]:
         index = index_log(log)
@@ -78,7 +78,7 @@ def readable_logs(logs: Sequence[Log]) -> Iterator[tuple[Log, LogIndex]]:
 def _plan_from_first(
     logs: Sequence[Log], options: ReadOptions
 ) -> tuple[Log, LogIndex, Plan, list[Note]]:
-    """A false start at the head of a folder does not stop the rest from being read."""
+    """Plan from the first usable log, so that a false start does not stop the rest being read."""
     topic_map = read_topic_map(options.topics) if options.topics else None
     errors = []
     for log, index in readable_logs(logs):
@@ -86,13 +86,13 @@ def _plan_from_first(
             return log, index, *make_plan(index, log.path, topic_map, options, len(logs))
         except DemoreelError as error:
             if index.damage:
-                error.args = (f"{error} The log is also damaged: {index.damage}.",)
+                error.args = (f"{error} The log is also corrupt: {index.damage}.",)
             errors.append(error)
     raise errors[0]
 
 
 def _split_notes(logs: Sequence[Log]) -> list[Note]:
-    """rosbag2 names the files of one recording after their folder."""
+    """Say so if the files may be parts of one recording, which rosbag2 names after their folder."""
     parts = Counter(
         log.path.parent.name
         for log in logs

@@ -1,4 +1,4 @@
-"""Gathering each field's samples from a log, in one pass over its messages."""
+"""Gather each field's samples from a log, in one pass over its messages."""
 
 from __future__ import annotations
 
@@ -33,34 +33,34 @@ from demoreel.storage.lru_cache import LRUCache
 
 _EXACT_IN_FLOAT = 1 << 53
 JointNames = dict[str, list[str] | None]
-"""The sorted joints by path. None where the first values have no names to go with them."""
+"""Each path has its sorted joints, or None if its first values have no names."""
 
 
 class Frames(NamedTuple):
-    """The messages that an image field's steps choose among."""
+    """These are the messages that an image field's steps choose among."""
 
     channel: Channel
     rows: Array
     header_of: Array
-    """Of a video: for each keyframe the number of its header, and -1 for the other frames."""
+    """In a video, each keyframe has the number of its header, and the other frames have -1."""
     headers: tuple[bytes, ...]
-    """Of a video: its distinct parameter sets."""
+    """A video has these distinct parameter sets."""
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Samples that came together. Joints that are spread over messages make several."""
+    """A stream holds samples that came together. Joints spread over messages make several."""
 
     positions: Array
-    """Of their messages, in the topic."""
+    """These are the messages' positions in the topic."""
     values: Array
-    """A row for each. For an image, the number of its frame."""
+    """Each message has a row, which for an image is the number of its frame."""
     dimensions: slice | list[int] = field(default_factory=lambda: slice(None))
-    """Which of the field's values these are."""
+    """The stream fills these dimensions of the field."""
 
 
 class Collector:
-    """Takes the messages of one field. Images need none: each message is a frame."""
+    """A collector takes one field's messages. This one, for images, makes each message a frame."""
 
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
@@ -130,7 +130,7 @@ class Joints(Collector):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Every joint that had a value, sorted."""
+        """Return the sorted names of the joints that had a value."""
         return tuple(sorted({name for order in self._orders for name in order}, key=natural_order))
 
     def add(self, position: int, message: Any) -> None:
@@ -176,7 +176,7 @@ class Joints(Collector):
 
 
 class Video(Collector):
-    """Keeps the frames that can be decoded. FFmpeg would paper over the others."""
+    """This collector keeps the frames that can be decoded. FFmpeg would conceal the others."""
 
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading)
@@ -213,7 +213,7 @@ _COLLECTORS = {Form.NUMBERS: _Numbers, Form.TEXT: _Text, Form.JOINTS: Joints, Fo
 
 
 def collect(index: LogIndex, readings: Sequence[Reading]) -> list[Collector]:
-    """A field that cannot be read gets a `problem`, and does not stop the others."""
+    """Collect every field. One that cannot be read gets a `problem`, and the others go on."""
     collectors = [_COLLECTORS.get(reading.form, Collector)(reading) for reading in readings]
     listening: dict[str, list[Collector]] = {}
     for collector in collectors:

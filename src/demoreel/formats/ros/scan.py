@@ -1,4 +1,4 @@
-"""What one pass over a file gathers, and the framing that MCAP and ROS 1 bags share."""
+"""Gather a file's messages in one pass, and read the framing that MCAP and ROS 1 bags share."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ SIZE = struct.Struct("<I")
 ROW = np.dtype(
     [("logged", "<i8"), ("stamp", "<i8"), ("chunk", "<i4"), ("offset", "<i8"), ("size", "<u4")]
 )
-"""A message. Times are in nanoseconds, and `stamp` is 0 where it has none."""
+"""A row describes a message. Times are in nanoseconds, and `stamp` is 0 where it has none."""
 _PACK_ROW = struct.Struct("<qqiqI").pack
 _LATEST = (1 << 62) - 1
 _MOST_KEPT_BYTES = 24 << 20
@@ -27,7 +27,7 @@ _OBJECT_BYTES = 48
 
 
 def sized(data: memoryview, at: int) -> tuple[memoryview, int]:
-    """The bytes that follow their own 32-bit count, and where they end."""
+    """Return the bytes that follow their own 32-bit count, and where they end."""
     end = at + 4 + SIZE.unpack_from(data, at)[0]
     if end > len(data):
         raise UnreadableError(MALFORMED)
@@ -35,18 +35,18 @@ def sized(data: memoryview, at: int) -> tuple[memoryview, int]:
 
 
 def code_of(damage: str) -> str | None:
-    """What `check` calls a log's damage, which the index keeps as text."""
+    """Return the code that `check` gives a log's corruption, which the index keeps as text."""
     return "truncated-file" if CUT_SHORT in damage else None
 
 
 class Track:
-    """The messages of one topic."""
+    """A track holds the messages of one topic."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.rows = bytearray()
         self.kept: list[bytes] | None = None if channel.short_type.endswith("Image") else []
-        """Small messages themselves, which saves decompressing the log again for them."""
+        """Small messages are kept, which saves decompressing the log again for them."""
         self.kept_bytes = 0
         self.read_stamp = stamp_reader(channel)
 
@@ -55,14 +55,14 @@ class Scan:
     def __init__(self) -> None:
         self.tracks: dict[tuple[str, str, str], Track] = {}
         self.chunks: list[tuple[int, int, int, int]] = [(Storage.PLAIN, 0, 0, 0)]
-        """Storage, offset, stored size and size. The first stands for the file itself."""
+        """Each has a storage, an offset, a stored size and a size. The first is the file itself."""
         self.problems: dict[str, None] = {}
         self.metadata: dict[str, Any] = {}
         self.attachments: list[str] = []
         self._kept_bytes = 0
 
     def track(self, channel: Channel) -> Track:
-        """Publishers of one topic and type share a track."""
+        """Return a channel's track, which publishers of one topic and type share."""
         key = channel.topic, channel.type, channel.encoding
         if key not in self.tracks:
             self.tracks[key] = Track(channel)

@@ -1,4 +1,4 @@
-"""Logs as episodes."""
+"""Read logs as episodes."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ class RosSource:
         return stamp_files(files, self._plan_digest)
 
     def _align(self, log: Log, files: Sequence[SourceFile]) -> Aligned:
-        """What is wrong with a log may lie in its metadata.yaml, so only whole ones are kept."""
+        """Align a log, and cache the result if it is whole, as metadata.yaml is not in the key."""
         if not files or not looks_whole(log):
             return align_log(index_log(log), self._plan)
         kind = f"ros-{self._plan_digest}-{stamp_files(log.files)[:16]}"

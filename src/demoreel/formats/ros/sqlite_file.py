@@ -1,4 +1,4 @@
-"""rosbag2's SQLite files, opened so that nothing is written beside them."""
+"""Read rosbag2's SQLite files, and write nothing beside them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The topic map: which topics become which fields, and on what clock."""
+"""Read a topic map, which says what topics become what fields, and on what clock."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ STEP_TIME, MESSAGE_TIME = "step_time", "message_time/"
 
 @dataclass(frozen=True)
 class Choice:
-    """One field. What is None follows from the clock's settings or the message's type."""
+    """A choice names one field. What is None follows from the clock or the message's type."""
 
     name: str
     topic: str
@@ -44,12 +44,12 @@ class Choice:
     align: str | None = None
     max_age: float | None = None
     block: int | None = None
-    """Samples a step. True stands for as many as it takes to keep them all."""
+    """Each step has this many samples. True stands for as many as it takes to keep them all."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How one field is read."""
+    """A reading says how one field is read."""
 
     field: Field
     topic: str
@@ -57,7 +57,7 @@ class Reading:
     path: str = ""
     joints: tuple[str, ...] = ()
     every_joint: bool = False
-    """Whether the joints are all that the first log has, rather than a list of the user's."""
+    """If this is set, the joints are all that the first log has, and not the user's list."""
     align: str = "latest"
     max_age: float | None = None
     block: int | None = None

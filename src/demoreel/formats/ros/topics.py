@@ -1,4 +1,4 @@
-"""A log's topics for people to choose from: a list, and a topic map to start from."""
+"""List a log's topics for people to choose from, and draft a topic map."""
 
 from __future__ import annotations
 

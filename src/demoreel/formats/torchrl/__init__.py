@@ -1,1 +1,1 @@
-"""TorchRL replay buffers: memory-mapped TensorDicts, read without torch."""
+"""Read TorchRL replay buffers, which are memory-mapped TensorDicts, without torch."""

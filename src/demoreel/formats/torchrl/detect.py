@@ -1,4 +1,4 @@
-"""Recognising a TorchRL replay buffer, without importing its reader."""
+"""Recognise a TorchRL replay buffer, without importing its reader."""
 
 from __future__ import annotations
 

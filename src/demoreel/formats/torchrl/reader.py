@@ -1,4 +1,4 @@
-"""Opening a TorchRL replay buffer: its JSON files, its episode column, and a few steps."""
+"""Open a TorchRL replay buffer. Only its JSON files, its episode ids and a few steps are read."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def _successors(
 
 
 def _schema(stored: Iterable[Field]) -> tuple[Schema, list[Note]]:
-    """A step's own reward and done flag are those under `next`."""
+    """Guess the roles. A step's own reward and done flag are those under `next`."""
     guessed = Schema(with_guessed_roles(stored))
     fields = Schema(
         replace(field, role=Role.OTHER) if name in _SIGNALS and _NEXT + name in guessed else field

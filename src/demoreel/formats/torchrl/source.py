@@ -1,4 +1,4 @@
-"""A buffer's tensors, cut into episodes."""
+"""Cut a buffer's tensors into episodes."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from demoreel.storage.source_file import stamp_files
 
 @dataclass(frozen=True)
 class StepTensor:
-    """A tensor, and the field that it is read as."""
+    """This pairs a tensor with the field that it is read as."""
 
     field: Field
     tensor: Tensor
     successor: Tensor | None = None
-    """Its namesake under `next`, where that is the same values one step on."""
+    """This tensor under `next` holds the same values one step later."""
 
 
 class TensorColumn(Column):

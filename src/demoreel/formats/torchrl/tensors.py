@@ -1,4 +1,4 @@
-"""The leaves of a memory-mapped TensorDict: raw files that each folder's meta.json describes."""
+"""Read the leaves of a TensorDict, which are raw files that each folder's meta.json describes."""
 
 from __future__ import annotations
 
@@ -167,7 +167,7 @@ class TensorTree:
             self._leave_out(name, "it is neither a tensor nor one text a step")
 
 
-def _sizes(stated: Any) -> tuple[int, ...]:
-    """Nothing, if `stated` is not a shape."""
-    is_shape = isinstance(stated, list) and all(type(n) is int and n >= 0 for n in stated)
-    return tuple(stated) if is_shape and math.prod(stated) < 1 << 62 else ()
+def _sizes(declared: Any) -> tuple[int, ...]:
+    """Return a declared shape, or an empty one if the value is no shape."""
+    is_shape = isinstance(declared, list) and all(type(n) is int and n >= 0 for n in declared)
+    return tuple(declared) if is_shape and math.prod(declared) < 1 << 62 else ()

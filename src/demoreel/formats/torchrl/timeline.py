@@ -1,4 +1,4 @@
-"""Which rows of a buffer are filled, in what order, and where its episodes end."""
+"""Find which rows of a buffer are filled, in what order, and where its episodes end."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ class Timeline:
 
     lanes: int
     steps: int
-    """In each lane."""
+    """Each lane has this many steps."""
     lane_stride: int
     step_stride: int
     oldest: int = 0
-    """The step at which a full ring buffer was about to write."""
+    """A full ring buffer was about to write at this step."""
 
     def __len__(self) -> int:
         return self.lanes * self.steps
@@ -44,7 +44,7 @@ class Timeline:
 def find_timeline(
     batch: tuple[int, ...], filled: Any, cursor: Any, tensors: Mapping[str, Tensor]
 ) -> tuple[Timeline, list[Note]]:
-    """`filled` and `cursor` are what `ReplayBuffer.dumps` noted, or None."""
+    """Order the filled rows. `filled` and `cursor` are what `ReplayBuffer.dumps` noted, or None."""
     capacity, width = (*batch, 1)[:2]
     notes = []
     cursor = cursor if type(cursor) is int and 0 < cursor < capacity else 0
@@ -70,7 +70,7 @@ def _with_ring(timeline: Timeline, capacity: int, cursor: int) -> tuple[Timeline
 
 
 def _filled(capacity: int, width: int, tensors: Mapping[str, Tensor]) -> int:
-    """A memory map has its full size from the start."""
+    """Count the items before the final zeros, since a memory map starts at its full size."""
     whole = [
         tensor
         for tensor in tensors.values()
@@ -117,7 +117,7 @@ def find_ends(
 
 
 def _scattered(ids: Tensor, timeline: Timeline, ends: Array) -> list[Note]:
-    """A collector of several environments stores their batches in turn."""
+    """Warn if ids recur, as when a collector stores several environments' batches in turn."""
     last_rows = (ends - 1 + timeline.oldest) % max(timeline.steps, 1)
     repeated = len(ends) - len(np.unique(ids.read(last_rows, Place())))
     text = f"{ids.field.name} returns to an earlier value {repeated:,} times"

@@ -1,1 +1,1 @@
-"""Zarr replay buffers: Diffusion Policy, UMI and unified-world-model."""
+"""Read and write the Zarr replay buffers of Diffusion Policy, UMI and unified-world-model."""

@@ -1,4 +1,4 @@
-"""Reads and writes zip files.
+"""Read and write zip files.
 
 A UMI archive has an entry for every frame. `zipfile` would take 500 MB to list the larger ones,
 and its one file position cannot be shared among threads or forked processes.
@@ -31,7 +31,7 @@ _READ_AT_ONCE = 4 << 20
 _LONGEST_LISTING = _LISTED.size + 3 * 0xFFFF
 ENCRYPTED = -1
 _SHARED = struct.Struct("<HHHHHLLLH")
-"""Version, flags, method, time, date, checksum, both sizes, and the name's size."""
+"""This packs the version, flags, method, time, date, checksum, both sizes and the name's size."""
 _ZIP64_VERSION, _UTF8_NAMES, _FIRST_DATE = 45, 0x800, 0x21
 _MADE_ON_UNIX, _READABLE_FILE = 0x300 | _ZIP64_VERSION, 0o100644 << 16
 _NARROW_OFFSETS, _NARROW_COUNT = 0xFFFFFFFF, 0xFFFF
@@ -46,7 +46,7 @@ class Member(NamedTuple):
 
 
 class Archive:
-    """A name that occurs twice, as after an append, means its last entry."""
+    """This lists a zip file. A name that occurs twice, as after an append, means its last entry."""
 
     def __init__(self, file: SourceFile) -> None:
         self.file = file
@@ -115,7 +115,7 @@ def _list_members(file: SourceFile) -> Iterator[tuple[str, tuple[int, ...]]]:
                 _LISTED.unpack_from(data, at)
             )
             if magic != b"PK\1\2":
-                raise ValueError("the list of its entries is damaged")
+                raise ValueError("the list of its entries is corrupt")
             at += _LISTED.size + named
             sizes: tuple[int, ...] = (size, packed, offset)
             if _SEE_ZIP64 in sizes:

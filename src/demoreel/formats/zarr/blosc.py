@@ -1,4 +1,4 @@
-"""Blosc on one thread, and the blocks of a large Blosc chunk decoded without the others."""
+"""Run Blosc on one thread, and decode only the wanted blocks of a large chunk."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from demoreel.formats.zarr.store import ChunkError, Entry
 from demoreel.model.field import MAX_BLOCK_BYTES
 
 _HEADER = struct.Struct("<2sBBIII")
-"""Versions, flags, item size, then the sizes of the content, of a block and of the whole."""
+"""This packs the versions, flags and item size, and the sizes of the content, a block and all."""
 _UNCOMPRESSED = 0x2
 _SMALLEST_BLOCK = 64
 
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Blosc's pool, used from the main thread only, writes blocks in the order that they finish."""
+    """Turn off Blosc's pool, which the main thread would use. It writes blocks in any order."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -58,7 +58,9 @@ def decompress(data: bytes, limit: int) -> bytes:
 
 
 def decompress_part(entry: Entry, expected: int, start: int, stop: int) -> memoryview:
-    """Bytes `start` to `stop` of the content, by making a chunk of only the blocks they lie in."""
+    """Decode bytes `start` to `stop` of the content, by making a chunk of only the blocks they lie
+    in.
+    """
     header = entry.read_part(0, _HEADER.size)
     *kind, size, block, whole = _read_header(header, entry.size)
     if size != expected:
@@ -82,7 +84,7 @@ def decompress_part(entry: Entry, expected: int, start: int, stop: int) -> memor
 
 
 def _read_header(data: bytes, stored_size: int) -> tuple[Any, ...]:
-    """Blosc trusts the header, and would read past the end of a chunk that was cut short."""
+    """Read and check the header. Blosc would read past the end of a chunk that was cut short."""
     header = _HEADER.unpack_from(data) if len(data) >= _HEADER.size else None
     if header is None or header[-1] > stored_size:
         raise ChunkError("is cut short, or is not Blosc data")

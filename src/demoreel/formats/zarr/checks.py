@@ -1,4 +1,4 @@
-"""What only a replay buffer's chunks can show."""
+"""Check that a replay buffer has all of its chunks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Decoding a chunk. Only the codecs named here ever run, and none may exceed a declared size."""
+"""Decode a chunk. Only the codecs named here ever run, and none may exceed a declared size."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Rows of one Zarr array, and the columns over them."""
+"""Read the rows of one Zarr array, and make columns of them."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ class ZarrArray:
         self._reads_parts = whole_rows and large and is_plain and not one_row
         self._caches = not one_row
         self.frame_codec: Codec | None = None
-        """Set where each chunk is the image file of one row."""
+        """This is set where each chunk is the image file of one row."""
         if one_row and len(names) == 1 and names[0] in IMAGE_CODECS:
             self.frame_codec = metadata.codecs[0]
 
     def read(self, start: int, stop: int, place: Place, first_row: int = 0) -> Array:
-        """`first_row` is the episode's, from which an error counts its step."""
+        """Return these rows. An error counts its step from `first_row`, the episode's first."""
         array = self.metadata
         if self.obstacle:
             raise DemoreelError(
@@ -135,7 +135,7 @@ def missing_chunk() -> ChunkError:
 
 
 class RowsColumn(Column):
-    """One episode's rows of an array."""
+    """This column holds one episode's rows of an array."""
 
     def __init__(self, field: Field, array: ZarrArray, rows: range, place: Place) -> None:
         super().__init__(field, len(rows), place)

@@ -1,4 +1,4 @@
-"""Roles, vectors and rates for the arrays of a replay buffer, which states none of them."""
+"""Guess the roles, the vectors and the fps of a replay buffer, which declares none of them."""
 
 from __future__ import annotations
 
@@ -49,15 +49,13 @@ def find_fps(
     if declared := as_rate(attributes.get("fps")):
         return declared, []
     if all(name in schema and schema[name].shape == shape for name, shape in _PUSH_T.items()):
-        text = f"the rate is {_PUSH_T_FPS:g} Hz, as the arrays are Push-T's (override: --fps N)"
+        text = f"the fps is {_PUSH_T_FPS:g}, as the arrays are Push-T's (override: --fps N)"
         return _PUSH_T_FPS, [Note("assumption", text, "fps")]
     with np.errstate(all="ignore"):
         gaps = np.diff(timestamps().astype(np.float64))
         fps = round(float(1 / gaps.mean()), 3) if gaps.size else 0
         if _SLOWEST_FPS <= fps <= _FASTEST_FPS and np.abs(gaps * fps - 1).max() < 0.01:
-            text = (
-                f"the rate is {fps:g} Hz, taking the even timestamps as seconds (override: --fps N)"
-            )
+            text = f"the fps is {fps:g}, taking the even timestamps as seconds (override: --fps N)"
             return fps, [Note("assumption", text, "fps")]
     return None, []
 

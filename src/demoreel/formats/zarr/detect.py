@@ -1,4 +1,4 @@
-"""Recognising a Zarr replay buffer, without importing its reader."""
+"""Recognise a Zarr replay buffer, without importing its reader."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from demoreel.storage.source_file import SourceFile
 
 ENDS = "meta/episode_ends"
 RECORDING = "replay_buffer.zarr"
-"""What Diffusion Policy's real-robot recorder calls its buffer."""
+"""Diffusion Policy's real-robot recorder gives its buffer this name."""
 VIDEOS = "videos"
 GROUP_FILES = (".zgroup", "zarr.json")
 _METADATA = (*GROUP_FILES, ".zarray", ".zattrs", ".zmetadata")
@@ -64,7 +64,7 @@ def _node_files(folder: Path) -> Iterator[Path]:
 
 
 def find_stores(path: Path) -> list[Path]:
-    """The store at `path`, or those directly inside it."""
+    """Return the store at `path`, or those directly inside it."""
     if _is_archive(path):
         return [path] if ".zarr" in path.name.lower() or _holds_buffer(path) else []
     if not path.is_dir():
@@ -87,7 +87,7 @@ def find_stores(path: Path) -> list[Path]:
 
 
 def buffers_in_archive(path: Path) -> list[str]:
-    """The prefix of each: nothing as Zarr writes a zip, and a folder as people make one."""
+    """Return each buffer's prefix, which is empty if Zarr wrote the zip and a folder otherwise."""
     file = SourceFile.find(path)
     folders = open_archive(file).folders if file else {}
     return sorted(
@@ -109,5 +109,5 @@ def _is_archive(path: Path) -> bool:
 
 
 def _is_group(path: Path) -> bool:
-    """Copying with `cp *` leaves the hidden file at the top behind."""
+    """Say whether it is a group, even if copying with `cp *` has left its hidden file behind."""
     return any((path / name).is_file() for name in (*GROUP_FILES, f"{ENDS}/.zarray"))

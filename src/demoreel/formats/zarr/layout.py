@@ -1,4 +1,4 @@
-"""Which array each source field becomes, and how that array is chunked."""
+"""Plan which array each source field becomes, and how that array is chunked."""
 
 from __future__ import annotations
 
@@ -33,9 +33,9 @@ from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.stored import EncodedImages
 
 QUICK_BLOSC: Codec = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 0, "blocksize": 0}
-"""Diffusion Policy's default."""
+"""This is diffusion Policy's default."""
 SUCCESS_ARRAY = f"meta/{SUCCESS}"
-"""It is written if every episode has that label."""
+"""This array is written if every episode has that label."""
 _CHUNK_BYTES = 1 << 20
 _OWN_CHUNK_BYTES = 128 << 10
 """A row of this size, such as a 224 x 224 frame, is a chunk by itself."""
@@ -82,7 +82,7 @@ class ArrayPlan:
         return blosc.compress(np.ascontiguousarray(stored, self.stored_dtype), self.codec)
 
     def describe(self, rows: int) -> dict[str, Any]:
-        """`.zarray`."""
+        """Return the content of `.zarray`."""
         is_text = self.dtype == TEXT
         return {
             "zarr_format": 2,
@@ -102,9 +102,9 @@ class ZarrLayout:
     steps: tuple[tuple[Output, ArrayPlan], ...]
     per_episode: tuple[ArrayPlan, ...]
     constants: tuple[tuple[ArrayPlan, Array], ...]
-    """The source's other arrays in `meta`."""
+    """These are the source's other arrays in `meta`."""
     groups: Mapping[str, Mapping[str, Any]]
-    """Attributes, by group."""
+    """Each group has these attributes."""
 
     @property
     def arrays(self) -> list[ArrayPlan]:
@@ -217,5 +217,5 @@ def _is_safe(key: str) -> bool:
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:
-    """Attributes may have come through a sidecar, so nothing in them is taken on trust."""
+    """Return the value if it is a mapping. Attributes from a sidecar may hold anything."""
     return value if isinstance(value, Mapping) else {}

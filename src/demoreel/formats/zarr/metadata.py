@@ -1,4 +1,4 @@
-"""An array's description, from format 2's `.zarray` or format 3's `zarr.json`."""
+"""Read an array's description, from format 2's `.zarray` or format 3's `zarr.json`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ MAX_CHUNKS_A_ROW = 1 << 16
 MAX_CHUNKS_A_SHARD = 1 << 22
 
 Codec = dict[str, Any]
-"""A numcodecs configuration: `id` and the codec's own keys."""
+"""A codec is a numcodecs configuration: `id` and the codec's own keys."""
 TEXT_CODECS = ("vlen-utf8", "vlen-bytes")
 
 
@@ -30,7 +30,7 @@ class UnsupportedError(Exception):
 @dataclass(frozen=True)
 class Sharding:
     grid: tuple[int, ...]
-    """The number of chunks in a shard, along each axis."""
+    """A shard has this many chunks along each axis."""
     index_first: bool
     has_checksum: bool
     byte_order: str
@@ -44,14 +44,14 @@ class ArrayMetadata:
     chunks: tuple[int, ...]
     stored_dtype: np.dtype[Any]
     codecs: tuple[Codec, ...]
-    """In the order of encoding."""
+    """The codecs are in the order of encoding."""
     axes: tuple[int, ...] | None
-    """The axes in their stored order, unless that is C's."""
+    """These are the axes in their stored order, unless that is C's."""
     fill_value: Any
     chunk_prefix: str
     separator: str
     skips_empty_chunks: bool
-    """Whether its writer, zarr-python 3, leaves out a chunk that holds only the fill value."""
+    """zarr-python 3 leaves out a chunk that holds only the fill value."""
     is_scalar: bool
     attributes: dict[str, Any]
     sharding: Sharding | None = field(default=None, repr=False)

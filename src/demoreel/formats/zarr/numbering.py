@@ -1,4 +1,4 @@
-"""Turns part files into chunks under their final row numbers, in a folder or one zip file."""
+"""Turn part files into chunks under their final row numbers, in a folder or one zip file."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class _PartFile:
 
 @dataclass(frozen=True)
 class Chunks:
-    """A run of one array's chunks."""
+    """This task writes a run of one array's chunks."""
 
     plan: ArrayPlan
     are_final: bool

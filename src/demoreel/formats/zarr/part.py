@@ -1,4 +1,4 @@
-"""The heavy step: each array's rows go into a temporary file, as compressed blocks.
+"""Write each array's rows into a temporary file, as compressed blocks.
 
 Where a chunk is one row, a block is that chunk in its final form. Other chunks cross episodes and
 parts, so they are cut once the row numbers are known.
@@ -24,7 +24,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.field import TEXT
 
 _BLOCK = struct.Struct("<QQ")
-"""Rows, then bytes."""
+"""A block starts with its number of rows and its number of bytes."""
 _NO_LIMIT = 1 << 31
 
 
@@ -33,7 +33,7 @@ def part_file_name(position: int) -> str:
 
 
 class ZarrPart:
-    """Opens one file at a time, since a dataset may have more fields than a process has files."""
+    """A part opens one file at a time, since there may be more fields than file descriptors."""
 
     def __init__(self, layout: ZarrLayout, folder: Path) -> None:
         self._layout = layout
@@ -42,7 +42,7 @@ class ZarrPart:
         self._row_bytes = sum(plan.row_bytes for _, plan in layout.steps)
 
     def add(self, episode: Episode, advance: Advance, kept: Collection[str] = ()) -> Added:
-        """The detail lists the arrays of `meta` for which the episode has no fitting value."""
+        """Add an episode. The detail lists the arrays of `meta` that none of its values fits."""
         before = dict(self._sizes)
         try:
             return Added(self._add(episode, advance, kept), ())

@@ -1,4 +1,4 @@
-"""Opens a replay buffer, in a folder or a zip file, with any videos beside it."""
+"""Open a replay buffer, in a folder or a zip file, with any videos beside it."""
 
 from __future__ import annotations
 
@@ -102,13 +102,13 @@ def _open_store(path: Path, options: ReadOptions) -> Store:
 
 
 def _is_data(name: str) -> bool:
-    """Diffusion Policy keeps a cache of resized frames beside a recording."""
+    """Say whether a name is data. Diffusion Policy's cache of resized frames counts as that."""
     is_cache = name.endswith((".zarr.zip", ".zarr.zip.lock"))
     return is_cache or name in (*GROUPS, "zarr.json", RECORDING, VIDEOS)
 
 
 class Buffer:
-    """What a store holds, sorted into steps, episode attributes and the dataset's own."""
+    """This sorts a store's arrays into fields, episode attributes and dataset attributes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

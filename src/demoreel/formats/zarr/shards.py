@@ -1,4 +1,4 @@
-"""Finding a chunk inside a shard, which is one file with many chunks and an index of them."""
+"""Find a chunk inside a shard, which is one file with many chunks and an index of them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _seekable(shard: Entry) -> Entry:
 
 @lru_cache(maxsize=4)
 def _inflate(shard: Entry) -> Entry:
-    """A shard that a zip file has deflated can only be read whole."""
+    """Inflate a shard that a zip file has deflated, which can only be read whole."""
     data = shard.read(MAX_BLOCK_BYTES)
     return Entry(_Inflated(data), 0, len(data))
 

@@ -1,4 +1,4 @@
-"""The arrays of a replay buffer, cut into episodes."""
+"""Cut the arrays of a replay buffer into episodes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _CHUNKS_MEASURED = 4
 
 @dataclass(frozen=True)
 class StepArray:
-    """An array with a row a step, and the field that it is read as."""
+    """This pairs an array that has a row for each step with the field that it is read as."""
 
     field: Field
     array: ZarrArray
@@ -59,7 +59,7 @@ class ZarrSource:
     per_episode: Mapping[str, ZarrArray]
     bgr: frozenset[str]
     file: str
-    """The store, relative to the dataset's folder."""
+    """This is the store's path from the dataset's folder."""
     videos: Videos | None = None
 
     def rows(self, number: int) -> range:

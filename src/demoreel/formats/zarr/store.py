@@ -1,4 +1,4 @@
-"""Keys and their bytes, in a folder or a zip file."""
+"""Find the bytes of a key, in a folder or a zip file."""
 
 from __future__ import annotations
 

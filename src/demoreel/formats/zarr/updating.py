@@ -1,4 +1,4 @@
-"""Changing a replay buffer in place. A chunk stays if a stored one has exactly its rows."""
+"""Change a replay buffer in place. A chunk stays if a stored one has exactly its rows."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class ZarrUpdater:
             for output, plan in self.writer.layout.steps
             if len(output.parts) == 1 and self._is_stored_alike(plan)
         }
-        """For each array, the stored chunk's number by that of each chunk which stays."""
+        """For each array, this maps the new number of each chunk that stays to its stored one."""
 
     def plan_files(self) -> FilePlan:
         plans = [plan for _, plan in self.writer.layout.steps if plan.key in self._chunks]
@@ -90,7 +90,7 @@ class ZarrUpdater:
         return same and stored.get("dimension_separator", ".") == "."
 
     def _find_chunks(self, plan: ArrayPlan, name: str) -> dict[int, int]:
-        """Only full chunks stay. The last one is written again, and dropped if it is the same."""
+        """Find the full chunks that stay. The last is written again, and dropped if unchanged."""
         size = plan.chunk_rows
         sources = np.full(self._rows[-1], -1)
         for episode, first, stop in zip(

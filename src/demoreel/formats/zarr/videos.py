@@ -1,4 +1,4 @@
-"""A Diffusion Policy recording's cameras: `videos/<episode>/<camera>.mp4` beside its buffer."""
+"""Read Diffusion Policy's cameras, which are `videos/<episode>/<camera>.mp4` beside the buffer."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _EARLY_SECONDS = 1e-3
 class Videos:
     folder: Path
     fps: float | None
-    """Of the steps. The cameras are recorded faster."""
+    """This is the steps' fps. The cameras are recorded faster."""
     follow_links: bool
     fields: tuple[Field, ...] = ()
     notes: tuple[Note, ...] = ()
@@ -68,7 +68,7 @@ class Videos:
         return file, place
 
     def column(self, field: Field, number: int, length: int) -> Column:
-        """Each step has the first frame that is not before it, as in Diffusion Policy."""
+        """Give each step the first frame that is not before it, as Diffusion Policy does."""
         file, place = self.file(field.name, number)
         with video_errors(place):
             index = index_video(file)

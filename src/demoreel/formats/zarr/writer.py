@@ -1,4 +1,4 @@
-"""The replay buffer writer: Zarr format 2, as zarr-python 2 and the three trainers read it."""
+"""Write a replay buffer in Zarr format 2, as zarr-python 2 and the trainers read it."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Reading LeRobot v3.0, v2.1 and v2.0."""
+"""Read every version of LeRobot's layout."""

@@ -1,4 +1,4 @@
-"""The episode and task tables. Their rows are looked up by id, whatever order they are in."""
+"""Read the episode and task tables. Their rows are looked up by id, whatever order they are in."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class VideoSpan(NamedTuple):
     name: str
     start: float
     stop: float | None
-    """In seconds. None where the file is the episode's alone."""
+    """Times are in seconds. The stop is None where the file is the episode's alone."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Tables:
 
 @dataclass
 class Found:
-    """Where files were found that are not where the metadata puts them."""
+    """This records the files that are not where the metadata puts them."""
 
     data: dict[int, str] = field(default_factory=dict)
     rows: dict[int, range | Array] = field(default_factory=dict)
@@ -61,15 +61,15 @@ class Found:
     videos: dict[str, dict[int, VideoSpan]] = field(default_factory=dict)
     image_folders: dict[str, dict[int, str]] = field(default_factory=dict)
     unplaced: dict[str, str] = field(default_factory=dict)
-    """By camera, why its files cannot be given to episodes."""
+    """These cameras' files cannot be given to episodes, each for the reason given."""
     notes: list[Note] = field(default_factory=list)
 
 
 class Catalog:
-    """Pickles as a list of files, and loads them again when it is asked."""
+    """A catalog says where episodes lie. It pickles as a list of files, which it loads on use."""
 
     is_parquet = True
-    """Whether the rows lie in Parquet files, as in v2 and v3."""
+    """The rows lie in Parquet files in v2 and v3."""
     declares_columns = True
 
     def __init__(self, info: Info) -> None:
@@ -200,7 +200,7 @@ class Catalog:
         return VideoSpan(self._name(number, int(chunk), int(file), key), start, stop)
 
     def _name(self, number: int, chunk: int, file: int, key: str | None) -> str:
-        """Many episodes share each file of v3.0."""
+        """Return a file's name, and cache it in v3.0, where many episodes share each file."""
         if not self.info.is_v3:
             return self.info.file_name(number, chunk, file, key)
         if (chunk, file, key) not in self._names:
@@ -309,7 +309,7 @@ def json_lines(file: SourceFile) -> Iterator[Any]:
 
 
 def _task_pairs(table: pa.Table) -> list[tuple[Any, Any]]:
-    """The text is pandas's index, under whatever name that release of lerobot gave it."""
+    """Return each task's number and text. The text is pandas's index, under any name."""
     texts = [name for name in table.column_names if name != "task_index"]
     name = next((name for name in ("task", "__index_level_0__") if name in texts), None) or texts[0]
     is_numbered = "task_index" in table.column_names

@@ -1,4 +1,4 @@
-"""info.json's features as fields. Where the files plainly disagree with it, they are believed."""
+"""Turn info.json's features into fields. Where the files plainly disagree, they are believed."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def depth_values(info: Mapping[str, Any]) -> tuple[Array, str | None]:
 
 
 class SchemaReader:
-    """Looks at the first episode that can be read, and at each camera's first video."""
+    """This looks at the first episode that can be read, and at each camera's first video."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -77,7 +77,7 @@ class SchemaReader:
         self._rows = next(self._valid_episodes(), None)
         self.notes: list[Note] = []
         self.as_json: set[str] = set()
-        """The columns that hold neither arrays of numbers nor text."""
+        """These columns hold neither arrays of numbers nor text."""
 
     def read(self) -> Schema:
         fields = []
@@ -284,7 +284,7 @@ class SchemaReader:
                 yield field
 
     def _clock(self) -> list[Field]:
-        """`timestamp` is a field only where it says more than the step and the rate do."""
+        """Return `timestamp` as a field only if it says more than the step and the fps do."""
         stored = self._stored("timestamp")
         if not stored or stored.is_text or not self._rows:
             return []
@@ -339,7 +339,7 @@ def _image_field(name: str, entry: Mapping[str, Any], shape: tuple[int, ...]) ->
 
 
 def _dimension_names(names: Any, shape: tuple[int, ...]) -> tuple[str, ...] | None:
-    """From a list, a list in a list, `{"motors": [...]}` or `{"x": 0, "y": 1}`."""
+    """Read names from a list, a list in a list, `{"motors": [...]}` or `{"x": 0, "y": 1}`."""
     if isinstance(names, dict):
         numbered = all(isinstance(place, int) for place in names.values())
         names = sorted(names, key=names.__getitem__) if numbered else list(names.values())

@@ -1,4 +1,4 @@
-"""A camera's image files: in the table's cells, at the paths in its cells, or in a folder."""
+"""Read a camera's image files from the table's cells, from the paths in them, or from a folder."""
 
 from __future__ import annotations
 

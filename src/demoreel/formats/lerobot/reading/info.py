@@ -1,4 +1,4 @@
-"""meta/info.json, checked. Its path templates are filled in as plain text."""
+"""Read and check meta/info.json. Its path templates are filled in as plain text."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ FORMAT_NAMES = {"v3.0": "lerobot", "v2.1": "lerobot-v2.1", "v2.0": "lerobot-v2.0
 RESTORE = "Restore it from a good copy of the dataset."
 CORRECT = "Correct that entry."
 NONSTANDARD = "nonstandard-layout"
-"""The topic of notes on what lerobot could not load, and `repair` makes standard."""
+"""Notes with this topic name what lerobot could not load, and `repair` makes standard."""
 
 _LOOSE_VERSION = re.compile(r"v(None|[vV]?[23](\.[01](\.\d+)?)?([-_+].*)?)")
-"""No version, or one like `v2` or `2.1.0`, for which the files decide."""
+"""This matches no version, or one like `v2` or `2.1.0`, for which the files decide."""
 _SLOT = re.compile(r"\{(\w+)(?::(0?\d{1,2})?d?)?\}")
 
 

@@ -1,4 +1,4 @@
-"""LeRobot in Lance: the metadata of v3.0, a table of steps, and a table of whole mp4 files."""
+"""Read LeRobot in Lance: the metadata of v3.0, a table of steps and a table of whole mp4 files."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _lance_errors(place: Place) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _Table:
-    """One version of a table, which later writes leave as it is."""
+    """This is one version of a table, which later writes leave as it is."""
 
     path: Path
     version: int
@@ -93,7 +93,7 @@ class _Run:
 
 @dataclass(frozen=True)
 class _Blob:
-    """An mp4 file in a row of the video table."""
+    """A blob is an mp4 file in a row of the video table."""
 
     table: _Table
     row: int

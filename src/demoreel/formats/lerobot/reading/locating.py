@@ -1,4 +1,4 @@
-"""Finding the data and the cameras of a dataset whose metadata does not lead to them.
+"""Find the data and the cameras of a dataset whose metadata does not lead to them.
 
 Home-made writers leave columns out and name folders as they like. A file is taken only where one
 reading is possible, and each such reading is noted.
@@ -43,7 +43,7 @@ _GENERIC_WORDS = {"observation", "observations", "obs", "image", "images", "vide
 
 
 class _Group(NamedTuple):
-    """Files whose names differ only in their counters, such as one camera's."""
+    """A group has files whose names differ only in their counters, such as one camera's."""
 
     top: str
     label: str
@@ -426,7 +426,7 @@ class _Cameras:
         return dict.fromkeys(catalog.numbers, names[0]) if len(names) == 1 else self._in_turn(names)
 
     def _in_turn(self, names: list[str]) -> dict[int, str]:
-        """Episodes follow each other, so a file is theirs if their rows add up to its frames."""
+        """Give episodes to files in order, so that their rows add up to each file's frames."""
         numbers = list(self._catalog.numbers)
         ends = [0, *accumulate(self._catalog.stated_lengths(numbers))]
         counts = {end: count for count, end in enumerate(ends)}

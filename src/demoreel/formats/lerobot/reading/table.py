@@ -1,4 +1,4 @@
-"""One episode's rows in a data file, found by their ids and put in step order."""
+"""Find one episode's rows in a data file by their ids, and put them in step order."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def group_rows(episode_index: pa.ChunkedArray, place: Place) -> dict[int, range 
 
 
 def locate_rows(path: Path, number: int, shared: bool) -> tuple[SourceFile, range | Array]:
-    """`shared` files hold several episodes. Any other is its episode's, whatever ids it holds."""
+    """Return an episode's file and rows. Unless the file is `shared`, all of its rows count."""
     place = Place(path, number)
     file = SourceFile.find(path)
     if file is None:
@@ -64,7 +64,7 @@ def locate_rows(path: Path, number: int, shared: bool) -> tuple[SourceFile, rang
 
 
 class TableRows:
-    """One episode's rows in a table of any kind."""
+    """These are one episode's rows in a table of any kind."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class TableRows:
         names: Collection[str],
         open_run: Callable[[int, int], ArrowRows],
     ) -> None:
-        """`open_run` is given the first row and the number of rows up to the last."""
+        """Order the rows. `open_run` takes the first row and the number of rows up to the last."""
         self.place, self.names = place, names
         self.notes: list[Note] = []
         self.length = len(rows)
@@ -132,7 +132,7 @@ class TableRows:
 
 
 class EpisodeRows(TableRows):
-    """One episode's rows in a Parquet file. `known` gives them where the file does not."""
+    """These are one episode's rows in a Parquet file. `known` gives them if the file does not."""
 
     run: ParquetRows
 
@@ -146,7 +146,7 @@ class EpisodeRows(TableRows):
 
 
 class JsonColumn(Column):
-    """Cells that are neither an array of numbers nor text, such as records, as JSON text."""
+    """This column reads cells that are neither numbers nor text, such as records, as JSON text."""
 
     def __init__(self, field: Field, run: ArrowRows, place: Place) -> None:
         super().__init__(field, run.count, place)

@@ -1,4 +1,4 @@
-"""Each step's task, from the task table or from wherever else a writer has put it."""
+"""Read each step's task from the task table, or from wherever else a writer has put it."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from demoreel.model.views import ConstantColumn
 
 TASK_FIELD = Field(TASK, TEXT, (), Role.INSTRUCTION)
 LISTED_TASKS = "listed_tasks"
-"""The attribute for the tasks that an episode's metadata lists, where no step has them."""
+"""This attribute holds the tasks that an episode's metadata lists, where no step has them."""
 
 _INFO_KEYS = ("task", "tasks", "task_description", "language_instruction", "single_task")
 _SKIP_OR_DROP = "Leave the episode out with --skip-bad, or the tasks with --drop task."
 
 
 class TaskColumn(Column):
-    """Task numbers, read as their text. `fallback` has the text where the table has none."""
+    """This column reads task numbers as text. `fallback` has the text where the table has none."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""LeRobot v1: one Hugging Face table, in Arrow or Parquet files, whose cells name video frames."""
+"""Read LeRobot v1: a Hugging Face table in Arrow or Parquet files, whose cells name frames."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _schema(file: SourceFile) -> pa.Schema:
 
 @dataclass
 class _Run:
-    """Some rows of the table, which may continue from one file into the next."""
+    """A run is some rows of the table, which may continue from one file into the next."""
 
     files: list[SourceFile]
     starts: list[int]
@@ -86,7 +86,7 @@ class _Run:
 
 
 class V1Catalog(Catalog):
-    """Makes up the metadata of later versions from the table itself."""
+    """This catalog derives the metadata of later versions from the table itself."""
 
     is_parquet = False
     declares_columns = False
@@ -155,7 +155,7 @@ class V1Catalog(Catalog):
         return _Run(self._files, self._starts, first, count)
 
     def _check_complete(self) -> None:
-        """The files are named like `data-00000-of-00003`, and a missing one would go unnoticed."""
+        """Refuse a table that lacks a file, going by names such as `data-00000-of-00003`."""
         path = self._files[0].path
         total = path.stem.partition("-of-")[2].partition("-")[0]
         if total.isdecimal() and len(total) < 10 and int(total) != len(self._files):
@@ -169,7 +169,7 @@ class V1Catalog(Catalog):
         return table["episode_index"]
 
     def _video_feature(self, key: str) -> dict[str, Any]:
-        """Version 1 declares no size, so the first video that can be read gives it."""
+        """Describe a camera by its first readable video, since version 1 declares no size."""
         spans = filter(None, (self.video(number, key) for number in self._rows))
         for file in filter(None, (self.video_file(span.name) for span in spans)):
             try:

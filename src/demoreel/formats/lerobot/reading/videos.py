@@ -1,4 +1,4 @@
-"""The video frame that belongs to each of an episode's rows, and those frames' statistics."""
+"""Pair an episode's rows with video frames, and read those frames' statistics."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ from demoreel.storage.source_file import SourceFile
 
 _NUMBERS = Field("", np.dtype(np.float64), ())
 _NEAR = 0.25
-"""Of a step: how far a frame may be from a row's time and still be that row's."""
+"""A frame may be this fraction of a step from a row's time and still be that row's."""
 _NEAREST = 0.999
-"""The same where a row gives its frame's time, as lerobot v1 allowed."""
+"""lerobot v1 allowed this fraction, where a row gives its frame's time."""
 ROTATION_TAG = "rotation-tag"
 
 
@@ -37,13 +37,13 @@ ROTATION_TAG = "rotation-tag"
 class Pairing:
     index: VideoIndex
     frames: Array
-    """By step, or `MISSING`."""
+    """Each step has its frame's number, or `MISSING`."""
     available: int
     place: Place
     turn: Orientation
 
     def clip(self, colours: Callable[[], Array | None] | None = None) -> IndexedClip:
-        """`colours` is stated of all of the episode's frames, so it holds only if all are used."""
+        """Return the frames. `colours` describes all of them, so it holds only if all are used."""
         colours = colours if self.available == len(self.frames) else None
         return IndexedClip(self.index, self.frames, self.place, self._missing, colours=colours)
 
@@ -151,7 +151,7 @@ def _is_on_grid(times: Array, fps: float) -> bool:
 
 
 def frames_between(index: VideoIndex, ends: Array, fps: float) -> Array:
-    """The frame at which each end of a span lies."""
+    """Return the frame at which each end of a span lies."""
     return np.asarray(np.searchsorted(index.seconds, ends - _NEAR / fps))
 
 
