@@ -97,14 +97,49 @@ def test_image_files_are_a_camera(tmp_path, format):
     ("format", "options", "is_copied"),
     [("rlds", {}, True), ("lerobot", {"images": True}, True), ("rlds", {"quality": "low"}, False)],
 )
-def test_jpeg_files_are_copied_where_the_format_holds_them(tmp_path, format, options, is_copied):
+@pytest.mark.parametrize("by_frame", [False, True])
+def test_jpeg_files_are_copied_where_the_format_holds_them(
+    tmp_path, format, options, is_copied, by_frame
+):
     values, paths = arrays(0, 3), [tmp_path / f"{step}.jpg" for step in range(3)]
     for pixels, path in zip(values[CAMERA], paths, strict=True):
         Image.fromarray(pixels).save(path, quality=83)
     with start(tmp_path / "out", format, **options) as recorder:
-        recorder.add_episode(values | {CAMERA: paths}, task="task 0")
+        if by_frame:
+            for step, path in enumerate(paths):
+                recorder.add_frame(frame(0, step) | {CAMERA: path})
+            recorder.save_episode("task 0")
+        else:
+            recorder.add_episode(values | {CAMERA: paths}, task="task 0")
         record(recorder, 1, 2)
     data = assert_holds(tmp_path / "out", [3, 2])
     (camera,) = (name for name in data.schema if name.endswith("top"))
     stored = list(data[0][camera].stored().files)
     assert (stored == [path.read_bytes() for path in paths]) == is_copied
+
+
+@pytest.mark.parametrize(
+    ("format", "options", "suffixes", "says_lossy"),
+    [
+        ("rlds", {}, ["jpg", "jpg", "jpg"], False),
+        ("rlds", {}, ["jpg", None, "jpg"], True),
+        ("rlds", {"quality": "lossless"}, ["png", None, "png"], False),
+        ("lerobot", {"images": True}, ["png", None, "jpg"], False),
+    ],
+)
+def test_frames_from_one_reused_file_mix_with_arrays(
+    tmp_path, format, options, suffixes, says_lossy
+):
+    given = {}
+    with start(tmp_path / "out", format, **options) as recorder:
+        for step, suffix in enumerate(suffixes):
+            values, path = frame(0, step), tmp_path / f"latest.{suffix}"
+            if suffix:
+                Image.fromarray(values[CAMERA]).save(path, quality=83, compress_level=0)
+                values[CAMERA], given[step] = path, path.read_bytes()
+            recorder.add_frame(values)
+        recorder.save_episode("task 0")
+    data = assert_holds(tmp_path / "out", [3])
+    (camera,) = (name for name in data.schema if name.endswith("top"))
+    assert {step: data[0][camera].stored().files[step] for step in given} == given
+    assert any("with loss" in note.text for note in recorder.report.notes) == says_lossy

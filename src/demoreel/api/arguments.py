@@ -6,7 +6,7 @@ from demoreel.contract.format import Target
 from demoreel.formats.registry import TARGETS, find_target
 from demoreel.jobs.processes import usable_cpus
 from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
-from demoreel.model.errors import UsageError, check_choice
+from demoreel.model.errors import UsageError, check_choice, check_needed
 
 
 def check_count(option: str, count: int | None) -> None:
@@ -17,12 +17,6 @@ def check_count(option: str, count: int | None) -> None:
 def check_rate(option: str, rate: float | None) -> None:
     if rate is not None and not SLOWEST_FPS <= rate <= FASTEST_FPS:
         raise UsageError(f"{option} cannot be {rate:g}. Give {SLOWEST_FPS} to {FASTEST_FPS:,}.")
-
-
-def check_needed(option: str, value: object, needed: str, is_present: object) -> None:
-    """Refuse an option that was given without the one that it serves."""
-    if value and not is_present:
-        raise UsageError(f"{option} does nothing without {needed}.")
 
 
 def uses_ray(workers: int | None, executor: str | None, ray_address: str | None) -> bool:

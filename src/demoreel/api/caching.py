@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from demoreel import edit
 from demoreel.api import reading
-from demoreel.api.arguments import check_count, check_needed
+from demoreel.api.arguments import check_count
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.writing import write_dataset
 from demoreel.contract.options import WriteOptions
@@ -18,7 +18,7 @@ from demoreel.formats.cache.detect import is_dataset_root as is_cache
 from demoreel.formats.cache.recipe import ATTRIBUTE, make_recipe, why_stale
 from demoreel.jobs.report import Report
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, check_choice
+from demoreel.model.errors import DemoreelError, check_choice, check_needed
 from demoreel.model.notes import Note
 from demoreel.reporting.terminal import tell
 from demoreel.storage.staging import Staging, finish_pending_change, holds_anything

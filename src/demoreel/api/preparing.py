@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from demoreel.api.paths import PathLike, Paths, listed_sources, real_path
-from demoreel.api.reading import open_edited
+from demoreel.api.reading import open_each, with_edits
 from demoreel.api.recipe import Recipe
 from demoreel.api.writing import ignored_options, request_options, run_request
 from demoreel.contract.options import WriteOptions
@@ -121,7 +121,7 @@ def prepare(
         return _prepare_no_copy(
             recipe, path, skip_bad, overwrite=overwrite, dry_run=dry_run, quiet=quiet
         )
-    dataset = open_edited(sources, arguments)
+    dataset = with_edits(open_each(sources, arguments), arguments)
     dataset, tests = adapt(prepare_dataset(dataset, found.target), found)
     dataset, held_out = arrange(dataset, found)
     beside = _held_out_path(given) / path.relative_to(given)

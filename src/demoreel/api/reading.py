@@ -91,11 +91,6 @@ def as_dataset(source: Dataset | Paths, skip_bad: bool = False) -> Dataset:
     return source if isinstance(source, Dataset) else open(source, skip_bad=skip_bad)
 
 
-def open_edited(sources: Sequence[Any], options: Mapping[str, Any]) -> Dataset:
-    """Open, merge and edit the sources as a command does. Other options are passed over."""
-    return with_edits(open_each(sources, options), options)
-
-
 def open_each(sources: Sequence[Any], options: Mapping[str, Any]) -> list[Dataset]:
     """Open each source with the reading options among `options`. A dataset is open already."""
     if any(isinstance(source, Dataset) for source in sources):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,18 +19,16 @@ from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import Declared, declared_fields, fields_like
 from demoreel.jobs.recording.folder import RecordingFolder
 from demoreel.jobs.recording.intake import (
+    Frame,
     WholeEpisode,
     checked_final,
-    checked_frame,
     checked_task,
-    with_images_read,
 )
 from demoreel.jobs.recording.plan import Plan
 from demoreel.jobs.recording.setup import Settings, Setup
-from demoreel.jobs.recording.values import as_array, flattened
+from demoreel.jobs.recording.values import flattened
 from demoreel.jobs.report import Report
 from demoreel.media.video import EpisodeEncoder
-from demoreel.model.column import Array
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Field
@@ -150,13 +148,9 @@ class Recorder:
         self._check_open()
         if self._draft and self._draft.torn:
             raise UsageError("A call was interrupted. Save or discard this episode first.")
-        values = with_images_read(frame, self._known_fields)
-        plan = self._plan or self._plan_for(
-            values, lambda: {name: as_array(name, value) for name, value in values.items()}
-        )
-        blocks, task = checked_frame(
-            plan.setup, values, task, self._draft.names if self._draft else ()
-        )
+        given = Frame(frame, self._known_fields)
+        plan = self._plan or self._plan_for(given)
+        blocks, task = given.checked(plan.setup, task, self._draft.names if self._draft else ())
         with self._disk_errors():
             self._draft = self._draft or self._new_draft(plan)
             self._draft.append(blocks, [task], 1)
@@ -223,7 +217,7 @@ class Recorder:
             attrs = arrays.attrs if attrs is None else attrs
             final = arrays.final if final is None else final
         earlier = self._plan
-        plan = earlier or self._plan_for(episode.names, episode.first_step)
+        plan = earlier or self._plan_for(episode)
         try:
             with self._disk_errors():
                 self._draft = self._new_draft(plan)
@@ -270,9 +264,10 @@ class Recorder:
             return self._plan.setup.fields
         return list(self._base.stored.schema.values()) if self._base else ()
 
-    def _plan_for(self, names: Collection[str], step: Callable[[], Mapping[str, Array]]) -> Plan:
-        """It counts only once a step has been taken under it."""
-        fields = self._base.named_as(names).schema.values() if self._base else fields_like(step())
+    def _plan_for(self, given: Frame | WholeEpisode) -> Plan:
+        """Return the plan for these fields. It counts only once a step has been taken under it."""
+        base = self._base and self._base.named_as(given.names)
+        fields = fields_like(given.first_step()) if base is None else base.schema.values()
         with self._disk_errors():
             setup = replace(self._setup, fields=list(fields))
             return Plan.settle(setup, self._destination, self._base)

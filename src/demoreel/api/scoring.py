@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from functools import partial
 
-from demoreel.api.arguments import check_needed, uses_ray
+from demoreel.api.arguments import uses_ray
 from demoreel.api.paths import PathLike, Paths
 from demoreel.api.reading import as_dataset
 from demoreel.api.tables import output_file, save_file
 from demoreel.edit.marks import Marks, has_source_steps, read_marks, write_marks
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import UsageError
+from demoreel.model.errors import UsageError, check_needed
 from demoreel.scoring.proposals import propose_marks
 from demoreel.scoring.result import ScoreReport
 from demoreel.scoring.run import Cluster, score_with_progress

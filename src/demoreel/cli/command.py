@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import textwrap
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from json import dumps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.shell_completion import CompletionItem
@@ -23,6 +25,11 @@ from demoreel.options import (
 )
 from demoreel.reporting.terminal import LOGGER, printable
 
+if TYPE_CHECKING:
+    from demoreel.model.dataset import Dataset
+
+OWN_PROCESS = object()
+"""This is the context's `obj` where the command is the whole program."""
 BAD_DATA, BAD_USAGE, INTERRUPTED = 1, 2, 130
 
 Groups = Mapping[str, Iterable[str]]
@@ -140,6 +147,39 @@ class Command(click.Command):
 def command(**settings: Any) -> Callable[[Callable[..., None]], click.Command]:
     """Make a function a `Command` with these settings."""
     return click.command(cls=Command, **settings)
+
+
+def open_sources(sources: Sequence[str], options: Mapping[str, Any]) -> list[Dataset]:
+    """Open each source with the reading options, and apply no edit."""
+    with _starting():
+        from demoreel.api.reading import open_each
+
+        return open_each(sources, options)
+
+
+def open_source(source: str, options: Mapping[str, Any]) -> Dataset:
+    """Open the source with the reading options, and apply the edits."""
+    return with_edits(open_sources([source], options), options)
+
+
+def with_edits(datasets: Sequence[Dataset], options: Mapping[str, Any]) -> Dataset:
+    from demoreel.api import reading
+
+    return reading.with_edits(datasets, options)
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Spare the garbage collector the libraries that are imported, which live to the end."""
+    if click.get_current_context().obj is not OWN_PROCESS:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def say(text: object) -> None:

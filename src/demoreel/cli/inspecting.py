@@ -11,10 +11,11 @@ from demoreel.cli.command import (
     READING_GROUP,
     SOURCE_GROUPS,
     command,
+    open_source,
     print_result,
     refuse_options,
 )
-from demoreel.model.errors import REPLACE_OR_SKIP, DemoreelError
+from demoreel.model.errors import REPLACE_OR_SKIP, DemoreelError, check_needed
 from demoreel.options import given_options
 from demoreel.reporting.terminal import tell
 
@@ -48,10 +49,6 @@ def info(source: str, **options: Any) -> None:
 
     For a ROS log it also lists the topics. It exits with 1 if a file is missing or cut short.
     """
-    from demoreel.api.arguments import check_needed
-    from demoreel.api.reading import open_edited
-    from demoreel.formats.ros.errors import UnusableTopicsError
-
     json, table = "json" in options, options.get("episodes_table")
     check_needed("--no-scores", "no_scores" in options, "--episodes-table", table is not None)
     if (file := options.pop("write_map", None)) is not None:
@@ -64,9 +61,12 @@ def info(source: str, **options: Any) -> None:
         tell(f"Wrote {file}. Edit it, then give it with --topics.")
         return
     try:
-        dataset = open_edited([source], options)
-    except UnusableTopicsError:
-        _show_topics(source, json)
+        dataset = open_source(source, options)
+    except DemoreelError as error:
+        from demoreel.formats.ros.errors import UnusableTopicsError
+
+        if isinstance(error, UnusableTopicsError):
+            _show_topics(source, json)
         raise
     if table is not None:
         running = given_options(options, _RUNNING)
@@ -122,10 +122,8 @@ def diff(a: str, b: str, json: bool = False, **options: Any) -> None:
     It exits with 1 if they differ. Numbers and text must be equal, and frames equal up to codec
     loss. Reading and edit options apply to A, so give those that B was converted with.
     """
-    from demoreel.api.reading import open_edited
-
     comparison = demoreel.diff(
-        open_edited([a], options),
+        open_source(a, options),
         demoreel.open(b, follow_links="follow_links" in options),
         **given_options(options, {"min_psnr", *_RUNNING}),
     )
@@ -153,12 +151,10 @@ def score(source: str, other: str | None = None, json: bool = False, **options: 
 
     Nothing is changed or dropped. With OTHER, the page of --report shows how the two differ.
     """
-    from demoreel.api.reading import open_edited
-
     result = demoreel.score(
-        open_edited([source], options),
+        open_source(source, options),
         images="no_images" not in options,
-        compare=None if other is None else open_edited([other], options),
+        compare=None if other is None else open_source(other, options),
         **given_options(options, {*_SAVING, *_RUNNING, *_ON_RAY}),
     )
     print_result(result, json)

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from click.shell_completion import get_completion_class
 
-from demoreel.cli.command import command, say
+from demoreel.cli.command import OWN_PROCESS, command, say
 from demoreel.cli.inspecting import check, diff, info, score
 from demoreel.cli.showing import render, view
 from demoreel.cli.writing import append, cache, convert, edit, merge, mirror, prepare, push, repair
@@ -88,7 +88,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        commands(prog_name="demoreel")
+        commands(prog_name="demoreel", obj=OWN_PROCESS)
     finally:
         # Collecting every library's objects on the way out takes a tenth of a second.
         gc.freeze()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import demoreel
-from demoreel.cli.command import SOURCE_GROUPS, command, say
+from demoreel.cli.command import SOURCE_GROUPS, command, open_source, say
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import byte_size, counted
 from demoreel.options import given_options
@@ -37,12 +37,10 @@ _SELECTING = ("split", "episodes", "delete", "task_matches", "min_length", "wher
 )
 def render(source: str, destination: str, limit: str | None = None, **options: Any) -> None:
     """Write episodes to DIR as mp4 files, with a page to show them."""
-    from demoreel.api.reading import open_edited
-
     rendering = given_options(options, _RENDERING)
     if limit is not None or "episodes" in options:
         rendering["limit"] = _parse_limit(limit)
-    dataset = _mirrored(open_edited([source], options), options)
+    dataset = _mirrored(open_source(source, options), options)
     *files, page = demoreel.render(dataset, destination, **rendering)
     if "dry_run" in options:
         for file in (*files, page):

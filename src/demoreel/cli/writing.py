@@ -16,11 +16,14 @@ from demoreel.cli.command import (
     RESUME,
     SOURCE_GROUPS,
     command,
+    open_source,
+    open_sources,
     print_result,
     refuse_options,
     say,
+    with_edits,
 )
-from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.errors import DemoreelError, UsageError, check_needed
 from demoreel.model.notes import Note
 from demoreel.options import (
     CLUSTER,
@@ -81,9 +84,6 @@ def convert(
 
     After an interruption, the same command resumes.
     """
-    from demoreel.api.arguments import check_needed, target_named
-    from demoreel.api.reading import open_edited
-
     target = _push_target(push_to_hub, repo_id)
     check_needed("--private", private, "--push-to-hub", target)
     if raw_dir and repo_id and source is None:
@@ -101,8 +101,10 @@ def convert(
         from demoreel.storage.remote.upload import check_can_push
 
         check_can_push(target)
-    dataset = open_edited([source], options)
+    dataset = open_source(source, options)
     if raw_dir:
+        from demoreel.api.arguments import target_named
+
         dataset = _with_porting_script_fps(dataset)
         if "--names openx" in target_named(options["to"]).takes:
             options.setdefault("names", "openx")
@@ -165,12 +167,10 @@ def edit(
     The format stays the same. Edits apply in the order in which they are listed here. Every
     command that takes edits takes these.
     """
-    from demoreel.api.reading import open_edited
-
     if in_place == (destination is not None):
         raise UsageError("Give either DST, to write an edited copy, or --in-place, to change SRC.")
     if destination is not None:
-        _write(open_edited([source], options), destination, options)
+        _write(open_source(source, options), destination, options)
         return
     from demoreel.api.updating import update_with
 
@@ -178,7 +178,7 @@ def edit(
     refuse_options(options.keys() & _WRITING.difference(IN_PLACE), "in_place", remedy)
     edits = dict(sorted(given_options(options, {*READING, *EDITS}).items()))
     running = given_options(options, IN_PLACE)
-    report = update_with(source, lambda: open_edited([source], options), edits, **running)
+    report = update_with(source, lambda: open_source(source, options), edits, **running)
     _print_report(report, options)
 
 
@@ -202,9 +202,7 @@ def append(destination: str, sources: Sequence[str], **options: Any) -> None:
     Fields are paired as merge pairs them, and episodes without a split join train. Reading and
     edit options apply to the sources, never to DST.
     """
-    from demoreel.api.reading import open_each, with_edits
-
-    datasets = open_each(sources, options)
+    datasets = open_sources(sources, options)
     if options.keys() & EDITS.keys():
         datasets = [with_edits(datasets, options)]
     running = given_options(options, {*IN_PLACE, "allow_missing"})
@@ -228,12 +226,8 @@ def merge(sources: Sequence[str], output: str, **options: Any) -> None:
     episodes from 0 through all the sources. They may be what makes the sources fit together, as
     --resample, --drop, --rename and --resize often do.
     """
-    from demoreel.api.reading import open_each, with_edits
-    from demoreel.formats.registry import own_target
-
-    datasets = open_each(sources, options)
-    merged = with_edits(datasets, options)
-    _write(merged, output, options | {"to": options.get("to") or own_target(datasets[0])})
+    datasets = open_sources(sources, options)
+    _write(with_edits(datasets, options), output, options, like=datasets[0])
 
 
 @command(
@@ -257,14 +251,11 @@ def mirror(source: str | None = None, destination: str | None = None, **options:
     Sides change places, images flip, and joints and poses are reflected. Edits apply first.
     To look at the result before writing it, use `demoreel view SRC --mirror`.
     """
-    from demoreel.api.arguments import check_needed
-    from demoreel.api.reading import open_edited
-
     if not options.keys() & {"dataset_dir", "num_episodes"}:
         check_needed("--full-size-preview", "full_size_preview" in options, "--dataset_dir", False)
         source, destination = _both_paths(source, destination)
         mirroring = given_options(options, MIRRORING)
-        mirrored = demoreel.edit.mirror(open_edited([source], options), **mirroring)
+        mirrored = demoreel.edit.mirror(open_source(source, options), **mirroring)
         _write(mirrored, destination, options)
         return
     if "dataset_dir" not in options or source is not None:
@@ -324,9 +315,8 @@ def cache(source: str, destination: str, **options: Any) -> None:
     Nothing is done if DST is up to date. It is built again if SRC or the options have changed.
     """
     from demoreel.api.caching import build_cache
-    from demoreel.api.reading import open_edited
 
-    dataset = open_edited([source], options)
+    dataset = open_source(source, options)
     if report := build_cache(dataset, destination, **given_options(options, _CACHING)):
         _print_report(report, options)
     elif "dry_run" in options or "quiet" not in options:
@@ -362,12 +352,12 @@ def _both_paths(source: str | None, destination: str | None) -> tuple[str, str]:
     return source, destination
 
 
-def _write(dataset: Dataset, destination: str, options: Given) -> None:
-    """Write the dataset and print the report. Without `--to`, the dataset keeps its format."""
+def _write(dataset: Dataset, destination: str, options: Given, like: Dataset | None = None) -> None:
+    """Write and print the report. Without `--to`, the format is its own, or that of `like`."""
     from demoreel.formats.registry import own_target
 
     writing = given_options(options, _WRITING)
-    format = writing.pop("to", None) or own_target(dataset)
+    format = writing.pop("to", None) or own_target(dataset if like is None else like)
     _print_report(demoreel.write(dataset, destination, format, **writing), options)
 
 

@@ -31,6 +31,12 @@ def check_choice(name: str, value: str | None) -> None:
         )
 
 
+def check_needed(option: str, value: object, needed: str, is_present: object) -> None:
+    """Refuse an option that was given without the one that it serves."""
+    if value and not is_present:
+        raise UsageError(f"{option} does nothing without {needed}.")
+
+
 @dataclass(frozen=True)
 class Place:
     """Where in a source something lies, as precisely as is known."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable
 
 
@@ -14,4 +13,6 @@ def html_summary(title: str, rows: Iterable[Iterable[object]], lines: Iterable[o
 
 
 def _within(tag: str, values: Iterable[object]) -> str:
+    import html  # Its table of entities would slow every start.
+
     return "".join(f"<{tag}>{html.escape(str(value))}</{tag}>" for value in values)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,14 +48,15 @@ class Draft:
         """Copied, since the caller may write its next video over this one."""
         copy_file(video, self._claim(name, Form.VIDEO, ADOPTED))
 
-    def adopt_images(self, name: str, files: Sequence[bytes]) -> None:
-        tracks.write_image_files(self._claim(name, self._setup.forms[name], ADOPTED), files)
-
     def append(self, blocks: Mapping[str, Array], tasks: Iterable[str | None], count: int) -> None:
         self.torn = True
         for name, block in blocks.items():
+            is_copied = self._setup.forms[name].is_images and tracks.holds_files(block)
             if name not in self._tracks:
-                self._tracks[name] = self._open_track(name)
+                self._tracks[name] = self._open_track(name, ADOPTED if is_copied else "")
+            elif not is_copied and ADOPTED in (file := self._files[name]):
+                self._files[name] = file.replace(ADOPTED, "")
+                (self._folder / file).rename(self._folder / self._files[name])
             self._tracks[name].append(block)
         for task in tasks:
             if self._tasks and self._tasks[-1][0] == task:
@@ -94,18 +96,20 @@ class Draft:
         saved.write(self._folder)
 
     def discard(self) -> None:
-        tracks.close_quietly(self._tracks.values())
+        for track in self._tracks.values():
+            with suppress(Exception):
+                track.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _claim(self, name: str, form: Form, mark: str = "") -> Path:
+    def _claim(self, name: str, form: Form, mark: str) -> Path:
         """Numbered, so that no field's name can steer a path."""
         self._files[name] = f"{len(self._files)}{mark}.{form.value}"
         return self._folder / self._files[name]
 
-    def _open_track(self, name: str) -> Track:
+    def _open_track(self, name: str, mark: str) -> Track:
         field = next(field for field in self._setup.fields if field.name == name)
         form = self._setup.forms[name]
-        path = self._claim(name, form)
+        path = self._claim(name, form, mark)
         step_bytes = sum(f.size for f in self._setup.fields if f.role is Role.CAMERA)
         backlog = min(max(1, BACKLOG_BYTES // max(1, step_bytes)), _MOST_WAITING)
         if form is Form.VIDEO:

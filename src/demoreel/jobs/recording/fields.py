@@ -12,7 +12,7 @@ import numpy as np
 from demoreel.contract.roles import SMALLEST_PICTURE, with_evident_vectors, with_guessed_roles
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
-from demoreel.model.field import MAX_STEP_BYTES, TEXT, Field, Role, shape_text
+from demoreel.model.field import MAX_BLOCK_BYTES, TEXT, Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 
@@ -105,8 +105,8 @@ def _checked(fields: list[Field]) -> list[Field]:
     for field in fields:
         if field.dtype.kind not in "biufO" or any(size < 0 for size in field.known_shape):
             problem = "cannot be stored. Use numbers or text"
-        elif field.size * field.dtype.itemsize > MAX_STEP_BYTES:
-            problem = f"is past the limit of {MAX_STEP_BYTES >> 20} MiB a step. Make it smaller"
+        elif field.size * field.dtype.itemsize > MAX_BLOCK_BYTES:
+            problem = f"is past the limit of {MAX_BLOCK_BYTES >> 20} MiB a step. Make it smaller"
         elif field.role is Role.CAMERA and not _is_rgb(field):
             problem = "is not a camera's form. Use uint8 RGB of a fixed height x width x 3"
         elif field.role is Role.INSTRUCTION and not (field.is_text and field.size == 1):

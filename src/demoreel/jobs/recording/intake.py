@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from demoreel.jobs.recording.values import as_array, conformed, flattened
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import ImageError, describe_image
 from demoreel.media.video_column import open_video
-from demoreel.model.column import Array, Column, block_ranges
+from demoreel.model.column import BLOCK_BYTES, Array, Column, block_ranges
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.stored import IMAGE_SUFFIXES, EncodedImages, LazyFiles
@@ -30,15 +31,37 @@ _VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v")
 _ABOUT_FILES = re.compile(r"(path|file|name|url)s?$", re.IGNORECASE)
 
 
-def checked_frame(
-    setup: Setup, frame: Mapping[str, Any], task: str | None, earlier: Collection[str]
-) -> tuple[dict[str, Array], str | None]:
-    """One-step blocks of the frame's own copies, and its task. `earlier` are the episode's keys."""
-    values = dict(frame)
-    own_task = _pop_task(setup, values)
-    fields = _fields_for(setup, values, earlier)
-    blocks = {f.name: _one_step(f, values[f.name], setup.may_round) for f in fields}
-    return blocks, checked_task(task if own_task is None else own_task)
+class Frame:
+    """`add_frame` was given this step. A camera's value may be the path of an image file."""
+
+    def __init__(self, frame: Mapping[str, Any], known: Sequence[Field]) -> None:
+        self._values = flattened(frame)
+        self._images = {
+            name: _open_images(name, [value])
+            for name, value in self._values.items()
+            if _names_images(name, [value], known)
+        }
+        self._values |= {name: column[0] for name, column in self._images.items()}
+        self.names = list(self._values)
+
+    def first_step(self) -> dict[str, Array]:
+        return {name: as_array(name, value) for name, value in self._values.items()}
+
+    def checked(
+        self, setup: Setup, task: str | None, earlier: Collection[str]
+    ) -> tuple[dict[str, Array], str | None]:
+        """Return a copy of each value as a block of one step, and the task.
+
+        `earlier` holds the fields that the episode's earlier steps had.
+        """
+        values = dict(self._values)
+        own_task = _pop_task(setup, values)
+        blocks = {}
+        for field in _fields_for(setup, values, earlier):
+            blocks[field.name] = _one_step(field, values[field.name], setup.may_round)
+            if files := _copyable(setup, field, self._images.get(field.name)):
+                blocks[field.name] = np.array(files[:], object)
+        return blocks, checked_task(task if own_task is None else own_task)
 
 
 def checked_task(task: Any) -> str | None:
@@ -110,10 +133,7 @@ class WholeEpisode:
         self.length = self._common_length()
         for name, text in texts.items():
             self._steps[name] = ConstantColumn(TASK, text, self.length, Place())
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._steps)
+        self.names = list(self._steps)
 
     def first_step(self) -> dict[str, Array]:
         return {name: as_array(name, values[0]) for name, values in self._steps.items()}
@@ -131,17 +151,15 @@ class WholeEpisode:
                 draft.adopt(field.name, self._paths[field.name])
         fields = [field for field in fields if field.name not in self._videos]
         copied = {f.name: files for f in fields if (files := _copyable(setup, f, steps[f.name]))}
-        for name, files in copied.items():
-            draft.adopt_images(name, files)
         step_bytes = sum(field.size * field.dtype.itemsize for field in fields)
         one_by_one = any(field.varies for field in fields)
-        for start, stop in _ranges(self.length, step_bytes, one_by_one):
+        for start, stop in block_ranges(self.length, BLOCK_BYTES if one_by_one else step_bytes):
             blocks = {
                 f.name: conformed(f, as_array(f.name, steps[f.name][start:stop]), setup.may_round)
                 for f in fields
             }
             # Files that are copied have been decoded only as a check.
-            blocks = {name: block for name, block in blocks.items() if name not in copied}
+            blocks |= {name: np.array(files[start:stop], object) for name, files in copied.items()}
             texts: Sequence[Any] = [None] * (stop - start) if tasks is None else tasks[start:stop]
             draft.append(blocks, [checked_task(text) for text in texts], stop - start)
 
@@ -193,22 +211,10 @@ def _copyable(setup: Setup, field: Field, steps: Any) -> Sequence[bytes]:
     )
 
 
-def _ranges(length: int, step_bytes: int, one_by_one: bool) -> Iterator[tuple[int, int]]:
-    return ((k, k + 1) for k in range(length)) if one_by_one else block_ranges(length, step_bytes)
-
-
 def _names_video(value: Any, is_camera: bool) -> bool:
     if isinstance(value, str):
         return is_camera or value.lower().endswith(_VIDEO_SUFFIXES)
     return isinstance(value, os.PathLike)
-
-
-def with_images_read(frame: Mapping[str, Any], known: Sequence[Field]) -> dict[str, Any]:
-    """Return a frame's values, with the pixels in place of each camera's image file."""
-    return {
-        name: _open_images(name, [value])[0] if _names_images(name, [value], known) else value
-        for name, value in flattened(frame).items()
-    }
 
 
 def _names_images(name: str, steps: Any, known: Sequence[Field]) -> bool:
@@ -224,6 +230,7 @@ def _names_images(name: str, steps: Any, known: Sequence[Field]) -> bool:
 def _open_images(name: str, given: Sequence[Any]) -> Column:
     paths = [Path(path).expanduser() for path in given]
 
+    @lru_cache(maxsize=1)  # The bytes that are checked must be those that are stored.
     def read(step: int) -> bytes:
         try:
             return paths[step].read_bytes()

@@ -6,8 +6,7 @@ import json
 import queue
 import threading
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -60,9 +59,15 @@ def plain_track(path: Path, field: Field) -> Track:
     return _Raw(path) if plain_form(field) is Form.RAW else _Pieces(path, _as_json)
 
 
+def holds_files(block: Array) -> bool:
+    """Tell whether a camera's block has the bytes of an image file for each step, not pixels."""
+    return block.dtype.hasobject
+
+
 def image_track(path: Path, form: Form, jpeg_level: int, backlog: int) -> Track:
     jpeg = partial(encode_jpeg, quality=jpeg_level, swapped=form is Form.SWAPPED_JPEG)
-    pieces = _Pieces(path, encode_lossless if form is Form.PNG else jpeg)
+    encode = encode_lossless if form is Form.PNG else jpeg
+    pieces = _Pieces(path, lambda step: step.item() if holds_files(step) else encode(step))
 
     def store(blocks: Iterator[Array]) -> None:
         try:
@@ -72,15 +77,6 @@ def image_track(path: Path, form: Form, jpeg_level: int, backlog: int) -> Track:
             pieces.close()
 
     return _Background(store, backlog)
-
-
-def write_image_files(path: Path, files: Sequence[bytes]) -> None:
-    """Write a whole track of images that are encoded already."""
-    pieces = _Pieces(path, lambda step: files[int(step)])
-    try:
-        pieces.append(np.arange(len(files)))
-    finally:
-        pieces.close()
 
 
 def video_track(path: Path, field: Field, encoder: EpisodeEncoder, backlog: int) -> Track:
@@ -177,13 +173,6 @@ class _Arriving(Column):
 
     def read_range(self, start: int, stop: int) -> Values:
         raise TypeError("frames that are still arriving cannot be indexed")
-
-
-def close_quietly(tracks: Iterable[Track]) -> None:
-    """For an episode that is being thrown away."""
-    for track in tracks:
-        with suppress(Exception):
-            track.close()
 
 
 def open_track(path: Path, form: Form, field: Field, length: int, place: Place) -> Column:
