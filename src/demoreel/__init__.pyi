@@ -3,9 +3,9 @@ from .api.caching import cache as cache
 from .api.checking import check as check
 from .api.checking import repair as repair
 from .api.comparing import diff as diff
+from .api.drafting import draft_map as draft_map
+from .api.drafting import topics as topics
 from .api.episodes import from_episodes as from_episodes
-from .api.logs import topics as topics
-from .api.maps import draft_map as draft_map
 from .api.mirroring import mirror_files as mirror_files
 from .api.preparing import PrepareReport as PrepareReport
 from .api.preparing import prepare as prepare
@@ -15,10 +15,10 @@ from .api.reading import open as open
 from .api.recording import Recorder as Recorder
 from .api.recording import create as create
 from .api.scoring import score as score
+from .api.scoring import table as table
 from .api.showing import render as render
 from .api.showing import view as view
 from .api.statistics import statistics as statistics
-from .api.tables import table as table
 from .api.updating import append as append
 from .api.updating import update as update
 from .api.writing import write as write

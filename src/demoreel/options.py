@@ -1,4 +1,4 @@
-"""The one table of options.
+"""List every option in one table.
 
 The command line's flags and help, the choices that a value must be among, the order of edits, the
 warnings about ignored options and the names that errors use all come from here. An option's name
@@ -16,20 +16,20 @@ from typing import Any, Literal, NamedTuple
 
 
 class Option(NamedTuple):
-    """One option. Without a `metavar` it is a switch."""
+    """This describes one option. Without a `metavar` it is a switch."""
 
     help: str
     metavar: str | None = None
     type: type = str
     choices: tuple[str, ...] = ()
     many: Literal["commas", "repeated"] | None = None
-    """Says how several values are given. Those with commas of their own repeat the flag."""
+    """This says how several values are given. Those with commas of their own repeat the flag."""
     bare: str | None = None
-    """The value when the flag is given without one, if that is allowed."""
+    """The flag has this value when it is given without one, if that is allowed."""
     needs: str | None = None
-    """The option without which this one does nothing, or several with ` or ` between them."""
+    """It does nothing without this option, or one of several with ` or ` between them."""
     python: str | None = None
-    """How Python spells it, if not as the option's name. `{}` stands for the value."""
+    """Python spells it so, if not as the option's name. `{}` stands for the value."""
 
 
 Options = Mapping[str, Option]
@@ -40,35 +40,50 @@ def _list(help: str, metavar: str, **settings: Any) -> Option:
 
 
 READING: Options = {
-    "fps": Option("The recording's rate. Changes no row.", "HZ", float),
+    "fps": Option(
+        "The rate at which the steps were recorded. No step is added or dropped.", "HZ", float
+    ),
     "robot": Option("The robot's name.", "NAME"),
-    "bgr": _list("Cameras stored as BGR, or all, or none.", "CAMERAS"),
+    "bgr": _list("The cameras that are stored as BGR, or all, or none.", "CAMERAS"),
     "embodiment": Option(
         "What the numbers mean: a preset, such as so101, aloha or droid, or a TOML file.",
         "NAME|FILE",
     ),
-    "map": Option("For loose folders: the map, or a preset's name.", "FILE|PRESET"),
-    "topics": Option("For ROS logs: the topic map.", "FILE"),
+    "map": Option(
+        "For your own tables, videos and images: the map of the files, or a preset.", "FILE|PRESET"
+    ),
+    "topics": Option("For ROS logs: the map from topics to fields.", "FILE"),
     "follow_links": Option("Let HDF5 and Zarr links lead outside the dataset."),
-    "keep_files": _list("Also carry these files of the folder: 'calibration/*.yaml'.", "GLOBS"),
+    "keep_files": _list(
+        "Also copy these files of the source's folder, as in 'calibration/*.yaml'.", "GLOBS"
+    ),
 }
 
 # Edits apply in the order of this table.
 EDITS_BY_HEADING: Mapping[str, Options] = {
     "Choosing episodes": {
-        "split": Option("Only this split.", "NAME"),
-        "episodes": _list("Only these source numbers, inclusive.", "0-9,15"),
-        "delete": _list("Leave out these source numbers.", "0-9,15", python="edit.delete"),
-        "task_matches": Option("Only episodes with this in an instruction.", "REGEX"),
-        "min_length": Option("Only episodes at least this long.", "STEPS", int),
-        "where": Option("Only episodes where this holds: 'success and length > 100'.", "EXPR"),
+        "split": Option("Keep only this split.", "NAME"),
+        "episodes": _list(
+            "Keep only these episodes, by their numbers in the source. Ranges include both ends.",
+            "0-9,15",
+        ),
+        "delete": _list(
+            "Leave out these episodes, by their numbers in the source.",
+            "0-9,15",
+            python="edit.delete",
+        ),
+        "task_matches": Option("Keep only episodes whose instruction matches.", "REGEX"),
+        "min_length": Option("Keep only episodes at least this long.", "STEPS", int),
+        "where": Option(
+            "Keep only episodes where this holds, as in 'success and length > 100'.", "EXPR"
+        ),
         "only": _list(
-            "Apply the edits below to these source numbers, and keep the rest unchanged.",
+            "Apply the edits below to these episodes alone, and keep the rest unchanged.",
             "0-9,15",
             python="edit.only",
         ),
         "labels_from": Option(
-            "Labels from a CSV or Parquet table.", "FILE", python="edit.labels_from"
+            "Take episodes' labels from a CSV or Parquet table.", "FILE", python="edit.labels_from"
         ),
         "marks": Option(
             "Apply the marks that view or score saved.", "FILE", python="edit.apply_marks"
@@ -76,17 +91,27 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
     },
     "Correcting": {
         "flip_vertical": _list(
-            "Exchange top and bottom. Names, or all.", "CAMERAS", python="edit.flip_vertical"
+            "Exchange top and bottom in these cameras, or in all.",
+            "CAMERAS",
+            python="edit.flip_vertical",
         ),
         "flip_horizontal": _list(
-            "Exchange left and right, in images only.", "CAMERAS", python="edit.flip_horizontal"
+            "Exchange left and right in these cameras' images. No number changes.",
+            "CAMERAS",
+            python="edit.flip_horizontal",
         ),
         "rotate_180": _list(
-            "Turn upside down, without mirroring.", "CAMERAS", python="edit.rotate_180"
+            "Turn these cameras upside down, without mirroring.",
+            "CAMERAS",
+            python="edit.rotate_180",
         ),
-        "swap_red_blue": _list("Exchange red and blue.", "CAMERAS", python="edit.swap_red_blue"),
-        "task": Option("The instruction of every episode.", "TEXT", python="edit.set_task"),
-        "tasks_from": Option("Instructions from CSV or JSON.", "FILE", python="edit.set_tasks"),
+        "swap_red_blue": _list(
+            "Exchange red and blue in these cameras.", "CAMERAS", python="edit.swap_red_blue"
+        ),
+        "task": Option("Set the instruction of every episode.", "TEXT", python="edit.set_task"),
+        "tasks_from": Option(
+            "Take instructions from a CSV or JSON file.", "FILE", python="edit.set_tasks"
+        ),
     },
     "Time": {
         "shift_cameras": _list(
@@ -97,14 +122,14 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
         ),
         "trim_idle": Option("Cut the motionless start and end.", python="edit.trim_idle"),
         "idle_threshold": Option(
-            "What counts as motion, in the field's unit.",
+            "For --trim-idle and --remove-pauses: what counts as motion, in the field's unit.",
             "X",
             float,
             needs="trim_idle or remove_pauses",
             python="threshold={}",
         ),
         "idle_fields": _list(
-            "What to watch. By default the state and action.",
+            "The fields to watch for motion. By default the state and the action.",
             "FIELDS",
             needs="trim_idle or remove_pauses",
             python="fields={}",
@@ -118,16 +143,20 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
         "resample": Option(
             "Lower the rate, by dropping steps.", "HZ", float, python="edit.resample"
         ),
-        "delta": _list("What --resample sums: action[0:6], or none.", "FIELDS", needs="resample"),
+        "delta": _list(
+            "The dimensions that --resample sums, as in action[0:6], or none.",
+            "FIELDS",
+            needs="resample",
+        ),
     },
     "Fields": {
-        "drop": _list("Leave these out.", "FIELDS", python="edit.drop"),
+        "drop": _list("Leave these fields out.", "FIELDS", python="edit.drop"),
         "rename": _list("Rename a field.", "OLD=NEW", python="edit.rename"),
         "action": _list(
-            "Fields to join into the action, in order.", "A,B,C", python="edit.set_action"
+            "Join these fields into the action, in this order.", "A,B,C", python="edit.set_action"
         ),
         "state": _list(
-            "Fields to join into the state, in order.", "A,B,C", python="edit.set_state"
+            "Join these fields into the state, in this order.", "A,B,C", python="edit.set_state"
         ),
     },
     "Action space": {
@@ -155,7 +184,8 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
             python="edit.add_pose",
         ),
         "action_space": _list(
-            "Some of: ee or ee=LINK; next-state; absolute, offset or increment; base or tool.",
+            "Convert the action. Give some of: ee or ee=LINK; next-state; absolute, offset or "
+            "increment; base or tool.",
             "SPACE",
             python="edit.to_action_space",
         ),
@@ -187,7 +217,10 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
     },
     "Sizes and splits": {
         "resize": Option(
-            "Resize all images, or these.", "[CAMERAS=]HxW", many="repeated", python="edit.resize"
+            "Resize all cameras, or these, to this height and width.",
+            "[CAMERAS=]HxW",
+            many="repeated",
+            python="edit.resize",
         ),
         "fit": Option(
             "How to resize: {choices}. By default stretch.",
@@ -199,7 +232,11 @@ EDITS_BY_HEADING: Mapping[str, Options] = {
             "Draw a split at random. The rest is train.", "val=0.1", python="edit.make_split"
         ),
         "split_seed": Option(
-            "For --make-split. 0 by default.", "N", int, needs="make_split", python="seed={}"
+            "The seed of --make-split. By default 0.",
+            "N",
+            int,
+            needs="make_split",
+            python="seed={}",
         ),
         "fresh_split": Option(
             "For --make-split: forget the present splits, so held-out episodes may join train.",
@@ -215,7 +252,7 @@ EDITS: Options = {
 DEFAULT_FORMAT = "lerobot"
 OUTPUT: Options = {
     "to": Option(
-        "{choices}. Plain lerobot is v3.0.",
+        "The format to write: {choices}. Plain lerobot is v3.0.",
         "FORMAT",
         choices=("lerobot", "lerobot-v2.1", "rlds", "aloha", "robomimic", "zarr"),
         python="format={}",
@@ -227,11 +264,13 @@ OUTPUT: Options = {
         choices=("h264", "av1", "hevc", "copy"),
     ),
     "quality": Option(
-        "{choices}. By default copied, or else normal.",
+        "The quality of frames: {choices}. By default they are copied, or else normal.",
         "LEVEL",
         choices=("low", "normal", "high", "lossless"),
     ),
-    "jpeg_quality": Option("For RLDS and ALOHA: JPEG at this quality.", "1-100", int),
+    "jpeg_quality": Option(
+        "For RLDS and ALOHA: encode frames as JPEG at this quality.", "1-100", int
+    ),
     "images": Option("For LeRobot: keep the source's image files, in place of video."),
     "names": Option(
         "How to name fields: {choices}. By default standard.",
@@ -243,11 +282,11 @@ OVERRIDDEN_BY: Mapping[str, Mapping[str, str]] = {
     "codec": {"images": "which writes no video"},
     "quality": {"images": "which writes no video", "jpeg_quality": "which takes its place"},
 }
-"""For an output option, the others that leave it without effect, and why."""
+"""These other options leave an output option without effect, for the reason given."""
 FOR_CAMERAS = ("codec", "quality", "jpeg_quality", "images")
 
 RUNNING: Options = {
-    "workers": Option("How many work at once. One for each CPU by default.", "N", int),
+    "workers": Option("The number of workers. By default one for each CPU.", "N", int),
     "overwrite": Option("Replace the dataset at DST once the new one is whole."),
     "skip_bad": Option("Leave out corrupt episodes and list them."),
     "verify": Option("Compare the output with the source before it appears."),
@@ -255,16 +294,20 @@ RUNNING: Options = {
     "quiet": Option("Print only notes and errors."),
 }
 IN_PLACE = ("quality", "jpeg_quality", "workers", "skip_bad", "verify", "dry_run", "quiet")
-"""The output and running options that a change in place takes."""
+"""A change in place takes these output and running options."""
 CLUSTER: Options = {
-    "executor": Option("{choices}. By default local.", "NAME", choices=("local", "ray")),
+    "executor": Option(
+        "Where to run: {choices}. By default local.", "NAME", choices=("local", "ray")
+    ),
     "ray_address": Option("The Ray cluster. By default Ray finds or starts one.", "ADDRESS"),
-    "part": Option("Write one shard, for a job array. The plain command then finishes.", "I/N"),
+    "part": Option(
+        "Write shard I of N, as one job of an array. Then run the command without it.", "I/N"
+    ),
 }
 MIRRORING: Options = {
     "spec": Option("How the robot mirrors. ALOHA is recognised by itself.", "aloha|FILE"),
     "keep_original": Option("Write the originals too."),
-    "keep": _list("Leave these as they are.", "FIELDS"),
+    "keep": _list("Leave these fields as they are.", "FIELDS"),
     "keep_instructions": Option('Do not exchange "left" and "right" in instructions.'),
 }
 
@@ -272,7 +315,7 @@ _OF_ONE_COMMAND: Options = {
     "debug": Option("Show a traceback with an error."),
     # info
     "json": Option("Print the result as JSON."),
-    "stats": Option("Add exact statistics of the numbers."),
+    "stats": Option("Add exact statistics of each numeric field."),
     "write_topics": Option(
         "For ROS logs: list the topics, and write a map to edit.",
         "FILE",
@@ -297,21 +340,25 @@ _OF_ONE_COMMAND: Options = {
         "Change SRC itself, rewriting only the files that change.", python="demoreel.update"
     ),
     # convert
-    "push_to_hub": Option("Then upload the output. 1 means --repo-id.", "USER/NAME"),
+    "push_to_hub": Option(
+        "Then upload the output to this repository. 1 means that of --repo-id.", "USER/NAME"
+    ),
     "private": Option("Create the repository as private, and refuse a public one."),
-    "raw_dir": Option("The RLDS dataset.", "DIR"),
-    "repo_id": Option("Write under $HF_LEROBOT_HOME.", "USER/NAME"),
+    "raw_dir": Option("Read this RLDS dataset.", "DIR"),
+    "repo_id": Option("Write to this folder under $HF_LEROBOT_HOME.", "USER/NAME"),
     # prepare
     "no_copy": Option("For lerobot: write no episodes, and train straight on SRC."),
     # merge
     "output": Option("Where to write the merged dataset.", "DST"),
-    "allow_missing": Option("Accept a camera or action that only some have."),
+    "allow_missing": Option("Accept a camera or an action that only some sources have."),
     # mirror
     "dataset_dir": Option("Write mirror_episode_<i>.hdf5 beside each episode_<i>.hdf5.", "DIR"),
-    "num_episodes": Option("Episodes 0 to N-1. By default all.", "N", int),
-    "full_size_preview": Option("Write the video of the first at full size, not at half."),
+    "num_episodes": Option("Mirror episodes 0 to N-1. By default all.", "N", int),
+    "full_size_preview": Option("Write the first episode's video at full size, not at half."),
     # diff
-    "min_psnr": Option("Frames below this differ. inf allows no loss.", "DB", float),
+    "min_psnr": Option(
+        "Count frames below this PSNR as different. inf allows no loss.", "DB", float
+    ),
     # check
     "deep": Option("Also decode every frame, verify checksums and estimate lags."),
     "for": Option(
@@ -335,19 +382,21 @@ _OF_ONE_COMMAND: Options = {
         "Show what demoreel mirror would write.", "[SPEC]", bare="", python="edit.mirror"
     ),
     "layout": Option(
-        "{choices}. By default cameras.",
+        "How to arrange the cameras: {choices}. By default cameras.",
         "LAYOUT",
         choices=("cameras", "side-by-side", "dashboard"),
     ),
     "plots": Option("Also draw each joint's state against its command."),
-    "limit": Option("Episodes to render: the first 50, unless --episodes names them.", "N|all"),
-    "port": Option("By default the first free one from 8765.", "N", int),
+    "limit": Option(
+        "How many episodes to render. By default 50, unless --episodes names them.", "N|all"
+    ),
+    "port": Option("The port to serve on. By default the first free one from 8765.", "N", int),
     "save_marks": Option("Keep the marks here, rather than with your user data.", "FILE"),
     "no_browser": Option("Only print the address."),
     "check": Option("Run the quick check first, and show its findings."),
     # cache
     "store": Option(
-        "For images: {choices}. By default lossless.",
+        "How to store images: {choices}. By default lossless.",
         "FORM",
         choices=("lossless", "raw", "jpeg"),
     ),

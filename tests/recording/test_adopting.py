@@ -121,8 +121,8 @@ def test_jpeg_files_are_copied_where_the_format_holds_them(
 @pytest.mark.parametrize(
     ("format", "options", "suffixes", "says_lossy"),
     [
-        ("rlds", {}, ["jpg", "jpg", "jpg"], False),
-        ("rlds", {}, ["jpg", None, "jpg"], True),
+        ("rlds", {"resume": True}, ["jpg", "jpg", "jpg"], False),
+        ("rlds", {"resume": True}, ["jpg", None, "jpg"], True),
         ("rlds", {"quality": "lossless"}, ["png", None, "png"], False),
         ("lerobot", {"images": True}, ["png", None, "jpg"], False),
     ],
@@ -130,16 +130,19 @@ def test_jpeg_files_are_copied_where_the_format_holds_them(
 def test_frames_from_one_reused_file_mix_with_arrays(
     tmp_path, format, options, suffixes, says_lossy
 ):
-    given = {}
+    given, number = {}, int("resume" in options)
+    if number:
+        with start(tmp_path / "out", format, jpeg_quality=95) as recorder:
+            record(recorder, 0, 3)
     with start(tmp_path / "out", format, **options) as recorder:
         for step, suffix in enumerate(suffixes):
-            values, path = frame(0, step), tmp_path / f"latest.{suffix}"
+            values, path = frame(number, step), tmp_path / f"latest.{suffix}"
             if suffix:
                 Image.fromarray(values[CAMERA]).save(path, quality=83, compress_level=0)
                 values[CAMERA], given[step] = path, path.read_bytes()
             recorder.add_frame(values)
-        recorder.save_episode("task 0")
-    data = assert_holds(tmp_path / "out", [3])
+        recorder.save_episode(f"task {number}")
+    data = assert_holds(tmp_path / "out", [3] * (number + 1))
     (camera,) = (name for name in data.schema if name.endswith("top"))
-    assert {step: data[0][camera].stored().files[step] for step in given} == given
+    assert {step: data[-1][camera].stored().files[step] for step in given} == given
     assert any("with loss" in note.text for note in recorder.report.notes) == says_lossy

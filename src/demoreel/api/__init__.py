@@ -1,1 +1,1 @@
-"""The public functions, which join the layers below. `demoreel` exports them."""
+"""Define the public functions, which join the layers below. `demoreel` exports them."""

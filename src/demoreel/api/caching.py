@@ -1,4 +1,4 @@
-"""`demoreel.cache`."""
+"""Build a memory-mapped copy of a dataset for training, and keep it up to date."""
 
 from __future__ import annotations
 
@@ -43,18 +43,41 @@ def cache(
     skip_bad: bool = False,
     quiet: bool = False,
 ) -> Dataset:
-    """A memory-mapped copy of `source` at `destination`, built unless it is there and up to date.
+    """Return a memory-mapped copy of a dataset, which is built unless it is up to date.
 
-    Every rank may call this at once: one builds, and the others wait for it. A cache whose source
-    or options have changed is replaced once the new one is whole.
+    Every rank may call this at once: one builds, and the others wait for it. A cache whose
+    source or options have changed is replaced once the new one is whole.
 
     Args:
-        resize: The pictures' height and width. `fit` is as in `demoreel.edit.resize`.
-        store: For pictures: `"raw"`, `"lossless"`, which compresses them where that pays, or
-            `"jpeg"`, which keeps a source's JPEG files and encodes other colour frames.
-        jpeg_quality: 1 to 100. By default 90. Giving it encodes every frame anew.
+        source: A dataset, or anything that `demoreel.open` takes.
+        destination: The cache's folder.
+        resize: The height and width of the images.
+        fit: As in `demoreel.edit.resize`.
+        store: How images are stored. `"raw"` keeps the pixels, `"lossless"` compresses them
+            where that pays, and `"jpeg"` keeps a source's JPEG files and encodes other colour
+            frames.
+        jpeg_quality: A quality from 1 to 100, by default 90. Giving it encodes every frame
+            anew.
+        workers: The number of processes. By default there is one for each usable CPU.
         overwrite: Build even if the cache is up to date, and replace any other kind of dataset.
-        skip_bad: Leave out damaged episodes and list them, instead of stopping.
+        skip_bad: Leave out corrupt episodes and list them, instead of stopping.
+        quiet: Show no progress. Notes are still logged.
+
+    Returns:
+        The cache, opened as a dataset.
+
+    Raises:
+        UsageError: An argument is wrong.
+        DamagedDataError: An episode is corrupt.
+        DemoreelError: `destination` holds another kind of dataset, or cannot be written.
+
+    Example:
+        ```python
+        import demoreel
+
+        cached = demoreel.cache("build/demo/lerobot", "cached", resize=(64, 64))
+        print(cached[0]["observation.images.image"][0].shape)
+        ```
     """
     dataset = reading.as_dataset(source, skip_bad)
     check_needed("--fit", fit != "stretch", "--resize", resize is not None)

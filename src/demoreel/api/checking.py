@@ -1,4 +1,4 @@
-"""`demoreel.check` and `demoreel.repair`."""
+"""Check a dataset, and write a repaired copy of it."""
 
 from __future__ import annotations
 
@@ -57,19 +57,42 @@ def check(
     map: PathLike | None = None,
     keep_files: str | Sequence[str] = (),
 ) -> CheckReport:
-    """Look for damage. A dataset that cannot be opened gives findings too.
+    """Look for corruption in a dataset. One that cannot be opened gives findings too.
 
-    Of an edited `Dataset`, the episodes are checked but not the files behind them.
+    The reading options are for a path. Of an edited `Dataset`, the episodes are checked but not
+    the files behind them.
 
     Args:
+        source: A dataset, or anything that `demoreel.open` takes.
         deep: Also decode every frame, verify the sidecar's checksums and estimate lags.
-        trainer: A name that `--for` takes, such as `"openpi"`. Also say whether it takes the
-            dataset as it is.
-        episodes: Read only these, such as `"0-9,15"`.
-        workers: Processes to use. By default, one for each CPU that this process may use.
+        trainer: Also say whether this trainer, such as `"openpi"`, takes the dataset as it is.
+        episodes: Read only these episodes, such as `"0-9,15"`.
+        workers: The number of processes. By default there is one for each usable CPU.
         quiet: Show no progress.
-        urdf: A URDF, whose joint limits the values must keep to.
-        fps, robot, bgr, follow_links, topics, reading_options: For a path, as in `demoreel.open`.
+        fps: As in `demoreel.open`.
+        robot: As in `demoreel.open`.
+        bgr: As in `demoreel.open`.
+        follow_links: As in `demoreel.open`.
+        topics: As in `demoreel.open`.
+        urdf: A URDF file, whose joint limits the values must keep to.
+        embodiment: As in `demoreel.open`.
+        map: As in `demoreel.open`.
+        keep_files: As in `demoreel.open`.
+
+    Returns:
+        The findings. The report's `ok` is true if none is an error.
+
+    Raises:
+        UsageError: An argument is wrong.
+        DemoreelError: The path holds no dataset at all.
+
+    Example:
+        ```python
+        import demoreel
+
+        report = demoreel.check("build/demo/lerobot")
+        print(report.ok, [finding.code for finding in report.findings])
+        ```
     """
     reading, workers = given_options(locals(), READING), worker_count(workers)
     if isinstance(source, Dataset):
@@ -123,16 +146,40 @@ def repair(
     map: PathLike | None = None,
     keep_files: str | Sequence[str] = (),
 ) -> RepairReport:
-    """Write a sound copy of what can be saved. No value is made up, and `source` stays as it is.
+    """Write a valid copy of what can be saved. No value is made up, and the source stays.
 
     Args:
-        format: By default the source's own.
-        drop: Fields to leave out, so that their damage costs no episode.
-        workers: Processes to use. By default, one for each CPU that this process may use.
+        source: Anything that `demoreel.open` takes.
+        destination: Where to write the copy.
+        format: The format to write, as in `demoreel.write`. By default it is the source's.
+        drop: Fields to leave out, so that their corruption costs no episode.
+        workers: The number of processes. By default there is one for each usable CPU.
         overwrite: Replace a dataset at `destination`.
         dry_run: Check and plan, but write nothing.
-        quiet: Show no progress.
-        fps, robot, bgr, follow_links, topics, reading_options: As in `demoreel.open`.
+        quiet: Show no progress. Notes are still logged.
+        fps: As in `demoreel.open`.
+        robot: As in `demoreel.open`.
+        bgr: As in `demoreel.open`.
+        follow_links: As in `demoreel.open`.
+        topics: As in `demoreel.open`.
+        embodiment: As in `demoreel.open`.
+        map: As in `demoreel.open`.
+        keep_files: As in `demoreel.open`.
+
+    Returns:
+        A report of what was fixed, what was left out and what remains.
+
+    Raises:
+        UsageError: An argument is wrong.
+        DemoreelError: Nothing can be saved, or `destination` is taken.
+
+    Example:
+        ```python
+        import demoreel
+
+        report = demoreel.repair("build/demo/lerobot", "repaired")
+        print(report.kept, report.lost)
+        ```
     """
     reading = given_options(locals(), READING)
     running: dict[str, Any] = {"workers": workers, "quiet": quiet}
@@ -147,9 +194,9 @@ def repair(
         now = [f for f in check(dataset, deep=True, **running).findings if f.field not in dropped]
         before = check(source, **running, **reading).findings if salvage else ()
         losses = [finding for finding in now if is_loss(finding)]
-        sound = without_losses(narrowed, losses)
+        valid = without_losses(narrowed, losses)
         written = write(
-            sound,
+            valid,
             destination,
             format,
             overwrite=overwrite,
@@ -161,7 +208,7 @@ def repair(
     losses += [
         Finding("unreadable-episode", "error", e.problem, episode=n) for n, e in skipped.items()
     ]
-    kept = [number for number in sound.numbers if number not in skipped]
+    kept = [number for number in valid.numbers if number not in skipped]
     there = {None, *kept}
     left = [f for f in now if f.episode in there and f.severity != "info" and not is_loss(f)]
     mended = [f for f in (*before, *left) if f.episode in there and KINDS[f.code].repair == "mends"]
@@ -196,7 +243,7 @@ def _check_no_copy(folder: Path, trainer: str | None, **options: Any) -> CheckRe
 
 
 def _open(source: Paths, reading: dict[str, Any]) -> Dataset | CheckReport:
-    """A path with no dataset at all is the caller's mistake, and raises."""
+    """Open the dataset, or report why that fails. A path with no dataset at all raises."""
     with reading_from(source):
         path = source_paths(source)[0]
         format = find_format(path, ReadOptions(map=reading.get("map")))

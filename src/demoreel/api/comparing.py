@@ -1,4 +1,4 @@
-"""`demoreel.diff`, and the check behind `--verify`."""
+"""Compare two datasets, or an output with its source."""
 
 from __future__ import annotations
 
@@ -31,12 +31,29 @@ def diff(
 ) -> Comparison:
     """Compare two datasets of any formats: numbers and text exactly, frames up to codec loss.
 
-    `diff(a, b).same` is the verdict, and `.first` the first difference.
-
     Args:
-        min_psnr: In dB. A frame below it differs, even by codec loss. `math.inf` allows none.
-        workers: Threads to use. By default, one for each CPU that this process may use.
+        a: A dataset, or anything that `demoreel.open` takes.
+        b: The dataset to compare it with.
+        min_psnr: A frame below this many dB differs, even by codec loss. `math.inf` allows
+            none.
+        workers: The number of threads. By default there is one for each usable CPU.
         quiet: Show no progress.
+
+    Returns:
+        The comparison. Its `same` is the verdict, and `first` is the first difference.
+
+    Raises:
+        UsageError: An argument is wrong.
+        DemoreelError: A dataset cannot be opened.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")[:2]
+        comparison = demoreel.diff(data, demoreel.edit.set_task(data, "wave"))
+        print(comparison.same, comparison.first)
+        ```
     """
     if not min_psnr >= 0:
         raise UsageError(f"--min-psnr cannot be {min_psnr:g}. Give decibels, such as 35, or inf.")
@@ -77,7 +94,7 @@ def verify(
 
 
 def _floor(written: Column) -> float:
-    """Frames that were stored as arrays or as PNG have no codec loss to plead."""
+    """Return the least PSNR to accept. Frames stored as arrays or as PNG have no codec loss."""
     if written.image_files():
         return math.inf if written.image_files(["png"]) else 0
     compressed = written.field.encoded or written.field.video or written.stored() is not None

@@ -1,4 +1,4 @@
-"""`demoreel.from_episodes`."""
+"""Make a dataset of the caller's own arrays."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ def from_episodes(
     processes are to use it, so open files inside `__getitem__`.
 
     Args:
+        episodes: The episodes, in one of those forms.
         fps: The rate at which the steps were recorded.
         name: The dataset's name.
         robot: The robot's name.
@@ -37,12 +38,23 @@ def from_episodes(
         version: Text that you change whenever the data changes. Without it, writing and caching
             read each episode once more, to learn whether earlier work can be reused.
 
+    Returns:
+        A dataset, which reads an episode when it is asked for it.
+
     Raises:
-        UsageError: If there is no episode, or the first has no array.
-        DamagedDataError: Later, for an episode whose arrays do not fit each other or the first.
+        UsageError: There is no episode, or the first has no array.
+        DamagedDataError: An episode is read whose arrays do not fit each other or the first.
 
     Example:
-        `demoreel.from_episodes([{"state": states, "action": actions, "task": "pick"}], fps=30)`
+        ```python
+        import numpy as np
+
+        import demoreel
+
+        episode = {"state": np.zeros((20, 7)), "action": np.ones((20, 7)), "task": "pick"}
+        data = demoreel.from_episodes([episode], fps=30)
+        print(data[0]["action"][:2])
+        ```
     """
     check_rate("--fps", fps)
     return with_cameras(open_episodes(episodes, fps, name, robot, splits or {}, version))

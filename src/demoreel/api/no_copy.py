@@ -1,4 +1,4 @@
-"""Writing and opening the folder of `prepare --no-copy`: LeRobot's metadata, and a recipe."""
+"""Write and open the folder of `prepare --no-copy`: LeRobot's metadata, and a recipe."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ RECIPE_FILE = "meta/demoreel_source.json"
 VERSION = 1
 
 PLUGIN_FLAG = "--dataset.discover_packages_path=demoreel.lerobot"
-"""Makes lerobot's commands import the package that registers the reader."""
+"""This makes lerobot's commands import the package that registers the reader."""
 
 _FORMAT = "lerobot"
 _PREPARE_AGAIN = "Run the same `demoreel prepare --no-copy` again, with `--overwrite`."
@@ -46,12 +46,12 @@ _PREPARE_AGAIN = "Run the same `demoreel prepare --no-copy` again, with `--overw
 
 @dataclass(frozen=True)
 class NoCopy:
-    """The episodes that such a folder lists, read from their source."""
+    """This holds the episodes that such a folder lists, which are read from their source."""
 
     dataset: Dataset
     features: Features
     held_out: frozenset[int]
-    """The numbers, in the folder, of the episodes that must not be trained on."""
+    """These episodes, as the folder numbers them, must not be trained on."""
 
 
 def write_no_copy(

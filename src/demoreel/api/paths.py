@@ -1,4 +1,4 @@
-"""Paths as callers give them."""
+"""Resolve the paths, globs and URLs that callers give."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from demoreel.storage.staging import finish_pending_change
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
-"""A path, a glob or a URL, or a list of them."""
+"""A source is a path, a glob or a URL, or a list of them."""
 
 # `Path` turns the two slashes into one.
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://?(.*)", re.DOTALL)
@@ -26,7 +26,7 @@ _REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def local_path(path: PathLike) -> Path:
-    """Absolute, so that it holds in other processes and after a change of folder."""
+    """Return an absolute path, which holds in other processes and after a change of folder."""
     text = _text(path)
     if not text:
         raise UsageError("A path is empty. Name a folder.")
@@ -40,13 +40,13 @@ def local_path(path: PathLike) -> Path:
 
 
 def real_path(path: PathLike) -> Path:
-    """With links followed. Unlike `Path.resolve`, it does not raise on a loop."""
+    """Return the path with links followed. Unlike `Path.resolve`, this does not raise on a loop."""
     return Path(os.path.realpath(local_path(path)))
 
 
 @contextmanager
 def reading_from(source: Paths) -> Iterator[None]:
-    """Turns what the system refuses into an error that names the file."""
+    """Turn what the system refuses into an error that names the file."""
     try:
         yield
     except OSError as error:
@@ -54,7 +54,7 @@ def reading_from(source: Paths) -> Iterator[None]:
 
 
 def source_paths(source: Paths) -> list[Path]:
-    """Those that exist, in the order given. A glob's matches are sorted, numbers by value."""
+    """Return the paths in the order given. A glob's matches are sorted, with numbers by value."""
     sources = listed_sources(source)
     paths: list[Path] = []
     for given, path in zip(sources, _located(sources), strict=True):
@@ -75,7 +75,7 @@ def source_paths(source: Paths) -> list[Path]:
 
 
 def _hub_hint(given: PathLike) -> str:
-    """lerobot takes USER/NAME where we take a path."""
+    """Suggest the Hub's address for USER/NAME, which lerobot takes where we take a path."""
     text = _text(given)
     is_repo_id = _REPO_ID.fullmatch(text) and not Path(text).parent.exists()
     return f", or name a dataset on the Hub as hf://datasets/{text}" if is_repo_id else ""

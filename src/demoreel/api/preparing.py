@@ -1,4 +1,4 @@
-"""`demoreel.prepare`."""
+"""Write a dataset together with all that a trainer needs."""
 
 from __future__ import annotations
 
@@ -43,18 +43,33 @@ _SUFFIXES = re.compile(r"((\.zarr)?(\.zip|\.hdf5|\.h5)?)$", re.IGNORECASE)
 
 @dataclass(frozen=True, kw_only=True)
 class PrepareReport:
-    """The result of `demoreel.prepare`."""
+    """This is the result of `demoreel.prepare`.
+
+    Attributes:
+        trainer: The trainer's name.
+        command: The shell command that starts training. It is None after a dry run, or after
+            one shard of a job array.
+        repository: The trainer in whose repository the command runs, or None if it runs
+            anywhere.
+        notes: The assumptions, notes and warnings.
+        written: The report of the conversion, or None with `no_copy`.
+        held_out: The dataset of the episodes that the trainer must not find, if there are any.
+
+    Example:
+        ```python
+        import demoreel
+
+        report = demoreel.prepare("build/demo/lerobot", "for_lerobot", "lerobot")
+        print(report.command, report.written.episodes)
+        ```
+    """
 
     trainer: str
     command: str | None
-    """What starts training. None after a dry run, or one shard of a job array."""
     repository: str | None
-    """The trainer in whose repository the command runs, or None if it runs anywhere."""
     notes: Sequence[Note] = field(repr=False)
     written: Report | None = field(default=None, repr=False)
-    """The report of the conversion. None with `no_copy`."""
     held_out: Path | None = None
-    """The dataset of the episodes that the trainer must not find, if there are any."""
 
 
 class _Progress(StderrProgress):
@@ -85,26 +100,45 @@ def prepare(
 ) -> PrepareReport:
     """Write the data, the statistics and the configuration that a trainer needs.
 
-    They appear together, and the same call resumes after an interruption. Held-out episodes that
-    the trainer would train on go to a dataset beside `destination`. See docs/trainers.md.
+    They appear together, and the same call resumes after an interruption. Held-out episodes
+    that the trainer would train on go to a dataset beside `destination`.
 
     Args:
+        source: A dataset, a path, a glob or a URL. Several in a list are merged.
+        destination: Where to write.
         trainer: A name that `--for` takes, such as `"lerobot"`, `"openpi"` or `"gr00t"`.
         no_copy: For lerobot, write no episodes: training reads the source, with its edits.
+        codec: As in `demoreel.write`.
+        quality: As in `demoreel.write`.
+        jpeg_quality: As in `demoreel.write`.
+        images: As in `demoreel.write`.
+        workers: As in `demoreel.write`.
+        executor: As in `demoreel.write`.
+        ray_address: As in `demoreel.write`.
+        part: As in `demoreel.write`.
+        overwrite: As in `demoreel.write`.
         skip_bad: Leave out, and list, episodes that are corrupt or that the trainer cannot use.
-        codec, quality, jpeg_quality, images, workers, executor, ray_address, part, overwrite,
-            verify, dry_run, quiet: As in `demoreel.write`.
-        source_options: For a path or a list of datasets' paths, the reading options of
-            `demoreel.open` and the edits of `edit.apply`.
+        verify: As in `demoreel.write`.
+        dry_run: As in `demoreel.write`.
+        quiet: As in `demoreel.write`.
+        **source_options: The reading options of `demoreel.open`, and the edits of
+            `demoreel.edit.apply`.
 
     Returns:
         A report whose `command` starts training.
 
     Raises:
-        UsageError: If the trainer depends on something that the dataset does not declare.
+        UsageError: The trainer depends on something that the dataset does not declare.
+        DamagedDataError: An episode is corrupt.
+        DemoreelError: `destination` is taken, or cannot be written.
 
     Example:
-        >>> print(demoreel.prepare("aloha_episodes", "for_act", "act").command)
+        ```python
+        import demoreel
+
+        report = demoreel.prepare("build/demo/rlds", "prepared", "lerobot", fps=10)
+        print(report.command)
+        ```
     """
     arguments = {**locals(), **source_options}
     if unknown := source_options.keys() - {*READING, *EDITS, "allow_missing"}:

@@ -1,4 +1,4 @@
-"""`demoreel.open` and `demoreel.info`."""
+"""Open datasets, with their reading options and edits, and describe them."""
 
 from __future__ import annotations
 
@@ -36,22 +36,38 @@ def open(
     map: PathLike | None = None,
     keep_files: str | Sequence[str] = (),
 ) -> Dataset:
-    """Open the dataset at a path, or all that a glob or a list names. Only metadata is read.
+    """Open a dataset of any format. Only its metadata is read.
 
     What the files do not say is taken from convention where there is one, and listed in the
-    result's `notes`. The first three arguments override it.
+    result's `notes`. `fps`, `robot`, `bgr` and `embodiment` override it.
 
     Args:
-        fps: The rate at which the steps were recorded. No row is added or dropped.
+        source: A path, a glob or a URL, or a list of them. Several datasets are merged.
+        fps: The rate at which the steps were recorded. No step is added or dropped.
         robot: The robot's name.
-        bgr: The cameras stored with red and blue exchanged, or `"all"`, or `"none"`.
+        bgr: The cameras that are stored as BGR, or `"all"`, or `"none"`.
         follow_links: Let links in HDF5 and Zarr data lead outside the dataset.
-        topics: For ROS logs, the topic map.
+        topics: For ROS logs, the file of the topic map.
         log_rate: For ROS logs, a fixed rate to align the topics onto.
         skip_bad: For ROS logs, read one that was cut short as far as it goes.
-        embodiment: What the numbers mean: a preset's name, or a TOML file.
+        embodiment: A preset's name or a TOML file, which says what the numbers mean.
         map: For loose folders, the map's file or a preset's name.
         keep_files: Glob patterns of further files in the dataset's folder that copies carry.
+
+    Returns:
+        The dataset, whose episodes are read when they are indexed.
+
+    Raises:
+        UsageError: An argument is wrong, or does not apply to this format.
+        DemoreelError: The source does not exist, holds no dataset, or has corrupt metadata.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        print(len(data), data[3]["action"][10:20])
+        ```
     """
     keywords = given_options(locals(), {*READING, "log_rate"})
     check_rate("--resample", log_rate)
@@ -81,7 +97,26 @@ def open(
 
 
 def info(source: Dataset | Paths) -> dict[str, Any]:
-    """What `demoreel info --json` prints, for a dataset or a path."""
+    """Describe a dataset, as `demoreel info --json` does.
+
+    Args:
+        source: A dataset, or anything that `demoreel.open` takes.
+
+    Returns:
+        JSON values, with keys such as `format`, `episodes`, `steps`, `fps`, `splits`, `fields`,
+        `tasks` and `notes`. `damage` lists the files that are missing or cut short.
+
+    Raises:
+        DemoreelError: The source cannot be opened.
+
+    Example:
+        ```python
+        import demoreel
+
+        info = demoreel.info("build/demo/lerobot")
+        print(info["episodes"], info["steps"], list(info["fields"]))
+        ```
+    """
     from demoreel.reporting.info import describe
 
     return describe(as_dataset(source))

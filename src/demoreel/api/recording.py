@@ -1,4 +1,4 @@
-"""`demoreel.create`."""
+"""Record a dataset, frame by frame or by whole episodes."""
 
 from __future__ import annotations
 
@@ -58,19 +58,45 @@ def create(
     workers: int | None = None,
     quiet: bool = False,
 ) -> Recorder:
-    """Record a dataset, frame by frame or by whole episodes. It appears when it is closed.
+    """Start recording a dataset, which appears when the recorder is closed.
 
-    The arguments that are not listed here are those of `demoreel.write`. When resuming, any that
-    is left out is taken from what is there.
+    When resuming, an argument that is left out is taken from what is there.
 
     Args:
-        format: By default `"lerobot"`.
+        destination: Where to write.
+        format: The format, as in `demoreel.write`. By default it is `"lerobot"`.
         fps: The rate of the steps. LeRobot needs it.
+        robot: The robot's name.
         schema: The fields, as `Field`s or as `{"action": {"dtype": "float32", "shape": [7]}}`.
             By default they are those of the first frame.
         action: The fields to join into the action, where names do not make that evident.
-        state: Likewise, for the state.
-        resume: Go on with an unfinished recording, or add to a finished dataset, if there is one.
+        state: The fields to join into the state, likewise.
+        codec: As in `demoreel.write`.
+        quality: As in `demoreel.write`.
+        jpeg_quality: As in `demoreel.write`.
+        images: As in `demoreel.write`.
+        names: As in `demoreel.write`.
+        resume: Continue an unfinished recording, or add to a finished dataset, if there is one.
+        overwrite: Replace a finished dataset, once the new one is whole.
+        workers: The number of processes for the closing write.
+        quiet: Show no progress. Notes are still logged.
+
+    Returns:
+        A recorder, which is best used in a `with` block.
+
+    Raises:
+        UsageError: An argument is wrong, or contradicts what is being resumed.
+        DemoreelError: `destination` is taken, locked or not writable.
+
+    Example:
+        ```python
+        import demoreel
+
+        with demoreel.create("waves", fps=30) as recorder:
+            for step in range(10):
+                recorder.add_frame({"state": [step / 10], "action": [step / 10 + 0.1]})
+            recorder.save_episode(task="wave")
+        ```
     """
     if resume and overwrite:
         raise UsageError("resume=True keeps a dataset and overwrite=True replaces it. Give one.")
@@ -95,7 +121,19 @@ def create(
 
 
 class Recorder:
-    """What `demoreel.create` returns. It serves one thread at a time."""
+    """A recorder takes frames or episodes, from one thread at a time.
+
+    `demoreel.create` makes one. Leaving its `with` block closes it.
+
+    Example:
+        ```python
+        import demoreel
+
+        with demoreel.create("takes_of_one", fps=30) as recorder:
+            recorder.add_episode({"action": [[0.0], [0.1]]}, task="wave")
+        print(recorder.episodes, recorder.report.steps)
+        ```
+    """
 
     def __init__(
         self,
@@ -107,7 +145,7 @@ class Recorder:
         running: Mapping[str, Any],
     ) -> None:
         self.report: Report | None = None
-        """Of the closing write, once there has been one."""
+        """This is the report of the closing write, once there has been one."""
         self._destination = destination
         self._running = running
         self._base: Base | None = None
@@ -131,19 +169,40 @@ class Recorder:
 
     @property
     def episodes(self) -> int:
-        """How many are saved, those of earlier runs included."""
+        """Return the number of saved episodes, including those of earlier runs."""
         if self.report:
             return self.report.episodes
         return len(self._base.stored if self._base else ()) + len(self._recording.saved)
 
     @property
     def unsaved_steps(self) -> int:
+        """Return the number of steps since the last saved episode."""
         return self._draft.length if self._draft else 0
 
     def add_frame(self, frame: Mapping[str, Any], task: str | None = None) -> None:
-        """Add a step to the episode in hand. Its values are copied, so buffers may be reused.
+        """Add a step to the current episode. If the encoders are behind, this waits.
 
-        A frame that is refused changes nothing. If the encoders are behind, this waits.
+        Args:
+            frame: The value of each field. Values are copied, so buffers may be reused. A
+                camera may be the path of an image file, which is not re-encoded where the
+                format holds it.
+            task: The step's instruction.
+
+        Raises:
+            UsageError: A key, shape or dtype is wrong. The frame then changes nothing.
+            DemoreelError: The disk is full. Only the unsaved episode is lost.
+
+        Example:
+            ```python
+            import numpy as np
+
+            import demoreel
+
+            with demoreel.create("frames", fps=30) as recorder:
+                image = np.zeros((48, 64, 3), np.uint8)
+                recorder.add_frame({"top": image, "action": [0.0, 0.1]}, task="wave")
+                recorder.save_episode()
+            ```
         """
         self._check_open()
         if self._draft and self._draft.torn:
@@ -163,13 +222,29 @@ class Recorder:
         attrs: Mapping[str, Any] | None = None,
         final: Mapping[str, Any] | None = None,
     ) -> int:
-        """End the episode in hand, and give its number. It is on the disk when this returns.
+        """End the current episode. It is on the disk when this returns.
 
         Args:
             task: The instruction of the steps that were given none.
-            split: The split or splits that it belongs to.
+            split: The split or splits that the episode belongs to.
             attrs: What is known of the episode as a whole.
             final: The observation after the last action, by field.
+
+        Returns:
+            The episode's number.
+
+        Raises:
+            UsageError: There is no step, or an argument is wrong. The steps are kept.
+            DemoreelError: The disk is full. Only the unsaved episode is lost.
+
+        Example:
+            ```python
+            import demoreel
+
+            with demoreel.create("saved", fps=30) as recorder:
+                recorder.add_frame({"action": [0.0, 0.1]})
+                recorder.save_episode("wave", split="val", attrs={"success": True})
+            ```
         """
         self._check_open()
         if not (self._plan and self._draft and self._draft.length):
@@ -187,7 +262,18 @@ class Recorder:
         return self.episodes - 1
 
     def discard_episode(self) -> None:
-        """Forget the steps since the last saved episode."""
+        """Forget the steps since the last saved episode.
+
+        Example:
+            ```python
+            import demoreel
+
+            with demoreel.create("discarded", fps=30) as recorder:
+                recorder.add_frame({"action": [0.0, 0.1]})
+                recorder.discard_episode()
+                print(recorder.unsaved_steps)
+            ```
+        """
         draft, self._draft = self._draft, None
         if draft:
             draft.discard()
@@ -201,12 +287,34 @@ class Recorder:
         attrs: Mapping[str, Any] | None = None,
         final: Mapping[str, Any] | None = None,
     ) -> int:
-        """Add and save a whole episode of time-first arrays, or nothing if it is refused.
+        """Add and save a whole episode, or nothing if it is refused.
 
-        A camera may be the path of an mp4 file with one frame a step, which is not re-encoded
-        where the format holds video, or a list of image files. Another dataset's episode brings
-        its attributes and labels. `task` replaces the episode's own instruction, unless some steps
-        lack one. The other arguments are as for `save_episode`.
+        Args:
+            arrays: Time-first arrays by field, or another dataset's episode, which brings its
+                attributes and labels. A camera may be the path of an mp4 file with one frame a
+                step, or a list of image files. These are not re-encoded where the format holds
+                them.
+            task: The instruction. It replaces the episode's own, unless some steps lack one.
+            split: The split or splits that the episode belongs to.
+            attrs: What is known of the episode as a whole.
+            final: The observation after the last action, by field.
+
+        Returns:
+            The episode's number.
+
+        Raises:
+            UsageError: The arrays do not fit each other or the fields, or frames are unsaved.
+            DemoreelError: A file cannot be read, or the disk is full.
+
+        Example:
+            ```python
+            import numpy as np
+
+            import demoreel
+
+            with demoreel.create("whole", fps=30) as recorder:
+                recorder.add_episode({"action": np.zeros((20, 7), np.float32)}, task="wave")
+            ```
         """
         self._check_open()
         if self.unsaved_steps:
@@ -230,10 +338,25 @@ class Recorder:
                 self._plan = earlier
 
     def close(self, *, skip_bad: bool = False) -> Report | None:
-        """Write the dataset. None if no episode was added. Unsaved steps are discarded.
+        """Write the dataset. Unsaved steps are discarded, with a warning.
 
         Args:
-            skip_bad: Leave out episodes that prove damaged, as an adopted video may.
+            skip_bad: Leave out episodes that prove corrupt, as a video that was given may.
+
+        Returns:
+            The report of the write, or None if no episode was added.
+
+        Raises:
+            DemoreelError: The write failed. The saved episodes stay, and can be resumed.
+
+        Example:
+            ```python
+            import demoreel
+
+            recorder = demoreel.create("closed", fps=30)
+            recorder.add_episode({"action": [[0.0], [0.1]]}, task="wave")
+            print(recorder.close().episodes)
+            ```
         """
         if not self._closed:
             with self._ending():
@@ -302,7 +425,7 @@ class Recorder:
 
     def _check_open(self) -> None:
         if self._closed:
-            raise UsageError("This recording is closed. Go on with create(..., resume=True).")
+            raise UsageError("This recording is closed. Continue with create(..., resume=True).")
 
     def _kept(self) -> str:
         return (

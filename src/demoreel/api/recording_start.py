@@ -1,4 +1,4 @@
-"""Where a recording starts from: nothing, an unfinished recording, or a finished dataset."""
+"""Start a recording from nothing, from an unfinished recording, or from a finished dataset."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from demoreel.storage.staging import Staging, holds_anything
 def start(
     recording: RecordingFolder, setup: Setup, declared: list[Field] | None, resume: bool
 ) -> tuple[Setup, Base | None]:
-    """`setup` as completed by what is there, and the finished dataset that is added to, if any."""
+    """Complete `setup` from what is there, and return it with the dataset to add to, if any."""
     output = recording.staging
     destination, base = output.destination, None
     recording.recover(lambda path: len(as_dataset(path)))
@@ -50,7 +50,7 @@ def start(
 
 
 def _resumed(recording: RecordingFolder, given: Settings, declared: list[Field] | None) -> Setup:
-    """The format may change, so that no recording is stuck with one that refuses it."""
+    """Return the stored setup. The format may change, in case the first refuses the recording."""
     stored = recording.read_setup()
     earlier = replace(stored.settings, format=given.format or stored.settings.format)
     for field in declared or ():
@@ -64,7 +64,7 @@ def _resumed(recording: RecordingFolder, given: Settings, declared: list[Field] 
 
 
 def _check_free(output: Staging, overwrite: bool) -> None:
-    """Now, rather than after hours of recording."""
+    """Refuse a destination that is taken now, rather than after hours of recording."""
     check_replaceable(output.destination, overwrite=True)
     taken = output.destination if holds_anything(output.destination) else output.folder
     if not overwrite and (holds_anything(output.destination) or (output.folder / "parts").exists()):

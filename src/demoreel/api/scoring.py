@@ -1,20 +1,26 @@
-"""`demoreel.score`."""
+"""Score a dataset's episodes, and list them in a table."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
-from demoreel.api.arguments import uses_ray
-from demoreel.api.paths import PathLike, Paths
+import pyarrow as pa
+
+from demoreel.api.arguments import check_count, uses_ray
+from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.reading import as_dataset
-from demoreel.api.tables import output_file, save_file
 from demoreel.edit.marks import Marks, has_source_steps, read_marks, write_marks
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError, check_needed
 from demoreel.scoring.proposals import propose_marks
 from demoreel.scoring.result import ScoreReport
 from demoreel.scoring.run import Cluster, score_with_progress
+from demoreel.scoring.table import episode_table, with_scores
+from demoreel.scoring.table_file import check_table_name, table_bytes
+from demoreel.storage.durable import unique_sibling
 from demoreel.storage.user_files import create_text
 
 
@@ -38,27 +44,40 @@ def score(
     and not edited is kept until its files change.
 
     Args:
-        source: A dataset or a path.
+        source: A dataset, or anything that `demoreel.open` takes.
         images: Also look at sampled frames of each camera.
         save_marks: A marks file to add proposed drops, trims and lag corrections to.
         propose_subtasks: Also propose subtask spans in that file.
         save_tasks: A new JSON file for `set_tasks`, with corrections of misspelt instructions.
         report: An HTML page to write.
         compare: A second dataset, which that page sets beside the first.
-        workers: Processes to use. By default, one for each CPU that this process may use.
-        executor: `"ray"` to use a cluster, all of whose nodes see the source and this folder.
-        ray_address: That cluster. By default Ray finds or starts one.
+        workers: The number of processes. By default there is one for each usable CPU.
+        executor: `"local"`, or `"ray"` for a cluster whose nodes see the source and this
+            folder.
+        ray_address: The cluster's address. By default Ray finds one, or starts one.
         quiet: Show no progress.
 
+    Returns:
+        Each episode's score, rank and flags, and the findings about the whole dataset.
+
+    Raises:
+        UsageError: An argument is wrong, or a file cannot be written where it is asked for.
+        DemoreelError: The source cannot be opened.
+
     Example:
-        `[episode.episode for episode in demoreel.score("towels").flagged]`
+        ```python
+        import demoreel
+
+        report = demoreel.score("build/demo/lerobot", images=False)
+        print([episode.episode for episode in report.flagged])
+        ```
     """
     on_ray = uses_ray(workers, executor, ray_address)
     check_needed("--propose-subtasks", propose_subtasks, "--save-marks", save_marks is not None)
     check_needed("A second dataset", compare is not None, "--report", report is not None)
     datasets = [as_dataset(each) for each in (source, compare) if each is not None]
     marks_file, tasks_file, page_file = (
-        None if path is None else output_file(path, datasets)
+        None if path is None else _output_file(path, datasets)
         for path in (save_marks, save_tasks, report)
     )
     marks = read_marks(marks_file) if marks_file and marks_file.exists() else Marks()
@@ -79,7 +98,7 @@ def score(
     if page_file:
         from demoreel.scoring.page import Scored, report_page
 
-        save_file(page_file, report_page(list(map(Scored, datasets, reports))).encode())
+        _save_file(page_file, report_page(list(map(Scored, datasets, reports))).encode())
     return reports[0]
 
 
@@ -95,3 +114,70 @@ def _ray_cluster(address: str | None, most: int | None) -> Cluster:
     from demoreel.jobs.ray_cluster import RayExecutor
 
     return partial(RayExecutor, address=address, most=most)
+
+
+def table(
+    source: Dataset | Paths,
+    *,
+    scores: bool = True,
+    save: PathLike | None = None,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> pa.Table:
+    """Make a table with a row for each episode, in the dataset's order.
+
+    Args:
+        source: A dataset, or anything that `demoreel.open` takes.
+        scores: Add the results of `demoreel.score`, which are computed unless they were kept.
+        save: A `.parquet` or `.csv` file to write the table to.
+        workers: The number of processes. By default there is one for each usable CPU.
+        quiet: Show no progress.
+
+    Returns:
+        A pyarrow Table. The columns are `episode`, `length`, `seconds`, `task`, `split`,
+        `splits`, the labels, the attributes and the scores.
+
+    Raises:
+        UsageError: `save` has another suffix, lies inside the source, or cannot be written.
+
+    Example:
+        ```python
+        import demoreel
+
+        rows = demoreel.table("build/demo/lerobot", scores=False)
+        print(rows.group_by("task").aggregate([("length", "mean")]))
+        ```
+    """
+    check_count("--workers", workers)
+    dataset = as_dataset(source)
+    if file := None if save is None else _output_file(save, [dataset]):
+        check_table_name(file)
+    rows = episode_table(dataset)
+    if scores:
+        rows = with_scores(rows, score_with_progress(dataset, True, workers, quiet))
+    if file:
+        _save_file(file, table_bytes(rows, file))
+    return rows
+
+
+def _output_file(path: PathLike, datasets: Iterable[Dataset]) -> Path:
+    """Return a file's real path, or refuse it before any work if it may not be written."""
+    from demoreel.rendering.plan import check_outside_source  # Plain runs are spared the imports.
+
+    file = real_path(path)
+    for dataset in datasets:
+        check_outside_source(file, dataset)
+    if file.is_dir() or not file.parent.is_dir():
+        raise UsageError(f"{path} cannot be written. Name a file in a folder that exists.")
+    return file
+
+
+def _save_file(file: Path, content: bytes) -> None:
+    """Replace the file atomically."""
+    partial = unique_sibling(file)
+    try:
+        partial.write_bytes(content)
+        partial.replace(file)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise UsageError(f"{file} cannot be written ({error.strerror}). Check the path.") from error

@@ -1,4 +1,4 @@
-"""`demoreel.render` and `demoreel.view`."""
+"""Render episodes as videos, or serve them to a browser."""
 
 from __future__ import annotations
 
@@ -39,18 +39,32 @@ def render(
 ) -> list[Path]:
     """Write episodes to a folder as H.264 mp4 files, with an `index.html` that shows them.
 
-    Returns the videos and plots in order, and then the page. Damage does not stop the other files:
-    the page lists it, and the error is raised at the end.
-
     Args:
+        source: A dataset, or anything that `demoreel.open` takes.
+        destination: The folder to write to.
         layout: `"cameras"` for a video of each camera, `"side-by-side"` or `"dashboard"`.
         plots: Also draw each joint's state against its command.
         limit: Render only this many episodes, from the first. None renders all.
-        workers: Processes to use. By default, one for each CPU that this process may use.
+        workers: The number of processes. By default there is one for each usable CPU.
         overwrite: Replace files of the same names. Other files there are always left alone.
-        skip_bad: Warn of damage, instead of raising an error.
-        dry_run: Return the files that would be written.
-        quiet: Show no progress.
+        skip_bad: Warn of corruption, instead of raising an error.
+        dry_run: Only return the files that would be written.
+        quiet: Show no progress. Notes are still logged.
+
+    Returns:
+        The paths of the videos and plots in order, and then that of the page.
+
+    Raises:
+        UsageError: An argument is wrong.
+        DemoreelError: A file exists, or an episode is corrupt. Corruption does not stop the
+            other files: the page lists it, and the error is raised at the end.
+
+    Example:
+        ```python
+        import demoreel
+
+        *videos, page = demoreel.render("build/demo/lerobot", "videos", limit=1)
+        ```
     """
     check_count("--limit", limit)
     request = RenderRequest(
@@ -77,16 +91,33 @@ def view(
     urdf: PathLike | None = None,
     block: bool = True,
 ) -> Viewer:
-    """Serve a page for reviewing and labelling a dataset, on loopback, and print its address.
+    """Serve a page for reviewing and labelling a dataset, on loopback.
 
     Args:
-        port: By default the first free one from 8765. With 0 the system chooses.
-        save_marks: The marks file to carry on with or to create. By default each source has its
-            own, under `$XDG_DATA_HOME/demoreel/marks`.
+        source: A dataset, or anything that `demoreel.open` takes.
+        port: The port. By default it is the first free one from 8765. With 0 the system
+            chooses.
+        save_marks: The marks file to continue or to create. By default each source has its own,
+            under `$XDG_DATA_HOME/demoreel/marks`.
         check: Run the quick check first, and show its findings beside their episodes.
         urdf: The robot's model, with which the 3D panel draws the arm.
-        block: Wait for Ctrl-C. Otherwise return at once and print nothing: the result has `url`,
-            `port`, `marks_file`, `wait()` and `close()`, and works in a `with` block.
+        block: Print the address and wait for Ctrl-C. Otherwise return at once.
+
+    Returns:
+        The viewer, which has `url`, `port`, `marks_file`, `wait()` and `close()`, and works in
+        a `with` block.
+
+    Raises:
+        UsageError: The dataset has no episodes, or `save_marks` lies inside it.
+        DemoreelError: The source cannot be opened, or the port is taken.
+
+    Example:
+        ```python
+        import demoreel
+
+        with demoreel.view("build/demo/lerobot", save_marks="marks.json", block=False) as viewer:
+            print(viewer.url)
+        ```
     """
     dataset = reading.as_dataset(source, skip_bad=True)
     words = source_words(source, dataset, {})

@@ -1,4 +1,4 @@
-"""`demoreel.statistics`."""
+"""Measure a dataset, or the windows that a model gets from it."""
 
 from __future__ import annotations
 
@@ -19,17 +19,30 @@ def statistics(
     *,
     per_offset: bool = False,
 ) -> dict[str, dict[str, Any]]:
-    """Return each field's `count`, `min`, `max`, `mean`, `std` and `q01` to `q99`.
-
-    `count` is the number of steps. The others are exact float64 arrays in the shape of one step,
-    and leave out NaN and infinite values.
+    """Measure the numbers in a dataset exactly, leaving out NaN and infinite values.
 
     Args:
         source: A dataset, a path, or `Windows`. Windows are measured as the model gets them,
             before any normaliser and without their padding.
-        fields: By default every field of up to 4,096 numbers a step, and no image is opened. A
-            camera that is named gets one value a channel, from 0 to 1, over a sample of frames.
+        fields: The fields to measure. By default these are all fields of up to 4,096 numbers a
+            step, and no image is opened. A camera that is named gets one value a channel, from
+            0 to 1, over a sample of frames.
         per_offset: Measure each offset of the windows on its own.
+
+    Returns:
+        For each field, the `count` of steps, and `min`, `max`, `mean`, `std` and the quantiles
+        `q01` to `q99` as float64 arrays in the shape of one step.
+
+    Raises:
+        UsageError: A field is unknown, or `per_offset` is given without windows.
+        DamagedDataError: An episode is corrupt.
+
+    Example:
+        ```python
+        import demoreel
+
+        print(demoreel.statistics("build/demo/lerobot", "action")["action"]["q99"])
+        ```
     """
     if isinstance(source, Measurable):
         return window_statistics(source, fields, per_offset)

@@ -1,4 +1,4 @@
-"""`demoreel.update` and `demoreel.append`."""
+"""Change a dataset in place, or append to it."""
 
 from __future__ import annotations
 
@@ -46,26 +46,35 @@ def update(
 ) -> Report:
     """Save an edited dataset over the one that it was opened from, rewriting only what differs.
 
-    The change is atomic, and the same call resumes after an interruption. Open the dataset again
-    afterwards, since `dataset` describes the old files.
+    The change is atomic, and the same call resumes after an interruption. Open the dataset
+    again afterwards, since `dataset` describes the old files.
 
     Args:
-        quality: For frames that have to be encoded. By default, the dataset's own.
-        jpeg_quality: 1 to 100, for frames that have to become JPEG.
-        workers: Processes to use. By default, one for each CPU that this process may use.
+        dataset: A dataset that was opened and then edited.
+        quality: The quality of frames that have to be encoded. By default it is the dataset's
+            own.
+        jpeg_quality: A quality from 1 to 100, for frames that have to become JPEG.
+        workers: The number of processes. By default there is one for each usable CPU.
         skip_bad: Delete corrupt episodes and list them, instead of stopping.
-        verify: Read the result back and compare it with `dataset` before anything is replaced.
+        verify: Read the result back and compare it before anything is replaced.
         dry_run: Change nothing. The report's `files` say what would be rewritten and deleted.
-        quiet: Show no progress.
+        quiet: Show no progress. Notes are still logged.
 
     Returns:
         A report, whose `files` list what was written, renamed and deleted.
 
     Raises:
-        UsageError: If the dataset is remote, merged, or in a format that demoreel does not write.
+        UsageError: The dataset is remote, merged, or in a format that demoreel does not write.
+        DemoreelError: The dataset is corrupt, locked or not writable.
 
     Example:
-        demoreel.update(demoreel.edit.delete(demoreel.open("pick"), [3]))
+        ```python
+        import demoreel
+
+        demoreel.write("build/demo/lerobot", "updated")
+        report = demoreel.update(demoreel.edit.delete(demoreel.open("updated"), [3]))
+        print(report.episodes, report.files.written)
+        ```
     """
     running = given_options(locals(), IN_PLACE)
     if not isinstance(dataset, Dataset):
@@ -105,20 +114,39 @@ def append(
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Report:
-    """Add the episodes of `sources`, in any format, to the dataset at `destination`.
+    """Add episodes of any format to a dataset.
 
-    Fields are paired as `edit.merge` pairs them, and episodes without a split join `train`. The
-    change is atomic, and the same call resumes after an interruption.
+    Fields are paired as `demoreel.edit.merge` pairs them, and episodes without a split join
+    `train`. The change is atomic, and the same call resumes after an interruption.
 
     Args:
+        destination: The dataset to add to.
         sources: A dataset, a path or a glob, or a list of these.
         allow_missing: Accept a camera or an action that only one side has.
+        quality: The quality of frames that have to be encoded. By default it is the dataset's
+            own.
+        jpeg_quality: A quality from 1 to 100, for frames that have to become JPEG.
+        workers: The number of processes. By default there is one for each usable CPU.
         skip_bad: Leave out the sources' corrupt episodes and list them, instead of stopping.
+        verify: Read the result back and compare it before anything is replaced.
+        dry_run: Change nothing. The report's `files` say what would be rewritten and deleted.
+        quiet: Show no progress. Notes are still logged.
 
-    The other arguments, and the result, are those of `update`.
+    Returns:
+        A report, whose `files` list what was written, renamed and deleted.
+
+    Raises:
+        UsageError: The sources do not fit the dataset, or demoreel cannot write its format.
+        DemoreelError: A source is corrupt, or the dataset is locked or not writable.
 
     Example:
-        demoreel.append("pick", ["monday", "tuesday"])
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")
+        demoreel.write(data[:2], "growing")
+        print(demoreel.append("growing", data[2:4]).episodes)
+        ```
     """
     running = given_options(locals(), {*IN_PLACE, "allow_missing"})
     datasets = [as_dataset(source, skip_bad) for source in listed_sources(sources)]

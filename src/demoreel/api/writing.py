@@ -1,4 +1,4 @@
-"""`demoreel.write`."""
+"""Write a dataset in any format."""
 
 from __future__ import annotations
 
@@ -45,31 +45,51 @@ def write(
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Report:
-    """Write `source` to `destination`, which appears only once it is whole.
+    """Write a dataset in any format. The output appears only once it is whole.
 
-    After an interruption the same call resumes from the finished parts. Assumptions and
-    warnings go to stderr, and are in the report.
+    After an interruption the same call resumes from the finished parts. Assumptions, notes and
+    warnings go to the logger `demoreel`, and are in the report.
 
     Args:
+        source: A dataset, or anything that `demoreel.open` takes.
+        destination: Where to write.
         format: `"lerobot"` (v3.0), `"lerobot-v2.1"`, `"rlds"`, `"aloha"`, `"robomimic"` or
             `"zarr"`.
-        codec: `"h264"`, `"av1"`, `"hevc"`, or `"copy"` to put JPEG frames into the video as they
-            are. By default video is copied, or else H.264.
-        quality: `"low"`, `"normal"`, `"high"` or `"lossless"`.
-        jpeg_quality: 1 to 100, for frames that have to become JPEG.
-        images: Store cameras as image columns that keep the source's bytes, not as video.
-        names: `"standard"`, `"openx"` or `"source"`.
-        workers: Processes to use. By default, one for each CPU that this process may use. On
-            Ray, the most tasks in flight.
+        codec: For LeRobot, `"h264"`, `"av1"`, `"hevc"`, or `"copy"` to put JPEG frames into the
+            video as they are. By default video is copied, or else encoded as H.264.
+        quality: `"low"`, `"normal"`, `"high"` or `"lossless"`. By default frames are copied
+            where they can be.
+        jpeg_quality: A quality from 1 to 100, for frames that have to become JPEG.
+        images: For LeRobot, store cameras as images that keep the source's bytes, not as video.
+        names: How fields are named: `"standard"`, `"openx"` or `"source"`.
+        workers: The number of processes. By default there is one for each usable CPU. On Ray it
+            is the most tasks in flight.
         executor: `"local"`, or `"ray"` for a cluster whose nodes all mount `destination`.
         ray_address: The cluster's address. By default Ray finds one, or starts one.
-        part: `"I/N"`. Write only this share of the parts, as one job of an array. The same call
-            without `part` then does what is left, and makes the output appear.
+        part: `"I/N"`, to write only this shard, as one job of an array. The same call without
+            `part` then does what is left, and makes the output appear.
         overwrite: Replace a dataset at `destination`, or another plan's unfinished work.
-        skip_bad: Leave out damaged episodes and list them, instead of stopping.
+        skip_bad: Leave out corrupt episodes and list them, instead of stopping.
         verify: Read the output back and compare it with `source` before it appears.
         dry_run: Check and plan, but write nothing.
-        quiet: Show no progress.
+        quiet: Show no progress. Notes are still logged.
+
+    Returns:
+        A report of what was written, with the edits and the notes.
+
+    Raises:
+        UsageError: An argument is wrong, or the format needs something that the dataset lacks.
+        DamagedDataError: An episode is corrupt.
+        DemoreelError: `destination` is taken or cannot be written, or verification fails.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        report = demoreel.write(data[:2], "written", format="lerobot")
+        print(report.episodes, report.steps)
+        ```
     """
     running = request_options(locals())
     path = real_path(destination)

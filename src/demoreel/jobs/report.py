@@ -1,4 +1,4 @@
-"""What a write did, or in a dry run would do."""
+"""Record what a write did, or in a dry run would do."""
 
 from __future__ import annotations
 
@@ -21,20 +21,54 @@ _NUMBER = re.compile(r"(?<![\w./])[0-9]+(?:[.,][0-9]+)*\b")
 
 @dataclass(frozen=True)
 class FileChanges:
-    """What a change in place does to a dataset's files, by their names inside it."""
+    """This says what a change in place does to a dataset's files, by their names inside it.
+
+    Attributes:
+        written: The bytes of each file. A dry run lists those to be replaced, at their present
+            size.
+        deleted: The bytes of each deleted file.
+        renamed: The files that only change their names.
+        kept: The number of files that are not written, the renamed ones among them.
+        kept_bytes: Their size.
+    """
 
     written: Mapping[str, int]
-    """The bytes of each. A dry run lists the files to be replaced, with their present sizes."""
     deleted: Mapping[str, int]
     renamed: Mapping[str, str]
     kept: int
-    """The number of files that are not written, the renamed ones among them."""
     kept_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The result of `demoreel.write`. In a dry run, `steps` and `bytes` are estimates or None."""
+    """This is the result of `demoreel.write`, `demoreel.update` or `demoreel.append`.
+
+    Attributes:
+        destination: The output's path.
+        format: The output's format.
+        episodes: The number of episodes.
+        steps: The number of steps. In a dry run it is an estimate or None.
+        bytes: The size of what was written. In a dry run it is an estimate or None.
+        splits: The number of episodes in each split.
+        notes: The assumptions, notes and warnings.
+        skipped: The episodes that were left out, each with its cause.
+        edits: A sentence for each edit that was applied, in order, which says what it changed.
+        parts_reused: The number of parts that an earlier, interrupted run had finished.
+        parts_left: After one shard of a job array, the whole plan's unwritten parts, or else
+            None.
+        seconds: The time that it took.
+        dry_run: True if nothing was written.
+        files: After a change in place, what happened to the files, or else None.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.edit.delete(demoreel.open("build/demo/lerobot"), [3])
+        report = demoreel.write(data, "planned", dry_run=True)
+        print(report.episodes, report.edits, report.notes)
+        ```
+    """
 
     destination: Path
     format: str
@@ -42,22 +76,19 @@ class Report:
     steps: int | None
     bytes: int | None
     splits: Mapping[str, int]
-    """Episodes in each split."""
     fields: Sequence[Placement]
     notes: Sequence[Note]
     skipped: Sequence[SkippedEpisode] = ()
     edits: Sequence[str] = ()
     parts: int
     parts_reused: int = 0
-    """Parts that an earlier, interrupted run had finished."""
     parts_left: int | None = None
-    """After one share of a job array, the whole plan's unwritten parts. Otherwise None."""
     seconds: float = 0.0
     dry_run: bool = False
     files: FileChanges | None = None
-    """Of a change in place, where `bytes` counts only what is written."""
 
     def to_json(self) -> dict[str, Any]:
+        """Return the report as JSON values."""
         return {**asdict(self), "destination": str(self.destination)}
 
     @classmethod

@@ -1,1 +1,1 @@
-"""The episode model that every format is read into and written from. NumPy only."""
+"""Define the episode model that every format is read into and written from, on NumPy alone."""

@@ -1,4 +1,4 @@
-"""Lazy, time-first access to one field of one episode."""
+"""Give lazy, time-first access to one field of one episode."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from demoreel.model.field import Field
 from demoreel.model.stored import EncodedImages, Stored
 
 BLOCK_BYTES = 4 << 20
-"""How much of a column is in memory at once when it is streamed."""
+"""This much of a column is in memory at once when it is streamed."""
 
 _ONE_READ_BYTES = 1 << 16
 _FEW_STEPS = 64
@@ -23,14 +23,26 @@ _FEW_STEPS = 64
 
 Array = NDArray[Any]
 Values = Array | list[Any]
-"""Several steps: an array, or a list where the field's shape varies."""
+"""Several steps are an array, or a list where the field's shape varies."""
 
 
 class Column(ABC):
-    """The values of one field over an episode's steps.
+    """A column holds the values of one field over an episode's steps.
 
-    Indexing by int, slice or array reads just those steps and gives NumPy. Cameras read as uint8
-    RGB, height x width x channel. A subclass supplies `read_range`.
+    Indexing by an int, a slice or an array reads just those steps and gives NumPy, or a list if
+    the shape varies. Cameras read as uint8 RGB, height x width x channel. A subclass supplies
+    `read_range`.
+
+    Attributes:
+        field: What the column holds.
+
+    Example:
+        ```python
+        import demoreel
+
+        episode = demoreel.open("build/demo/lerobot")[0]
+        print(len(episode["action"]), episode["action"][10:20], episode["action"][[0, -1]])
+        ```
     """
 
     def __init__(self, field: Field, length: int, place: Place) -> None:
@@ -40,7 +52,7 @@ class Column(ABC):
 
     @abstractmethod
     def read_range(self, start: int, stop: int) -> Values:
-        """Steps `start` to `stop`, which lie inside the column, as values the caller may keep."""
+        """Return steps `start` to `stop`, which lie inside the column, for the caller to keep."""
 
     def stored(self) -> Stored | None:
         """Return the stored form, if a writer could use it more cheaply than the pixels."""
@@ -64,11 +76,35 @@ class Column(ABC):
 
     @property
     def step_bytes(self) -> int:
-        """Roughly how much memory one step takes."""
+        """Return roughly how much memory one step takes."""
         return max(1, self.field.size * self.field.dtype.itemsize)
 
     def read(self, steps: Sequence[int] | Array, out: Array | None = None) -> Values:
-        """Return the given steps, in the given order, written into `out` if there is one."""
+        """Read the given steps, in the given order.
+
+        Args:
+            steps: Step numbers, or a mask with one value for each step.
+            out: An array to write into, instead of a new one.
+
+        Returns:
+            The values, with time first. They are a list if the field's shape varies.
+
+        Raises:
+            IndexError: A step is outside the episode.
+            ValueError: `out` has another shape.
+            DamagedDataError: The stored data is corrupt.
+
+        Example:
+            ```python
+            import numpy as np
+
+            import demoreel
+
+            episode = demoreel.open("build/demo/lerobot")[0]
+            batch = np.empty((3, 2), np.float32)
+            episode["action"].read([0, 5, 5], out=batch)
+            ```
+        """
         wanted = self._positions(steps)
         if self.field.varies:
             if out is not None:
@@ -88,11 +124,26 @@ class Column(ABC):
         return out
 
     def fill(self, steps: Sequence[int], out: Array) -> None:
-        """`read` for an inner loop, which vouches for `steps` and for the shape of `out`."""
+        """Read for an inner loop, which vouches for `steps` and for the shape of `out`."""
         self.read(steps, out)
 
     def blocks(self) -> Iterator[Values]:
-        """Yield the whole column, a bounded number of bytes at a time."""
+        """Stream the whole column in bounded memory.
+
+        Yields:
+            Consecutive steps, about 4 MiB at a time.
+
+        Raises:
+            DamagedDataError: The stored data is corrupt.
+
+        Example:
+            ```python
+            import demoreel
+
+            episode = demoreel.open("build/demo/lerobot")[0]
+            print(sum(len(block) for block in episode["observation.images.image"].blocks()))
+            ```
+        """
         for start, stop in block_ranges(len(self), self.step_bytes):
             yield self.read_range(start, stop)
 
@@ -147,7 +198,7 @@ class Column(ABC):
         return np.where(given < 0, given + length, given) if lowest < 0 else given
 
     def _buffer(self, wanted: Array, out: Array | None) -> Array:
-        """`out` if it has the shape of these steps, or a new array if there is none."""
+        """Return `out` if it has the shape of these steps, or a new array if there is none."""
         shape = wanted.shape + self.field.shape
         if out is None:
             return np.empty(wanted.shape + self.field.known_shape, self.field.dtype)
@@ -156,7 +207,7 @@ class Column(ABC):
         return out
 
     def _spans(self, steps: Array) -> list[tuple[int, int]]:
-        """Ranges that cover the sorted `steps`, bridging a gap only where that is cheap."""
+        """Return ranges that cover the sorted `steps`, bridging a gap only where that is cheap."""
         if not steps.size:
             return []
         decoded = self.field.encoded or self.field.video
@@ -166,14 +217,14 @@ class Column(ABC):
 
 
 def block_ranges(length: int, step_bytes: int) -> Iterator[tuple[int, int]]:
-    """Consecutive ranges of steps, each of about `BLOCK_BYTES` and at least one step."""
+    """Yield consecutive ranges of steps, each of about `BLOCK_BYTES` and at least one step."""
     size = max(1, BLOCK_BYTES // max(1, step_bytes))
     for start in range(0, length, size):
         yield start, min(start + size, length)
 
 
 def take_steps(values: Array, steps: Array, out: Array) -> None:
-    """`out[...] = values[steps]` for steps in range, with no copy in between where possible."""
+    """Set `out[...] = values[steps]` for steps in range, with no copy in between if possible."""
     # `take` would first copy the whole of an array that is strided or unaligned.
     if values.flags.c_contiguous and values.flags.aligned and values.dtype == out.dtype:
         values.take(steps, 0, out, "clip")
@@ -182,7 +233,7 @@ def take_steps(values: Array, steps: Array, out: Array) -> None:
 
 
 class ArrayColumn(Column):
-    """A column whose values are already in memory."""
+    """This column's values are already in memory."""
 
     def __init__(self, field: Field, values: Array, place: Place) -> None:
         super().__init__(field, len(values), place)

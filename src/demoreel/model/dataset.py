@@ -1,4 +1,4 @@
-"""A sequence of episodes, and what a format supplies to make one."""
+"""Define a dataset, and what a format supplies to make one."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SLOWEST_FPS, FASTEST_FPS = 0.001, 10_000
 
 
 class EpisodeSource(Protocol):
-    """The episodes behind a dataset, addressed by their number in the source.
+    """A source gives a dataset's episodes by their numbers.
 
     A source pickles small and holds no open file. Only `episode` may read an episode's data
     without limit.
@@ -30,25 +30,48 @@ class EpisodeSource(Protocol):
     def episode(self, number: int) -> Episode: ...
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
-        """Each episode's approximate size on disk: the measure of work when planning."""
+        """Return each episode's approximate size on disk, which measures work when planning."""
 
     def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
-        """Each episode's steps, or None if counting would read more than `most_bytes`."""
+        """Return each episode's steps, or None if counting would read more than `most_bytes`."""
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
         """Return the corruption that shows without reading episodes, such as a short file."""
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
-        """Text that changes whenever these episodes would read differently."""
+        """Return text that changes whenever these episodes would read differently."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset(Sequence[Episode]):
-    """Episodes in stored order, as `demoreel.open` returns them. Immutable; pickles small."""
+    """A dataset is an immutable sequence of episodes, as `demoreel.open` returns it.
+
+    A slice is a dataset too. It pickles small, and is safe across threads and forks.
+
+    Attributes:
+        schema: Each `Field`, by name.
+        name: The dataset's name.
+        format: The format that it was read from.
+        path: Its folder or file.
+        fps: The rate of the steps, or None if it is unknown.
+        robot: The robot's name, or None if it is unknown.
+        splits: The positions of each split's episodes in this dataset. Splits may overlap.
+        attrs: The format's own metadata, as JSON values.
+        side_files: The auxiliary files, which hold no episodes, by their relative names.
+        notes: What was assumed in reading it, and any warnings.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")
+        print(data.fps, list(data.schema), [episode.length for episode in data[:3]])
+        ```
+    """
 
     source: EpisodeSource
     numbers: Sequence[int]
-    """Each episode's number in the source."""
+    """Each episode has this number in the source."""
     schema: Schema
     name: str
     format: str
@@ -56,32 +79,29 @@ class Dataset(Sequence[Episode]):
     fps: float | None = None
     robot: str | None = None
     splits: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """Positions in this dataset, by split name. Splits may overlap."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
-    """The format's own metadata, as JSON values."""
     side_files: Mapping[str, Path] = field(default_factory=dict)
-    """The auxiliary files, which belong to the dataset but hold no episodes, by relative name."""
     notes: tuple[Note, ...] = ()
     edits: tuple[Mapping[str, Any], ...] = ()
-    """What was applied since opening, in order, as JSON values. It is a record for people."""
+    """These were applied since opening, in order. They are JSON values, and a record for people."""
     inputs: tuple[Path, ...] = ()
-    """The files and folders that are read, where `path` is only the folder that they share."""
+    """These files and folders are read, where `path` is only the folder that they share."""
     provenance: Provenance | None = None
-    """What the dataset was converted from, where its sidecar says so."""
+    """This says what the dataset was converted from, where its sidecar records that."""
     opened: Sequence[int] = ()
-    """The source's numbers, once `numbers` has come to differ from them."""
+    """These are the source's numbers, once `numbers` has come to differ from them."""
     edited: bool = False
-    """Whether an edit or a selection has made this differ from the files at `path`."""
+    """This is true once an edit or a selection has made it differ from the files at `path`."""
     merged: bool = False
-    """Whether the episodes come from several datasets."""
+    """This is true if the episodes come from several datasets."""
     flipped: frozenset[str] = frozenset()
-    """The cameras that edits have turned upside down."""
+    """Edits have turned these cameras upside down."""
     reading_flags: tuple[str, ...] | None = None
-    """The reading options that opened `path`, as a command takes them, if `open` made this."""
+    """These flags and values open `path` again in the same way, if `open` made this dataset."""
 
     @property
     def folder(self) -> Path:
-        """What an episode's `origin.file` is relative to."""
+        """Return the folder that an episode's `origin.file` is relative to."""
         return self.path.parent if self.path.is_file() else self.path
 
     def __len__(self) -> int:
@@ -106,7 +126,7 @@ class Dataset(Sequence[Episode]):
         return map(self.source.episode, self.numbers)
 
     def spread(self, most: int) -> list[int]:
-        """Up to `most` positions, evenly spaced from the first, for trying a few episodes."""
+        """Return up to `most` positions, evenly spaced from the first, to try a few episodes."""
         count = min(most, len(self))
         return [index * len(self) // count for index in range(count)]
 
@@ -119,7 +139,7 @@ class Dataset(Sequence[Episode]):
         return replace(self, provenance=self.provenance and self.provenance.after_writing(names))
 
     def subset(self, positions: Sequence[int], edit: Mapping[str, Any]) -> Dataset:
-        """The episodes at these distinct positions. A split that is left empty is dropped."""
+        """Return the episodes at these distinct positions. A split left empty is dropped."""
         moved = {old: new for new, old in enumerate(positions)}
         splits = {
             name: tuple(sorted(moved[old] for old in members if old in moved))

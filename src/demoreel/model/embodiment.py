@@ -1,4 +1,4 @@
-"""What the numbers in a state or an action mean. See docs/actions.md.
+"""Describe what the numbers in a state or an action mean. See docs/actions.md.
 
 The description lives in `Field.groups`, so it goes wherever its field goes.
 """
@@ -20,7 +20,7 @@ _PER_DIMENSION = ("scale", "shift", "mirror")
 
 @dataclass(frozen=True)
 class Group:
-    """Consecutive dimensions of a field that share a meaning. What is unknown is None.
+    """A group is consecutive dimensions of a field that share a meaning. What is unknown is None.
 
     Joint names are the field's `dimension_names`. A pose is a position group and a rotation
     group with the same side.
@@ -32,28 +32,29 @@ class Group:
     stop: int
     """The group is `[start:stop]` of the field's flattened step."""
     side: str | None = None
-    """`left`, `right`, or any other label that tells one arm from another."""
+    """The side is `left`, `right`, or any other label that tells one arm from another."""
     unit: str | None = None
-    """Such as `rad`, `deg`, `m` or `mm`. A velocity is in this unit a second."""
+    """The unit may be `rad`, `deg`, `m` or `mm`, for example. A velocity is in this unit a second.
+    """
     frame: str | None = None
-    """`base` or `tool` for an offset or an increment of a pose."""
+    """An offset or an increment of a pose is in the `base` frame or the `tool` frame."""
     mode: Mode | None = None
     rotation: str | None = None
-    """The form of a rotation, as `demoreel.geometry` names it."""
+    """A rotation has this form, as `demoreel.geometry` names it."""
     open: float | None = None
     closed: float | None = None
-    """The stored values of a gripper that is fully open and fully closed."""
+    """A gripper stores these values when it is fully open and fully closed."""
     scale: tuple[float, ...] | None = None
     shift: tuple[float, ...] | None = None
     """A stored value x stands for `x * scale + shift` in `unit`, dimension by dimension."""
     mirror: tuple[float, ...] | None = None
-    """The sign that each joint takes in the robot's mirror image."""
+    """Each joint takes this sign in the robot's mirror image."""
     reference: str | None = None
-    """The name of the state's group that an offset starts from, where kind and side do not say."""
+    """An offset starts from the state's group of this name, where kind and side do not say."""
     chained: bool = False
-    """Whether an increment starts from the previous target rather than from the measured state."""
+    """A chained increment starts from the previous target rather than from the measured state."""
     recorded: Recorded | None = None
-    """What the group was before demoreel first converted its field."""
+    """This is what the group was before demoreel first converted its field."""
 
     @property
     def size(self) -> int:
@@ -120,7 +121,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Recorded:
-    """A group as the robot gave it, and where it lay in its field."""
+    """This holds a group as the robot gave it, and where it lay in its field."""
 
     group: Group
     positions: tuple[int, ...]

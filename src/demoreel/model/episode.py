@@ -1,4 +1,4 @@
-"""One demonstration: columns that share a step clock."""
+"""Define an episode: one demonstration, as columns that share a step clock."""
 
 from __future__ import annotations
 
@@ -16,31 +16,51 @@ from demoreel.model.notebook import html_summary
 from demoreel.model.notes import Note
 
 Notes = Iterable[Note] | Callable[[], Iterable[Note]]
-"""A function, where finding them would open files that a reader of numbers does not need."""
+"""Notes are given as a function where finding them would open files that may not be needed."""
 
 MAX_TABLE_VALUES = 1024
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where an episode lies in its source."""
+    """An origin says where an episode lies in its source.
+
+    Attributes:
+        episode: Its number in the source, before any selection.
+        file: Its file, relative to the source's folder.
+        record: Its position in that file, where a file holds several.
+        dataset: The name of its source, where several were merged.
+        first_step: The source's step at which it starts.
+        stride: Step k here is the source's step `first_step + floor(k * stride)`.
+        mirrored: True if it is the mirror image of the source's episode.
+    """
 
     episode: int
-    """Its number in the source, before any selection."""
     file: str
-    """Relative to the source's folder."""
     record: int | None = None
-    """Its position in that file, where a file holds several."""
     dataset: str | None = None
-    """Which source, where several were merged."""
     first_step: int = 0
     stride: float = 1
-    """Step k here is the source's step `first_step + floor(k * stride)`."""
     mirrored: bool = False
 
 
 class Episode(Mapping[str, Column]):
-    """A read-only mapping from field name to column. Nothing is read until it is indexed."""
+    """An episode is a read-only mapping from field name to `Column`.
+
+    Nothing is read until a column is indexed. As for any mapping, `len` counts the fields.
+
+    Attributes:
+        length: The number of steps.
+        origin: Where the episode lies in its source.
+
+    Example:
+        ```python
+        import demoreel
+
+        episode = demoreel.open("build/demo/lerobot")[0]
+        print(episode.length, list(episode), episode["action"][0], episode.labels.success)
+        ```
+    """
 
     def __init__(
         self,
@@ -63,17 +83,17 @@ class Episode(Mapping[str, Column]):
 
     @cached_property
     def attrs(self) -> Mapping[str, Any]:
-        """What the source says of the episode as a whole. Values may be arrays, or columns."""
+        """Return what the source says of the whole episode. Values may be arrays or columns."""
         return self._read_attrs()
 
     @cached_property
     def final(self) -> Mapping[str, Any]:
-        """The observation after the last action, by field, where the source has one."""
+        """Return the observation after the last action, by field, where the source has one."""
         return self._read_final()
 
     @cached_property
     def labels(self) -> Labels:
-        """The outcome, subtasks, events and scores, in this episode's step numbers."""
+        """Return the outcome, subtasks, events and scores, in this episode's step numbers."""
         return self._read_labels()
 
     @cached_property
@@ -126,14 +146,27 @@ class Episode(Mapping[str, Column]):
 
     @property
     def openers(self) -> dict[str, Callable[[], Column]]:
-        """Each column as a function that opens it, to build `changed` columns from."""
+        """Return each column as a function that opens it, to build `changed` columns from."""
         return {name: partial(self.__getitem__, name) for name in self}
 
     def to_pandas(self) -> Any:
-        """Return a DataFrame with a row for each step, and a column for each number or text.
+        """Make a DataFrame with a row for each step, and a column for each number or text.
 
-        Columns are named as in `action[gripper]`. Images, fields whose shape varies and fields
-        of more than 1,024 values are left out. This needs pandas.
+        Images, fields whose shape varies and fields of more than 1,024 values are left out.
+
+        Returns:
+            The DataFrame, whose columns are named as in `action[gripper]`.
+
+        Raises:
+            ImportError: pandas is not installed.
+
+        Example:
+            ```py
+            import demoreel
+
+            episode = demoreel.open("build/demo/lerobot")[0]
+            print(episode.to_pandas().describe())
+            ```
         """
         import pyarrow as pa  # The model itself needs only NumPy.
 
@@ -163,7 +196,7 @@ class Episode(Mapping[str, Column]):
         return iter(self._openers)
 
     def __len__(self) -> int:
-        """The number of fields, as for any mapping. `length` is the number of steps."""
+        """Return the number of fields, as for any mapping. `length` is the number of steps."""
         return len(self._openers)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""The errors that demoreel raises on purpose."""
+"""Define the errors that demoreel raises on purpose."""
 
 from __future__ import annotations
 
@@ -12,14 +12,36 @@ REPLACE_OR_SKIP = "Restore the file from a good copy, or add --skip-bad to leave
 
 
 class DemoreelError(Exception):
-    """Base of every error that demoreel raises. The message names the cause and the remedy."""
+    """This is the base of demoreel's errors. The message names the cause and the remedy.
+
+    Example:
+        ```python
+        import demoreel
+
+        try:
+            demoreel.open("nowhere")
+        except demoreel.DemoreelError as error:
+            print(error)
+        ```
+    """
 
     def __str__(self) -> str:
         return in_callers_words(super().__str__())
 
 
 class UsageError(DemoreelError):
-    """The request cannot be met as given: an option is wrong or missing."""
+    """The request cannot be met as given, because an option is wrong or missing.
+
+    Example:
+        ```python
+        import demoreel
+
+        try:
+            demoreel.open("build/demo/rlds", fps=0)
+        except demoreel.UsageError as error:
+            print(error)
+        ```
+    """
 
 
 def check_choice(name: str, value: str | None) -> None:
@@ -39,7 +61,14 @@ def check_needed(option: str, value: object, needed: str, is_present: object) ->
 
 @dataclass(frozen=True)
 class Place:
-    """Where in a source something lies, as precisely as is known."""
+    """A place says where in a source something lies. What is not known is None.
+
+    Attributes:
+        file: The file's path.
+        episode: The episode's number in the source.
+        field: The field's name.
+        step: The step's number.
+    """
 
     file: Path | None = None
     episode: int | None = None
@@ -53,7 +82,7 @@ class Place:
         return replace(self, step=step)
 
     def relative_to(self, folder: Path) -> Place:
-        """For what gets stored, which must hold no absolute path."""
+        """Return the place without an absolute path, which nothing that is stored may hold."""
         if self.file is None:
             return self
         inside = self.file.is_relative_to(folder)
@@ -66,12 +95,28 @@ class Place:
 
 
 class DamagedDataError(DemoreelError):
-    """Part of a source is missing or cannot be read. The rest may be sound."""
+    """Part of a source is missing or corrupt. The rest may be valid.
+
+    Attributes:
+        place: The file, episode, field and step, as far as they are known.
+        problem: What is wrong there.
+        remedy: What to do about it.
+        code: What `check` calls this corruption, where the reader knows.
+
+    Example:
+        ```python
+        import demoreel
+
+        try:
+            actions = demoreel.open("build/demo/lerobot")[0]["action"][:]
+        except demoreel.DamagedDataError as error:
+            print(error.place.file, error.problem)
+        ```
+    """
 
     def __init__(
         self, place: Place, problem: str, remedy: str = REPLACE_OR_SKIP, code: str | None = None
     ) -> None:
-        """`code` is what `check` calls this damage, where the reader knows."""
         super().__init__(f"{place}: {problem}. {remedy}")
         self.place = place
         self.problem = problem
@@ -83,7 +128,7 @@ class DamagedDataError(DemoreelError):
 
 
 class ParsingError(Exception):
-    """Damage that is met below the level that knows its place."""
+    """Corruption was met below the level that knows its place."""
 
     def __init__(self, problem: str, code: str | None = None) -> None:
         super().__init__(problem)

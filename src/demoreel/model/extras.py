@@ -1,4 +1,4 @@
-"""Libraries that only some users need, imported on use."""
+"""Import the libraries that only some users need, when they are used."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from demoreel.model.errors import DemoreelError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """`purpose` starts the error's sentence: `Reading ROS logs`."""
+    """Import a module of an extra. `purpose` starts the error's sentence: `Reading ROS logs`."""
     try:
         return import_module(module)
     except ImportError as error:
@@ -26,7 +26,7 @@ def missing_extra(extra: str, purpose: str, library: str = "another package") ->
 
 
 def _install_command(extra: str) -> str:
-    """Names the extra's libraries: demoreel is in no package index, and its clone may be gone."""
+    """Name the extra's libraries: demoreel is in no package index, and its clone may be gone."""
     from importlib import metadata  # Slow to import, and needed only here.
 
     try:

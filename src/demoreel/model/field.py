@@ -1,4 +1,4 @@
-"""What a column holds."""
+"""Describe what a column holds."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import numpy as np
 from demoreel.model.embodiment import Group, groups_within, joined_groups
 
 TEXT: np.dtype[Any] = np.dtype(object)
-"""The dtype of text. Values are `str`; bytes that are not UTF-8 survive as surrogate escapes."""
+"""Text has this dtype. Values are `str`; bytes that are not UTF-8 survive as surrogate escapes."""
 
 NUMBER_TYPES = (
     *("bool", "float16", "float32", "float64"),
@@ -29,7 +29,16 @@ Shape = tuple[int | None, ...]
 
 
 class Role(str, Enum):
-    """What a field is for. Writers choose their format's usual names by it."""
+    """A role says what a field is for. Writers choose their format's usual names by it.
+
+    Example:
+        ```python
+        import demoreel
+
+        schema = demoreel.open("build/demo/lerobot").schema
+        print([name for name, field in schema.items() if field.role is demoreel.Role.CAMERA])
+        ```
+    """
 
     CAMERA = "camera"
     DEPTH = "depth"
@@ -46,12 +55,33 @@ class Role(str, Enum):
 
 @dataclass(frozen=True)
 class Field:
-    """One per-step quantity, under the source's own name. What is unknown is None."""
+    """A field is one quantity that each step has. What is unknown is None.
+
+    Attributes:
+        name: The source's own name for it.
+        dtype: The NumPy dtype, which is `object` for text.
+        shape: The shape of one step. None marks a size that varies; such columns read as lists.
+        role: What the field is for.
+        dimension_names: A name for each number in a step.
+        description: The source's description.
+        unit: The unit of the values.
+        frame: The coordinate frame of the values.
+        delta: True if the values are changes rather than targets.
+        optional: True if an episode may lack the field.
+
+    Example:
+        ```python
+        import numpy as np
+
+        import demoreel
+
+        force = demoreel.Field("force", np.dtype("float32"), (3,), demoreel.Role.STATE, unit="N")
+        ```
+    """
 
     name: str
     dtype: np.dtype[Any]
     shape: Shape
-    """Of one step. None marks a size that varies; such columns read as lists."""
     role: Role = Role.OTHER
     dimension_names: tuple[str, ...] | None = None
     description: str | None = None
@@ -59,13 +89,13 @@ class Field:
     frame: str | None = None
     delta: bool | None = None
     optional: bool = False
-    """Whether an episode may lack this field."""
     encoded: bool = False
-    """Whether each step is stored as an image file."""
+    """This is true if each step is stored as an image file."""
     video: bool = False
-    """Whether the steps are stored as frames of a video."""
+    """This is true if the steps are stored as frames of a video."""
     groups: tuple[Group, ...] = field(default=(), compare=False)
-    """What the dimensions mean, in order, perhaps with gaps. Read it from the dataset's schema."""
+    """These say what the dimensions mean, in order, perhaps with gaps. Read them from the schema.
+    """
 
     @property
     def is_text(self) -> bool:
@@ -81,12 +111,12 @@ class Field:
 
     @property
     def known_shape(self) -> tuple[int, ...]:
-        """The sizes that do not vary: the whole shape, unless `varies`."""
+        """Return the sizes that do not vary, which are the whole shape unless `varies`."""
         return tuple(size for size in self.shape if size is not None)
 
     @property
     def size(self) -> int:
-        """Values in one step, counting a size that varies as 1."""
+        """Return the number of values in one step, counting a size that varies as 1."""
         return math.prod(self.known_shape)
 
     def with_groups(self, groups: Iterable[Group]) -> Field:
@@ -117,14 +147,14 @@ class Field:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """A name for each dimension: its own, or one made from the field's."""
+        """Return a name for each dimension: its own, or one made from the field's."""
         if self.dimension_names and len(self.dimension_names) == self.size:
             return self.dimension_names
         level = re.split(r"[/.]", self.name)[-1]
         return (level,) if self.size == 1 else tuple(f"{level}_{i}" for i in range(self.size))
 
     def to_json(self) -> dict[str, Any]:
-        """All but the name, leaving out what is unknown."""
+        """Return all but the name as JSON values, leaving out what is unknown."""
         described = {
             "dtype": self.dtype_name,
             "shape": list(self.shape),
@@ -164,7 +194,7 @@ class Field:
 
 
 def shape_text(shape: Shape) -> str:
-    """`480x640x3`, with `?` for a size that varies."""
+    """Return text such as `480x640x3`, with `?` for a size that varies."""
     return "x".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 

@@ -1,4 +1,4 @@
-"""Labels in the text fields and episode attributes where trainers look for them.
+"""Keep labels in the text fields and episode attributes where trainers look for them.
 
 These are lerobot's two language columns, SARM's subtask columns and GR00T's `sub_tasks`. They keep
 their names in any format. `read_labels` parses them, and `show_labels` brings them up to date.
@@ -33,7 +33,7 @@ PROPORTIONS = {
     SPARSE: "meta/temporal_proportions_sparse.json",
     DENSE: "meta/temporal_proportions_dense.json",
 }
-"""SARM's files of each subtask's mean share of an episode."""
+"""SARM keeps each subtask's mean share of an episode in these files."""
 EPISODE_LABELS = ("success", "tags", "note")
 
 # Each place, with the kind that its spans have where they are not simply the subtasks.

@@ -1,4 +1,4 @@
-"""What people and models have said about an episode: its outcome, subtasks, events and scores."""
+"""Hold what people and models have said of an episode: its outcome, subtasks, events and scores."""
 
 from __future__ import annotations
 
@@ -12,21 +12,50 @@ SUBTASK = "subtask"
 
 @dataclass(frozen=True)
 class Span:
-    """A text that holds from step `start` up to, but not including, step `stop`."""
+    """A span is a text that holds over a range of steps.
+
+    Attributes:
+        start: The first step.
+        stop: The step after the last.
+        text: What holds there.
+        kind: What sort of text it is. By default it is a subtask.
+        proposed: True if a program suggested it, and nobody has confirmed it.
+        extra: Whatever else its source stores with it, as JSON values.
+
+    Example:
+        ```python
+        import demoreel
+
+        reach = demoreel.Span(0, 60, "reach")
+        ```
+    """
 
     start: int
     stop: int
     text: str
     kind: str = SUBTASK
     proposed: bool = False
-    """Whether a program suggested it, and nobody has confirmed it."""
     extra: Mapping[str, Any] = field(default_factory=dict)
-    """Whatever else its source stores with it, as JSON values."""
 
 
 @dataclass(frozen=True)
 class Event:
-    """A text that belongs to one step, and perhaps to what one camera shows there."""
+    """An event is a text that belongs to one step.
+
+    Attributes:
+        step: The step's number.
+        text: What happens there.
+        kind: What sort of text it is.
+        camera: The camera whose image it is about, if any.
+        extra: Whatever else its source stores with it, as JSON values.
+
+    Example:
+        ```python
+        import demoreel
+
+        warning = demoreel.Event(45, "mind the cup", camera="wrist")
+        ```
+    """
 
     step: int
     text: str
@@ -37,11 +66,22 @@ class Event:
 
 @dataclass(frozen=True)
 class Score:
-    """Named columns with a value for every step. None marks a step that was not scored."""
+    """A score has named columns, with a value for every step.
+
+    Attributes:
+        columns: The values, by name. None marks a step that was not scored.
+        info: What the scorer recorded about itself, as JSON values.
+
+    Example:
+        ```python
+        import demoreel
+
+        progress = demoreel.Score({"progress": [0.0, None, 1.0]}, {"model": "mine"})
+        ```
+    """
 
     columns: Mapping[str, Sequence[Any]]
     info: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """What the scorer recorded about itself, as JSON values."""
 
     def without_empty_columns(self) -> Score:
         columns = self.columns.items()
@@ -51,17 +91,30 @@ class Score:
 
 @dataclass(frozen=True)
 class Labels:
-    """An episode's labels, in its own step numbers. An instance with none is false.
+    """These are an episode's labels, in its own step numbers. An instance with none is false.
+
+    Attributes:
+        success: The outcome, or None if it is unknown.
+        tags: Short words that describe the episode.
+        note: A remark about it.
+        values: Other labels of the whole episode, as JSON values.
+        spans: The texts that hold over ranges of steps.
+        events: The texts that belong to single steps.
+        scores: Values for each step, by the scorer's name.
 
     Example:
-        `Labels(success=True, spans=(Span(0, 60, "reach"), Span(60, 90, "grasp")))`
+        ```python
+        import demoreel
+
+        spans = (demoreel.Span(0, 60, "reach"), demoreel.Span(60, 90, "grasp"))
+        print(demoreel.Labels(success=True, spans=spans).subtasks)
+        ```
     """
 
     success: bool | None = None
     tags: tuple[str, ...] = ()
     note: str | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
-    """Other labels of the whole episode, as JSON values."""
     spans: tuple[Span, ...] = ()
     events: tuple[Event, ...] = ()
     scores: Mapping[str, Score] = field(default_factory=dict)
@@ -80,6 +133,7 @@ class Labels:
 
     @property
     def subtasks(self) -> tuple[Span, ...]:
+        """Return the spans that are subtasks."""
         return self.spans_of(SUBTASK)
 
     def spans_of(self, kind: str) -> tuple[Span, ...]:

@@ -1,4 +1,4 @@
-"""How datasets and episodes show in a notebook."""
+"""Show datasets and episodes in a notebook."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a user must be told about a dataset or a conversion, short of an error."""
+"""Hold what a user must be told about a dataset or a conversion, short of an error."""
 
 from __future__ import annotations
 
@@ -9,16 +9,19 @@ from typing import Literal
 NoteKind = Literal["assumption", "note", "warning"]
 
 COUNTS = "counts"
-"""The topic of an episode's note whose numbers a report adds up over the episodes."""
+"""A report adds up the numbers in the episodes' notes that have this topic."""
 
 
 @dataclass(frozen=True)
 class Note:
-    """One statement for the user.
+    """A note is one statement for the user.
 
-    An *assumption* is a value taken from convention rather than from the files, and its text
-    names the option that overrides it. `topic` lets that override withdraw the note. The topic of a
-    reader's warning may be a code of `check`.
+    Attributes:
+        kind: `assumption`, `note` or `warning`. An assumption is a value taken from convention
+            rather than from the files, and its text names the option that overrides it.
+        text: The statement.
+        topic: What lets that override withdraw the note. For a reader's warning it may be a
+            code of `check`.
     """
 
     kind: NoteKind

@@ -1,4 +1,4 @@
-"""What a converted dataset was made from, and where each of those fields went."""
+"""Record what a converted dataset was made from, and where each of those fields went."""
 
 from __future__ import annotations
 
@@ -22,17 +22,17 @@ _LAST_LEVEL = re.compile(r"[^/.]*$")
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a source field goes in the output. A field may have several."""
+    """A placement says where a source field goes in the output. A field may have several."""
 
     field: str
     target: str
-    """The name that the output's reader gives it."""
+    """The output's reader gives it this name."""
     kind: str
-    """`column`, `video`, `jpeg`, `images` (files that need not be JPEG), `task` or `sidecar`."""
+    """This is `column`, `video`, `jpeg`, `images` (files of any codec), `task` or `sidecar`."""
     form: str
-    """How it is stored, in words."""
+    """This says in words how it is stored."""
     span: tuple[int, int] | None = None
-    """The dimensions it fills, where the target joins several fields."""
+    """It fills these dimensions, where the target joins several fields."""
     purpose: Purpose = "primary"
     """Trainers read a `primary`. A `copy` repeats the whole field at full precision, because its
     primary is rounded or joined. A `placeholder` has no source field: the format required it."""
@@ -45,7 +45,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Provenance:
-    """The dataset that this one was converted from. Targets are this dataset's field names."""
+    """This describes the dataset that one was converted from. Targets are the result's fields."""
 
     name: str
     format: str
@@ -53,11 +53,11 @@ class Provenance:
     attrs: Mapping[str, Any]
     placements: tuple[Placement, ...]
     added_splits: frozenset[str] = frozenset()
-    """The splits that the writer supplied, because its format must have one."""
+    """The writer supplied these splits, because its format must have one."""
     edited: frozenset[str] = frozenset()
-    """The targets that an edit has written since the conversion."""
+    """An edit has written these targets since the conversion."""
     files_may_differ: bool = False
-    """Whether something may have filled a placeholder without clearing its mark."""
+    """This is true if something may have filled a placeholder without clearing its mark."""
 
     @property
     def placeholders(self) -> frozenset[str]:

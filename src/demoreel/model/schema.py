@@ -1,4 +1,4 @@
-"""The fields of a dataset, and which of them make up its action and its state."""
+"""List the fields of a dataset, and which of them make up its action and its state."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from demoreel.model.field import Field, Role
 
 @dataclass(frozen=True)
 class Vector:
-    """The fields that, flattened and joined in this order, give the action or the state."""
+    """These fields, flattened and joined in this order, give the action or the state."""
 
     parts: tuple[str, ...]
     chosen_by_user: bool = False
 
 
 class Schema(Mapping[str, Field]):
-    """Fields by name. `vectors` has an entry for `Role.ACTION` or `Role.STATE` where known."""
+    """A schema maps names to fields. `vectors` has `Role.ACTION` and `Role.STATE` where known."""
 
     def __init__(
         self, fields: Iterable[Field], vectors: Mapping[Role, Vector] | None = None
@@ -72,7 +72,7 @@ class Schema(Mapping[str, Field]):
         return [field for field in self.values() if field.name.endswith((f"/{name}", f".{name}"))]
 
     def find(self, name: str, role: Role | None = None) -> Field:
-        """The field of that name, or the only one that ends in it: `image` for `obs/image`.
+        """Return the field of that name, or the only one that ends in it: `image` for `obs/image`.
 
         Among several endings, the fields with `role` come first.
         """
@@ -89,5 +89,5 @@ class Schema(Mapping[str, Field]):
 
 
 def can_join(field: Field) -> bool:
-    """Whether a field can be part of a vector: numbers of one size, in every episode."""
+    """Tell whether a field can be part of a vector: it has numbers of one size in every episode."""
     return not (field.is_text or field.varies or field.optional or field.encoded) and field.size > 0

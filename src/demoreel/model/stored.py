@@ -1,4 +1,4 @@
-"""The forms in which an image column is stored. A writer takes the cheapest that it can use."""
+"""Define the forms in which images are stored. A writer takes the cheapest that it can use."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
 
 
 class LazyFiles(Sequence[bytes]):
-    """Image files that are read, or made, when they are asked for."""
+    """These image files are read, or made, when they are asked for."""
 
     def __init__(self, count: int, read: Callable[[int], bytes]) -> None:
         self._count = count
@@ -34,15 +34,17 @@ class LazyFiles(Sequence[bytes]):
 
 @dataclass(frozen=True)
 class EncodedImages:
-    """One image file a step, read on demand and not yet checked for corruption."""
+    """Each step is an image file, which is read on demand and not yet checked for corruption."""
 
     files: Sequence[bytes]
     swapped: bool = False
-    """Whether the files are BGR: a standard decoder gets red and blue exchanged."""
+    """This is true for BGR files, from which a standard decoder gets red and blue exchanged."""
     on_demand: bool = False
-    """Whether each file is encoded when it is asked for, so that the pixels are cheaper."""
+    """This is true if each file is encoded when it is asked for, so that the pixels are cheaper."""
     container_codec: Mapping[str, Any] | None = None
-    """The numcodecs settings of files that only their container decodes, such as UMI's JPEG XL."""
+    """Files that only their container decodes, such as UMI's JPEG XL, have these numcodecs
+    settings.
+    """
 
     @cached_property
     def codec(self) -> str:
@@ -77,40 +79,40 @@ class EncodedImages:
 
 
 class Packet(NamedTuple):
-    """One encoded video frame. Packets come in decoding order."""
+    """A packet is one encoded video frame. Packets come in decoding order."""
 
     data: bytes
     keyframe: bool
     pts_minus_dts: int = 0
-    """Its place in display order less its place in decoding order: 0 without B-frames."""
+    """This is its place in display order less that in decoding order: 0 without B-frames."""
 
 
 @dataclass(frozen=True)
 class VideoStream:
-    """What a decoder must know. Packets of equal streams can share a file."""
+    """This holds what a decoder must know. Packets of equal streams can share a file."""
 
     codec: str
-    """FFmpeg's name for it: `h264`, `hevc`, `av1`."""
+    """FFmpeg calls the codec this, as in `h264`, `hevc` or `av1`."""
     height: int
     width: int
     header: bytes
-    """The codec's configuration record."""
+    """This is the codec's configuration record."""
 
 
 @dataclass(frozen=True)
 class CopyablePackets:
-    """Packets that hold exactly a column's frames, and need no others to be decoded."""
+    """These packets hold exactly a column's frames, and need no others to be decoded."""
 
     stream: VideoStream
     read: Callable[[], Iterator[Packet]]
     template: Callable[[], bytes]
-    """A small mp4 file of this stream, from which a muxer copies its parameters."""
+    """This returns a small mp4 file of the stream, from which a muxer copies its parameters."""
     delay: int = 0
-    """The most that any packet's `pts_minus_dts` is below 0."""
+    """No packet's `pts_minus_dts` is further below 0 than this."""
 
 
 class VideoClip(ABC):
-    """Some frames of a video, one a step."""
+    """A clip holds some frames of a video, one a step."""
 
     @abstractmethod
     def frames(self) -> Iterator[Any]:

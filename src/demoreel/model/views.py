@@ -1,4 +1,4 @@
-"""Columns made of other columns, or of one value. They pass the stored form on where it holds."""
+"""Make columns of other columns, or of one value. They pass the stored form on where it holds."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from demoreel.model.stored import Stored
 
 
 class ConstantColumn(Column):
-    """One value on every step, such as an instruction that is stored once an episode."""
+    """Every step has one value, such as an instruction that is stored once an episode."""
 
     def __init__(self, field: Field, value: Any, length: int, place: Place) -> None:
         super().__init__(field, length, place)
@@ -27,7 +27,7 @@ class ConstantColumn(Column):
 
 
 class BytesColumn(Column):
-    """Steps of one size that lie back to back. `read` takes an offset and a size."""
+    """The steps have one size and lie back to back. `read` takes an offset and a size."""
 
     def __init__(
         self, field: Field, length: int, read: Callable[[int, int], bytes], place: Place
@@ -42,7 +42,7 @@ class BytesColumn(Column):
 
 
 class DerivedColumn(Column):
-    """A column that is computed from another, which decides how many steps fit in memory."""
+    """This column is computed from another, which decides how many steps fit in memory."""
 
     def __init__(self, field: Field, inner: Column, length: int | None = None) -> None:
         super().__init__(field, len(inner) if length is None else length, inner.place)
@@ -54,7 +54,7 @@ class DerivedColumn(Column):
 
 
 class RelabelledColumn(DerivedColumn):
-    """Another column's values, under a field of the same dtype and shape."""
+    """This gives another column's values under a field of the same dtype and shape."""
 
     def stored(self) -> Stored | None:
         return self._inner.stored()
@@ -73,7 +73,7 @@ class RelabelledColumn(DerivedColumn):
 
 
 class TakenColumn(DerivedColumn):
-    """Some steps of another column: a `range`, or an array of any steps in any order."""
+    """This takes some steps of another column: a `range`, or an array of any steps in any order."""
 
     def __init__(self, inner: Column, steps: range | Array) -> None:
         super().__init__(inner.field, inner, len(steps))
@@ -101,7 +101,7 @@ class TakenColumn(DerivedColumn):
 
 
 class JoinedColumn(Column):
-    """Columns of numbers flattened and joined, then given the field's dtype and shape."""
+    """This flattens and joins columns of numbers, and gives them the field's dtype and shape."""
 
     def __init__(self, field: Field, *parts: Column) -> None:
         super().__init__(field, len(parts[0]), parts[0].place)
@@ -119,7 +119,7 @@ class JoinedColumn(Column):
 
 
 def join_values(field: Field, blocks: Sequence[Array]) -> Array:
-    """Time-first blocks of equal length, as one block of `field`."""
+    """Join time-first blocks of equal length into one block of `field`."""
     count = len(blocks[0])
     with np.errstate(over="ignore", invalid="ignore"):
         flat = [block.reshape(count, -1).astype(field.dtype, copy=False) for block in blocks]

@@ -1,4 +1,4 @@
-"""Numbers and lists as users read and type them."""
+"""Write and read numbers and lists as users do."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from itertools import groupby
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 episode`, `1,200 episodes`."""
+    """Return text such as `1 episode` or `1,200 episodes`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some_of(names: Sequence[str], most: int = 6) -> str:
-    """`a, b and 3 more`."""
+    """Return text such as `a, b and 3 more`."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
@@ -32,7 +32,7 @@ def number_ranges(numbers: Iterable[int], most: int | None = None) -> str:
 
 
 def byte_size(count: float) -> str:
-    """`950 B`, `1.2 GB`."""
+    """Return text such as `950 B` or `1.2 GB`."""
     for unit in ("B", "kB", "MB", "GB"):
         if count < 1000:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
@@ -41,14 +41,14 @@ def byte_size(count: float) -> str:
 
 
 def listed_names(names: str | Iterable[str]) -> list[str]:
-    """Names given as a list, or as text with commas between them."""
+    """Return the names in a list, or in text with commas between them."""
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
     return list(names)
 
 
 def natural_order(name: str) -> list[str | int]:
-    """A sort key that puts `demo_2` before `demo_10`."""
+    """Return a sort key that puts `demo_2` before `demo_10`."""
     pieces = re.split(r"([0-9]{1,18})", name)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 

@@ -1,4 +1,4 @@
-"""The base of every source that changes another one's episodes."""
+"""Define the base of every source that changes another one's episodes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from demoreel.model.errors import DamagedDataError
 
 @dataclass(frozen=True)
 class WrappedSource:
-    """Passes everything on. A subclass overrides what it changes."""
+    """This source passes everything on. A subclass overrides what it changes."""
 
     inner: EpisodeSource
 
@@ -39,7 +39,7 @@ class WrappedSource:
 
 
 def source_number(source: EpisodeSource, number: int) -> int:
-    """`number` itself, unless an edit made this episode as a further copy or piece of another."""
+    """Return `number`, unless an edit made this episode as a further copy or piece of another."""
     return source.source_number(number) if isinstance(source, WrappedSource) else number
 
 
@@ -53,7 +53,7 @@ def recordings(source: EpisodeSource, numbers: Sequence[int]) -> list[Hashable]:
 
 
 def related_groups(dataset: Dataset, positions: Iterable[int]) -> list[list[int]]:
-    """Every position is in one group, most often alone."""
+    """Group the positions by their recording. Each is in one group, most often alone."""
     keys = recordings(dataset.source, dataset.numbers)
     groups: dict[Hashable, list[int]] = {}
     for position in positions:

@@ -1,1 +1,1 @@
-"""Text for people: dataset summaries, reports, progress and the dataset card."""
+"""Write text for people: dataset summaries, reports, progress and the dataset card."""

@@ -1,4 +1,4 @@
-"""A dataset card for the Hub. It states what the files show, and so names no licence."""
+"""Write a dataset card for the Hub. It states what the files show, and so names no licence."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _HEADER = "---\ntask_categories:\n- robotics\n{}---\n"
 
 
 def dataset_card(dataset: Dataset, repo_id: str, earlier: str | None) -> str:
-    """Whatever people have written in the `earlier` card stays."""
+    """Return the card. Whatever people have written in the `earlier` one stays."""
     format = format_named(dataset.format)
     header = _HEADER.format(format.card_metadata if format else "")
     section = f"{_START}\n\n{_description(dataset, repo_id)}\n\n{_END}"
@@ -77,7 +77,7 @@ def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _code(text: str) -> str:
-    """A code span, from which no name can break out into the table or the page."""
+    """Return a code span, from which no name can break out into the table or the page."""
     shown = _outside_markers(printable(text)).replace("|", "\\|")
     longest = max(map(len, re.findall("`+", shown)), default=0)
     fence, gap = "`" * (longest + 1), " " * bool(longest)

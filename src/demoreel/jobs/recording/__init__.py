@@ -1,3 +1,1 @@
-"""Recording: each saved episode is synced in the form that its target stores, and closing is an
-ordinary write that copies them. See docs/recording.md.
-"""
+"""Sync each saved episode in the form that its format stores, so that closing only copies."""

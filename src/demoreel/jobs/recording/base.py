@@ -1,4 +1,4 @@
-"""The finished dataset that a resumed recording adds to."""
+"""Describe the finished dataset that a resumed recording adds to."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from demoreel.model.stored import EncodedImages, Stored, VideoClip
 from demoreel.sidecar.reader import Sidecar
 
 RECORDING = "recording"
-"""`Dataset.format` of a recording whose names are not those of its target."""
+"""A recording whose names are not those of its target has this `Dataset.format`."""
 RECORD = "record"
-"""The sidecar's edit for a recording. It has the settings that a later one inherits."""
+"""The sidecar lists a recording as this edit, with the settings that a later one inherits."""
 INHERITED = ("quality", "jpeg_quality")
 
 
@@ -29,7 +29,7 @@ INHERITED = ("quality", "jpeg_quality")
 class Base:
     stored: Dataset
     recorded: Dataset | None
-    """Under the names that it was recorded or converted with, where the writer chose others."""
+    """This has the names that it was recorded or converted with, where the writer chose others."""
     settings: Settings
 
     @classmethod
@@ -65,13 +65,13 @@ class Base:
         return cls(dataset, replace(restore(dataset, provenance), splits=dataset.splits), settings)
 
     def named_as(self, names: Collection[str]) -> Dataset:
-        """Under whichever names fit these better."""
+        """Return the dataset under whichever names fit these better."""
         views = [self.stored] if self.recorded is None else [self.recorded, self.stored]
         return min(views, key=lambda view: len(view.schema.keys() ^ set(names)))
 
 
 def camera_form(dataset: Dataset, field: Field) -> Form | None:
-    """That of the dataset's own frames, which new ones should share."""
+    """Return the form of the dataset's own frames, which new ones should share."""
     stored = _stored(dataset, field)
     if isinstance(stored, EncodedImages):
         if stored.codec != "jpeg":

@@ -1,4 +1,4 @@
-"""The episode in hand, which grows in a folder until it is saved or thrown away."""
+"""Hold the current episode, which grows in a folder until it is saved or discarded."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from demoreel.sidecar.attributes import AttributeEncoder
 from demoreel.storage.cloning import copy_file
 
 BACKLOG_BYTES = 96 << 20
-"""Of frames that wait for their encoders, over all cameras."""
+"""The frames that wait for their encoders take at most this much, over all cameras."""
 _MOST_WAITING = 1024
 
 
@@ -32,7 +32,7 @@ class Draft:
         self.length = 0
         self.labels = NO_LABELS
         self.torn = False
-        """Whether it can take no more steps. An interrupt may leave a field one past `length`."""
+        """A torn draft takes no more steps. An interrupt may leave a field one past `length`."""
         self._folder = folder
         self._setup = setup
         self._encoders = encoders
@@ -45,7 +45,7 @@ class Draft:
         return self._files.keys()
 
     def adopt(self, name: str, video: Path) -> None:
-        """Copied, since the caller may write its next video over this one."""
+        """Copy a video into the episode, since the caller may write its next one over this."""
         copy_file(video, self._claim(name, Form.VIDEO, ADOPTED))
 
     def append(self, blocks: Mapping[str, Array], tasks: Iterable[str | None], count: int) -> None:
@@ -73,7 +73,7 @@ class Draft:
         attrs: Mapping[str, Any],
         final: Mapping[str, Any],
     ) -> Saved:
-        """This may be refused and tried again: the steps are not touched."""
+        """Describe the episode. This may be refused and tried again; no step is touched."""
         with (self._folder / BULK).open("wb") as bulk:
             encoder = AttributeEncoder(bulk)
             try:
@@ -102,7 +102,7 @@ class Draft:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _claim(self, name: str, form: Form, mark: str) -> Path:
-        """Numbered, so that no field's name can steer a path."""
+        """Return a numbered path, so that no field's name can steer it."""
         self._files[name] = f"{len(self._files)}{mark}.{form.value}"
         return self._folder / self._files[name]
 

@@ -1,4 +1,4 @@
-"""A recording's fields: declared by the caller, or taken from the first step."""
+"""Find a recording's fields, which the caller declares or the first step shows."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _CAMERA_WORD = re.compile("image|cam|rgb", re.IGNORECASE)
 
 
 def declared_fields(schema: Declared) -> list[Field]:
-    """Of fields, or of descriptions in the style of LeRobot's `features`."""
+    """Return the fields of a schema, or of descriptions in the style of LeRobot's `features`."""
     if isinstance(schema, Mapping):
         fields = [
             replace(entry, name=name) if isinstance(entry, Field) else _described(name, entry)

@@ -1,4 +1,4 @@
-"""The folder beside a destination that holds a recording until its dataset is written."""
+"""Keep a recording in a folder beside its destination until its dataset is written."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ RECORDING_VERSION = 1
 
 
 class RecordingFolder:
-    """Holds the destination's lock from construction until `release`.
+    """This holds the destination's lock from construction until `release`.
 
     The transaction that writes the dataset also deletes `episodes`, so that after any kill an
     episode is in exactly one of the two.

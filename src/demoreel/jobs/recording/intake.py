@@ -1,4 +1,4 @@
-"""Frames and whole episodes, checked against the fields before any of them is stored."""
+"""Check frames and whole episodes against the fields before any of them is stored."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _ABOUT_FILES = re.compile(r"(path|file|name|url)s?$", re.IGNORECASE)
 
 
 class Frame:
-    """`add_frame` was given this step. A camera's value may be the path of an image file."""
+    """This is the step that `add_frame` was given. A camera's value may be an image's path."""
 
     def __init__(self, frame: Mapping[str, Any], known: Sequence[Field]) -> None:
         self._values = flattened(frame)
@@ -92,7 +92,7 @@ def _pop_task(setup: Setup, values: dict[str, Any]) -> Any:
 
 
 def _fields_for(setup: Setup, names: Collection[str], earlier: Collection[str]) -> list[Field]:
-    """An optional field is in every step of an episode, or in none."""
+    """Return the fields to store. An optional one is in every step of an episode, or in none."""
     fields = [
         field
         for field in setup.fields
@@ -110,7 +110,7 @@ def _fields_for(setup: Setup, names: Collection[str], earlier: Collection[str]) 
 
 
 class WholeEpisode:
-    """What `add_episode` was given: time-first values, one text, a video or image files."""
+    """This is what `add_episode` was given: time-first values, one text, a video or images."""
 
     def __init__(self, arrays: Mapping[str, Any], known: Sequence[Field]) -> None:
         cameras = [field.name for field in known if field.role is Role.CAMERA]
@@ -139,7 +139,7 @@ class WholeEpisode:
         return {name: as_array(name, values[0]) for name, values in self._steps.items()}
 
     def store(self, setup: Setup, draft: Draft, task: str | None) -> None:
-        """A `task` is for the steps that have none. Where all have one, it replaces theirs."""
+        """Store the steps. `task` is for those with none, or replaces theirs if all have one."""
         steps = dict(self._steps)
         tasks = _pop_task(setup, steps)
         if task is not None and tasks is not None and all(text is not None for text in tasks):

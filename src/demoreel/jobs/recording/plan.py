@@ -1,4 +1,4 @@
-"""A recording as a dataset, and the forms in which its writer can copy the cameras."""
+"""Present a recording as a dataset, and choose forms in which its writer can copy the cameras."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ class Plan:
     setup: Setup
     destination: Path
     base: Dataset | None
-    """The finished episodes, under the names that `setup` has."""
+    """These are the finished episodes, under the names that `setup` has."""
 
     @classmethod
     def settle(cls, setup: Setup, destination: Path, base: Base | None) -> Plan:
-        """Raises now what the writer would on closing. Forms that `setup` lacks are chosen."""
+        """Choose the forms that `setup` lacks, and raise now what the writer would on closing."""
         earlier = base.named_as([field.name for field in setup.fields]) if base else None
         if earlier is not None:
             setup = replace(setup, fields=_continued(setup, earlier))
@@ -61,7 +61,7 @@ class Plan:
 
     @property
     def options(self) -> WriteOptions:
-        """A writer copies only what it is not told how to encode."""
+        """Return the closing options. A writer copies only what it is not told how to encode."""
         options, forms = self.setup.settings.options, set(self.setup.forms.values())
         if Form.VIDEO in forms and "--codec" in find_target(self.setup.settings.target).takes:
             # Left open, the codec would be that of the first video, which may be an adopted one.
@@ -110,7 +110,7 @@ class Plan:
         return set_state(dataset, settings.state) if settings.state else dataset
 
     def _usual_splits(self) -> list[str]:
-        """A new episode joins `train`, or else the one split that holds all the others."""
+        """Return `train`, or else the one split that holds all the finished episodes."""
         splits = self.base.splits if self.base else {}
         whole = [name for name, members in splits.items() if len(members) == len(self.base or ())]
         return ["train"] if "train" in splits else whole[:1]
@@ -147,7 +147,7 @@ class Plan:
             yield Note("note", f"{text} (JPEG, quality {self.setup.settings.options.jpeg_level})")
 
     def _try_writer(self) -> Sequence[Placement]:
-        """On a blank episode that is then thrown away."""
+        """Return the placements that the writer chooses for a blank episode."""
         blank = {
             field.name: np.full(
                 (1, *(1 if size is None else size for size in field.shape)),
@@ -177,7 +177,7 @@ def _form(field: Field, placements: Sequence[Placement], target: str) -> Form:
 
 
 def _continued(setup: Setup, base: Dataset) -> list[Field]:
-    """The base's fields, once those of `setup` are known to be among them."""
+    """Return the base's fields, having checked that those of `setup` are among them."""
     given: Mapping[str, Field] = {field.name: field for field in setup.fields}
     for name, field in base.schema.items():
         other = given.get(name)

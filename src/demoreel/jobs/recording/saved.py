@@ -1,4 +1,4 @@
-"""A saved episode's folder, and a source of episodes over such folders."""
+"""Read saved episodes back from their folders."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from demoreel.storage.source_file import stamp_files
 
 COMPLETION_RECORD = "episode.json"
 ADOPTED = "-adopted"
-"""In the name of a video or images that were given as files, and so were not encoded."""
+"""This marks the name of a video or images that were given as files, and so were not encoded."""
 BULK = "attributes.bin"
 
 
@@ -32,13 +32,13 @@ BULK = "attributes.bin"
 class Saved:
     length: int
     files: Mapping[str, str]
-    """By field. The suffix is the `Form`."""
+    """Each field has a file, whose suffix is the `Form`."""
     tasks: Sequence[tuple[str | None, int]]
-    """Runs of steps with one instruction, or with none."""
+    """Each run of steps has one instruction, or none."""
     splits: Sequence[str]
     attrs: Sequence[str]
     final: Sequence[str]
-    """These two as `AttributeEncoder` gives them."""
+    """`AttributeEncoder` has encoded `attrs` and `final`."""
     labels: Mapping[str, Any] | None = None
 
     def write(self, folder: Path) -> None:
@@ -58,7 +58,7 @@ class Saved:
 
 @dataclass(frozen=True)
 class RecordedSource:
-    """The episodes in `folders`."""
+    """This source reads the episodes in `folders`."""
 
     folders: Sequence[Path]
     schema: Schema

@@ -1,4 +1,4 @@
-"""What stays fixed throughout a recording, and is stored with it."""
+"""Hold what stays fixed throughout a recording, and is stored with it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from demoreel.options import DEFAULT_FORMAT
 
 @dataclass(frozen=True)
 class Settings:
-    """As `demoreel.create` takes them. None leaves one to what is being resumed, or its default."""
+    """These are arguments of `create`. None leaves one to what is resumed, or to its default."""
 
     format: str | None = None
     fps: float | None = None
@@ -39,7 +39,7 @@ class Settings:
         return WriteOptions(self.codec, self.quality, bool(self.images), names, self.jpeg_quality)
 
     def continuing(self, earlier: Settings, what: object) -> Settings:
-        """With the earlier values filled in. One that is given again must be the same."""
+        """Fill in the earlier values. One that is given again must be the same."""
         known = {name: value for name, value in asdict(earlier).items() if value is not None}
         for name, value in known.items():
             if (given := getattr(self, name)) not in (None, value):
@@ -54,11 +54,11 @@ class Settings:
 class Setup:
     settings: Settings
     fields: Sequence[Field]
-    """Under the caller's names. The instruction need not be among them."""
+    """The fields have the caller's names. The instruction need not be among them."""
     forms: Mapping[str, Form]
-    """Of every field but the instruction."""
+    """Every field but the instruction has a form."""
     may_round: bool
-    """Whether the caller declared the dtypes, and so asked for floats to be narrowed to them."""
+    """This is true if the caller declared the dtypes, and so asked for floats to be narrowed."""
     overwrite: bool
     appends: bool
 

@@ -1,4 +1,4 @@
-"""One field of one episode as a file: written as steps arrive, and read back as a column."""
+"""Write one field of one episode to a file as steps arrive, and read it back as a column."""
 
 from __future__ import annotations
 
@@ -30,9 +30,10 @@ _OFFSET = np.dtype("=i8")
 
 class Form(str, Enum):
     RAW = "raw"
-    """The steps' bytes, back to back."""
+    """The steps' bytes lie back to back."""
     JSON = "json"
-    """Text, and numbers whose shape varies. This and the images are pieces: see `_Pieces`."""
+    """This is for text, and numbers whose shape varies. It and the images are stored as `_Pieces`.
+    """
     JPEG = "jpeg"
     SWAPPED_JPEG = "swapped-jpeg"
     PNG = "png"
@@ -49,7 +50,7 @@ def plain_form(field: Field) -> Form:
 
 class Track(Protocol):
     def append(self, block: Array) -> None:
-        """Time-first steps, which nothing will change again."""
+        """Add time-first steps, which nothing will change again."""
 
     def close(self) -> None:
         """Return once every step is in the file. It may be called again."""
@@ -98,7 +99,7 @@ class _Raw:
 
 
 class _Pieces:
-    """A piece a step, then the offsets at which they start and the last one ends."""
+    """The file has a piece a step, then the offsets at which they start and the last ends."""
 
     def __init__(self, path: Path, encode: Callable[[Array], bytes]) -> None:
         self._file = path.open("wb")
@@ -121,7 +122,7 @@ def _as_json(step: Array) -> bytes:
 
 
 class _Background:
-    """Runs `store` on a thread. With `backlog` frames waiting, `append` waits too."""
+    """This runs `store` on a thread. With `backlog` frames waiting, `append` waits too."""
 
     def __init__(self, store: Callable[[Iterator[Array]], None], backlog: int) -> None:
         self._queue: queue.Queue[Array | None] = queue.Queue(backlog)
@@ -162,7 +163,7 @@ class _Background:
 
 
 class _Arriving(Column):
-    """Frames that can only be iterated, once, since their number is not yet known."""
+    """These frames can only be iterated, once, since their number is not yet known."""
 
     def __init__(self, field: Field, blocks: Iterator[Array]) -> None:
         super().__init__(field, 0, Place(field=field.name))
@@ -176,7 +177,7 @@ class _Arriving(Column):
 
 
 def open_track(path: Path, form: Form, field: Field, length: int, place: Place) -> Column:
-    """The first `length` steps. An interrupted `add_frame` may have left one more."""
+    """Return the first `length` steps. An interrupted `add_frame` may have left one more."""
     file = SourceFile.find(path)
     if file is None:
         raise DamagedDataError(place, f"{path.name} is missing")

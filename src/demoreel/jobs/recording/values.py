@@ -1,4 +1,4 @@
-"""Checking what a caller hands over against a field."""
+"""Check what a caller hands over against a field."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from demoreel.model.field import TEXT, Field, Role, shape_text, text_from_bytes
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested mappings, as environments give them, with `/` between the levels."""
+    """Flatten nested mappings, as environments give them, with `/` between the levels."""
     if not isinstance(values, Mapping):
         raise UsageError(f"Give a mapping from field names to values, not {type(values).__name__}.")
     flat: dict[str, Any] = {}
@@ -29,7 +29,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def as_array(name: str, value: Any) -> Array:
-    """Numbers, or text as an array of `str`. It may share the caller's memory."""
+    """Return numbers, or text as an array of `str`. It may share the caller's memory."""
     if isinstance(value, str | bytes):
         value = np.array(value, TEXT)
     try:
@@ -49,7 +49,7 @@ def as_array(name: str, value: Any) -> Array:
 
 
 def conformed(field: Field, block: Array, may_round: bool) -> Array:
-    """A time-first block as the field's own dtype and shape, in memory of its own."""
+    """Return a copy of a time-first block, in the field's own dtype and shape."""
     shape = block.shape[1:]
     if {shape, field.shape} == {(), (1,)} or (
         field.role is Role.DEPTH and _lacks_axis(field, shape)
@@ -90,5 +90,5 @@ def _keeps_finite(block: Array, cast: Array) -> bool:
 
 
 def _keeps_values(block: Array, cast: Array, back: Array) -> bool:
-    """A cast between signed and unsigned comes back unchanged, though it wraps."""
+    """Tell whether a cast is exact. One between signed and unsigned wraps, yet comes back equal."""
     return bool(np.array_equal(block, back, equal_nan=True) and ((block < 0) == (cast < 0)).all())
