@@ -348,6 +348,7 @@ _OF_ONE_COMMAND: Options = {
     "repo_id": Option("Write to this folder under $HF_LEROBOT_HOME.", "USER/NAME"),
     # prepare
     "no_copy": Option("For lerobot: write no episodes, and train straight on SRC."),
+    "weights": _list("With --no-copy: the share of the samples that each source gets.", "A,B"),
     # merge
     "output": Option("Where to write the merged dataset.", "DST"),
     "allow_missing": Option("Accept a camera or an action that only some sources have."),

@@ -24,7 +24,7 @@ from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
 from demoreel.jobs.write import Request
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.errors import DemoreelError, UsageError, check_needed
 from demoreel.model.notes import Note
 from demoreel.model.wording import counted
 from demoreel.options import CLUSTER, EDITS, OUTPUT, READING, flag_name, given_options
@@ -83,6 +83,7 @@ def prepare(
     trainer: str,
     *,
     no_copy: bool = False,
+    weights: Sequence[float] | None = None,
     codec: str | None = None,
     quality: str | None = None,
     jpeg_quality: int | None = None,
@@ -108,6 +109,7 @@ def prepare(
         destination: Where to write.
         trainer: A name that `--for` takes, such as `"lerobot"`, `"openpi"` or `"gr00t"`.
         no_copy: For lerobot, write no episodes: training reads the source, with its edits.
+        weights: With `no_copy`, the share of the samples that each source gets.
         codec: As in `demoreel.write`.
         quality: As in `demoreel.write`.
         jpeg_quality: As in `demoreel.write`.
@@ -143,6 +145,7 @@ def prepare(
     arguments = {**locals(), **source_options}
     if unknown := source_options.keys() - {*READING, *EDITS, "allow_missing"}:
         raise TypeError(f"prepare() got an unexpected keyword argument {min(unknown)!r}")
+    check_needed("--weights", weights is not None, "--no-copy", no_copy)
     running, sources = request_options(arguments), listed_sources(source)
     found, given = find_trainer(trainer), real_path(destination)
     path = found.destination(given)
@@ -153,7 +156,7 @@ def prepare(
         opening = given_options(arguments, {*READING, "skip_bad"})
         recipe = Recipe.of(sources, opening, given_options(arguments, {*EDITS, "allow_missing"}))
         return _prepare_no_copy(
-            recipe, path, skip_bad, overwrite=overwrite, dry_run=dry_run, quiet=quiet
+            recipe, path, skip_bad, weights, overwrite=overwrite, dry_run=dry_run, quiet=quiet
         )
     dataset = with_edits(open_each(sources, arguments), arguments)
     dataset, tests = adapt(prepare_dataset(dataset, found.target), found)
@@ -198,17 +201,22 @@ def _check_no_copy(trainer: Trainer, ignored: Mapping[str, Any]) -> None:
         raise UsageError(f"{flag} has no use with --no-copy, which writes no episodes.")
 
 
-def _prepare_no_copy(recipe: Recipe, path: Path, skip_bad: bool, **running: bool) -> PrepareReport:
+def _prepare_no_copy(
+    recipe: Recipe, path: Path, skip_bad: bool, weights: Sequence[float] | None, **running: bool
+) -> PrepareReport:
     from demoreel.api.no_copy import PLUGIN_FLAG, without_bad, write_no_copy
     from demoreel.trainers import lerobot
+    from demoreel.trainers.weights import repeated
 
     dataset, trainer = recipe.dataset, lerobot.TRAINER
     adapt(dataset, trainer)  # Its rules refuse, and change no value.
     dataset = without_bad(dataset) if skip_bad else dataset
     training, validation, _ = divide(dataset.splits, len(dataset))
+    if weights is not None:
+        training = repeated(dataset, training, recipe.unedited, weights)
     share = lerobot.share_of(dataset, training, validation) if validation else None
     kept = [*training, *(validation if share else ())]
-    if left_out := len(dataset) - len(kept):
+    if left_out := len(dataset) - len(set(kept)):
         text = f"the folder does not list {counted(left_out, 'held-out episode')}"
         note = Note("warning", f"{text}, since no eval_split of lerobot's takes exactly those")
         dataset = replace(dataset, notes=(*dataset.notes, note))

@@ -122,7 +122,7 @@ def convert(
     },
     common=("for", "no_copy", "fps", "task", "overwrite", "dry_run"),
     groups={
-        "With several sources": ("allow_missing",),
+        "With several sources": ("allow_missing", "weights"),
         "Output": FOR_CAMERAS,
         **_RUNNING_GROUPS,
         **SOURCE_GROUPS,
@@ -138,6 +138,11 @@ def prepare(sources: Sequence[str], destination: str, **options: Any) -> None:
     """
     if (trainer := options.pop("for", None)) is None:
         raise UsageError(f"--for is missing. Use one of: {', '.join(OPTIONS['for'].choices)}.")
+    if (text := options.get("weights")) is not None:
+        try:
+            options["weights"] = [float(weight) for weight in text.split(",")]
+        except ValueError:
+            raise UsageError(f"--weights cannot be {text!r}. Give numbers, as in 3,1.") from None
     report = demoreel.prepare(sources, destination, trainer, **options)
     if report.written:
         _print_report(report.written, options)
