@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from demoreel import UsageError
-from demoreel.geometry import poses, rotations
+from demoreel import UsageError, edit
+from demoreel.embodiment.conversion import convert_group
+from demoreel.geometry import rotations
 from demoreel.geometry.rotations import ROTATION_FORMS, from_matrix, to_matrix
+from demoreel.model.embodiment import Group
+from support.embodiments import STATE, described, matrices, pose_groups, posed
 
 RANDOM = Rotation.from_quat(np.random.default_rng(0).normal(size=(200, 4)))
 
@@ -59,13 +62,12 @@ def test_the_last_angle_is_zero_at_gimbal_lock(order):
 def test_inexact_values_give_a_rotation_and_zeros_give_nan():
     np.testing.assert_allclose(to_matrix([2, 0, 0, 1, 3, 0], "6d_rows"), np.eye(3))
     np.testing.assert_allclose(to_matrix([0, 0, 0, -5], "quat_xyzw"), np.eye(3))
-    assert np.isnan(rotations.convert_rotation([0, 0, 0, 0], "quat_xyzw", "euler_xyz")).all()
+    assert np.isnan(from_matrix(to_matrix([0, 0, 0, 0], "quat_xyzw"), "euler_xyz")).all()
 
 
 def test_quaternions_are_reordered_exactly_and_their_sign_is_made_continuous():
-    assert rotations.convert_rotation([1, 2, 3, -4], "quat_xyzw", "quat_wxyz").tolist() == [
-        *(-4, 1, 2, 3)
-    ]
+    forms = (Group("q", "rotation", 0, 4, rotation=form) for form in ("quat_xyzw", "quat_wxyz"))
+    assert convert_group([1, 2, 3, -4], *forms).tolist() == [-4, 1, 2, 3]
     half = np.linspace(0, 2 * np.pi, 50)
     smooth = np.stack([0 * half, 0 * half, np.sin(half), np.cos(half)], axis=1)
     flipping = from_matrix(Rotation.from_quat(smooth).as_matrix(), "quat_xyzw")
@@ -74,7 +76,7 @@ def test_quaternions_are_reordered_exactly_and_their_sign_is_made_continuous():
 
 def test_the_angle_between_two_rolls_takes_the_short_way():
     first, second = to_matrix([[3.14, 0, 0], [-3.13, 0, 0]], "euler_xyz")
-    assert rotations.angle_between(first, second) == pytest.approx(2 * np.pi - 6.27)
+    assert from_matrix(first.T @ second, "rotvec") == pytest.approx([2 * np.pi - 6.27, 0, 0])
 
 
 def test_wrong_forms_and_sizes_are_refused():
@@ -84,21 +86,19 @@ def test_wrong_forms_and_sizes_are_refused():
         to_matrix([0, 0, 0], "quat_xyzw")
 
 
-def test_a_motion_in_each_frame_matches_a_hand_calculation():
+@pytest.mark.parametrize(("frame", "direction"), [("tool", [1, 0, 0]), ("base", [0, 1, 0])])
+def test_a_motion_in_each_frame_matches_a_hand_calculation(tmp_path, frame, direction):
     # The tool faces along y. It moves 1 m that way, and rolls a quarter turn about its own x.
-    start = poses.make_pose([1, 0, 0], [[0, -1, 0], [1, 0, 0], [0, 0, 1]])
-    end = poses.make_pose([1, 1, 0], [[0, 0, 1], [1, 0, 0], [0, 1, 0]])
-    for frame, direction in (("tool", [1, 0, 0]), ("base", [0, 1, 0])):
-        motion = poses.difference(start, end, frame)
-        shift, turn = poses.split_pose(motion)
-        np.testing.assert_allclose(shift, direction)
-        np.testing.assert_allclose(from_matrix(turn, "rotvec"), np.multiply(direction, np.pi / 2))
-        np.testing.assert_allclose(poses.move(start, motion, frame), end)
+    quarter = np.pi / 2
+    steps = {STATE: [[1, 0, 0, 0, 0, quarter, 0]], "action": [[1, 1, 0, quarter, 0, quarter, 0]]}
+    data = described(tmp_path, [steps], [*pose_groups(STATE), *pose_groups("action")])
+    moved = edit.to_rotation(edit.to_action_space(data, f"offset,{frame}"), "rotvec")
+    expected = [*direction, *np.multiply(direction, quarter), 0]
+    np.testing.assert_allclose(moved[0]["action"][0], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("frame", poses.FRAMES)
-def test_accumulated_motions_reach_each_pose(frame):
-    path = poses.make_pose(np.random.default_rng(1).normal(size=(200, 3)), RANDOM.as_matrix())
-    totals = poses.accumulate(poses.difference(path[:-1], path[1:], frame), frame)
-    np.testing.assert_allclose(poses.move(path[0], totals, frame), path[1:], atol=1e-11)
-    np.testing.assert_allclose(poses.invert_pose(path), np.linalg.inv(path), atol=1e-12)
+@pytest.mark.parametrize("frame", ["base", "tool"])
+def test_accumulated_motions_reach_each_pose(tmp_path, frame):
+    data = posed(tmp_path)
+    back = edit.to_action_space(edit.to_action_space(data, f"increment,{frame}"), "absolute")
+    np.testing.assert_allclose(*(matrices(d[0]["action"][:]) for d in (back, data)), atol=1e-11)

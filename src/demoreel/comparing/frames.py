@@ -11,7 +11,14 @@ from itertools import zip_longest
 
 import numpy as np
 
-from demoreel.comparing.looks import UNLIKE, Fault, Finding, cell_means, find_fault, keeps_time
+from demoreel.comparing.frame_faults import (
+    UNLIKE,
+    Fault,
+    Finding,
+    cell_means,
+    find_fault,
+    keeps_time,
+)
 from demoreel.comparing.result import Difference, Fidelity, psnr
 from demoreel.model.column import Array, Column, block_ranges
 from demoreel.model.stored import EncodedImages, VideoClip

@@ -1,13 +1,11 @@
 """Lazy functions from Dataset to Dataset. None changes its argument. See docs/editing.md."""
 
-from demoreel.edit.action_space import to_action_space
+from demoreel.edit.action_space import to_action_space, to_delta
 from demoreel.edit.computing import compute
 from demoreel.edit.converting import calibrate, to_float32, to_gripper, to_rotation, to_units
-from demoreel.edit.cutting import shift_actions, trim
-from demoreel.edit.deltas import to_delta
+from demoreel.edit.cutting import shift_actions, shift_cameras, trim
 from demoreel.edit.describing import set_embodiment
-from demoreel.edit.dimensions import select_dimensions
-from demoreel.edit.fields import drop, join, rename
+from demoreel.edit.fields import drop, join, rename, select_dimensions, set_action, set_state
 from demoreel.edit.idle import remove_pauses, trim_idle
 from demoreel.edit.kinematics import add_pose
 from demoreel.edit.label_table import labels_from
@@ -20,11 +18,9 @@ from demoreel.edit.options import apply
 from demoreel.edit.pictures import flip_horizontal, flip_vertical, resize, rotate_180, swap_red_blue
 from demoreel.edit.resampling import resample
 from demoreel.edit.selection import delete, select
-from demoreel.edit.shifting import shift_cameras
 from demoreel.edit.splits import make_split, subsample
 from demoreel.edit.tasks import set_task, set_tasks
 from demoreel.edit.values import affine
-from demoreel.edit.vectors import set_action, set_state
 
 __all__ = [
     "add_pose",

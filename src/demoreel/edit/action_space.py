@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,14 @@ from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.cutting import trim
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.describing import and_copies
+from demoreel.edit.describing import and_copies, declare, dimensions_text, with_mode, with_modes
 from demoreel.edit.kinematics import to_end_effector
 from demoreel.edit.mapped import recorded
-from demoreel.edit.modes import with_modes
-from demoreel.edit.naming import Names, listed
-from demoreel.model.column import ArrayColumn, Column
+from demoreel.edit.naming import Dimension, Names, by_field, find_dimensions, last_level, listed
+from demoreel.embodiment.evidence import follows_motion, modes_shown
+from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
-from demoreel.model.embodiment import Group, Mode, covering
+from demoreel.model.embodiment import Group, Mode, covering, with_unique_names
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note, without_topic
@@ -29,6 +31,8 @@ from demoreel.storage.user_files import UserPath
 _MODES = ("absolute", "offset", "increment")
 _FRAMES = ("base", "tool")
 _MOVING = ("joint", "position", "rotation")
+
+_NEAR_FULL_TURN = 0.35
 
 
 def to_action_space(
@@ -158,3 +162,213 @@ def _next_steps(field: Field, *columns: Column) -> Column:
     values = np.hstack(blocks).astype(field.dtype)
     # The last row is filler, and is trimmed away.
     return ArrayColumn(field, np.roll(values, -1, axis=0), columns[0].place)
+
+
+def to_delta(dataset: Dataset, fields: Names = "action", state: Names | None = None) -> Dataset:
+    """Turn absolute targets into offsets from the same step's state.
+
+    Joints and positions are subtracted, and rotations are composed in the base frame. Where a
+    field is named whole, its grippers stay absolute.
+
+    Args:
+        fields: Such as `"action"` or `"action[0:6,7:13]"`.
+        state: As many dimensions to subtract, such as `"qpos[0:6]"`. By default they are the
+            state's groups of the same kind and side, or else those at the same positions.
+
+    Raises:
+        UsageError: If the values are relative already, or the state to subtract is not clear.
+    """
+    targets = find_dimensions(dataset.schema, fields, Role.ACTION, "--to-delta")
+    whole = state is None and not any("[" in item for item in listed(fields))
+    targets, notes = _absolute_targets(dataset, targets, leave_grippers=whole)
+    if state is None:
+        origins = _default_origins(dataset.schema, targets)
+    else:
+        origins = find_dimensions(dataset.schema, state, Role.STATE, "--to-delta")
+    if len(origins) != len(targets):
+        raise UsageError(
+            f"--to-delta cannot subtract {len(origins)} values from {len(targets)}. Name as many "
+            "on each side, as in action[0:6]=state[0:6]."
+        )
+    described, paired = _paired(dataset.schema, dict(zip(targets, origins, strict=True)))
+    dataset = declare(dataset, described)
+    names = and_copies(dataset, [dataset.schema[name] for name in by_field(targets)])
+
+    def change(field: Field, group: Group) -> Group:
+        is_chosen = field.name in names and (group.name, group.reference) in paired
+        return in_mode(group, "offset", "base") if is_chosen else group
+
+    inputs = [dataset.schema[name] for name in by_field(origins)]
+    result = convert(dataset, change, all(field.dtype.kind != "f" for field in inputs))
+    chosen = by_field(targets)
+    result = derive(result, list(_guards(result.schema, chosen)))
+    edit = {
+        "edit": "to_delta",
+        "fields": names,
+        "dimensions": chosen,
+        "reference": by_field(origins),
+    }
+    return recorded(result, edit, notes)
+
+
+def _owner(schema: Schema, dimension: Dimension) -> Group:
+    field = schema[dimension.field]
+    return next(g for g in covering(field.groups, field.size) if dimension.position < g.stop)
+
+
+def _absolute_targets(
+    dataset: Dataset, targets: Sequence[Dimension], leave_grippers: bool
+) -> tuple[list[Dimension], list[Note]]:
+    """Refuse what is relative already, and take out the grippers if asked to."""
+    schema = dataset.schema
+    owners = {target: _owner(schema, target) for target in targets}
+    grippers = [t for t in targets if leave_grippers and owners[t].kind == "gripper"]
+    for target, group in owners.items():
+        is_relative = group.mode not in (None, "absolute") or schema[target.field].delta
+        if is_relative and target not in grippers:
+            raise UsageError(f"{target.field} holds deltas already. Leave out --to-delta.")
+    if unknown := [t for t in targets if owners[t].mode is None and t not in grippers]:
+        shown = modes_shown(dataset, [schema[name] for name in by_field(unknown)])
+        seen = {target: shown[target.field][target.position] for target in unknown}
+        if follows_motion(list(seen.values())):
+            raise UsageError(
+                f"{unknown[0].field} holds deltas already: it follows the state's motion, not the "
+                "state. Leave out --to-delta, or declare it absolute with --embodiment FILE."
+            )
+        if leave_grippers:
+            grippers += [t for t in unknown if seen[t] == "switch" and owners[t].kind == "other"]
+    kept = [target for target in targets if target not in grippers]
+    if not kept:
+        raise UsageError("--to-delta finds only grippers. Name them by index, as in action[6].")
+    left = ", ".join(dimensions_text(schema[n], p) for n, p in by_field(grippers).items())
+    notes = [Note("note", f"--to-delta leaves the gripper, {left}, absolute")] if left else []
+    if leave_grippers and not left and any(owners[t].kind == "other" for t in kept):
+        text = "the action has no gripper, so all of it becomes a delta"
+        notes.append(Note("assumption", f"{text} (override: --to-delta FIELDS or --embodiment)"))
+    return kept, notes
+
+
+def _default_origins(schema: Schema, targets: Sequence[Dimension]) -> list[Dimension]:
+    origins = []
+    for target in targets:
+        group = _owner(schema, target)
+        if group.kind != "other" and (found := schema.reference(group)):
+            field, other = found
+            wanted, held = schema[target.field].labels[group.span], field.labels[other.span]
+            index = min(target.position - group.start, other.size - 1)
+            if group.kind == "joint" and sorted(wanted) == sorted(set(held)):
+                index = held.index(wanted[index])
+            origins.append(Dimension(field.name, other.start + index))
+        else:
+            origins.append(_at_same_position(schema, target, targets))
+    return origins
+
+
+def _at_same_position(schema: Schema, target: Dimension, targets: Sequence[Dimension]) -> Dimension:
+    action, state = (
+        [Dimension(f.name, index) for f in schema.parts(role) for index in range(f.size)]
+        for role in (Role.ACTION, Role.STATE)
+    )
+    named = [dimension for dimension in action if dimension.field in by_field(targets)]
+    if len(state) not in (len(action), len(named)) or target not in action:
+        raise UsageError(
+            f"--to-delta cannot tell what to subtract: the action has {len(action)} values and "
+            f"the state {len(state)}. Name both sides, as in action[0:6]=state[0:6]."
+        )
+    return state[(action if len(state) == len(action) else named).index(target)]
+
+
+def _paired(
+    schema: Schema, origins: Mapping[Dimension, Dimension]
+) -> tuple[list[Field], set[tuple[str, str | None]]]:
+    """Split both sides into groups that pair one to one, and have each target name its origin."""
+
+    def run_of(target: Dimension) -> tuple[object, ...]:
+        origin = origins[target]
+        group, other = _owner(schema, target), _owner(schema, origin)
+        shift = 0 if group.kind == "rotation" else origin.position - target.position
+        return target.field, group, origin.field, other, shift
+
+    spans = []
+    ordered = sorted(origins)
+    for _, run in itertools.groupby(enumerate(ordered), lambda p: (run_of(p[1]), p[1][1] - p[0])):
+        first, *rest = (target for _, target in run)
+        origin, size = origins[first], len(rest) + 1
+        group, other = _owner(schema, first), _owner(schema, origin)
+        if "rotation" in (group.kind, other.kind):
+            if group.kind != other.kind or size < group.size:
+                raise UsageError(
+                    f"--to-delta needs a whole rotation on each side, and has {group.name} of "
+                    f"{first.field} and {other.name} of {origin.field}. {DESCRIBE_IT}"
+                )
+            spans.append((first, size, Dimension(origin.field, other.start), other.size))
+        else:
+            spans.append((first, size, origin, size))
+    fields: dict[str, Field] = {}
+    paired: set[tuple[str, str | None]] = set()
+    for first, size, origin, origin_size in spans:
+        home, measured = _split(fields.get(origin.field, schema[origin.field]), origin, origin_size)
+        others = schema.with_fields(fields.values()).state_fields()
+        taken = {g.name for f in others if f.name != home.name for g in f.groups}
+        if measured.name in taken and measured not in schema[home.name].groups:
+            # Two arms' fields often end alike, and a reference goes by the name alone.
+            old, measured = measured, replace(measured, name=f"{home.name}_{measured.name}")
+            home = home.with_groups(measured if g is old else g for g in home.groups)
+        fields[origin.field] = home
+        field, group = _split(fields.get(first.field, schema[first.field]), first, size)
+        target = replace(with_mode(group, "absolute"), reference=measured.name)
+        fields[first.field] = field.with_groups(target if g is group else g for g in field.groups)
+        found = schema.with_fields(fields.values()).reference(target)
+        if found is None or found[0].name != origin.field:
+            raise UsageError(
+                f"--to-delta cannot start from {measured.name} of {origin.field}, which must be "
+                "absolute and have a name of its own. Correct it with --embodiment FILE."
+            )
+        paired.add((target.name, target.reference))
+    return list(fields.values()), paired
+
+
+def _split(field: Field, first: Dimension, size: int) -> tuple[Field, Group]:
+    """Make `size` dimensions, which lie in one group or gap, a group of their own."""
+    groups, start, stop = [], first.position, first.position + size
+    for group in covering(field.groups, field.size):
+        cuts = [edge for edge in (start, stop) if group.start < edge < group.stop]
+        edges = [group.start, *cuts, group.stop]
+        for low, high in itertools.pairwise(edges):
+            piece = group.take(range(low - group.start, high - group.start), low)
+            if len(edges) > 2 or group not in field.groups:
+                stem = group.name if group.kind != "other" else last_level(field)
+                piece = replace(piece, name=f"{stem}_{low}_{high}")
+            groups.append(piece)
+    field = field.with_groups(with_unique_names(groups))
+    return field, next(group for group in field.groups if group.start == start)
+
+
+def _guards(schema: Schema, chosen: Mapping[str, Sequence[int]]) -> Iterator[Rule]:
+    """Watch the undescribed dimensions for the jump that subtracting wrapped angles leaves."""
+    for name in chosen:
+        field = schema[name]
+        groups = [
+            g for g in field.groups if g.kind == "other" and g.mode == "offset" and not g.unit
+        ]
+        if groups and field.dtype.kind == "f":
+            pairs = [(each, schema.reference(each)) for each in groups]
+            spans = [(each.span, found[1].span) for each, found in pairs if found]
+            inputs = [name, *(found[0].name for _, found in pairs if found)]
+            yield Rule.by_step(field, inputs, partial(_refuse_wrapping, name, spans))
+
+
+def _refuse_wrapping(
+    name: str, spans: Sequence[tuple[slice, slice]], block: Array, *states: Array
+) -> Array:
+    for (own, theirs), state in zip(spans, states, strict=True):
+        offsets = block.reshape(len(block), -1)[:, own]
+        starts = state.reshape(len(block), -1)[:, theirs]
+        near_pi = (np.abs(starts) <= np.pi + 1e-3) & (np.abs(starts + offsets) <= np.pi + 1e-3)
+        if (wrapped := near_pi & (np.abs(offsets) > 2 * np.pi - _NEAR_FULL_TURN)).any():
+            dimension = own.start + int(wrapped.any(axis=0).argmax())
+            raise UsageError(
+                f"--to-delta would make {name}[{dimension}] jump by a full turn: it is an angle "
+                f"that wraps at pi, and must be known as a rotation. {DESCRIBE_IT}"
+            )
+    return block

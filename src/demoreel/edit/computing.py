@@ -14,10 +14,9 @@ import numpy as np
 
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
-from demoreel.edit.copies import stale_copy_notes
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import StampedSource, recorded
-from demoreel.edit.naming import Names, is_picture, listed
+from demoreel.edit.naming import Names, is_picture, listed, stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode

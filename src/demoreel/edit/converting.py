@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
-from demoreel.edit.copies import full_precision_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.describing import and_copies, declare
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, holds_numbers, listed
+from demoreel.edit.naming import Names, full_precision_copies, holds_numbers, listed
 from demoreel.embodiment.conversion import Conversion, holds_angles, in_form, same_values
 from demoreel.embodiment.names import side_in, urdf_joint
 from demoreel.embodiment.units import ANGLES, LENGTHS, NORMALIZED, base_unit, family
@@ -64,13 +63,9 @@ def convert(dataset: Dataset, change: Change, whole_numbers: bool = False) -> Da
                 stated = {"absolute": not new.is_relative} if old.mode != new.mode else {}
                 result = follow_values(result, {name: range(old.start, old.stop)}, **stated)
     if any(field.size != schema[name].size for name, field in after.items()):
-        return without_provenance(result)
+        # Dimensions have moved, so the mapping of an earlier conversion no longer holds.
+        return replace(result, provenance=None)
     return result
-
-
-def without_provenance(dataset: Dataset) -> Dataset:
-    """Forget where an earlier conversion put each field, after dimensions have moved."""
-    return replace(dataset, provenance=None)
 
 
 def _laid_out(field: Field, groups: Sequence[Group], whole_numbers: bool) -> Field:

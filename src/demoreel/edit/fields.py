@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 import numpy as np
 
 from demoreel.contract.outputs import holds_exactly
-from demoreel.edit.auxiliary_files import follow_names
+from demoreel.edit.auxiliary_files import follow_names, forget_layout
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.labels import labels_follow_names
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, holds_numbers, listed
+from demoreel.edit.naming import Names, by_field, find_dimensions, holds_numbers, listed
+from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
+from demoreel.model.embodiment import Group, remembering, with_unique_names
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Field
-from demoreel.model.notes import Note
-from demoreel.model.schema import Schema, Vector
+from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note, without_topic
+from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.views import JoinedColumn, RelabelledColumn
 
 
@@ -112,3 +116,94 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
     result = replace(result, schema=Schema(result.schema.values(), vectors))
     result = follow_names(result, dict.fromkeys(names))
     return recorded(result, {"edit": "join", "fields": [name], "parts": list(names)}, notes)
+
+
+def set_action(dataset: Dataset, fields: Names) -> Dataset:
+    """Have writers build the action by flattening and joining `fields`, in this order.
+
+    Each is named whole, or by its ending where that is clear: `world_vector` for
+    `action/world_vector`. Text is split at commas. The fields themselves stay as they are.
+    """
+    return _set_vector(dataset, Role.ACTION, fields)
+
+
+def set_state(dataset: Dataset, fields: Names) -> Dataset:
+    """As `set_action`, for the state."""
+    return _set_vector(dataset, Role.STATE, fields)
+
+
+def _set_vector(dataset: Dataset, role: Role, parts: Names) -> Dataset:
+    fields = [dataset.schema.find(name, role) for name in listed(parts)]
+    if not fields:
+        raise UsageError(f"--{role} needs at least one field, such as --{role} a,b.")
+    for field in fields:
+        if not can_join(field) or field.role in (Role.CAMERA, Role.DEPTH):
+            raise UsageError(
+                f"--{role} cannot take {field.name}: a part must be numbers of a fixed shape, in "
+                "every episode, and not a picture. Leave it out."
+            )
+    names = tuple(field.name for field in fields)
+    vectors = {**dataset.schema.vectors, role: Vector(names, chosen_by_user=True)}
+    before = dataset.schema.vectors.get(role)
+    if before is not None and before.parts != names:
+        for part in before.parts:
+            dataset = forget_layout(dataset, part)
+    return replace(
+        dataset.with_edit({"edit": f"set_{role}", "parts": list(names)}),
+        schema=Schema(dataset.schema.values(), vectors),
+        notes=without_topic(dataset.notes, role.value),
+    )
+
+
+def select_dimensions(dataset: Dataset, dimensions: Names) -> Dataset:
+    """Keep these dimensions of their fields, in the order given.
+
+    For example, `select_dimensions(data, "action[right_arm,right_gripper]")` keeps one arm.
+
+    Args:
+        dimensions: Fields with indices, slices, or the names of dimensions or groups. Where
+            `action` or `state` joins several fields, those that are not named leave the vector.
+    """
+    schema = dataset.schema
+    found = find_dimensions(schema, dimensions, Role.ACTION, "--dims")
+    chosen = by_field(found)
+    if len(list(itertools.groupby(dimension.field for dimension in found))) > len(chosen):
+        raise UsageError(
+            f"--dims cannot interleave {' and '.join(chosen)}. Name one field after the other."
+        )
+    rules = [
+        Rule.by_step(_taken(schema[name], positions), [name], partial(_take_dimensions, positions))
+        for name, positions in chosen.items()
+        if positions != list(range(schema[name].size))
+    ]
+    result = derive(dataset, rules)
+    for rule in rules:
+        result = replace(forget_layout(result, rule.field.name), provenance=None)
+    vectors = dict(result.schema.vectors)
+    for role, vector in vectors.items():
+        if role.value not in schema and f"{role}[" in "".join(dimensions):
+            parts = tuple(name for name in chosen if name in vector.parts)
+            vectors[role] = replace(vector, parts=parts or vector.parts, chosen_by_user=True)
+    result = replace(result, schema=Schema(result.schema.values(), vectors))
+    edit = {"edit": "select_dimensions", "fields": list(chosen), "dimensions": chosen}
+    return recorded(result, edit)
+
+
+def _taken(field: Field, positions: Sequence[int]) -> Field:
+    owners = [g for g in remembering(field.groups, field.size) for _ in range(g.size)]
+    groups: list[Group] = []
+    for group, run in itertools.groupby(positions, owners.__getitem__):
+        indices = [position - group.start for position in run]
+        groups.append(group.take(indices, groups[-1].stop if groups else 0))
+        if groups[-1].recorded is None:
+            raise UsageError(
+                f"--dims cannot take part of {group.name} after its form was converted. Keep it "
+                "whole, or choose the dimensions first."
+            )
+    names = tuple(field.labels[position] for position in positions)
+    taken = replace(field, shape=(len(positions),), dimension_names=field.dimension_names and names)
+    return taken.with_groups(with_unique_names(groups))
+
+
+def _take_dimensions(positions: Sequence[int], block: Array) -> Array:
+    return block.reshape(len(block), -1)[:, positions]

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from demoreel.edit.auxiliary_files import forget_layout
-from demoreel.edit.converting import DESCRIBE_IT, without_provenance
+from demoreel.edit.converting import DESCRIBE_IT
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, holds_numbers, listed
@@ -131,7 +131,7 @@ def to_end_effector(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dat
     for name in inputs:
         result = forget_layout(result, name)
     edit = {"edit": "to_end_effector", "fields": inputs, "links": listed(link)}
-    return recorded(without_provenance(result), edit, notes)
+    return recorded(replace(result, provenance=None), edit, notes)
 
 
 def _replaced(field: Field, arms: Sequence[_Arm], inputs: Sequence[str]) -> Rule | None:

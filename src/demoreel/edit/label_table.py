@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from demoreel.edit.marks import Marks, apply_marks
 from demoreel.edit.selection import parse_numbers
-from demoreel.edit.task_file import instruction_in
+from demoreel.edit.tasks import instruction_in
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.storage.user_files import UserPath, read_text

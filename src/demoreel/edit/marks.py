@@ -17,11 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.edit.cutting import cut_end_notes
+from demoreel.edit.cutting import cut_end_notes, with_spans
 from demoreel.edit.labels import set_labels
 from demoreel.edit.mapped import known_lengths, recorded, repeat_episodes, source_numbers
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
-from demoreel.edit.shifting import with_spans
 from demoreel.edit.tasks import set_tasks
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.errors import DemoreelError, UsageError

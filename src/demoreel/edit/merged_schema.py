@@ -12,11 +12,10 @@ import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.conforming import common_groups
-from demoreel.edit.copies import full_precision_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import join
 from demoreel.edit.labels import labels_follow_names
-from demoreel.edit.naming import is_picture
+from demoreel.edit.naming import full_precision_copies, is_picture
 from demoreel.edit.pairing import pair_fields
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset

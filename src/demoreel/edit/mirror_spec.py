@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from demoreel.edit.fields import matching
 from demoreel.edit.naming import holds_numbers
-from demoreel.edit.reflections import KINDS, PLANES, reflection_signs
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.schema import Schema
@@ -19,6 +19,21 @@ SPEC_VERSION = 1
 
 _SPEC_KEYS = ("version", "plane", "swap", "keep", "words", "fields")
 _FIELD_KEYS = ("order", "signs", "layout", "plane")
+
+PLANES = {"yz": "x", "xz": "y", "xy": "z"}
+"""The axis that each plane reverses."""
+
+KINDS = (
+    *("position", "rotation_vector", "quaternion_xyzw", "quaternion_wxyz", "euler_xyz"),
+    *("rotation_6d", "rotation_6d_interleaved", "rotation_matrix", "keep", "negate"),
+)
+
+_EULER = re.compile(r"euler_([xyz]{3})", re.IGNORECASE)
+
+_SIDES = ("left", "right")
+_HANDED = re.compile(
+    r"\b(?:(?:left|right)(?:most|wards?|hand|handed)|(?:anti|counter)?clockwise)\b", re.IGNORECASE
+)
 
 
 class Mirroring(NamedTuple):
@@ -176,3 +191,52 @@ def _layout_signs(layout: list[str], plane: Any) -> list[int]:
             raise UsageError(f"a layout cannot hold {kind!r}. Use: {', '.join(KINDS)}.")
         signs += found
     return signs
+
+
+def reflection_signs(kind: str, plane: str) -> list[int] | None:
+    """None for a kind that is not known. Euler angles may name any three axes."""
+    along = [-1 if axis == PLANES[plane] else 1 for axis in "xyz"]
+    # A turn keeps its sense only about the plane's normal.
+    about = [-sign for sign in along]
+    if euler := _EULER.fullmatch(kind):
+        return [about["xyz".index(axis)] for axis in euler[1].lower()]
+    matrix = [row * column for row in along for column in along]
+    return {
+        "position": along,
+        "rotation_vector": about,
+        "quaternion_xyzw": [*about, 1],
+        "quaternion_wxyz": [1, *about],
+        # The signs are symmetric, so two rows and two columns, end to end, have the same ones.
+        "rotation_6d": matrix[:6],
+        "rotation_6d_interleaved": [row * column for row in along for column in along[:2]],
+        "rotation_matrix": matrix,
+        "keep": [1],
+        "negate": [-1],
+    }.get(kind)
+
+
+class WordSwap:
+    """Whole words only, in their own case. `_` and `-` end a word, so `left_arm` changes."""
+
+    def __init__(self, more: Iterable[tuple[str, str]] = ()) -> None:
+        pairs = [(first.lower(), second.lower()) for first, second in (_SIDES, *more)]
+        self._other = dict(pairs) | {second: first for first, second in pairs}
+        words = "|".join(map(re.escape, sorted(self._other, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<![^\W\d_])(?:{words})(?![^\W\d_])", re.IGNORECASE)
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub(self._swapped, text)
+
+    def missed(self, text: str) -> set[str]:
+        """The words that a mirror makes untrue, and that are not exchanged."""
+        return {word.lower() for word in _HANDED.findall(self._pattern.sub(" ", text))}
+
+    def _swapped(self, match: re.Match[str]) -> str:
+        word = match[0]
+        other = self._other.get(word.lower(), word)
+        return (
+            other.upper() if word.isupper() else other.capitalize() if word[0].isupper() else other
+        )
+
+
+other_side = WordSwap()

@@ -11,17 +11,22 @@ from pathlib import Path
 
 import numpy as np
 
-from demoreel.edit import aloha_spec, embodiment_spec
 from demoreel.edit.auxiliary_files import follow_values
-from demoreel.edit.copies import full_precision_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import matching
 from demoreel.edit.mapped import recorded, repeat_episodes
-from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, read_spec
-from demoreel.edit.naming import Names, is_picture, listed
+from demoreel.edit.mirror_presets import (
+    ALOHA_COVERS,
+    ALOHA_NAMES,
+    EMBODIMENT_SPEC,
+    aloha_spec,
+    embodiment_spec,
+    looks_like_aloha,
+)
+from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, WordSwap, other_side, read_spec
+from demoreel.edit.naming import Names, full_precision_copies, is_picture, listed
 from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
 from demoreel.edit.selection import texts_of
-from demoreel.edit.sides import WordSwap, other_side
 from demoreel.edit.tasks import change_texts, language_fields, restated
 from demoreel.media.pixels import Flip
 from demoreel.model import label_columns
@@ -106,16 +111,16 @@ def mirror(
 def _find_spec(dataset: Dataset, spec: UserPath | None) -> tuple[MirrorSpec, list[Note]]:
     if spec is None:
         return _implied_spec(dataset)
-    if isinstance(spec, str) and spec.lower() in aloha_spec.NAMES:
-        return aloha_spec.aloha_spec(dataset.schema), []
+    if isinstance(spec, str) and spec.lower() in ALOHA_NAMES:
+        return aloha_spec(dataset.schema), []
     if not os.path.lexists(Path(spec).expanduser()):
         raise UsageError(f"--spec {spec} is neither a file nor built in. Built in: aloha.")
     return read_spec(spec, dataset.schema), []
 
 
 def _implied_spec(dataset: Dataset) -> tuple[MirrorSpec, list[Note]]:
-    described = embodiment_spec.embodiment_spec(dataset.schema)
-    aloha = aloha_spec.aloha_spec(dataset.schema) if aloha_spec.looks_like_aloha(dataset) else None
+    described = embodiment_spec(dataset.schema)
+    aloha = aloha_spec(dataset.schema) if looks_like_aloha(dataset) else None
     if aloha and (described is None or described.values.items() <= aloha.values.items()):
         return aloha, [
             Note("assumption", "the joints mirror as ALOHA's do (override: --spec FILE)")
@@ -165,7 +170,7 @@ def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> lis
     vital = [f.name for f in left if f.role in (Role.STATE, Role.ACTION) or f.name in parts]
     if vital:
         sizes = ", ".join(f"{name} ({shape_text(schema[name].shape)})" for name in vital)
-        why = aloha_spec.COVERS if spec.name in aloha_spec.NAMES else ""
+        why = ALOHA_COVERS if spec.name in ALOHA_NAMES else ""
         raise UsageError(
             f"The mirror spec {spec.name} does not cover {sizes}.{why} Give each a "
             f'[fields."{vital[0]}"] table in a spec file (--spec FILE), keep them as they are '
@@ -180,7 +185,7 @@ def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> lis
         if name < other and other in schema and name not in spec.partners:
             notes.append(Note("warning", f"{name} and {other} do not change places in this spec"))
     wrists = [f.name for f in schema.with_role(Role.CAMERA) if _ON_AN_ARM.search(f.name)]
-    is_implied = spec.name in (*aloha_spec.NAMES, embodiment_spec.NAME)
+    is_implied = spec.name in (*ALOHA_NAMES, EMBODIMENT_SPEC)
     if is_implied and (lone := [n for n in wrists if n not in spec.partners]):
         text = f"{', '.join(lone)} is flipped but stays on its arm, as its name has no side"
         notes.append(Note("warning", f"{text}; --rename it with left or right, as in left_wrist"))

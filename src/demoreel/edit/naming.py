@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from demoreel.contract.roles import is_mask
+from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import joined_groups
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
+from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 
 Names = str | Iterable[str]
@@ -131,3 +133,47 @@ def _indices(text: str, size: int, labels: list[str], item: str, option: str) ->
         f"{option} cannot read {text!r} in {item}. Give dimensions from 0 to {size - 1}, "
         f"or slices such as 0:{size}{named}."
     )
+
+
+def with_copies(dataset: Dataset, dimensions: Sequence[Dimension]) -> dict[Dimension, Dimension]:
+    """Map the dimensions, and those that hold the same values, to the ones that were given."""
+    found = {dimension: dimension for dimension in dimensions}
+    named = set(dimensions)
+    for copy, primary in _same_values(dataset):
+        if primary in named:
+            found.setdefault(copy, primary)
+        if copy in named:
+            found.setdefault(primary, copy)
+    return found
+
+
+def full_precision_copies(dataset: Dataset) -> dict[str, str]:
+    """Return the fields that repeat another field whole, each with that field's name."""
+    pairs = dataset.provenance.copies() if dataset.provenance else ()
+    in_vectors = {part for vector in dataset.schema.vectors.values() for part in vector.parts}
+    return {
+        copy.target: primary.target
+        for copy, primary in pairs
+        if primary.span is None and primary.target in dataset.schema
+        if copy.target not in in_vectors
+    }
+
+
+def stale_copy_notes(dataset: Dataset, name: str) -> list[Note]:
+    """Warn that an edit replaces the field `name` and cannot do the same to its copies."""
+    size = dataset.schema[name].size if name in dataset.schema else 0
+    copies = with_copies(dataset, [Dimension(name, index) for index in range(size)])
+    others = sorted({copy.field for copy in copies} - {name})
+    text = f"{', '.join(others)} still holds the earlier values of {name}; compute or drop it too"
+    return [Note("warning", text)] if others else []
+
+
+def _same_values(dataset: Dataset) -> Iterator[tuple[Dimension, Dimension]]:
+    schema = dataset.schema
+    numeric = {name for name, field in schema.items() if not (field.varies or field.is_text)}
+    for copy, primary in dataset.provenance.copies() if dataset.provenance else ():
+        if primary.kind == "column" and {copy.target, primary.target} <= numeric:
+            start, stop = primary.span or (0, schema[primary.target].size)
+            if stop <= schema[primary.target].size and stop - start == schema[copy.target].size:
+                for index in range(stop - start):
+                    yield Dimension(copy.target, index), Dimension(primary.target, start + index)

@@ -10,11 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from demoreel.edit.copies import with_copies
 from demoreel.edit.cutting import ShortenedSource, is_boundary, take
-from demoreel.edit.describing import declare
+from demoreel.edit.describing import declare, set_modes, with_modes
 from demoreel.edit.mapped import recorded
-from demoreel.edit.modes import set_modes, with_modes
 from demoreel.edit.naming import (
     Names,
     action_names,
@@ -23,6 +21,7 @@ from demoreel.edit.naming import (
     holds_numbers,
     last_level,
     listed,
+    with_copies,
 )
 from demoreel.embodiment.conversion import rotation_beside
 from demoreel.embodiment.pooling import pooled_group

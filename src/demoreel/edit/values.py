@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from demoreel.edit.auxiliary_files import follow_values
-from demoreel.edit.copies import with_copies
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, by_field, find_dimensions
+from demoreel.edit.naming import Names, by_field, find_dimensions, with_copies
 from demoreel.embodiment.conversion import convert_group
 from demoreel.embodiment.units import family
 from demoreel.model.column import Array

@@ -77,7 +77,7 @@ def from_matrices(matrices: Array, group: Group) -> Array:
     assert group.rotation
     values = from_matrix(matrices, group.rotation)
     if group.rotation in _QUATERNIONS and values.ndim > 1 and not group.is_relative:
-        values = np.moveaxis(continuous_sign(np.moveaxis(values, -2, 0)), 0, -2)
+        values = continuous_sign(values, axis=-2)
     return _stored(values * (factor("rad", group.unit) if holds_angles(group) else 1.0), group)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demoreel.geometry.poses import invert_pose, make_pose
 from demoreel.geometry.rotations import Floats, to_matrix
 from demoreel.geometry.urdf import Joint, Mimic, Robot
 from demoreel.model.errors import UsageError
@@ -45,7 +44,7 @@ class KinematicChain:
         self._fixed: list[Floats] = [np.eye(4)]
         for joint in up:
             self._add_motion(joint, -1)
-            self._fixed[-1] = self._fixed[-1] @ invert_pose(_origin(joint))
+            self._fixed[-1] = self._fixed[-1] @ _invert_pose(_origin(joint))
         for joint in reversed(down):
             self._fixed[-1] = self._fixed[-1] @ _origin(joint)
             self._add_motion(joint, 1)
@@ -143,11 +142,27 @@ def _joints_to_root(robot: Robot, link: str) -> list[Joint]:
 
 
 def _origin(joint: Joint) -> Floats:
-    return make_pose(joint.xyz, to_matrix(joint.rpy, "euler_xyz"))
+    return _make_pose(joint.xyz, to_matrix(joint.rpy, "euler_xyz"))
 
 
 def _turn_z_onto(axis: Sequence[float]) -> Floats:
     z = np.array(axis) / np.linalg.norm(axis)
     x = np.cross(np.eye(3)[np.argmin(np.abs(z))], z)
     x /= np.linalg.norm(x)
-    return make_pose(np.zeros(3), np.stack([x, np.cross(z, x), z], axis=1))
+    return _make_pose(np.zeros(3), np.stack([x, np.cross(z, x), z], axis=1))
+
+
+def _make_pose(position: ArrayLike, rotation: ArrayLike) -> Floats:
+    """Return the poses with these positions and 3 x 3 rotations, which are broadcast together."""
+    leading = np.broadcast_shapes(np.shape(position)[:-1], np.shape(rotation)[:-2])
+    poses = np.zeros((*leading, 4, 4))
+    poses[..., :3, :3] = rotation
+    poses[..., :3, 3] = position
+    poses[..., 3, 3] = 1
+    return poses
+
+
+def _invert_pose(poses: Floats) -> Floats:
+    """Return the inverse of each pose."""
+    position, back = poses[..., :3, 3], poses[..., :3, :3].swapaxes(-1, -2)
+    return _make_pose(-(back @ position[..., None])[..., 0], back)

@@ -141,17 +141,6 @@ def left_product(quaternions: Floats) -> Floats:
     return np.reshape(quaternions @ _LEFT_PRODUCTS.reshape(4, 16), (*quaternions.shape, 4))
 
 
-def convert_rotation(values: ArrayLike, source: str, target: str) -> Floats:
-    """Return rotations of the form `source` in the form `target`.
-
-    Quaternions that only change their order keep their values, sign included.
-    """
-    array = np.asarray(values, np.float64)
-    if {source, target} == {"quat_xyzw", "quat_wxyz"} and array.shape[-1:] == (4,):
-        return np.roll(array, 1 if target == "quat_wxyz" else -1, axis=-1)
-    return from_matrix(to_matrix(array, source), target)
-
-
 def continuous_sign(quaternions: ArrayLike, axis: int = 0) -> Floats:
     """Negate quaternions where needed so that their sign never flips from one step to the next.
 
@@ -161,12 +150,6 @@ def continuous_sign(quaternions: ArrayLike, axis: int = 0) -> Floats:
     flips = np.sum(steps[1:] * steps[:-1], axis=-1) < 0
     steps[1:][np.cumsum(flips, axis=0) % 2 == 1] *= -1
     return np.moveaxis(steps, 0, axis)
-
-
-def angle_between(first: Floats, second: Floats) -> Floats:
-    """Return the angle of the shortest turn from one rotation matrix to another."""
-    turn = from_matrix(first.swapaxes(-1, -2) @ second, "rotvec")
-    return np.asarray(np.linalg.norm(turn, axis=-1))
 
 
 def wrap_angle(angles: ArrayLike) -> Floats:
