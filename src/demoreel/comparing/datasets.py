@@ -16,7 +16,6 @@ from demoreel.comparing.episode import (
     compare_steps,
     final_differences,
     label_differences,
-    length_difference,
     placeholder_differences,
 )
 from demoreel.comparing.fields import FieldPairing, Pair
@@ -102,8 +101,9 @@ def _compare_episode(
     findings, whole = Findings(), Findings()
     with whole.reading():
         a, b = match.a[positions[0]], match.b[positions[1]]
-        if unequal_length := length_difference(a, b):
-            whole.differences.append(unequal_length)
+        if a.length != b.length:
+            text = f"{counted(a.length, 'step')} in A, {b.length:,} in B"
+            whole.differences.append(Difference("length", text))
         else:
             compare_steps(a, b, pairs, match.floor, findings)
             findings.steps = a.length if leads else 0

@@ -19,7 +19,6 @@ from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field
 from demoreel.model.label_columns import label_attrs
 from demoreel.model.provenance import is_blank
-from demoreel.model.wording import counted
 
 Floor = Callable[[Column], float]
 """The lowest PSNR that a camera column of B may have."""
@@ -113,12 +112,6 @@ def _dimension_text(field: Field, dimension: int) -> str:
         return f"item {[int(index) for index in np.unravel_index(dimension, field.known_shape)]}"
     names = field.dimension_names or ()
     return f"dimension {dimension}" + (f" ({names[dimension]})" if dimension < len(names) else "")
-
-
-def length_difference(a: Episode, b: Episode) -> Difference | None:
-    if a.length == b.length:
-        return None
-    return Difference("length", f"{counted(a.length, 'step')} in A, {b.length:,} in B")
 
 
 def placeholder_differences(a: Episode, b: Episode, pairing: FieldPairing) -> Iterator[Difference]:

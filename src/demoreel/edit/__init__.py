@@ -13,11 +13,10 @@ from demoreel.edit.labels import set_labels
 from demoreel.edit.marks import apply_marks
 from demoreel.edit.merging import merge
 from demoreel.edit.mirroring import mirror
-from demoreel.edit.only import only
 from demoreel.edit.options import apply
 from demoreel.edit.pictures import flip_horizontal, flip_vertical, resize, rotate_180, swap_red_blue
 from demoreel.edit.resampling import resample
-from demoreel.edit.selection import delete, select
+from demoreel.edit.selection import delete, only, select
 from demoreel.edit.splits import make_split, subsample
 from demoreel.edit.tasks import set_task, set_tasks
 from demoreel.edit.values import affine

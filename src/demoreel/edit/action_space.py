@@ -13,13 +13,13 @@ import numpy as np
 from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.cutting import trim
-from demoreel.edit.derived import Rule, derive
+from demoreel.edit.derived import Rule, derive, with_vectors
 from demoreel.edit.describing import and_copies, declare, dimensions_text, with_mode, with_modes
 from demoreel.edit.kinematics import to_end_effector
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Dimension, Names, by_field, find_dimensions, last_level, listed
 from demoreel.embodiment.evidence import follows_motion, modes_shown
-from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, Mode, covering, with_unique_names
 from demoreel.model.errors import UsageError
@@ -141,27 +141,17 @@ def _from_next_state(dataset: Dataset) -> Dataset:
     field = Field(name, dtype, (sum(part.size for part in parts),), Role.ACTION).joining(parts)
     groups = covering(field.groups, field.size)
     field = field.with_groups(replace(group, mode=group.mode or "absolute") for group in groups)
-    result = derive(dataset, [Rule(field, tuple(part.name for part in parts), _next_steps)])
+    result = derive(dataset, [Rule.by_episode(field, [part.name for part in parts], _next_steps)])
     for part in earlier:
         result = forget_layout(result, part.name)
     vectors = {**schema.vectors, Role.ACTION: Vector((name,), chosen_by_user=True)}
-    result = replace(
-        result,
-        schema=Schema(result.schema.values(), vectors),
-        notes=without_topic(result.notes, "action"),
-    )
+    result = replace(with_vectors(result, vectors), notes=without_topic(result.notes, "action"))
     note = Note("note", f"{name} is the next step's state, so each episode loses its last step")
     return recorded(trim(result, stop=-1), {"edit": "next_state", "fields": [name]}, [note])
 
 
-def _next_steps(field: Field, *columns: Column) -> Column:
-    steps = len(columns[0])
-    blocks: Sequence[Any] = [
-        np.reshape(column.read_range(0, steps), (steps, column.field.size)) for column in columns
-    ]
-    values = np.hstack(blocks).astype(field.dtype)
-    # The last row is filler, and is trimmed away.
-    return ArrayColumn(field, np.roll(values, -1, axis=0), columns[0].place)
+def _next_steps(*blocks: Array) -> Array:
+    return np.roll(np.hstack(blocks), -1, axis=0)  # The last row is trimmed away.
 
 
 def to_delta(dataset: Dataset, fields: Names = "action", state: Names | None = None) -> Dataset:

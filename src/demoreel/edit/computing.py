@@ -14,7 +14,7 @@ import numpy as np
 
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
-from demoreel.edit.derived import Rule, derive
+from demoreel.edit.derived import Rule, derive, with_vectors
 from demoreel.edit.mapped import StampedSource, recorded
 from demoreel.edit.naming import Names, is_picture, listed, stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
@@ -72,7 +72,7 @@ def compute(
             "and images are read a block at a time. Leave out inputs=, and take the episode."
         )
     else:
-        fields = Schema({**schema, name: field}.values(), schema.vectors)
+        fields = schema.with_fields([field])
         source = _ComputedSource(dataset.source, field, portable, used)
         result = replace(dataset.with_written([name]), source=source, schema=fields)
     if name in schema and schema[name].shape == field.shape:
@@ -82,11 +82,8 @@ def compute(
     vectors = {r: v for r, v in schema.vectors.items() if name not in v.parts or can_join(field)}
     if role is not None and field.role in (Role.ACTION, Role.STATE) and can_join(field):
         vectors.setdefault(field.role, Vector((name,)))
-    result = replace(
-        result,
-        source=StampedSource(result.source, portable.digest()),
-        schema=Schema(result.schema.values(), vectors),
-    )
+    result = replace(result, source=StampedSource(result.source, portable.digest()))
+    result = with_vectors(result, vectors)
     if name in language_fields(result.schema).values():
         result = with_labels(result)
     title = getattr(function, "__name__", type(function).__name__)

@@ -73,10 +73,9 @@ def _counterpart(group: Group, others: Sequence[Group], is_action: bool) -> Grou
 
 
 def _like(group: Group, model: Group) -> Group:
-    if group.mode and model.mode:
-        group = (
-            in_mode(group, model.mode, model.frame or "base") if _differ(group, model) else group
-        )
+    frames_differ = group.is_relative and (group.frame == "tool") != (model.frame == "tool")
+    if group.mode and model.mode and (group.mode != model.mode or frames_differ):
+        group = in_mode(group, model.mode, model.frame or "base")
     if group.rotation and model.rotation:
         group = in_form(group, model.rotation)
     if group.open is not None and model.open is not None:
@@ -86,11 +85,6 @@ def _like(group: Group, model: Group) -> Group:
         scale, shift = (model.scale, model.shift) if model.size == group.size else (None, None)
         return replace(group, unit=model.unit, scale=scale, shift=shift)
     return group
-
-
-def _differ(group: Group, model: Group) -> bool:
-    frames_differ = (group.frame == "tool") != (model.frame == "tool")
-    return group.mode != model.mode or (group.is_relative and frames_differ)
 
 
 def conform_all(datasets: Sequence[Dataset]) -> list[Dataset]:

@@ -14,12 +14,12 @@ from demoreel.edit.auxiliary_files import follow_values, forget_layout
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.describing import and_copies, declare
 from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, full_precision_copies, holds_numbers, listed
+from demoreel.edit.naming import Names, full_precision_copies, holds_numbers, listed, vector_parts
 from demoreel.embodiment.conversion import Conversion, holds_angles, in_form, same_values
 from demoreel.embodiment.names import side_in, urdf_joint
 from demoreel.embodiment.units import ANGLES, LENGTHS, NORMALIZED, base_unit, family
 from demoreel.geometry.rotations import continuous_sign, dimension_names, rotation_size
-from demoreel.model.column import ArrayColumn, Column
+from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, remembering
 from demoreel.model.errors import DamagedDataError, UsageError
@@ -53,7 +53,8 @@ def convert(dataset: Dataset, change: Change, whole_numbers: bool = False) -> Da
     for name, field in after.items():
         inputs = (name, *conversion.needs(name))
         field = replace(field, optional=any(schema[other].optional for other in inputs))
-        rules.append(Rule(field, inputs, partial(_converted_column, conversion, inputs)))
+        # Increments and the signs of quaternions depend on earlier steps.
+        rules.append(Rule.by_episode(field, inputs, partial(_converted, conversion, inputs)))
     result = derive(dataset, rules)
     for name, field in after.items():
         for old, new in zip(before[name].groups, field.groups, strict=True):
@@ -89,17 +90,8 @@ def _laid_out(field: Field, groups: Sequence[Group], whole_numbers: bool) -> Fie
     ).with_groups(placed)
 
 
-def _converted_column(
-    conversion: Conversion, inputs: Sequence[str], field: Field, *columns: Column
-) -> Column:
-    """Convert the whole episode, since increments and quaternion signs depend on earlier steps."""
-    steps = len(columns[0])
-    values = np.empty((0, field.size))
-    if steps:
-        blocks = [np.reshape(column.read_range(0, steps), (steps, -1)) for column in columns]
-        values = conversion.forward(dict(zip(inputs, blocks, strict=True)))[inputs[0]]
-    shaped = values.astype(field.dtype).reshape(steps, *field.known_shape)
-    return ArrayColumn(field, shaped, columns[0].place)
+def _converted(conversion: Conversion, inputs: Sequence[str], *blocks: Array) -> Any:
+    return conversion.forward(dict(zip(inputs, blocks, strict=True)))[inputs[0]]
 
 
 def _groups(dataset: Dataset, *kinds: str) -> list[tuple[Field, Group]]:
@@ -122,7 +114,7 @@ def _require(
             f"{DESCRIBE_IT}"
         )
     unknown = [(field, group) for field, group in groups if not is_known(group)]
-    parts = {part for vector in dataset.schema.vectors.values() for part in vector.parts}
+    parts = vector_parts(dataset.schema)
     for field, group in unknown:
         if field.name in parts or len(unknown) == len(groups):
             raise UsageError(
@@ -214,18 +206,19 @@ def to_rotation(dataset: Dataset, form: str) -> Dataset:
         for field, group in _groups(result, "rotation"):
             if group.rotation == form and not group.is_relative:
                 spans.setdefault(field.name, []).append(group.span)
-        rules = [Rule(result.schema[n], (n,), partial(_unflipped, s)) for n, s in spans.items()]
+        rules = [
+            Rule.by_episode(result.schema[n], [n], partial(_unflipped, s)) for n, s in spans.items()
+        ]
         result = derive(result, rules)
     if names := rotation_attributes(dataset):
         notes.append(Note("warning", f"--rotation does not convert the attributes {names}"))
     return recorded(result, {"edit": "to_rotation", "form": form}, notes)
 
 
-def _unflipped(spans: Sequence[slice], field: Field, column: Column) -> Column:
-    rows = np.reshape(column.read_range(0, len(column)), (len(column), field.size))
-    for span in spans if len(rows) else ():
+def _unflipped(spans: Sequence[slice], rows: Array) -> Array:
+    for span in spans:
         rows[:, span] = continuous_sign(rows[:, span])
-    return ArrayColumn(field, rows.reshape(len(rows), *field.known_shape), column.place)
+    return rows
 
 
 def rotation_attributes(dataset: Dataset) -> str:

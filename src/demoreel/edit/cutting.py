@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from demoreel.model.wrapping import WrappedSource
 
 # RLDS's flags say where in its episode a step lies, so they move to the new ends.
 _BOUNDARIES = {"is_first": 0, "is_last": -1}
-
-Lags = Mapping[str, int]
 
 
 def is_boundary(field: Field) -> bool:
@@ -115,22 +113,9 @@ def trim(dataset: Dataset, start: int | None = None, stop: int | None = None) ->
             f"--trim {first}:{stop} keeps no step. Give the first step to keep and the first to "
             "leave out, such as 10:200 or 10:-5."
         )
-    trimmed = replace(dataset, source=_TrimmedSource(dataset.source, start, stop))
+    trimmed = with_cuts(dataset, Cut(slice(start, stop), {}))
     notes = cut_end_notes(dataset) if stop is not None else []
     return recorded(trimmed, {"edit": "trim", "start": start, "stop": stop}, notes)
-
-
-@dataclass(frozen=True)
-class _TrimmedSource(ShortenedSource):
-    start: int | None
-    stop: int | None
-
-    def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
-        return cut(episode, range(episode.length)[self.start : self.stop])
-
-    def new_length(self, number: int, length: int) -> int:
-        return len(range(length)[self.start : self.stop])
 
 
 def shift_actions(dataset: Dataset, steps: int) -> Dataset:
@@ -141,41 +126,13 @@ def shift_actions(dataset: Dataset, steps: int) -> Dataset:
     steps = operator.index(steps)
     if not steps:
         return dataset
-    actions = action_names(dataset.schema)
-    if not actions:
-        raise UsageError(f"--shift-actions needs an action, and {dataset.path} has none.")
-    for name in actions:
-        if any(group.mode == "offset" for group in dataset.schema[name].groups):
-            raise UsageError(
-                f"--shift-actions cannot move {name}, which is relative to its own step's state. "
-                "Convert it first with --action-space absolute, in a command of its own."
-            )
-    shifted = replace(
-        dataset.with_written(actions), source=_ShiftedSource(dataset.source, steps, tuple(actions))
-    )
+    actions = shiftable_actions(dataset, "--shift-actions")
+    shifted = with_cuts(dataset, Cut(slice(None), dict.fromkeys(actions, steps)))
     edit = {"edit": "shift_actions", "steps": steps, "fields": actions}
     return recorded(shifted, edit, cut_end_notes(dataset) if steps > 0 else [])
 
 
-@dataclass(frozen=True)
-class _ShiftedSource(ShortenedSource):
-    steps: int
-    actions: tuple[str, ...]
-
-    def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
-        length = self.new_length(number, episode.length)
-        early, late = range(length), range(episode.length - length, episode.length)
-        seen, done = (early, late) if self.steps > 0 else (late, early)
-        shortened = cut(episode, seen)
-        moved = {n: partial(take, episode, n, done) for n in self.actions if n in episode}
-        return shortened.changed(columns=shortened.openers | moved)
-
-    def new_length(self, number: int, length: int) -> int:
-        return max(0, length - abs(self.steps))
-
-
-def shift_cameras(dataset: Dataset, lags: Lags) -> Dataset:
+def shift_cameras(dataset: Dataset, lags: Mapping[str, int]) -> Dataset:
     """Pair each step with the image from some steps later, or earlier if the number is negative.
 
     The steps that would have no image are left out.
@@ -192,67 +149,66 @@ def shift_cameras(dataset: Dataset, lags: Lags) -> Dataset:
         for name, steps in lags.items()
         for camera in find_pictures(dataset.schema, [name], "--shift-cameras")
     }
-    shifted = with_spans(dataset, {}, dict.fromkeys(dataset.numbers, named))
+    shifted = with_cuts(dataset, Cut(slice(None), named))
     return recorded(shifted, {"edit": "shift_cameras", "steps": named}, cut_end_notes(dataset))
 
 
-def with_spans(dataset: Dataset, spans: Mapping[int, range], lags: Mapping[int, Lags]) -> Dataset:
-    """Keep a span of some episodes' steps, and shift the cameras or the `action` of some."""
-    names = {name for lag in lags.values() for name in lag}
-    fields = {name: _fields_named(dataset, name) for name in names}
-    by_field = {
-        number: {field: steps for name, steps in lag.items() for field in fields[name] if steps}
-        for number, lag in lags.items()
-    }
-    written = dataset.with_written(field for found in fields.values() for field in found)
-    return replace(written, source=_SpanSource(dataset.source, spans, by_field))
-
-
-def _fields_named(dataset: Dataset, name: str) -> list[str]:
-    if name != "action":
-        return [camera.name for camera in find_pictures(dataset.schema, [name], "--marks")]
-    actions = action_names(dataset.schema)
-    if not actions or any(g.mode == "offset" for n in actions for g in dataset.schema[n].groups):
-        raise UsageError(
-            f"The marks shift the action, and {dataset.path} has none that can be shifted. "
-            "Remove it from their lags."
-        )
+def shiftable_actions(dataset: Dataset, option: str) -> list[str]:
+    """Return the action's fields, or refuse if they cannot move to another step."""
+    if not (actions := action_names(dataset.schema)):
+        raise UsageError(f"{option} needs an action to shift, and {dataset.path} has none.")
+    for name in actions:
+        if any(group.mode == "offset" for group in dataset.schema[name].groups):
+            raise UsageError(
+                f"{option} cannot move {name}, which is relative to its own step's state. "
+                "Convert it first with --action-space absolute, in a command of its own."
+            )
     return actions
 
 
+class Cut(NamedTuple):
+    """A cut keeps a span of an episode's steps, and reads some fields from later steps."""
+
+    span: slice
+    lags: Mapping[str, int]
+
+    def kept(self, length: int) -> range:
+        """Return the steps of the span for which every late field has a value."""
+        span, lags = range(length)[self.span], [0, *self.lags.values()]
+        start = max(span.start, -min(lags))
+        return range(start, max(start, min(span.stop, length - max(lags))))
+
+
+def with_cuts(dataset: Dataset, usual: Cut, own: Mapping[int, Cut] | None = None) -> Dataset:
+    """Give each episode the cut that `own` has for its number, or else the usual one."""
+    shifted = {name for each in (usual, *(own or {}).values()) for name in each.lags}
+    source = _CutSource(dataset.source, usual, own or {})
+    return replace(dataset.with_written(shifted), source=source)
+
+
 @dataclass(frozen=True)
-class _SpanSource(ShortenedSource):
-    spans: Mapping[int, range]
-    lags: Mapping[int, Lags]
+class _CutSource(ShortenedSource):
+    usual: Cut
+    own: Mapping[int, Cut]
 
     def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
-        kept = self._kept(number, episode.length)
+        episode, wanted = self.inner.episode(number), self.own.get(number, self.usual)
+        kept = wanted.kept(episode.length)
         shortened = cut(episode, kept)
-        lags = {name: lag for name, lag in self.lags.get(number, {}).items() if name in episode}
-        if not lags:
-            return shortened
-        moved = {
-            name: partial(take, episode, name, range(kept.start + lag, kept.stop + lag))
-            for name, lag in lags.items()
+        late = {
+            name: range(kept.start + lag, kept.stop + lag)
+            for name, lag in wanted.lags.items()
+            if lag and name in episode
         }
+        if not late:
+            return shortened
 
         def final() -> dict[str, Any]:
-            values = dict(shortened.final)
-            for name in lags.keys() & values.keys():
-                if (step := kept.stop + lags[name]) < episode.length:
-                    values[name] = episode[name][step]
-                else:
-                    values[name] = episode.final[name]
-            return values
+            names = late.keys() & episode.final.keys()
+            return {**shortened.final, **{n: _final(episode, late[n].stop)[n] for n in names}}
 
+        moved = {name: partial(take, episode, name, steps) for name, steps in late.items()}
         return shortened.changed(columns=shortened.openers | moved, final=final)
 
     def new_length(self, number: int, length: int) -> int:
-        return len(self._kept(number, length))
-
-    def _kept(self, number: int, length: int) -> range:
-        span = self.spans.get(number, range(length))
-        lags = [0, *self.lags.get(number, {}).values()]
-        start = max(span.start, -min(lags))
-        return range(start, max(start, min(span.stop, length - max(lags))))
+        return len(self.own.get(number, self.usual).kept(length))

@@ -13,7 +13,7 @@ from demoreel.model.column import Array, ArrayColumn, Column, Values
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import TEXT, Field
+from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.schema import Schema, Vector
 from demoreel.model.views import RelabelledColumn
 from demoreel.model.wrapping import WrappedSource
@@ -31,6 +31,18 @@ class Rule:
     def by_step(cls, field: Field, inputs: Sequence[str], function: Callable[..., Any]) -> Rule:
         """`function` takes a block of steps for each input, which it may overwrite."""
         return cls(field, tuple(inputs), partial(_ComputedColumn, function))
+
+    @classmethod
+    def by_episode(cls, field: Field, inputs: Sequence[str], function: Callable[..., Any]) -> Rule:
+        """Make a rule whose function takes each input's whole episode, as steps x values."""
+        return cls(field, tuple(inputs), partial(_whole_column, function))
+
+
+def _whole_column(function: Callable[..., Any], field: Field, *inputs: Column) -> Column:
+    steps = len(inputs[0])
+    blocks = (np.reshape(column.read_range(0, steps), (steps, -1)) for column in inputs)
+    values = np.asarray(function(*blocks) if steps else (), field.dtype)
+    return ArrayColumn(field, values.reshape(steps, *field.known_shape), inputs[0].place)
 
 
 class _ComputedColumn(Column):
@@ -82,6 +94,10 @@ def derive(dataset: Dataset, rules: Sequence[Rule], dropped: Collection[str] = (
         source=_DerivedSource(dataset.source, by_name, frozenset(dropped), order),
         schema=Schema(fields, vectors),
     )
+
+
+def with_vectors(dataset: Dataset, vectors: Mapping[Role, Vector]) -> Dataset:
+    return replace(dataset, schema=Schema(dataset.schema.values(), vectors))
 
 
 @dataclass(frozen=True)

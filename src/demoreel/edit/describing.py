@@ -8,7 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from demoreel.edit.naming import Dimension, action_names, by_field, holds_numbers, with_copies
+from demoreel.edit.naming import (
+    Dimension,
+    action_names,
+    by_field,
+    holds_numbers,
+    vector_parts,
+    with_copies,
+)
 from demoreel.embodiment.conversion import same_values
 from demoreel.embodiment.description import read_embodiment
 from demoreel.embodiment.evidence import Shown, modes_shown
@@ -51,7 +58,7 @@ def set_embodiment(dataset: Dataset, embodiment: UserPath) -> Dataset:
             f"{', '.join(PRESETS)}."
         )
     described = declare(dataset, fields)
-    parts = [part for vector in described.schema.vectors.values() for part in vector.parts]
+    parts = vector_parts(described.schema)
     covered = {field.name for field in fields}
     if all(part in covered or not described.schema[part].groups for part in parts):
         described = replace(described, notes=without_topic(described.notes, TOPIC))

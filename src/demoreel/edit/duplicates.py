@@ -10,6 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from demoreel.edit.mapped import known_lengths
+from demoreel.edit.naming import vector_parts
 from demoreel.media.pixels import Resize
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -71,8 +72,7 @@ def _candidates(dataset: Dataset, positions: list[int]) -> Iterator[tuple[int, l
     Mirroring reorders dimensions and changes signs, so neither counts. It may also shift a few
     dimensions, so a mirror image needs to match only half of those that move.
     """
-    vectors = dataset.schema.vectors.values()
-    names = [part for vector in vectors for part in vector.parts] or [
+    names = vector_parts(dataset.schema) or [
         field.name for field in dataset.schema.values() if can_join(field) and field.size < 256
     ]
     equal: dict[int, list[int]] = {}

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from demoreel.contract.outputs import holds_exactly
 from demoreel.edit.auxiliary_files import follow_names, forget_layout
-from demoreel.edit.derived import Rule, derive
+from demoreel.edit.derived import Rule, derive, with_vectors
 from demoreel.edit.labels import labels_follow_names
 from demoreel.edit.mapped import recorded
 from demoreel.edit.naming import Names, by_field, find_dimensions, holds_numbers, listed
@@ -81,7 +82,13 @@ def renamed(dataset: Dataset, moves: Mapping[str, str]) -> Dataset:
         role: replace(vector, parts=tuple(moves.get(part, part) for part in vector.parts))
         for role, vector in dataset.schema.vectors.items()
     }
-    return follow_names(replace(moved, schema=Schema(moved.schema.values(), vectors)), moves)
+    return follow_names(with_vectors(moved, vectors), moves)
+
+
+def shared_facts(fields: Sequence[Field], *keys: str) -> dict[str, Any]:
+    """Return those of these attributes on which all the fields agree."""
+    values = {key: {getattr(field, key) for field in fields} for key in keys}
+    return {key: found.pop() for key, found in values.items() if len(found) == 1}
 
 
 def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
@@ -100,11 +107,7 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
         if not holds_exactly(dtype, field.dtype)
     ]
     size = sum(field.size for field in parts)
-    shared = {
-        key: values.pop()
-        for key in ("role", "unit", "frame", "delta")
-        if len(values := {getattr(field, key) for field in parts}) == 1
-    }
+    shared = shared_facts(parts, "role", "unit", "frame", "delta")
     optional = any(field.optional for field in parts)
     joined = Field(name, dtype, (size,), optional=optional, **shared).joining(parts)
     result = derive(dataset, [Rule(joined, names, JoinedColumn)], names)
@@ -113,7 +116,7 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
         if set(vector.parts) & set(names) and not joined.optional:
             merged = dict.fromkeys(name if part in names else part for part in vector.parts)
             vectors[role] = Vector(tuple(merged), vector.chosen_by_user)
-    result = replace(result, schema=Schema(result.schema.values(), vectors))
+    result = with_vectors(result, vectors)
     result = follow_names(result, dict.fromkeys(names))
     return recorded(result, {"edit": "join", "fields": [name], "parts": list(names)}, notes)
 
@@ -184,7 +187,7 @@ def select_dimensions(dataset: Dataset, dimensions: Names) -> Dataset:
         if role.value not in schema and f"{role}[" in "".join(dimensions):
             parts = tuple(name for name in chosen if name in vector.parts)
             vectors[role] = replace(vector, parts=parts or vector.parts, chosen_by_user=True)
-    result = replace(result, schema=Schema(result.schema.values(), vectors))
+    result = with_vectors(result, vectors)
     edit = {"edit": "select_dimensions", "fields": list(chosen), "dimensions": chosen}
     return recorded(result, edit)
 

@@ -21,7 +21,7 @@ from demoreel.embodiment.units import NORMALIZED
 from demoreel.geometry.kinematics import KinematicChain
 from demoreel.geometry.rotations import dimension_names
 from demoreel.geometry.urdf import read_urdf
-from demoreel.model.column import Array, ArrayColumn, Column
+from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering, restacked, with_unique_names
 from demoreel.model.errors import UsageError
@@ -109,7 +109,7 @@ def _with_pose(dataset: Dataset, arm: _Arm) -> Dataset:
         description=f"The pose of {arm.link} in the frame of {arm.chain.base}, from the URDF.",
         optional=any(field.optional for field in fields),
     ).with_groups(arm.groups())
-    rule = Rule(field, tuple(arm.inputs), partial(_column, [arm], arm.inputs))
+    rule = Rule.by_episode(field, arm.inputs, partial(_joined, [arm], arm.inputs))
     edit = {"edit": "add_pose", "fields": [name], "link": arm.link}
     return recorded(derive(dataset, [rule]), edit, _unit_notes(dataset, arm))
 
@@ -156,27 +156,20 @@ def _replaced(field: Field, arms: Sequence[_Arm], inputs: Sequence[str]) -> Rule
     new = replace(field, dtype=dtype, shape=(len(names),), dimension_names=tuple(names), unit=None)
     order = [field.name, *(name for name in inputs if name != field.name)]
     new = new.with_groups(restacked(with_unique_names(groups)))
-    return Rule(new, tuple(order), partial(_column, pieces, order))
+    return Rule.by_episode(new, order, partial(_joined, pieces, order))
 
 
-def _column(
-    pieces: Sequence[_Arm | list[int]], inputs: Sequence[str], field: Field, *columns: Column
-) -> Column:
-    """Join arms' poses and dimensions of the first input, over the whole episode."""
-    steps = len(columns[0])
-    if not steps:
-        return ArrayColumn(field, np.empty((0, field.size), field.dtype), columns[0].place)
-    blocks = [np.reshape(column.read_range(0, steps), (steps, -1)) for column in columns]
+def _joined(pieces: Sequence[_Arm | list[int]], inputs: Sequence[str], *blocks: Array) -> Array:
+    """Join the arms' poses and some dimensions of the first input."""
     values = dict(zip(inputs, blocks, strict=True))
-    parts = [p.poses(values) if isinstance(p, _Arm) else blocks[0][:, p] for p in pieces]
-    return ArrayColumn(field, np.hstack(parts).astype(field.dtype), columns[0].place)
+    return np.hstack([p.poses(values) if isinstance(p, _Arm) else blocks[0][:, p] for p in pieces])
 
 
 def _arms(
     dataset: Dataset, links: Names, urdf: UserPath | None, fields: Sequence[Field], option: str
 ) -> list[_Arm]:
     if urdf is None or not listed(links):
-        raise UsageError(f"{option} needs the robot's model and a link: give --urdf FILE.")
+        raise UsageError(f"{option} needs a link and the robot's model. Give it with --urdf FILE.")
     robot, arms = read_urdf(urdf), []
     for item in listed(links):
         side, _, link = (part.strip() for part in item.rpartition("="))

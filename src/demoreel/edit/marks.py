@@ -17,9 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.edit.cutting import cut_end_notes, with_spans
+from demoreel.edit.cutting import Cut, cut_end_notes, shiftable_actions, with_cuts
 from demoreel.edit.labels import set_labels
-from demoreel.edit.mapped import known_lengths, recorded, repeat_episodes, source_numbers
+from demoreel.edit.mapped import known_lengths, recorded, source_numbers, splice
+from demoreel.edit.naming import find_pictures
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.edit.tasks import set_tasks
 from demoreel.model.dataset import Dataset, EpisodeSource
@@ -358,27 +359,36 @@ def _marked(dataset: Dataset, marks: Marks, file: UserPath | None) -> Dataset:
         if number not in dropped
         for span in marks.keep.get(number) or whole
     ]
-    repeated = repeat_episodes(dataset, [position for position, _ in pieces])
-    spans = {
-        number: range(*span)
-        for number, (_, span) in zip(repeated.numbers, pieces, strict=True)
-        if span is not None
-    }
+    repeated = splice(dataset, ((p, None, dataset.numbers[p]) for p, _ in pieces))
     sources = dict(zip(repeated.numbers, source_numbers(repeated), strict=True))
-    for number, length in zip(spans, known_lengths(repeated, list(spans)), strict=True):
-        if length is not None and spans[number].stop > length:
+    cuts = {
+        number: Cut(slice(*span or [None]), _by_field(dataset, marks.lags.get(source, {})))
+        for (number, source), (_, span) in zip(sources.items(), pieces, strict=True)
+        if span or marks.lags.get(source)
+    }
+    for number, length in zip(cuts, known_lengths(repeated, list(cuts)), strict=True):
+        steps = cuts[number].span
+        if length is not None and (steps.stop or 0) > length:
             raise UsageError(
-                f"The marks keep steps {spans[number].start}:{spans[number].stop} of episode "
-                f"{sources[number]}, which has {length} steps in {dataset.path}. Check that they "
-                "were made for this dataset."
+                f"The marks keep steps {steps.start}:{steps.stop} of episode {sources[number]}, "
+                f"which has {length} steps in {dataset.path}. Check that they were made for this "
+                "dataset."
             )
-    lags = {n: marks.lags[source] for n, source in sources.items() if marks.lags.get(source)}
-    notes = cut_end_notes(dataset) if spans or lags else []
+    notes = cut_end_notes(dataset) if cuts else []
     if unreviewed := [n for n in source_numbers(dataset) if marks.proposed.get(n)]:
         text = f"the marks of episodes {number_ranges(unreviewed, 8)} were proposed by a program"
         notes.append(Note("note", f"{text}, and are applied without having been accepted"))
     edit = {"edit": "marks", **Marks(marks.drop, marks.keep, lags=marks.lags).to_json()}
-    return recorded(with_spans(repeated, spans, lags), edit, notes)
+    return recorded(with_cuts(repeated, Cut(slice(None), {}), cuts), edit, notes)
+
+
+def _by_field(dataset: Dataset, lags: Mapping[str, int]) -> dict[str, int]:
+    def fields(name: str) -> list[str]:
+        if name == "action":
+            return shiftable_actions(dataset, "--marks")
+        return [camera.name for camera in find_pictures(dataset.schema, [name], "--marks")]
+
+    return {field: steps for name, steps in lags.items() for field in fields(name)}
 
 
 def _labelled(dataset: Dataset, marks: Marks) -> Dataset:

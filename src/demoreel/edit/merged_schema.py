@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.conforming import common_groups
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.fields import join
+from demoreel.edit.fields import join, shared_facts
 from demoreel.edit.labels import labels_follow_names
 from demoreel.edit.naming import full_precision_copies, is_picture
 from demoreel.edit.pairing import pair_fields
@@ -79,9 +78,10 @@ def merged_schema(
         # An episode without labels gets an empty language column, as in lerobot's own files.
         if lacking and not language_fields(Schema([field])):
             if vital and not allow_missing:
+                alike = ", ".join(f.name for f in sources[lacking[0]].schema.with_role(field.role))
                 raise UsageError(
                     f"The sources cannot be merged: {name} is not in {some_of(lacking)}, whose "
-                    f"{field.role} fields are: {_same_role(sources[lacking[0]], field)}. Pair it "
+                    f"{field.role} fields are: {alike or 'none'}. Pair it "
                     "with --rename OLD=NEW, leave it out with --drop, or pass --allow-missing."
                 )
             field = replace(field, optional=True)
@@ -96,10 +96,6 @@ def merged_schema(
         notes.append(Note("assumption", f"the merge pairs {paired_text} (override: --rename)"))
     whole = {r: v for r, v in vectors.items() if not set(v.parts) & set(partial_fields)}
     return Schema(fields, whole), names, notes
-
-
-def _same_role(dataset: Dataset, field: Field) -> str:
-    return ", ".join(other.name for other in dataset.schema.with_role(field.role)) or "none"
 
 
 def conformed(dataset: Dataset, names: Mapping[str, str], schema: Schema) -> Dataset:
@@ -148,14 +144,10 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
         optional=any(field.optional for field in fields),
         encoded=all(field.encoded and field.shape[2:] == shape[2:] for field in fields),
         video=all(field.video for field in fields),
-        **{key: _agreed(key, fields) for key in ("unit", "frame", "delta")},
+        **dict.fromkeys(("unit", "frame", "delta"))
+        | shared_facts(fields, "unit", "frame", "delta"),
     )
     return merged, notes
-
-
-def _agreed(key: str, fields: list[Field]) -> Any:
-    values = {getattr(field, key) for field in fields}
-    return values.pop() if len(values) == 1 else None
 
 
 def _squeezed(field: Field) -> tuple[int | None, ...]:
@@ -185,14 +177,10 @@ def _order(wanted: tuple[str, ...] | None, held: tuple[str, ...] | None) -> list
 def _conforming_rule(source: Field, merged: Field) -> Rule:
     order = _order(merged.dimension_names, source.dimension_names)
     if order and source.shape == (len(order),):
-        return Rule.by_step(merged, [source.name], partial(_reordered, order))
+        return Rule.by_step(merged, [source.name], partial(np.take, indices=order, axis=1))
     if (source.dtype, source.shape) == (merged.dtype, merged.shape):
         return Rule(merged, (source.name,), RelabelledColumn)
     return Rule.by_step(merged, [source.name], partial(_conformed, merged))
-
-
-def _reordered(order: list[int], block: Array) -> Array:
-    return block[:, order]
 
 
 def _conformed(field: Field, block: Array | list[Array]) -> Array | list[Array]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 from bisect import bisect_right
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +12,15 @@ from typing import Any
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.auxiliary_files import merged_files
 from demoreel.edit.conforming import conform_all
-from demoreel.edit.mapped import recorded, without_proportions
+from demoreel.edit.mapped import Router, recorded, without_proportions
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
 from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
-from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Provenance, shared_provenance
 from demoreel.model.wording import number_ranges, some_of
-from demoreel.model.wrapping import recordings
 from demoreel.storage.containment import is_within, shared_folder
 
 MIXED = "mixed"
@@ -200,62 +198,25 @@ class Member:
 
 
 @dataclass(frozen=True)
-class MergedSource:
-    """The episodes of several sources, one source after another."""
+class MergedSource(Router):
+    """This source gives the episodes of several others, one source after another."""
 
     members: Sequence[Member]
     starts: Sequence[int]
 
-    def episode(self, number: int) -> Episode:
+    def locate(self, number: int) -> tuple[EpisodeSource, int]:
         index = bisect_right(self.starts, number) - 1
-        member = self.members[index]
-        episode = member.source.episode(member.numbers[number - self.starts[index]])
-        origin = episode.origin
-        return episode.changed(
-            origin=replace(
-                origin,
-                dataset="/".join(filter(None, (member.label, origin.dataset))),
-                file="/".join(filter(None, (member.folder, origin.file))),
-            )
-        )
+        return self.members[index].source, self.members[index].numbers[number - self.starts[index]]
 
-    def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
-        sizes: dict[int, int] = {}
-        for member, outer, inner in self._by_member(numbers):
-            sizes.update(zip(outer, member.source.stored_bytes(inner), strict=True))
-        return [sizes[number] for number in numbers]
-
-    def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
-        lengths: dict[int, int] = {}
-        for member, outer, inner in self._by_member(numbers):
-            counted = member.source.lengths(inner, most_bytes * len(outer) // len(numbers))
-            if counted is None:
-                return None
-            lengths.update(zip(outer, counted, strict=True))
-        return [lengths[number] for number in numbers]
+    def episode(self, number: int) -> Episode:
+        episode, member = super().episode(number), self._member(number)
+        dataset = "/".join(filter(None, (member.label, episode.origin.dataset)))
+        file = "/".join(filter(None, (member.folder, episode.origin.file)))
+        return episode.changed(origin=replace(episode.origin, dataset=dataset, file=file))
 
     def recordings(self, numbers: Sequence[int]) -> list[Hashable]:
-        keys: dict[int, Hashable] = {}
-        for member, outer, inner in self._by_member(numbers):
-            own = ((member.identity, key) for key in recordings(member.source, inner))
-            keys.update(zip(outer, own, strict=True))
-        return [keys[number] for number in numbers]
+        identities = (self._member(number).identity for number in numbers)
+        return list(zip(identities, super().recordings(numbers), strict=True))
 
-    def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        members = self._by_member(numbers)
-        return [damage for each, _, inner in members for damage in each.source.find_damage(inner)]
-
-    def fingerprint(self, numbers: Sequence[int]) -> str:
-        members = self._by_member(numbers)
-        prints = [(inner, member.source.fingerprint(inner)) for member, _, inner in members]
-        return hashlib.sha256(repr(prints).encode()).hexdigest()
-
-    def _by_member(self, numbers: Sequence[int]) -> Iterator[tuple[Member, list[int], list[int]]]:
-        """Each member that is needed, with the numbers here and the numbers there."""
-        groups: dict[int, list[int]] = {}
-        for number in numbers:
-            groups.setdefault(bisect_right(self.starts, number) - 1, []).append(number)
-        for index, outer in groups.items():
-            member = self.members[index]
-            inner = [member.numbers[number - self.starts[index]] for number in outer]
-            yield member, outer, inner
+    def _member(self, number: int) -> Member:
+        return self.members[bisect_right(self.starts, number) - 1]

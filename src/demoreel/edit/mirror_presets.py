@@ -9,7 +9,7 @@ from demoreel.edit.mirror_spec import (
     other_side,
     reflection_signs,
 )
-from demoreel.edit.naming import is_picture, last_level
+from demoreel.edit.naming import is_picture, last_level, vector_parts
 from demoreel.formats.registry import format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering
@@ -48,21 +48,16 @@ _LAYOUTS = {
 
 def looks_like_aloha(dataset: Dataset) -> bool:
     """By what it says of itself, or failing a robot's name, by its cameras or joints."""
-    origin = dataset.provenance.format if dataset.provenance else ""
     if dataset.robot:
         return "aloha" in dataset.robot.lower()
     fields = dataset.schema.values()
+    formats = (dataset.format, dataset.provenance.format if dataset.provenance else "")
     return (
-        "aloha" in (_usual_robot(dataset.format), _usual_robot(origin))
+        any(f.usual_robots.get(name) == "aloha" for name in formats if (f := format_named(name)))
         or "aloha" in dataset.name.lower()
         or {last_level(field) for field in fields} >= _CAMERAS
         or any("left_forearm_roll" in (field.dimension_names or ()) for field in fields)
     )
-
-
-def _usual_robot(format_name: str) -> str | None:
-    format = format_named(format_name)
-    return format.usual_robots.get(format_name) if format else None
 
 
 def aloha_spec(schema: Schema) -> MirrorSpec:
@@ -118,7 +113,7 @@ def embodiment_spec(schema: Schema) -> MirrorSpec | None:
             if other is not field:
                 check_partners(field, other)
                 partners[name] = other.name
-    parts = [part for vector in schema.vectors.values() for part in vector.parts]
+    parts = vector_parts(schema)
     sides = {group.side for part in parts for group in schema[part].groups}
     if not {"left", "right"} <= sides or not all(part in values for part in parts):
         return None

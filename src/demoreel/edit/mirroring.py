@@ -14,7 +14,7 @@ import numpy as np
 from demoreel.edit.auxiliary_files import follow_values
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import matching
-from demoreel.edit.mapped import recorded, repeat_episodes
+from demoreel.edit.mapped import recorded, splice
 from demoreel.edit.mirror_presets import (
     ALOHA_COVERS,
     ALOHA_NAMES,
@@ -24,7 +24,7 @@ from demoreel.edit.mirror_presets import (
     looks_like_aloha,
 )
 from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, WordSwap, other_side, read_spec
-from demoreel.edit.naming import Names, full_precision_copies, is_picture, listed
+from demoreel.edit.naming import Names, full_precision_copies, is_picture, listed, vector_parts
 from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
 from demoreel.edit.selection import texts_of
 from demoreel.edit.tasks import change_texts, language_fields, restated
@@ -85,11 +85,9 @@ def mirror(
     cameras = {a: b for a, b in found.partners.items() if a in rules and is_picture(schema[a])}
     source: EpisodeSource = _MirroredSource(mirrored.source, words, changed_texts, cameras)
     if keep_original:
-        doubled = repeat_episodes(dataset, [*range(len(dataset))] * 2)
-        originals = dict(zip(doubled.numbers[len(dataset) :], dataset.numbers, strict=True))
-        source = _BothHalves(doubled.source, source, originals)
+        halves = ((p, half, n) for half in (None, source) for p, n in enumerate(dataset.numbers))
         both = [_true_of_both(field, mirrored.schema[name]) for name, field in schema.items()]
-        result = replace(doubled, source=source, schema=Schema(both, schema.vectors))
+        result = replace(splice(dataset, halves), schema=Schema(both, schema.vectors))
     else:
         result = replace(mirrored, source=source)
     values = {name: rule for name, rule in found.values.items() if name not in kept}
@@ -109,16 +107,12 @@ def mirror(
 
 
 def _find_spec(dataset: Dataset, spec: UserPath | None) -> tuple[MirrorSpec, list[Note]]:
-    if spec is None:
-        return _implied_spec(dataset)
     if isinstance(spec, str) and spec.lower() in ALOHA_NAMES:
         return aloha_spec(dataset.schema), []
-    if not os.path.lexists(Path(spec).expanduser()):
-        raise UsageError(f"--spec {spec} is neither a file nor built in. Built in: aloha.")
-    return read_spec(spec, dataset.schema), []
-
-
-def _implied_spec(dataset: Dataset) -> tuple[MirrorSpec, list[Note]]:
+    if spec is not None:
+        if not os.path.lexists(Path(spec).expanduser()):
+            raise UsageError(f"--spec {spec} is neither a file nor built in. Built in: aloha.")
+        return read_spec(spec, dataset.schema), []
     described = embodiment_spec(dataset.schema)
     aloha = aloha_spec(dataset.schema) if looks_like_aloha(dataset) else None
     if aloha and (described is None or described.values.items() <= aloha.values.items()):
@@ -165,7 +159,7 @@ def _mirrored_values(mirroring: Mirroring, block: Array) -> Array:
 
 def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> list[Note]:
     """A state or an action must be covered. Anything else that might need it is named."""
-    parts = {part for vector in schema.vectors.values() for part in vector.parts}
+    parts = vector_parts(schema)
     left = [field for name, field in schema.items() if name not in covered and not field.is_text]
     vital = [f.name for f in left if f.role in (Role.STATE, Role.ACTION) or f.name in parts]
     if vital:
@@ -229,15 +223,3 @@ class _MirroredSource(WrappedSource):
         for word in sorted(self._swap.missed(" ".join(texts_of(episode, self.texts)))):
             text = f'the instruction still says "{word}"; list it in the words of a spec file'
             yield Note("warning", f"{text}, or correct the output with --tasks-from")
-
-
-@dataclass(frozen=True)
-class _BothHalves(WrappedSource):
-    mirrored: EpisodeSource
-    originals: dict[int, int]
-    """The original's number, for each number of the second half."""
-
-    def episode(self, number: int) -> Episode:
-        if number in self.originals:
-            return self.mirrored.episode(self.originals[number])
-        return self.inner.episode(number)

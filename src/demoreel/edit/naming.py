@@ -150,7 +150,7 @@ def with_copies(dataset: Dataset, dimensions: Sequence[Dimension]) -> dict[Dimen
 def full_precision_copies(dataset: Dataset) -> dict[str, str]:
     """Return the fields that repeat another field whole, each with that field's name."""
     pairs = dataset.provenance.copies() if dataset.provenance else ()
-    in_vectors = {part for vector in dataset.schema.vectors.values() for part in vector.parts}
+    in_vectors = vector_parts(dataset.schema)
     return {
         copy.target: primary.target
         for copy, primary in pairs
@@ -177,3 +177,8 @@ def _same_values(dataset: Dataset) -> Iterator[tuple[Dimension, Dimension]]:
             if stop <= schema[primary.target].size and stop - start == schema[copy.target].size:
                 for index in range(stop - start):
                     yield Dimension(copy.target, index), Dimension(primary.target, start + index)
+
+
+def vector_parts(schema: Schema) -> list[str]:
+    """Return the names of the fields that make up the state and the action."""
+    return [part for vector in schema.vectors.values() for part in vector.parts]

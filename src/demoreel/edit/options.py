@@ -53,11 +53,7 @@ def apply(
     try:
         dataset = edit.merge(datasets, allow_missing=allow_missing)
     except UsageError:
-        if (
-            not steps
-            or "only" in steps
-            or not all(isinstance(dataset, Dataset) for dataset in datasets)
-        ):
+        if not steps or "only" in steps or not all(isinstance(d, Dataset) for d in datasets):
             raise
         dataset, steps = _merged_once_fitting(datasets, steps, given, allow_missing)
     if given.keys() & _CHOOSING:
@@ -191,9 +187,8 @@ def _trim(dataset: Dataset, text: str, _: Given) -> Dataset:
     return edit.trim(dataset, steps.start, steps.stop)
 
 
-def _trim_idle(dataset: Dataset, _: bool, given: Given) -> Dataset:
-    threshold, fields = given.get("idle_threshold"), given.get("idle_fields")
-    return edit.trim_idle(dataset, threshold=threshold, fields=fields)
+def _idle(given: Given) -> tuple[Any, Any]:
+    return given.get("idle_threshold"), given.get("idle_fields")
 
 
 def _affine(dataset: Dataset, texts: Sequence[str], _: Given) -> Dataset:
@@ -213,12 +208,6 @@ def _to_delta(dataset: Dataset, texts: Sequence[str], _: Given) -> Dataset:
         dimensions, __, reference = text.partition("=")
         dataset = edit.to_delta(dataset, dimensions, state=reference or None)
     return dataset
-
-
-def _add_pose(dataset: Dataset, links: Sequence[str], given: Given) -> Dataset:
-    if "urdf" not in given:
-        raise UsageError("--add-pose needs the robot's model. Give it with --urdf FILE.")
-    return edit.add_pose(dataset, list(links), given["urdf"])
 
 
 def _gripper(dataset: Dataset, text: str, _: Given) -> Dataset:
@@ -272,11 +261,9 @@ _STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
     "tasks_from": lambda data, file, _: edit.set_tasks(data, file),
     "shift_cameras": _shift_cameras,
     "trim": _trim,
-    "trim_idle": _trim_idle,
+    "trim_idle": lambda data, _, given: edit.trim_idle(data, *_idle(given)),
     "shift_actions": lambda data, steps, _: edit.shift_actions(data, steps),
-    "remove_pauses": lambda data, _, given: edit.remove_pauses(
-        data, given.get("idle_threshold"), given.get("idle_fields")
-    ),
+    "remove_pauses": lambda data, _, given: edit.remove_pauses(data, *_idle(given)),
     "resample": lambda data, fps, given: edit.resample(data, fps, delta=given.get("delta")),
     "drop": lambda data, fields, _: edit.drop(data, fields),
     "rename": lambda data, text, _: edit.rename(data, _assignments("rename", text, "top=front")),
@@ -284,7 +271,7 @@ _STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
     "state": lambda data, fields, _: edit.set_state(data, fields),
     "calibration": lambda data, files, _: reduce(edit.calibrate, files, data),
     "dims": lambda data, texts, _: reduce(edit.select_dimensions, texts, data),
-    "add_pose": _add_pose,
+    "add_pose": lambda data, links, given: edit.add_pose(data, links, given.get("urdf")),
     "action_space": lambda data, space, given: edit.to_action_space(
         data, space, urdf=given.get("urdf"), link=given.get("add_pose")
     ),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 from demoreel.contract.outputs import short_name
@@ -15,53 +16,32 @@ _SINGLE_ROLES = (Role.INSTRUCTION, Role.REWARD, Role.DONE)
 
 
 def pair_fields(known: Schema, other: Schema) -> dict[str, str]:
-    """The name in `known` of each field of `other` that has a partner there."""
+    """Return the name in `known` of each field of `other` that has a partner there."""
     pairs: dict[str, str] = {}
-    for key_in in (_by_name, _by_vector, _by_short_name, _by_main_role, _by_role, _by_plain_name):
-        ours = _unique(key_in(known), [f for f in known.values() if f.name not in pairs.values()])
-        theirs = _unique(key_in(other), [f for f in other.values() if f.name not in pairs])
+    keys = [{name: _keys(schema, f) for name, f in schema.items()} for schema in (known, other)]
+    for rank in range(len(next(iter(keys[0].values()), ()))):
+        ours = _unique({n: k[rank] for n, k in keys[0].items() if n not in pairs.values()})
+        theirs = _unique({n: k[rank] for n, k in keys[1].items() if n not in pairs})
         pairs |= {name: ours[key] for key, name in theirs.items() if key in ours}
     return pairs
 
 
-Key = Callable[[Field], Hashable]
+def _keys(schema: Schema, field: Field) -> list[Hashable]:
+    """Return what a field is recognised by, the surest first."""
+    single_role = field.role if field.role in _SINGLE_ROLES else None
+    plain_name = short_name(replace(field, name=field.name.removeprefix("extra.")))
+    return [
+        field.name,
+        {vector.parts: role for role, vector in schema.vectors.items()}.get((field.name,)),
+        (field.role, short_name(field)),
+        # A full-precision copy has the role too, but trainers read the other field.
+        None if re.match("extra[./]", field.name) else single_role,
+        single_role,
+        # robomimic's cameras end in `_image`, and LIBERO's in `_rgb`.
+        (is_picture(field) and field.role, re.sub("_(image|rgb)$", "", plain_name)),
+    ]
 
 
-def _by_name(schema: Schema) -> Key:
-    return lambda field: field.name
-
-
-def _by_vector(schema: Schema) -> Key:
-    roles = {vector.parts: role for role, vector in schema.vectors.items()}
-    return lambda field: roles.get((field.name,))
-
-
-def _by_short_name(schema: Schema) -> Key:
-    return lambda field: (field.role, short_name(field))
-
-
-def _by_main_role(schema: Schema) -> Key:
-    """Pass over full-precision copies, which have the role too. Trainers read the other field."""
-    by_role = _by_role(schema)
-    return lambda field: None if re.match("extra[./]", field.name) else by_role(field)
-
-
-def _by_role(schema: Schema) -> Key:
-    return lambda field: field.role if field.role in _SINGLE_ROLES else None
-
-
-def _by_plain_name(schema: Schema) -> Key:
-    """For what a writer kept under `extra.`, and for robomimic's `_image` and LIBERO's `_rgb`."""
-
-    def key(field: Field) -> Hashable:
-        name = short_name(replace(field, name=field.name.removeprefix("extra.")))
-        return is_picture(field) and field.role, re.sub("_(image|rgb)$", "", name)
-
-    return key
-
-
-def _unique(key: Key, fields: list[Field]) -> dict[Hashable, str]:
-    groups: dict[Hashable, list[str]] = {}
-    for field in fields:
-        groups.setdefault(key(field), []).append(field.name)
-    return {k: names[0] for k, names in groups.items() if k is not None and len(names) == 1}
+def _unique(keys: Mapping[str, Hashable]) -> dict[Hashable, str]:
+    counts = Counter(keys.values())
+    return {key: name for name, key in keys.items() if key is not None and counts[key] == 1}

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from demoreel.contract.outputs import sample_episodes
 from demoreel.edit.mapped import map_episodes
 from demoreel.model.column import Column, Values
 from demoreel.model.dataset import Dataset
@@ -16,7 +17,6 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
-from demoreel.model.schema import Schema
 from demoreel.model.stored import Stored
 
 _EPISODES_TRIED = 16
@@ -29,10 +29,9 @@ def settle_picture_sizes(dataset: Dataset) -> Dataset:
         for field in dataset.schema.values()
         if field.role in (Role.CAMERA, Role.DEPTH) and field.varies
     }
-    for position in dataset.spread(_EPISODES_TRIED if shapes else 0):
+    for episode in sample_episodes(dataset, _EPISODES_TRIED if shapes else 0):
         with suppress(DamagedDataError):
-            episode = dataset[position]
-            for name in shapes.keys() & episode.keys() if episode.length else ():
+            for name in shapes.keys() & episode.keys():
                 steps = {0, episode.length // 2, episode.length - 1}
                 shapes[name].update(np.shape(episode[name][step]) for step in steps)
     settled = {
@@ -52,7 +51,7 @@ def settle_picture_sizes(dataset: Dataset) -> Dataset:
     ]
     return replace(
         map_episodes(dataset, partial(_with_sizes, settled)),
-        schema=Schema({**dataset.schema, **settled}.values(), dataset.schema.vectors),
+        schema=dataset.schema.with_fields(settled.values()),
         notes=(*dataset.notes, *notes),
     )
 

@@ -5,15 +5,23 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from demoreel.edit.mapped import known_lengths, source_numbers, without_summaries
+from demoreel.edit.mapped import (
+    Piece,
+    known_lengths,
+    recorded,
+    source_numbers,
+    splice,
+    without_summaries,
+)
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
-from demoreel.model.field import Role
+from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
 from demoreel.model.wording import number_ranges
 
@@ -252,3 +260,64 @@ def _matching(dataset: Dataset, pattern: str) -> list[int]:
         return texts is None or any(map(expression.search, texts))
 
     return list(filter(matches, range(len(dataset))))
+
+
+def only(dataset: Dataset, episodes: Numbers, change: Callable[[Dataset], Dataset]) -> Dataset:
+    """Edit some episodes, and keep the rest unchanged and in their places.
+
+    Args:
+        dataset: The dataset to edit.
+        episodes: Source numbers, such as `"20-39"`.
+        change: A function that edits a dataset of just those episodes. It may leave some out.
+
+    Raises:
+        UsageError: If the edits give those episodes other fields, meanings or fps than the rest.
+
+    Example:
+        `only(data, "20-39", lambda part: rename(part, {"top": "wrist", "wrist": "top"}))`
+    """
+    chosen = select(dataset, source_episodes=episodes)
+    edited = change(chosen)
+    if len(chosen) == len(dataset):
+        return edited
+    if problem := next(_differences(dataset, edited), None):
+        raise UsageError(
+            f"With --only, the edited episodes must still fit the others, but {problem}. "
+            "Make that edit in a command of its own, without --only."
+        )
+    results: dict[int, list[int]] = {}
+    for number, source in zip(edited.numbers, source_numbers(edited), strict=True):
+        results.setdefault(source, []).append(number)
+    wanted = set(chosen.numbers)
+    pieces: list[Piece] = []
+    for position, source in enumerate(source_numbers(dataset)):
+        if (number := dataset.numbers[position]) in wanted:
+            pieces += [(position, edited.source, own) for own in results.pop(source, ())]
+        else:
+            pieces.append((position, None, number))
+    combined = replace(
+        splice(dataset, pieces),
+        provenance=edited.provenance if edited.provenance == dataset.provenance else None,
+        side_files={k: file for k, file in dataset.side_files.items() if k in edited.side_files},
+    )
+    edits = list(edited.edits[len(chosen.edits) :])
+    edit = {"edit": "only", "episodes": number_ranges(source_numbers(chosen)), "edits": edits}
+    return recorded(combined, edit, edited.notes)
+
+
+def _differences(dataset: Dataset, edited: Dataset) -> Iterator[str]:
+    def described(field: Field) -> object:
+        groups = [replace(group, recorded=None) for group in field.groups]
+        return field.dtype, field.shape, field.role, groups
+
+    if edited.fps != dataset.fps:
+        yield "their fps differs"
+    if edited.schema.vectors != dataset.schema.vectors:
+        yield "their state or action has other fields"
+    if edited.splits.keys() - dataset.splits.keys():
+        yield "they have other splits"
+    for name in sorted(dataset.schema.keys() ^ edited.schema.keys()):
+        yield f"only {'the others' if name in dataset.schema else 'they'} have {name}"
+    for name, field in dataset.schema.items():
+        if described(field) != described(edited.schema[name]):
+            yield f"their {name} has another shape, type or meaning"

@@ -145,12 +145,8 @@ def _with_tasks(dataset: Dataset, every: str | None, listed: Mapping[int | str, 
     if stale := [other.name for other in language_fields(schema) if other.name not in fields]:
         text = f"{', '.join(stale)} still goes with the old instructions; --drop leaves it out"
         notes = tuple(dict.fromkeys([*notes, Note("warning", text)]))
-    return replace(
-        dataset.with_written(fields),
-        source=source,
-        schema=Schema({**schema, **fields}.values(), schema.vectors),
-        notes=notes,
-    )
+    schema = schema.with_fields(fields.values())
+    return replace(dataset.with_written(fields), source=source, schema=schema, notes=notes)
 
 
 def language_fields(schema: Schema) -> list[Field]:

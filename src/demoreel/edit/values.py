@@ -21,7 +21,7 @@ from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, remembering, with_unique_names
 from demoreel.model.errors import UsageError
-from demoreel.model.field import Field, Role
+from demoreel.model.field import Role
 from demoreel.model.schema import Schema
 
 
@@ -35,10 +35,11 @@ def affine(dataset: Dataset, fields: Names, scale: float = 1, offset: float = 0)
         raise UsageError(f"--affine needs a finite scale and offset, not {scale:g},{offset:g}.")
     named = find_dimensions(dataset.schema, fields, Role.ACTION, "--affine")
     chosen = by_field(with_copies(dataset, named))
+    for_integers = np.dtype(np.int64 if scale.is_integer() and offset.is_integer() else np.float64)
     rules = []
     for name, positions in chosen.items():
         field = dataset.schema[name]
-        dtype = _result_dtype(field, whole=scale.is_integer() and offset.is_integer())
+        dtype = field.dtype if field.dtype.kind == "f" else for_integers
         field = replace(field, dtype=dtype, unit=field.unit if abs(scale) == 1 else None)
         field = field.with_groups(_groups_after(dataset.schema, name, positions, scale, offset))
         rules.append(Rule.by_step(field, [name], partial(_affine, dtype, positions, scale, offset)))
@@ -65,13 +66,10 @@ def _groups_after(
     states = [field.name for field in schema.state_fields()]
     for group in remembering(field.groups, field.size):
         touched = [index in positions for index in range(group.start, group.stop)]
-        if group.kind == "gripper" and len(set(touched)) > 1:
-            runs = [
-                list(run) for _, run in itertools.groupby(range(group.size), touched.__getitem__)
-            ]
-        else:
-            runs = [list(range(group.size))]
-        for run in runs:
+        # Each finger of a gripper may get open and closed values of its own.
+        apart = touched if group.kind == "gripper" else [False] * group.size
+        for _, indices in itertools.groupby(range(group.size), apart.__getitem__):
+            run = list(indices)
             piece = group.take(run, group.start + run[0])
             scales = [scale if touched[index] else 1.0 for index in run]
             offsets = [offset if touched[index] else 0.0 for index in run]
@@ -100,13 +98,7 @@ def _after(group: Group, scales: list[float], offsets: list[float], is_start: bo
     zero, one = (
         convert_group(np.full(group.size, x), was, group) * scales + offsets for x in (0, 1)
     )
-    plain: dict[str, Any] = {
-        "unit": None,
-        "open": None,
-        "closed": None,
-        "scale": None,
-        "shift": None,
-    }
+    plain: dict[str, Any] = dict.fromkeys(("unit", "open", "closed", "scale", "shift"))
     if group.kind == "rotation" and (set(np.abs(scales)) != {1} or any(offsets)):
         plain |= {"kind": "other", "rotation": None}
     elif set(np.abs(scales)) == {1} and group.scale is None:
@@ -114,10 +106,6 @@ def _after(group: Group, scales: list[float], offsets: list[float], is_start: bo
     was = replace(was, **plain)
     was = replace(was, scale=tuple((one - zero).tolist()), shift=tuple(zero.tolist()))
     return replace(group, recorded=replace(group.recorded, group=was), **plain)
-
-
-def _result_dtype(field: Field, whole: bool) -> np.dtype[Any]:
-    return field.dtype if field.dtype.kind == "f" else np.dtype(np.int64 if whole else np.float64)
 
 
 def _affine(

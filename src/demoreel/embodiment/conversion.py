@@ -97,9 +97,8 @@ def _stored(values: Array, group: Group) -> Array:
 
 def _rescaled(values: Array, source: Group, target: Group) -> Array:
     if _has_ends(source) and _has_ends(target):
-        (old_open, old_closed), (new_open, new_closed) = (
-            (group.open or 0.0, group.closed or 0.0) for group in (source, target)
-        )
+        old_open, old_closed = source.open or 0.0, source.closed or 0.0
+        new_open, new_closed = target.open or 0.0, target.closed or 0.0
         if (old_open, old_closed) == (new_open, new_closed):
             return values
         gain = (new_open - new_closed) / (old_open - old_closed)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
+from demoreel.contract.outputs import sample_episodes
 from demoreel.embodiment.names import is_rate
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -27,17 +29,12 @@ _LARGEST_RADIANS = 2 * np.pi + 0.2
 def sample(dataset: Dataset, fields: Sequence[Field], episodes: int = _EPISODES) -> Sample:
     """Read some fields from a few evenly spaced episodes, passing over corrupt ones."""
     found: Sample = []
-    for position in dataset.spread(episodes):
-        try:
-            episode = dataset[position]
-            steps = min(episode.length, _STEPS)
-            if steps and all(field.name in episode for field in fields):
-                blocks = {field.name: episode[field.name].read_range(0, steps) for field in fields}
-                found.append(
-                    {k: np.asarray(v, np.float64).reshape(steps, -1) for k, v in blocks.items()}
-                )
-        except DamagedDataError:
-            continue
+    for episode in sample_episodes(dataset, episodes):
+        steps = min(episode.length, _STEPS)
+        if all(field.name in episode for field in fields):
+            with suppress(DamagedDataError):
+                rows = {field.name: episode[field.name].read_range(0, steps) for field in fields}
+                found.append({k: np.asarray(v, float).reshape(steps, -1) for k, v in rows.items()})
     return found
 
 
