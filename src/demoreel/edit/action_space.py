@@ -14,10 +14,18 @@ from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.cutting import trim
 from demoreel.edit.derived import Rule, derive, with_vectors
-from demoreel.edit.describing import and_copies, declare, dimensions_text, with_mode, with_modes
+from demoreel.edit.describing import and_copies, declare, with_mode, with_modes
 from demoreel.edit.kinematics import to_end_effector
-from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Dimension, Names, by_field, find_dimensions, last_level, listed
+from demoreel.edit.mapped import edit_record, recorded
+from demoreel.edit.naming import (
+    Dimension,
+    Names,
+    by_field,
+    dimensions_list,
+    find_dimensions,
+    last_level,
+    listed,
+)
 from demoreel.embodiment.evidence import follows_motion, modes_shown
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -26,6 +34,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema, Vector
+from demoreel.model.wording import some_of
 from demoreel.storage.user_files import UserPath
 
 _MODES = ("absolute", "offset", "increment")
@@ -114,7 +123,9 @@ def _to_mode(dataset: Dataset, mode: Mode | None, frame: str | None) -> Dataset:
         if group.kind == "other" and not group.reference
     ]
     text = f"--action-space leaves {', '.join(left)} alone, as it is no joint or pose"
-    edit = {"edit": "to_action_space", "fields": names, "mode": mode, "frame": frame}
+    wanted = [f"{mode or 'relative'} values", frame and f"{frame} frame"]
+    summary = f"Converted {some_of(names)} to {' in the '.join(filter(None, wanted))}"
+    edit = edit_record("to_action_space", summary, fields=names, mode=mode, frame=frame)
     return recorded(convert(dataset, change), edit, [Note("note", text)] if left else [])
 
 
@@ -147,7 +158,10 @@ def _from_next_state(dataset: Dataset) -> Dataset:
     vectors = {**schema.vectors, Role.ACTION: Vector((name,), chosen_by_user=True)}
     result = replace(with_vectors(result, vectors), notes=without_topic(result.notes, "action"))
     note = Note("note", f"{name} is the next step's state, so each episode loses its last step")
-    return recorded(trim(result, stop=-1), {"edit": "next_state", "fields": [name]}, [note])
+    summary = f"Made {name} from the next step's state"
+    return recorded(
+        trim(result, stop=-1), edit_record("next_state", summary, fields=[name]), [note]
+    )
 
 
 def _next_steps(*blocks: Array) -> Array:
@@ -192,12 +206,11 @@ def to_delta(dataset: Dataset, fields: Names = "action", state: Names | None = N
     result = convert(dataset, change, all(field.dtype.kind != "f" for field in inputs))
     chosen = by_field(targets)
     result = derive(result, list(_guards(result.schema, chosen)))
-    edit = {
-        "edit": "to_delta",
-        "fields": names,
-        "dimensions": chosen,
-        "reference": by_field(origins),
-    }
+    made, starts = (dimensions_list(dataset.schema, by_field(d)) for d in (targets, origins))
+    summary = f"Made {made} relative to the same step's {starts}"
+    edit = edit_record(
+        "to_delta", summary, fields=names, dimensions=chosen, reference=by_field(origins)
+    )
     return recorded(result, edit, notes)
 
 
@@ -230,7 +243,7 @@ def _absolute_targets(
     kept = [target for target in targets if target not in grippers]
     if not kept:
         raise UsageError("--to-delta finds only grippers. Name them by index, as in action[6].")
-    left = ", ".join(dimensions_text(schema[n], p) for n, p in by_field(grippers).items())
+    left = dimensions_list(schema, by_field(grippers))
     notes = [Note("note", f"--to-delta leaves the gripper, {left}, absolute")] if left else []
     if leave_grippers and not left and any(owners[t].kind == "other" for t in kept):
         text = "the action has no gripper, so all of it becomes a delta"

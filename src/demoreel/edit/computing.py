@@ -15,7 +15,7 @@ import numpy as np
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
 from demoreel.edit.derived import Rule, derive, with_vectors
-from demoreel.edit.mapped import StampedSource, recorded
+from demoreel.edit.mapped import StampedSource, edit_record, recorded
 from demoreel.edit.naming import Names, is_picture, listed, stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
@@ -87,7 +87,8 @@ def compute(
     if name in language_fields(result.schema).values():
         result = with_labels(result)
     title = getattr(function, "__name__", type(function).__name__)
-    edit = {"edit": "compute", "fields": [name], "function": title, "inputs": used}
+    summary = f"{'Replaced' if name in schema else 'Added'} {name}, computed by {title}"
+    edit = edit_record("compute", summary, fields=[name], function=title, inputs=used)
     return recorded(result, edit, stale_copy_notes(dataset, name))
 
 

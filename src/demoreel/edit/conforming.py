@@ -11,7 +11,7 @@ import numpy as np
 from demoreel.edit.action_space import in_mode
 from demoreel.edit.converting import convert, rotation_attributes
 from demoreel.edit.describing import and_copies
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import holds_numbers
 from demoreel.embodiment.conversion import in_form, same_values
 from demoreel.embodiment.evidence import degrees_beside_radians, modes_shown, sample
@@ -24,6 +24,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
+from demoreel.model.wording import some_of
 
 _SAMPLED_EPISODES = 2
 _DECLARE = "Describe each source first, with `demoreel edit SRC DST --embodiment FILE`."
@@ -57,7 +58,8 @@ def conform(dataset: Dataset, like: Schema) -> Dataset:
     if not changed:
         return dataset
     text = f"{', '.join(changed)} of {dataset.name} is converted to the first source's conventions"
-    edit = {"edit": "conform", "fields": changed}
+    summary = f"Converted {some_of(changed)} to the first source's conventions"
+    edit = edit_record("conform", summary, fields=changed)
     return recorded(convert(dataset, change), edit, [Note("note", text)])
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.describing import and_copies, declare
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import Names, full_precision_copies, holds_numbers, listed, vector_parts
 from demoreel.embodiment.conversion import Conversion, holds_angles, in_form, same_values
 from demoreel.embodiment.names import side_in, urdf_joint
@@ -25,6 +25,7 @@ from demoreel.model.embodiment import Group, remembering
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
 from demoreel.storage.user_files import UserPath, parse_json, read_text
 
 Change = Callable[[Field, Group], Group]
@@ -94,6 +95,11 @@ def _converted(conversion: Conversion, inputs: Sequence[str], *blocks: Array) ->
     return conversion.forward(dict(zip(inputs, blocks, strict=True)))[inputs[0]]
 
 
+def _changed_fields(before: Dataset, after: Dataset) -> str:
+    names = [name for name, field in after.schema.items() if field != before.schema[name]]
+    return some_of(names) or "no field"
+
+
 def _groups(dataset: Dataset, *kinds: str) -> list[tuple[Field, Group]]:
     fields = dataset.schema.values()
     return [(field, group) for field in fields for group in field.groups if group.kind in kinds]
@@ -156,7 +162,9 @@ def to_units(dataset: Dataset, units: Names) -> Dataset:
             )
         return replace(group, unit=unit, scale=None, shift=None)
 
-    return recorded(convert(dataset, change), {"edit": "to_units", "units": names}, notes)
+    result = convert(dataset, change)
+    summary = f"Converted {_changed_fields(dataset, result)} to {' and '.join(names)}"
+    return recorded(result, edit_record("to_units", summary, units=names), notes)
 
 
 def to_gripper(dataset: Dataset, open: float, closed: float) -> Dataset:
@@ -176,8 +184,11 @@ def to_gripper(dataset: Dataset, open: float, closed: float) -> Dataset:
             return group
         return replace(group, open=open, closed=closed, unit=None)
 
-    edit = {"edit": "to_gripper", "open": open, "closed": closed}
-    return recorded(convert(dataset, change), edit, notes)
+    result = convert(dataset, change)
+    changed = _changed_fields(dataset, result)
+    summary = f"Made the gripper {open:g} when open and {closed:g} when closed, in {changed}"
+    edit = edit_record("to_gripper", summary, open=open, closed=closed)
+    return recorded(result, edit, notes)
 
 
 def to_rotation(dataset: Dataset, form: str) -> Dataset:
@@ -212,7 +223,8 @@ def to_rotation(dataset: Dataset, form: str) -> Dataset:
         result = derive(result, rules)
     if names := rotation_attributes(dataset):
         notes.append(Note("warning", f"--rotation does not convert the attributes {names}"))
-    return recorded(result, {"edit": "to_rotation", "form": form}, notes)
+    summary = f"Converted the rotations of {_changed_fields(dataset, result)} to {form}"
+    return recorded(result, edit_record("to_rotation", summary, form=form), notes)
 
 
 def _unflipped(spans: Sequence[slice], rows: Array) -> Array:
@@ -266,7 +278,10 @@ def calibrate(dataset: Dataset, file: UserPath) -> Dataset:
     def change(field: Field, group: Group) -> Group:
         return replace(group, scale=None) if field.name in names and group.unit == "deg" else group
 
-    return recorded(convert(declared, change), {"edit": "calibrate", "fields": list(fields)})
+    summary = f"Converted the joints of {some_of(list(fields))} to degrees"
+    return recorded(
+        convert(declared, change), edit_record("calibrate", summary, fields=list(fields))
+    )
 
 
 def _calibrated(group: Group, scale: tuple[float, ...]) -> Group:
@@ -307,5 +322,7 @@ def to_float32(dataset: Dataset) -> Dataset:
         Rule.by_step(replace(field, dtype=np.dtype(np.float32)), [field.name], np.asarray)
         for field in wide
     ]
-    edit = {"edit": "to_float32", "fields": [field.name for field in wide]}
+    rounded = [field.name for field in wide]
+    summary = f"Rounded {some_of(rounded) or 'no field'} to float32"
+    edit = edit_record("to_float32", summary, fields=rounded)
     return recorded(derive(dataset, rules), edit)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import action_names, find_pictures, last_level
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
@@ -21,6 +21,7 @@ from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.views import TakenColumn
+from demoreel.model.wording import counted, some_of
 from demoreel.model.wrapping import WrappedSource
 
 # RLDS's flags say where in its episode a step lies, so they move to the new ends.
@@ -115,7 +116,22 @@ def trim(dataset: Dataset, start: int | None = None, stop: int | None = None) ->
         )
     trimmed = with_cuts(dataset, Cut(slice(start, stop), {}))
     notes = cut_end_notes(dataset) if stop is not None else []
-    return recorded(trimmed, {"edit": "trim", "start": start, "stop": stop}, notes)
+    summary = f"Cut {_outside(first, stop or 0) or 'no step'} of each episode"
+    return recorded(trimmed, edit_record("trim", summary, start=start, stop=stop), notes)
+
+
+def _outside(start: int, stop: int) -> str:
+    """Return in words the steps that lie outside `start:stop`."""
+    head = "the first" if start > 0 else "all but the last"
+    tail = "all but the first" if stop > 0 else "the last"
+    ends = ((head, start), (tail, stop))
+    return " and ".join(f"{which} {counted(abs(steps), 'step')}" for which, steps in ends if steps)
+
+
+def _shift_summary(lags: Mapping[str, int]) -> str:
+    moves = [f"{name} from step t{lag:+}" for name, lag in lags.items()]
+    lost = max([0, *lags.values()]) - min([0, *lags.values()])
+    return f"Gave step t {some_of(moves)}, which cut {counted(lost, 'step')} of each episode"
 
 
 def shift_actions(dataset: Dataset, steps: int) -> Dataset:
@@ -128,7 +144,8 @@ def shift_actions(dataset: Dataset, steps: int) -> Dataset:
         return dataset
     actions = shiftable_actions(dataset, "--shift-actions")
     shifted = with_cuts(dataset, Cut(slice(None), dict.fromkeys(actions, steps)))
-    edit = {"edit": "shift_actions", "steps": steps, "fields": actions}
+    summary = _shift_summary(dict.fromkeys(actions, steps))
+    edit = edit_record("shift_actions", summary, steps=steps, fields=actions)
     return recorded(shifted, edit, cut_end_notes(dataset) if steps > 0 else [])
 
 
@@ -150,7 +167,10 @@ def shift_cameras(dataset: Dataset, lags: Mapping[str, int]) -> Dataset:
         for camera in find_pictures(dataset.schema, [name], "--shift-cameras")
     }
     shifted = with_cuts(dataset, Cut(slice(None), named))
-    return recorded(shifted, {"edit": "shift_cameras", "steps": named}, cut_end_notes(dataset))
+    summary = _shift_summary(named)
+    return recorded(
+        shifted, edit_record("shift_cameras", summary, steps=named), cut_end_notes(dataset)
+    )
 
 
 def shiftable_actions(dataset: Dataset, option: str) -> list[str]:

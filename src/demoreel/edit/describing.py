@@ -12,6 +12,7 @@ from demoreel.edit.naming import (
     Dimension,
     action_names,
     by_field,
+    dimensions_text,
     holds_numbers,
     vector_parts,
     with_copies,
@@ -27,7 +28,6 @@ from demoreel.model.embodiment import Group, Mode, covering, groups_within, with
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note, without_topic
-from demoreel.model.wording import consecutive_runs
 from demoreel.storage.user_files import UserPath
 
 _IDLE: tuple[Shown, ...] = ("switch", "constant")
@@ -217,12 +217,3 @@ def with_mode(group: Group, mode: Mode | None) -> Group:
     if was and was.group.mode == group.mode:
         was = replace(was, group=replace(was.group, mode=mode))
     return replace(group, mode=mode, recorded=was, chained=group.chained and mode == "increment")
-
-
-def dimensions_text(field: Field, dimensions: Sequence[int]) -> str:
-    """Return text such as `action[0:3,6]`, or the field's name alone for all of it."""
-    if len(dimensions) == field.size:
-        return field.name
-    runs = consecutive_runs(dimensions)
-    texts = (f"{run.start}:{run.stop}" if run[1:] else str(run.start) for run in runs)
-    return f"{field.name}[{','.join(texts)}]"

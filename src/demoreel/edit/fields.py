@@ -15,8 +15,15 @@ from demoreel.contract.outputs import holds_exactly
 from demoreel.edit.auxiliary_files import follow_names, forget_layout
 from demoreel.edit.derived import Rule, derive, with_vectors
 from demoreel.edit.labels import labels_follow_names
-from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, by_field, find_dimensions, holds_numbers, listed
+from demoreel.edit.mapped import edit_record, recorded
+from demoreel.edit.naming import (
+    Names,
+    by_field,
+    dimension_ranges,
+    find_dimensions,
+    holds_numbers,
+    listed,
+)
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, remembering, with_unique_names
@@ -25,6 +32,7 @@ from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.views import JoinedColumn, RelabelledColumn
+from demoreel.model.wording import counted, some_of
 
 
 def drop(dataset: Dataset, fields: Names) -> Dataset:
@@ -46,7 +54,8 @@ def drop(dataset: Dataset, fields: Names) -> Dataset:
     ]
     gone = dict.fromkeys(names)
     dropped = follow_names(derive(labels_follow_names(dataset, gone), [], names), gone)
-    return recorded(dropped, {"edit": "drop", "dropped": names}, notes)
+    summary = f"Dropped {counted(len(names), 'field')}: {some_of(names)}"
+    return recorded(dropped, edit_record("drop", summary, dropped=names), notes)
 
 
 def matching(schema: Schema, item: str) -> list[str]:
@@ -69,7 +78,8 @@ def rename(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
     after = [moves.get(name, name) for name in dataset.schema]
     if taken := [name for name in moves.values() if after.count(name) > 1]:
         raise UsageError(f"--rename would give two fields the name {taken[0]}. Drop or rename one.")
-    return recorded(renamed(dataset, moves), {"edit": "rename", "names": moves})
+    summary = "Renamed " + some_of([f"{old} to {new}" for old, new in moves.items()])
+    return recorded(renamed(dataset, moves), edit_record("rename", summary, names=moves))
 
 
 def renamed(dataset: Dataset, moves: Mapping[str, str]) -> Dataset:
@@ -118,7 +128,8 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
             vectors[role] = Vector(tuple(merged), vector.chosen_by_user)
     result = with_vectors(result, vectors)
     result = follow_names(result, dict.fromkeys(names))
-    return recorded(result, {"edit": "join", "fields": [name], "parts": list(names)}, notes)
+    summary = f"Joined {some_of(names)} into {name}"
+    return recorded(result, edit_record("join", summary, fields=[name], parts=list(names)), notes)
 
 
 def set_action(dataset: Dataset, fields: Names) -> Dataset:
@@ -151,8 +162,9 @@ def _set_vector(dataset: Dataset, role: Role, parts: Names) -> Dataset:
     if before is not None and before.parts != names:
         for part in before.parts:
             dataset = forget_layout(dataset, part)
+    summary = f"Built the {role} from {some_of(names)}"
     return replace(
-        dataset.with_edit({"edit": f"set_{role}", "parts": list(names)}),
+        dataset.with_edit(edit_record(f"set_{role}", summary, parts=list(names))),
         schema=Schema(dataset.schema.values(), vectors),
         notes=without_topic(dataset.notes, role.value),
     )
@@ -188,7 +200,9 @@ def select_dimensions(dataset: Dataset, dimensions: Names) -> Dataset:
             parts = tuple(name for name in chosen if name in vector.parts)
             vectors[role] = replace(vector, parts=parts or vector.parts, chosen_by_user=True)
     result = with_vectors(result, vectors)
-    edit = {"edit": "select_dimensions", "fields": list(chosen), "dimensions": chosen}
+    kept = [f"{name}[{dimension_ranges(indices)}]" for name, indices in chosen.items()]
+    summary = "Kept the dimensions " + some_of(kept)
+    edit = edit_record("select_dimensions", summary, fields=list(chosen), dimensions=chosen)
     return recorded(result, edit)
 
 

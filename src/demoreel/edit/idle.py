@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes, take
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import Names, action_names, by_field, find_dimensions, holds_numbers
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -19,6 +19,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import COUNTS, Note
 from demoreel.model.schema import Schema
+from demoreel.model.wording import some_of
 
 _OF_OWN_RANGE = 0.01
 _OF_WIDEST_RANGE = 0.001
@@ -52,7 +53,8 @@ def trim_idle(
     watched = _checked(dataset, threshold, fields, "--trim-idle")
     choose = partial(moving_steps, watched=watched, threshold=threshold)
     trimmed = replace(dataset, source=_MovingSource(dataset.source, choose))
-    return recorded(trimmed, _record("trim_idle", watched, threshold), cut_end_notes(dataset))
+    edit = _record("trim_idle", "the ends of episodes", watched, threshold)
+    return recorded(trimmed, edit, cut_end_notes(dataset))
 
 
 def remove_pauses(
@@ -80,7 +82,7 @@ def remove_pauses(
     outcomes = [f.name for f in schema.values() if f.role in roles and holds_numbers(f)]
     choose = partial(_acting_steps, watched=watched, threshold=threshold, outcomes=outcomes)
     shortened = replace(dataset, source=_MovingSource(dataset.source, choose))
-    return recorded(shortened, _record("remove_pauses", watched, threshold))
+    return recorded(shortened, _record("remove_pauses", "the steps", watched, threshold))
 
 
 def watched_values(schema: Schema, fields: Names | None = None) -> Watched:
@@ -137,10 +139,11 @@ def _checked(
     return watched
 
 
-def _record(edit: str, watched: Watched, threshold: float | None) -> dict[str, object]:
+def _record(name: str, what: str, watched: Watched, threshold: float | None) -> dict[str, object]:
     dimensions = {name: positions for name, (positions, _) in watched.items()}
     given = None if threshold is None else float(threshold)
-    return {"edit": edit, "watched": dimensions, "threshold": given}
+    summary = f"Cut {what} in which {some_of(list(watched))} did not move"
+    return edit_record(name, summary, watched=dimensions, threshold=given)
 
 
 def _is_relative(watched: Field, dimension: int) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import DESCRIBE_IT
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import Names, holds_numbers, listed
 from demoreel.embodiment.conversion import canonical, convert_group, from_matrices
 from demoreel.embodiment.evidence import may_be_radians, sample
@@ -27,6 +27,7 @@ from demoreel.model.embodiment import Group, covering, restacked, with_unique_na
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
+from demoreel.model.wording import some_of
 from demoreel.storage.user_files import UserPath
 
 _FORM = "quat_xyzw"
@@ -110,7 +111,8 @@ def _with_pose(dataset: Dataset, arm: _Arm) -> Dataset:
         optional=any(field.optional for field in fields),
     ).with_groups(arm.groups())
     rule = Rule.by_episode(field, arm.inputs, partial(_joined, [arm], arm.inputs))
-    edit = {"edit": "add_pose", "fields": [name], "link": arm.link}
+    summary = f"Added {name}, the pose of {arm.link}"
+    edit = edit_record("add_pose", summary, fields=[name], link=arm.link)
     return recorded(derive(dataset, [rule]), edit, _unit_notes(dataset, arm))
 
 
@@ -130,7 +132,9 @@ def to_end_effector(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dat
     result = derive(dataset, [rule for rule in made if rule], emptied)
     for name in inputs:
         result = forget_layout(result, name)
-    edit = {"edit": "to_end_effector", "fields": inputs, "links": listed(link)}
+    links = " and ".join(arm.link for arm in arms)
+    summary = f"Replaced the joint targets in {some_of(inputs)} by the pose of {links}"
+    edit = edit_record("to_end_effector", summary, fields=inputs, links=listed(link))
     return recorded(replace(result, provenance=None), edit, notes)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from demoreel.edit.mapped import (
     StampedSource,
+    edit_record,
     known_lengths,
     map_episodes,
     recorded,
@@ -32,7 +33,7 @@ from demoreel.model.label_columns import (
     language_spans,
 )
 from demoreel.model.labels import SUBTASK, Event, Labels, Score, Span
-from demoreel.model.wording import number_ranges
+from demoreel.model.wording import counted, number_ranges
 
 _EXAMPLE = '{3: {"success": True, "tags": ["slow"], "subtasks": [(0, 60, "reach")]}}'
 
@@ -81,7 +82,8 @@ def set_labels(
             raise UsageError(f"Episode {sources[number]} of {dataset.path} {problem}.")
     stamp = repr(sorted(changes.items()))
     labelled = replace(dataset, source=_LabelledSource(dataset.source, stamp, chosen))
-    return recorded(labelled, {"edit": "set_labels", "episodes": number_ranges(changes)})
+    summary = f"Labelled {counted(len(changes), 'episode')}: {number_ranges(changes, 8)}"
+    return recorded(labelled, edit_record("set_labels", summary, episodes=number_ranges(changes)))
 
 
 @dataclass(frozen=True)

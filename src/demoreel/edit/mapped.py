@@ -51,6 +51,15 @@ class StampedSource(WrappedSource):
         return hashlib.sha256((self.stamp + self.inner.fingerprint(numbers)).encode()).hexdigest()
 
 
+def edit_record(name: str, summary: str, **arguments: Any) -> dict[str, Any]:
+    """Return an entry for `Dataset.edits`. The summary tells the report's reader what changed."""
+    return {"edit": name, **arguments, "summary": f"{summary}."}
+
+
+def summaries(edits: Iterable[Mapping[str, Any]]) -> str:
+    return " ".join(edit["summary"] for edit in edits if "summary" in edit)
+
+
 def recorded(dataset: Dataset, edit: Mapping[str, Any], notes: Iterable[Note] = ()) -> Dataset:
     """Finish an edit that changes episodes. `edit` describes it in JSON values."""
     added = [note for note in dict.fromkeys(notes) if note not in dataset.notes]

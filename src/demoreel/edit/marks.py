@@ -19,7 +19,7 @@ import numpy as np
 
 from demoreel.edit.cutting import Cut, cut_end_notes, shiftable_actions, with_cuts
 from demoreel.edit.labels import set_labels
-from demoreel.edit.mapped import known_lengths, recorded, source_numbers, splice
+from demoreel.edit.mapped import edit_record, known_lengths, recorded, source_numbers, splice
 from demoreel.edit.naming import find_pictures
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.edit.tasks import set_tasks
@@ -378,8 +378,25 @@ def _marked(dataset: Dataset, marks: Marks, file: UserPath | None) -> Dataset:
     if unreviewed := [n for n in source_numbers(dataset) if marks.proposed.get(n)]:
         text = f"the marks of episodes {number_ranges(unreviewed, 8)} were proposed by a program"
         notes.append(Note("note", f"{text}, and are applied without having been accepted"))
-    edit = {"edit": "marks", **Marks(marks.drop, marks.keep, lags=marks.lags).to_json()}
+    applied = Marks(marks.drop, marks.keep, lags=marks.lags)
+    edit = edit_record("marks", _summary(applied, source_numbers(dataset)), **applied.to_json())
     return recorded(with_cuts(repeated, Cut(slice(None), {}), cuts), edit, notes)
+
+
+def _summary(marks: Marks, numbers: Sequence[int]) -> str:
+    dropped = set(marks.drop).intersection(numbers)
+    kept = set(numbers) - dropped
+    changes = {
+        "left out": dropped,
+        "cut": set(filter(marks.keep.get, kept)),
+        "corrected the lag of": set(filter(marks.lags.get, kept)),
+    }
+    said = [
+        f"{verb} {counted(len(n), 'episode')} ({number_ranges(n, 8)})"
+        for verb, n in changes.items()
+        if n
+    ]
+    return f"Applied the marks, which {' and '.join(said) or 'cut nothing'}"
 
 
 def _by_field(dataset: Dataset, lags: Mapping[str, int]) -> dict[str, int]:

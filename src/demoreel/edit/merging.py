@@ -12,7 +12,7 @@ from typing import Any
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.auxiliary_files import merged_files
 from demoreel.edit.conforming import conform_all
-from demoreel.edit.mapped import Router, recorded, without_proportions
+from demoreel.edit.mapped import Router, edit_record, recorded, summaries, without_proportions
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
 from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset, EpisodeSource
@@ -20,7 +20,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.model.notes import Note
 from demoreel.model.provenance import Provenance, shared_provenance
-from demoreel.model.wording import number_ranges, some_of
+from demoreel.model.wording import counted, number_ranges, some_of
 from demoreel.storage.containment import is_within, shared_folder
 
 MIXED = "mixed"
@@ -86,7 +86,20 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
     merged = without_leaks(merged, notes)
     described = [_describe(label, d, names[label], merged) for label, d in sources.items()]
     inherited = [note for dataset in sources.values() for note in dataset.notes]
-    return recorded(merged, {"edit": "merge", "sources": described}, [*inherited, *notes])
+    edit = edit_record("merge", _summary(sources), sources=described)
+    return recorded(merged, edit, [*inherited, *notes])
+
+
+def _summary(sources: Mapping[str, Dataset]) -> str:
+    """Say what was merged, and what had been done to each source before."""
+    sizes = [f"{label} ({counted(len(d), 'episode')})" for label, d in sources.items()]
+    edited: dict[str, list[str]] = {}
+    for label, dataset in sources.items():
+        edited.setdefault(summaries(dataset.edits), []).append(label)
+    earlier = [
+        f" Before that, in {some_of(labels)}: {text}" for text, labels in edited.items() if text
+    ]
+    return f"Merged {some_of(sizes)}.{''.join(earlier[:6])}".removesuffix(".")
 
 
 def _relative(path: Path, folder: Path) -> str:

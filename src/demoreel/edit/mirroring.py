@@ -14,7 +14,7 @@ import numpy as np
 from demoreel.edit.auxiliary_files import follow_values
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import matching
-from demoreel.edit.mapped import recorded, splice
+from demoreel.edit.mapped import edit_record, recorded, splice
 from demoreel.edit.mirror_presets import (
     ALOHA_COVERS,
     ALOHA_NAMES,
@@ -38,6 +38,7 @@ from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 from demoreel.model.views import RelabelledColumn
+from demoreel.model.wording import counted, some_of
 from demoreel.model.wrapping import WrappedSource
 from demoreel.storage.user_files import UserPath
 
@@ -91,15 +92,18 @@ def mirror(
     else:
         result = replace(mirrored, source=source)
     values = {name: rule for name, rule in found.values.items() if name not in kept}
-    edit = {
-        "edit": "mirror",
-        "spec": found.name,
-        "keep_original": keep_original,
-        "fields": list(rules),
-        "swapped": [[a, b] for a, b in found.partners.items() if a < b and a not in kept],
-        "values": {n: {"order": [*m.order], "signs": [*m.signs]} for n, m in values.items()},
-        "words": [] if keep_instructions else [["left", "right"], *map(list, found.words)],
-    }
+    verb = "Added the mirror images of" if keep_original else "Mirrored"
+    summary = f"{verb} {counted(len(dataset), 'episode')}, which changed {some_of(list(rules))}"
+    edit = edit_record(
+        "mirror",
+        summary,
+        spec=found.name,
+        keep_original=keep_original,
+        fields=list(rules),
+        swapped=[[a, b] for a, b in found.partners.items() if a < b and a not in kept],
+        values={n: {"order": [*m.order], "signs": [*m.signs]} for n, m in values.items()},
+        words=[] if keep_instructions else [["left", "right"], *map(list, found.words)],
+    )
     pictures = [schema[name] for name in rules if is_picture(schema[name])]
     notes += reencoding_notes(dataset, pictures, _FLIP) + calibration_notes(schema)
     result = follow_values(result, {name: range(schema[name].size) for name in values})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from demoreel.contract.roles import is_mask
@@ -13,6 +13,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
+from demoreel.model.wording import consecutive_runs, some_of
 
 Names = str | Iterable[str]
 """A list of names, or text with commas between them."""
@@ -182,3 +183,18 @@ def _same_values(dataset: Dataset) -> Iterator[tuple[Dimension, Dimension]]:
 def vector_parts(schema: Schema) -> list[str]:
     """Return the names of the fields that make up the state and the action."""
     return [part for vector in schema.vectors.values() for part in vector.parts]
+
+
+def dimensions_list(schema: Schema, chosen: Mapping[str, Sequence[int]]) -> str:
+    return some_of([dimensions_text(schema[name], indices) for name, indices in chosen.items()])
+
+
+def dimensions_text(field: Field, dimensions: Sequence[int]) -> str:
+    """Return text such as `action[0:3,6]`, or the field's name alone for all of it."""
+    is_whole = len(dimensions) == field.size
+    return field.name if is_whole else f"{field.name}[{dimension_ranges(dimensions)}]"
+
+
+def dimension_ranges(dimensions: Sequence[int]) -> str:
+    runs = consecutive_runs(dimensions)
+    return ",".join(f"{run.start}:{run.stop}" if run[1:] else str(run.start) for run in runs)

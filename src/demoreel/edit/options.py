@@ -82,7 +82,7 @@ def _where(dataset: Dataset, text: str, given: Given) -> Dataset:
     if "matching" not in given:
         return edit.select(dataset, where=text)
     positions = [p for p, number in enumerate(dataset.numbers) if number in given["matching"]]
-    return keep(dataset, positions, {"edit": "select", "where": text})
+    return keep(dataset, positions, f", by the condition {text}", where=text)
 
 
 def _only(dataset: Dataset, _: str, given: Given) -> Dataset:
@@ -161,11 +161,12 @@ def _edit_one(source: Dataset, sources: Sequence[Dataset], name: str, given: Giv
 
     value = given[name]
     if name == "split" and any(value in other.splits for other in sources):
-        return keep(source, sorted(source.splits.get(value, ())), {"edit": "select", name: value})
+        members = sorted(source.splits.get(value, ()))
+        return keep(source, members, f", outside the split {value}", split=value)
     if name == "episodes":
         wanted = checked_numbers(source, parse_numbers(value, "--episodes"))
         positions = [position for position, n in enumerate(source.numbers) if n in wanted]
-        return keep(source, positions, {"edit": "select", name: str(value)})
+        return keep(source, positions, "", episodes=str(value))
     if name == "drop":
         value = ",".join(filter(concerns, listed(value)))
     if name == "rename":

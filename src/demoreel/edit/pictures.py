@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import Names, find_pictures
 from demoreel.media.changed_pictures import FlippedColumn, ResizedColumn, fits_lossless_file
 from demoreel.media.ffmpeg_images import MAX_PIXELS
@@ -27,30 +27,40 @@ from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema
 from demoreel.model.stored import EncodedImages
 from demoreel.model.views import RelabelledColumn
+from demoreel.model.wording import some_of
 
 
 def flip_vertical(dataset: Dataset, cameras: Names = "all") -> Dataset:
     """Exchange top and bottom. `all` takes in depth images and masks too."""
-    return _flip(dataset, cameras, Flip(vertical=True), "flip_vertical")
+    return _flip(dataset, cameras, Flip(vertical=True), "flip_vertical", "Flipped {} vertically")
 
 
 def flip_horizontal(dataset: Dataset, cameras: Names = "all") -> Dataset:
     """Exchange left and right, in the images only."""
-    return _flip(dataset, cameras, Flip(horizontal=True), "flip_horizontal")
+    return _flip(
+        dataset, cameras, Flip(horizontal=True), "flip_horizontal", "Flipped {} horizontally"
+    )
 
 
 def rotate_180(dataset: Dataset, cameras: Names = "all") -> Dataset:
     """Give the images a half turn."""
-    return _flip(dataset, cameras, Flip(horizontal=True, vertical=True), "rotate_180")
+    return _flip(
+        dataset,
+        cameras,
+        Flip(horizontal=True, vertical=True),
+        "rotate_180",
+        "Rotated {} by 180 degrees",
+    )
 
 
-def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str) -> Dataset:
+def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str, done: str) -> Dataset:
     fields = find_pictures(dataset.schema, cameras, f"--{name.replace('_', '-')}")
     flipped = derive(dataset, [flip_rule(field, field.name, flip) for field in fields])
-    edit = {"edit": name, "cameras": [field.name for field in fields]}
+    names = [field.name for field in fields]
+    edit = edit_record(name, done.format(some_of(names)), cameras=names)
     result = recorded(flipped, edit, reencoding_notes(dataset, fields, flip))
     if flip.vertical:
-        result = replace(result, flipped=dataset.flipped ^ {field.name for field in fields})
+        result = replace(result, flipped=dataset.flipped ^ set(names))
     # Until all are turned, a warning that the frames are upside down is still true of some.
     if all(field.name in result.flipped for field in result.schema.with_role(Role.CAMERA)):
         return replace(result, notes=without_topic(result.notes, "orientation"))
@@ -91,7 +101,8 @@ def swap_red_blue(dataset: Dataset, cameras: Names = "all") -> Dataset:
     colour = Schema(dataset.schema.with_role(Role.CAMERA))
     fields = find_pictures(colour, cameras, "--swap-red-blue")
     rules = [Rule(replace(field, video=False), (field.name,), _swapped) for field in fields]
-    edit = {"edit": "swap_red_blue", "cameras": [field.name for field in fields]}
+    names = [field.name for field in fields]
+    edit = edit_record("swap_red_blue", f"Swapped red and blue in {some_of(names)}", cameras=names)
     return recorded(derive(dataset, rules), edit)
 
 
@@ -132,7 +143,8 @@ def resize(
     if not rules:
         return dataset
     names = [rule.field.name for rule in rules]
-    edit = {"edit": "resize", "size": [height, width], "fit": fit, "cameras": names}
+    summary = f"Resized {some_of(names)} to {height}x{width} ({fit})"
+    edit = edit_record("resize", summary, size=[height, width], fit=fit, cameras=names)
     return recorded(derive(dataset, rules), edit, calibration_notes(dataset.schema))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from demoreel.edit.cutting import ShortenedSource, is_boundary, take
 from demoreel.edit.describing import declare, set_modes, with_modes
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import (
     Names,
     action_names,
@@ -89,13 +89,10 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
         name: [i for g, _ in pool.groups if g.mode == "increment" for i in range(g.start, g.stop)]
         for name, pool in pools.items()
     }
-    edit = {
-        "edit": "resample",
-        "from": old_fps,
-        "to": float(fps),
-        "delta": {name: dimensions for name, dimensions in increments.items() if dimensions},
-        "fields": list(pools),
-    }
+    summary = f"Resampled from {old_fps:g} to {fps:g} fps, keeping 1 step in {float(stride):.3g}"
+    summed = {name: dimensions for name, dimensions in increments.items() if dimensions}
+    rates = {"from": old_fps, "to": float(fps)}
+    edit = edit_record("resample", summary, **rates, delta=summed, fields=list(pools))
     source = _ResampledSource(dataset.source, stride, pools, schema)
     resampled = replace(dataset.with_written(pools), source=source, schema=schema, fps=float(fps))
     return recorded(resampled, edit, _notes(schema, pools, stride))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,12 @@ import numpy as np
 
 from demoreel.edit.mapped import (
     Piece,
+    edit_record,
     known_lengths,
     recorded,
     source_numbers,
     splice,
+    summaries,
     without_summaries,
 )
 from demoreel.model.dataset import Dataset
@@ -23,7 +25,7 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
-from demoreel.model.wording import number_ranges
+from demoreel.model.wording import counted, number_ranges
 
 _RANGE = re.compile(r"([0-9]{1,18})(?:\s*-\s*([0-9]{1,18}))?")
 _MOST_LISTED = 10_000_000
@@ -87,20 +89,21 @@ def select(
         chosen.append(set(matching_positions(dataset, where)))
     wanted = {dataset.numbers[p] for p in set.intersection(*chosen)} if chosen else None
     if among is not None:
-        dataset = keep(dataset, sorted(among), {"edit": "select", "split": split})
+        dataset = keep(dataset, sorted(among), f", outside the split {split}", split=split)
     if wanted is not None:
         kept = [position for position, number in enumerate(dataset.numbers) if number in wanted]
-        edit = {"edit": "select", "episodes": _described(dataset, kept)}
-        dataset = keep(dataset, kept, edit if where is None else edit | {"where": where})
+        why, given = (f", by the condition {where}", {"where": where}) if where else ("", {})
+        dataset = keep(dataset, kept, why, episodes=_described(dataset, kept), **given)
     if task_matches is not None:
-        edit = {"edit": "select", "task_matches": task_matches}
-        dataset = keep(dataset, _matching(dataset, task_matches), edit)
+        why = f", whose instruction does not match {task_matches!r}"
+        dataset = keep(dataset, _matching(dataset, task_matches), why, task_matches=task_matches)
     if min_length is not None:
         if min_length < 0:
             raise UsageError(f"--min-length cannot be {min_length}. Give a number of steps.")
         lengths = known_lengths(dataset, dataset.numbers)
         kept = [p for p, steps in enumerate(lengths) if steps is None or steps >= min_length]
-        dataset = keep(dataset, kept, {"edit": "select", "min_length": int(min_length)})
+        why = f", shorter than {counted(min_length, 'step')}"
+        dataset = keep(dataset, kept, why, min_length=int(min_length))
     return dataset
 
 
@@ -120,7 +123,7 @@ def delete(
         raise UsageError("delete needs episodes, source_episodes or positions.")
     unwanted = set.union(*chosen)
     kept = [position for position in range(len(dataset)) if position not in unwanted]
-    return keep(dataset, kept, {"edit": "delete", "episodes": _described(dataset, unwanted)})
+    return keep(dataset, kept, "", "delete", episodes=_described(dataset, unwanted))
 
 
 def _choices(
@@ -170,14 +173,21 @@ def refuse_ambiguous(dataset: Dataset, given: Iterable[int], remedy: str) -> Non
         )
 
 
-def _described(dataset: Dataset, positions: Iterable[int]) -> str:
+def _described(dataset: Dataset, positions: Iterable[int], most: int | None = None) -> str:
     numbers = source_numbers(dataset)
-    return number_ranges({numbers[position] for position in positions})
+    return number_ranges({numbers[position] for position in positions}, most)
 
 
-def keep(dataset: Dataset, positions: Sequence[int], edit: Mapping[str, Any]) -> Dataset:
-    kept = dataset.subset(positions, edit)
-    return kept if len(kept) == len(dataset) else without_summaries(kept)
+def keep(
+    dataset: Dataset, positions: Sequence[int], why: str, name: str = "select", **arguments: Any
+) -> Dataset:
+    """Keep the episodes at these positions. `why` says of the others why they are left out."""
+    gone = set(range(len(dataset))).difference(positions)
+    summary = f"Left out {len(gone):,} of {counted(len(dataset), 'episode')}{why}"
+    if gone:
+        summary += f": {_described(dataset, gone, 8)}"
+    kept = dataset.subset(positions, edit_record(name, summary, **arguments))
+    return without_summaries(kept) if gone else kept
 
 
 def checked_numbers(dataset: Dataset, numbers: Iterable[int], named_by: str = "") -> set[int]:
@@ -301,7 +311,9 @@ def only(dataset: Dataset, episodes: Numbers, change: Callable[[Dataset], Datase
         side_files={k: file for k, file in dataset.side_files.items() if k in edited.side_files},
     )
     edits = list(edited.edits[len(chosen.edits) :])
-    edit = {"edit": "only", "episodes": number_ranges(source_numbers(chosen)), "edits": edits}
+    numbers = source_numbers(chosen)
+    summary = f"Edited only episodes {number_ranges(numbers, 8)}. {summaries(edits)}".rstrip(". ")
+    edit = edit_record("only", summary, episodes=number_ranges(numbers), edits=edits)
     return recorded(combined, edit, edited.notes)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from demoreel.edit.duplicates import same_demonstrations
+from demoreel.edit.mapped import edit_record
 from demoreel.edit.selection import keep
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
@@ -81,12 +82,10 @@ def make_split(
         made[name] = tuple(sorted(position for group in chosen for position in group))
         groups = [group for place, group in enumerate(groups) if place not in drawn]
     splits = {name: members for name, members in splits.items() if name != TRAIN} | made
-    edit = {
-        "edit": "make_split",
-        "fractions": {name: float(fraction) for name, fraction in fractions.items()},
-        "seed": int(seed),
-        **({"fresh": True} if fresh else {}),
-    }
+    sizes = ", ".join(f"{name} has {counted(len(made[name]), 'episode')}" for name in made)
+    given = {name: float(fraction) for name, fraction in fractions.items()}
+    edit = edit_record("make_split", f"Drew the splits: {sizes}", fractions=given, seed=int(seed))
+    edit |= {"fresh": True} if fresh else {}
     return replace(
         dataset.with_edit(edit),
         notes=(*dataset.notes, *notes, *_overlap_notes(splits, made)),
@@ -132,8 +131,8 @@ def subsample(dataset: Dataset, fraction: float, *, seed: int = 0) -> Dataset:
     count = min(len(groups), max(1, round(fraction * len(groups))))
     drawn = _generator(seed).choice(len(groups), count, replace=False)
     positions = sorted(position for group in drawn for position in groups[group])
-    edit = {"edit": "subsample", "fraction": float(fraction), "seed": int(seed)}
-    return keep(dataset, positions, edit)
+    arguments = {"fraction": float(fraction), "seed": int(seed)}
+    return keep(dataset, positions, ", at random", "subsample", **arguments)
 
 
 def _generator(seed: int) -> np.random.Generator:

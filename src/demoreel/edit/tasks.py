@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demoreel.contract.outputs import UniqueNames
-from demoreel.edit.mapped import recorded, source_numbers
+from demoreel.edit.mapped import edit_record, recorded, source_numbers
 from demoreel.edit.selection import (
     SAY_BY_SOURCE,
     checked_numbers,
@@ -36,7 +36,7 @@ from demoreel.model.label_columns import LANGUAGE_COLUMNS
 from demoreel.model.notes import Note, without_topic
 from demoreel.model.schema import Schema
 from demoreel.model.views import ConstantColumn
-from demoreel.model.wording import number_ranges
+from demoreel.model.wording import counted, number_ranges
 from demoreel.model.wrapping import WrappedSource
 from demoreel.storage.user_files import UserPath, parse_json, read_text
 
@@ -72,7 +72,8 @@ def set_task(dataset: Dataset, task: str) -> Dataset:
     """Give every step of every episode this instruction."""
     if not task.strip():
         raise UsageError('--task needs an instruction, such as --task "fold the towel".')
-    return recorded(_with_tasks(dataset, task, {}), {"edit": "set_task", "task": task})
+    summary = f"Set every instruction to {task!r}"
+    return recorded(_with_tasks(dataset, task, {}), edit_record("set_task", summary, task=task))
 
 
 def set_tasks(
@@ -83,10 +84,10 @@ def set_tasks(
     `tasks` may be the path of a CSV or JSON file. What it does not list stays as it is. Where
     a mapping's numbers could be meant as positions, they are refused unless `by_source` is set.
     """
-    edit: dict[str, object] = {"edit": "set_tasks"}
+    origin: dict[str, str] = {}
     named_by = ""
     if not isinstance(tasks, Mapping):
-        edit["file"], named_by = PurePath(tasks).name, f", which {tasks} lists"
+        origin["file"], named_by = PurePath(tasks).name, f", which {tasks} lists"
         tasks = read_tasks(tasks)
     elif not by_source:
         numbered = (operator.index(key) for key in tasks if not isinstance(key, str))
@@ -117,7 +118,11 @@ def set_tasks(
         more = f", nor {len(unused) - 1:,} others that are listed" if unused[1:] else ""
         notes.append(Note("warning", text + more))
     digest = hashlib.sha256(ascii(sorted(map(repr, listed.items()))).encode()).hexdigest()
-    edit |= {"entries": len(listed), "sha256": digest}
+    done = [f"set those of episodes {number_ranges(numbers, 8)}"] if numbers else []
+    if texts := len(listed) - len(numbers):
+        done.append(f"replaced {counted(texts, 'text')}")
+    summary = f"Changed the instructions: {' and '.join(done)}"
+    edit = edit_record("set_tasks", summary, **origin, entries=len(listed), sha256=digest)
     return recorded(_with_tasks(dataset, None, listed), edit, notes)
 
 

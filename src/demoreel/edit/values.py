@@ -13,8 +13,8 @@ import numpy as np
 
 from demoreel.edit.auxiliary_files import follow_values
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.mapped import recorded
-from demoreel.edit.naming import Names, by_field, find_dimensions, with_copies
+from demoreel.edit.mapped import edit_record, recorded
+from demoreel.edit.naming import Names, by_field, dimensions_list, find_dimensions, with_copies
 from demoreel.embodiment.conversion import convert_group
 from demoreel.embodiment.units import family
 from demoreel.model.column import Array
@@ -43,13 +43,10 @@ def affine(dataset: Dataset, fields: Names, scale: float = 1, offset: float = 0)
         field = replace(field, dtype=dtype, unit=field.unit if abs(scale) == 1 else None)
         field = field.with_groups(_groups_after(dataset.schema, name, positions, scale, offset))
         rules.append(Rule.by_step(field, [name], partial(_affine, dtype, positions, scale, offset)))
-    edit = {
-        "edit": "affine",
-        "fields": list(chosen),
-        "dimensions": chosen,
-        "scale": scale,
-        "offset": offset,
-    }
+    summary = f"Turned x into {scale:g} x {offset:+g} in {dimensions_list(dataset.schema, chosen)}"
+    edit = edit_record(
+        "affine", summary, fields=list(chosen), dimensions=chosen, scale=scale, offset=offset
+    )
     return recorded(follow_values(derive(dataset, rules), chosen), edit)
 
 
