@@ -31,6 +31,9 @@ def from_file(tmp_path, content, name="tasks.csv"):
         'sep=,\n,task,notes,episode_id\n0,"pick, then plié",x,1\n1,wipe,,3\n',
         '# by hand\nepisode_1.hdf5,"pick, then plié"\ndemo_3,wipe\n',
         'My labels\n1,"pick, then plié"\n3,wipe\n',
+        "1;pick, then plié\n3;wipe\n",
+        "1,0;pick, then plié\n3,0;wipe\n",
+        "Labels, March\nepisode|task|notes, if any\n1|pick, then plié|\n3|wipe|a, b\n",
         ',task\n0,\n1,"pick, then plié"\n2,\n3,wipe\n',
     ],
 )

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,10 @@ import pyarrow as pa
 
 from demoreel.edit.marks import Marks, apply_marks
 from demoreel.edit.selection import parse_numbers
-from demoreel.edit.tasks import instruction_in
+from demoreel.edit.tasks import instruction_in, is_comment
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
-from demoreel.storage.user_files import UserPath, read_text
+from demoreel.storage.user_files import SEPARATORS, UserPath, heading_name, parse_table, read_text
 
 _HEADINGS = {
     **dict.fromkeys(("episode", "episodes", "episode_index", "episode_id"), "episode"),
@@ -71,6 +69,23 @@ def labels_from(dataset: Dataset, table: UserPath | pa.Table) -> Dataset:
 
 def _rows(table: UserPath | pa.Table, origin: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each row's number as a spreadsheet shows it, and its known cells that are not empty."""
+    rows = _all_rows(table, origin)
+    heading = next((cells for _, cells in rows if _is_heading(cells)), None)
+    if heading is None:
+        raise UsageError(f"{origin} has no heading that demoreel knows. {_LAYOUT}")
+    names = list(map(heading_name, heading))
+    known = {_HEADINGS[name]: names.index(name) for name in reversed(_HEADINGS) if name in names}
+    for line, row in rows:
+        if any(row[len(heading) :]):
+            raise UsageError(
+                f"{origin}, row {line} has too many cells. Put quotes around its text."
+            )
+        cells = {name: _cell(row[index]) for name, index in known.items() if index < len(row)}
+        if row != heading and not is_comment(str(row[0])):
+            yield line, {name: cell for name, cell in cells.items() if cell not in (None, "", [])}
+
+
+def _all_rows(table: UserPath | pa.Table, origin: str) -> Iterator[tuple[int, list[Any]]]:
     if not isinstance(table, pa.Table) and Path(table).suffix.lower() == ".parquet":
         import pyarrow.parquet as pq
 
@@ -79,33 +94,15 @@ def _rows(table: UserPath | pa.Table, origin: str) -> Iterator[tuple[int, dict[s
         except (OSError, pa.ArrowException) as error:
             raise UsageError(f"{origin} cannot be read as Parquet. Check the path.") from error
     if isinstance(table, pa.Table):
-        headings, rows = table.column_names, [list(row.values()) for row in table.to_pylist()]
-    else:
-        text = read_text(table).lstrip("\r\n")
-        delimiter = max(",;\t", key=text.partition("\n")[0].count)
-        try:
-            lines = io.StringIO(text, newline=None)
-            headings, *rows = [
-                *csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-            ] or [[]]
-        except csv.Error as error:
-            raise UsageError(f"{origin} is not valid CSV ({error}). Correct it.") from error
-    names = [re.sub(r"\W+", "_", heading.strip().lower()) for heading in headings]
-    known = {
-        _HEADINGS[name]: index
-        for name in reversed(_HEADINGS)
-        if name in names
-        for index in [names.index(name)]
-    }
-    if "episode" not in known:
-        raise UsageError(f"{origin} has no heading episode in its first row. {_LAYOUT}")
-    for line, row in enumerate(rows, 2):
-        if any(row[len(headings) :]):
-            raise UsageError(
-                f"{origin}, row {line} has too many cells. Put quotes around its text."
-            )
-        cells = {name: _cell(row[index]) for name, index in known.items() if index < len(row)}
-        yield line, {name: cell for name, cell in cells.items() if cell not in (None, "", [])}
+        return enumerate([table.column_names, *([*row.values()] for row in table.to_pylist())], 1)
+    text = read_text(table)
+    headings = (row for row in text.splitlines() if _is_heading(re.split(f"[{SEPARATORS}]", row)))
+    return parse_table(text, next(headings, ","), table)
+
+
+def _is_heading(cells: Sequence[Any]) -> bool:
+    known = {_HEADINGS.get(heading_name(cell)) for cell in cells} - {None}
+    return "episode" in known and len(known) > 1
 
 
 def _cell(value: Any) -> Any:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import csv
 import hashlib
-import io
 import math
 import operator
 import re
@@ -12,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +36,14 @@ from demoreel.model.schema import Schema
 from demoreel.model.views import ConstantColumn
 from demoreel.model.wording import counted, number_ranges
 from demoreel.model.wrapping import WrappedSource
-from demoreel.storage.user_files import UserPath, parse_json, read_text
+from demoreel.storage.user_files import (
+    SEPARATORS,
+    UserPath,
+    heading_name,
+    parse_json,
+    parse_table,
+    read_text,
+)
 
 _LANGUAGE = re.compile("instruction|lang|task|prompt|description|text|goal", re.IGNORECASE)
 _NEW_FIELD = "language_instruction"
@@ -56,12 +61,12 @@ _TASK_HEADINGS = (
     *("language_instruction", "task_description", "prompt", "text", "description", "label"),
 )
 _OLD_HEADINGS = ("old_task", "old_instruction", "old")
-_DELIMITERS = ",;\t|"
 # `3`, `3.0` from a spreadsheet, `episode_3.hdf5`, `demo_3`.
 _NUMBER = re.compile(r"(?:(?:episode|demo|ep)[_ -]?)?([0-9]{1,18})(?:[.,]0{1,2}|\.hdf5)?", re.I)
 _RANGES = re.compile(r"[0-9]+\s*-\s*[0-9]+(\s*,\s*[0-9]+(\s*-\s*[0-9]+)?)*")
-# Not a spreadsheet's `#N/A`, which stands where an episode should.
-_COMMENT = re.compile(r"#+(\s|$)")
+_NUMBERED_ROW = re.compile(rf' *"?(?:{_RANGES.pattern}|{_NUMBER.pattern})"? *[{SEPARATORS}]', re.I)
+# A spreadsheet's `#N/A` is no comment: it stands where an episode should.
+is_comment = re.compile(r"#+(\s|$)").match
 _LAYOUT = "Give the columns episode and task, or old and new."
 
 Entry = tuple[str, Any, Any, bool]
@@ -236,13 +241,6 @@ def _texts(value: Any) -> Array | None:
     return np.array(value, TEXT) if items and all(isinstance(i, str) for i in items) else None
 
 
-class _Table(NamedTuple):
-    delimiter: str
-    first_line: int
-    width: int
-    columns: tuple[int, int, bool]
-
-
 def read_tasks(path: UserPath) -> Tasks:
     text = read_text(path)
     is_json = PurePath(path).suffix.lower() in (".json", ".jsonl") or text.lstrip()[:1] in "{["
@@ -285,7 +283,7 @@ def _keys(where: str, key: Any, numbered: bool) -> Iterable[int | str]:
 
 def _columns(headings: Iterable[Any]) -> tuple[int, int, bool] | None:
     """Those of the key and of the text, and whether the key is an episode."""
-    names = [re.sub(r"[\W_]+", "_", str(heading).lower()).strip("_") for heading in headings]
+    names = list(map(heading_name, headings))
     episode, old, task = (
         next((names.index(name) for name in known if name in names), None)
         for known in (_EPISODE_HEADINGS, _OLD_HEADINGS, _TASK_HEADINGS)
@@ -321,56 +319,30 @@ def _json_entries(text: str, path: UserPath) -> Iterator[Entry]:
 
 
 def _table_entries(text: str, path: UserPath) -> Iterator[Entry]:
-    delimiter, first_line, width, (key, task, numbered) = _layout(text, path)
-    for line, cells in _rows(text, delimiter, path):
-        if (
-            line < first_line
-            or _COMMENT.match(cells[0])
-            or _columns(cells) == (key, task, numbered)
-        ):
+    first_row, has_heading = _first_row(text, path)
+    rows = parse_table(text, first_row, path)
+    # Without a heading every row counts, so that a bad first one cannot pass for a title.
+    heading = next((c for _, c in rows if _columns(c)), []) if has_heading else ["episode", "task"]
+    if (columns := _columns(heading)) is None:
+        raise UsageError(f"{path} has a heading with several kinds of separator. Use one.")
+    key, task, numbered = columns
+    for line, cells in rows:
+        if is_comment(cells[0]) or _columns(cells) == columns:
             continue
-        if any(cells[width:]):
+        if any(cells[len(heading) :]):
             raise UsageError(
-                f"{path}, line {line} has more than {width} cells. Put quotes around an "
-                f"instruction that holds {delimiter!r}."
+                f"{path}, line {line} has more than {len(heading)} cells. Put quotes around an "
+                "instruction that holds the separator."
             )
-        cells += [""] * width
+        cells += [""] * len(heading)
         yield f"{path}, line {line}", cells[key], cells[task], numbered
 
 
-def _layout(text: str, path: UserPath) -> _Table:
-    """From a heading, or else from the first number with a text."""
-    found = []
-    for delimiter in _DELIMITERS:
-        for line, cells in _rows(text, delimiter, path):
-            if columns := _columns(cells):
-                found.append((line, _Table(delimiter, line, len(cells), columns)))
-                break
-            numbered = _NUMBER.fullmatch(cells[0]) or _RANGES.fullmatch(cells[0])
-            if numbered and cells[1:] and not _NUMBER.fullmatch(cells[1]):
-                # From the top, so that a bad first row or an unknown heading is no title.
-                found.append((line, _Table(delimiter, 0, 2, (0, 1, True))))
-                break
-    if not found:
-        raise UsageError(f"{path} has no heading that demoreel knows. {_LAYOUT}")
-    return min(found, key=lambda pair: pair[0])[1]
-
-
-def _rows(text: str, delimiter: str, path: UserPath) -> Iterator[tuple[int, list[str]]]:
-    """Those that hold anything, with their line numbers."""
-    lines = io.StringIO(text, newline=None).readlines()
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    start = 0
-    try:
-        for row in reader:
-            # An open quote would swallow the rows below it.
-            if (
-                reader.line_num > start + 1
-                and "".join(lines[start : reader.line_num]).count('"') % 2
-            ):
-                raise csv.Error("a quote is not closed")
-            if any(cells := [cell.strip() for cell in row]):
-                yield start + 1, cells
-            start = reader.line_num
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {start + 1}: {error}. Correct it.") from error
+def _first_row(text: str, path: UserPath) -> tuple[str, bool]:
+    """Return the heading and True, or else the first episode number with its separator."""
+    for line in text.splitlines():
+        if _columns(re.split(f"[{SEPARATORS}]", line)):
+            return line, True
+        if match := _NUMBERED_ROW.match(line):
+            return match[0], False
+    raise UsageError(f"{path} has no heading that demoreel knows. {_LAYOUT}")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import codecs
+import csv
+import io
 import json
 import math
 import os
+import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +27,11 @@ UserPath = str | os.PathLike[str]
 MOST_BYTES = 64_000_000
 MOST_TOML_BYTES = 1_000_000
 
+SEPARATORS = "\t;|,"
+"""These may separate a table's cells. Where two fit its first row, the earlier one counts."""
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
 
 def read_text(path: UserPath, most_bytes: int = MOST_BYTES) -> str:
     """UTF-8 or UTF-16, with or without a byte order mark."""
@@ -33,7 +42,7 @@ def read_text(path: UserPath, most_bytes: int = MOST_BYTES) -> str:
             raise UsageError(
                 f"{path} is over the limit of {byte_size(most_bytes)}. Check the path."
             )
-        return data.decode(json.detect_encoding(data))
+        return data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
     except OSError as error:
         raise UsageError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     except UnicodeDecodeError as error:
@@ -63,6 +72,36 @@ def parse_json(text: str, path: UserPath) -> Any:
         return json.loads(text, object_pairs_hook=unique)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON ({error}). Correct it.") from error
+
+
+def parse_table(text: str, first_row: str, path: UserPath) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and the cells of each row that is not blank.
+
+    The separator is taken from `first_row` alone, since titles and free text hold commas too.
+    """
+    sniffer, line = csv.Sniffer(), 1
+    sniffer.preferred = list(SEPARATORS)
+    try:
+        separator = sniffer.sniff(first_row, SEPARATORS).delimiter
+    except csv.Error as error:
+        raise UsageError(f"{path} has only one column. Separate its cells with commas.") from error
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UsageError(
+            f"{path}, line {line}: a quote is not closed at the end of its cell ({error}). Put "
+            "quotes around the whole cell, and double those inside it."
+        ) from error
+
+
+def heading_name(cell: object) -> str:
+    """Return a column's heading in one spelling: `episode_index` for `Episode Index`."""
+    return re.sub(r"[\W_]+", "_", str(cell).lower()).strip("_")
 
 
 def check_version(content: dict[str, Any], known: int, path: UserPath) -> None:
