@@ -84,7 +84,7 @@ def test_a_state_that_is_not_declared_is_answered_with_every_field_of_numbers():
 def test_deltas_are_taken_from_the_state_and_are_not_summed_by_resampling():
     state = np.arange(4.0)[:, None] * [1, 2]
     data = edit.to_delta(
-        in_memory([{"observation/state": state, "action": state + np.array([1, 2])}])
+        in_memory([{"observation/state": state, "action": state + np.array([1, 2])}]), "action[:]"
     )
     assert data[0]["action"][:].tolist() == [[1, 2]] * 4
     assert edit.resample(data, 5)[0]["action"][:].tolist() == [[1, 2]] * 2
@@ -94,7 +94,7 @@ def test_deltas_are_taken_from_the_state_and_are_not_summed_by_resampling():
 
 def test_deltas_need_a_named_reference_where_widths_differ():
     with pytest.raises(UsageError, match="has 3 values and the state 2"):
-        edit.to_delta(numbered())
+        edit.to_delta(numbered(), "action[:]")
     data = edit.to_delta(numbered(), "action[2]", state="state[0]")
     assert data[3]["action"][0].tolist() == [3, 4, 2]
 

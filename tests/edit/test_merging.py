@@ -115,3 +115,12 @@ def test_only_side_files_that_all_share_keep_their_names(tmp_path):
     files = edit.merge(datasets).side_files
     texts = {name: path.read_text() for name, path in files.items()}
     assert texts == {"same": "1", "merged/a/own": "2", "merged/b/own": "3"}
+
+
+def test_a_dimension_is_not_paired_with_another_when_its_own_lies_elsewhere():
+    first = with_field(numbered((1,)), "action", dimension_names=("x", "y", "grip"))
+    second = with_field(first, "action", dimension_names=("gripper", "x", "y"))
+    with pytest.raises(UsageError, match="x, y lies at another place of action"):
+        edit.merge([first, second])
+    merged = edit.apply([first, second], dims="action[x,y]")
+    assert [episode["action"][0].tolist() for episode in merged] == [[0, 1], [1, 2]]

@@ -175,14 +175,15 @@ def test_wrist_cameras_that_cannot_change_places_get_a_warning():
         data = in_memory([frames | {"action": np.zeros((1, 14))}])
         return notes_of(edit.mirror(data, "aloha"), "warning")
 
-    assert "wrist_l, wrist_r is flipped but stays" in warnings("top", "wrist_l", "wrist_r")
+    with pytest.raises(UsageError, match="wrist_l, wrist_r must move to the other arm"):
+        warnings("top", "wrist_l", "wrist_r")
     assert not warnings("top", "wrist_left", "wrist_right")
 
 
 def test_only_whole_words_change_sides(tmp_path):
     text = "Left arm: put the leftover upright on the RIGHT-hand left_plate, clockwise"
     data = in_memory([{"task": [text], "action": np.zeros((1, 14))}], robot="aloha")
-    swapped = "Right arm: put the leftover upright on the LEFT-hand right_plate, clockwise"
+    swapped = "Right arm: put the leftover upright on the LEFT-hand right_plate, counterclockwise"
     assert edit.mirror(data)[0]["task"][0] == swapped
     assert edit.mirror(data, keep_instructions=True)[0]["task"][0] == text
     spec = spec_file(tmp_path, 'keep = ["action"]\nwords = [["clockwise", "anticlockwise"]]')
@@ -298,13 +299,12 @@ def test_bad_specs_are_refused_by_name(tmp_path, text, message):
         edit.mirror(data, spec_file(tmp_path, text))
 
 
-def test_words_that_the_mirror_makes_untrue_get_a_warning(tmp_path):
-    text = "turn the Leftmost knob clockwise with the left arm"
-    data = in_memory([{"task": [text], "action": np.zeros((1, 1))}])
-    spec = spec_file(tmp_path, 'keep = "action"\nwords = [["clockwise", "counter-clockwise"]]')
-    (note,) = edit.mirror(data, spec)[0].notes
-    assert 'still says "leftmost"' in note.text
-    assert not edit.mirror(data, spec, keep_instructions=True)[0].notes
+def test_other_words_that_the_mirror_makes_untrue_change_too():
+    text = "turn the Leftmost knob anti-clockwise, then clockwise and rightwards"
+    mirrored = "turn the Rightmost knob clockwise, then counterclockwise and leftwards"
+    steps = {"task": [text], "action": np.zeros((1, 14))}
+    (episode,) = edit.mirror(in_memory([steps], attrs=[{"instruction": text}]), "aloha")
+    assert episode["task"][0] == episode.attrs["instruction"] == mirrored
 
 
 @pytest.mark.parametrize("named", ["action", "extra.action"])

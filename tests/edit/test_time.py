@@ -89,9 +89,11 @@ def test_a_lower_rate_and_size_with_one_absolute_and_one_delta_action(convert):
     assert "--delta" not in notes_of(output.report)
 
 
-def test_stored_next_observations_get_a_warning():
-    data = in_memory([{"obs/x": [1, 2], "next_obs/x": [5, 6]}])
-    assert "next_obs/x still holds" in notes_of(edit.resample(data, 5), "warning")
+def test_stored_next_observations_follow_the_new_steps():
+    data = in_memory([{"obs/x": [1, 2, 3, 4, 5], "next_obs/x": [2, 3, 4, 5, 6]}])
+    (episode,) = edit.resample(data, 5)
+    assert episode["obs/x"][:].tolist() == [1, 3, 5]
+    assert episode["next_obs/x"][:].tolist() == [3, 5, 6]
 
 
 @pytest.mark.parametrize(("old", "new"), [(50, 30), (30, 20), (50, 15), (15, 7), (29.97, 9.99)])

@@ -128,7 +128,7 @@ def test_a_roll_that_passes_pi_gives_a_small_delta(tmp_path):
     expected = [1, 0, 0, 2 * np.pi - 6.27, 0, 0, 1]
     np.testing.assert_allclose(edit.to_delta(data)[0]["action"][0], expected, atol=1e-12)
     with pytest.raises(UsageError, match="full turn"):
-        edit.to_delta(in_memory([steps]))[0]["action"][:]
+        edit.to_delta(in_memory([steps]), "action[:]")[0]["action"][:]
     with pytest.raises(UsageError, match="whole rotation"):
         edit.to_delta(data, "action[0:4]")
 
@@ -145,6 +145,16 @@ def test_undescribed_deltas_are_not_subtracted_again_and_a_switch_stays():
     assert np.array_equal(data[0]["action"][:], np.hstack([np.diff(path, axis=0), grip]))
 
 
+@pytest.mark.parametrize("unused_joint", [1, 0])
+def test_a_continuous_gripper_that_nothing_describes_does_not_become_a_delta(unused_joint):
+    path = wandering(0, 4) * [unused_joint, 1, 1, 1]
+    data = in_memory([{STATE: path[:-1], "action": path[1:]}])
+    with pytest.raises(UsageError, match=r"holds a gripper.*'action\[0:3\]'"):
+        edit.to_delta(data)
+    expected = np.hstack([np.diff(path[:, :3], axis=0), path[1:, 3:]])
+    np.testing.assert_allclose(edit.to_delta(data, "action[0:3]")[0]["action"][:], expected)
+
+
 def test_units_and_grippers(tmp_path):
     steps = {STATE: [[0.1, 0, 0, np.pi / 2, 0, 0, 0.25]]}
     data = described(tmp_path, [steps], pose_groups(STATE))
@@ -159,7 +169,7 @@ def test_units_and_grippers(tmp_path):
 def test_a_correction_by_affine_is_taken_as_it_is_and_undone_for_the_robot():
     path = wandering(0, 2)
     data = in_memory([{STATE: path[:-1], "action": np.degrees(path[1:])}])
-    fixed = edit.to_delta(edit.affine(data, "action", np.pi / 180))
+    fixed = edit.to_delta(edit.affine(data, "action", np.pi / 180), "action[:]")
     np.testing.assert_allclose(fixed[0]["action"][:], np.diff(path, axis=0), atol=1e-12)
     back = way_back(fixed).inverse(arrays(fixed))
     np.testing.assert_allclose(back["action"], np.degrees(path[1:]), atol=1e-9)

@@ -109,7 +109,7 @@ def test_two_arms_whose_fields_end_alike_each_get_their_own_offsets():
     state = {"observation/left/qpos": PATH[:, :3], "observation/right/qpos": PATH[:, 3:6]}
     action = {"action/left": PATH[:, :3] + 0.01, "action/right": PATH[:, 3:6] + 0.02}
     data = edit.set_action(edit.set_state(in_memory([state | action]), list(state)), list(action))
-    (episode,) = edit.to_delta(data)
+    (episode,) = edit.to_delta(data, "action[:]")
     np.testing.assert_allclose(episode["action/left"][:], 0.01)
     np.testing.assert_allclose(episode["action/right"][:], 0.02)
 

@@ -33,7 +33,7 @@ def test_resampled_increments_end_at_the_same_pose(tmp_path, frame, fps):
 
 def test_offsets_that_were_written_are_not_summed(tmp_path):
     path = wandering(0, 2)
-    data = edit.to_delta(in_memory([{STATE: path, "action": path + 0.25}], fps=30))
+    data = edit.to_delta(in_memory([{STATE: path, "action": path + 0.25}], fps=30), "action[:]")
     demoreel.write(data, tmp_path / "out", workers=1)
     opened = demoreel.open(tmp_path / "out")
     np.testing.assert_allclose(edit.resample(opened, 10)[0]["action"][:], 0.25, atol=1e-6)
@@ -139,4 +139,20 @@ def test_a_merge_converts_modes_and_claims_only_what_all_sources_declare(tmp_pat
     path = wandering(0, 3)
     plain = in_memory([{STATE: path[:-1], "action": path[1:]}])
     with pytest.raises(UsageError, match="mode of action is offset"):
-        edit.merge([plain, edit.to_delta(plain)])
+        edit.merge([plain, edit.to_delta(plain, "action[:]")])
+
+
+def test_targets_do_not_speak_for_a_moving_value_that_shows_nothing():
+    path, base = wandering(1, 3, 61), np.random.default_rng(0).normal(size=(60, 1))
+    data = in_memory([{STATE: path[:-1], "action": np.hstack([path[1:], base])}])
+    with pytest.raises(UsageError, match=r"whether action\[3\] holds"):
+        edit.resample(data, 5)
+    summed = edit.resample(data, 5, delta="action[3]")[0]["action"][:]
+    np.testing.assert_allclose(summed, np.hstack([path[1::2], base[::2] + base[1::2]]))
+
+
+def test_increments_beside_the_action_are_not_dropped():
+    path = wandering(1, 3, 61)
+    steps = {STATE: path[:-1], "action": path[1:], "action/delta": np.diff(path, axis=0)}
+    with pytest.raises(UsageError, match="whether action/delta holds increments"):
+        edit.resample(in_memory([steps]), 5)

@@ -26,7 +26,7 @@ from demoreel.edit.naming import (
     last_level,
     listed,
 )
-from demoreel.embodiment.evidence import follows_motion, modes_shown
+from demoreel.embodiment.evidence import follows_motion, modes_shown, sample
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, Mode, covering, with_unique_names
@@ -243,12 +243,26 @@ def _absolute_targets(
     kept = [target for target in targets if target not in grippers]
     if not kept:
         raise UsageError("--to-delta finds only grippers. Name them by index, as in action[6].")
+    unclear = [target for target in kept if owners[target].kind == "other"]
+    if leave_grippers and unclear and not _has_gripper(dataset, grippers):
+        name, size = unclear[0].field, schema[unclear[0].field].size
+        raise UsageError(
+            f"--to-delta cannot tell whether {name} holds a gripper, which must stay absolute. "
+            f"Name the dimensions to convert: '{name}[:]' is all of them, and "
+            f"'{name}[0:{max(1, size - 1)}]' leaves out a gripper at the end. Or describe them "
+            "with --embodiment NAME or FILE."
+        )
     left = dimensions_list(schema, by_field(grippers))
-    notes = [Note("note", f"--to-delta leaves the gripper, {left}, absolute")] if left else []
-    if leave_grippers and not left and any(owners[t].kind == "other" for t in kept):
-        text = "the action has no gripper, so all of it becomes a delta"
-        notes.append(Note("assumption", f"{text} (override: --to-delta FIELDS or --embodiment)"))
-    return kept, notes
+    return kept, [Note("note", f"--to-delta leaves the gripper, {left}, absolute")] if left else []
+
+
+def _has_gripper(dataset: Dataset, switches: Sequence[Dimension]) -> bool:
+    """Return whether the action has a declared gripper, or a value that switches as one does."""
+    if any(group.kind == "gripper" for group in dataset.schema.groups(Role.ACTION)):
+        return True
+    # A joint that is never commanded counts as a switch too, and shows nothing.
+    episodes = sample(dataset, [dataset.schema[name] for name in by_field(switches)])
+    return any(values[name][:, index].any() for values in episodes for name, index in switches)
 
 
 def _default_origins(schema: Schema, targets: Sequence[Dimension]) -> list[Dimension]:

@@ -178,8 +178,9 @@ def _modes(
         return ["absolute"] * group.size
     held: list[Shown | None] = ["absolute"]
     # An idle joint or a gripper shows little, so the dimensions that do show speak for it.
+    # They say nothing of any other value that moves, which may drive a base by increments.
     if _are_targets(seen):
-        held += [*_IDLE, None]
+        held += [*_IDLE, None] if group.kind == "gripper" else _IDLE
     elif group.kind == "gripper":
         held += _IDLE
     # Where every dimension has two values, they may be increments from a keyboard.

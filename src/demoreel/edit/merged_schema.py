@@ -159,6 +159,11 @@ def _label_notes(name: str, labels: list[tuple[str, ...]]) -> Iterator[Note]:
     for other in dict.fromkeys(labels):
         if _order(labels[0], other):
             yield Note("note", f"the dimensions of {name} are put in the first source's order")
+        elif moved := [a for a, b in zip(labels[0], other, strict=False) if a != b and a in other]:
+            raise UsageError(
+                f"The sources cannot be merged: {some_of(moved)} lies at another place of {name} "
+                "in each, among different names. Choose the shared dimensions with --dims."
+            )
         elif other != labels[0]:
             text = (
                 f"the dimensions of {name} are called {', '.join(labels[0])} in one source and "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -84,7 +83,7 @@ def mirror(
     mirrored = derive(dataset, list(rules.values()))
     changed_texts = tuple(name for name in texts if words and name in rules)
     cameras = {a: b for a, b in found.partners.items() if a in rules and is_picture(schema[a])}
-    source: EpisodeSource = _MirroredSource(mirrored.source, words, changed_texts, cameras)
+    source = _MirroredSource(mirrored.source, dataset.source, words, changed_texts, cameras)
     if keep_original:
         halves = ((p, half, n) for half in (None, source) for p, n in enumerate(dataset.numbers))
         both = [_true_of_both(field, mirrored.schema[name]) for name, field in schema.items()]
@@ -185,8 +184,11 @@ def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> lis
     wrists = [f.name for f in schema.with_role(Role.CAMERA) if _ON_AN_ARM.search(f.name)]
     is_implied = spec.name in (*ALOHA_NAMES, EMBODIMENT_SPEC)
     if is_implied and (lone := [n for n in wrists if n not in spec.partners]):
-        text = f"{', '.join(lone)} is flipped but stays on its arm, as its name has no side"
-        notes.append(Note("warning", f"{text}; --rename it with left or right, as in left_wrist"))
+        raise UsageError(
+            f"{', '.join(lone)} must move to the other arm in a mirror, and its name has no side. "
+            "Use --rename to add left or right, as in left_wrist, leave it out with --drop, or "
+            "write a spec (--spec FILE) in which it stays."
+        )
     return notes
 
 
@@ -201,29 +203,21 @@ def _true_of_both(original: Field, mirrored: Field) -> Field:
 
 @dataclass(frozen=True)
 class _MirroredSource(WrappedSource):
+    original: EpisodeSource
     words: WordSwap | None
     texts: tuple[str, ...]
-    """The fields in which the words have changed places."""
+    """The words have changed places in these fields."""
     cameras: dict[str, str]
 
     def episode(self, number: int) -> Episode:
-        episode = self.inner.episode(number)
+        episode, swap = self.inner.episode(number), self.words or str
+
+        def earlier_texts() -> set[str]:
+            before = texts_of(self.original.episode(number), self.texts)
+            return before - texts_of(episode, self.texts)
+
         return episode.changed(
             origin=replace(episode.origin, mirrored=not episode.origin.mirrored),
-            attrs=lambda: restated(episode.attrs, partial(self._before, episode), self._swap),
-            labels=lambda: episode.labels.with_texts(self.words or str).with_cameras(self.cameras),
-            notes=partial(self._missed_words, episode),
+            attrs=lambda: restated(episode.attrs, earlier_texts, swap),
+            labels=lambda: episode.labels.with_texts(swap).with_cameras(self.cameras),
         )
-
-    @property
-    def _swap(self) -> WordSwap:
-        return self.words or other_side
-
-    def _before(self, episode: Episode) -> set[str]:
-        after = texts_of(episode, self.texts)
-        return set(map(self._swap, after)) - after
-
-    def _missed_words(self, episode: Episode) -> Iterator[Note]:
-        for word in sorted(self._swap.missed(" ".join(texts_of(episode, self.texts)))):
-            text = f'the instruction still says "{word}"; list it in the words of a spec file'
-            yield Note("warning", f"{text}, or correct the output with --tasks-from")

@@ -24,6 +24,7 @@ from demoreel.edit.naming import (
     with_copies,
 )
 from demoreel.embodiment.conversion import rotation_beside
+from demoreel.embodiment.evidence import follows_motion, modes_shown
 from demoreel.embodiment.pooling import pooled_group
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.dataset import Dataset
@@ -95,7 +96,7 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
     edit = edit_record("resample", summary, **rates, delta=summed, fields=list(pools))
     source = _ResampledSource(dataset.source, stride, pools, schema)
     resampled = replace(dataset.with_written(pools), source=source, schema=schema, fps=float(fps))
-    return recorded(resampled, edit, _notes(schema, pools, stride))
+    return recorded(resampled, edit, [*_other_actions(dataset), *_notes(pools, stride)])
 
 
 def _with_increments(dataset: Dataset, delta: Names) -> Dataset:
@@ -145,7 +146,26 @@ def _pooled_field(field: Field, pool: _Pool) -> Field:
     return replace(field, dtype=np.dtype(np.int64 if sums else np.float64))
 
 
-def _notes(schema: Schema, pools: Mapping[str, _Pool], stride: Fraction) -> list[Note]:
+def _other_actions(dataset: Dataset) -> list[Note]:
+    """Refuse an undescribed field beside the action if it follows the state's motion."""
+    fields = (dataset.schema[name] for name in action_names(dataset.schema))
+    unknown = [
+        field
+        for field in filter(holds_numbers, fields)
+        if field.dtype.kind == "f" and not any(group.mode for group in field.groups)
+    ]
+    for name, shown in modes_shown(dataset, unknown).items() if unknown else ():
+        if follows_motion(shown):
+            raise UsageError(
+                f"--resample must know whether {name} holds increments, since it follows the "
+                "state's motion. Say with --delta FIELDS or --delta none, or --drop it."
+            )
+    names = ", ".join(field.name for field in unknown)
+    text = f"{names} is outside the action, and is taken as absolute (override: --delta FIELDS)"
+    return [Note("assumption", text)] if unknown else []
+
+
+def _notes(pools: Mapping[str, _Pool], stride: Fraction) -> list[Note]:
     notes, said = [], []
     for name, pool in pools.items():
         if pool.whole:
@@ -158,21 +178,9 @@ def _notes(schema: Schema, pools: Mapping[str, _Pool], stride: Fraction) -> list
         if any(group.mode == "increment" and group.scale for group, _ in pool.groups):
             text = f"{name} may now pass the range that its controller takes for one step"
             notes.append(Note("warning", f"{text}; raise the controller's limits to match"))
-    unknown = [
-        name
-        for name in action_names(schema)
-        if schema[name].dtype.kind == "f" and name not in pools
-        if not any(group.mode for group in schema[name].groups)
-    ]
-    if unknown:
-        text = f"{', '.join(unknown)} is outside the action, and keeps each kept step's value"
-        notes.append(Note("assumption", f"{text} (override: --delta FIELDS)"))
     if said:
         text = f"over the steps that each kept one stands for, {', '.join(said)}"
         notes.append(Note("note", text))
-    if successors := [name for name in schema if name.startswith(_SUCCESSORS)]:
-        text = f"{', '.join(successors)} still holds what came one step later at the old rate"
-        notes.append(Note("warning", f"{text}; --drop leaves it out"))
     if stride.denominator > 1:
         text = (
             f"the new rate does not divide the old one, so kept steps lie {math.floor(stride)} or "
@@ -198,6 +206,11 @@ class _ResampledSource(ShortenedSource):
             name: partial(self._pooled if name in self.pools else take, episode, name, steps)
             for name in episode
         }
+        # What followed a kept step is now what followed the last step that it stands for.
+        for name in episode:
+            if name.startswith(_SUCCESSORS) and length:
+                last_steps = np.append(steps[1:], episode.length).astype(np.int64) - 1
+                columns[name] = partial(take, episode, name, last_steps)
         origin = replace(
             episode.origin, stride=_at_least(self.stride * Fraction(episode.origin.stride))
         )
