@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -28,7 +29,9 @@ _LONGEST = 200
 
 def safe_level(name: str) -> str:
     """Return the name as one level of a path, which cannot lead elsewhere or be hidden."""
-    return _UNSAFE.sub("_", name).encode()[:_LONGEST].decode(errors="ignore")
+    start = _UNSAFE.sub("_", name).encode()[:_LONGEST]
+    # An incremental decoder holds back a character that the cut has split.
+    return codecs.getincrementaldecoder("utf-8")().decode(start)
 
 
 def short_name(field: Field) -> str:
@@ -133,6 +136,8 @@ class OutputPlan:
         self.in_sidecar = {
             n: why for n, field in self._schema.items() if (why := why_not_held(field))
         }
+        earlier = dataset.provenance.placements if dataset.provenance else ()
+        self._was_in_sidecar = {p.target for p in earlier if p.kind == "sidecar"}
         self._placed: set[str] = set()
         self._unused_vectors: list[str] = []
         for name in self.in_sidecar:
@@ -218,13 +223,18 @@ class OutputPlan:
         for note in self._source_notes:
             if note.kind != "assumption" or note.topic not in self._unused_vectors:
                 yield note
+        by_reason: dict[str, list[str]] = {}
         for name, reason in self.in_sidecar.items():
-            text = f"{self._title} cannot hold {name} ({reason}); it is stored in sidecar/steps"
-            yield Note("warning", text)
-        for output in self:
-            if rounded := ", ".join(part.name for part in output.rounded):
-                text = f"{output.name} is {output.field.dtype_name}, as trainers need"
-                yield Note("note", f"{text}; a full-precision copy of {rounded} is kept too")
+            if name not in self._was_in_sidecar:
+                by_reason.setdefault(reason, []).append(name)
+        for reason, names in by_reason.items():
+            text = f"{self._title} cannot hold {', '.join(names)} ({reason})"
+            yield Note("warning", f"{text}; stored in sidecar/steps, which only demoreel reads")
+        if narrowed := [output for output in self if output.rounded]:
+            outputs = ", ".join(f"{each.name} as {each.field.dtype_name}" for each in narrowed)
+            copies = ", ".join(dict.fromkeys(p.name for each in narrowed for p in each.rounded))
+            text = f"trainers need {outputs}; a full-precision copy of {copies} is kept too"
+            yield Note("note", text)
 
     def missing_vector(self, role: Role, name: str, trainers: str) -> Iterator[Note]:
         """Warn if there is no output of that name, and say how to make one."""
