@@ -169,7 +169,7 @@ def test_depth_flips_and_changes_places_and_the_base_may_end_the_action():
     ]
 
 
-def test_wrist_cameras_that_cannot_change_places_get_a_warning():
+def test_wrist_cameras_that_cannot_change_places_are_refused():
     def warnings(*cameras):
         frames = dict.fromkeys(cameras, np.zeros((1, 16, 16, 3), np.uint8))
         data = in_memory([frames | {"action": np.zeros((1, 14))}])

@@ -82,3 +82,15 @@ def test_droids_recorded_poses_follow_from_its_joints_and_its_deltas_do_not_jump
     assert max(np.abs(poses[:, :3] - measured[:, :3]).max(), error.magnitude().max()) < 1e-6
     assert (np.abs(commanded - measured) > 5).any(axis=1).sum() == 122
     assert np.abs(deltas).max() < 1
+
+
+def test_another_urdf_gives_another_fingerprint(tmp_path):
+    group = {"field": STATE, "kind": "joint", "unit": "rad", "names": ["shoulder", "elbow"]}
+    data = described(tmp_path, [{STATE: np.zeros((2, 2))}], [group])
+
+    def fingerprint(text):
+        return edit.add_pose(data, "tip", saved(tmp_path / "arm.urdf", text)).source.fingerprint(
+            [0]
+        )
+
+    assert fingerprint(PLANAR) == fingerprint(PLANAR) != fingerprint(PLANAR.replace("0.3", "0.4"))

@@ -15,7 +15,7 @@ import numpy as np
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
 from demoreel.edit.derived import Rule, derive, with_vectors
-from demoreel.edit.mapped import StampedSource, edit_record, recorded
+from demoreel.edit.mapped import edit_record, recorded, stamped
 from demoreel.edit.naming import Names, is_picture, listed, stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
@@ -82,8 +82,7 @@ def compute(
     vectors = {r: v for r, v in schema.vectors.items() if name not in v.parts or can_join(field)}
     if role is not None and field.role in (Role.ACTION, Role.STATE) and can_join(field):
         vectors.setdefault(field.role, Vector((name,)))
-    result = replace(result, source=StampedSource(result.source, portable.digest()))
-    result = with_vectors(result, vectors)
+    result = with_vectors(stamped(result, portable.digest()), vectors)
     if name in language_fields(result.schema).values():
         result = with_labels(result)
     title = getattr(function, "__name__", type(function).__name__)

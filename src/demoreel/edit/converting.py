@@ -13,7 +13,7 @@ import numpy as np
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.describing import and_copies, declare
-from demoreel.edit.mapped import edit_record, recorded
+from demoreel.edit.mapped import edit_record, recorded, stamped
 from demoreel.edit.naming import Names, full_precision_copies, holds_numbers, listed, vector_parts
 from demoreel.embodiment.conversion import Conversion, holds_angles, in_form, same_values
 from demoreel.embodiment.names import side_in, urdf_joint
@@ -272,7 +272,7 @@ def calibrate(dataset: Dataset, file: UserPath) -> Dataset:
             field = fields.get(field.name, field)
             others = [other for other in field.groups if other is not group]
             fields[field.name] = field.with_groups([*others, _calibrated(group, tuple(scale))])
-    declared = declare(dataset, list(fields.values()))
+    declared = stamped(declare(dataset, list(fields.values())), repr(content))
     names = and_copies(dataset, fields.values())
 
     def change(field: Field, group: Group) -> Group:

@@ -11,7 +11,7 @@ import numpy as np
 from demoreel.edit.auxiliary_files import forget_layout
 from demoreel.edit.converting import DESCRIBE_IT
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.mapped import edit_record, recorded
+from demoreel.edit.mapped import edit_record, recorded, stamped
 from demoreel.edit.naming import Names, holds_numbers, listed
 from demoreel.embodiment.conversion import canonical, convert_group, from_matrices
 from demoreel.embodiment.evidence import may_be_radians, sample
@@ -113,7 +113,9 @@ def _with_pose(dataset: Dataset, arm: _Arm) -> Dataset:
     rule = Rule.by_episode(field, arm.inputs, partial(_joined, [arm], arm.inputs))
     summary = f"Added {name}, the pose of {arm.link}"
     edit = edit_record("add_pose", summary, fields=[name], link=arm.link)
-    return recorded(derive(dataset, [rule]), edit, _unit_notes(dataset, arm))
+    return recorded(
+        stamped(derive(dataset, [rule]), repr(arm.chain.robot)), edit, _unit_notes(dataset, arm)
+    )
 
 
 def to_end_effector(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dataset:
@@ -130,6 +132,7 @@ def to_end_effector(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dat
     made = [_replaced(schema[name], arms, inputs) for name in inputs]
     emptied = [name for name, rule in zip(inputs, made, strict=True) if rule is None]
     result = derive(dataset, [rule for rule in made if rule], emptied)
+    result = stamped(result, repr(arms[0].chain.robot))
     for name in inputs:
         result = forget_layout(result, name)
     links = " and ".join(arm.link for arm in arms)

@@ -51,6 +51,11 @@ class StampedSource(WrappedSource):
         return hashlib.sha256((self.stamp + self.inner.fingerprint(numbers)).encode()).hexdigest()
 
 
+def stamped(dataset: Dataset, stamp: str) -> Dataset:
+    """Make the fingerprint depend on what an edit has read, so that no stale result is reused."""
+    return replace(dataset, source=StampedSource(dataset.source, stamp))
+
+
 def edit_record(name: str, summary: str, **arguments: Any) -> dict[str, Any]:
     """Return an entry for `Dataset.edits`. The summary tells the report's reader what changed."""
     return {"edit": name, **arguments, "summary": f"{summary}."}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -134,6 +135,8 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
         notes.append(Note("note", f"{name} has a different shape in each source, so it varies"))
     labels = [field.dimension_names for field in fields if field.dimension_names]
     notes += _label_notes(name, labels) if None not in shape else []
+    facts = ("unit", "frame", "delta")
+    agreed: dict[str, Any] = dict.fromkeys(facts) | shared_facts(fields, *facts)
     merged = replace(
         first,
         name=name,
@@ -144,8 +147,7 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
         optional=any(field.optional for field in fields),
         encoded=all(field.encoded and field.shape[2:] == shape[2:] for field in fields),
         video=all(field.video for field in fields),
-        **dict.fromkeys(("unit", "frame", "delta"))
-        | shared_facts(fields, "unit", "frame", "delta"),
+        **agreed,
     )
     return merged, notes
 
@@ -162,7 +164,8 @@ def _label_notes(name: str, labels: list[tuple[str, ...]]) -> Iterator[Note]:
         elif moved := [a for a, b in zip(labels[0], other, strict=False) if a != b and a in other]:
             raise UsageError(
                 f"The sources cannot be merged: {some_of(moved)} lies at another place of {name} "
-                "in each, among different names. Choose the shared dimensions with --dims."
+                "in each, among different names. Choose the shared dimensions with --dims, or "
+                "give them the same names with --embodiment FILE."
             )
         elif other != labels[0]:
             text = (
