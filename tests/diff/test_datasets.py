@@ -85,7 +85,7 @@ PLAIN = {"attrs": [{"pose": np.eye(2), "who": "left"}, {}], "finals": [{}, {"x":
 @pytest.mark.parametrize(
     ("change", "text"),
     [
-        ({"fps": 20.0}, "the rate is 10 Hz in A, 20 Hz in B"),
+        ({"fps": 20.0}, "the fps is 10 in A, 20 in B"),
         ({"robot": "ur5"}, "the robot is 'panda' in A, 'ur5' in B"),
         ({"splits": {"train": [0]}}, "episode 1: it is in the split train only in A"),
         (
@@ -229,7 +229,7 @@ CHANGED = [
     (source(cross_cameras), "episode 2, field observation/top, step 0"),
     (source(attrs=[{"seed": 0}, {"seed": 1}, {"seed": 3}]), "episode 2: the attribute seed"),
     (source(finals=[{"observation/state": np.float32([0, 9])}] * 3), "after the last step"),
-    (source(fps=11.0), "the rate is 11 Hz in A"),
+    (source(fps=11.0), "the fps is 11 in A"),
 ]
 
 

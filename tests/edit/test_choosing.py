@@ -49,7 +49,7 @@ def test_an_unknown_split_lists_the_others(data):
     [
         ("velocity", "not a field. Choose from: observation/state"),
         ("language_instruction", "must be numbers"),
-        ("image", "not a picture"),
+        ("image", "not an image"),
         (",", "at least one"),
     ],
 )

@@ -1,1 +1,1 @@
-"""Comparing two datasets, whatever their formats. See docs/comparing.md."""
+"""Compare two datasets, whatever their formats. See docs/comparing.md."""

@@ -1,4 +1,4 @@
-"""Comparing two datasets whose fields and episodes have been paired."""
+"""Compare two datasets whose fields and episodes have been paired."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from demoreel.model.wording import counted, number_ranges
 _MOST_LISTED = 100
 _RANGES_SHOWN = 8
 _MOST_THREADS = 8
-"""Each holds two decoders and a few blocks of frames."""
+"""Each thread holds two decoders and a few blocks of frames."""
 _RATE_TOLERANCE = 1e-6
 """Some formats hold the rate as a float32, or as a step's duration."""
 
@@ -40,7 +40,7 @@ class Match:
     b: Dataset
     fields: FieldPairing
     episodes: Sequence[tuple[int, int]]
-    """Positions in A and in B."""
+    """Each pair has a position in A and one in B."""
     floor: Floor
 
 
@@ -71,25 +71,25 @@ def compare(match: Match, workers: int, observer: Observer, first_only: bool = F
 
 
 def _episode_findings(match: Match, threads: int) -> Generator[tuple[float, Findings], None, None]:
-    """In order, each with its share of an episode. Decoders and NumPy release the GIL."""
+    """Yield findings in order, each with its share of an episode. Decoders release the GIL."""
     # Events are compared as labels, since a writer respells the cameras that they name.
     events = language_fields(match.a.schema).get(EVENTS)
-    lanes = [[p for p in match.fields.pairs if not p.is_camera and p.a.field.name != events]]
+    batches = [[p for p in match.fields.pairs if not p.is_camera and p.a.field.name != events]]
     cameras = [pair for pair in match.fields.pairs if pair.is_camera]
     if len(match.episodes) < 4 * threads and threads > 1:
-        lanes += [[pair] for pair in cameras]
+        batches += [[pair] for pair in cameras]
     else:
-        lanes[0] += cameras
+        batches[0] += cameras
     running: deque[Future[Findings]] = deque()
     pool = ThreadPoolExecutor(threads if cameras else min(threads, 2))
     try:
         for positions in match.episodes:
-            for index, lane in enumerate(lanes):
-                running.append(pool.submit(_compare_episode, match, positions, lane, index == 0))
+            for index, batch in enumerate(batches):
+                running.append(pool.submit(_compare_episode, match, positions, batch, index == 0))
                 if len(running) > 4 * threads:
-                    yield 1 / len(lanes), running.popleft().result()
+                    yield 1 / len(batches), running.popleft().result()
         while running:
-            yield 1 / len(lanes), running.popleft().result()
+            yield 1 / len(batches), running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -97,7 +97,7 @@ def _episode_findings(match: Match, threads: int) -> Generator[tuple[float, Find
 def _compare_episode(
     match: Match, positions: tuple[int, int], pairs: Sequence[Pair], leads: bool
 ) -> Findings:
-    """Of an episode's lanes, the one that `leads` speaks for the episode as a whole."""
+    """Compare some fields of an episode. The call that `leads` also compares all the rest."""
     findings, whole = Findings(), Findings()
     with whole.reading():
         a, b = match.a[positions[0]], match.b[positions[1]]
@@ -129,7 +129,7 @@ def _dataset_differences(match: Match) -> Iterator[Difference]:
             text = f"only {side} has {counted(len(alone), 'episode')}"
             yield Difference("episodes", f"{text}: {number_ranges(alone, _RANGES_SHOWN)}")
     if a.fps and b.fps and not math.isclose(a.fps, b.fps, rel_tol=_RATE_TOLERANCE):
-        yield Difference("rate", f"the rate is {a.fps:.8g} Hz in A, {b.fps:.8g} Hz in B")
+        yield Difference("rate", f"the fps is {a.fps:.8g} in A, {b.fps:.8g} in B")
     if a.robot and b.robot and a.robot != b.robot:
         yield Difference("robot", f"the robot is {a.robot!r} in A, {b.robot!r} in B")
     yield from _field_differences(match.fields)
@@ -151,7 +151,7 @@ def _field_differences(pairing: FieldPairing) -> Iterator[Difference]:
 
 
 def _split_differences(match: Match) -> Iterator[Difference]:
-    """Among the paired episodes. A format that must have a split calls its only one `train`."""
+    """Compare the paired episodes' splits. Having none equals having only `train`."""
 
     def members(dataset: Dataset, side: int) -> Mapping[str, set[int]]:
         numbers = {pair[side]: match.a.numbers[pair[0]] for pair in match.episodes}
@@ -173,9 +173,9 @@ def _notes(match: Match) -> Iterator[str]:
     in_b = [position for _, position in match.episodes]
     if in_b != sorted(in_b):
         yield "the episodes are in another order in B, and are paired by the sidecar"
-    for what, left, right in (("rate", a.fps, b.fps), ("robot", a.robot, b.robot)):
+    for what, left, right in (("fps", a.fps, b.fps), ("robot", a.robot, b.robot)):
         if bool(left) != bool(right):
-            yield f"only {'A' if left else 'B'} states the {what}"
+            yield f"only {'A' if left else 'B'} declares the {what}"
     for pair in match.fields.pairs:
         first, second = pair.a.field, pair.b.field
         if first.dtype != second.dtype and pair.rounded_to is None:

@@ -1,4 +1,4 @@
-"""Comparing one episode with another."""
+"""Compare one episode with another."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.comparing.fields import FieldPairing, Pair, Strand
+from demoreel.comparing.fields import FieldPairing, FieldSlice, Pair
 from demoreel.comparing.frames import compare_frames, stored_alike
 from demoreel.comparing.result import Difference, Fidelity
 from demoreel.comparing.values import cast, contrast, unequal, value_difference
@@ -21,7 +21,7 @@ from demoreel.model.label_columns import label_attrs
 from demoreel.model.provenance import is_blank
 
 Floor = Callable[[Column], float]
-"""The lowest PSNR that a camera column of B may have."""
+"""This function gives the lowest PSNR that a camera column of B may have."""
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Findings:
 
     @contextmanager
     def reading(self, name: str | None = None) -> Iterator[None]:
-        """What cannot be read is not known to be the same, and must not hide the rest."""
+        """Count what cannot be read as a difference, and go on with the rest."""
         try:
             yield
         except DamagedDataError as damage:
@@ -43,7 +43,7 @@ class Findings:
 def compare_steps(
     a: Episode, b: Episode, pairs: Sequence[Pair], floor: Floor, findings: Findings
 ) -> None:
-    """For episodes of one length."""
+    """Compare the paired fields of two episodes of one length."""
     for pair in pairs:
         name = pair.a.field.name
         with findings.reading(name):
@@ -86,9 +86,9 @@ def _compare(
     return None, None
 
 
-def _rows(strand: Strand, block: Array) -> Array:
+def _rows(piece: FieldSlice, block: Array) -> Array:
     rows = block.reshape(len(block), block.size // len(block))
-    return rows[:, slice(*strand.span)] if strand.span else rows
+    return rows[:, slice(*piece.span)] if piece.span else rows
 
 
 def _block_difference(pair: Pair, a: Array, b: Array, start: int) -> Difference | None:
@@ -147,7 +147,7 @@ def label_differences(a: Episode, b: Episode, pairing: FieldPairing) -> Iterator
 def final_differences(
     a: Episode, b: Episode, pairing: FieldPairing, floor: Floor
 ) -> Iterator[Difference]:
-    """A final value need not be in every copy of its field, but must be in one."""
+    """Compare final observations. A value must be in at least one copy of its field."""
     matched_a, matched_b = set(), set()
     for pair in pairing.pairs if a.final and b.final else ():
         left, right = pair.a.field, pair.b.field

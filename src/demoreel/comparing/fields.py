@@ -1,4 +1,4 @@
-"""Which field of one dataset is which of another."""
+"""Pair the fields of one dataset with those of another."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from demoreel.model.schema import Schema
 
 
 @dataclass(frozen=True)
-class Strand:
-    """A field, or some of its dimensions once it is flattened."""
+class FieldSlice:
+    """A slice is a whole field, or some of its dimensions once it is flattened."""
 
     field: Field
     span: tuple[int, int] | None = None
@@ -36,10 +36,10 @@ class Strand:
 
 @dataclass(frozen=True)
 class Pair:
-    a: Strand
-    b: Strand
+    a: FieldSlice
+    b: FieldSlice
     rounded_to: np.dtype[Any] | None = None
-    """Set where one side is a trainer's narrower copy, and another pair checks the exact values."""
+    """This is set where one side is rounded for trainers, and another pair is exact."""
 
     @property
     def is_camera(self) -> bool:
@@ -54,12 +54,12 @@ class FieldPairing:
     only_a: Sequence[Field]
     only_b: Sequence[Field]
     blank_a: Collection[str]
-    """A's placeholders that B lacks. They make no difference as long as they are blank."""
+    """B lacks these placeholders of A, which makes no difference as long as they are blank."""
     blank_b: Collection[str]
 
 
-Naming = Mapping[str, Sequence[Strand]]
-"""Where a dataset holds each field, under its own names or under its source's."""
+Naming = Mapping[str, Sequence[FieldSlice]]
+"""A naming says where a dataset holds each field, by its own names or by its source's."""
 
 
 def match_fields(a: Dataset, b: Dataset) -> FieldPairing:
@@ -91,8 +91,8 @@ def match_written(a: Dataset, b: Dataset, placements: Sequence[Placement]) -> Fi
     ]
     pairs += _Sides(a.schema, b.schema, pairs).alike(lambda f: f.role is Role.INSTRUCTION)
     found: dict[str, int] = {}
-    for strand in {pair.a for pair in pairs}:
-        found[strand.field.name] = found.get(strand.field.name, 0) + strand.size
+    for piece in {pair.a for pair in pairs}:
+        found[piece.field.name] = found.get(piece.field.name, 0) + piece.size
     reached = {pair.b.field.name for pair in pairs}
     absent = {place.field for place in placements if place.target not in reached}
     lost = [
@@ -126,7 +126,7 @@ def _without_placeholders(
 
 
 def _namings(dataset: Dataset, ignored: Collection[str] = ()) -> list[Naming]:
-    own = {name: [Strand(field)] for name, field in dataset.schema.items()}
+    own = {name: [FieldSlice(field)] for name, field in dataset.schema.items()}
     if dataset.provenance is None:
         return [own]
     placements = (p for p in dataset.provenance.placements if p.target not in ignored)
@@ -134,13 +134,13 @@ def _namings(dataset: Dataset, ignored: Collection[str] = ()) -> list[Naming]:
 
 
 def _placed(schema: Schema, placements: Iterable[Placement]) -> Naming:
-    naming: dict[str, list[Strand]] = {}
+    naming: dict[str, list[FieldSlice]] = {}
     for placement in placements:
         field, span = schema.get(placement.target), placement.span
         if field and placement.field and (span is None or 0 <= span[0] < span[1] <= field.size):
-            strands = naming.setdefault(placement.field, [])
-            if Strand(field, span) not in strands:
-                strands.append(Strand(field, span))
+            pieces = naming.setdefault(placement.field, [])
+            if FieldSlice(field, span) not in pieces:
+                pieces.append(FieldSlice(field, span))
     return naming
 
 
@@ -154,20 +154,20 @@ def _best_match(a: Sequence[Naming], b: Sequence[Naming]) -> list[Pair]:
 
 
 def _match(a: Naming, b: Naming) -> Iterator[Pair]:
-    """Every copy on either side is set against the other side's most exact one."""
+    """Pair every copy on either side with the other side's most exact one."""
     for name in filter(b.__contains__, a):
         best_a, best_b = max(a[name], key=_precision), max(b[name], key=_precision)
         pairs = [*(Pair(best_a, s) for s in b[name]), *(Pair(s, best_b) for s in a[name])]
         yield from (pair for pair in dict.fromkeys(pairs) if _fit(pair.a, pair.b, loosely=True))
 
 
-def _precision(strand: Strand) -> tuple[int, bool, bool]:
-    dtype = strand.field.dtype
-    return dtype.itemsize, dtype.kind in "iu", strand.span is None
+def _precision(piece: FieldSlice) -> tuple[int, bool, bool]:
+    dtype = piece.field.dtype
+    return dtype.itemsize, dtype.kind in "iu", piece.span is None
 
 
-def _fit(a: Strand, b: Strand, loosely: bool = False) -> bool:
-    """Formats add and drop axes of size one, and `loosely` lets them flatten."""
+def _fit(a: FieldSlice, b: FieldSlice, loosely: bool = False) -> bool:
+    """Compare shapes, ignoring axes of size one. With `loosely`, one side may be flattened."""
     if a.field.is_text != b.field.is_text:
         return False
     if a.field.varies or b.field.varies:
@@ -185,7 +185,7 @@ class _Sides:
         self.only_b = [field for name, field in b.items() if name not in paired_b]
 
     def alike(self, key: Callable[[Field], object], again: bool = False) -> list[Pair]:
-        """Fields that fit and that alone share a key. `again` lets one of the two be paired."""
+        """Pair the fields that fit and alone share a key. With `again`, one may have a partner."""
         groups: dict[object, tuple[list[Field], list[Field]]] = {}
         for side, fields in enumerate(
             (self.a.values(), self.b.values()) if again else (self.only_a, self.only_b)
@@ -194,16 +194,16 @@ class _Sides:
                 groups.setdefault(key(field), ([], []))[side].append(field)
         free_a, free_b = set(self.only_a), set(self.only_b)
         return [
-            Pair(Strand(a), Strand(b))
+            Pair(FieldSlice(a), FieldSlice(b))
             for shared, (left, right) in groups.items()
             if shared and (len(left) == len(right) == 1 or (again and 1 in (len(left), len(right))))
             for a, b in product(left, right)
-            if (a in free_a or b in free_b) and _fit(Strand(a), Strand(b))
+            if (a in free_a or b in free_b) and _fit(FieldSlice(a), FieldSlice(b))
         ]
 
 
 def _by_name(sides: _Sides) -> list[Pair]:
-    """LeRobot writes `/` as `.`, and has copies under `extra.`, which only one side may have."""
+    """Pair by name, allowing for LeRobot's dots and for its copies under `extra.`."""
     pairs = sides.alike(lambda field: re.sub(r"^extra\.", "", field.name.replace("/", ".")), True)
     shared = sides.a.keys() & sides.b.keys()
     return [
@@ -217,12 +217,12 @@ def _by_name(sides: _Sides) -> list[Pair]:
 
 def _as_in_a_merge(sides: _Sides) -> list[Pair]:
     names = pair_fields(Schema(sides.only_a), Schema(sides.only_b))
-    pairs = (Pair(Strand(sides.a[a]), Strand(sides.b[b])) for b, a in names.items())
+    pairs = (Pair(FieldSlice(sides.a[a]), FieldSlice(sides.b[b])) for b, a in names.items())
     return [pair for pair in pairs if _fit(pair.a, pair.b)]
 
 
 def _by_vector(sides: _Sides) -> list[Pair]:
-    """The overlaps of the parts of two actions, or of two states, of one size."""
+    """Pair the overlapping parts of two actions, or of two states, of one size."""
     pairs = []
     for role in sorted(sides.a.vectors.keys() & sides.b.vectors.keys()):
         left, right = (_laid_out(schema, role) for schema in (sides.a, sides.b))
@@ -246,8 +246,8 @@ def _laid_out(schema: Schema, role: Role) -> list[tuple[Field, int, int]]:
     return [(part, stop - part.size, stop) for part, stop in zip(parts, stops, strict=True)]
 
 
-def _part(field: Field, start: int, stop: int) -> Strand:
-    return Strand(field, None if stop - start == field.size else (start, stop))
+def _part(field: Field, start: int, stop: int) -> FieldSlice:
+    return FieldSlice(field, None if stop - start == field.size else (start, stop))
 
 
 def _by_only_camera(sides: _Sides) -> list[Pair]:
@@ -255,11 +255,11 @@ def _by_only_camera(sides: _Sides) -> list[Pair]:
 
 
 def _with_rounding(pairs: Sequence[Pair]) -> list[Pair]:
-    def holds(target: Strand, source: Strand) -> bool:
+    def holds(target: FieldSlice, source: FieldSlice) -> bool:
         return holds_exactly(target.field.dtype, source.field.dtype)
 
-    def is_copied(strand: Strand, exact: set[Strand]) -> bool:
-        return strand in exact or Strand(strand.field) in exact
+    def is_copied(piece: FieldSlice, exact: set[FieldSlice]) -> bool:
+        return piece in exact or FieldSlice(piece.field) in exact
 
     exact_a = {pair.a for pair in pairs if holds(pair.b, pair.a)}
     exact_b = {pair.b for pair in pairs if holds(pair.a, pair.b)}

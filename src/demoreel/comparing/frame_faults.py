@@ -1,7 +1,7 @@
-"""Telling a wrong frame from one that a codec has worn.
+"""Tell a wrong frame from one that only shows codec loss.
 
-PSNR cannot do it: noise loses more in a codec than slow footage does by a shift. So frames are
-judged by the mean colours of 8 x 8 cells, which every codec keeps, and a fault is named only
+PSNR cannot do that, since noise loses more in a codec than slow footage does by a shift. Frames are
+therefore judged by the mean colours of 8 x 8 cells, which every codec keeps. A fault is named only
 where it explains B's frame far better than A's own frame does.
 """
 
@@ -20,7 +20,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class _Gap(NamedTuple):
-    """Between two frames' cell means, in 8-bit levels: the largest, and the root mean square."""
+    """A gap is the largest and the RMS difference of two frames' cell means, in 8-bit levels."""
 
     peak: float
     spread: float
@@ -54,21 +54,21 @@ class Fault(NamedTuple):
 class Finding(NamedTuple):
     fault: Fault
     certain: bool
-    """Otherwise it is one vote, and counts only if the episode's other frames agree."""
+    """An uncertain finding is one vote, and counts only if the other frames agree."""
 
 
-UNLIKE = Fault("picture", "B shows another picture")
+UNLIKE = Fault("picture", "B shows another image")
 _LEVELS = Fault("levels", "B has another brightness, contrast or tint")
 _BLACK_IN_A = Fault("black", "A is black")
 _BLACK_IN_B = Fault("black", "B is black")
 _UPSIDE_DOWN = Fault("flipped", "B is flipped vertically")
 _MIRRORED = Fault("flipped", "B is flipped horizontally")
 _TURNED = Fault("flipped", "B is rotated by 180 degrees")
-_SWAPPED = Fault("swapped", "B has red and blue exchanged")
+_SWAPPED = Fault("swapped", "B has red and blue swapped (BGR)")
 
 
 def cell_means(frames: Array) -> Array:
-    """Of a block of frames. Cells are spread evenly, so that a flipped frame has flipped cells."""
+    """Return a block's cell means. Cells are spread evenly, so that they flip with the frame."""
     count, height, width, channels = frames.shape
     side = max(1, min(_CELL, height // 2, width // 2))
     rows, columns = _edges(height, side), _edges(width, side)
@@ -86,7 +86,7 @@ def _edges(size: int, side: int) -> Array:
 
 
 def find_fault(a: Array, b: Array, neighbours: Mapping[int, Array]) -> Finding | None:
-    """Of two frames' cell means. `neighbours` are A's other frames, by their distance in steps."""
+    """Compare two frames' cell means. `neighbours` has A's other frames, by their distance."""
     gaps = b - a
     sizes = np.abs(gaps)
     worst = np.unravel_index(sizes.argmax(), sizes.shape)
@@ -94,12 +94,12 @@ def find_fault(a: Array, b: Array, neighbours: Mapping[int, Array]) -> Finding |
     if not own.outweighs(_NO_GAP, _LIKELY):
         return None
     best: tuple[Fault, _Gap] | None = None
-    for fault, rival in _rivals(a, neighbours):
-        # One cell rules out nearly every rival.
-        if abs(b[worst] - rival[worst]) > own.peak / 2:
+    for fault, candidate in _candidates(a, neighbours):
+        # One cell rules out nearly every candidate.
+        if abs(b[worst] - candidate[worst]) > own.peak / 2:
             continue
-        left = _explained(own, b - rival)
-        # Among rivals that fit about as well, the earlier is the simpler.
+        left = _explained(own, b - candidate)
+        # Among candidates that fit about as well, the earlier is the simpler.
         if left and (best is None or left.spread < 0.9 * best[1].spread):
             best = _shift(fault) if isinstance(fault, int) else fault, left
     if best is None and own.spread > _LIKELY.spread:
@@ -113,18 +113,18 @@ def find_fault(a: Array, b: Array, neighbours: Mapping[int, Array]) -> Finding |
 
 
 def keeps_time(a: Array, b: Array, previous: Array) -> bool:
-    """Whether something has moved since A's previous frame, and B has moved with it."""
+    """Return whether something has moved since A's previous frame, and B has moved with it."""
     moved = _Gap.of(b - previous)
     return moved.outweighs(_NO_GAP, _LIKELY) and moved.outweighs(_Gap.of(b - a), _LIKELY)
 
 
 def _explained(own: _Gap, gaps: Array) -> _Gap | None:
-    """What a rival leaves, if that is far less than A's own frame does."""
+    """Return the gap that a candidate fault leaves, if it is far less than without one."""
     left = _Gap.of(gaps)
     return left if own.outweighs(left, _LIKELY) and not _past_codec_loss(gaps) else None
 
 
-def _rivals(a: Array, neighbours: Mapping[int, Array]) -> Iterator[tuple[Fault | int, Array]]:
+def _candidates(a: Array, neighbours: Mapping[int, Array]) -> Iterator[tuple[Fault | int, Array]]:
     yield _BLACK_IN_B, np.broadcast_to(np.float32(0), a.shape)
     yield _SWAPPED, a[..., ::-1]
     yield _UPSIDE_DOWN, a[::-1]
@@ -154,7 +154,7 @@ def _past_codec_loss(gaps: Array) -> bool:
 
 
 def _beyond_levels(a: Array, b: Array) -> Array | None:
-    """What a gain and an offset for each channel leave unexplained, if they are plausible."""
+    """Return what a gain and an offset for each channel leave, if they are plausible."""
     a, b = a - a.mean((0, 1)), b - b.mean((0, 1))
     if _spread(a) < _LEAST_CONTRAST:
         return None

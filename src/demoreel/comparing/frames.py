@@ -1,4 +1,4 @@
-"""Comparing two camera columns, a block of frames at a time."""
+"""Compare two camera columns, a block of frames at a time."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _RESIZED = Fault("shape", "B has another size")
 
 
 def compare_frames(a: Column, b: Column, min_psnr: float) -> tuple[Fidelity, Difference | None]:
-    """For columns of one length. Frames below `min_psnr` differ, whatever the cause."""
+    """Compare columns of one length. Frames below `min_psnr` differ, whatever the cause."""
     if stored_alike(a, b):
         if b.field.video and b.image_files():
             # JPEG files enter video undecoded, so only this meets corruption inside them.
@@ -44,7 +44,7 @@ def compare_frames(a: Column, b: Column, min_psnr: float) -> tuple[Fidelity, Dif
 
 
 def stored_alike(a: Column, b: Column) -> bool:
-    """Whether both hold the same files or packets, which then need no decoding."""
+    """Return whether both hold the same files or packets, which then need no decoding."""
     if (a.field.shape, a.field.dtype) != (b.field.shape, b.field.dtype):
         return False
     left, right = a.stored(), b.stored()
@@ -68,7 +68,7 @@ def _blocks(a: Column, b: Column) -> Iterator[tuple[Array, Array]]:
 
 
 def _mean_squares(a: Array, b: Array) -> list[float]:
-    """Exact, in the narrowest integers that hold each stage: a square of 255 fits 16 bits."""
+    """Return each frame's exact mean squared error. The square of 255 fits in 16 bits."""
     errors = []
     for left, right in zip(a, b, strict=True):
         gaps = np.subtract(left, right, dtype=np.int16, order="C").view(np.uint16)
@@ -80,11 +80,11 @@ def _mean_squares(a: Array, b: Array) -> list[float]:
 
 @dataclass
 class _Tally:
-    """The frames that have one fault."""
+    """A tally counts the frames that have one fault."""
 
     step: int
     error: float | None
-    """These two of the first."""
+    """The step and the error are those of the first such frame."""
     count: int = 0
     certain: bool = False
 
@@ -120,8 +120,8 @@ class _Judge:
     def verdict(self) -> tuple[Fidelity, Difference | None]:
         self._judge_until(self._seen)
         found = {fault: t for fault, t in self._tallies.items() if self._believed(fault, t)}
-        worn = found.pop(self._too_worn, None)
-        if not (found := found or ({self._too_worn: worn} if worn else {})):
+        noisy = found.pop(self._low_psnr, None)
+        if not (found := found or ({self._low_psnr: noisy} if noisy else {})):
             return self._fidelity, None
         # A shift leaves frames at one end that match nothing.
         fault = max(found, key=lambda f: found[f].count * (0.25 if f is UNLIKE else 1))
@@ -132,7 +132,7 @@ class _Judge:
         return self._fidelity, Difference(fault.kind, text, step=first.step)
 
     def _believed(self, fault: Fault, tally: _Tally) -> bool:
-        """A codec that lags catches up again, and a real shift never does."""
+        """Weigh the votes. A codec that lags catches up again, and a real shift never does."""
         against = self._on_time if fault.kind == "shifted" else self._seen - tally.count
         return tally.certain or tally.count >= max(_FEWEST_VOTES, 3 * against)
 
@@ -151,7 +151,7 @@ class _Judge:
             elif -1 in neighbours:
                 self._on_time += keeps_time(self._cells[step], cells, neighbours[-1])
             if psnr(error) < self._min_psnr:
-                self._count(Finding(self._too_worn, certain=True), step, error)
+                self._count(Finding(self._low_psnr, certain=True), step, error)
 
     def _count(self, finding: Finding, step: int, error: float | None) -> None:
         tally = self._tallies.setdefault(finding.fault, _Tally(step, error))
@@ -159,7 +159,7 @@ class _Judge:
         tally.certain |= finding.certain
 
     @cached_property
-    def _too_worn(self) -> Fault:
+    def _low_psnr(self) -> Fault:
         if math.isinf(self._min_psnr):
             return Fault("psnr", "the pixels are not identical")
         return Fault("psnr", f"the PSNR is below {self._min_psnr:g} dB")

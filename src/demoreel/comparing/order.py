@@ -1,4 +1,4 @@
-"""Which episode of one dataset is which of another."""
+"""Pair the episodes of one dataset with those of another."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ _FIELDS_TRIED = 2
 
 
 def pair_episodes(a: Dataset, b: Dataset, fields: FieldPairing) -> Positions:
-    """By a sidecar, by source number or by position.
+    """Pair episodes by a sidecar, by source number or by position.
 
-    A sidecar may speak of some third dataset, so where these disagree the data decides.
+    A sidecar may refer to some third dataset, so where these disagree the data decides.
     """
     from_a, from_b = source_origins(a), source_origins(b)
     keys: list[tuple[Sequence[Hashable], Sequence[Hashable]]] = []
@@ -41,13 +41,13 @@ def pair_episodes(a: Dataset, b: Dataset, fields: FieldPairing) -> Positions:
 
 
 def _joined(a: Sequence[Hashable], b: Sequence[Hashable]) -> Positions:
-    """Where a key repeats, as after mirroring, its first episode counts."""
+    """Pair equal keys. Where a key repeats, as after mirroring, its first episode counts."""
     in_b = {key: position for position, key in reversed(list(enumerate(b)))}
     return tuple((position, in_b.pop(key)) for position, key in enumerate(a) if key in in_b)
 
 
 def _agreement(a: Dataset, b: Dataset, positions: Positions, pairs: Sequence[Pair]) -> float:
-    """From 0 to 1, on a spread of the episodes. Equal lengths alone count for little."""
+    """Score a pairing from 0 to 1, on a few episodes. Equal lengths alone count for little."""
     count = min(_EPISODES_TRIED, len(positions))
     score = 0.0
     for index in range(count):

@@ -1,4 +1,4 @@
-"""What a comparison found."""
+"""Hold and print what a comparison found."""
 
 from __future__ import annotations
 
@@ -16,7 +16,15 @@ _SHOWN = 10
 
 @dataclass(frozen=True)
 class Difference:
-    """`episode` and `field` are A's, unless only B has them. `step` is the first that differs."""
+    """A difference says where two datasets disagree, and how.
+
+    Attributes:
+        kind: The sort of difference, such as `"value"`, `"length"` or `"shifted"`.
+        text: The difference in words.
+        episode: A's episode number, or None if it concerns the whole dataset.
+        field: A's name for the field, or B's if only B has it.
+        step: The first step that differs, or None.
+    """
 
     kind: str
     text: str
@@ -32,7 +40,12 @@ class Difference:
 
 @dataclass(frozen=True)
 class Fidelity:
-    """How close one camera's frames are. Errors are mean squares, in 8-bit levels."""
+    """Fidelity measures how close one camera's frames are in two datasets.
+
+    Attributes:
+        frames: How many frames were compared.
+        identical: How many of them have identical pixels.
+    """
 
     frames: int = 0
     identical: int = 0
@@ -49,11 +62,12 @@ class Fidelity:
 
     @property
     def psnr(self) -> float:
-        """In dB, over all frames. Infinite where they are identical."""
+        """Return the PSNR over all frames in dB, which is infinite if they are identical."""
         return psnr(self.summed_error / max(self.frames, 1))
 
     @property
     def lowest_psnr(self) -> float:
+        """Return the PSNR of the worst frame, in dB."""
         return psnr(self.worst_error)
 
     def to_json(self) -> dict[str, Any]:
@@ -73,38 +87,60 @@ def psnr(error: float) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """The result of `demoreel.diff`. Like any diff, it is false when it is empty."""
+    """A comparison is the result of `demoreel.diff`. Like a list, it is false when it is empty.
+
+    Attributes:
+        differences: The first hundred. Those of the whole dataset come first, and then one for each
+            field and episode.
+        count: How many differences there are in all.
+        episodes: How many episodes were compared.
+        steps: How many steps were compared.
+        fields: Each field of A with the field of B that it was compared with.
+        cameras: The `Fidelity` of each camera, by A's name for it.
+        notes: What differs without counting as a difference.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/rlds", fps=10)[:2]
+        result = demoreel.diff(data, demoreel.edit.affine(data, "action[1]", -1))
+        assert result.first.field == "action"
+        ```
+    """
 
     differences: Sequence[Difference]
-    """The first hundred: those of the whole dataset, then one a field and episode, in order."""
     count: int
-    """Of all differences."""
     episodes: int
-    """How many were compared."""
     steps: int
     fields: Sequence[tuple[str, str]]
-    """What in A was compared with what in B."""
     cameras: Mapping[str, Fidelity]
     notes: Sequence[str]
 
     @property
     def same(self) -> bool:
-        """Whether nothing differs, codec loss aside."""
+        """Return whether nothing differs, apart from codec loss."""
         return not self.count
 
     @property
     def identical(self) -> bool:
-        """Whether nothing differs, not even a pixel."""
+        """Return whether nothing differs, not even a pixel."""
         return self.same and all(c.identical == c.frames for c in self.cameras.values())
 
     @property
     def first(self) -> Difference | None:
+        """Return the first difference, or None if there is none."""
         return self.differences[0] if self.differences else None
 
     def __bool__(self) -> bool:
         return not self.same
 
     def to_json(self) -> dict[str, Any]:
+        """Return the result as JSON values.
+
+        Returns:
+            What `demoreel diff --json` prints. An infinite PSNR is None.
+        """
         return {
             "version": JSON_VERSION,
             "same": self.same,

@@ -1,4 +1,4 @@
-"""Exact comparison of numbers, text and episode attributes."""
+"""Compare numbers, text and episode attributes exactly."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LONGEST_SHOWN = 80
 
 
 def unequal(a: Array, b: Array) -> Array:
-    """Elementwise, whatever the dtypes. Every NaN is equal to every other; -0.0 is not 0.0."""
+    """Compare elementwise, whatever the dtypes. NaN equals NaN, and -0.0 is not 0.0."""
     if not (_is_numeric(a) and _is_numeric(b)):
         return np.asarray(a.astype(object) != b.astype(object))
     differs = a != b
@@ -34,7 +34,7 @@ def cast(values: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def contrast(a: Array, b: Array, position: int) -> str:
-    """The two values at a flat position, in words."""
+    """Return the two values at a flat position, in words."""
     left, right = a.flat[position], b.flat[position]
     text = f"{shown(left)} in A, {shown(right)} in B"
     if a.dtype.kind == b.dtype.kind == "f" and a.dtype != b.dtype:
@@ -50,7 +50,7 @@ def shown(value: Any) -> str:
 
 
 def value_difference(a: Any, b: Any) -> str | None:
-    """How two attribute values differ, if they do. Their containers and dtypes do not count."""
+    """Say how two attribute values differ, if they do. Containers and dtypes do not count."""
     if isinstance(a, Mapping) and isinstance(b, Mapping):
         if a.keys() != b.keys():
             return f"the keys are {shown(list(a))} in A, {shown(list(b))} in B"

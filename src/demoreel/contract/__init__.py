@@ -1,1 +1,1 @@
-"""What a format supplies, and what the formats share. It is internal."""
+"""Define what a format supplies, and what the formats share. This package is internal."""

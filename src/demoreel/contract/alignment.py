@@ -1,4 +1,4 @@
-"""Putting signals that have their own clocks on one clock. Times are sorted int64 nanoseconds."""
+"""Put signals that have their own clocks on one clock. Times are sorted int64 nanoseconds."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ class AlignmentError(Exception):
 
 
 def usual_period(times: Array) -> int:
-    """0 where there are not two distinct times."""
+    """Return the median interval, or 0 if there are not two distinct times."""
     intervals = np.diff(times)
     intervals = intervals[intervals > SAME_INSTANT]
     return int(np.median(intervals)) if len(intervals) else 0
 
 
 def missed_between(times: Array) -> Array:
-    """How many messages were due in each interval and never came."""
+    """Return how many messages were due in each interval and never came."""
     period = usual_period(times)
     if not period:
         return np.zeros(max(len(times) - 1, 0), np.int64)
@@ -51,7 +51,7 @@ def distinct(times: Array) -> Array:
 
 
 def with_gaps_filled(times: Array) -> Array:
-    """Distinct times, with evenly spaced ones added where messages were missed."""
+    """Return distinct times with evenly spaced ones added where messages were missed."""
     counts = missed_between(times) + 1
     _check_steps(int(counts.sum(dtype=float)))
     within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -60,7 +60,7 @@ def with_gaps_filled(times: Array) -> Array:
 
 
 def steady_rate(times: Array) -> float | None:
-    """In Hz, as it would be with no message missed."""
+    """Return the rate in Hz, as it would be with no message missed."""
     times = distinct(times)
     if len(times) < 2:
         return None
@@ -89,20 +89,20 @@ def _check_steps(count: int) -> None:
 
 @dataclass(frozen=True)
 class Match:
-    """For each step, the sample to use."""
+    """A match gives the sample to use for each step."""
 
     samples: Array
     skew: Array
-    """The step's time less that sample's."""
+    """The skew is the step's time less that of its sample."""
     age: Array
-    """How far from the step the furthest sample in use is."""
+    """The age is the distance from the step to the furthest sample in use."""
     weight: Array | None = None
-    """The share of the following sample, when interpolating."""
+    """When interpolating, the following sample gets this share."""
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """When one quantity was sampled, and the rule for reading it between samples."""
+    """A timeline says when a quantity was sampled, and how to read it between samples."""
 
     times: Array
     align: str
@@ -125,13 +125,13 @@ class Timeline:
 
     @property
     def first(self) -> int:
-        """The earliest time at which a step has a value."""
+        """Return the earliest time at which a step has a value."""
         if self.align != "nearest":
             return int(self.times[self.block - 1])
         return -_NEVER if self.is_held else int(self.times[0]) - self._reach(self.period // 2)
 
     def last(self, stretched: bool = False) -> int:
-        """The latest: just before the next sample is due, or with `stretched`, at the age limit."""
+        """Return the time just before another sample is due or, if `stretched`, the age limit."""
         end = int(self.times[-1])
         if self.align == "linear":
             return end
@@ -203,7 +203,7 @@ def quaternion_starts(names: Sequence[str]) -> list[int]:
 
 
 def interpolate(values: Array, match: Match, quaternions: Sequence[int] = ()) -> Array:
-    """`quaternions` says where each starts. They turn the short way, and keep unit length."""
+    """Interpolate linearly, but use slerp for the quaternions that start at these columns."""
     assert match.weight is not None
     result = values[match.samples]
     between = np.flatnonzero(match.weight)

@@ -1,4 +1,4 @@
-"""How well each signal fits the steps: figures for an episode's attributes, and notes."""
+"""Report how well each signal fits the steps, in figures and in notes."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ _MILLISECOND = SECOND / 1000
 
 @dataclass(frozen=True)
 class Timing:
-    """Of one field, over the episode's steps."""
+    """These figures describe one field over an episode's steps."""
 
     median_skew_ms: float
     largest_skew_ms: float
     gaps: int
     largest_gap_ms: float
     repeated: int
-    """Steps that use the same message as the step before."""
+    """This many steps use the same message as the step before."""
     unused: int
-    """Messages between the first and the last step that no step uses."""
+    """No step uses this many of the messages between the first step and the last."""
 
 
 def measure(fits: Sequence[tuple[Timeline, Match]]) -> Timing:
-    """The worst among a field's streams."""
+    """Return the worst figures among a field's streams."""
     timings = [_measure(timeline, match) for timeline, match in fits]
     return Timing(*map(max, zip(*(vars(timing).values() for timing in timings), strict=True)))
 
@@ -82,7 +82,7 @@ def timing_note(
 
 
 def trim_notes(timelines: Sequence[tuple[str, Timeline]], steps: Array, exact: bool) -> list[Note]:
-    """What was recorded before every signal had begun, and after one had ended."""
+    """Say how much was recorded before every signal had begun, and after one had ended."""
     running = [(name, line) for name, line in timelines if not line.is_held] or timelines
     step = (steps[-1] - steps[0]) / max(len(steps) - 1, 1)
     before = int(steps[0]) - min(int(line.times[0]) for _, line in running)
@@ -102,6 +102,6 @@ def trim_notes(timelines: Sequence[tuple[str, Timeline]], steps: Array, exact: b
 
 
 def _rounded_up(value: float) -> float:
-    """To 1, 2, 5, 10, 20 and so on."""
+    """Round up to 1, 2, 5, 10, 20 and so on."""
     power = 10 ** math.floor(math.log10(max(value, 1)))
     return float(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= value))

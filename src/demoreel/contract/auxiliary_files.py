@@ -1,4 +1,4 @@
-"""Auxiliary files: those in a dataset's folder that hold no episodes, and which of them travel."""
+"""Find the files in a dataset's folder that hold no episodes, and say which are copied."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ SIDECAR_NAMES = ("demoreel.json", "sidecar")
 OUR_SUFFIXES = (".demoreel", ".demoreel-partial")
 _DEEPEST = 4
 BEFORE_EDIT = "before_edit/"
-"""The folder for an auxiliary file that edits have made untrue."""
+"""An auxiliary file moves to this folder once edits have made it untrue."""
 PREPARED_FOLDER = "training"
-"""Where a prepared dataset keeps its trainer's configuration."""
+"""A prepared dataset keeps its trainer's configuration in this folder."""
 _PREPARED_STATISTICS = ("norm_stats.json", "meta/relative_stats.json")
 
 _CARD = re.compile(
@@ -88,7 +88,7 @@ def find_auxiliary_files(
 
 
 def why_left_out(folder: Path, path: Path) -> str | None:
-    """Return the reason why a file cannot travel with its dataset, if there is one."""
+    """Return the reason why a file cannot be copied with its dataset, if there is one."""
     # A link to elsewhere would copy that file into whatever is written, and perhaps published.
     if not stays_inside(folder, path):
         return "a link leads out of the dataset"

@@ -1,4 +1,4 @@
-"""What a format adds to the checks that are written against the model."""
+"""Define what a format adds to the checks that are written against the model."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ MOMENTS = ("min", "max", "mean", "std")
 
 @dataclass(frozen=True)
 class Measured:
-    """What the episodes that could be read really hold."""
+    """This record describes what the readable episodes really hold."""
 
     numbers: Array
     lengths: Array
     moments: Mapping[str, Array]
-    """By field: episode x `MOMENTS` x value. NaN where an episode has no finite answer."""
+    """Each field has episode x `MOMENTS` x value, with NaN where there is no finite answer."""
     colours: Mapping[str, Array]
-    """By camera, after a deep check: the mean and deviation of each channel, from 0 to 1."""
+    """After a deep check, each camera has its channels' means and deviations, from 0 to 1."""
     is_whole: bool
-    """Whether these are all of the dataset's episodes."""
+    """This is true if these are all of the dataset's episodes."""
 
     def pooled(self, name: str) -> Array:
-        """`MOMENTS` x value, over all steps."""
+        """Return `MOMENTS` x value, over all steps."""
         low, high, mean, deviation = self.moments[name].swapaxes(0, 1)
         weights = (self.lengths / self.lengths.sum())[:, np.newaxis]
         centre = (mean * weights).sum(axis=0)
@@ -39,7 +39,7 @@ class Measured:
 
 
 class Bulk(NamedTuple):
-    """Some numeric fields of several episodes in one file, as steps x values, end to end."""
+    """This holds numeric fields of several episodes in one file, as steps x values, end to end."""
 
     numbers: Sequence[int]
     file: str
@@ -48,10 +48,10 @@ class Bulk(NamedTuple):
 
 
 class FormatChecks:
-    """As it stands, those of a format with none of its own."""
+    """A format overrides these methods to add checks of its own."""
 
     restated: ClassVar[Collection[str]] = ()
-    """The topics of the reader's notes that these checks put more precisely."""
+    """These checks replace the reader's notes that have these topics."""
 
     def __init__(self, dataset: Dataset, source: Any) -> None:
         """`source` is the reader's own, below the sidecar's."""
@@ -60,15 +60,15 @@ class FormatChecks:
 
     @classmethod
     def explain_failure(cls, path: Path) -> Iterable[Finding]:
-        """Why a dataset could not be opened, where more can be said than the reader did."""
+        """Say why a dataset could not be opened, where the reader's error says too little."""
         return ()
 
     def of_episodes(self, numbers: Sequence[int]) -> Iterable[Finding]:
-        """Runs in a worker, on a run of episodes, before they are read."""
+        """Check a run of episodes in a worker, before they are read."""
         return ()
 
     def read_in_bulk(self, numbers: Sequence[int], names: Sequence[str]) -> Iterable[Bulk]:
-        """A short cut for the quick check, over episodes that are sound in all other fields.
+        """Read episodes at once for the quick check, if all their other fields are valid.
 
         Those that it leaves out are read one by one, which is how any fault gets reported.
         """
@@ -79,8 +79,8 @@ class FormatChecks:
 
 
 class Salvage(NamedTuple):
-    """A dataset whose metadata was worked out again from its data."""
+    """This holds a dataset whose metadata was rebuilt from its data."""
 
     dataset: Dataset
     lost: Sequence[Finding] = ()
-    """What is known to have been there, and is not in `dataset`."""
+    """These findings name what is known to have been there, and is not in `dataset`."""

@@ -1,4 +1,4 @@
-"""What a finished part leaves behind. Numbering works from completion records alone."""
+"""Define the completion record of a finished part, from which numbering works."""
 
 from __future__ import annotations
 
@@ -14,26 +14,26 @@ from demoreel.model.notes import Note
 @dataclass(frozen=True, slots=True)
 class WrittenEpisode:
     position: int
-    """In the dataset being written, which is not yet its number in the output."""
+    """The position is in the dataset being written, and is not yet the output's number."""
     origin: Origin
     length: int
     notes: tuple[Note, ...]
     detail: Any
-    """The writer's own, as JSON values."""
+    """The writer keeps JSON values of its own here."""
 
 
 @dataclass(frozen=True, slots=True)
 class SkippedEpisode:
-    """An episode that is not in the output."""
+    """This record describes an episode that is not in the output."""
 
     episode: int
-    """Its number in the source."""
+    """The number is the source's."""
     file: str | None
     field: str | None
     step: int | None
     problem: str
     damaged: bool
-    """False for a sound episode that the target cannot hold, such as one with no steps."""
+    """This is false for a valid episode that the target cannot hold, such as an empty one."""
 
     def place(self, source: Path) -> Place:
         return Place(source / (self.file or ""), self.episode, self.field, self.step)

@@ -1,4 +1,4 @@
-"""What a check can find. The codes are stable, and docs/checking.md lists them."""
+"""Define what a check can find. The codes are stable, and docs/checking.md lists them."""
 
 from __future__ import annotations
 
@@ -14,21 +14,21 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 class Kind(NamedTuple):
     severity: Severity
     repair: Literal["mends", "drops", "keeps"]
-    """Whether a repair puts it right, leaves its episode out, or has to leave it as it is."""
+    """A repair fixes the fault, leaves its episode out, or has to keep it as it is."""
     effect: str
     remedy: str
 
 
-_MEND = "`demoreel repair` writes a copy without this fault."
-_DROP = "Restore the file from a good copy. `demoreel repair` leaves out what is damaged."
+_FIX = "`demoreel repair` writes a copy without this fault."
+_DROP = "Restore the file from a good copy. `demoreel repair` leaves out what is corrupt."
 _LOOK = "Look at it with `demoreel view --check`, and leave it out with --delete if it is bad."
 _STOPS = "Training stops when it reaches this."
 _WRONG_FRAMES = "Actions are paired with the wrong frames, with no error."
 _WRONG_ROWS = "Loaders go by position, so they give other rows, frames or prompts, with no error."
 
 
-def _mended(severity: Severity, effect: str) -> Kind:
-    return Kind(severity, "mends", effect, _MEND)
+def _fixed(severity: Severity, effect: str) -> Kind:
+    return Kind(severity, "mends", effect, _FIX)
 
 
 def _lost(effect: str = _STOPS) -> Kind:
@@ -58,30 +58,30 @@ KINDS: dict[str, Kind] = {
     "empty-episode": _lost("Samplers and statistics fail on it."),
     "short-field": _lost("The fields are out of step, or training stops."),
     "missing-frames": _lost(),
-    "undecodable-frame": _lost("Training stops, or sees a made-up picture."),
+    "undecodable-frame": _lost("Training stops, or sees a made-up image."),
     "overlapping-video": _lost(_WRONG_FRAMES),
     "repeated-step": _lost(_WRONG_ROWS),
     "unknown-task": _lost(),
     "not-finite": _lost("The statistics and the loss become NaN."),
-    "stray-file": _mended("warning", "Tools that list the folder take it for data."),
-    "stray-rows": _mended("error", _WRONG_ROWS),
-    "wrong-count": _mended("error", "Loaders miss episodes or steps, or look for absent ones."),
-    "length-mismatch": _mended("error", "Windows run past the episode's end, or stop short of it."),
-    "feature-mismatch": _mended("error", "Loading fails, or the policy is built for other data."),
-    "nonstandard-layout": _mended("error", "lerobot cannot load it, or leaves part of it out."),
-    "video-mismatch": _mended("warning", "Tools that trust the description pick wrong frames."),
-    "episode-gap": _mended("error", "Loaders that count from 0 fail, or give another episode."),
-    "row-order": _mended("error", _WRONG_ROWS),
-    "wrong-index": _mended("error", _WRONG_ROWS),
-    "task-table": _mended("error", "Prompts become row numbers or other tasks, with no error."),
-    "shifted-video": _mended("error", _WRONG_FRAMES),
-    "surplus-frames": _mended("warning", "Unless they follow the last step, frames are shifted."),
-    "irregular-timestamps": _mended("error", "lerobot finds no frame for the row, and stops."),
-    "wrong-statistics": _mended("error", "Values are normalised wrongly, with no error."),
-    "missing-statistics": _mended("warning", "Training fails, or leaves values unnormalised."),
-    "absent-split-member": _mended("warning", "Training on that split fails, or has less data."),
-    "spare-rows": _mended("warning", "Diffusion Policy refuses the buffer."),
-    "stale-sidecar": _mended("warning", "None, but what only the sidecar keeps is not read."),
+    "stray-file": _fixed("warning", "Tools that list the folder take it for data."),
+    "stray-rows": _fixed("error", _WRONG_ROWS),
+    "wrong-count": _fixed("error", "Loaders miss episodes or steps, or look for absent ones."),
+    "length-mismatch": _fixed("error", "Windows run past the episode's end, or stop short of it."),
+    "feature-mismatch": _fixed("error", "Loading fails, or the policy is built for other data."),
+    "nonstandard-layout": _fixed("error", "lerobot cannot load it, or leaves part of it out."),
+    "video-mismatch": _fixed("warning", "Tools that trust the description pick wrong frames."),
+    "episode-gap": _fixed("error", "Loaders that count from 0 fail, or give another episode."),
+    "row-order": _fixed("error", _WRONG_ROWS),
+    "wrong-index": _fixed("error", _WRONG_ROWS),
+    "task-table": _fixed("error", "Prompts become row numbers or other tasks, with no error."),
+    "shifted-video": _fixed("error", _WRONG_FRAMES),
+    "surplus-frames": _fixed("warning", "Unless they follow the last step, frames are shifted."),
+    "irregular-timestamps": _fixed("error", "lerobot finds no frame for the row, and stops."),
+    "wrong-statistics": _fixed("error", "Values are normalised wrongly, with no error."),
+    "missing-statistics": _fixed("warning", "Training fails, or leaves values unnormalised."),
+    "absent-split-member": _fixed("warning", "Training on that split fails, or has less data."),
+    "spare-rows": _fixed("warning", "Diffusion Policy refuses the buffer."),
+    "stale-sidecar": _fixed("warning", "None, but what only the sidecar keeps is not read."),
     "changed-file": Kind(
         "error",
         "keeps",
@@ -91,7 +91,7 @@ KINDS: dict[str, Kind] = {
     "filled-chunk": _doubt("Those rows read as the fill value.", "Compare with the original."),
     "step-gap": _doubt("The robot seems to leap there."),
     "time-order": _doubt("Steps may be repeated or out of order."),
-    "wrong-rate": _doubt("The policy runs at another speed.", "Declare the true rate with --fps."),
+    "wrong-rate": _doubt("The policy runs at another speed.", "Declare the true fps with --fps."),
     "no-action": _doubt("There is nothing to imitate.", "Name one with `convert --action`."),
     "empty-instruction": _doubt("A language policy gets no prompt.", "Use --tasks-from FILE."),
     "duplicate-episode": _doubt("It weighs double.", "Leave one out with --delete."),
@@ -122,7 +122,17 @@ KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that is wrong or odd, and where. A file is relative to the dataset's folder."""
+    """A finding says what is wrong or odd, and where.
+
+    Attributes:
+        code: The stable name of its kind, such as `"missing-file"`.
+        severity: `"error"`, `"warning"` or `"info"`.
+        text: What was found.
+        file: The file, relative to the dataset's folder, or None.
+        episode: The episode's source number, or None.
+        field: The field's name, or None.
+        step: The first step that is affected, or None.
+    """
 
     code: str
     severity: Severity
@@ -134,19 +144,21 @@ class Finding:
 
     @property
     def effect(self) -> str:
-        """What it would do to training."""
+        """Return what the fault would do to training."""
         return KINDS[self.code].effect
 
     @property
     def remedy(self) -> str:
+        """Return what to do about the fault."""
         return KINDS[self.code].remedy
 
     def to_json(self) -> dict[str, Any]:
+        """Return the attributes, the effect and the remedy as JSON values."""
         return {**vars(self), "effect": self.effect, "remedy": self.remedy}
 
 
 def found(code: str, text: str, at: Place | None = None, as_: Severity | None = None) -> Finding:
-    """With the code's usual severity, unless `as_` gives another."""
+    """Return a finding with the code's usual severity, unless `as_` gives another."""
     at = at or Place()
     file = None if at.file is None else str(at.file)
     return Finding(code, as_ or KINDS[code].severity, text, file, at.episode, at.field, at.step)

@@ -1,4 +1,4 @@
-"""Stores an episode's labels as one JSON text, for formats whose metadata has no structures."""
+"""Store an episode's labels as one JSON text, for formats whose metadata has no structures."""
 
 from __future__ import annotations
 

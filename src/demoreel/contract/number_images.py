@@ -1,4 +1,4 @@
-"""Cameras that a source holds as plain numbers: RGBA, floats, wide integers or channels first."""
+"""Read as cameras the images that are stored as RGBA, floats, wide integers or channels first."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _OPAQUE = 255
 _FEWEST_LEVELS = 3
 _EPISODES_TRIED = 8
 _BYTES_TRIED = 2 << 20
-"""Of each of those episodes, but at least its first, middle and last frame."""
+"""This much of each episode is tried, and at least its first, middle and last frame."""
 
 
 def as_camera(
@@ -49,7 +49,7 @@ def as_camera(
     layout = replace(layout, white=1 if is_fraction else 255)
     pixels = layout.to_pixels(values) if values.any() else None
     if pixels is None:
-        text = "is read as numbers, since its values are not the 256 even levels of a picture"
+        text = "is read as numbers, since its values are not the 256 even levels of an image"
         return field, None, [Note("warning", f"{field.name} {text}")]
     # A grid of zeros and ones is exact too, and lossy video would spoil it.
     if not _IMAGE_NAME.search(field.name) and len(np.unique(pixels)) < _FEWEST_LEVELS:
@@ -161,7 +161,7 @@ def _sample(dataset: Dataset, name: str) -> Iterator[Array]:
 
 
 class _ChannelColumn(DerivedColumn):
-    """The colours of an RGBA column or, for a field without channels, its alpha."""
+    """This column gives an RGBA column's colours or, for a field without channels, its alpha."""
 
     def __init__(self, field: Field, rgba: Column, expects_opaque: bool) -> None:
         super().__init__(field, rgba)

@@ -1,4 +1,4 @@
-"""The choices that shape an output."""
+"""Define the choices that shape an output."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from demoreel.model.errors import UsageError, check_choice
 
 COPY = "copy"
-"""The codec that encodes nothing."""
+"""This codec encodes nothing."""
 _JPEG_QUALITIES = {"low": 50, "normal": 90, "high": 97}
 
 
@@ -21,13 +21,13 @@ class WriteOptions:
     names: str = "standard"
     jpeg_quality: int | None = None
     name: str = ""
-    """The destination's last path level, for a format that stores its own name."""
+    """This is the destination's last path level, for a format that stores its own name."""
     parent_name: str = ""
-    """The level above that."""
+    """This is the level above `name`."""
     single_file: bool = False
-    """Whether the destination is a file. The writer then writes one file, called `name`."""
+    """If the destination is a file, the writer writes just one, called `name`."""
     native: bool = False
-    """Whether the dataset is of the target's own kind, so that its names and layout are kept."""
+    """A dataset of the target's own kind keeps its names and layout."""
 
     def __post_init__(self) -> None:
         check_choice("codec", self.codec)
@@ -55,5 +55,5 @@ class WriteOptions:
 
     @property
     def jpeg_level(self) -> int:
-        """For the frames that have to be encoded as JPEG."""
+        """Return the quality for the frames that have to be encoded as JPEG."""
         return self.jpeg_quality or _JPEG_QUALITIES.get(self.quality or "normal", 100)

@@ -1,4 +1,4 @@
-"""Plans which of a target's arrays each source field becomes, for every writer."""
+"""Plan which of a target's arrays each source field becomes, for every writer."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def short_name(field: Field) -> str:
 
 
 class UniqueNames:
-    """Hands out distinct names. They may name files, so by default case does not tell two apart."""
+    """Hand out distinct names. They may name files, so by default case does not tell two apart."""
 
     def __init__(self, reserved: Iterable[str] = (), keep_case: bool = False) -> None:
         self._key: Callable[[str], str] = str if keep_case else str.casefold
@@ -60,7 +60,7 @@ class UniqueNames:
 
 @dataclass(frozen=True)
 class Output:
-    """One of the target's arrays, under the name that the target's reader will give it."""
+    """An output is one of the target's arrays, under the name that its reader will give it."""
 
     field: Field
     parts: tuple[Field, ...]
@@ -106,13 +106,13 @@ class Output:
 
 
 def holds_exactly(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
-    """NumPy calls int64 to float64 safe, though it rounds."""
+    """Return whether a cast keeps every value. NumPy wrongly says so of int64 to float64."""
     wide_integer = source.kind in "iu" and source.itemsize == 8 and target.kind == "f"
     return bool(np.can_cast(source, target)) and not wide_integer
 
 
 class OutputPlan:
-    """Maps a dataset's fields to a target's arrays, so that each field is stored exactly.
+    """Map a dataset's fields to a target's arrays, so that each field is stored exactly.
 
     A writer adds the arrays that its trainers look for by name, and then calls `add_rest`.
 

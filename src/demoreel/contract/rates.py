@@ -1,4 +1,4 @@
-"""A rate as free-form metadata states it."""
+"""Read an fps from free-form metadata."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from demoreel.model.dataset import FASTEST_FPS, SLOWEST_FPS
 
 
 def as_rate(value: Any) -> float | None:
-    """From a number, or text such as `"12.5"` or `"30 Hz"`."""
+    """Return the fps in a number or in text such as `"30 Hz"`, or None if there is none."""
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
     if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""What a format's reader is given. It returns a `Dataset` over its own `EpisodeSource`."""
+"""Define the options that a format's reader is given."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from demoreel.model.schema import Schema
 @dataclass(frozen=True)
 class ReadOptions:
     bgr: Sequence[str] | None = None
-    """The cameras stored as BGR, or `all`, or `none`. None leaves it to the format."""
+    """These cameras are stored as BGR. It may be `all` or `none`, and None lets the format say."""
     follow_links: bool = False
-    """Whether a link inside a file, such as HDF5's external ones, may lead out of the dataset."""
+    """This lets a link inside a file, such as HDF5's external ones, leave the dataset."""
     topics: Path | None = None
-    """A log's topic map."""
+    """This file is a log's topic map."""
     map: str | Path | None = None
-    """For loose folders: the map's file, or a preset's name."""
+    """Loose folders are read with the map in this file, or with the preset of this name."""
     log_rate: float | None = None
-    """The fixed rate onto which a log's topics are aligned."""
+    """A log's topics are aligned onto this fixed rate."""
     skip_bad: bool = False
-    """Whether a log that was cut short gives what can be read."""
+    """This makes a log that was cut short give what can be read."""
 
     def bgr_cameras(self, schema: Schema) -> frozenset[str] | None:
         if self.bgr is None:

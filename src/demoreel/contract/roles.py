@@ -1,4 +1,4 @@
-"""Roles from names, dtypes and shapes, for formats whose files do not state them."""
+"""Guess roles from names, dtypes and shapes, for formats whose files do not declare them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ INSTRUCTION_NAMES = (
     "task",
     "prompt",
 )
-"""The likeliest first."""
+"""The likeliest name comes first."""
 
 _ACTION_NAMES = ("action", "actions", "action_dict")
 _OBSERVATION_NAMES = ("observation", "observations", "obs")
@@ -33,7 +33,7 @@ _LARGEST_MATRIX = 4
 
 
 def with_guessed_roles(fields: Iterable[Field]) -> list[Field]:
-    """Fields that have a role keep it. At most one is the instruction."""
+    """Guess the role of each field that has none. At most one becomes the instruction."""
     guessed = [replace(f, role=guess_role(f)) if f.role is Role.OTHER else f for f in fields]
     if any(field.role is Role.INSTRUCTION for field in guessed):
         return guessed

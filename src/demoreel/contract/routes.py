@@ -1,4 +1,4 @@
-"""What a dry run asks of a writer that can store cameras in more than one way."""
+"""Define what a dry run asks of a writer that can store cameras in more than one way."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from demoreel.model.episode import Episode
 
 
 class Route(NamedTuple):
-    """One way to store the cameras, and what it costs for one step."""
+    """A route is one way to store the cameras, with what it costs for one step."""
 
     option: str
     step_seconds: float

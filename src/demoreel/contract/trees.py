@@ -1,4 +1,4 @@
-"""Nested dicts and lists of plain values, as named time-first arrays and then as fields."""
+"""Turn nested dicts and lists into named time-first arrays, and those into fields."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _FEWEST_NUMBERED_ROWS = 5
 
 @dataclass(frozen=True)
 class LazyArray:
-    """An array of numbers whose rows are read on demand."""
+    """This array of numbers reads its rows on demand."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]

@@ -1,4 +1,4 @@
-"""What a format supplies so that a change in place can keep some of a dataset's files.
+"""Define what a format supplies so that a change in place can keep some of a dataset's files.
 
 A change runs the steps of an ordinary write. A format's `Updater` leaves out of them whatever
 the stored files already hold. A format without one is written whole.
@@ -20,16 +20,16 @@ from demoreel.model.notes import Note
 
 @dataclass(frozen=True, slots=True)
 class EpisodeChange:
-    """How an episode of the result differs from the stored dataset. By default it is new."""
+    """This record says how an episode differs from the stored one. By default it is new."""
 
     previous: int | None = None
-    """The number of the stored episode that it was made from."""
+    """The episode was made from the stored one with this number."""
     length: int | None = None
-    """Its steps, where they may differ from those of the stored episode."""
+    """The length is given where the steps may differ from those that are stored."""
     same_fields: Mapping[str, str] = field(default_factory=dict)
-    """For each field whose values are already stored, the name that they are stored under."""
+    """This maps each field whose values are already stored to its stored name."""
     same_content: bool = False
-    """Whether its fields, their names, its attributes and its final observation are as stored."""
+    """This is true if fields, names, attributes and the final observation are as stored."""
     same_labels: bool = False
 
     @property
@@ -40,12 +40,12 @@ class EpisodeChange:
 @dataclass(frozen=True)
 class Change:
     root: Path
-    """The folder that an ordinary write of this dataset would have made."""
+    """An ordinary write of the dataset would have made this folder."""
     stored: Dataset
     dataset: Dataset
-    """What the files are to hold."""
+    """The files are to hold this dataset."""
     episodes: Sequence[EpisodeChange]
-    """One for each episode of `dataset`."""
+    """There is one for each episode of `dataset`."""
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -53,14 +53,14 @@ class Change:
 
 @dataclass(frozen=True)
 class FilePlan:
-    """What happens to the format's files, by their names below `Change.root`."""
+    """A plan says what happens to the format's files, by their names below `Change.root`."""
 
     kept: Mapping[str, str]
-    """For each file that stays as it is, its present name by its new one."""
+    """This maps the new name of each unchanged file to its present one."""
     deleted: frozenset[str] = frozenset()
-    """For a dry run, the files that go without being written again."""
+    """A dry run reports that these files go without being written again."""
     used: frozenset[str] | None = None
-    """The files that the dataset is read from, if its folder may hold others of the same kind."""
+    """The dataset is read from these files, if its folder may hold others of the same kind."""
 
 
 class UpdateNumbering(Numbering, Protocol):
@@ -70,7 +70,7 @@ class UpdateNumbering(Numbering, Protocol):
 
 @dataclass(frozen=True)
 class PartialNumbering:
-    """An ordinary numbering's metadata, with only the tasks whose files change."""
+    """This numbering commits all the metadata, but runs only the tasks whose files change."""
 
     whole: Numbering
     tasks: Sequence[FinishTask]

@@ -1,4 +1,4 @@
-"""What a format supplies so that `demoreel.jobs` can write it.
+"""Define what a format supplies so that `demoreel.jobs` can write it.
 
 A write is plan, parts, number, finish, commit. Constructing the `Writer` is the format's share of
 the plan: it raises if the dataset cannot be written. Writers and finish tasks are pickled to
@@ -21,7 +21,7 @@ from demoreel.model.provenance import Placement
 from demoreel.storage.cloning import copy_file
 
 Advance = Callable[[float], None]
-"""Reports that a further fraction of the episode in hand is done."""
+"""A writer calls this to report that a further fraction of its episode is done."""
 Step = TypeVar("Step")
 _STEPS_PER_REPORT = 64
 
@@ -38,7 +38,7 @@ def reporting(steps: Iterable[Step], report: Callable[[int], None]) -> Iterator[
 
 class Added(NamedTuple):
     detail: Any
-    """Small JSON values, handed back in the completion record."""
+    """These small JSON values come back in the completion record."""
     notes: Sequence[Note]
 
 
@@ -52,19 +52,19 @@ class PartWriter(Protocol):
 
 class Finished(NamedTuple):
     files: Sequence[str]
-    """Relative to the output's root."""
+    """The names are relative to the output's root."""
     result: Any = None
-    """JSON values for the commit."""
+    """The commit gets these JSON values."""
 
 
 class FinishTask(Protocol):
     @property
     def name(self) -> str:
-        """Unique, and the same in every run of one plan."""
+        """Return a unique name, which is the same in every run of one plan."""
 
     @property
     def reads(self) -> Collection[Path]:
-        """The part files it needs. One that no unfinished task needs is deleted."""
+        """Return the part files that it needs. One that no unfinished task needs is deleted."""
 
     def run(self, root: Path) -> Finished: ...
 
@@ -72,7 +72,7 @@ class FinishTask(Protocol):
 class Numbering(Protocol):
     @property
     def tasks(self) -> Sequence[FinishTask]:
-        """In an order that lets part files go early."""
+        """Return the tasks, in an order that lets part files be deleted early."""
 
     def commit(
         self, root: Path, results: Mapping[str, Any], splits: Mapping[str, Sequence[int]]
@@ -83,7 +83,7 @@ class Numbering(Protocol):
 class Writer(Protocol):
     @property
     def placements(self) -> Sequence[Placement]:
-        """At least one for every field, and one that holds it exactly unless it is a camera.
+        """Return where each field goes. One place must hold it exactly, unless it is a camera.
 
         Fields of the kind `sidecar`, episode attributes and final observations are stored in the
         sidecar for every writer, and are back in the episodes when the output is opened.
@@ -91,11 +91,11 @@ class Writer(Protocol):
 
     @property
     def notes(self) -> Sequence[Note]:
-        """All that the user should know beforehand, the dataset's own notes included."""
+        """Return all that the user should know beforehand, with the dataset's own notes."""
 
     @property
     def versions(self) -> str:
-        """Of the libraries whose output must not be mixed within one dataset."""
+        """Return the versions of the libraries whose output must not be mixed in one dataset."""
 
     def estimate_step_bytes(self, episode: Episode) -> float: ...
 
@@ -106,7 +106,7 @@ class Writer(Protocol):
 
 @dataclass(frozen=True)
 class MoveFiles:
-    """Puts part files that are already in their final form in place. Its result is their size."""
+    """This task puts finished part files in place. Its result is their size."""
 
     name: str
     files: Mapping[str, Path]

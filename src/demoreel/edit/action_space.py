@@ -1,4 +1,4 @@
-"""Changing what the action is: its mode, its frame, or what it is made from."""
+"""Change what the action holds: its mode, its frame, or what it is made from."""
 
 from __future__ import annotations
 
@@ -47,20 +47,35 @@ _NEAR_FULL_TURN = 0.35
 def to_action_space(
     dataset: Dataset, space: Names, *, urdf: UserPath | None = None, link: Names | None = None
 ) -> Dataset:
-    """Convert the action, as in `to_action_space(data, "ee,offset,tool", urdf=..., link=...)`.
+    """Convert the action to another mode or frame, or make it from the state or the joints.
 
-    Grippers stay absolute. Poses are composed on SE(3).
+    Grippers stay absolute, and poses are composed on SE(3).
 
     Args:
-        space: Any of these, which apply in this order. `next-state` makes the action from the
-            next step's state. `ee` or `ee=LINK` turns joint targets into a link's pose.
-            `absolute`, `offset` or `increment` is the mode, and `base` or `tool` is the frame
-            of a relative pose.
-        urdf: The robot's model, for `ee`.
+        dataset: The dataset to edit.
+        space: Any of these words, which apply in this order. `next-state` makes the action from the
+            next step's state. `ee` or `ee=LINK` turns joint targets into a link's pose. `absolute`,
+            `offset` or `increment` is the mode, and `base` or `tool` is the frame of a relative
+            pose.
+        urdf: The robot's URDF file, for `ee`.
         link: The link for `ee`, as `add_pose` takes it.
 
+    Returns:
+        The dataset with the converted action.
+
     Raises:
-        UsageError: If the embodiment does not say enough for the conversion.
+        UsageError: If a word is unknown, or the embodiment does not say enough for the conversion.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        steps = {"observation.state": np.full((3, 6), 30.0), "action": np.full((3, 6), 90.0)}
+        data = edit.set_embodiment(demoreel.from_episodes([steps], fps=30), "so101")
+        assert edit.to_action_space(data, "offset")[0]["action"][0].tolist() == [60] * 5 + [90]
+        ```
     """
     words = [word.replace("_", "-") if "=" not in word else word for word in listed(space)]
     links = [word[3:] for word in words if word.startswith("ee=")]
@@ -171,16 +186,32 @@ def _next_steps(*blocks: Array) -> Array:
 def to_delta(dataset: Dataset, fields: Names = "action", state: Names | None = None) -> Dataset:
     """Turn absolute targets into offsets from the same step's state.
 
-    Joints and positions are subtracted, and rotations are composed in the base frame. Where a
-    field is named whole, its grippers stay absolute.
+    Joints and positions are subtracted, and rotations are composed in the base frame. Where a field
+    is named whole, its grippers stay absolute.
 
     Args:
-        fields: Such as `"action"` or `"action[0:6,7:13]"`.
-        state: As many dimensions to subtract, such as `"qpos[0:6]"`. By default they are the
-            state's groups of the same kind and side, or else those at the same positions.
+        dataset: The dataset to edit.
+        fields: The values to convert, such as `"action"` or `"action[0:6,7:13]"`.
+        state: As many dimensions to subtract, such as `"qpos[0:6]"`. The default is the state's
+            groups of the same kind and side, or else the dimensions at the same positions.
+
+    Returns:
+        The dataset with offsets in those dimensions.
 
     Raises:
-        UsageError: If the values are relative already, or the state to subtract is not clear.
+        UsageError: If the values are relative already, the state to subtract is not clear, or a
+            field is named whole and nothing shows where its gripper is.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        offsets = edit.to_delta(data, "action[0:2]")[0]["action"][:]
+        assert np.allclose(offsets, data[0]["action"][:] - data[0]["observation/state"][:])
+        ```
     """
     targets = find_dimensions(dataset.schema, fields, Role.ACTION, "--to-delta")
     whole = state is None and not any("[" in item for item in listed(fields))

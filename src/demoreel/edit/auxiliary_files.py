@@ -1,4 +1,4 @@
-"""Keeping auxiliary files true. One that cannot be updated moves to `before_edit/`."""
+"""Keep auxiliary files true through edits, or else move them to `before_edit/`."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from demoreel.model.wording import some_of
 from demoreel.storage.source_file import unreadable
 
 TOPIC = "auxiliary-file"
-"""The topic of warnings that say where a copy puts such a file."""
+"""Warnings with this topic say where a copy puts an auxiliary file."""
 
 MODALITY = "meta/modality.json"
-"""GR00T's names for the cameras, and for slices of the state and the action."""
+"""This file has GR00T's names for the cameras, and for slices of the state and the action."""
 
 _STATISTICS = re.compile(r"(?<![a-z])(stats|statistics)(?![a-z])[^/]*\.(jsonl?|npz|pkl|pt)$")
 _PREFIXES = {"video": "observation.images.", "annotation": "annotation."}
@@ -34,7 +34,7 @@ Entry = dict[str, Any]
 
 @dataclass(frozen=True)
 class _FileInMemory:
-    """As much of a `Path` as copying an auxiliary file needs."""
+    """This class has as much of a `Path` as copying an auxiliary file needs."""
 
     name: str
     content: bytes
@@ -102,7 +102,7 @@ def _content(name: str, path: Path) -> bytes | str:
 
 
 def follow_names(dataset: Dataset, names: Mapping[str, str | None]) -> Dataset:
-    """After fields were renamed, or dropped where the new name is None."""
+    """Update the provenance and the modality file for renamed fields. None means dropped."""
     moves = {old: new for old, new in names.items() if new is not None}
     provenance = dataset.provenance and dataset.provenance.after_renaming(moves)
     in_lerobot = _names_in_modality(replace(dataset, provenance=provenance))
@@ -120,9 +120,9 @@ def follow_names(dataset: Dataset, names: Mapping[str, str | None]) -> Dataset:
 
 
 def follow_values(
-    dataset: Dataset, changed: Mapping[str, Collection[int]], **stated: Any
+    dataset: Dataset, changed: Mapping[str, Collection[int]], **declared: Any
 ) -> Dataset:
-    """After these dimensions got new values: their ranges no longer hold, and `stated` does."""
+    """Remove the ranges of changed dimensions from the modality file, and add `declared`."""
 
     def follow(field: str, entry: Entry) -> Entry:
         if field not in changed or "start" not in entry:
@@ -130,15 +130,15 @@ def follow_values(
         touched = [index for index in changed[field] if entry["start"] <= index < entry["end"]]
         if not touched:
             return entry
-        if stated and len(touched) < entry["end"] - entry["start"]:
+        if declared and len(touched) < entry["end"] - entry["start"]:
             raise ValueError("the change covers part of a slice")
-        return {key: value for key, value in entry.items() if key != "range"} | stated
+        return {key: value for key, value in entry.items() if key != "range"} | declared
 
     return _revise_modality(dataset, follow)
 
 
 def forget_layout(dataset: Dataset, field: str) -> Dataset:
-    """After a field got other dimensions."""
+    """Move the modality file to `before_edit/` if it slices this field."""
 
     def follow(used: str, entry: Entry) -> Entry:
         if used == field:
@@ -149,7 +149,7 @@ def forget_layout(dataset: Dataset, field: str) -> Dataset:
 
 
 def _names_in_modality(dataset: Dataset) -> dict[str, str]:
-    """In a copy in another format, the modality file still has the names from before."""
+    """Return the earlier names, which the modality file keeps in a copy in another format."""
     origin = dataset.provenance
     if origin and _has_modality_file(origin.format) and not _has_modality_file(dataset.format):
         return origin.original_names()
@@ -164,15 +164,15 @@ def _has_modality_file(format_name: str) -> bool:
 def _revise_modality(dataset: Dataset, follow: Callable[[str, Entry], Entry | None]) -> Dataset:
     if MODALITY not in dataset.side_files:
         return dataset
-    present = {stated: name for name, stated in _names_in_modality(dataset).items()}
+    present = {declared: name for name, declared in _names_in_modality(dataset).items()}
 
-    def by_stated_name(field: str, entry: Entry) -> Entry | None:
+    def by_declared_name(field: str, entry: Entry) -> Entry | None:
         return follow(present.get(field, field), entry)
 
     try:
         before = json.loads(dataset.side_files[MODALITY].read_bytes())
         after = {
-            kind: dict(_followed(kind, group, by_stated_name)) for kind, group in before.items()
+            kind: dict(_followed(kind, group, by_declared_name)) for kind, group in before.items()
         }
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return set_aside(dataset, MODALITY, "no longer describes the fields")

@@ -1,4 +1,4 @@
-"""Fields that a user's function computes."""
+"""Compute fields with a user's function."""
 
 from __future__ import annotations
 
@@ -39,12 +39,38 @@ def compute(
     inputs: Names | None = None,
     role: Role | str | None = None,
 ) -> Dataset:
-    """Add or replace the field `name`. `function` is tried at once, for the dtype and shape.
+    """Add or replace a field with what a function returns.
 
-    Without `inputs`, it takes an episode and returns an array with a row for each step. With
-    them, it takes an episode's steps from each of these fields and returns as many rows. Images
-    come a block of steps at a time, so a function of them must treat each step alone. A lambda
-    will do: it travels by cloudpickle.
+    The function is tried at once on one episode, for the dtype and the shape. It may be a lambda,
+    since it reaches other processes by cloudpickle.
+
+    Args:
+        dataset: The dataset to edit.
+        name: The field's name.
+        function: It takes an episode, or with `inputs` those fields' values for a whole episode,
+            and returns a row for each step. Images come a block of steps at a time, so a function
+            of them must treat each step alone.
+        inputs: The fields to pass to the function.
+        role: The field's role. The default is its present one, or a guess from its name and shape.
+
+    Returns:
+        The dataset with the field.
+
+    Raises:
+        UsageError: If the function returns neither numbers nor text, or looks at the neighbours of
+            an image.
+        DemoreelError: If the function returns another shape or dtype than it should.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        data = edit.compute(data, "progress", lambda episode: np.linspace(0, 1, episode.length))
+        assert data[0]["progress"][-1] == 1
+        ```
     """
     schema, portable = dataset.schema, _Portable(function)
     used = None if inputs is None else [schema.find(n).name for n in listed(inputs)]
@@ -175,7 +201,7 @@ class _ComputedSource(WrappedSource):
 
 
 class _Portable:
-    """A function that plain `pickle` takes, even if it is a lambda or lives in `__main__`."""
+    """This wrapper lets `pickle` take any function, even a lambda or one from `__main__`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -187,7 +213,7 @@ class _Portable:
         return _unpickled, (self._pickled(),)
 
     def digest(self) -> str:
-        """An importable function pickles as its name alone, so its code is added."""
+        """Hash the function with its code, since an importable one pickles as its name alone."""
         code = getattr(self._function, "__code__", None)
         body = b"" if code is None else cloudpickle.dumps(code)
         return hashlib.sha256(self._pickled() + body).hexdigest()

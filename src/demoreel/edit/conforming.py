@@ -1,4 +1,4 @@
-"""Bringing datasets to one convention, so that they can be merged or mixed."""
+"""Bring datasets to one convention, so that they can be merged or mixed."""
 
 from __future__ import annotations
 

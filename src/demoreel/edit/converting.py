@@ -1,4 +1,4 @@
-"""Converting units, gripper conventions, rotation forms and dtypes."""
+"""Convert units, gripper conventions, rotation forms and dtypes."""
 
 from __future__ import annotations
 
@@ -37,10 +37,9 @@ _SERVO_STEPS = 4095
 
 
 def convert(dataset: Dataset, change: Change, whole_numbers: bool = False) -> Dataset:
-    """Convert each group to the description that `change` returns for it. Records nothing.
+    """Convert each group to the description that `change` returns for it.
 
-    Args:
-        whole_numbers: Give integer fields the dtype int64 rather than float64.
+    The caller records the edit. With `whole_numbers`, integer fields become int64, not float64.
     """
     before, after = {}, {}
     for name, field in dataset.schema.items():
@@ -62,8 +61,8 @@ def convert(dataset: Dataset, change: Change, whole_numbers: bool = False) -> Da
             if old.rotation != new.rotation:
                 result = forget_layout(result, name)
             elif not same_values(old, new):
-                stated = {"absolute": not new.is_relative} if old.mode != new.mode else {}
-                result = follow_values(result, {name: range(old.start, old.stop)}, **stated)
+                declared = {"absolute": not new.is_relative} if old.mode != new.mode else {}
+                result = follow_values(result, {name: range(old.start, old.stop)}, **declared)
     if any(field.size != schema[name].size for name, field in after.items()):
         # Dimensions have moved, so the mapping of an earlier conversion no longer holds.
         return replace(result, provenance=None)
@@ -131,13 +130,28 @@ def _require(
 
 
 def to_units(dataset: Dataset, units: Names) -> Dataset:
-    """Convert every angle and every length, as in `to_units(data, "rad,m")`.
+    """Convert every angle, every length, or both.
 
     Args:
+        dataset: The dataset to edit.
         units: At most one of `rad` and `deg`, and at most one of `m`, `cm` and `mm`.
+
+    Returns:
+        The dataset with every described field in those units.
 
     Raises:
         UsageError: If the present unit of part of the state or the action is not known.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        steps = {"observation.state": np.full((3, 6), 30.0), "action": np.full((3, 6), 90.0)}
+        data = edit.set_embodiment(demoreel.from_episodes([steps], fps=30), "so101")
+        assert np.isclose(edit.to_units(data, "rad")[0]["action"][0][0], np.pi / 2)
+        ```
     """
     names = listed(units)
     wanted = {base_unit(unit): unit for unit in names if family(unit)}
@@ -168,10 +182,29 @@ def to_units(dataset: Dataset, units: Names) -> Dataset:
 
 
 def to_gripper(dataset: Dataset, open: float, closed: float) -> Dataset:
-    """Give every gripper these values when it is open and closed: `to_gripper(data, 1, 0)`.
+    """Give every gripper these values when it is fully open and fully closed.
+
+    Args:
+        dataset: The dataset to edit.
+        open: The value of an open gripper.
+        closed: The value of a closed gripper.
+
+    Returns:
+        The dataset with every described gripper rescaled.
 
     Raises:
         UsageError: If the present values of a gripper in the state or the action are not known.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        steps = {"observation.state": np.full((3, 6), 30.0), "action": np.full((3, 6), 90.0)}
+        data = edit.set_embodiment(demoreel.from_episodes([steps], fps=30), "so101")
+        assert np.isclose(edit.to_gripper(data, open=0, closed=1)[0]["action"][0][5], 0.1)
+        ```
     """
     open, closed = float(open), float(closed)
     if open == closed or not math.isfinite(open - closed):
@@ -192,12 +225,30 @@ def to_gripper(dataset: Dataset, open: float, closed: float) -> Dataset:
 
 
 def to_rotation(dataset: Dataset, form: str) -> Dataset:
-    """Convert every rotation to one form, as in `to_rotation(data, "6d_rows")`.
+    """Convert every rotation to one form.
 
-    Quaternions get a sign that is continuous through each episode.
+    Args:
+        dataset: The dataset to edit.
+        form: A rotation form, such as `"quat_xyzw"`, `"euler_xyz"` or `"6d_rows"`.
+
+    Returns:
+        The dataset with the converted rotations. A quaternion's sign is continuous through each
+        episode.
 
     Raises:
-        UsageError: If the form is not known, or that of a rotation in the state or the action.
+        UsageError: If the form is not known, or that of a rotation in the state or the action is
+            not.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        data = demoreel.from_episodes([{"action": np.zeros((3, 7))}], fps=20)
+        data = edit.to_rotation(edit.set_embodiment(data, "libero"), "6d_rows")
+        assert data.schema["action"].shape == (10,)
+        ```
     """
     rotation_size(form)
     notes = _require(
@@ -246,11 +297,30 @@ def calibrate(dataset: Dataset, file: UserPath) -> Dataset:
     """Turn the joints of an SO-100 or SO-101 from lerobot's -100 to 100 into degrees.
 
     Args:
-        file: The robot's calibration file, as lerobot wrote it. For two arms, a file with `left`
-            or `right` in its name calibrates that arm.
+        dataset: The dataset to edit.
+        file: The robot's calibration file, as lerobot wrote it. For two arms, a file with `left` or
+            `right` in its name calibrates that arm.
+
+    Returns:
+        The dataset with those joints in degrees.
 
     Raises:
         UsageError: If the file lacks a joint, or the joints are angles already.
+
+    Example:
+        ```python
+        import demoreel
+        import json
+        import numpy as np
+        from demoreel import edit
+
+        data = demoreel.from_episodes([{"action": np.full((3, 6), 50.0)}], fps=30)
+        data = edit.set_embodiment(data, "so101-normalized")
+        motor = {"range_min": 0, "range_max": 4095}
+        with open("arm.json", "w") as file:
+            json.dump(dict.fromkeys(data.schema["action"].dimension_names, motor), file)
+        assert np.isclose(edit.calibrate(data, "arm.json")[0]["action"][0][0], 90)
+        ```
     """
     content, side = parse_json(read_text(file), file), side_in(str(file).rpartition("/")[2])
     joints = [(f, g) for f, g in _groups(dataset, "joint") if g.unit in (None, NORMALIZED)]
@@ -312,7 +382,24 @@ def _degrees_a_unit(content: Any, name: str, file: UserPath) -> float:
 
 
 def to_float32(dataset: Dataset) -> Dataset:
-    """Store the float64 fields of the state and the action as float32, which rounds them."""
+    """Round the float64 fields of the state and the action to float32.
+
+    Args:
+        dataset: The dataset to edit.
+
+    Returns:
+        The dataset with those fields, and their full-precision copies, as float32.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        data = demoreel.from_episodes([{"action": np.zeros((3, 2))}], fps=10)
+        assert edit.to_float32(data).schema["action"].dtype == np.float32
+        ```
+    """
     schema = dataset.schema
     moving = [f for role in (Role.STATE, Role.ACTION) for f in schema.with_role(role)]
     moving += [*schema.parts(Role.STATE), *schema.parts(Role.ACTION)]

@@ -1,4 +1,4 @@
-"""Trimming steps and shifting actions. Every edit that removes steps is built on this."""
+"""Trim episodes, and shift their actions or cameras in time."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def cut_end_notes(dataset: Dataset) -> list[Note]:
 
 @dataclass(frozen=True)
 class ShortenedSource(WrappedSource, ABC):
-    """Episodes with fewer steps. Damage at a step that is gone no longer counts."""
+    """This source gives episodes fewer steps, and ignores corruption in the steps that are gone."""
 
     @abstractmethod
     def new_length(self, number: int, length: int) -> int: ...
@@ -106,7 +106,28 @@ class ShortenedSource(WrappedSource, ABC):
 
 
 def trim(dataset: Dataset, start: int | None = None, stop: int | None = None) -> Dataset:
-    """Keep the steps `start:stop` of every episode. As in a slice, -1 counts from the end."""
+    """Keep the steps `start:stop` of every episode. As in a slice, -1 counts from the end.
+
+    Args:
+        dataset: The dataset to edit.
+        start: The first step to keep.
+        stop: The first step to leave out.
+
+    Returns:
+        The shortened episodes. Labels move with their steps.
+
+    Raises:
+        UsageError: If the range can hold no step.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.trim(data, 2, -3)[0].length == data[0].length - 5
+        ```
+    """
     start, stop = (None if end is None else operator.index(end) for end in (start, stop))
     first = start or 0
     if stop is not None and (stop == 0 or (stop <= first and (stop < 0) == (first < 0))):
@@ -135,9 +156,26 @@ def _shift_summary(lags: Mapping[str, int]) -> str:
 
 
 def shift_actions(dataset: Dataset, steps: int) -> Dataset:
-    """Pair each observation with the action from `steps` later, or earlier if it is negative.
+    """Pair each observation with the action of a later or an earlier step.
 
-    The steps that would have no action are left out.
+    Args:
+        dataset: The dataset to edit.
+        steps: Step t gets the action of step t + `steps`, which may be negative.
+
+    Returns:
+        The episodes without the steps that would have no action.
+
+    Raises:
+        UsageError: If there is no action, or it is an offset from its own step's state.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert (edit.shift_actions(data, 1)[0]["action"][0] == data[0]["action"][1]).all()
+        ```
     """
     steps = operator.index(steps)
     if not steps:
@@ -150,16 +188,27 @@ def shift_actions(dataset: Dataset, steps: int) -> Dataset:
 
 
 def shift_cameras(dataset: Dataset, lags: Mapping[str, int]) -> Dataset:
-    """Pair each step with the image from some steps later, or earlier if the number is negative.
-
-    The steps that would have no image are left out.
+    """Pair each step with the image of a later or an earlier step.
 
     Args:
-        dataset: The dataset to correct.
-        lags: By how many steps each camera is late, as `demoreel.score` measures it.
+        dataset: The dataset to edit.
+        lags: By how many steps each camera is late, as `demoreel.score` measures it. A negative
+            number means early.
+
+    Returns:
+        The episodes without the steps that would have no image.
+
+    Raises:
+        UsageError: If a name is not a camera's.
 
     Example:
-        `shift_cameras(data, {"wrist": 12})`
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.shift_cameras(data, {"image": 2})[0].length == data[0].length - 2
+        ```
     """
     named = {
         camera.name: operator.index(steps)

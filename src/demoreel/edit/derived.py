@@ -1,4 +1,4 @@
-"""Fields made from other fields, step by step. Final observations and errors follow."""
+"""Make fields from other fields, and carry final observations and errors along."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from demoreel.model.wrapping import WrappedSource
 
 @dataclass(frozen=True)
 class Rule:
-    """`make(field, *columns)` gives the column. An episode that lacks an input lacks the field."""
+    """A rule makes a field's column with `make(field, *inputs)`, in episodes that have them all."""
 
     field: Field
     inputs: tuple[str, ...]
@@ -29,7 +29,7 @@ class Rule:
 
     @classmethod
     def by_step(cls, field: Field, inputs: Sequence[str], function: Callable[..., Any]) -> Rule:
-        """`function` takes a block of steps for each input, which it may overwrite."""
+        """Make a rule whose function takes a block of steps for each input, and may change it."""
         return cls(field, tuple(inputs), partial(_ComputedColumn, function))
 
     @classmethod
@@ -76,7 +76,7 @@ class _ComputedColumn(Column):
 
 
 def derive(dataset: Dataset, rules: Sequence[Rule], dropped: Collection[str] = ()) -> Dataset:
-    """Add or replace the rules' fields, all from the fields as they were. Records nothing."""
+    """Add or replace the rules' fields, all at once. The caller records the edit."""
     by_name = {rule.field.name: rule for rule in rules}
     # A field that takes over from a dropped one takes its place in the order too.
     heirs = {rule.inputs[0]: name for name, rule in by_name.items() if rule.inputs[0] in dropped}
@@ -134,13 +134,13 @@ class _DerivedSource(WrappedSource):
         return found
 
     def _attrs(self, episode: Episode) -> Mapping[str, Any]:
-        """An instruction that is stored once an episode is both an attribute and a field."""
+        """Carry along the attributes that repeat a text field, as an instruction may."""
         texts = {k: v for k, v in episode.attrs.items() if k in episode and isinstance(v, str)}
         others = {name: value for name, value in episode.attrs.items() if name not in texts}
         return others | self._followed(texts) if texts else episode.attrs
 
     def _followed(self, before: Mapping[str, Any]) -> dict[str, Any]:
-        """One step's values, by field."""
+        """Apply the rules to one step's values, which are given by field."""
         after = {
             name: value
             for name, value in before.items()

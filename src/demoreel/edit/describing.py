@@ -1,4 +1,4 @@
-"""Declaring what a dataset's numbers mean. No value changes."""
+"""Declare what a dataset's numbers mean, without changing a value."""
 
 from __future__ import annotations
 
@@ -37,10 +37,25 @@ def set_embodiment(dataset: Dataset, embodiment: UserPath) -> Dataset:
     """Say what the numbers of the state and the action mean, as `--embodiment` does.
 
     Args:
+        dataset: The dataset to edit.
         embodiment: A preset's name, such as `"so101"` or `"droid"`, or a TOML file.
+
+    Returns:
+        The same values, with groups in the fields that the embodiment describes.
 
     Raises:
         UsageError: If the file is malformed, or the embodiment fits no field.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        steps = {"observation.state": np.full((3, 6), 30.0), "action": np.full((3, 6), 90.0)}
+        data = edit.set_embodiment(demoreel.from_episodes([steps], fps=30), "so101")
+        assert [group.kind for group in data.schema["action"].groups] == ["joint", "gripper"]
+        ```
     """
     preset = str(embodiment).lower().replace("_", "-").replace("so-", "so")
     if isinstance(embodiment, str) and preset in PRESETS:
@@ -70,7 +85,7 @@ def _is_converted(field: Field) -> bool:
 
 
 def _keeping_recorded(old: Field, new: Field) -> Field:
-    """Keep the way back to the robot, if the file agrees with what the field's groups say."""
+    """Keep the groups' recorded forms, if the file agrees with what the groups are now."""
     pairs = list(zip(old.groups, new.groups, strict=False))
     if len(old.groups) != len(new.groups) or not all(
         before.span == after.span and same_values(before, after) for before, after in pairs

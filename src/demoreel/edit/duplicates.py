@@ -1,4 +1,4 @@
-"""Finding the episodes that show one demonstration, by their content."""
+"""Find the episodes that show the same demonstration, by their content."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from demoreel.model.wrapping import related_groups
 
 _THUMBNAIL = Resize(16, 16)
 _CODEC_ERROR = 32
-"""How far lossy encoding can move a pixel of a thumbnail."""
+"""Lossy encoding can move a pixel of a thumbnail this far."""
 _MOST_SHARING = 16
 """A dimension that more episodes share, such as a clock, says nothing about any of them."""
 

@@ -1,4 +1,4 @@
-"""Dropping, renaming and joining fields."""
+"""Drop, rename and join fields, and choose the parts of the state and the action."""
 
 from __future__ import annotations
 
@@ -36,7 +36,27 @@ from demoreel.model.wording import counted, some_of
 
 
 def drop(dataset: Dataset, fields: Names) -> Dataset:
-    """Leave out fields, named whole, by an ending (`cam_low`) or by a pattern (`next_obs/*`)."""
+    """Leave out fields.
+
+    Args:
+        dataset: The dataset to edit.
+        fields: Whole names, endings such as `"cam_low"`, or patterns such as `"next_obs/*"`.
+
+    Returns:
+        The dataset without those fields.
+
+    Raises:
+        UsageError: If a name fits no field or several, or no field would be left.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert "reward" not in edit.drop(data, "reward,is_*").schema
+        ```
+    """
     names = list(
         dict.fromkeys(n for item in listed(fields) for n in matching(dataset.schema, item))
     )
@@ -64,10 +84,27 @@ def matching(schema: Schema, item: str) -> list[str]:
 
 
 def rename(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
-    """Rename fields, all at once, so two may change places.
+    """Rename fields all at once, so that two may change places.
 
-    Where the old name is an ending, a new name of one level replaces just that ending:
-    `{"top": "front"}` turns `observation.images.top` into `observation.images.front`.
+    Args:
+        dataset: The dataset to edit.
+        names: The new name for each old one. Where the old name is an ending, a new name without
+            `.` or `/` replaces just that ending.
+
+    Returns:
+        The dataset with the new names.
+
+    Raises:
+        UsageError: If an old name is not a field, or two fields would get one name.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert "observation/front" in edit.rename(data, {"image": "front"}).schema
+        ```
     """
     moves: dict[str, str] = {}
     for old, new in names.items():
@@ -102,7 +139,28 @@ def shared_facts(fields: Sequence[Field], *keys: str) -> dict[str, Any]:
 
 
 def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
-    """Replace `fields` by one vector called `name`: flattened, and joined in this order."""
+    """Replace fields by one vector.
+
+    Args:
+        dataset: The dataset to edit.
+        name: The vector's name.
+        fields: The fields to flatten and join, in order.
+
+    Returns:
+        The dataset with the vector in place of its parts.
+
+    Raises:
+        UsageError: If a part is not numbers of a fixed shape, or the name is taken.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.join(data, "flags", ["is_first", "is_last"]).schema["flags"].shape == (2,)
+        ```
+    """
     parts = [dataset.schema.find(part) for part in listed(fields)]
     names = tuple(field.name for field in parts)
     if not parts or (name in dataset.schema and name not in names):
@@ -133,16 +191,54 @@ def join(dataset: Dataset, name: str, fields: Names) -> Dataset:
 
 
 def set_action(dataset: Dataset, fields: Names) -> Dataset:
-    """Have writers build the action by flattening and joining `fields`, in this order.
+    """Say which fields a writer flattens and joins into the action.
 
-    Each is named whole, or by its ending where that is clear: `world_vector` for
-    `action/world_vector`. Text is split at commas. The fields themselves stay as they are.
+    Args:
+        dataset: The dataset to edit.
+        fields: The parts in order, each by its whole name or by an ending that only it has.
+
+    Returns:
+        The dataset with that action. The fields themselves stay as they are.
+
+    Raises:
+        UsageError: If a part is not numbers of a fixed shape in every episode.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        data = edit.set_action(data, "action,reward")
+        assert len(data.schema.parts(demoreel.Role.ACTION)) == 2
+        ```
     """
     return _set_vector(dataset, Role.ACTION, fields)
 
 
 def set_state(dataset: Dataset, fields: Names) -> Dataset:
-    """As `set_action`, for the state."""
+    """Say which fields a writer flattens and joins into the state.
+
+    Args:
+        dataset: The dataset to edit.
+        fields: The parts in order, each by its whole name or by an ending that only it has.
+
+    Returns:
+        The dataset with that state. The fields themselves stay as they are.
+
+    Raises:
+        UsageError: If a part is not numbers of a fixed shape in every episode.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        data = edit.set_state(data, ["state", "is_first"])
+        assert len(data.schema.parts(demoreel.Role.STATE)) == 2
+        ```
+    """
     return _set_vector(dataset, Role.STATE, fields)
 
 
@@ -154,7 +250,7 @@ def _set_vector(dataset: Dataset, role: Role, parts: Names) -> Dataset:
         if not can_join(field) or field.role in (Role.CAMERA, Role.DEPTH):
             raise UsageError(
                 f"--{role} cannot take {field.name}: a part must be numbers of a fixed shape, in "
-                "every episode, and not a picture. Leave it out."
+                "every episode, and not an image. Leave it out."
             )
     names = tuple(field.name for field in fields)
     vectors = {**dataset.schema.vectors, role: Vector(names, chosen_by_user=True)}
@@ -171,13 +267,28 @@ def _set_vector(dataset: Dataset, role: Role, parts: Names) -> Dataset:
 
 
 def select_dimensions(dataset: Dataset, dimensions: Names) -> Dataset:
-    """Keep these dimensions of their fields, in the order given.
-
-    For example, `select_dimensions(data, "action[right_arm,right_gripper]")` keeps one arm.
+    """Keep some dimensions of their fields, in the order given.
 
     Args:
-        dimensions: Fields with indices, slices, or the names of dimensions or groups. Where
-            `action` or `state` joins several fields, those that are not named leave the vector.
+        dataset: The dataset to edit.
+        dimensions: Fields with indices, slices, or the names of dimensions or groups, such as
+            `"action[right_arm,right_gripper]"`. Where `action` or `state` joins several fields,
+            those that are not named leave the vector.
+
+    Returns:
+        The dataset with the narrowed or reordered fields.
+
+    Raises:
+        UsageError: If a dimension does not exist, or the dimensions of two fields are interleaved.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.select_dimensions(data, "action[1]").schema["action"].shape == (1,)
+        ```
     """
     schema = dataset.schema
     found = find_dimensions(schema, dimensions, Role.ACTION, "--dims")

@@ -1,4 +1,4 @@
-"""Removing the steps in which the robot stands still: at an episode's ends, or inside it."""
+"""Find the steps in which the robot stands still, and remove them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _NO_OP = 1e-4
 _NEVER_MOVES = Note("warning", "no movement was found, so the episode is left whole")
 
 Watched = Mapping[str, tuple[list[int], list[bool]]]
-"""By field: the dimensions to watch, and which of them are motions rather than poses."""
+"""This maps each field to the dimensions to watch, and to whether each is a motion."""
 
 _NOISE_STEPS = 6
 _QUIETEST_SHARE = 0.1
@@ -42,13 +42,27 @@ def trim_idle(
 ) -> Dataset:
     """Keep each episode from its last step at the starting pose to its first at the final one.
 
-    Each episode that is cut gets a note that says by how much.
-
     Args:
-        dataset: The dataset to trim.
-        threshold: How far a value must be from its first, or its last, to count as movement, in
-            the field's own unit. By default 1% of its range in the episode, and above its noise.
-        fields: Those to watch, such as `"qpos[0:6]"`. By default the state and the action.
+        dataset: The dataset to edit.
+        threshold: How far a value must be from its first, or its last, to count as movement, in the
+            field's own unit. The default is 1% of its range in the episode, and above its noise.
+        fields: The values to watch, such as `"qpos[0:6]"`. The default is the state and the action.
+
+    Returns:
+        The shortened episodes, each with a note that says how much was cut. One that never moves
+        stays whole, with a warning.
+
+    Raises:
+        UsageError: If there is nothing to watch, or the threshold is negative.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.trim_idle(data, threshold=0.05)[0].length < data[0].length
+        ```
     """
     watched = _checked(dataset, threshold, fields, "--trim-idle")
     choose = partial(moving_steps, watched=watched, threshold=threshold)
@@ -63,15 +77,31 @@ def remove_pauses(
     """Remove the no-op steps, wherever they are in an episode.
 
     As in OpenVLA, a step is a no-op if its action asks for no motion and leaves the gripper as it
-    was. For an action that holds targets, that means that it repeats the last kept one. The steps
-    that remain are taken as consecutive, and a step with a reward or a done flag is never removed.
+    was. An action that holds targets does so by repeating the last kept one. A step at which a
+    reward or a done flag is set is never removed.
 
     Args:
-        dataset: The dataset to shorten.
-        threshold: What counts as motion, in the field's own unit. By default a norm of 1e-4 for
+        dataset: The dataset to edit.
+        threshold: What counts as motion, in the field's own unit. The default is a norm of 1e-4 for
             increments and velocities, and the noise for targets.
-        fields: Those to watch. By default the action, and the state too unless the action holds
-            only increments and grippers.
+        fields: The values to watch. The default is the action, and the state too unless the action
+            holds only increments and grippers.
+
+    Returns:
+        The shortened episodes, whose remaining steps count as consecutive.
+
+    Raises:
+        UsageError: If there is nothing to watch, or the threshold is negative.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        data = demoreel.from_episodes([{"action": np.array([[0.0], [1], [1], [1], [2]])}], fps=10)
+        assert edit.remove_pauses(data)[0]["action"][:].tolist() == [[0], [1], [2]]
+        ```
     """
     schema = dataset.schema
     watched = _checked(dataset, threshold, fields, "--remove-pauses")
@@ -207,7 +237,7 @@ def _acting_steps(
 class _MovingSource(ShortenedSource):
     choose: Callable[[Episode], range | Array | None]
     found: dict[int, range | Array | None] = field(default_factory=dict, compare=False)
-    """A loader opens an episode for every sample."""
+    """The chosen steps are kept, since a loader opens an episode for every sample."""
 
     def episode(self, number: int) -> Episode:
         episode = self.inner.episode(number)

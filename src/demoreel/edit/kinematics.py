@@ -1,4 +1,4 @@
-"""End-effector poses from joint values, by a URDF's forward kinematics."""
+"""Compute end-effector poses from joint values, by a URDF's forward kinematics."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _FORM = "quat_xyzw"
 
 @dataclass(frozen=True)
 class _Joint:
-    """The dimension that holds one of a chain's joints."""
+    """This record says which dimension holds one of a chain's joints."""
 
     field: Field
     group: Group
@@ -44,7 +44,7 @@ class _Joint:
 
 @dataclass(frozen=True)
 class _Arm:
-    """A link, and where some fields hold the joints that move it."""
+    """An arm is a link, with the dimensions that hold the joints that move it."""
 
     link: str
     side: str | None
@@ -75,17 +75,39 @@ class _Arm:
 
 
 def add_pose(dataset: Dataset, link: Names, urdf: UserPath | None) -> Dataset:
-    """Add a link's pose in the robot's base frame, as the field `observation.pose`.
+    """Add a link's pose in the robot's base frame, by forward kinematics.
 
-    The pose is a position in metres and a quaternion, x y z w. The state's dimensions are paired
-    with the URDF's joints by name. For example: `add_pose(data, "tool0", urdf="ur5.urdf")`.
+    The state's dimensions are paired with the URDF's joints by name.
 
     Args:
+        dataset: The dataset to edit.
         link: A link of the URDF, or several. `left=tool0` uses the joints of the left side, and
             adds `observation.left_pose`. `torso:tool0` gives the pose in the frame of `torso`.
+        urdf: The robot's URDF file.
+
+    Returns:
+        The dataset with the field `observation.pose`, which holds a position in metres and a
+        quaternion, x y z w.
 
     Raises:
-        UsageError: If the state lacks one of the joints, or their unit is not known.
+        UsageError: If the URDF is invalid, the state lacks one of the joints, or their unit is not
+            known.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        steps = {"observation.state": np.full((3, 6), 30.0), "action": np.full((3, 6), 90.0)}
+        data = edit.set_embodiment(demoreel.from_episodes([steps], fps=30), "so101")
+        with open("arm.urdf", "w") as file:
+            file.write(
+                '<robot><link name="base"/><link name="tip"/><joint name="shoulder_pan" '
+                'type="continuous"><parent link="base"/><child link="tip"/></joint></robot>'
+            )
+        assert edit.add_pose(data, "tip", "arm.urdf").schema["observation.pose"].shape == (7,)
+        ```
     """
     for arm in _arms(dataset, link, urdf, dataset.schema.state_fields(), "--add-pose"):
         dataset = _with_pose(dataset, arm)

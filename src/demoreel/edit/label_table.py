@@ -1,4 +1,4 @@
-"""Labels from a table that has a row for each episode, or for each subtask."""
+"""Read labels from a table that has a row for each episode or subtask."""
 
 from __future__ import annotations
 
@@ -38,14 +38,32 @@ _LAYOUT = (
 
 
 def labels_from(dataset: Dataset, table: UserPath | pa.Table) -> Dataset:
-    """Label episodes from a CSV or Parquet file, or from a pyarrow Table.
+    """Label episodes from a table.
 
     The column `episode` has source numbers. `success`, `tags` and `note` label the episode, and
     `subtask`, `start` and `stop` give one span a row. An empty cell changes nothing, and other
-    columns are ignored, so a saved episode table can be edited and given back.
+    columns are ignored, so a saved episode table can be filled in and given back.
+
+    Args:
+        dataset: The dataset to edit.
+        table: The path of a CSV or Parquet file, or a pyarrow Table.
+
+    Returns:
+        The dataset with the labels.
 
     Raises:
         UsageError: If a cell cannot be read, or two rows disagree.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        with open("labels.csv", "w") as file:
+            file.write("episode,success\\n0-3,true\\n4,false\\n")
+        assert edit.labels_from(data, "labels.csv")[4].labels.success is False
+        ```
     """
     origin = "The table" if isinstance(table, pa.Table) else str(table)
     labels: dict[int, dict[str, Any]] = {}

@@ -1,4 +1,4 @@
-"""Setting labels, and keeping them true when fields are renamed or dropped."""
+"""Set labels, and keep them true when fields are renamed or dropped."""
 
 from __future__ import annotations
 
@@ -41,22 +41,31 @@ _EXAMPLE = '{3: {"success": True, "tags": ["slow"], "subtasks": [(0, 60, "reach"
 def set_labels(
     dataset: Dataset, labels: Mapping[int, Mapping[str, Any] | Labels], *, by_source: bool = False
 ) -> Dataset:
-    """Label episodes, by their number in the source.
+    """Label episodes, by their source numbers.
 
     Args:
         dataset: The dataset to label. Steps count from the start of its episodes as they are now.
         labels: For each episode, a `Labels` that replaces all of its labels, or a mapping that
-            changes only those it names: `success`, `tags`, `note`, `subtasks` as
-            `(start, stop, text)` with `stop` left out of the span, `events` as `(step, text)`,
-            and `scores` as a value a step by name. Any other name takes a JSON value.
-            None removes a label.
-        by_source: Accept numbers that could also be meant as positions, after an edit.
+            changes only those it names: `success`, `tags`, `note`, `subtasks` as half-open `(start,
+            stop, text)`, `events` as `(step, text)`, and `scores` as a value for each step, by
+            name. Any other name takes a JSON value. None removes a label.
+        by_source: Accept the numbers even where they could be meant as positions, after an edit.
+
+    Returns:
+        The dataset with the labels.
 
     Raises:
         UsageError: If an episode or a step does not exist, or two subtasks overlap.
 
     Example:
-        `set_labels(data, {3: {"success": True, "subtasks": [(0, 60, "reach")]}})`
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        data = edit.set_labels(data, {3: {"success": True, "subtasks": [(0, 20, "reach")]}})
+        assert data[3].labels.success
+        ```
     """
     changes = {}
     for number, given in labels.items():
@@ -90,7 +99,7 @@ def set_labels(
 class _Change:
     labels: Labels
     names: tuple[str, ...] | None = None
-    """The labels to replace, or None for all."""
+    """These labels are replaced. None replaces all of them."""
     scores: tuple[str, ...] = ()
 
     def applied(self, old: Labels) -> Labels:

@@ -1,4 +1,4 @@
-"""What edits are built from: changed or repeated episodes, and the record of what was done."""
+"""Provide what edits are built from: changed or spliced episodes, and the record of an edit."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from demoreel.model.notes import Note
 from demoreel.model.wrapping import WrappedSource, recordings, source_number
 
 ANY_BYTES = 1 << 62
-"""For `EpisodeSource.lengths`: count whatever it costs."""
+"""This budget makes `EpisodeSource.lengths` count whatever it costs."""
 
 Piece = tuple[int, EpisodeSource | None, int]
 """A piece is the position that it stands for, a source or None for the same, and a number there."""
@@ -29,7 +29,7 @@ def source_numbers(dataset: Dataset) -> list[int]:
 
 
 def map_episodes(dataset: Dataset, change: Callable[[Episode], Episode]) -> Dataset:
-    """`change` must pickle and keep the length. The caller updates the schema to match."""
+    """Change each episode with a function that pickles and keeps its length. The schema stays."""
     return replace(dataset, source=_MappedSource(dataset.source, change))
 
 
@@ -43,7 +43,7 @@ class _MappedSource(WrappedSource):
 
 @dataclass(frozen=True)
 class StampedSource(WrappedSource):
-    """Keeps a write from resuming with parts that an edit made from other arguments."""
+    """This source adds a stamp to the fingerprint, so that stale parts are never reused."""
 
     stamp: str
 

@@ -1,4 +1,4 @@
-"""The marks file, which the viewer and `score` write and `--marks` applies.
+"""Read, write and apply the marks file, which the viewer and `score` make.
 
 {"version": 2, "dataset": "towels", "drop": [3], "keep": {"5": [[10, 80], [120, 200]]},
  "labels": {"4": {"success": true, "task": "fold", "subtasks": [[0, 60, "reach"]]}},
@@ -40,32 +40,32 @@ _EXAMPLE = '{"version": 2, "drop": [3], "keep": {"5": [[10, 80]]}, "labels": {"4
 _LENGTHS_RECORDED = 8
 
 Range = tuple[int, int]
-"""The first step, and the one after the last."""
+"""A range is the first step and the one after the last."""
 
 
 @dataclass(frozen=True)
 class Marks:
-    """What was decided about episodes, by the source's episode and step numbers."""
+    """Marks record decisions about episodes, by the source's episode and step numbers."""
 
     drop: Collection[int] = ()
     """An episode that is dropped stays dropped, whatever else is marked on it."""
     keep: Mapping[int, Sequence[Range]] = field(default_factory=dict)
     labels: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
-    """The JSON values that `set_labels` takes, and `task` for a corrected instruction."""
+    """These are the JSON values that `set_labels` takes, and `task` for a new instruction."""
     lags: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
-    """By how many steps a camera, or `action`, is late."""
+    """A lag says by how many steps a camera, or `action`, is late."""
     reviewed: Collection[int] = ()
     proposed: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
-    """The reason for each mark that a program made and nobody has accepted. See `PROPOSALS`."""
+    """These give the reason for each mark that a program made and nobody has accepted."""
     dataset: str | None = None
     lengths: Mapping[int, int] = field(default_factory=dict)
-    """The lengths of a few episodes, which tell apart datasets that share a name."""
+    """The lengths of a few episodes tell apart datasets that share a name."""
     checksums: Mapping[int, str] = field(default_factory=dict)
-    """That of the last episode's actions, where the lengths are all equal and so say little."""
+    """A checksum of the last episode's actions does so where the lengths are all equal."""
 
     @property
     def episodes(self) -> set[int]:
-        """The episodes that applying the marks would change."""
+        """Return the episodes that applying the marks would change."""
         changes = (self.keep, self.labels, self.lags)
         return {*self.drop, *(n for marks in changes for n, mark in marks.items() if mark)}
 
@@ -326,16 +326,27 @@ def apply_marks(
 ) -> Dataset:
     """Label episodes, correct their lags, drop some, and keep step ranges of others.
 
-    Several ranges of an episode give several episodes. Proposed marks are applied too.
-
     Args:
         dataset: The dataset that the marks were made for.
-        marks: A marks file, or what it holds: `{"drop": [3], "keep": {5: [(10, 80)]}}`.
-        by_source: The numbers are the source's. Those of a mapping with no `version` are refused
-            where they could be meant as positions, unless this is set.
+        marks: A marks file, or what it holds. Proposed marks are applied too.
+        by_source: Accept the numbers of a mapping that has no `version`, even where they could be
+            meant as positions.
+
+    Returns:
+        The marked dataset, in which each kept range is an episode of its own.
 
     Raises:
         UsageError: If the marks name another dataset, or an episode or step that does not exist.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        marked = edit.apply_marks(data, {"drop": [3], "keep": {0: [(0, 10), (15, 20)]}})
+        assert [marked[0].length, marked[1].length] == [10, 5]
+        ```
     """
     if isinstance(marks, Marks):
         return _marked(dataset, marks, None)

@@ -1,4 +1,4 @@
-"""The fields of a merge, and each source made to fit them."""
+"""Find the fields of a merge, and make each source fit them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from demoreel.model.wording import some_of
 
 
 def with_matching_vectors(sources: dict[str, Dataset]) -> dict[str, Dataset]:
-    """Where one source has the action whole and another in parts, the parts are joined."""
+    """Join the parts of the state or the action where the sources divide it differently."""
     for role in (Role.STATE, Role.ACTION):
         vectors = {
             k: d.schema.vectors[role] for k, d in sources.items() if role in d.schema.vectors
@@ -153,7 +153,7 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
 
 
 def _squeezed(field: Field) -> tuple[int | None, ...]:
-    """LeRobot stores a scalar as one value, and depth with one channel."""
+    """Return the shape without a last axis of 1, which LeRobot adds to scalars and depth."""
     return field.shape[:-1] if field.shape[-1:] == (1,) and not field.varies else field.shape
 
 
@@ -176,7 +176,7 @@ def _label_notes(name: str, labels: list[tuple[str, ...]]) -> Iterator[Note]:
 
 
 def _order(wanted: tuple[str, ...] | None, held: tuple[str, ...] | None) -> list[int] | None:
-    """Where each wanted dimension lies, if these are the same names in another order."""
+    """Return where each wanted dimension lies, if these are the same names in another order."""
     if not (wanted and held) or wanted == held or sorted(wanted) != sorted(set(held)):
         return None
     return [held.index(label) for label in wanted] if len(held) == len(wanted) else None

@@ -1,4 +1,4 @@
-"""Several datasets as one."""
+"""Merge several datasets into one."""
 
 from __future__ import annotations
 
@@ -24,18 +24,38 @@ from demoreel.model.wording import counted, number_ranges, some_of
 from demoreel.storage.containment import is_within, shared_folder
 
 MIXED = "mixed"
-"""The format of a merge of several formats."""
+"""A merge of several formats has this as its format."""
 
 _RATE_DIGITS = 6
 
 
 def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Dataset:
-    """Return the episodes of all the datasets, numbered from 0, under the first one's names.
+    """Merge datasets of any formats into one, under the first one's names.
 
-    Fields are paired by name, then by role and short name, so formats may differ. The rates must
-    be equal. A camera, or a part of the state or the action, must be in every dataset unless
-    `allow_missing` is set. Other fields may be absent from some. Episodes with no split join
-    `train`, unless they are copies of held-out ones.
+    Fields are paired by name, and then by role and short name. Declared units and conventions are
+    converted to the first dataset's. Episodes with no split join `train`, unless they are copies of
+    held-out ones.
+
+    Args:
+        datasets: The datasets, in order.
+        allow_missing: Accept a camera, or a part of the state or the action, that only some of the
+            datasets have. Other fields may always be absent from some.
+
+    Returns:
+        All the episodes, numbered from 0.
+
+    Raises:
+        UsageError: If the datasets differ in fps, in a camera, the state or the action, or in a
+            convention that cannot be converted.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert len(edit.merge([data[:2], data[5:8]])) == 5
+        ```
     """
     given = list(datasets)
     if not given or not all(isinstance(dataset, Dataset) for dataset in given):
@@ -103,7 +123,7 @@ def _summary(sources: Mapping[str, Dataset]) -> str:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    """Empty where there is no way between them, or it would spell out an absolute path."""
+    """Return the path below the folder, or nothing if that would spell out an absolute path."""
     if not is_within(path, folder) or folder in (path, folder.parent):
         return ""
     return path.relative_to(folder).as_posix()
@@ -121,12 +141,12 @@ def _check_rates(sources: Mapping[str, Dataset]) -> None:
     if len(rates) == 1:
         return
     listed = ", ".join(
-        f"{'unknown' if fps is None else f'{fps:g} Hz'} in {label}" for fps, label in rates.items()
+        f"{'unknown' if fps is None else f'{fps:g}'} in {label}" for fps, label in rates.items()
     )
-    remedy = "State the rate with --fps N."
+    remedy = "Declare it with --fps N."
     if None not in rates:
         remedy = f"Lower them to one with --resample {min(filter(None, rates)):g}."
-    raise UsageError(f"The sources cannot be merged: the rate is {listed}. {remedy}")
+    raise UsageError(f"The sources cannot be merged: the fps is {listed}. {remedy}")
 
 
 def merged_splits(datasets: Sequence[Dataset]) -> dict[str, tuple[int, ...]]:
@@ -157,7 +177,7 @@ def without_leaks(merged: Dataset, notes: list[Note], fixed: int = 0) -> Dataset
 
 
 def _attrs(datasets: Sequence[Dataset], notes: list[Note]) -> Mapping[str, Any]:
-    """A format's own metadata is needed to write it again, so the first source's stands."""
+    """Return the first source's metadata, which its format needs in order to be written again."""
     first = datasets[0]
     if any(dataset.format != first.format for dataset in datasets):
         return {}
@@ -205,9 +225,9 @@ class Member:
     numbers: Sequence[int]
     label: str
     folder: str
-    """Its own folder, relative to the shared one."""
+    """The member's folder is relative to the one that all members share."""
     identity: str
-    """The same for members that were opened from the same files."""
+    """Members that were opened from the same files have the same identity."""
 
 
 @dataclass(frozen=True)

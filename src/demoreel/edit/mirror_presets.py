@@ -1,4 +1,4 @@
-"""The built-in mirror spec for ALOHA and Mobile ALOHA, under the names of any format."""
+"""Build the mirror specs that need no file: ALOHA's, and the one that an embodiment implies."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ _LAYOUTS = {
 
 
 def looks_like_aloha(dataset: Dataset) -> bool:
-    """By what it says of itself, or failing a robot's name, by its cameras or joints."""
+    """Judge by the robot's name or, without one, by the format, the cameras and the joints."""
     if dataset.robot:
         return "aloha" in dataset.robot.lower()
     fields = dataset.schema.values()

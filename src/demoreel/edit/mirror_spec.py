@@ -1,4 +1,4 @@
-"""What mirroring does to a robot's fields, and the TOML file that says so (docs/mirroring.md)."""
+"""Describe what a mirror does to fields and words, and read that from a TOML file."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SPEC_KEYS = ("version", "plane", "swap", "keep", "words", "fields")
 _FIELD_KEYS = ("order", "signs", "layout", "plane")
 
 PLANES = {"yz": "x", "xz": "y", "xy": "z"}
-"""The axis that each plane reverses."""
+"""Each plane reverses one axis."""
 
 KINDS = (
     *("position", "rotation_vector", "quaternion_xyzw", "quaternion_wxyz", "euler_xyz"),
@@ -52,15 +52,15 @@ class Mirroring(NamedTuple):
 
 @dataclass(frozen=True)
 class MirrorSpec:
-    """For one dataset, under its fields' full names."""
+    """A spec says how one dataset mirrors, under its fields' full names."""
 
     name: str
     partners: Mapping[str, str]
-    """Fields that change places, listed both ways."""
+    """These fields change places, and are listed both ways."""
     values: Mapping[str, Mirroring]
     kept: frozenset[str] = frozenset()
     words: tuple[tuple[str, str], ...] = ()
-    """Pairs besides left and right."""
+    """These pairs of words are swapped, besides the built-in ones."""
 
     def with_copies(self, copies: Mapping[str, str], schema: Schema) -> MirrorSpec:
         """Extend what is said of a field to its full-precision copy, and the other way round."""
@@ -148,7 +148,7 @@ def _pairs(table: Mapping[str, Any], key: str) -> list[list[str]]:
 
 
 def _tables(tables: Any, prefix: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """`[fields.observation.state]` is nested to TOML, and one name to its author."""
+    """Yield each field's table. TOML nests `[fields.observation.state]`, which is one name here."""
     if not isinstance(tables, dict):
         raise UsageError(f"fields.{prefix.rstrip('.')} must be a table, as in [fields.action].")
     own = {key: value for key, value in tables.items() if not isinstance(value, dict)}
@@ -201,7 +201,11 @@ def _layout_signs(layout: list[str], plane: Any) -> list[int]:
 
 
 def reflection_signs(kind: str, plane: str) -> list[int] | None:
-    """None for a kind that is not known. Euler angles may name any three axes."""
+    """Return the sign that each value takes in a mirror, or None for an unknown kind.
+
+    With M the reflection, a position p becomes M p and a rotation R becomes M R M. In every form
+    that only changes signs, so mirroring twice is exact.
+    """
     along = [-1 if axis == PLANES[plane] else 1 for axis in "xyz"]
     # A turn keeps its sense only about the plane's normal.
     about = [-sign for sign in along]
@@ -223,7 +227,7 @@ def reflection_signs(kind: str, plane: str) -> list[int] | None:
 
 
 class WordSwap:
-    """Whole words only, in their own case. `_` and `-` end a word, so `left_arm` changes."""
+    """Swap whole words and keep their case. `_` and `-` end a word, so `left_arm` changes."""
 
     def __init__(self, more: Iterable[tuple[str, str]] = ()) -> None:
         pairs = [(first.lower(), second.lower()) for first, second in more]

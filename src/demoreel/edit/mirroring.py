@@ -1,4 +1,4 @@
-"""Episodes as they would be in a mirror: sides exchanged, joints and poses reflected."""
+"""Mirror episodes, by swapping sides and reflecting images, joints and poses."""
 
 from __future__ import annotations
 
@@ -53,13 +53,32 @@ def mirror(
     keep: Names = (),
     keep_instructions: bool = False,
 ) -> Dataset:
-    """Mirror every episode: pictures, states, actions and instructions.
+    """Mirror every episode's images, states, actions and instructions.
 
     Args:
+        dataset: The dataset to edit.
         spec: `"aloha"` or a TOML file. By default it follows from the embodiment.
         keep_original: Give the originals and then their mirror images, each in the same splits.
         keep: Fields to leave as they are, besides those that the spec keeps.
-        keep_instructions: Do not exchange "left" and "right" in the instructions.
+        keep_instructions: Do not swap words such as "left" and "right" in the instructions.
+
+    Returns:
+        The mirrored episodes, after the originals if those are kept.
+
+    Raises:
+        UsageError: If the robot is not recognised, or the spec does not cover the state and the
+            action.
+
+    Example:
+        ```python
+        import demoreel
+        import numpy as np
+        from demoreel import edit
+
+        steps = {"action": np.ones((2, 14)), "task": ["raise the left arm"] * 2}
+        mirrored = edit.mirror(demoreel.from_episodes([steps], fps=50), "aloha")
+        assert mirrored[0]["task"][0] == "raise the right arm"
+        ```
     """
     schema = dataset.schema
     found, notes = _find_spec(dataset, spec)
@@ -161,7 +180,7 @@ def _mirrored_values(mirroring: Mirroring, block: Array) -> Array:
 
 
 def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> list[Note]:
-    """A state or an action must be covered. Anything else that might need it is named."""
+    """Refuse a state or an action that is not covered, and warn of other such fields."""
     parts = vector_parts(schema)
     left = [field for name, field in schema.items() if name not in covered and not field.is_text]
     vital = [f.name for f in left if f.role in (Role.STATE, Role.ACTION) or f.name in parts]

@@ -1,4 +1,4 @@
-"""Fields and their dimensions as users name them: `top`, `action[0:6]`, `qpos[6,13]`."""
+"""Find fields and dimensions by the names that users give, such as `top` or `action[0:6]`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from demoreel.model.schema import Schema
 from demoreel.model.wording import consecutive_runs, some_of
 
 Names = str | Iterable[str]
-"""A list of names, or text with commas between them."""
+"""Names are given as a list, or as text with commas between them."""
 
 _ITEM = re.compile(r"(?:[^,\[]|\[[^\]]*\]?)+")
 _INDEXED = re.compile(r"(.+?)\s*\[([^\[\]]*)\]")
@@ -27,11 +27,11 @@ _SLICE = re.compile(r"(-?[0-9]{1,18})?\s*:\s*(-?[0-9]{1,18})?")
 class Dimension(NamedTuple):
     field: str
     position: int
-    """In the field's flattened step."""
+    """The position counts through the field's flattened step."""
 
 
 def listed(names: Names) -> list[str]:
-    """Commas inside brackets do not separate."""
+    """Return the names as a list. Commas inside brackets do not separate them."""
     if not isinstance(names, str):
         return list(names)
     return [item.strip() for item in _ITEM.findall(names) if item.strip()]
@@ -42,12 +42,12 @@ def last_level(field: Field) -> str:
 
 
 def is_picture(field: Field) -> bool:
-    """Cameras, depth, and other images such as masks."""
+    """Return whether a field holds images: a camera's, depth or masks."""
     return field.role in (Role.CAMERA, Role.DEPTH) or field.encoded or field.video or is_mask(field)
 
 
 def holds_numbers(field: Field) -> bool:
-    """Of a fixed shape, and not a picture's."""
+    """Return whether a field holds numbers of a fixed shape that are not an image."""
     return not (field.is_text or field.varies or is_picture(field))
 
 
@@ -81,7 +81,7 @@ def find_dimensions(schema: Schema, names: Names, role: Role, option: str) -> li
             if not holds_numbers(field):
                 raise UsageError(
                     f"{option} cannot take {field.name}: it needs numbers of a fixed shape, "
-                    "and not a picture."
+                    "and not an image."
                 )
         every = [Dimension(field.name, index) for field in fields for index in range(field.size)]
         if indices is None:

@@ -1,4 +1,4 @@
-"""Applying edit options as the command line does: in one fixed order, to one source or several."""
+"""Apply edit options as the command line does: in one fixed order, to one source or several."""
 
 from __future__ import annotations
 
@@ -31,21 +31,31 @@ _AFTER_MERGING = ("make_split",)
 def apply(
     source: Dataset | Sequence[Dataset], *, allow_missing: bool = False, **options: Any
 ) -> Dataset:
-    """Apply the command line's edit options, in its order, merging first if given several datasets.
+    """Apply the command line's edit options in its order, merging first if given several datasets.
 
-    For example, `apply([monday, tuesday], trim="0:120", resample=10)` does what
-    `demoreel merge monday tuesday --trim 0:120 --resample 10` does.
-
-    Episode numbers are those of the merged dataset. Sources that do not fit together are edited
-    one by one, in the same order, and merged as soon as the edits have made them fit.
+    Episode numbers are those of the merged dataset. Sources that do not fit together are edited one
+    by one, in the same order, and merged as soon as the edits have made them fit.
 
     Args:
         source: A dataset, or several to merge.
-        allow_missing: As in `merge`.
+        allow_missing: Accept fields that only some sources have, as `merge` does.
         options: The edit options, with values as they are typed on the command line.
 
+    Returns:
+        The edited dataset.
+
     Raises:
-        UsageError: An option is unknown or wrong, or the sources do not fit even after the edits.
+        UsageError: If an option is unknown or wrong, or the sources do not fit even after the
+            edits.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.apply(data, delete="0-3", trim="0:20", resample=5)[0].length == 10
+        ```
     """
     given = _checked(options)
     steps = [name for name in EDITS if name in given and name in _STEPS]

@@ -1,4 +1,4 @@
-"""Finding the same field in several datasets, whatever each calls it."""
+"""Find the same field in several datasets, whatever each calls it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Giving a size to pictures whose source declares none, as `tfds.features.Image()` does."""
+"""Give a size to images whose source declares none, as `tfds.features.Image()` does."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def settle_picture_sizes(dataset: Dataset) -> Dataset:
         Note(
             "assumption",
             f"{name} declares no size, and is {shape_text(field.shape)} in the frames tried; "
-            "a frame of another size counts as damage",
+            "a frame of another size counts as corrupt",
         )
         for name, field in settled.items()
     ]

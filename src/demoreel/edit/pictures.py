@@ -1,4 +1,4 @@
-"""Correcting and resizing images. None of this touches a state or an action: see `mirror`."""
+"""Flip, recolour and resize images. No state or action changes with them."""
 
 from __future__ import annotations
 
@@ -31,19 +31,79 @@ from demoreel.model.wording import some_of
 
 
 def flip_vertical(dataset: Dataset, cameras: Names = "all") -> Dataset:
-    """Exchange top and bottom. `all` takes in depth images and masks too."""
+    """Flip images upside down. JPEG files flip losslessly where their size allows.
+
+    Args:
+        dataset: The dataset to edit.
+        cameras: The cameras' names, or `"all"`, which takes in depth images and masks too.
+
+    Returns:
+        The dataset with the changed images.
+
+    Raises:
+        UsageError: If a name is not a camera's.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.flip_vertical(data, "image")[0]["observation/image"][0].shape == (128, 128, 3)
+        ```
+    """
     return _flip(dataset, cameras, Flip(vertical=True), "flip_vertical", "Flipped {} vertically")
 
 
 def flip_horizontal(dataset: Dataset, cameras: Names = "all") -> Dataset:
-    """Exchange left and right, in the images only."""
+    """Swap left and right in images. To reflect the state and the action too, use `mirror`.
+
+    Args:
+        dataset: The dataset to edit.
+        cameras: The cameras' names, or `"all"`, which takes in depth images and masks too.
+
+    Returns:
+        The dataset with the changed images.
+
+    Raises:
+        UsageError: If a name is not a camera's.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.flip_horizontal(data)[0]["observation/image"][0].shape == (128, 128, 3)
+        ```
+    """
     return _flip(
         dataset, cameras, Flip(horizontal=True), "flip_horizontal", "Flipped {} horizontally"
     )
 
 
 def rotate_180(dataset: Dataset, cameras: Names = "all") -> Dataset:
-    """Give the images a half turn."""
+    """Rotate images by 180 degrees, as a camera that was mounted upside down needs.
+
+    Args:
+        dataset: The dataset to edit.
+        cameras: The cameras' names, or `"all"`, which takes in depth images and masks too.
+
+    Returns:
+        The dataset with the changed images.
+
+    Raises:
+        UsageError: If a name is not a camera's.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.rotate_180(data)[0]["observation/image"][0].shape == (128, 128, 3)
+        ```
+    """
     return _flip(
         dataset,
         cameras,
@@ -97,7 +157,28 @@ def reencoding_notes(dataset: Dataset, fields: Iterable[Field], flip: Flip) -> l
 
 
 def swap_red_blue(dataset: Dataset, cameras: Names = "all") -> Dataset:
-    """Exchange red and blue."""
+    """Swap red and blue, which turns BGR images into RGB.
+
+    Args:
+        dataset: The dataset to edit.
+        cameras: The cameras' names, or `"all"`.
+
+    Returns:
+        The dataset with the changed images.
+
+    Raises:
+        UsageError: If a name is not a colour camera's.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        swapped = edit.swap_red_blue(data)[0]["observation/image"][0]
+        assert (swapped == data[0]["observation/image"][0][..., ::-1]).all()
+        ```
+    """
     colour = Schema(dataset.schema.with_role(Role.CAMERA))
     fields = find_pictures(colour, cameras, "--swap-red-blue")
     rules = [Rule(replace(field, video=False), (field.name,), _swapped) for field in fields]
@@ -113,11 +194,29 @@ def _swapped(field: Field, column: Column) -> Column:
 def resize(
     dataset: Dataset, size: Sequence[int], fit: str = "stretch", cameras: Names = "all"
 ) -> Dataset:
-    """Give images the `size` (height, width): colour with antialiasing, others by nearest value.
+    """Resize images: colour with an antialiased filter, and depth and masks by nearest value.
 
     Args:
+        dataset: The dataset to edit.
+        size: The height and the width.
         fit: `"stretch"`, `"crop"` to keep the middle, or `"pad"` to add bars of zeros.
-        cameras: `all` takes in depth images and masks too.
+        cameras: The cameras' names, or `"all"`, which takes in depth images and masks too.
+
+    Returns:
+        The dataset with the changed images.
+
+    Raises:
+        UsageError: If a name is not a camera's, or the size or the fit is invalid.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        small = edit.resize(data, (48, 64), fit="pad")
+        assert small[0]["observation/image"][0].shape == (48, 64, 3)
+        ```
     """
     check_choice("fit", fit)
     height, width = map(operator.index, size)

@@ -1,4 +1,4 @@
-"""Finding the episodes that a `--where` expression is true of."""
+"""Find the episodes that a `--where` expression is true of."""
 
 from __future__ import annotations
 

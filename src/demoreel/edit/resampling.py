@@ -1,4 +1,4 @@
-"""Lowering the fps."""
+"""Lower a dataset's fps."""
 
 from __future__ import annotations
 
@@ -42,12 +42,12 @@ _ENDINGS = ("is_terminal", "terminal", "terminated", "truncated", "success")
 
 @dataclass(frozen=True)
 class _Pool:
-    """How a field's values are combined over the steps that a kept one stands for."""
+    """A pool says how a field is combined over the steps that a kept one stands for."""
 
     whole: np.ufunc | None = None
-    """For all of a reward or a flag."""
+    """This function combines all of a reward or a flag."""
     groups: Sequence[tuple[Group, tuple[str, Group] | None]] = ()
-    """Increments and velocities, each with its rotation if it is a position in the tool frame."""
+    """These are the increments and velocities. A position in the tool frame has its rotation."""
 
 
 def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Dataset:
@@ -57,22 +57,37 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
     averaged, rewards are summed, and done flags are set if any of them is.
 
     Args:
-        delta: The values that are increments, such as `"action[0:6]"`, or `"none"`. By default
-            the embodiment or else the data says which they are.
+        dataset: The dataset to edit.
+        fps: The new fps, which need not divide the old one.
+        delta: The values that are increments, such as `"action[0:6]"`, or `"none"`. By default the
+            embodiment, or else the data, says which they are.
+
+    Returns:
+        The dataset at the new fps.
 
     Raises:
-        UsageError: If nothing shows whether the action holds targets or increments.
+        UsageError: If the present fps is unknown or lower, or if nothing shows whether the action
+            holds targets or increments.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.resample(data, 5)[0].length == (data[0].length + 1) // 2
+        ```
     """
     if dataset.fps is None:
-        raise UsageError(f"--resample needs the rate of {dataset.path}. State it with --fps N.")
+        raise UsageError(f"--resample needs the fps of {dataset.path}. Declare it with --fps N.")
     old_fps = dataset.fps
     declared = dataset if delta is None else _with_increments(dataset, delta)
     if math.isclose(fps, old_fps):
         return dataset
     if not _SLOWEST <= fps < old_fps:
         raise UsageError(
-            f"--resample cannot be {fps:g}: it only lowers the rate, which is {old_fps:g} Hz. "
-            "To correct a wrong rate, use --fps."
+            f"--resample cannot be {fps:g}: it only lowers the fps, which is {old_fps:g}. "
+            "To correct a wrong fps, use --fps."
         )
     remedy = "--delta FIELDS, --delta none or --embodiment"
     is_settled = delta is not None and listed(delta) == ["none"]
@@ -183,7 +198,7 @@ def _notes(pools: Mapping[str, _Pool], stride: Fraction) -> list[Note]:
         notes.append(Note("note", text))
     if stride.denominator > 1:
         text = (
-            f"the new rate does not divide the old one, so kept steps lie {math.floor(stride)} or "
+            f"the new fps does not divide the old one, so kept steps lie {math.floor(stride)} or "
             f"{math.ceil(stride)} source steps apart"
         )
         notes.append(Note("note", text))

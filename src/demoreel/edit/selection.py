@@ -1,4 +1,4 @@
-"""Choosing episodes."""
+"""Choose episodes, or edit only some of them."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ SAY_BY_SOURCE = (
 _SAY_WHICH = "Say which you mean with source_episodes= or positions=."
 
 CHOICES = b"choices"
-"""The key of the metadata in which a column for `--where` lists its possible items, with commas."""
+"""Under this metadata key, a column for `--where` lists its possible items with commas."""
 
 Numbers = str | Iterable[int]
 Episodes = Numbers | Iterable[bool] | Callable[[Episode], object]
@@ -57,22 +57,32 @@ def select(
     Args:
         dataset: The dataset to choose from.
         split: A split's name.
-        episodes: A mask with a value for each episode, a function that is true of the episodes
-            to keep, or numbers. Numbers are integers, or inclusive ranges in text: `"0-9,15"`.
+        episodes: A mask with a value for each episode, a function that is true of the episodes to
+            keep, or numbers. Numbers are integers, or inclusive ranges in text: `"0-9,15"`.
         source_episodes: Numbers that the episodes have in the source, as on the command line.
         positions: Numbers that index `dataset`, as those in `dataset.splits` do.
-        task_matches: A regular expression to find in any step's instruction, in any case.
-            This reads the instructions at once.
+        task_matches: A regular expression to find in any step's instruction, ignoring case. This
+            reads the instructions at once.
         min_length: The fewest steps. This counts the steps at once.
         where: An expression over the columns of `demoreel.table`: `"success and length > 100"`.
             This reads what it names at once, and scores the dataset if it names a score.
 
+    Returns:
+        The chosen episodes, which keep their source numbers and their splits.
+
     Raises:
-        UsageError: If the numbers in `episodes` would choose other episodes as positions than
-            as source numbers, which can happen after an edit.
+        UsageError: If a split or an episode does not exist, or if the numbers in `episodes` would
+            choose other episodes as positions than as source numbers.
 
     Example:
-        `select(data, episodes=lambda episode: episode.labels.success)`
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        red = edit.select(data, task_matches="red", min_length=30)
+        assert len(red) == 4
+        ```
     """
     among, place = None, str(dataset.path)
     if split is not None:
@@ -114,7 +124,31 @@ def delete(
     source_episodes: Numbers | None = None,
     positions: Numbers | None = None,
 ) -> Dataset:
-    """Leave out episodes, which are chosen as in `select`: `delete(data, "0-9,15")`."""
+    """Leave out the episodes that any of the arguments chooses.
+
+    Args:
+        dataset: The dataset to edit.
+        episodes: A mask, a function that is true of the episodes to leave out, or numbers such as
+            `"0-9,15"`.
+        source_episodes: Numbers that the episodes have in the source, as on the command line.
+        positions: Numbers that index `dataset`.
+
+    Returns:
+        The other episodes, which keep their source numbers and their splits.
+
+    Raises:
+        UsageError: If an episode does not exist, or if the numbers in `episodes` would choose other
+            episodes as positions than as source numbers.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert len(edit.delete(data, "0-2,7")) == len(data) - 4
+        ```
+    """
     present = dataset.opened or dataset.numbers
     chosen = _choices(
         dataset, episodes, source_episodes, positions, "--delete", present, str(dataset.path)
@@ -255,7 +289,7 @@ def _existing(wanted: Iterable[int], numbers: Sequence[int], where: str) -> set[
 
 
 def _matching(dataset: Dataset, pattern: str) -> list[int]:
-    """A damaged episode stays, so that whoever reads it is told."""
+    """Return the positions that match. A corrupt episode stays, so that its reader is told."""
     try:
         expression = re.compile(pattern, re.IGNORECASE)
     except re.error as error:
@@ -280,11 +314,21 @@ def only(dataset: Dataset, episodes: Numbers, change: Callable[[Dataset], Datase
         episodes: Source numbers, such as `"20-39"`.
         change: A function that edits a dataset of just those episodes. It may leave some out.
 
+    Returns:
+        The dataset with the edited episodes in place of the chosen ones.
+
     Raises:
         UsageError: If the edits give those episodes other fields, meanings or fps than the rest.
 
     Example:
-        `only(data, "20-39", lambda part: rename(part, {"top": "wrist", "wrist": "top"}))`
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        fixed = edit.only(data, "2-4", lambda part: edit.trim(part, 5))
+        assert [data[n].length - fixed[n].length for n in (1, 2)] == [0, 5]
+        ```
     """
     chosen = select(dataset, source_episodes=episodes)
     edited = change(chosen)

@@ -1,4 +1,4 @@
-"""Random splits and samples. A held-out demonstration, in any copy, never reaches `train`."""
+"""Draw random splits and samples. No copy of a held-out demonstration reaches `train`."""
 
 from __future__ import annotations
 
@@ -27,13 +27,32 @@ _ROUNDING = 1e-9
 def make_split(
     dataset: Dataset, fractions: Mapping[str, float], seed: int = 0, *, fresh: bool = False
 ) -> Dataset:
-    """Draw splits at random: `{"val": 0.1}`. The episodes that are left over become `train`.
+    """Draw splits at random. The episodes that are left over become `train`.
 
     Each split gets its rounded share, and at least one episode. Episodes that are held out already
     stay where they are, so drawing again only tops a split up from `train`. An episode's pieces,
     duplicates and mirror image go with it, which takes a read of the state and the action.
 
-    With `fresh`, the present splits are forgotten first, so a held-out episode may join `train`.
+    Args:
+        dataset: The dataset to edit.
+        fractions: Each split's share of the episodes, such as `{"val": 0.1}`.
+        seed: The seed of the draw.
+        fresh: Forget the present splits first, so that a held-out episode may join `train`.
+
+    Returns:
+        The same episodes with the new splits.
+
+    Raises:
+        UsageError: If the shares add up to more than 1, or there are fewer episodes than splits.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert len(edit.make_split(data, {"val": 0.25}).splits["val"]) == 3
+        ```
     """
     dataset = replace(dataset, splits={}) if fresh else dataset
     for name, fraction in fractions.items():
@@ -124,7 +143,28 @@ def _overlap_notes(splits: Mapping[str, Sequence[int]], made: Collection[str]) -
 
 
 def subsample(dataset: Dataset, fraction: float, *, seed: int = 0) -> Dataset:
-    """Keep a random `fraction` of the episodes, and at least one, in their stored order."""
+    """Keep a random share of the episodes, and at least one.
+
+    Args:
+        dataset: The dataset to edit.
+        fraction: The share to keep, over 0 and up to 1.
+        seed: The seed of the draw.
+
+    Returns:
+        The drawn episodes in their stored order, each with its pieces and its mirror image.
+
+    Raises:
+        UsageError: If the fraction is out of range, or the seed is negative.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert len(edit.subsample(data, 0.5)) == 6
+        ```
+    """
     if not 0 < fraction <= 1:
         raise UsageError(f"The fraction to keep cannot be {fraction:g}. Give over 0, up to 1.")
     groups = related_groups(dataset, range(len(dataset)))

@@ -1,4 +1,4 @@
-"""Setting and replacing instructions."""
+"""Set and replace instructions, from a mapping or from a CSV or JSON file."""
 
 from __future__ import annotations
 
@@ -70,11 +70,31 @@ is_comment = re.compile(r"#+(\s|$)").match
 _LAYOUT = "Give the columns episode and task, or old and new."
 
 Entry = tuple[str, Any, Any, bool]
-"""Where it stands, its key, its text, and whether the key must be an episode."""
+"""An entry has its place in the file, its key, its text, and whether the key is an episode."""
 
 
 def set_task(dataset: Dataset, task: str) -> Dataset:
-    """Give every step of every episode this instruction."""
+    """Give every step of every episode one instruction.
+
+    Args:
+        dataset: The dataset to edit.
+        task: The instruction.
+
+    Returns:
+        The dataset with that instruction, also in the attributes that repeated the old one.
+
+    Raises:
+        UsageError: If the instruction is blank.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        assert edit.set_task(data, "reach")[0]["language_instruction"][0] == "reach"
+        ```
+    """
     if not task.strip():
         raise UsageError('--task needs an instruction, such as --task "fold the towel".')
     summary = f"Set every instruction to {task!r}"
@@ -84,10 +104,30 @@ def set_task(dataset: Dataset, task: str) -> Dataset:
 def set_tasks(
     dataset: Dataset, tasks: Mapping[int | str, str] | UserPath, *, by_source: bool = False
 ) -> Dataset:
-    """Set instructions by source number, `{3: "open"}`, or replace texts, `{"opne": "open"}`.
+    """Set the instructions of some episodes, or replace some texts.
 
-    `tasks` may be the path of a CSV or JSON file. What it does not list stays as it is. Where
-    a mapping's numbers could be meant as positions, they are refused unless `by_source` is set.
+    Args:
+        dataset: The dataset to edit.
+        tasks: Instructions by source number, `{3: "open"}`, new texts by old ones, `{"opne":
+            "open"}`, or the path of a CSV or JSON file that lists them.
+        by_source: Accept a mapping's numbers even where they could be meant as positions.
+
+    Returns:
+        The dataset with the new instructions. What is not listed stays as it is.
+
+    Raises:
+        UsageError: If the file cannot be read, an episode does not exist, or none of the texts is
+            found.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        data = edit.set_tasks(data, {"reach the red block": "touch red", 1: "touch green"})
+        assert data[0]["language_instruction"][0] == "touch red"
+        ```
     """
     origin: dict[str, str] = {}
     named_by = ""
@@ -259,7 +299,7 @@ def read_tasks(path: UserPath) -> Tasks:
 
 
 def instruction_in(value: Any, where: str) -> str:
-    """Empty for a blank cell, which pandas gives as NaN."""
+    """Return a cell's text, which is empty for a blank cell or for pandas' NaN."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -282,7 +322,7 @@ def _keys(where: str, key: Any, numbered: bool) -> Iterable[int | str]:
 
 
 def _columns(headings: Iterable[Any]) -> tuple[int, int, bool] | None:
-    """Those of the key and of the text, and whether the key is an episode."""
+    """Return the columns of the key and of the text, and whether the key is an episode."""
     names = list(map(heading_name, headings))
     episode, old, task = (
         next((names.index(name) for name in known if name in names), None)

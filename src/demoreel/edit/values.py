@@ -1,4 +1,4 @@
-"""Scaling and shifting some dimensions of a field."""
+"""Scale and shift some dimensions of a field."""
 
 from __future__ import annotations
 
@@ -26,9 +26,30 @@ from demoreel.model.schema import Schema
 
 
 def affine(dataset: Dataset, fields: Names, scale: float = 1, offset: float = 0) -> Dataset:
-    """Turn x into `scale * x + offset`. `affine(data, "action[6]", -1, 1)` inverts a gripper.
+    """Turn each x into `scale * x + offset`.
 
-    Floats keep their dtype. Integers become int64, or float64 if the result may not be whole.
+    Args:
+        dataset: The dataset to edit.
+        fields: The fields or dimensions to change, such as `"action[6]"`.
+        scale: The factor.
+        offset: The number to add afterwards.
+
+    Returns:
+        The dataset with the new values, also in any full-precision copy. Floats keep their dtype,
+        and integers become int64, or float64 if the result may not be whole.
+
+    Raises:
+        UsageError: If a dimension does not exist, or a number is not finite.
+
+    Example:
+        ```python
+        import demoreel
+        from demoreel import edit
+
+        data = demoreel.open("build/demo/rlds", fps=10)
+        flipped = edit.affine(data, "action[1]", -1)
+        assert flipped[0]["action"][0][1] == -data[0]["action"][0][1]
+        ```
     """
     scale, offset = float(scale), float(offset)
     if not (math.isfinite(scale) and math.isfinite(offset)):
@@ -53,7 +74,7 @@ def affine(dataset: Dataset, fields: Names, scale: float = 1, offset: float = 0)
 def _groups_after(
     schema: Schema, name: str, positions: Sequence[int], scale: float, offset: float
 ) -> tuple[Group, ...]:
-    """Describe the field so that the change can be undone on the way back to the robot."""
+    """Describe the field so that the change can be undone at deployment."""
     field, groups = schema[name], []
     if not scale:
         spans = [(group, range(group.start, group.stop)) for group in field.groups]

@@ -1,8 +1,4 @@
-"""The expressions of `--where`. They are parsed, and computed on a table's columns.
-
-success and length > 100
-"jerky" not in flags and task in ("fold", "wipe")
-"""
+"""Parse the expressions of `--where`, and compute them on a table's columns."""
 
 from __future__ import annotations
 
@@ -55,13 +51,9 @@ _ARITHMETIC = {ast.Add: pc.add, ast.Sub: pc.subtract, ast.Mult: pc.multiply, ast
 
 
 class Where:
-    """A parsed expression. `names` holds the columns that it reads.
+    """Parse an expression such as `success and length > 100`, or raise `UsageError`.
 
-    Raises:
-        UsageError: If the text is not an expression.
-
-    Example:
-        `table.filter(Where("success and length > 100").mask(table))`
+    `names` holds the columns that it reads.
     """
 
     def __init__(self, text: str) -> None:

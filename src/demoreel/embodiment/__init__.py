@@ -1,1 +1,1 @@
-"""Finding out what a dataset's numbers mean, and converting them. See docs/actions.md."""
+"""Find out what a dataset's numbers mean, and convert them. See docs/actions.md."""

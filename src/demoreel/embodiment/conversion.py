@@ -1,7 +1,7 @@
-"""Converting values from one description of them to another, and back. NumPy only.
+"""Convert values from one description of them to another, and back, with NumPy alone.
 
-Every edit of an action space, a merge of unlike sources and the way back to the robot at
-deployment are this one operation, with different descriptions on each side.
+Changing an action space, merging unlike sources and undoing conversions at deployment are all this
+one operation, with different descriptions on each side.
 """
 
 from __future__ import annotations
@@ -125,7 +125,7 @@ def same_values(first: Group, second: Group) -> bool:
 
 @dataclass(frozen=True)
 class _Form:
-    """One description of a group, and where its values lie in their field."""
+    """A form is one description of a group, with the places of its values in their field."""
 
     group: Group
     positions: tuple[int, ...]
@@ -146,26 +146,20 @@ class _Form:
 
 @dataclass(frozen=True)
 class _Step:
-    """The conversion of one group. The last three attributes are positions in the list of steps."""
+    """A step converts one group. Its last three attributes are positions in the list of steps."""
 
     field: str
     forms: tuple[_Form, _Form]
-    """Before and after."""
+    """The forms are those before and after the conversion."""
     state: int | None = None
-    """The state's group that a relative value starts from."""
+    """A relative value starts from this group of the state."""
     state_rotation: int | None = None
     own_rotation: int | None = None
-    """For a position in the tool frame: the state's rotation, and that of the same pose."""
+    """A position in the tool frame needs the state's rotation and that of its own pose."""
 
 
 class Conversion:
-    """The conversion between two descriptions of the same fields.
-
-    Example:
-        >>> conversion = Conversion.from_recorded(data.schema)
-        >>> seen = conversion.forward({"observation.state": state})
-        >>> command = conversion.inverse({**seen, "action": policy(seen)})["action"]
-    """
+    """Convert between two descriptions of the same fields, in either direction."""
 
     def __init__(self, source: Schema, target: Schema) -> None:
         """Pair groups by name, in fields of the same name.
@@ -204,7 +198,7 @@ class Conversion:
 
     @property
     def fields(self) -> list[str]:
-        """The fields whose values the conversion changes."""
+        """Return the fields whose values the conversion changes."""
         return list(dict.fromkeys(step.field for step in self._steps if _changes(step)))
 
     def needs(self, field: str) -> list[str]:
@@ -310,7 +304,7 @@ def rotation_beside(schema: Schema, field: str, position: Group) -> tuple[str, G
 
 
 class _Run:
-    """One conversion of some arrays, in one direction."""
+    """A run converts some arrays in one direction."""
 
     def __init__(self, steps: Sequence[_Step], values: Mapping[str, Any], source: int) -> None:
         self._steps, self._values = steps, values

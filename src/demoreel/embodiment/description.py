@@ -1,4 +1,4 @@
-"""The embodiment file, a TOML list of groups. See docs/actions.md."""
+"""Read the embodiment file, which is a TOML list of groups. See docs/actions.md."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _HEADER = re.compile(r"""\s*\[\[\s*["']?group["']?\s*\]\]""")
 
 
 class _BadKeyError(Exception):
-    """A mistake in one group's table. Its arguments are the key and the message."""
+    """One group's table has a mistake. The arguments are the key and the message."""
 
 
 def read_embodiment(path: UserPath, schema: Schema) -> list[Field]:

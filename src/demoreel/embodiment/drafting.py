@@ -1,4 +1,4 @@
-"""Writing a first embodiment file for a dataset, for its user to complete."""
+"""Draft an embodiment file for a dataset, for its user to complete."""
 
 from __future__ import annotations
 

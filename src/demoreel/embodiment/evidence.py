@@ -1,4 +1,4 @@
-"""What a sample of a dataset's own values shows about their mode and their unit."""
+"""Infer modes and units from a sample of a dataset's own values."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Shown = Literal["absolute", "increment", "relative", "switch", "constant"]
 """A `relative` value follows the state's motion without equalling it. A `switch` has two values."""
 
 Sample = list[Mapping[str, Array]]
-"""For each sampled episode, each field's values as float64 of shape (steps, size)."""
+"""A sample has, for each episode, each field's values as float64 of shape (steps, size)."""
 
 _EPISODES, _STEPS, _FEWEST_STEPS = 8, 2000, 4
 _LARGEST_RADIANS = 2 * np.pi + 0.2

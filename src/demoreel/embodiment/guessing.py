@@ -1,4 +1,4 @@
-"""Describing the fields that neither the user, the sidecar nor the format has described."""
+"""Describe the fields that neither the user, the sidecar nor the format has described."""
 
 from __future__ import annotations
 

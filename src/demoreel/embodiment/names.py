@@ -1,4 +1,4 @@
-"""What the names of dimensions say about them, and which of a URDF's joints they name."""
+"""Infer groups from the names of dimensions, and pair those names with a URDF's joints."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Combining increments and velocities over runs of steps."""
+"""Combine increments and velocities over runs of steps."""
 
 from __future__ import annotations
 

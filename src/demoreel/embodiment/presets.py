@@ -1,4 +1,4 @@
-"""The built-in embodiments. docs/actions.md gives the source of each."""
+"""Define the built-in embodiments. docs/actions.md gives the source of each."""
 
 from __future__ import annotations
 

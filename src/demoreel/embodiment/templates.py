@@ -1,4 +1,4 @@
-"""Describing a field by the groups that follow one another in it, as presets and formats do."""
+"""Describe a field by the groups that follow one another in it, as presets and formats do."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from demoreel.model.notes import Note
 from demoreel.model.schema import Schema
 
 TOPIC = "embodiment"
-"""The topic of the notes that `--embodiment` withdraws."""
+"""`--embodiment` withdraws the notes with this topic."""
 
 
 def group(kind: Kind, size: int, name: str | None = None, **meaning: Any) -> Group:
@@ -41,14 +41,15 @@ def gripper(open: float | None = None, closed: float | None = None, **meaning: A
 
 @dataclass(frozen=True)
 class Template:
-    """Groups that follow one another, for each field that has their size and a fitting name."""
+    """A template lays its groups end to end in each field whose size and name fit."""
 
     fields: str
-    """A regular expression for the whole name, with dots between its levels. `<action>` and
-    `<state>` stand for a field that is the whole action or state."""
+    """This regular expression matches the whole name, with dots between its levels. `<action>` and
+    `<state>` stand for a field that is the whole action or state.
+    """
     groups: Sequence[Group]
     names: Sequence[str] = ()
-    """The dimensions' names, for a field that has none."""
+    """A field whose dimensions have no names gets these."""
 
     def applied(self, schema: Schema, field: Field) -> Field | None:
         """Return the field with these groups, or None if it does not fit."""

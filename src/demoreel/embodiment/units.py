@@ -1,4 +1,4 @@
-"""Units of angle and length."""
+"""Convert among units of angle and of length."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from demoreel.model.errors import UsageError
 ANGLES = {"rad": 1.0, "deg": math.pi / 180}
 LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 NORMALIZED = "normalized"
-"""The unit of a joint that is stored as a share of its range, as in lerobot's -100 to 100."""
+"""A joint has this unit if it is stored as a share of its range, such as -100 to 100."""
 
 UNITS = (*ANGLES, *LENGTHS, NORMALIZED)
 

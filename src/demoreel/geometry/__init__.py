@@ -1,1 +1,1 @@
-"""Rotations, poses, URDF files and forward kinematics, with NumPy alone."""
+"""Convert rotations, read URDF files and compute forward kinematics, with NumPy alone."""

@@ -17,7 +17,7 @@ _BLOCK_STEPS = 2048
 
 
 class KinematicChain:
-    """The joints between two links of a robot, prepared for forward kinematics.
+    """Prepare the joints between two links of a robot for forward kinematics.
 
     Args:
         robot: The result of `read_urdf`.

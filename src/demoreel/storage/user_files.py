@@ -1,4 +1,4 @@
-"""The small files that users write: specs, topic maps, marks and instructions."""
+"""Read the small files that users write, such as specs, maps, marks and tables."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def read_text(path: UserPath, most_bytes: int = MOST_BYTES) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark."""
+    """Read a file as UTF-8, or as UTF-16 if its byte order mark says so."""
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(most_bytes + 1)
@@ -58,7 +58,7 @@ def read_toml(path: UserPath) -> dict[str, Any]:
 
 
 def parse_json(text: str, path: UserPath) -> Any:
-    """A key that is given twice is refused, since one of its values would be lost."""
+    """Parse JSON, and refuse a key that is given twice, since one of its values would be lost."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         content: dict[str, Any] = {}
@@ -124,7 +124,7 @@ def create_text(path: Path, text: str) -> None:
 
 
 Rule = tuple[Callable[[Any], object], str]
-"""A test of a setting's value, and what to give if the value fails it."""
+"""A rule is a test of a setting's value, and what to give if the value fails it."""
 
 
 def one_of(*allowed: str) -> Rule:
