@@ -148,7 +148,7 @@ def main():
     arguments = harness.parse_arguments(__doc__, rounds=3)
     oxe = workloads.oxe(arguments.work, arguments.samples)
     # As installing with pip does.
-    for package in ("s3fs", "fsspec", "aiobotocore", "botocore", "aiohttp", "urllib3"):
+    for package in ("fsspec", "botocore", "urllib3"):
         compileall.compile_dir(find_spec(package).submodule_search_locations[0], quiet=1)
     with harness.scratch_folder(arguments.work) as scratch:
         os.environ["DEMOREEL_CACHE"] = str(scratch / "index")

@@ -5,9 +5,8 @@ import time
 import pytest
 
 from demoreel.storage.remote import pages, retries
-from demoreel.storage.remote.connections import connections
 from support.hub import TOKEN, Hub
-from support.services import GoogleStorage, Proxy, bucket_environment, s3_server
+from support.services import FolderBucket, GoogleStorage, Proxy, bucket_environment, s3_server
 
 _SERVICE_VARIABLES = ("AWS_", "GOOGLE_", "CLOUDSDK_", "FSSPEC_", "HF_", "LEROBOT_", "HUGGING")
 
@@ -33,9 +32,9 @@ def _only_loopback(monkeypatch):
     monkeypatch.setattr(
         socket.socket, "connect", guarded(socket.socket.connect, lambda _, to: to[0])
     )
+    monkeypatch.setattr(pages, "disk", None)
     pages._kept.clear()
     yield
-    connections.close_if_idle()
     assert not tried
 
 
@@ -72,6 +71,15 @@ def s3(moto, monkeypatch, tmp_path):
         proxy.put = moto.put
         _point_at(proxy, monkeypatch, tmp_path)
         yield proxy
+
+
+@pytest.fixture
+def bucket(monkeypatch, tmp_path):
+    """`s3://data` is the test's folder, and the cache starts empty."""
+    with FolderBucket(tmp_path) as service:
+        _point_at(service, monkeypatch, tmp_path)
+        monkeypatch.setenv("DEMOREEL_CACHE", str(tmp_path / "cache"))
+        yield service
 
 
 @pytest.fixture

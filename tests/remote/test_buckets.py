@@ -19,7 +19,7 @@ from demoreel.storage.remote import pages
 from demoreel.storage.source_file import SourceFile
 from support import sources
 from support.commands import succeeds
-from support.services import CUT, DROP, Answer, files_of, free_port
+from support.services import CUT, DROP, Answer, files_of, free_port, signature
 
 pytestmark = pytest.mark.oracle
 
@@ -68,19 +68,14 @@ def test_one_episode_out_of_80_does_not_download_the_set(s3, tmp_path, convert):
 def test_a_flaky_service_gives_the_same_output(request, scheme, toy, tmp_path, convert, waits):
     service = request.getfixturevalue({"s3": "s3", "gs": "gcs"}[scheme])
     url = service.put(f"{scheme}://flaky/a b/toy/1.0.0", files_of(toy) | {"LICENCE": b"CC"})
-    # gcsfs sleeps for seconds itself before it gives an error up, so it meets just the one.
-    met = (
-        service.fail_every(2, DROP, SLOW_DOWN, CUT)
-        if scheme == "s3"
-        else service.fail_every(7, SLOW_DOWN)
-    )
+    met = service.fail_every(2, DROP, SLOW_DOWN, CUT)
     convert(url.removesuffix("/1.0.0") + "/", out="remote")
     convert(toy, out="local")
-    assert len(met) >= (6 if scheme == "s3" else 1)
+    assert len(met) >= 6
     remote, local = files_of(tmp_path / "remote"), files_of(tmp_path / "local")
     assert remote["sidecar/source/LICENCE"] == b"CC"
     assert all(remote[name] == local[name] for name in local if name.startswith(("data", "videos")))
-    assert not any("authorization" in sent.headers for sent in service.requests)
+    assert not any(map(signature, service.requests))
 
 
 def test_the_command_reads_a_bucket_in_several_processes(s3, toy, tmp_path, monkeypatch):
@@ -93,7 +88,7 @@ def test_the_command_reads_a_bucket_in_several_processes(s3, toy, tmp_path, monk
     url = s3.put("s3://private/toy", files_of(sources.toy(tmp_path, change=pad)), public=False)
     result = succeeds("convert", url, tmp_path / "out", "--fps=10", "--workers=2")
     assert [episode.length for episode in demoreel.open(tmp_path / "out")] == [5, 3, 4, 6]
-    assert all("notAKey" in request.headers["authorization"] for request in s3.requests)
+    assert all("notAKey" in signature(request) for request in s3.requests)
     assert all(line.startswith(("note: ", "assumption: ")) for line in result.stderr.splitlines())
     left = [*files_of(tmp_path / "out").values(), pickle.dumps(demoreel.open(url))]
     for data in [*left, result.stdout.encode()]:
@@ -143,9 +138,9 @@ def test_refusals_name_the_remedy_and_no_secret(s3, toy, monkeypatch):
 def test_stale_credentials_do_not_hide_public_data(s3, toy, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "notAKey")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "notASecret")
-    s3.fault = lambda request: DENIED if "authorization" in request.headers else None
+    s3.fault = lambda request: DENIED if signature(request) else None
     assert demoreel.open(s3.put("s3://public/toy", files_of(toy)))[3].length == 6
-    assert sum("authorization" in request.headers for request in s3.requests) == 1
+    assert sum(bool(signature(request)) for request in s3.requests) == 1
 
 
 def test_access_to_one_prefix_is_enough(s3, toy):
@@ -182,8 +177,8 @@ def test_wrong_addresses_and_a_missing_extra(s3, toy, monkeypatch):
             demoreel.open(wrong)
     with pytest.raises(UsageError, match="only a source can be remote"):
         demoreel.write(demoreel.open(url), "s3://there/out")
-    monkeypatch.setitem(sys.modules, "s3fs", None)
-    with pytest.raises(DemoreelError, match="s3 extra: pip install 's3fs"):
+    monkeypatch.setitem(sys.modules, "botocore.exceptions", None)
+    with pytest.raises(DemoreelError, match="s3 extra: pip install"):
         demoreel.open(url)
 
 
@@ -236,8 +231,8 @@ def test_streaming_uses_large_ranges_and_hopping_small_ones(s3, noise, monkeypat
     assert s3.bytes_sent == 10 * 65536
 
     s3.reset_counts()
-    file.prefetch(100_000, 900_000)
-    assert all(file.read(n, 999) == NOISE[n : n + 999] for n in range(100_000, 999_000, 999))
+    with file.fetched(100_000, 900_000):
+        assert all(file.read(n, 999) == NOISE[n : n + 999] for n in range(100_000, 999_000, 999))
     assert len(s3.requests) == 1
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from oracles.environments import python_with
+from support.folder_s3 import s3_answer
 
 DROP, CUT, LOSE_ANSWER = "drop", "cut", "lose the answer"
 
@@ -115,6 +116,11 @@ class Service:
         return met
 
 
+def signature(request):
+    """Who signed a request, in a header or in its address. Empty if it is anonymous."""
+    return request.headers.get("authorization") or request.query.get("X-Amz-Credential", "")
+
+
 def ranged(request, data):
     if "range" not in request.headers:
         return Answer(200, data)
@@ -209,8 +215,22 @@ class Proxy(Service):
         return Answer(status, body, [pair for pair in headers if pair[0].lower() not in own])
 
 
+class FolderBucket(Service):
+    """S3's calls that list and read, in which any bucket is this folder. It needs no moto."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def answer(self, request):
+        status, headers, content = s3_answer(self.folder, request.target, request.headers)
+        if isinstance(content, tuple):
+            with content[0].open("rb") as file:
+                content = os.pread(file.fileno(), content[2], content[1])
+        return Answer(status, content, list(headers.items()))
+
+
 class GoogleStorage(Service):
-    """The two calls of the JSON API that gcsfs makes to list and to read."""
+    """The two calls of the JSON API that list and read."""
 
     def __init__(self):
         self.objects = {}

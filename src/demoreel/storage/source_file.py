@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 from demoreel.model.errors import DemoreelError
-from demoreel.storage.remote.pages import RemoteObject
+from demoreel.storage.remote import pages
 from demoreel.storage.remote.path import RemotePath
 
 MAX_OPEN_FILES = 64
@@ -147,8 +147,14 @@ class SourceFile:
         if view:
             raise DemoreelError(f"{self.path} shrank while it was being read. Try again.")
 
-    def prefetch(self, offset: int, size: int) -> None:
-        """Say that this span is about to be read in pieces. A remote file fetches it at once."""
+    def fetched(self, offset: int, size: int) -> AbstractContextManager[None]:
+        """Return a context in which to read a span in pieces. A remote file fetches it at once."""
+        return nullcontext()
+
+    @property
+    def is_cached_on_disk(self) -> bool:
+        """Say whether this is a remote file that training reads, and so reads again and again."""
+        return False
 
     @property
     def local_path(self) -> Path | None:
@@ -176,7 +182,7 @@ class SourceFile:
 @dataclass(frozen=True)
 class _RemoteFile(SourceFile):
     version: str
-    content: RemoteObject = field(compare=False, repr=False)
+    content: pages.RemoteObject = field(compare=False, repr=False)
 
     @property
     def stamp(self) -> str:
@@ -192,8 +198,12 @@ class _RemoteFile(SourceFile):
         if buffer.nbytes:
             buffer.cast("B")[:] = self.read(offset, buffer.nbytes)
 
-    def prefetch(self, offset: int, size: int) -> None:
-        self.content.prefetch(offset, size)
+    def fetched(self, offset: int, size: int) -> AbstractContextManager[None]:
+        return self.content.fetched(offset, size)
+
+    @property
+    def is_cached_on_disk(self) -> bool:
+        return pages.disk is not None
 
     @property
     def local_path(self) -> Path | None:
@@ -205,12 +215,6 @@ class _RemoteFile(SourceFile):
 
 def is_remote(path: object) -> bool:
     return isinstance(path, RemotePath)
-
-
-def close_idle_connections() -> None:
-    """End the thread that serves buckets, if there is one. It starts again when needed."""
-    if module := sys.modules.get("demoreel.storage.remote.connections"):
-        module.connections.close_if_idle()
 
 
 def stamp_files(paths: Iterable[Path], *settings: object) -> str:
@@ -260,3 +264,7 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise DemoreelError(f"{path} does not hold a JSON object. {remedy}")
     return content
+
+
+def close_idle_connections() -> None:
+    """Do nothing, since no thread outlasts its requests."""

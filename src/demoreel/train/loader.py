@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import islice, tee
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ from demoreel.jobs.processes import usable_cpus
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.wording import counted
+from demoreel.train import prefetch
 from demoreel.train.batch import Batch, Transform
 from demoreel.train.batch_memory import ArrayMemory, TensorMemory
 from demoreel.train.checks import whole_number
@@ -224,13 +225,19 @@ class Loader:
                         break
 
     def _batches(self, order: _Order, indices: Iterator[Array], epoch: int) -> Generator[Batch]:
-        samples, pool, process = self.samples, None, os.getpid()
-        if isinstance(order, PoolOrder):
+        pooled = order if isinstance(order, PoolOrder) else None
+        samples = self.samples._in_runs() if pooled else self.samples
+        pool, fetched, process = None, None, os.getpid()
+        if samples._is_remote:
+            indices, coming = tee(indices)
+            coming = prefetch.new_runs(pooled, len(samples), coming) if pooled else coming
+            fetched = prefetch.fetch_ahead(partial(samples._reads, epoch=epoch), coming)
+        if pooled:
             capacity = min(self._capacity + self._depth * self.batch_size, len(samples))
-            samples = pool = Pool(
-                samples._in_runs(), order, capacity, self._workers, self._seed, epoch
-            )
+            samples = pool = Pool(samples, pooled, capacity, self._workers, self._seed, epoch)
             indices = pool.ahead_of(indices)
+        if fetched:
+            indices = (each for _, each in zip(fetched, indices, strict=True))
         pieces = 1 if self._depth > self._workers else -(-self._workers // self._depth) or 1
         batches = (
             Batch(samples, each, self._memory, self._transform, self._seed, epoch, pieces)
@@ -239,6 +246,8 @@ class Loader:
         try:
             yield from self._read_ahead(batches) if self._workers else _read_here(batches)
         finally:
+            if fetched:
+                fetched.close()
             if pool is not None and os.getpid() == process:
                 pool.close()
 

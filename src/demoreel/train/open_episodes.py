@@ -60,10 +60,19 @@ class OpenEpisodes:
         if self._process != os.getpid():
             self._reset()
         held = self._held.get(position)
-        return held[0] if held else self._open(position)
+        if held:
+            return held[0]
+        # Threads that want the same episode wait for one of them to open it.
+        with self._opening.setdefault(position, threading.Lock()):
+            try:
+                held = self._held.get(position)
+                return held[0] if held else self._open(position)
+            finally:
+                self._opening.pop(position, None)
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
+        self._opening: dict[int, threading.Lock] = {}
         self._held: OrderedDict[int, tuple[list[Source], int]] = OrderedDict()
         self._bytes = 0
         self._mapped_files: set[tuple[str | None, str]] = set()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, KeysView
-from functools import lru_cache
-from typing import TypeVar, cast
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -27,18 +28,19 @@ _VARINT_CHUNK = 1 << 16
 
 _EMPTY = Span(0, 0)
 _ENTRY_HEAD = 160
-_RECENT_EXAMPLES = 512
+_LONG_LIST_BYTES = 1 << 16
 
 
 class BytesList(LazyFiles):
-    def __init__(self, file: SourceFile, message: Span) -> None:
-        starts, sizes = repeated(file, message)
+    def __init__(
+        self, file: SourceFile, message: Span, items: tuple[array[int], array[int]] | None = None
+    ) -> None:
+        starts, sizes = self.items = items or repeated(file, message)
         super().__init__(len(starts), lambda index: file.read(starts[index], sizes[index]))
-        self._sizes = sizes
 
     @property
     def longest(self) -> int:
-        return max(self._sizes, default=0)
+        return max(self.items[1], default=0)
 
 
 class FloatList:
@@ -138,14 +140,31 @@ _LIST_NAMES = {BytesList: "bytes", FloatList: "floats", IntList: "integers"}
 
 
 class Example:
-    def __init__(self, file: SourceFile, record: Record) -> None:
+    """An example finds its features by their headers, or in an `index` that was made earlier."""
+
+    def __init__(self, file: SourceFile, record: Record, index: Any = None) -> None:
         self._file = file
         self._features: dict[str, Span] = {}
-        self._lists: dict[tuple[str, type], object] = {}
+        self._lists: dict[tuple[str, type], Any] = {}
+        if index:
+            self._features = {key: Span(*span) for key, span in index["features"].items()}
+            for key, (starts, sizes) in index["items"].items():
+                items = array("q", starts), array("q", sizes)
+                self._lists[key, BytesList] = BytesList(file, _EMPTY, items)
+            return
         for features in children(file, Span(record.offset, record.offset + record.size), 1):
             for start, size in zip(*repeated(file, features), strict=True):
                 key, feature = _map_entry(file, start, size)
                 self._features[text_from_bytes(key)] = feature
+
+    def index(self) -> dict[str, Any]:
+        """Return where the features lie, and each item of the long lists of bytes, for JSON."""
+        items = {}
+        for key, (start, stop) in self._features.items():
+            if stop - start > _LONG_LIST_BYTES:
+                with suppress(MalformedError):  # It is a list of numbers.
+                    items[key] = [found.tolist() for found in self.values(key, BytesList).items]
+        return {"features": self._features, "items": items}
 
     @property
     def keys(self) -> KeysView[str]:
@@ -187,9 +206,3 @@ def _map_entry(file: SourceFile, start: int, size: int) -> tuple[bytes, Span]:
     }
     first, last = parts.get(1, _EMPTY)
     return file.read(first, last - first), parts.get(2, _EMPTY)
-
-
-@lru_cache(maxsize=_RECENT_EXAMPLES)
-def open_example(file: SourceFile, record: Record) -> Example:
-    """Recent ones are kept, for reading step by step."""
-    return Example(file, record)

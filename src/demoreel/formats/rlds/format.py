@@ -1,47 +1,17 @@
-"""What the rest of demoreel knows of RLDS."""
+"""Describe RLDS to the rest of demoreel."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING
 
-from collections.abc import Sequence
-from pathlib import Path
-
-from demoreel.contract.checks import FormatChecks
-from demoreel.contract.format import Format, MakeWriter, Target
-from demoreel.contract.options import WriteOptions
-from demoreel.contract.reader import ReadOptions
-from demoreel.contract.updating import Change, Updater
+from demoreel.contract.format import Format, Target
+from demoreel.formats.lazy import import_on_use
 from demoreel.formats.rlds.detect import holds_dataset, is_dataset_root, list_files, markers
-from demoreel.model.dataset import Dataset
 
-
-def _open_dataset(path: Path, options: ReadOptions) -> Dataset:
-    from demoreel.formats.rlds.reader import open_dataset
-
-    return open_dataset(path, options)
-
-
-def _load_writer() -> MakeWriter:
-    from demoreel.formats.rlds.writer import RldsWriter
-
-    return RldsWriter
-
-
-def _episode_order(dataset: Dataset) -> Sequence[int]:
-    from demoreel.formats.rlds.writer import episode_order
-
-    return episode_order(dataset)
-
-
-def _make_updater(change: Change, options: WriteOptions) -> Updater:
-    from demoreel.formats.rlds.updating import RldsUpdater
-
-    return RldsUpdater(change, options)
-
-
-def _checks() -> type[FormatChecks]:
-    from demoreel.formats.rlds.checks import Checks
-
-    return Checks
+if TYPE_CHECKING:
+    from demoreel.formats.rlds import checks, reader, updating, writer
+else:
+    (checks, reader, updating, writer) = import_on_use(
+        __package__, "checks", "reader", "updating", "writer"
+    )
 
 
 FORMAT = Format(
@@ -49,18 +19,18 @@ FORMAT = Format(
     names=("rlds",),
     holds_dataset=holds_dataset,
     is_dataset_root=is_dataset_root,
-    open_dataset=_open_dataset,
+    open_dataset=lambda path, options: reader.open_dataset(path, options),
     list_files=list_files,
     markers=markers,
     targets=(
         Target(
             "rlds",
-            _load_writer,
+            lambda: writer.RldsWriter,
             ("rlds",),
             takes=("--quality", "--jpeg-quality", "--names source"),
-            episode_order=_episode_order,
-            make_updater=_make_updater,
+            episode_order=lambda dataset: writer.episode_order(dataset),
+            make_updater=lambda change, options: updating.RldsUpdater(change, options),
         ),
     ),
-    checks=_checks,
+    checks=lambda: checks.Checks,
 )

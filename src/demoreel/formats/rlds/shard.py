@@ -1,4 +1,4 @@
-"""One shard: where its records lie, and what is wrong with it."""
+"""Locate and open the records of one shard, and find what is wrong with it."""
 
 from __future__ import annotations
 
@@ -6,8 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from demoreel.formats.rlds.example import Example, open_example
-from demoreel.formats.rlds.tfrecord import MalformedError, Record, Scan, scan, verify
+from demoreel.formats.rlds.example import Example
+from demoreel.formats.rlds.tfrecord import (
+    FRAMING_BYTES,
+    HEADER_BYTES,
+    MalformedError,
+    Record,
+    Scan,
+    scan,
+    verify,
+)
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.wording import counted
 from demoreel.storage import index_cache
@@ -16,6 +24,7 @@ from demoreel.storage.source_file import SourceFile
 _RECORDS = "tfrecord"
 _LENGTHS = "steps"
 _RECENT_SHARDS = 4096
+_RECENT_EXAMPLES = 512
 
 
 @dataclass(frozen=True)
@@ -45,16 +54,11 @@ class Shard:
         return file, records[number - self.first_episode]
 
     def open(self, number: int) -> Example:
-        """Checksums cost a pass over the record, so a process makes that only once."""
-        file, record = self.locate(number)
-        verified = _verified(file, self.episodes)
-        if not verified[number - self.first_episode]:
-            verify(file, record)
-            verified[number - self.first_episode] = True
-        return open_example(file, record)
+        """Return an episode's example, once its record has passed its checksums."""
+        return _checked_example(*self.locate(number))
 
     def find_damage(self, numbers: list[int]) -> DamagedDataError | None:
-        """What keeps the first of these episodes from being located, or a surplus after them."""
+        """Return why one of these episodes cannot be located, or else any surplus after them."""
         try:
             for number in numbers:
                 self.locate(number)
@@ -86,9 +90,29 @@ class Shard:
             index_cache.remember(file, _LENGTHS, known)
 
 
+@lru_cache(maxsize=_RECENT_EXAMPLES)
+def _checked_example(file: SourceFile, record: Record) -> Example:
+    """Checking a record and finding its images costs a pass over it, which is made only once.
+
+    Training from a remote file keeps the result on disk, so that it can then fetch single images.
+    """
+    kind, verified = f"record-{record.offset}", _verified(file)
+    if file.is_cached_on_disk and (index := index_cache.recall(file, kind)):
+        return Example(file, record, index)
+    if record.offset in verified:
+        return Example(file, record)
+    with file.fetched(record.offset - HEADER_BYTES, record.size + FRAMING_BYTES):
+        verify(file, record)
+        example = Example(file, record)
+        if file.is_cached_on_disk:
+            index_cache.remember(file, kind, example.index())
+    verified.add(record.offset)
+    return example
+
+
 @lru_cache(maxsize=_RECENT_SHARDS)
-def _verified(file: SourceFile, expected: int) -> bytearray:
-    return bytearray(expected)
+def _verified(file: SourceFile) -> set[int]:
+    return set()
 
 
 @lru_cache(maxsize=_RECENT_SHARDS)

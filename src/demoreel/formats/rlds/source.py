@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,14 +40,20 @@ from demoreel.model.notes import Note
 from demoreel.storage.source_file import SourceFile, is_remote
 
 _ALWAYS_SCANNED_EPISODES = 5_000
+# Counting a record's steps reads about this much of it, around its features' headers.
+_COUNTING_BYTES = 256 << 10
+_REQUESTS_AT_ONCE = 64
+# Up to this size, a local dataset has its checksums verified while its steps are counted.
+_CHECKED_WHEN_COUNTED_BYTES = 256 << 20
 _INVALID = ("invalid", "episode_metadata/invalid")
 
 
 class RldsSource:
-    """Stored order: splits as listed, then shard, then record."""
+    """The episodes are in stored order: by split as listed, then by shard, then by record."""
 
     def __init__(self, folder: Path, info: DatasetInfo, reader: EpisodeReader) -> None:
         self._reader = reader
+        self._is_remote = is_remote(folder)
         self._shards: list[Shard] = []
         self._split_sizes: list[tuple[list[Shard], int | None]] = []
         self.splits: dict[str, range] = {}
@@ -76,29 +83,38 @@ class RldsSource:
         unknown = [
             n for shard, members in by_shard.items() for n in members if n not in known[shard]
         ]
-        if sum(self.stored_bytes(unknown)) > most_bytes:
+        sizes = self.stored_bytes(unknown)
+        if sum(min(size, _COUNTING_BYTES) for size in sizes) > most_bytes:
             return None
-        for shard, members in self._by_shard(unknown).items():
-            known[shard].update({number: self.episode(number).length for number in members})
-            shard.remember_lengths(known[shard])
+        is_small = sum(sizes) <= min(most_bytes, _CHECKED_WHEN_COUNTED_BYTES)
+        count = partial(self._count, checked=is_small and not self._is_remote)
+        uncounted = list(self._by_shard(unknown).items())
+        for start in range(0, len(uncounted), _REQUESTS_AT_ONCE):
+            group = dict(uncounted[start : start + _REQUESTS_AT_ONCE])
+            # Records are found one after another, so only different shards can be searched at once.
+            self._map(lambda shard: shard.locate(shard.first_episode), group)
+            members = [number for each in group.values() for number in each]
+            counts = dict(zip(members, self._map(count, members), strict=True))
+            for shard, each in group.items():
+                known[shard].update({number: counts[number] for number in each})
+                shard.remember_lengths(known[shard])
         lengths = {number: length for found in known.values() for number, length in found.items()}
         return [lengths[number] for number in numbers]
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
-        """Walks record headers. A large or remote split of the declared size is spared."""
+        """Walk the records' headers. A large or remote split of the declared size is spared."""
         by_shard = self._by_shard(numbers)
         found = []
         for shards, payload_bytes in self._split_sizes:
             touched = [shard for shard in shards if shard in by_shard]
-            costly = sum(shard.episodes for shard in touched) > _ALWAYS_SCANNED_EPISODES or any(
-                is_remote(shard.folder) for shard in touched[:1]
-            )
+            episodes = sum(shard.episodes for shard in touched)
+            costly = self._is_remote or episodes > _ALWAYS_SCANNED_EPISODES
             if costly and (
                 sum(_size(shard) - FRAMING_BYTES * shard.episodes for shard in shards)
                 == payload_bytes
             ):
                 continue
-            found += [shard.find_damage(by_shard[shard]) for shard in touched]
+            found += self._map(lambda shard: shard.find_damage(by_shard[shard]), touched)
         return [damage for damage in found if damage is not None]
 
     def fingerprint(self, numbers: Sequence[int]) -> str:
@@ -108,6 +124,22 @@ class RldsSource:
             stamps.append([shard.first_episode, shard.episodes, file.stamp if file else None])
         content = json.dumps([stamps, sorted(self._reader.bgr)])
         return hashlib.sha256(content.encode()).hexdigest()
+
+    def _count(self, number: int, checked: bool) -> int:
+        """Count an episode's steps. An unchecked record is checked later, when it is read."""
+        if not checked:
+            with suppress(MalformedError):
+                example = Example(*self._shard_of(number).locate(number))
+                if steps := self._reader.count_steps(example):
+                    return steps
+        return self.episode(number).length
+
+    def _map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """Return the result for each item. Remote requests wait side by side."""
+        if not self._is_remote:
+            return list(map(work, items))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(work, items))
 
     def _shard_of(self, number: int) -> Shard:
         return self._shards[bisect_right(self._firsts, number) - 1]
@@ -125,7 +157,7 @@ def _size(shard: Shard) -> int:
 
 
 class EpisodeReader:
-    """Knows the schema, and reads any record by it."""
+    """This reads any record by the dataset's schema."""
 
     def __init__(
         self, features: Features, pairs: Sequence[tuple[Leaf, Field]], bgr: frozenset[str]
@@ -144,7 +176,7 @@ class EpisodeReader:
         place = Place(shard.path, number)
         with _as_damage(place):
             example = shard.open(number)
-            length = self._count_steps(example)
+            length = self.count_steps(example)
         columns = {
             field.name: partial(self._column, example, leaf, field, length, place)
             for leaf, field in self._pairs
@@ -159,7 +191,7 @@ class EpisodeReader:
             labels=partial(self._labels, example, length, place),
         )
 
-    def _count_steps(self, example: Example) -> int:
+    def count_steps(self, example: Example) -> int:
         for leaf in self._step_counters:
             if not _is_left_out(example, leaf):
                 length = count_items(example, leaf)

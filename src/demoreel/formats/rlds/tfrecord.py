@@ -164,7 +164,6 @@ def verify(file: SourceFile, record: Record) -> None:
     """Check both checksums, a piece at a time."""
     if _declared_size(file, record.offset - _HEADER.size) != record.size:
         raise MalformedError("the record's header fails its checksum", "bad-checksum")
-    file.prefetch(record.offset, record.size + _FOOTER.size)
     if not _payload_is_valid(file, record):
         problem = "the record fails its checksum, so some byte in it has changed"
         raise MalformedError(problem, "bad-checksum")

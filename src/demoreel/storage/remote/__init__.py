@@ -1,1 +1,1 @@
-"""Sources in object stores and on the Hub, behind the methods that readers use for local ones."""
+"""Read sources in object stores and on the Hub, through the methods that local ones have."""

@@ -1,4 +1,4 @@
-"""From a URL as the user typed it to a path."""
+"""Turn a URL, as the user typed it, into a path."""
 
 from __future__ import annotations
 
@@ -10,11 +10,9 @@ from urllib.parse import unquote
 
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.storage.remote import hub
-from demoreel.storage.remote.buckets import GoogleBucket, S3Bucket
-from demoreel.storage.remote.connections import connections
+from demoreel.storage.remote.buckets import GoogleBucket, S3Bucket, forget_credentials
 from demoreel.storage.remote.path import RemotePath
-from demoreel.storage.remote.service import Service
-from demoreel.storage.remote.store import Store
+from demoreel.storage.remote.store import Service, Store
 
 _BUCKETS: dict[str, Callable[[str], Service]] = {
     "s3": S3Bucket,
@@ -35,9 +33,11 @@ class Addresses:
 
     def __init__(self) -> None:
         self._roots: dict[object, Path] = {}
+        # They may have been set since the last attempt.
+        forget_credentials()
 
     def locate(self, scheme: str, rest: str) -> Path:
-        """No error repeats the URL before it is known to hold no credentials."""
+        """Return the path. No error repeats a URL that may hold credentials."""
         if scheme != "hf" and scheme not in _BUCKETS:
             raise UsageError(
                 f"{scheme}:// addresses are not supported. Use a folder, s3://BUCKET/PATH, "
@@ -56,8 +56,6 @@ class Addresses:
 
     def _in_bucket(self, service: Service, key: str) -> Path:
         if service.url not in self._roots:
-            # Credentials may have been set since the last attempt.
-            connections.close_if_idle()
             self._roots[service.url] = cast(Path, RemotePath(Store.open(service)))
         return self._roots[service.url] / key.lstrip("/")
 

@@ -1,48 +1,57 @@
-"""S3 and Google Cloud Storage, through fsspec's s3fs and gcsfs."""
+"""Read S3 through botocore, and Google Cloud Storage through google-auth and its JSON API."""
 
 from __future__ import annotations
 
+import json
 import os
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
+from urllib.parse import quote, urlencode
 
-from demoreel.model.extras import missing_extra
-from demoreel.storage.remote.connections import connections
+from demoreel.model.extras import import_extra
+from demoreel.storage.remote import transport
 from demoreel.storage.remote.retries import (
     AbsentError,
     ChangedError,
     DeniedError,
-    PassingError,
     Result,
     ServiceError,
+    TransientError,
     UnreachableError,
     status_error,
 )
-from demoreel.storage.remote.service import FOLDER, Entry
+from demoreel.storage.remote.store import FOLDER, Entry
+from demoreel.storage.remote.transport import Link
+
+_GOOGLE_SCOPES = ["https://www.googleapis.com/auth/devstorage.read_only"]
+_clients: dict[object, Any] = {}
+_connecting: dict[int, threading.Lock] = {}
 
 
 @dataclass(unsafe_hash=True)
 class Bucket(ABC):
-    """With credentials in sight it signs, and otherwise it first asks anonymously.
+    """A bucket signs its requests if credentials are in sight, and is otherwise anonymous.
 
-    So public data never waits for a cloud's metadata address. A refusal tries the other way.
+    Public data therefore never waits for a cloud's metadata address. A refusal tries the other way.
     """
 
     name: str
     anonymous: bool | None = field(default=None, compare=False)
-    """The way that last worked."""
+    """This is the way that last worked."""
+    region: str | None = field(default=None, compare=False)
 
     scheme: ClassVar[str]
-    library: ClassVar[str]
     extra: ClassVar[str]
     credential_variables: ClassVar[tuple[str, ...]]
-    credential_files: ClassVar[tuple[str, ...]]
+    credential_file: ClassVar[str]
 
     @property
     def url(self) -> str:
@@ -52,175 +61,232 @@ class Bucket(ABC):
         return None
 
     def list_folder(self, key: str) -> dict[str, Entry]:
-        folder = f"{self.name}/{key}".rstrip("/")
+        prefix = f"{key}/" if key else ""
         try:
-            found = self._call(partial(self._list, folder))
+            found = self._either_way(lambda anonymous: list(self._list(prefix, anonymous)))
         except AbsentError:
             if not key:
                 raise
             return {}
         # Folders come last: an empty object of the same name only marks one.
-        return {
-            item["name"].removeprefix(f"{folder}/").rstrip("/"): self._entry(item)
-            for item in sorted(found, key=lambda item: item["type"] == "directory")
-            if item["name"].startswith(f"{folder}/")
-        }
+        found.sort(key=lambda item: item[1].is_folder)
+        return {name.removeprefix(prefix).rstrip("/"): entry for name, entry in found}
 
     def read_range(self, key: str, version: str, start: int, stop: int) -> bytes:
-        return self._call(partial(self._read, key, version, start, stop))
+        def read(anonymous: bool) -> bytes:
+            link = partial(self._link, key, version, anonymous)
+            return transport.read_range((self, key, version, anonymous), link, start, stop)
 
-    def _call(self, request: Callable[[Any], Awaitable[Result]]) -> Result:
         try:
-            import_module(self.library)
-        except ImportError:
-            raise missing_extra(self.extra, f"Reading {self.scheme}://") from None
-        first = not self._has_credentials() if self.anonymous is None else self.anonymous
+            return self._either_way(read)
+        except AbsentError:
+            raise ChangedError from None
+
+    def _either_way(self, request: Callable[[bool], Result]) -> Result:
+        anonymous = not self._has_credentials() if self.anonymous is None else self.anonymous
         try:
-            return self._call_as(first, request)
+            result = request(anonymous)
         except DeniedError as refusal:
             try:
-                return self._call_as(not first, request)
+                result = request(anonymous := not anonymous)
             except DeniedError:
                 raise refusal from None
-
-    def _call_as(self, anonymous: bool, request: Callable[[Any], Awaitable[Result]]) -> Result:
-        try:
-            result = connections.call(
-                (self.url, anonymous), partial(self._connect, anonymous), request
-            )
-        except ServiceError:
-            raise
-        except Exception as error:  # noqa: BLE001  (three libraries deep, each with its own)
-            raise self._translate(error) from None
         self.anonymous = anonymous
         return result
 
     def _has_credentials(self) -> bool:
-        files = (os.path.expanduser(name) for name in self.credential_files)  # noqa: PTH111
-        return any(map(os.environ.get, self.credential_variables)) or any(
-            map(os.path.isfile, files)
+        settings = self._settings()
+        if settings.get("anon") or settings.get("token") == "anon":
+            return False
+        return (
+            any(map(settings.get, ("key", "profile", "token")))
+            or any(map(os.environ.get, self.credential_variables))
+            or os.path.isfile(os.path.expanduser(self.credential_file))  # noqa: PTH111, PTH113
         )
 
-    async def _list(self, folder: str, fs: Any) -> list[dict[str, Any]]:
-        return list(await fs._ls(folder, detail=True))
+    def _settings(self) -> Mapping[str, Any]:
+        """Return fsspec's configuration for this service, from `FSSPEC_*` and its files."""
+        configured = self._library("fsspec.config").conf
+        return {**configured.get(self.extra, {}), **configured.get(self.scheme, {})}
 
-    def _translate(self, error: BaseException) -> ServiceError:
-        kinds = {kind.__name__ for kind in type(error).__mro__}
-        reason = type(error).__name__
-        if kinds & {"EndpointConnectionError", "ConnectTimeoutError", "ClientConnectorError"}:
-            return UnreachableError("no connection")
-        if kinds & {"FileNotFoundError"}:
-            return AbsentError("not found")
-        if kinds & {"OSError", "TimeoutError", "ClientError", "HTTPClientError", "ConnectionError"}:
-            return PassingError(reason)
-        return PassingError(reason) if "IncompleteReadError" in kinds else ServiceError(reason)
+    def _library(self, module: str) -> Any:
+        return import_extra(module, self.extra, f"Reading {self.scheme}://")
 
-    def _entry(self, item: dict[str, Any]) -> Entry:
-        if item["type"] == "directory" or item["name"].endswith("/"):
-            return FOLDER
-        modified = item.get("LastModified") or item.get("mtime")
-        version = str(item.get("ETag") or item.get("generation") or "").strip('"')
-        return Entry(
-            False, item["size"], version, int(modified.timestamp()) * 10**9 if modified else 0
-        )
+    def _client(self, anonymous: bool) -> Any:
+        """Return the client. Buckets share it, since making one is slow and not thread-safe."""
+        key = self.scheme, anonymous, self.region, os.getpid()
+        with _connecting.setdefault(os.getpid(), threading.Lock()):
+            return _clients.get(key) or _clients.setdefault(key, self._connect(anonymous))
 
     @abstractmethod
-    async def _connect(self, anonymous: bool, closers: AsyncExitStack) -> Any: ...
+    def _connect(self, anonymous: bool) -> Any:
+        """Return the library's object that holds the credentials."""
 
     @abstractmethod
-    async def _read(self, key: str, version: str, start: int, stop: int, fs: Any) -> bytes: ...
+    def _list(self, prefix: str, anonymous: bool) -> Iterator[tuple[str, Entry]]:
+        """Yield the key and the entry of everything directly under a prefix."""
+
+    @abstractmethod
+    def _link(self, key: str, version: str, anonymous: bool) -> Link: ...
 
 
-# `Store` keeps the listings, and `connections` the file systems.
-_OURS_TO_KEEP = {"asynchronous": True, "skip_instance_cache": True, "use_listings_cache": False}
+def forget_credentials() -> None:
+    """Have the next request look for credentials and endpoints anew."""
+    _clients.clear()
+    transport.links.clear()
 
 
 @cache
 def _api_descriptions() -> Any:
-    """Parsing them is most of the cost of connecting. Forked workers inherit the result."""
+    """Return botocore's loader, which keeps what it parses. That is most of a client's cost."""
     return import_module("botocore.loaders").create_loader()
 
 
 class S3Bucket(Bucket):
-    scheme, library, extra = "s3", "s3fs", "s3"
+    scheme = extra = "s3"
     credential_variables = (
-        *("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_SHARED_CREDENTIALS_FILE"),
-        *("AWS_WEB_IDENTITY_TOKEN_FILE", "FSSPEC_S3_KEY"),
+        "AWS_ACCESS_KEY_ID",
+        "AWS_PROFILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
     )
-    credential_files = ("~/.aws/credentials",)
+    credential_file = "~/.aws/credentials"
     access_remedy = "If the bucket is private, set AWS_PROFILE or AWS's key variables."
 
-    async def _connect(self, anonymous: bool, closers: AsyncExitStack) -> Any:
-        fs = import_module("s3fs").S3FileSystem(anon=anonymous, **_OURS_TO_KEEP)
-        # Retries at three levels would multiply.
-        fs.retries = 1
-        fs.config_kwargs = {"retries": {"total_max_attempts": 1}, **fs.config_kwargs}
-        if fs.session is None:
-            fs.session = import_module("aiobotocore.session").AioSession(**fs.kwargs)
-            fs.session.register_component("data_loader", _api_descriptions())
-        closers.push_async_callback((await fs.set_session()).close)
-        return fs
+    def _connect(self, anonymous: bool) -> Any:
+        settings = self._settings()
+        session = import_module("botocore.session").Session(profile=settings.get("profile"))
+        session.register_component("data_loader", _api_descriptions())
+        config = {
+            "retries": {"total_max_attempts": 1},
+            **settings.get("config_kwargs", {}),
+            "signature_version": import_module("botocore").UNSIGNED if anonymous else "s3v4",
+        }
+        options = {
+            "aws_access_key_id": settings.get("key"),
+            "aws_secret_access_key": settings.get("secret"),
+            "aws_session_token": settings.get("token"),
+            "endpoint_url": settings.get("endpoint_url"),
+            "verify": session.get_config_variable("ca_bundle"),
+            **settings.get("client_kwargs", {}),
+            **({"region_name": self.region} if self.region else {}),
+        }
+        config = import_module("botocore.config").Config(**config)
+        ca_bundle = options["verify"] if isinstance(options["verify"], str) else None
+        return session.create_client("s3", config=config, **options), ca_bundle
 
-    async def _list(self, folder: str, fs: Any) -> list[dict[str, Any]]:
-        # `_ls` goes on to list the parent of anything that is not a folder.
-        return list(await fs._lsdir(folder))
+    def _list(self, prefix: str, anonymous: bool) -> Iterator[tuple[str, Entry]]:
+        with self._errors():
+            pages = self._client(anonymous)[0].get_paginator("list_objects_v2")
+            for page in pages.paginate(Prefix=prefix, Delimiter="/", **self._parameters()):
+                # botocore follows a redirect to the bucket's region, but a signed link cannot.
+                headers = page["ResponseMetadata"]["HTTPHeaders"]
+                self.region = headers.get("x-amz-bucket-region", self.region)
+                yield from ((item["Prefix"], FOLDER) for item in page.get("CommonPrefixes", ()))
+                for item in page.get("Contents", ()):
+                    version, modified = item.get("ETag", "").strip('"'), item["LastModified"]
+                    yield item["Key"], Entry(False, item["Size"], version, _nanoseconds(modified))
 
-    async def _read(self, key: str, version: str, start: int, stop: int, fs: Any) -> bytes:
-        # `_cat_file` would hide the ETag, and so join ranges of two versions.
-        wanted = {"Bucket": self.name, "Key": key, "Range": f"bytes={start}-{stop - 1}"}
-        response = await fs._call_s3("get_object", **wanted, **getattr(fs, "req_kw", {}))
+    def _link(self, key: str, version: str, anonymous: bool) -> Link:
+        with self._errors():
+            client, ca_bundle = self._client(anonymous)
+            parameters = {"Key": key, **self._parameters()}
+            url = client.generate_presigned_url("get_object", parameters)
+        headers = {"x-amz-request-payer": "requester"} if "RequestPayer" in parameters else {}
+        return Link(url, headers, ("ETag", version) if version else None, ca_bundle)
+
+    def _parameters(self) -> dict[str, str]:
+        pays = _is_on(self._settings().get("requester_pays"))
+        return {"Bucket": self.name, **({"RequestPayer": "requester"} if pays else {})}
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        errors = self._library("botocore.exceptions")
         try:
-            if version and response.get("ETag", version).strip('"') != version:
-                raise ChangedError
-            return bytes(await response["Body"].read())
-        finally:
-            response["Body"].close()
-
-    def _translate(self, error: BaseException) -> ServiceError:
-        for cause in (error, error.__cause__):
-            if isinstance(response := getattr(cause, "response", None), dict):
-                code = response.get("Error", {}).get("Code", "")
-                if code in ("ExpiredToken", "InvalidToken", "InvalidArgument"):
-                    return DeniedError(code)
-                about = response.get("ResponseMetadata", {})
-                status = 408 if code == "RequestTimeout" else about.get("HTTPStatusCode", 500)
-                return status_error(status, about.get("HTTPHeaders"))
-        reason = type(error).__name__
-        if any(word in reason for word in ("Credential", "Token", "Profile")):
-            return DeniedError(reason)
-        return super()._translate(error)
+            yield
+        except errors.ClientError as error:
+            code, about = error.response["Error"].get("Code"), error.response["ResponseMetadata"]
+            if code in ("ExpiredToken", "InvalidToken", "InvalidArgument"):
+                raise DeniedError(code) from None
+            status = 408 if code == "RequestTimeout" else about["HTTPStatusCode"]
+            raise status_error(status, about["HTTPHeaders"]) from None
+        except errors.ConnectionError:
+            raise UnreachableError("no connection") from None
+        except errors.HTTPClientError as error:
+            raise TransientError(type(error).__name__) from None
+        except errors.ParamValidationError:
+            raise AbsentError("no bucket can have this name") from None
+        except errors.BotoCoreError as error:
+            # All that is left concerns credentials, profiles and their files.
+            raise DeniedError(type(error).__name__) from None
+        except (ValueError, import_module("botocore.parsers").ResponseParserError):
+            raise ServiceError("the endpoint is not an S3 service") from None
 
 
 class GoogleBucket(Bucket):
-    scheme, library, extra = "gs", "gcsfs", "gcs"
-    credential_variables = ("GOOGLE_APPLICATION_CREDENTIALS", "FSSPEC_GCS_TOKEN", "FSSPEC_GS_TOKEN")
-    credential_files = ("~/.config/gcloud/application_default_credentials.json",)
+    scheme, extra = "gs", "gcs"
+    credential_variables = ("GOOGLE_APPLICATION_CREDENTIALS",)
+    credential_file = "~/.config/gcloud/application_default_credentials.json"
     access_remedy = (
         "If the bucket is private, set GOOGLE_APPLICATION_CREDENTIALS or run "
         "`gcloud auth application-default login`."
     )
 
-    async def _connect(self, anonymous: bool, closers: AsyncExitStack) -> Any:
-        # The package's default class would first ask a second API what kind of bucket this is.
-        make = import_module("gcsfs.core").GCSFileSystem
-        fs = make(**({"token": "anon"} if anonymous else {}), **_OURS_TO_KEEP)
-        closers.push_async_callback((await fs._set_session()).close)
-        return fs
+    def _connect(self, anonymous: bool) -> Any:
+        token, users = self._settings().get("token"), import_module("google.oauth2.credentials")
+        if token in (None, "anon", "google_default", "cloud"):
+            return import_module("google.auth").default(_GOOGLE_SCOPES)[0]
+        if isinstance(token, str):
+            if not os.path.isfile(token):  # noqa: PTH113  (Path's raises if the name is too long)
+                return users.Credentials(token)
+            token = json.loads(Path(token).read_bytes())
+        if "refresh_token" in token:
+            return users.Credentials.from_authorized_user_info(token)
+        accounts = import_module("google.oauth2.service_account")
+        return accounts.Credentials.from_service_account_info(token, scopes=_GOOGLE_SCOPES)
 
-    async def _read(self, key: str, version: str, start: int, stop: int, fs: Any) -> bytes:
-        # Not `_cat_file`: before gcsfs 2026.8 it ignores the generation.
-        url, wanted = fs.url(f"{self.name}/{key}"), {"Range": f"bytes={start}-{stop - 1}"}
+    def _list(self, prefix: str, anonymous: bool) -> Iterator[tuple[str, Entry]]:
+        query = {"prefix": prefix, "delimiter": "/"}
+        while query:
+            response, _ = transport.get(self._api_link("", query, anonymous), {})
+            try:
+                page = json.loads(response.data)
+            except ValueError:
+                raise ServiceError("the endpoint is not Google Cloud Storage") from None
+            yield from ((name, FOLDER) for name in page.get("prefixes", ()))
+            for item in page.get("items", ()):
+                modified = _nanoseconds(datetime.fromisoformat(item["updated"][:19] + "+00:00"))
+                yield item["name"], Entry(False, int(item["size"]), item["generation"], modified)
+            query = query | {"pageToken": page["nextPageToken"]} if "nextPageToken" in page else {}
+
+    def _link(self, key: str, version: str, anonymous: bool) -> Link:
+        return self._api_link(key, {"alt": "media", "generation": version}, anonymous)
+
+    def _api_link(self, key: str, query: dict[str, str], anonymous: bool) -> Link:
+        errors, settings = self._library("google.auth.exceptions"), self._settings()
+        host = settings.get("endpoint_url") or os.environ.get("STORAGE_EMULATOR_HOST")
+        host = host or "storage.googleapis.com"
+        root = (host if "://" in host else f"https://{host}").rstrip("/")
+        if _is_on(payer := settings.get("requester_pays")):
+            project = settings.get("project") or os.environ.get("GCSFS_DEFAULT_PROJECT", "")
+            query = query | {"userProject": project if str(payer).lower() == "true" else payer}
+        route = f"storage/v1/b/{self.name}/o"
+        route = f"download/{route}/{quote(key, safe='')}" if key else route
+        url, headers = f"{root}/{route}?{urlencode(query)}", dict[str, str]()
         try:
-            _, body = await fs._call("GET", url, headers=wanted, generation=version or None)
-            return bytes(body)
-        except FileNotFoundError:
-            raise ChangedError from None
+            if not anonymous:
+                renewing = import_module("google.auth.transport.requests").Request()
+                self._client(anonymous).before_request(renewing, "GET", url, headers)
+        except errors.TransportError:
+            raise UnreachableError("no connection") from None
+        except (errors.GoogleAuthError, ValueError) as error:
+            raise DeniedError(type(error).__name__) from None
+        return Link(url, headers)
 
-    def _translate(self, error: BaseException) -> ServiceError:
-        if isinstance(status := getattr(error, "code", None), int):
-            return status_error(status)
-        if str(error).startswith("Forbidden"):
-            return status_error(403)
-        if type(error).__module__.startswith("google.auth"):
-            return DeniedError(type(error).__name__)
-        return super()._translate(error)
+
+def _is_on(setting: object) -> bool:
+    return bool(setting) and str(setting).lower() != "false"
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return int(moment.timestamp()) * 10**9

@@ -1,4 +1,4 @@
-"""A dataset repository or a bucket on the Hugging Face Hub, through `huggingface_hub`."""
+"""Read a dataset repository or a bucket on the Hugging Face Hub, through `huggingface_hub`."""
 
 from __future__ import annotations
 
@@ -15,22 +15,21 @@ from typing import Any
 from urllib.parse import quote
 
 from demoreel.model.errors import DemoreelError, UsageError
-from demoreel.model.extras import missing_extra
+from demoreel.model.extras import import_extra
 from demoreel.storage.containment import is_plain_relative
+from demoreel.storage.remote import transport
 from demoreel.storage.remote.retries import (
     AbsentError,
-    ChangedError,
-    PassingError,
     ServiceError,
+    TransientError,
     UnreachableError,
+    explain,
     status_error,
     with_retries,
 )
-from demoreel.storage.remote.service import FOLDER, Entry
-from demoreel.storage.remote.store import explain
+from demoreel.storage.remote.store import FOLDER, Entry
 
 ACCESS_REMEDY = "If the dataset is private or gated, set HF_TOKEN or run `hf auth login`."
-TIMEOUT_SECONDS = 60
 
 _REPO_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*|(?<![/\w])hf_\w+|Bearer \S+")
@@ -52,17 +51,14 @@ def lerobot_home() -> Path:
 
 
 def without_secrets(text: str) -> str:
-    """With tokens taken out, and the user, password and query of any URL."""
+    """Remove tokens, and the user, password and query of any URL."""
     return _SECRETS.sub("", text)
 
 
 @cache
 def client() -> Any:
-    """The `huggingface_hub` module."""
-    try:
-        module = import_module("huggingface_hub")
-    except ImportError:
-        raise missing_extra("hub", "The Hub") from None
+    """Return the `huggingface_hub` module."""
+    module = import_extra("huggingface_hub", "hub", "The Hub")
     # When it retries an upload, it logs the signed address.
     logging.getLogger("huggingface_hub.utils._http").addFilter(_hide_secrets)
     return module
@@ -80,7 +76,7 @@ def is_offline() -> bool:
 
 @contextmanager
 def service_errors() -> Iterator[None]:
-    """The client has been built on three HTTP libraries, so their errors are told by name."""
+    """Turn the client's errors into `ServiceError`."""
     try:
         yield
     except (ServiceError, DemoreelError):
@@ -96,11 +92,12 @@ def _translate(error: BaseException) -> ServiceError:
         if said := getattr(error, "server_message", None):
             failure.args = (f"{failure}: {_quoted(said)}",)
         return failure
+    # Releases of the client use requests, httpx or httpx2, so the classes are told by name.
     kinds = {kind.__name__ for kind in type(error).__mro__}
     if kinds & {"ConnectError", "ConnectTimeout", "ConnectionError"}:
         return UnreachableError("no connection")
     if kinds & {"TransportError", "RequestException", "TimeoutError"}:
-        return PassingError(type(error).__name__)
+        return TransientError(type(error).__name__)
     if error.__cause__:
         return _translate(error.__cause__)
     return ServiceError(f"{type(error).__name__}: {_quoted(error)}")
@@ -112,7 +109,7 @@ def _quoted(text: object) -> str:
 
 @dataclass(frozen=True)
 class HubRepository:
-    """Pinned to one commit, so that a push in the meantime changes nothing for a reader."""
+    """A repository is pinned to one commit, so that a later push changes nothing for a reader."""
 
     repo_id: str
     revision: str | None
@@ -126,7 +123,7 @@ class HubRepository:
         def request() -> str:
             with service_errors():
                 found = api.dataset_info(
-                    repo_id, revision=revision, expand=["sha"], timeout=TIMEOUT_SECONDS
+                    repo_id, revision=revision, expand=["sha"], timeout=transport.TIMEOUT_SECONDS
                 )
             return str(found.sha)
 
@@ -134,7 +131,7 @@ class HubRepository:
             return cls(repo_id, revision, with_retries(request, reached_before=False))
         except ServiceError as error:
             failure = explain(error, cls(repo_id, revision, "").url, ACCESS_REMEDY)
-            if isinstance(error, PassingError) and cached_snapshot(repo_id, revision):
+            if isinstance(error, TransientError) and cached_snapshot(repo_id, revision):
                 failure.args = (f"{failure} To read the downloaded copy, set HF_HUB_OFFLINE=1.",)
             raise failure from None
 
@@ -154,22 +151,19 @@ class HubRepository:
             return {}
 
     def all_files(self) -> dict[str, Entry]:
-        """By path. A version is the SHA-256 of a large file, and Git's name for a small one."""
+        """Return the files by path. A version is a SHA-256, or Git's hash for a small file."""
         tree = self._tree("", recursive=True)
         return {path: entry for path, entry in tree.items() if not entry.is_folder}
 
     def _tree(self, key: str, recursive: bool = False) -> dict[str, Entry]:
+        api = client().HfApi()
         with service_errors():
-            found = (
-                client()
-                .HfApi()
-                .list_repo_tree(
-                    self.repo_id,
-                    key or None,
-                    recursive=recursive,
-                    revision=self.commit,
-                    repo_type="dataset",
-                )
+            found = api.list_repo_tree(
+                self.repo_id,
+                key or None,
+                recursive=recursive,
+                revision=self.commit,
+                repo_type="dataset",
             )
             return {item.path: _entry(item) for item in found if item.path != key}
 
@@ -183,7 +177,7 @@ class HubRepository:
 
 @dataclass(frozen=True)
 class HubBucket:
-    """A storage bucket. It has no commits, so each read checks that the file is the listed one."""
+    """A storage bucket has no commits, so a read checks that the file is the listed one."""
 
     bucket_id: str
     access_remedy = "If the bucket is private, set HF_TOKEN or run `hf auth login`."
@@ -224,21 +218,14 @@ class HubBucket:
 
 
 def _download(route: str, start: int, stop: int, xet_hash: str | None = None) -> bytes:
-    with service_errors():
-        utils = import_module("huggingface_hub.utils")
-        wanted = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
-        response = utils.get_session().get(
-            f"{client().HfApi().endpoint}/{route}",
-            headers=utils.build_hf_headers() | wanted,
-            timeout=TIMEOUT_SECONDS,
-        )
-    if response.status_code not in (200, 206):
-        raise status_error(response.status_code, response.headers)
-    answers = (*response.history, response) if xet_hash else ()
-    if any(answer.headers.get("X-Xet-Hash", xet_hash) != xet_hash for answer in answers):
-        raise ChangedError
-    content: bytes = response.content
-    return content if response.status_code == 206 else content[start:stop]
+    url = f"{import_module('huggingface_hub.constants').ENDPOINT}/{route}"
+
+    def link() -> transport.Link:
+        with service_errors():
+            headers = import_module("huggingface_hub.utils").build_hf_headers()
+        return transport.Link(url, headers, ("X-Xet-Hash", xet_hash) if xet_hash else None)
+
+    return transport.read_range((url, xet_hash), link, start, stop)
 
 
 def _bucket_entry(item: Any) -> Entry:
@@ -252,7 +239,7 @@ def _entry(item: Any) -> Entry:
 
 
 def cached_snapshot(repo_id: str, revision: str | None) -> Path | None:
-    """Without a revision: `main`, or else the latest download, since lerobot fetches a tag."""
+    """Return a download. The default is `main`, or else the latest, since lerobot fetches a tag."""
     if revision and not is_plain_relative(revision):
         return None
     for repo in _cached_repos(repo_id):

@@ -1,4 +1,4 @@
-"""A remote file or folder, with the reading half of `pathlib.Path`."""
+"""Give a remote file or folder the reading half of `pathlib.Path`."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple
 
 from demoreel.storage.remote.pages import RemoteObject
-from demoreel.storage.remote.service import FOLDER, Entry
-from demoreel.storage.remote.store import Store
+from demoreel.storage.remote.store import FOLDER, Entry, Store
+
+_PURE_MEMBERS = ("name", "stem", "suffix", "suffixes", "parts", "match", "is_absolute")
 
 
 class Status(NamedTuple):
@@ -49,7 +50,7 @@ class RemotePath:
 
     @cached_property
     def _key(self) -> str | None:
-        """None outside the bucket or repository."""
+        """Return the key, or None outside the bucket or repository."""
         root, _, key = posixpath.normpath(self._inner).lstrip("/").partition("/")
         return key if root == self._store.service.name else None
 
@@ -73,31 +74,15 @@ class RemotePath:
     def __lt__(self, other: object) -> bool:
         return self._url.split("/") < str(other).split("/")
 
-    def __truediv__(self, name: str | PurePath) -> RemotePath:
-        return self._at(self._inner / name)
+    def __getattr__(self, name: str) -> Any:
+        if name not in _PURE_MEMBERS:
+            raise AttributeError(f"a remote path has no {name}")
+        return getattr(self._inner, name)
 
     def joinpath(self, *names: str | PurePath) -> RemotePath:
         return self._at(self._inner.joinpath(*names))
 
-    @property
-    def name(self) -> str:
-        return self._inner.name
-
-    @property
-    def stem(self) -> str:
-        return self._inner.stem
-
-    @property
-    def suffix(self) -> str:
-        return self._inner.suffix
-
-    @property
-    def suffixes(self) -> list[str]:
-        return self._inner.suffixes
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return self._inner.parts
+    __truediv__ = joinpath
 
     @property
     def parent(self) -> RemotePath:
@@ -112,9 +97,6 @@ class RemotePath:
 
     def with_suffix(self, suffix: str) -> RemotePath:
         return self._at(self._inner.with_suffix(suffix))
-
-    def match(self, pattern: str) -> bool:
-        return self._inner.match(pattern)
 
     def is_relative_to(self, other: object) -> bool:
         return (
@@ -131,11 +113,7 @@ class RemotePath:
     def resolve(self, strict: bool = False) -> RemotePath:
         return self._at(PurePosixPath(posixpath.normpath(self._inner)))
 
-    def absolute(self) -> RemotePath:
-        return self
-
-    def is_absolute(self) -> bool:
-        return True
+    absolute = resolve
 
     def is_symlink(self) -> bool:
         return False
@@ -198,11 +176,11 @@ class RemotePath:
             return str(file.read())
 
     def content(self) -> RemoteObject:
-        """The file's bytes, as of its listing."""
+        """Return the version of the file that was listed."""
         entry = self._existing_entry()
         if entry.is_folder or self._key is None:
             raise self._error(errno.EISDIR)
-        return RemoteObject(self._store, self._key, entry.size, entry.version)
+        return RemoteObject(self._store, self._key, entry)
 
     def _listing(self) -> dict[str, Entry]:
         if self._key is not None:

@@ -1,33 +1,68 @@
-"""A service as one opening of a dataset sees it: listed once, and patiently."""
+"""Give one opening of a dataset its view of a service: listings are cached, requests retried."""
 
 from __future__ import annotations
 
+import os
+import threading
+import time
 import uuid
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
-from demoreel.model.errors import DemoreelError
 from demoreel.storage.remote.retries import (
-    AbsentError,
-    ChangedError,
-    DeniedError,
-    PassingError,
+    AccessError,
     Result,
     ServiceError,
-    with_retries,
+    TransientError,
+    explain,
+    retry,
 )
-from demoreel.storage.remote.service import FOLDER, Entry, Service
 
 _MOST_LISTED_ENTRIES = 250_000
 
 
-class AccessError(DemoreelError):
-    """The service refused. Like every failure to reach data, this is not damage to skip."""
+class Entry(NamedTuple):
+    """An entry of a listing has a `version` that changes whenever its content does."""
+
+    is_folder: bool
+    size: int = 0
+    version: str = ""
+    modified_ns: int = 0
+
+
+FOLDER = Entry(is_folder=True)
+
+
+class Service(Protocol):
+    """A service is one bucket or repository. Keys are relative to its root, which is at `url`.
+
+    It pickles without credentials, retries nothing, and fails with `ServiceError`.
+    """
+
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def access_remedy(self) -> str: ...
+
+    def __hash__(self) -> int: ...
+
+    def list_folder(self, key: str) -> dict[str, Entry]:
+        """Return the entries by name, or none if there is no such folder."""
+
+    def read_range(self, key: str, version: str, start: int, stop: int) -> bytes: ...
+
+    def local_copy(self, key: str) -> Path | None:
+        """Return the same file on disk, if another tool has already downloaded it."""
 
 
 class Store:
-    """Pickles without its listings. All copies in one process share theirs."""
+    """A store pickles without its listings. All of its copies in one process share theirs."""
 
     def __init__(self, service: Service, opening: str) -> None:
         self.service = service
@@ -36,10 +71,13 @@ class Store:
         self._listed_entries = 0
         # A copy in a worker descends from a store that did reach its service.
         self._reached = True
+        # A fork may leave the parent's lock held, so each process has its own.
+        self._retry_locks: dict[int, threading.Lock] = {}
+        self._given_up = 0.0
 
     @staticmethod
     def open(service: Service) -> Store:
-        """A fresh view, which knows nothing of earlier listings."""
+        """Return a fresh view, which knows nothing of earlier listings."""
         store = _shared_store(service, uuid.uuid4().hex)
         store._reached = False
         return store
@@ -48,7 +86,7 @@ class Store:
         return _shared_store, (self.service, self._opening)
 
     def listing(self, key: str) -> dict[str, Entry]:
-        """Empty for anything but a folder."""
+        """Return a folder's entries by name. Anything else has none."""
         if (known := self._listings.get(key)) is not None:
             return known
         if self._is_ruled_out(key):
@@ -79,13 +117,13 @@ class Store:
         def request() -> bytes:
             data = self.service.read_range(key, version, start, stop)
             if len(data) != stop - start:
-                raise PassingError(f"{len(data):,} bytes came where {stop - start:,} were due")
+                raise TransientError(f"{len(data):,} bytes came where {stop - start:,} were due")
             return data
 
         return self._ask(key, request)
 
     def _is_ruled_out(self, key: str) -> bool:
-        """Whether a listing of something above it shows that this is no folder."""
+        """Say whether the listing of a folder above `key` shows that it is no folder."""
         while key:
             key, _, name = key.rpartition("/")
             if (listing := self._listings.get(key)) is not None:
@@ -94,29 +132,30 @@ class Store:
 
     def _ask(self, key: str, request: Callable[[], Result]) -> Result:
         try:
-            result = with_retries(request, reached_before=self._reached)
+            try:
+                result = request()
+            except TransientError as error:
+                result = self._retry(request, error)
         except ServiceError as error:
             url = f"{self.service.url}/{key}".rstrip("/")
             raise explain(error, url, self.service.access_remedy) from None
         self._reached = True
         return result
 
+    def _retry(self, request: Callable[[], Result], error: TransientError) -> Result:
+        """Let one thread retry at a time. If it gives up, so do those that waited for it."""
+        failed = time.monotonic()
+        with self._retry_locks.setdefault(os.getpid(), threading.Lock()):
+            if self._given_up > failed:
+                raise error
+            try:
+                waited = (time.monotonic() - failed) // 0.1 / 10
+                return retry(request, error, self._reached, waited)
+            except TransientError:
+                self._given_up = time.monotonic()
+                raise
+
 
 @lru_cache(maxsize=8)
 def _shared_store(service: Service, opening: str) -> Store:
     return Store(service, opening)
-
-
-def explain(error: ServiceError, url: str, access_remedy: str) -> DemoreelError:
-    if isinstance(error, DeniedError):
-        return AccessError(f"{url}: access is denied ({error}). Check the address. {access_remedy}")
-    if isinstance(error, ChangedError):
-        return DemoreelError(f"{url} changed while it was being read. Try again.")
-    if isinstance(error, AbsentError):
-        return DemoreelError(f"{url} does not exist ({error}). Check the address.")
-    if isinstance(error, PassingError):
-        return DemoreelError(
-            f"{url} cannot be reached, even after retries ({error}). "
-            "Check the network and the service, then run the same command again."
-        )
-    return DemoreelError(f"{url}: the request failed ({error}). Check the service's settings.")

@@ -1,4 +1,4 @@
-"""Making a Hub repository hold a set of local files.
+"""Make a Hub repository hold a set of local files.
 
 Nothing about an upload is remembered here. The repository says what it already has, and the Hub
 keeps uploaded content by its hash, so repeating a push sends only what is still missing.
@@ -18,12 +18,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from demoreel.model.errors import DemoreelError
+from demoreel.model.field import text_from_bytes
 from demoreel.model.notes import Note
 from demoreel.model.wording import byte_size
 from demoreel.storage.remote import hub
-from demoreel.storage.remote.retries import AbsentError, Result, ServiceError, with_retries
-from demoreel.storage.remote.service import Entry
-from demoreel.storage.remote.store import explain
+from demoreel.storage.remote.retries import AbsentError, Result, ServiceError, explain, with_retries
+from demoreel.storage.remote.store import Entry
+from demoreel.storage.remote.transport import TIMEOUT_SECONDS
 
 Content = Path | bytes
 
@@ -44,7 +45,7 @@ _DATASET = {"repo_type": "dataset"}
 
 
 def check_can_push(repo_id: str) -> None:
-    """All that can be checked without the network."""
+    """Check all that can be checked without the network."""
     hub.check_repo_id(repo_id)
     if hub.is_offline():
         raise DemoreelError(f"{repo_id} cannot be pushed while HF_HUB_OFFLINE is set. Unset it.")
@@ -78,7 +79,7 @@ def check_limits(root: Path, sizes: Mapping[str, int]) -> list[Note]:
 
 
 class Upload:
-    """Creates the repository if it is not there."""
+    """An upload creates its repository if that is not there."""
 
     def __init__(self, repo_id: str, private: bool) -> None:
         self._api = hub.client().HfApi()
@@ -103,7 +104,7 @@ class Upload:
         if not (entry := self.existing.get(name)) or not entry.size:
             return None
         data = self._ask(lambda: self._before.read_range(name, entry.version, 0, entry.size))
-        return data.decode(errors="surrogateescape")
+        return text_from_bytes(data)
 
     def changed(self, files: Mapping[str, Content]) -> dict[str, Content]:
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
@@ -134,7 +135,7 @@ class Upload:
             self._commit([], removal)
 
     def move_tag(self, tag: str) -> None:
-        """To the head of the main branch. The Hub cannot move a tag, only delete and create one."""
+        """Put the tag on the head of `main`. The Hub can only delete a tag and create one."""
         head = self._ask(self._describe).sha
         tags = self._ask(lambda: self._api.list_repo_refs(self.repo_id, **_DATASET)).tags
         targets = {found.name: found.target_commit for found in tags}
@@ -152,7 +153,7 @@ class Upload:
 
     def _describe(self) -> Any:
         wanted = ["sha", "private"]
-        return self._api.dataset_info(self.repo_id, expand=wanted, timeout=hub.TIMEOUT_SECONDS)
+        return self._api.dataset_info(self.repo_id, expand=wanted, timeout=TIMEOUT_SECONDS)
 
     def _upload(self, files: Mapping[str, Content]) -> list[Any]:
         add = hub.client().CommitOperationAdd

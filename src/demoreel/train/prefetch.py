@@ -1,0 +1,165 @@
+"""Fetch the bytes of coming batches from a bucket or the Hub, before the workers read them.
+
+No format takes part. The plan comes from starting each image's or packet's read and noting the
+range that it asks for. Ranges that lie close together are merged, and many are fetched at once.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from demoreel.media.video_column import IndexedClip, VideoColumn
+from demoreel.model.column import Array, Column
+from demoreel.model.errors import UsageError
+from demoreel.model.stored import EncodedImages
+from demoreel.model.views import DerivedColumn
+from demoreel.storage.index_cache import cache_folder
+from demoreel.storage.remote import pages
+from demoreel.storage.remote.disk_cache import PAGE_BYTES, DiskCache
+from demoreel.storage.remote.retries import RemoteError
+
+if TYPE_CHECKING:
+    from demoreel.train.pool import PoolOrder
+    from demoreel.train.samples import Reads
+
+CACHE_VARIABLE = "DEMOREEL_REMOTE_CACHE_GB"
+_DEFAULT_CACHE_GB = 10
+_THREADS = 64
+_MOST_SAMPLES_AHEAD = 512
+_MOST_BYTES_AHEAD = 32 << 20
+_MERGED_GAP_PAGES = 1
+# A decoder of video with B-frames takes in a few more packets before it gives a frame.
+_REORDERED_PACKETS = 4
+
+_Plan = Future[tuple[int, list[Future[None]]]]
+
+
+def use_disk_cache() -> None:
+    """Keep on disk whatever this process fetches from now on."""
+    pages.disk = _disk_cache(cache_folder(), os.environ.get(CACHE_VARIABLE))
+
+
+def fetch_ahead(
+    reads: Callable[[Array], Iterable[Callable[[], Reads]]], batches: Iterator[Array]
+) -> Generator[None]:
+    """Yield once for each batch of indices, when its bytes are here. Later ones are under way."""
+    use_disk_cache()
+    pool, process = ThreadPoolExecutor(_THREADS, "demoreel-fetch"), os.getpid()
+    queue: deque[list[_Plan]] = deque()
+    depth, usual_bytes = 1, 0.0
+    try:
+        while True:
+            while len(queue) < depth and (indices := next(batches, None)) is not None:
+                queue.append([pool.submit(_plan, pool, episode) for episode in reads(indices)])
+                most = _MOST_SAMPLES_AHEAD // max(1, len(indices))
+            if not queue:
+                return
+            size = sum(map(_await, queue.popleft()))
+            usual_bytes += (size - usual_bytes) / (4 if usual_bytes else 1)
+            depth = max(2, min(most, int(_MOST_BYTES_AHEAD / (usual_bytes + 1))))
+            yield
+    finally:
+        # In a forked child, the parent's threads may have left the pool's locks held.
+        if os.getpid() == process:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def fetch(reads: Callable[[Array], Iterable[Callable[[], Reads]]], indices: Array) -> None:
+    """Fetch the bytes of one batch at once, for a caller that does not know the next."""
+    with closing(fetch_ahead(reads, iter([indices]))) as fetched:
+        next(fetched)
+
+
+def new_runs(order: PoolOrder, samples: int, batches: Iterator[Array]) -> Iterator[Array]:
+    """Yield for each batch the samples that a pool reads for it: all of each run that begins."""
+    around = np.arange(1 - order.shape.run, order.shape.run)
+    begun = np.zeros(samples // order.shape.run + 2, bool)
+    for indices in batches:
+        runs = order.runs_of(indices)
+        is_new = ~begun[runs]
+        begun[runs] = True
+        near = (indices[is_new, np.newaxis] + around) % samples
+        yield np.unique(near[order.runs_of(near) == runs[is_new, np.newaxis]])
+
+
+@lru_cache(maxsize=1)
+def _disk_cache(folder: Path, gigabytes: str | None) -> DiskCache:
+    with suppress(ValueError, OverflowError):
+        if (size := int(float(gigabytes or _DEFAULT_CACHE_GB) * 1e9)) >= 0:
+            return DiskCache(folder, size)
+    raise UsageError(f"{CACHE_VARIABLE} cannot be {gigabytes!r}. Give a number, such as 50 or 0.")
+
+
+def _await(plan: _Plan) -> int:
+    """Wait for an episode's bytes, and return their number."""
+    try:
+        size, transfers = plan.result()
+        for transfer in transfers:
+            transfer.result()
+    except RemoteError:
+        raise
+    except Exception:  # noqa: BLE001  (the worker meets it too, and names the sample)
+        return 0
+    return size
+
+
+def _plan(pool: ThreadPoolExecutor, episode: Callable[[], Reads]) -> tuple[int, list[Future[None]]]:
+    """Start fetching what some samples read of one episode. Return its size and the transfers."""
+    wanted: dict[bytes, tuple[pages.RemoteObject, set[int]]] = {}
+    jobs: list[Callable[[], object]] = []
+    size = 0
+    for column, steps in episode():
+        if (reads := _stored_reads(column, steps)) is None:
+            # Only the reader knows which chunks hold these steps, so it reads them once early.
+            jobs += [partial(column.read, run) for run in _consecutive(steps)]
+            size += len(steps) * column.step_bytes
+        for file, numbers in filter(None, map(pages.planned_pages, reads or ())):
+            wanted.setdefault(file.identity, (file, set()))[1].update(numbers)
+    for file, all_numbers in wanted.values():
+        size += len(all_numbers) * PAGE_BYTES
+        ranges = pages.merged(file.lacking(sorted(all_numbers)), _MERGED_GAP_PAGES)
+        jobs += [partial(file.load, each) for each in ranges]
+    transfers = [pool.submit(_discarding, job) for job in jobs[1:]]
+    if jobs:
+        jobs[0]()
+    return size, transfers
+
+
+def _discarding(job: Callable[[], object]) -> None:
+    """Run a job, and keep its result out of the future, where no bound on memory would hold."""
+    job()
+
+
+def _consecutive(steps: list[int]) -> list[Array]:
+    return np.split(np.array(steps), np.flatnonzero(np.diff(steps) > 1) + 1)
+
+
+def _stored_reads(column: Column, steps: list[int]) -> list[Callable[[], object]] | None:
+    """Return a read of each image file or video packet that the steps need, if they are such."""
+    stored = column.clip if isinstance(column, VideoColumn) else column.stored()
+    if isinstance(stored, IndexedClip):
+        return [partial(stored.index.read_packet, packet) for packet in _packets(stored, steps)]
+    if isinstance(stored, EncodedImages) and not stored.on_demand:
+        return [partial(stored.files.__getitem__, step) for step in steps]
+    if isinstance(column, DerivedColumn) and len(column._inner) == len(column):
+        return _stored_reads(column._inner, steps)
+    return None
+
+
+def _packets(clip: IndexedClip, steps: list[int]) -> set[int]:
+    index, packets = clip.index, set[int]()
+    beyond = 1 + _REORDERED_PACKETS * index.reordered
+    for frame in map(clip.numbers.item, steps):
+        if frame >= 0:
+            stop = min(index.packet_of.item(frame) + beyond, len(index))
+            packets.update(range(index.starting_packet(frame), stop))
+    return packets

@@ -1,0 +1,161 @@
+"""Credentials, endpoints and rate limits, against stand-ins that show what was sent."""
+
+import json
+import logging
+
+import fsspec.config
+import pytest
+from click.testing import CliRunner
+
+from demoreel import DemoreelError
+from demoreel.api.paths import source_paths
+from demoreel.cli.main import commands
+from support.services import Answer, FolderBucket, free_port, signature
+
+CONTENT = b"some bytes"
+
+
+def read(url):
+    return source_paths([url])[0].read_bytes()
+
+
+@pytest.fixture
+def url(bucket, tmp_path):
+    (tmp_path / "a.bin").write_bytes(CONTENT)
+    return "s3://data/a.bin"
+
+
+@pytest.fixture
+def fsspec_variables(monkeypatch):
+    """fsspec reads its variables once, on import."""
+
+    def use(**variables):
+        monkeypatch.setattr(fsspec.config, "conf", {})
+        fsspec.config.set_conf_env(fsspec.config.conf, variables)
+
+    return use
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs", "hf"])
+@pytest.mark.parametrize("failing", ["listing", "reading"])
+def test_a_steady_429_gives_one_error_after_nine_requests(request, scheme, failing, waits, caplog):
+    service = request.getfixturevalue({"s3": "bucket", "gs": "gcs", "hf": "hub"}[scheme])
+    files = {"dataset_info.json": b"{}", "features.json": b"{}"}
+    if scheme == "s3":
+        for name, data in files.items():
+            (service.folder / name).write_bytes(data)
+    url = (
+        "s3://data"
+        if scheme == "s3"
+        else service.put({"gs": "gs://data"}.get(scheme, "lab/set"), files)
+    )
+    refused = []
+
+    def fault(sent):
+        if failing == "listing" or "range" in sent.headers:
+            refused.append(sent)
+            return Answer(429, b"", [("Retry-After", 50)])
+        return None
+
+    service.fault = fault
+    result = CliRunner().invoke(commands, ["info", url])
+    assert len(refused) == 9
+    assert waits == pytest.approx([50] * 8, abs=1)
+    [message] = result.stderr.splitlines()
+    assert "cannot be reached, even after retries (HTTP 429)" in message
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+@pytest.mark.parametrize("profile", [None, "lab"])
+def test_the_credentials_file_and_its_profiles(bucket, url, tmp_path, monkeypatch, profile):
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/credentials").write_text(
+        "".join(
+            f"[{name}]\naws_access_key_id={name}Key\naws_secret_access_key=notASecret\n"
+            for name in ("default", "lab")
+        )
+    )
+    if profile:
+        monkeypatch.setenv("AWS_PROFILE", profile)
+    assert read(url) == CONTENT
+    assert all(f"{profile or 'default'}Key/" in signature(sent) for sent in bucket.requests)
+
+
+def test_the_machine_s_role_is_looked_up_only_after_a_refusal(bucket, url, monkeypatch):
+    role = {"AccessKeyId": "roleKey", "SecretAccessKey": "notASecret", "Token": "notAToken"}
+    monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{bucket.url}/role")
+    assert read(url) == CONTENT
+    assert "/role" not in [sent.path for sent in bucket.requests]
+
+    def private(sent):
+        if sent.path == "/role":
+            return Answer(200, role | {"Expiration": "2999-01-01T00:00:00Z"})
+        return None if "roleKey" in signature(sent) else Answer(403)
+
+    bucket.fault = private
+    assert read(url) == CONTENT
+
+
+def test_fsspec_s_settings_for_s3(url, tmp_path, fsspec_variables):
+    with FolderBucket(tmp_path) as other:
+        fsspec_variables(
+            FSSPEC_S3_ENDPOINT_URL=other.url,
+            FSSPEC_S3_KEY="fsspecKey",
+            FSSPEC_S3_SECRET="notASecret",
+            FSSPEC_S3_REQUESTER_PAYS="true",
+        )
+        assert read(url) == CONTENT
+    assert "range" in other.requests[-1].headers
+    for sent in other.requests:
+        assert "fsspecKey" in signature(sent)
+        assert sent.headers["x-amz-request-payer"] == "requester"
+
+
+def test_reads_are_signed_for_the_region_that_the_listing_names(bucket, url, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "notAKey")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "notASecret")
+    answer, region = bucket.answer, ("x-amz-bucket-region", "eu-north-1")
+    bucket.answer = lambda sent: (found := answer(sent))._replace(headers=[*found.headers, region])
+    assert read(url) == CONTENT
+    assert "/eu-north-1/s3/" in signature(bucket.requests[-1])
+
+
+def test_a_proxy_is_used(bucket, url, monkeypatch):
+    endpoint = f"http://127.0.0.1:{free_port()}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    monkeypatch.setenv("http_proxy", bucket.url)
+    answer = bucket.answer
+    bucket.answer = lambda sent: answer(sent._replace(target=sent.target.removeprefix(endpoint)))
+    assert read(url) == CONTENT
+    assert all(sent.target.startswith(endpoint) for sent in bucket.requests)
+
+
+@pytest.mark.parametrize("given", ["variable", "fsspec"])
+def test_google_s_credentials(gcs, tmp_path, monkeypatch, fsspec_variables, given):
+    from cryptography.hazmat.primitives import serialization as forms
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    key = rsa.generate_private_key(65537, 2048).private_bytes(
+        forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption()
+    )
+    account = {"type": "service_account", "client_email": "a@b.invalid", "project_id": "lab"}
+    account |= {"private_key": key.decode(), "token_uri": f"{gcs.url}/token"}
+    (file := tmp_path / "account.json").write_text(json.dumps(account))
+    if given == "variable":
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(file))
+    else:
+        fsspec_variables(FSSPEC_GCS_TOKEN=str(file), FSSPEC_GCS_REQUESTER_PAYS="lab")
+    token = Answer(200, {"access_token": "notAToken", "expires_in": 3600})
+    gcs.fault = lambda sent: token if sent.path == "/token" else None
+    assert read(gcs.put("gs://private", {"a.bin": CONTENT}) + "/a.bin") == CONTENT
+    calls = [sent for sent in gcs.requests if sent.path != "/token"]
+    assert {signature(sent) for sent in calls} == {"Bearer notAToken"}
+    assert {sent.query.get("userProject") for sent in calls} == {
+        "lab" if given == "fsspec" else None
+    }
+
+
+def test_a_profile_that_does_not_exist_is_named_as_the_cause(url, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "absent")
+    with pytest.raises(DemoreelError, match=r"ProfileNotFound.*AWS_PROFILE"):
+        read(url)
