@@ -1,4 +1,4 @@
-"""The dataset reader that lerobot calls for a folder whose `storage_format` is demoreel's."""
+"""Provide the reader that lerobot calls for a folder whose `storage_format` is demoreel's."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from demoreel.torch.lerobot_items import Item, Items, Rows
 
 
 class DatasetReader(BaseDatasetReader):  # type: ignore[misc]
-    """Serves `LeRobotDataset`'s items from the source that the folder names.
+    """Serve `LeRobotDataset`'s items from the source that the folder names.
 
     The arguments are lerobot's. Those for its own storage, such as `token`, are ignored: a source
     finds its credentials as it does in `demoreel.open`.

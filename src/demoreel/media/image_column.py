@@ -1,4 +1,4 @@
-"""Columns of images."""
+"""Read columns of image files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _UNKNOWN_IMAGE_BYTES = 4 << 20
 
 
 class ImageColumn(Column):
-    """One image file a step, decoded on demand. `swapped` files have red and blue exchanged."""
+    """This column decodes one image file a step, on demand. `swapped` files are BGR."""
 
     def __init__(
         self, field: Field, files: Sequence[bytes], place: Place, swapped: bool = False
@@ -73,7 +73,7 @@ class ImageColumn(Column):
 
 
 class SwappedColumn(DerivedColumn):
-    """Another camera column with red and blue exchanged."""
+    """This column is another camera's, with red and blue exchanged."""
 
     def __init__(self, inner: Column) -> None:
         super().__init__(inner.field, inner)

@@ -1,4 +1,8 @@
-"""An mp4 file's table of video samples. FFmpeg would have to read every sample to list them."""
+"""Read an mp4 file's table of video samples.
+
+PyAV's `index_entries` lacks the display times, which B-frames need, and its demuxer reads every
+byte to list them. benchmarks/load_training.py compares the three.
+"""
 
 from __future__ import annotations
 
@@ -24,10 +28,10 @@ _CODECS = {
     b"av01": ("av1", b"av1C"),
 }
 _JPEG_OBJECT = re.compile(rb"\0{4}\x03[\x80-\xff]{0,3}...\0\x04[\x80-\xff]{0,3}.\x6c", re.DOTALL)
-"""An MPEG-4 stream descriptor, as far as the object type that means JPEG."""
+"""This matches an MPEG-4 stream descriptor, as far as the object type that means JPEG."""
 _VISUAL_ENTRY_BYTES = 78
 _MATRIX_OFFSETS = (40, 52)
-"""Where a track's header has its display matrix, by the header's version."""
+"""A track's header has its display matrix at one of these offsets, by its version."""
 _UPRIGHT = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 Boxes = dict[bytes, bytes]
@@ -45,18 +49,18 @@ class Readable(Protocol):
 
 
 class Samples(NamedTuple):
-    """Arrays in decoding order."""
+    """The arrays hold one entry for each packet, in decoding order."""
 
     stream: VideoStream
     offsets: Array
     sizes: Array
     keyframes: Array
     seconds: Array
-    """When each is shown. Those before 0 only serve to decode others."""
+    """These are the display times. Packets before 0 only serve to decode others."""
 
 
 class Orientation(NamedTuple):
-    """How a player turns a stored frame: it transposes first, and then flips."""
+    """A player turns a stored frame by transposing it first, and then flipping it."""
 
     transposed: bool = False
     flip_horizontal: bool = False

@@ -1,4 +1,4 @@
-"""Columns whose steps are frames of a video."""
+"""Read columns whose steps are frames of a video."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.stored import CopyablePackets, LazyFiles, Packet, Stored, VideoClip
 
 MISSING = -1
-"""In a clip's frame numbers: the video has no frame for that step."""
+"""This frame number marks a step for which the video has no frame."""
 
 Missing = Callable[[int], DamagedDataError]
 
@@ -39,7 +39,8 @@ def video_errors(place: Place) -> Iterator[None]:
 
 
 class IndexedClip(VideoClip):
-    """`numbers` gives each step's frame. `missing` makes the error for a step that has none.
+    """A clip maps steps to frames of a video, by `numbers`. `missing` makes the error for a step
+    that has no frame.
 
     `colours` reads what the source states of these frames.
     """
@@ -75,7 +76,7 @@ class IndexedClip(VideoClip):
         return (picture for picture, _ in self.decoded(range(len(self.numbers))))
 
     def decoded(self, steps: Sequence[int]) -> Iterator[tuple[av.VideoFrame, VideoReformatter]]:
-        """Each step's frame, with a scaler that is the caller's until the last has been taken.
+        """Yield each step's frame, with a scaler that the caller may use until the last.
 
         The loader asks for a step or two at a time, where NumPy would cost more than lists do.
         """
@@ -187,7 +188,7 @@ class VideoColumn(Column):
 
 
 class DepthVideoColumn(VideoColumn):
-    """Grey frames whose levels are codes for the entries of `values`."""
+    """This column reads grey frames, whose levels are indices into `values`."""
 
     def __init__(self, field: Field, clip: IndexedClip, place: Place, values: Array) -> None:
         super().__init__(field, clip, place)
@@ -205,7 +206,7 @@ class DepthVideoColumn(VideoColumn):
 
 
 class TurnedColumn(VideoColumn):
-    """Frames as a player shows them. They are not the stored ones, so they cannot be copied."""
+    """This column rotates frames as a player does, so its packets cannot be copied."""
 
     def __init__(self, stored: Field, clip: IndexedClip, place: Place, turn: Orientation) -> None:
         super().__init__(stored, clip, place)

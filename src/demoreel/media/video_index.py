@@ -1,4 +1,4 @@
-"""Where a video's frames are, so that any of them can be decoded or copied without seeking."""
+"""Index a video's frames, so that any of them can be decoded or copied without seeking."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ _READ_AT_ONCE = 1 << 20
 _BLOCK_HEAD = 64
 _SHORTEST_HEADER = 4
 _CONTAINERS = "mov,mp4,m4a,3gp,3g2,mj2,avi,matroska,webm"
-"""Those whose samples are plain byte ranges. A playlist could make FFmpeg open other files."""
+"""These store samples as plain byte ranges. A playlist could make FFmpeg open other files."""
 
 
 class VideoFile(Readable, Protocol):
-    """As `storage.source_file.SourceFile`. Equal files have equal content."""
+    """This is what an index needs of a `SourceFile`. Equal files have equal content."""
 
     @property
     def path(self) -> Path: ...
@@ -48,13 +48,13 @@ class VideoIndex(ABC):
     """A *frame* is numbered in display order, and a *packet* in decoding order."""
 
     def __init__(self, stream: VideoStream, seconds: Array, keyframes: Array) -> None:
-        """`seconds` and `keyframes` are by packet."""
+        """Take `seconds` and `keyframes` in decoding order."""
         self.stream = stream
         self._keyframes = keyframes
         self.packet_of = np.argsort(seconds, kind="stable").astype(np.int32)
         self.frame_of = np.argsort(self.packet_of).astype(np.int32)
         self.seconds = seconds[self.packet_of]
-        """By frame."""
+        """The display times are in display order here."""
         self._keys = np.sort(self.frame_of[keyframes])
         self.reordered = bool((np.diff(self.packet_of) < 0).any())
 
@@ -74,7 +74,8 @@ class VideoIndex(ABC):
         return self.packet_of.data[keys[earlier - 1]]
 
     def copyable(self, frames: Array) -> CopyablePackets | None:
-        """If these frames are consecutive, and a closed run of packets from a keyframe on."""
+        """Return the packets of consecutive frames, if they start at a keyframe and need no others.
+        """
         if not len(frames) or (np.diff(frames) != 1).any() or frames[-1] >= len(self):
             return None
         packets = self.packet_of[frames]

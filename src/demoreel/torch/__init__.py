@@ -1,4 +1,4 @@
-"""PyTorch datasets that stand in for those of other projects. Needs the torch extra."""
+"""These PyTorch datasets stand in for those of other projects. They need the torch extra."""
 
 from demoreel.torch.openpi import OpenPIDataset
 from demoreel.torch.openvla import OpenVLADataset

@@ -1,4 +1,4 @@
-"""A source as `demoreel prepare` would write it for a trainer, without the writing."""
+"""Edit a source as `demoreel prepare` would for a trainer, without writing it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The buffer behind `RobomimicDataset`: demoreel's cache, or a Zarr buffer that was there first."""
+"""Open the buffer of a `RobomimicDataset`: demoreel's cache, or an existing Zarr buffer."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Buffer:
     dataset: Dataset
     episode_ends: Array
     stored: Array
-    """For each of the dataset's episodes, its demo. A cache holds no demo without steps."""
+    """This gives each episode's demo number, since a cache leaves out demos without steps."""
 
     @property
     def num_episodes(self) -> int:
@@ -84,7 +84,7 @@ def _without_sources(folder: Path, pattern: str, fields: Sequence[Field], flip: 
 
 
 def _foreign(folder: Path, fields: Sequence[Field]) -> Buffer:
-    """It is never written to, whatever it turns out to be."""
+    """Open a buffer that demoreel did not build. It is never written to."""
     remedy = "Remove it, or choose another buffer_path."
     try:
         dataset = reading.open(folder)

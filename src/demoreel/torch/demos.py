@@ -1,4 +1,4 @@
-"""robomimic files as the one dataset that `shape_meta` describes."""
+"""Open robomimic files as the one dataset that `shape_meta` describes."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class ShapeMetaError(UsageError, RuntimeError):
 
 
 def wanted_fields(shape_meta: Mapping[str, Any]) -> list[Field]:
-    """Under the buffer's names: `obs.<key>` and `action`."""
+    """Return the fields under the buffer's names, which are `obs.<key>` and `action`."""
     try:
         entries = [
             (f"{OBSERVATION}{key}", entry["shape"], entry.get("type", "low_dim"))
@@ -61,7 +61,7 @@ def expanded(path: PathLike) -> str:
 
 
 def find_files(globs: PathLike | Iterable[PathLike]) -> tuple[list[Path], list[str]]:
-    """All matches, sorted together as text, and the patterns that match nothing."""
+    """Return all matches, sorted together as text, and the patterns that match nothing."""
     patterns = [expanded(g) for g in ([globs] if isinstance(globs, str | os.PathLike) else globs)]
     matches = [glob.glob(pattern) for pattern in patterns]  # noqa: PTH207
     unmatched = [pattern for pattern, found in zip(patterns, matches, strict=True) if not found]
@@ -76,7 +76,7 @@ def open_demos(files: Sequence[Path], fields: Sequence[Field], flip: bool) -> Da
 
 
 def matching_field(dataset: Dataset, name: str, wanted: Field) -> Field:
-    """The dataset's field of that name, if it is what `shape_meta` says."""
+    """Return the dataset's field of that name, or raise if it is not what `shape_meta` says."""
     found = dataset.schema.get(name)
     if found is None:
         has_observations = any(name.startswith("obs") for name in dataset.schema)
@@ -95,7 +95,7 @@ def matching_field(dataset: Dataset, name: str, wanted: Field) -> Field:
 
 
 def _only(dataset: Dataset, fields: Sequence[Field]) -> Dataset:
-    """These fields, and nothing else that files could disagree about."""
+    """Keep these fields, and nothing else that files could disagree about."""
     outputs = []
     for field in fields:
         name = "actions" if field.name == ACTION else f"obs/{field.name.removeprefix(OBSERVATION)}"

@@ -1,4 +1,4 @@
-"""Items with the keys, dtypes, shapes and padding of `LeRobotDataset`'s, read from a source."""
+"""Read items with the keys, dtypes, shapes and padding of `LeRobotDataset` from any source."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _MOST_LABELLED_EPISODES = 256
 
 
 class Items:
-    """Reads a batch one feature at a time, and hands out its rows as views.
+    """Read a batch one feature at a time, and hand out its rows as views.
 
     Args:
         lengths: Each episode's steps.
@@ -189,7 +189,7 @@ class Items:
 
 
 class Rows(Mapping[int, int]):
-    """Maps each frame's `index` to its row among the chosen episodes, without a table of frames."""
+    """Map each frame's `index` to its row among the chosen episodes, without a table of frames."""
 
     def __init__(self, lengths: Array, episodes: Array) -> None:
         self.episodes = episodes

@@ -1,4 +1,4 @@
-"""A dataset with the items of openpi's `create_torch_dataset`, read from any source."""
+"""Serve the items of openpi's `create_torch_dataset` from any source."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ torch = import_extra("torch", "torch", "demoreel.torch")
 
 
 class OpenPIDataset(torch.utils.data.Dataset):  # type: ignore[name-defined,misc]
-    """One item for each step, as openpi reads it from the output of `demoreel.prepare`.
+    """Serve one item for each step, as openpi reads it from the output of `demoreel.prepare`.
 
     Images are float32 from 0 to 1, channels first. `prompt` is the step's instruction.
 
@@ -39,8 +39,12 @@ class OpenPIDataset(torch.utils.data.Dataset):  # type: ignore[name-defined,misc
         UsageError: If the source does not suit openpi, as in `demoreel.prepare`.
 
     Example:
+        ```py
+        from demoreel.torch import OpenPIDataset
+
         dataset = OpenPIDataset("aloha_episodes", action_horizon=50)
         dataset[0]["action"].shape  # 50 x 14
+        ```
     """
 
     def __init__(

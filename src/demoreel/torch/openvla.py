@@ -1,4 +1,4 @@
-"""The samples of OpenVLA's `RLDSDataset`, from any source and without TensorFlow."""
+"""Serve the samples of OpenVLA's `RLDSDataset` from any source, without TensorFlow."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _CROP_AREA, _COLOUR_CHANGE, _HUE_CHANGE = 0.9, 0.2, 0.05
 
 
 class OpenVLADataset(torch.utils.data.IterableDataset):  # type: ignore[name-defined,misc]
-    """An endless, shuffled stream of steps, with the attributes that OpenVLA's scripts read.
+    """Stream shuffled steps endlessly, with the attributes that OpenVLA's scripts read.
 
     Ranks and `DataLoader` workers each take their own share of the stream.
 
@@ -60,7 +60,11 @@ class OpenVLADataset(torch.utils.data.IterableDataset):  # type: ignore[name-def
         UsageError: If a source does not suit OpenVLA, as in `demoreel.prepare`.
 
     Example:
+        ```py
+        from demoreel.torch import OpenVLADataset
+
         dataset = OpenVLADataset("bridge_dataset/1.0.0", batch_transform, camera="image_0")
+        ```
     """
 
     def __init__(
@@ -163,7 +167,7 @@ class OpenVLADataset(torch.utils.data.IterableDataset):  # type: ignore[name-def
 
 
 class _Source:
-    """One dataset's labelled steps, and the statistics of its training episodes."""
+    """A source holds one dataset's steps, and the statistics of its training episodes."""
 
     def __init__(
         self,

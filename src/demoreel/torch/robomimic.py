@@ -1,4 +1,4 @@
-"""A stand-in for the `RobomimicDataset` of unified-world-model."""
+"""Provide a stand-in for the `RobomimicDataset` of unified-world-model."""
 
 from __future__ import annotations
 
@@ -26,18 +26,31 @@ _VALIDATION_SEED, _SUBSAMPLE_SEED = 0, 1
 
 
 class RobomimicDataset(torch.utils.data.Dataset):  # type: ignore[name-defined,misc]
-    """Every run of `seq_len` steps, as `{"obs": {key: tensor}, "action": tensor}`.
+    """Serve every run of `seq_len` steps, as `{"obs": {key: tensor}, "action": tensor}`.
 
     Images are uint8, time x height x width x channel, and the rest float32. Nothing is padded.
 
     Args:
+        name: A label for the dataset.
         hdf5_path_globs: One glob or several. `~` and `$VAR` are expanded.
         buffer_path: Where the buffer is built on first use, and again if its sources change.
         shape_meta: `{"obs": {key: {"shape": [...], "type": "rgb" | "low_dim"}}, "action":
             {"shape": [...]}}`. Only these keys are loaded.
+        seq_len: The steps in a sample.
         val_ratio: The share of episodes that `get_validation_dataset` gets.
         subsample_ratio: The share of the other episodes to train on.
         flip_rgb: Turn images upside down.
+
+    Raises:
+        UsageError: If the globs match nothing, or the files do not fit `shape_meta`.
+
+    Example:
+        ```py
+        from demoreel.torch import RobomimicDataset
+
+        shape_meta = {"obs": {"robot0_eef_pos": {"shape": [3]}}, "action": {"shape": [7]}}
+        dataset = RobomimicDataset("lift", "lift/*.hdf5", "lift_buffer", shape_meta, seq_len=16)
+        ```
     """
 
     def __init__(
@@ -63,7 +76,7 @@ class RobomimicDataset(torch.utils.data.Dataset):  # type: ignore[name-defined,m
         self.sampler = _Sampler(self.buffer, self._fields, self.seq_len, self.train_mask)
 
     def get_validation_dataset(self) -> RobomimicDataset:
-        """The same buffer, with `val_mask` as its `train_mask`."""
+        """Return a dataset over the same buffer, with `val_mask` as its `train_mask`."""
         validation = copy.copy(self)
         validation.train_mask = self.val_mask
         validation.sampler = _Sampler(self.buffer, self._fields, self.seq_len, self.val_mask)
@@ -117,7 +130,7 @@ def _item(flat: Mapping[str, Array]) -> dict[str, Any]:
 
 
 def _draw(count: int, val_ratio: float, subsample_ratio: float) -> tuple[Array, Array]:
-    """Masks of the training and the validation episodes."""
+    """Return the masks of the training and the validation episodes."""
     validation = np.zeros(count, bool)
     if val_ratio > 0:
         size = min(max(1, round(val_ratio * count)), count - 1)

@@ -1,1 +1,1 @@
-"""Windows, mixtures, statistics and the loader. NumPy only, until tensors are asked for."""
+"""Serve training samples. This package needs only NumPy until tensors are asked for."""

@@ -1,4 +1,4 @@
-"""Prepares a dataset's action for the windows that depend on its mode."""
+"""Prepare a dataset's action for the windows that depend on its mode."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Lines up the vectors of a mixture's sources by what their dimensions mean."""
+"""Line up the vectors of a mixture's sources by what their dimensions mean."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ _Meaning = tuple[str, str | None, str, int]
 
 @dataclass(frozen=True)
 class Alignment:
-    """Where each source's dimensions lie in one key of the mixture."""
+    """An alignment says where each source's dimensions lie in one key of the mixture."""
 
     groups: tuple[Group, ...]
     columns: Mapping[int, Array]
-    """By the position of each source that has the key."""
+    """This maps the position of each source that has the key to its columns."""
 
     @property
     def width(self) -> int:
@@ -44,12 +44,12 @@ class Alignment:
 
 @dataclass(frozen=True)
 class _Member:
-    """One source's window for a key."""
+    """A member is one source's window for a key."""
 
     source: Windows
     window: Window
     side: str | None
-    """The side that a group takes if it declares none."""
+    """A group that declares no side takes this one."""
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""Random crops, rotations and colour changes for training images."""
+"""Crop, rotate and recolour training images at random."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from demoreel.model.errors import UsageError
 from demoreel.train.checks import whole_number
 
 DRAWS = 6
-"""How many random numbers one camera's window takes."""
+"""One camera's window takes this many random numbers."""
 
 _RANGES = {"crop": (0.1, 1), "rotation": (0, 180)}
 _GREY = np.array([0.299, 0.587, 0.114], np.float32)
@@ -23,7 +23,7 @@ _GREY = np.array([0.299, 0.587, 0.114], np.float32)
 
 @dataclass(frozen=True, kw_only=True)
 class Augment:
-    """What `Windows` varies in a camera's images. One draw serves all frames of a window.
+    """Say how `Windows` varies a camera's images. One draw serves all frames of a window.
 
     The changes are made in the order below, and mean what they do in torchvision.
 
@@ -31,17 +31,23 @@ class Augment:
         rotation: The largest turn either way, in degrees. Uncovered corners are black.
         crop: The share of the height and of the width that is kept, at a random place.
         brightness: With 0.3, the factor is between 0.7 and 1.3.
-        contrast: Likewise.
-        saturation: Likewise.
+        contrast: The same, for the contrast.
+        saturation: The same, for the saturation.
         centre: Take the crop from the middle.
-        seed: Gives other draws, as the loader's seed does.
+        seed: Another value gives other draws, as the loader's seed does.
 
     Raises:
         UsageError: If a value is out of range.
 
     Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")
         augment = demoreel.Augment(crop=0.9, brightness=0.3, contrast=0.4, saturation=0.5)
-        windows = demoreel.Windows(data, {"top": 0}, resize=(224, 224), augment=augment)
+        windows = demoreel.Windows(data, {"image": 0}, resize=(224, 224), augment=augment)
+        print(windows[0]["image"].shape)
+        ```
     """
 
     rotation: float = 0.0

@@ -1,4 +1,4 @@
-"""One batch on its way: threads fill its rows, and the last to finish makes it whole."""
+"""Assemble a batch: threads fill its rows, and the last to finish collates it."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Batch:
         self._arrays, self._transformed = {}, []
 
     def take(self) -> dict[str, Any]:
-        """Once all pieces are filled. The batch lets go of it, so that only the caller holds it."""
+        """Hand over the filled batch and forget it, so that only the caller holds its memory."""
         result, self._result = self._result, {}
         return self._memory.finish(result)
 

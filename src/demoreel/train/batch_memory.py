@@ -1,4 +1,4 @@
-"""Where a batch's arrays come from, and the form in which the caller gets them."""
+"""Allocate a batch's arrays, and hand them over as NumPy arrays or as tensors."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ALIGNMENT = 64
 
 
 class Slot(NamedTuple):
-    """One key of one sample."""
+    """A slot is the shape and the dtype of one key of one sample."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -33,7 +33,7 @@ class Slot(NamedTuple):
 
 
 class ArrayMemory:
-    """NumPy batches. A large array's memory is used again once nothing refers to it any more.
+    """Allocate NumPy batches. A large array's memory is used again once nothing refers to it.
 
     Fresh memory costs a page fault for each page, which is as dear as the copy that fills it.
     """
@@ -46,7 +46,7 @@ class ArrayMemory:
         return {**vars(self), "_free": {}}
 
     def empty(self, key: str, slot: Slot, count: int) -> tuple[Array, Any]:
-        """An array to fill, and the same memory as the caller will get it."""
+        """Return an array to fill, and the same memory as the caller will get it."""
         array = self._array(key, slot, count)
         return array, array
 
@@ -75,7 +75,7 @@ class ArrayMemory:
 
 
 class TensorMemory(ArrayMemory):
-    """PyTorch batches, over the same memory as NumPy's."""
+    """Allocate PyTorch batches, over the same memory as NumPy's."""
 
     def __init__(self, spares: int, pinned: bool) -> None:
         super().__init__(spares)

@@ -1,4 +1,4 @@
-"""Checks of the arguments that several classes here share."""
+"""Check the arguments that several classes here share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The names that a caller gives, as fields of a dataset."""
+"""Find the fields that a caller names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ PICTURES = (Role.CAMERA, Role.DEPTH)
 
 
 def find_output(dataset: Dataset, name: str) -> Output:
-    """A field by its name or its ending, or `action` or `state` as the dataset joins them."""
+    """Find a field by its name or its ending, or the joined `action` or `state`."""
     schema = dataset.schema
     role = _VECTORS.get(name, Role.OTHER)
     vector = schema.vectors.get(role)

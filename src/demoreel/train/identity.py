@@ -1,4 +1,4 @@
-"""Tells datasets apart by their content, so that a loader's state fits a copy but no other."""
+"""Tell datasets apart by their content, so that a loader's state fits a copy but no other."""
 
 from __future__ import annotations
 

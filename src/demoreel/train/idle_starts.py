@@ -1,4 +1,4 @@
-"""The steps at which a window may start, by openpi's rule for idle steps."""
+"""Find the steps at which a window may start, by openpi's rule for idle steps."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Several datasets' windows as one, drawn by weight and padded to one layout."""
+"""Mix several datasets' windows, drawn by weight and padded to one layout."""
 
 from __future__ import annotations
 
@@ -35,18 +35,20 @@ _permutation = lru_cache(maxsize=1024)(Permutation)
 
 
 class Mixture(Samples):
-    """Samples from several `Windows`, in proportion to their weights. Nothing is copied.
+    """Draw samples from several `Windows`, in proportion to their weights. Nothing is copied.
 
     Keys of one name are one key. Its groups line up by kind and side, in the units and modes of
     the first source that has each, and `groups[key]` lists them. What a source lacks is zero and
     flagged: `<key>_is_pad` for a whole field or some of its offsets, and `<key>_dim_is_pad` for
     some of its dimensions. `source` is the position of the sample's source.
 
-    Each source is drawn without replacement, and carries on in the next epoch where it stopped.
+    Each source is drawn without replacement, and resumes in the next epoch where it stopped.
 
     Args:
+        sources: One `Windows` for each dataset.
         weights: Each source's share of the samples. By default, its share of all windows.
         length: Samples in an epoch. By default, as many as the sources have together.
+        seed: Another value draws the sources' samples in another order.
         align: False mixes vectors column by column, whatever their dimensions mean.
         side: Whose columns a one-armed robot shares with two-armed ones, such as `"right"`.
         normalise: A mode of `Normaliser.fit` for some keys. Each source is fitted on its own
@@ -54,6 +56,16 @@ class Mixture(Samples):
 
     Raises:
         UsageError: If the sources differ in a way that cannot be converted.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")
+        sources = [demoreel.Windows(part, {"action": range(4)}) for part in (data[:1], data[1:])]
+        mixture = demoreel.Mixture(sources, weights=[1, 3])
+        print(next(iter(demoreel.Loader(mixture, 8, shuffle=True)))["source"])
+        ```
     """
 
     def __init__(
@@ -77,7 +89,7 @@ class Mixture(Samples):
         self._ends = np.cumsum(self._shares)
         self._is_remote = any(source._is_remote for source in self.sources)
         self._run = 1
-        """How many neighbouring samples of a source are drawn together."""
+        """This many neighbouring samples of a source are drawn together."""
         aligned, found = alignment.align(self.sources, side) if align else (self.sources, {})
         self.sources = tuple(_normalised(aligned, normalise) if normalise else aligned)
         self.groups = {key: each.groups for key, each in found.items()}
@@ -85,7 +97,11 @@ class Mixture(Samples):
         self.layout = _common_layout(self.sources, self._moved)
 
     def processor(self, source: int) -> Processor:
-        """Return the chain from one source's robot to these samples, to save with a policy."""
+        """Return the `Processor` that turns one robot's values into these samples, and back.
+
+        Args:
+            source: The position of that robot's source.
+        """
         source = range(len(self.sources))[source]
         windows, keys = self.sources[source], []
         for window in windows._windows:
@@ -122,7 +138,7 @@ class Mixture(Samples):
         return f"<Mixture: {counted(len(self), 'sample')}, {shares}>"
 
     def _draws(self, indices: Array, epoch: int) -> Iterator[tuple[int, Array, Array]]:
-        """For each source: which of the `indices` fall to it, and its own numbers for them."""
+        """Yield each source's position, which of the `indices` fall to it, and its own indices."""
         interleaving = _permutation(self._count, self._seed, _INTERLEAVING)
         slots = interleaving(indices) if self._run == 1 else indices
         owners = self._ends.searchsorted(slots, "right")
@@ -269,7 +285,7 @@ def _common_slot(key: str, sources: Sequence[Windows]) -> Slot:
 
 
 def _shares(weights: Sequence[float], sources: Sequence[Windows], count: int) -> Array:
-    """Whole numbers of samples that add up to `count`, by largest remainder."""
+    """Return whole numbers of samples that add up to `count`, by largest remainder."""
     try:
         given = [] if isinstance(weights, Mapping) else [float(weight) for weight in weights]
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Increments and velocities in a window: composed across a stride, and at rest past the ends."""
+"""Compose a window's increments and velocities across a stride, and zero them past the ends."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from demoreel.train.offsets import Reach
 
 @dataclass(frozen=True)
 class Motion:
-    """The groups of an action that say how the robot moves, rather than where to."""
+    """This holds the groups of an action that say how the robot moves, rather than where to."""
 
     groups: tuple[Group, ...]
     rotations: tuple[Group | None, ...]
-    """For each position in the tool frame, the rotation that turns its axes."""
+    """Each position in the tool frame has here the rotation that turns its axes."""
     at_rest: tuple[Array, ...]
 
     @classmethod

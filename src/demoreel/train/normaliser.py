@@ -1,4 +1,4 @@
-"""Scaling fields for a network, and back."""
+"""Scale fields for a network, and back."""
 
 from __future__ import annotations
 
@@ -30,7 +30,18 @@ _DIMENSIONS_NAMED = 8
 
 
 class Normaliser:
-    """`(value - offset) / scale` for each dimension of some fields. Make one with `fit`."""
+    """Compute `(value - offset) / scale` for each dimension of some fields. Make one with `fit`.
+
+    Example:
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")
+        normaliser = demoreel.Normaliser.fit(data, {"state": "mean_std", "action": "quantile"})
+        windows = demoreel.Windows(data, {"state": 0, "action": range(8)}, normaliser=normaliser)
+        actions = normaliser.invert({"action": windows[0]["action"]})["action"]
+        ```
+    """
 
     def __init__(
         self, fields: Mapping[str, tuple[Array, Array]], relative: Iterable[str] = ()
@@ -57,6 +68,12 @@ class Normaliser:
             mode: `"mean_std"`, `"min_max"` to -1 and 1, or `"quantile"`, which puts the 1st and
                 99th percentiles at -1 and 1. Nothing is clipped, so all three have an inverse.
             per_offset: Scale each offset of the windows on its own.
+
+        Returns:
+            A normaliser for `Windows(normaliser=)`.
+
+        Raises:
+            UsageError: If a field is missing or is no numbers, or a mode is unknown.
         """
         modes = fields if isinstance(fields, Mapping) else dict.fromkeys(listed_names(fields), mode)
         if isinstance(dataset, Measurable):
@@ -76,7 +93,7 @@ class Normaliser:
             if chosen not in _MODES:
                 raise UsageError(f"mode cannot be {chosen!r}. Use one of: {', '.join(_MODES)}.")
             if name in found and found[name].role in PICTURES:
-                raise UsageError(f"{name} is a picture. Keep it as it is, and scale it on the GPU.")
+                raise UsageError(f"{name} is an image. Keep it as it is, and scale it on the GPU.")
         fitted = {}
         for name, summary in measure(list(modes)).items():
             offset, scale, constant = _fit(summary, modes[name])
@@ -102,7 +119,14 @@ class Normaliser:
         return Normaliser({name: self._fields[fitted]})
 
     def apply(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """A copy of a sample or a batch, with the fitted fields normalised. Arrays or tensors."""
+        """Return a copy of a sample or a batch, with the fitted fields normalised.
+
+        Args:
+            values: Arrays or tensors, under the names that were given to `fit`.
+
+        Raises:
+            UsageError: If no fitted field is among the values, or one has another shape.
+        """
         result = dict(values)
         for name in self._present(values):
             value, offset, scale = self._operands(name, values[name])
@@ -110,7 +134,11 @@ class Normaliser:
         return result
 
     def invert(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Undo `apply`, as for a policy's output: `invert({"action": predicted})`."""
+        """Undo `apply`, as for a policy's output: `invert({"action": predicted})`.
+
+        Raises:
+            UsageError: If no fitted field is among the values, or one has another shape.
+        """
         result = dict(values)
         for name in self._present(values):
             value, offset, scale = self._operands(name, values[name])
@@ -118,7 +146,7 @@ class Normaliser:
         return result
 
     def state_dict(self) -> dict[str, Any]:
-        """JSON values, to save with a checkpoint."""
+        """Return JSON values, to save with a checkpoint."""
         fields = {
             name: {"offset": offset.tolist(), "scale": scale.tolist()}
             for name, (offset, scale) in self._fields.items()
@@ -129,6 +157,11 @@ class Normaliser:
 
     @classmethod
     def from_state_dict(cls, state: Mapping[str, Any]) -> Normaliser:
+        """Return the normaliser that `state_dict` described.
+
+        Raises:
+            UsageError: If the state is malformed, or a later release saved it.
+        """
         try:
             fields = {
                 name: (np.array(entry["offset"], float), np.array(entry["scale"], float))
@@ -162,7 +195,7 @@ class Normaliser:
         return present
 
     def _operands(self, name: str, value: Any) -> tuple[Any, Any, Any]:
-        """In the value's own library and device, and in float32 unless it is float64."""
+        """Return the value, offset and scale in the value's library, as float32 or float64."""
         offset, scale = self._fields[name]
         if not hasattr(value, "shape"):
             value = np.asarray(value)
@@ -181,7 +214,7 @@ class Normaliser:
 
 
 def _fit(summary: Mapping[str, Any], mode: Mode) -> tuple[Array, Array, Array]:
-    """The offset, the scale, and which dimensions are constant."""
+    """Return the offset, the scale, and which dimensions are constant."""
     low, high = summary["min"], summary["max"]
     constant = _is_flat(low, high)
     if mode == "mean_std":
@@ -197,7 +230,7 @@ def _fit(summary: Mapping[str, Any], mode: Mode) -> tuple[Array, Array, Array]:
 
 
 def _is_flat(low: Array, high: Array) -> Array:
-    """Also true of a dimension with no finite value."""
+    """Say which dimensions never change, or have no finite value."""
     return np.asarray(~(high - low > np.maximum(_ROUNDING * np.abs(high), _SMALLEST_RANGE)))
 
 

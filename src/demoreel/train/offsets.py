@@ -1,4 +1,4 @@
-"""A window's offsets and edge rules, checked and turned into steps."""
+"""Check a window's offsets and edge rules, and turn them into steps."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _FARTHEST = 1 << 40
 
 @dataclass(frozen=True)
 class Reach:
-    """Which steps a field takes around a sample's own, and what happens past the episode's ends."""
+    """A reach says which steps a field takes around a sample's own, and how it is padded."""
 
     steps: tuple[int, ...]
     stacked: bool
-    """Whether the sample has a time axis. One bare number gives none."""
+    """This is true if the sample has a time axis. One bare number gives none."""
     before: Edge
     after: Edge
 
@@ -43,7 +43,7 @@ class Reach:
 
     @cached_property
     def bounds(self) -> Array:
-        """The distinct offsets in order, and one more at the last stride's distance."""
+        """Return the distinct offsets in order, and one more at the last stride's distance."""
         distinct = np.unique(self.array)
         last_stride = distinct[-1] - distinct[-2] if len(distinct) > 1 else 1
         return np.append(distinct, distinct[-1] + last_stride)
@@ -58,7 +58,7 @@ class Reach:
 
     @property
     def margins(self) -> tuple[int, int]:
-        """How many steps at the start and at the end of an episode can give no sample."""
+        """Return how many steps at the start and at the end of an episode give no sample."""
         return (
             max(0, -min(self.steps)) if self.before == "drop" else 0,
             max(0, max(self.steps)) if self.after == "drop" else 0,
@@ -72,7 +72,7 @@ def steps_per_unit(dataset: Dataset, unit: str) -> float:
         return 1.0
     if dataset.fps is None:
         raise UsageError(
-            f"{dataset.path}: offsets in seconds need a frame rate, and this dataset states none. "
+            f"{dataset.path}: offsets in seconds need a frame rate, and none is declared. "
             "Give it with demoreel.open(..., fps=N)."
         )
     return dataset.fps

@@ -1,4 +1,4 @@
-"""The saved chain from a robot's values to a model's, and back. It needs only NumPy."""
+"""Convert a robot's values to a model's, and back. This module needs only NumPy."""
 
 from __future__ import annotations
 
@@ -27,16 +27,16 @@ STATE_VERSION = 1
 
 @dataclass(frozen=True)
 class ModelKey:
-    """One key of a sample, and the steps that make it from the dataset's fields."""
+    """This describes how one key of a sample is made from the dataset's fields."""
 
     key: str
     name: str
-    """The name that was given with the offsets."""
+    """The offsets were given under this name."""
     parts: tuple[str, ...]
     shape: tuple[int, ...]
     stacked: bool
     own_step: int | None
-    """The position of offset 0 along the time axis."""
+    """Offset 0 has this position along the time axis."""
     relative: RelativeChunks | None
     normaliser: Normaliser | None
     columns: tuple[int, ...] | None = None
@@ -66,11 +66,11 @@ class ModelKey:
 @dataclass(frozen=True)
 class _RobotField:
     shape: tuple[int, ...]
-    """Of one step, as the robot gives it."""
+    """The robot gives one step in this shape."""
     size: int
-    """Of one step after the conversion."""
+    """One step has this size after the conversion."""
     follows_state: bool
-    """Whether converting a step needs the state that the robot has at that step."""
+    """This is true if converting a step needs the state that the robot has at that step."""
 
     @classmethod
     def of(cls, field: Field) -> _RobotField:
@@ -86,16 +86,26 @@ class _RobotField:
 
 
 class Processor:
-    """Converts a robot's observations for a policy, and the policy's actions for the robot.
+    """Convert a robot's observations for a policy, and the policy's actions for the robot.
 
     It holds all that lay between the recording and the training samples: the dataset's
     conversions, relative chunks, the normaliser and a mixture's columns. Get one from
     `Windows.processor()` or `Mixture.processor(source)`.
 
     Example:
-        processor = demoreel.Processor.load("checkpoint/processor.json")
-        outputs = policy(processor.to_model(observation))
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")
+        windows = demoreel.Windows(data, {"state": 0, "action": range(8)})
+        windows.processor().save("processor.json")
+
+        processor = demoreel.Processor.load("processor.json")
+        observation = {"state": windows[0]["state"]}
+        inputs = processor.to_model(observation)
+        outputs = {"action": windows[0]["action"]}  # A policy would make these of the inputs.
         commands = processor.to_robot(outputs, observation)["action"]
+        ```
     """
 
     def __init__(
@@ -199,7 +209,11 @@ class Processor:
 
     @classmethod
     def from_state_dict(cls, state: Mapping[str, Any]) -> Processor:
-        """Return the processor that `state_dict` described, or raise `UsageError`."""
+        """Return the processor that `state_dict` described.
+
+        Raises:
+            UsageError: If the state is malformed, or a later release saved it.
+        """
         try:
             if state["version"] == STATE_VERSION:
                 fields = {
@@ -221,7 +235,11 @@ class Processor:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Processor:
-        """Return the processor that `save` wrote, or raise `UsageError`."""
+        """Return the processor that `save` wrote.
+
+        Raises:
+            UsageError: If the file is missing or malformed, or a later release saved it.
+        """
         state = parse_json(read_text(path), path)
         try:
             return cls.from_state_dict(state)

@@ -1,4 +1,4 @@
-"""Chunks of absolute targets as motion from the state at the chunk's own step, and back."""
+"""Make chunks of absolute targets relative to the state at the chunk's own step, and back."""
 
 from __future__ import annotations
 
@@ -29,24 +29,24 @@ def is_target(group: Group) -> bool:
 
 
 class _Start(NamedTuple):
-    """A group of the state, and the field that holds it."""
+    """A start is a group of the state, with the field that holds it."""
 
     field: str
     group: Group
 
 
 class _Link(NamedTuple):
-    """A group of the chunk. The last two are positions in the list of starts."""
+    """A link pairs a group of the chunk with positions in the list of starts."""
 
     group: Group
     start: int
     axes: int | None
-    """For the position of a pose, the rotation in whose axes it is measured."""
+    """The position of a pose is measured in the axes of this rotation."""
 
 
 @dataclass(frozen=True)
 class RelativeChunks:
-    """Subtracts the state from joints, and gives poses as T0⁻¹ Tt. Grippers stay absolute."""
+    """Subtract the state from joints, and give poses as T0⁻¹ Tt. Grippers stay absolute."""
 
     links: tuple[_Link, ...]
     starts: tuple[_Start, ...]

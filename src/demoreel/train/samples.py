@@ -1,4 +1,4 @@
-"""What the loader asks of windows and of mixtures: a layout, and filling a batch in place."""
+"""Define what the loader asks of windows and mixtures: a layout, and filling a batch in place."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ Reads = list[tuple[Column, list[int]]]
 
 
 class Samples(ABC):
-    """A map-style dataset whose samples are dicts with one layout."""
+    """This is a map-style dataset whose samples are dicts with one layout."""
 
     layout: Mapping[str, Slot]
     _epoch = 0
@@ -38,7 +38,7 @@ class Samples(ABC):
 
     @abstractmethod
     def _place(self, index: int, epoch: int) -> Place:
-        """Where a sample comes from, for an error."""
+        """Return where a sample comes from, for an error."""
 
     @abstractmethod
     def _identity(self) -> str:
@@ -60,7 +60,11 @@ class Samples(ABC):
         return self
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch for PyTorch's `DataLoader`. `demoreel.Loader` needs no such call."""
+        """Choose the epoch for PyTorch's `DataLoader`. `demoreel.Loader` needs no such call.
+
+        Args:
+            epoch: The number that seeds the augmentation, and a mixture's draws.
+        """
         self._epoch = whole_number("epoch", epoch, 0)
 
     def _batch(self, indices: Sequence[int], memory: ArrayMemory | None = None) -> Arrays:
@@ -90,7 +94,7 @@ class Samples(ABC):
 
 
 class Measurable(Samples):
-    """Samples that statistics can be taken over."""
+    """Statistics can be taken over these samples."""
 
     @abstractmethod
     def _fields(self) -> dict[str, tuple[Field, bool]]:
@@ -102,7 +106,7 @@ class Measurable(Samples):
 
 
 def sample_at(batch: Arrays, row: int) -> Sample:
-    """Views of one row. Text becomes `str` or lists of it, which PyTorch can collate."""
+    """Return views of one row. Text becomes `str` or lists of it, which PyTorch can collate."""
     return {
         key: values[row, ...].tolist() if values.dtype.hasobject else values[row]
         for key, values in batch.items()

@@ -1,4 +1,4 @@
-"""Statistics of a dataset or of windows, from one pass over them."""
+"""Compute the statistics of a dataset or of windows, in one pass."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One key of a sample: a field's steps, gathered into a batch and prepared for the model."""
+"""Gather one field's steps into a batch, and prepare them for the model."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ from demoreel.train.samples import PAD_SUFFIX, Arrays
 
 
 class Steps(NamedTuple):
-    """A batch's steps for one reach. The last three arrays are samples x offsets."""
+    """These are a batch's steps for one reach. The last three arrays are samples x offsets."""
 
     anchors: Array
     lasts: Array
     slice_starts: list[int]
-    """For each sample, where its window starts if it is a plain slice, and otherwise -1."""
+    """This gives each window's first step if the window is a plain slice, and otherwise -1."""
     inside: Array
     padded: Array
     zeroed: Array | None
@@ -72,7 +72,7 @@ class Window:
 
     @cached_property
     def _dtype(self) -> np.dtype[np.generic]:
-        """The dtype before normalising. Computed values of an integer field are floats."""
+        """Return the dtype before normalising. Computed values of an integer field are floats."""
         dtype = self.output.field.dtype
         is_computed = self.relative or (self.motion and self.reach.is_strided)
         return np.result_type(dtype, np.float32) if is_computed else dtype
@@ -174,7 +174,7 @@ def with_origins(
 
 
 def _copy_steps(sources: Sequence[Source], steps: Steps, out: Array, rows: Sequence[int]) -> None:
-    """The loader's inner loop. Large copies and decoders release the GIL."""
+    """Copy each window into its row. Large copies and decoders release the GIL."""
     width, count, sample = out.shape[1], len(rows), 0
     while sample < count:
         source, row, run = sources[sample], rows[sample], 1

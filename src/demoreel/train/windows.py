@@ -1,4 +1,4 @@
-"""Samples of a few steps around each step of a dataset."""
+"""Cut a dataset into samples of a few steps around each step."""
 
 from __future__ import annotations
 
@@ -49,13 +49,14 @@ _REMEDY = "Restore the file from a good copy, or leave the episode out with demo
 
 
 class Windows(Measurable):
-    """One sample for each step: the named fields at offsets from it, never across episodes.
+    """Serve one sample for each step: the named fields at offsets from it, within its episode.
 
     A sample is a dict of NumPy arrays. `<field>_is_pad` marks the offsets that lie outside the
     episode, and `instruction`, `episode` and `step` say what it shows. This is a map-style
     dataset, so PyTorch's `DataLoader` takes it as well as `demoreel.Loader`.
 
     Args:
+        dataset: What `demoreel.open` or an edit returned.
         offsets: For each field, a list of offsets, or one number for a value with no time axis.
             A list of names takes each at 0. `"action"` and `"state"` also name the dataset's
             joined vectors.
@@ -79,8 +80,18 @@ class Windows(Measurable):
         channels_first: Give images as channel x height x width.
         image_dtype: `"float32"` gives colour images from 0 to 1.
 
+    Raises:
+        UsageError: If a name or an option does not fit the dataset.
+        DamagedDataError: If a file of these fields is missing or too short.
+
     Example:
-        windows = demoreel.Windows(data, {"state": 0, "action": range(50)}, relative=True)
+        ```python
+        import demoreel
+
+        data = demoreel.open("build/demo/lerobot")
+        windows = demoreel.Windows(data, {"state": 0, "action": range(16)})
+        print(windows[0]["action"].shape, windows[0]["action_is_pad"].any())
+        ```
     """
 
     def __init__(
@@ -203,7 +214,7 @@ class Windows(Measurable):
         return other
 
     def processor(self) -> Processor:
-        """Return the chain from the robot's values to these samples', to save with a policy."""
+        """Return the `Processor` that turns a robot's values into these samples, and back."""
         return Processor.of(self._converted.schema, [w.model_key for w in self._windows])
 
     def __len__(self) -> int:
@@ -214,7 +225,7 @@ class Windows(Measurable):
         return f"<Windows over {self.dataset.name}: {counted(len(self), 'sample')} of {keys}>"
 
     def _locate(self, indices: Array) -> tuple[Array, Array]:
-        """Each sample's episode, by position, and step."""
+        """Return each sample's episode, by position, and its step."""
         runs = self._ends.searchsorted(indices, "right")
         return self._positions[runs], indices - self._step_zero[runs]
 
@@ -384,7 +395,7 @@ def _check_normaliser(normaliser: Normaliser | None, windows: Sequence[Window]) 
 
 
 def _checked_lengths(dataset: Dataset, outputs: Sequence[Output]) -> Array:
-    """Damage that shows without reading is raised now rather than hours into a run."""
+    """Return the lengths, and raise now any corruption that shows without reading."""
     used = {None, *(part.name for output in outputs for part in output.parts)}
     try:
         for damage in dataset.source.find_damage(dataset.numbers):

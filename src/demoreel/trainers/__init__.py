@@ -1,1 +1,1 @@
-"""What each trainer needs of a dataset, stated once for `prepare` and for `check --for`."""
+"""State what each trainer needs of a dataset, once for both `prepare` and `check --for`."""

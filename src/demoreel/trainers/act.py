@@ -1,4 +1,4 @@
-"""ALOHA's ACT, as of 742c753, and Mobile ALOHA's ACT++, as of 26bab07."""
+"""Prepare data for ALOHA's ACT, as of 742c753, and Mobile ALOHA's ACT++, as of 26bab07."""
 
 from __future__ import annotations
 

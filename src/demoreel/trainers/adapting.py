@@ -1,4 +1,4 @@
-"""Applying a trainer's rules to a dataset: to fix it for `prepare`, or to judge it for `check`."""
+"""Apply a trainer's rules to a dataset, to fix it for `prepare` or to judge it for `check`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Choosing the cameras for a model that has a fixed set of views."""
+"""Choose the cameras for a model that has a fixed set of views."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Diffusion Policy, as of 5ba07ac."""
+"""Prepare data for Diffusion Policy, as of 5ba07ac."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""NVIDIA's Isaac GR00T: N1.5, N1.6 and N1.7."""
+"""Prepare data for NVIDIA's Isaac GR00T N1.5, N1.6 and N1.7."""
 
 from __future__ import annotations
 

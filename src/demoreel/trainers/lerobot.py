@@ -1,4 +1,4 @@
-"""lerobot's `lerobot-train`, as of 0.7.1."""
+"""Prepare data for `lerobot-train`, as of lerobot 0.7.1."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Octo, as of 241fb35."""
+"""Prepare data for Octo, as of 241fb35."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Physical Intelligence's openpi, as of 15a9616."""
+"""Prepare data for Physical Intelligence's openpi, as of 15a9616."""
 
 from __future__ import annotations
 

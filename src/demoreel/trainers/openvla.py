@@ -1,4 +1,4 @@
-"""OpenVLA, as of c8f03f4, and OpenVLA-OFT, as of 213c5ff. Octo reads the same files."""
+"""Prepare data for OpenVLA at c8f03f4 and OpenVLA-OFT at 213c5ff. Octo reads the same files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`training/prepared.json`: which trainer a dataset was prepared for, and its command."""
+"""Record in `training/prepared.json` which trainer a dataset is for, and its command."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The trainers, by the names that `--for` takes."""
+"""Find a trainer by the name that `--for` takes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _PLACES = {
 
 
 class _Trainers(Mapping[str, Trainer]):
-    """Imports a trainer when it is asked for, since its format would slow the others' start."""
+    """Import a trainer when it is asked for, since its format would slow the others' start."""
 
     def __getitem__(self, name: str) -> Trainer:
         module, attribute = _PLACES[name]

@@ -1,4 +1,4 @@
-"""robomimic's behaviour cloning, as of 0.3 and 0.5."""
+"""Prepare data for robomimic's behaviour cloning, as of 0.3 and 0.5."""
 
 from __future__ import annotations
 

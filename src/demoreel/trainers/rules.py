@@ -1,4 +1,4 @@
-"""The needs that several trainers share."""
+"""Define the rules that several trainers share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Generated files. A user's text enters them only as a literal of Python or JSON."""
+"""Generate a trainer's files. A user's text enters them only as a literal of Python or JSON."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Keeping held-out episodes out of training, for trainers that know no splits and those that do."""
+"""Keep held-out episodes out of training, whether or not the trainer knows splits."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _HELD_OUT = re.compile(
 
 
 class Division(NamedTuple):
-    """Every position of a dataset, once."""
+    """A division holds every position of a dataset once."""
 
     training: list[int]
     validation: list[int]
@@ -30,7 +30,7 @@ class Division(NamedTuple):
 
     @property
     def validates_last(self) -> bool:
-        """Whether the validation episodes follow the training ones, and there are no others."""
+        """Say whether the validation episodes follow the training ones, and there are no others."""
         order = [*self.training, *self.validation]
         return not self.others and order == sorted(order)
 

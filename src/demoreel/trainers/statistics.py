@@ -1,4 +1,4 @@
-"""The statistics that most trainers keep: moments, extremes, and the 1st and 99th percentiles.
+"""Compute what most trainers keep: moments, extremes, and the 1st and 99th percentiles.
 
 Chunks of actions multiply the data by up to fifty. The two percentiles lie in the tails, so one
 pass that keeps only the tails finds them exactly.

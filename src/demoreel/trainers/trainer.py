@@ -63,7 +63,7 @@ Rule = Callable[[Dataset], Iterable[Need | EpisodeTest]]
 
 
 class Steps(NamedTuple):
-    """An episode's state and action, as float32 arrays of steps x dimensions."""
+    """These are an episode's state and action, as float32 arrays of steps x dimensions."""
 
     state: Array
     action: Array
@@ -71,7 +71,7 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingData:
-    """The training episodes, from which a trainer's statistics are computed."""
+    """A trainer's statistics are computed from these training episodes."""
 
     schema: Schema
     lengths: Sequence[int]
@@ -80,25 +80,28 @@ class TrainingData:
 
 @dataclass(frozen=True)
 class Written:
-    """A dataset that is complete but for its trainer's files, and is still in staging."""
+    """This dataset is complete but for its trainer's files, and is still in staging.
+
+    Attributes:
+        dataset: What was written, under the source's names.
+        root: The folder that the trainer's files go into.
+        home: Where that folder will be.
+        path: Where the dataset will be, which is `home` unless it is a single file.
+        lengths: The lengths of the training episodes.
+        validation: The number of validation episodes.
+        shortest, longest: The extremes of the lengths of all episodes.
+    """
 
     dataset: Dataset
-    """What was written, with the source's names."""
     placements: Sequence[Placement]
     root: Path
-    """The folder that the trainer's files go into."""
     home: Path
-    """Where that folder will be."""
     path: Path
-    """Where the dataset will be: `home`, unless it is a single file."""
     lengths: Sequence[int]
-    """Of the training episodes."""
     validation: int
-    """The number of validation episodes."""
     statistics: Any
     shortest: int
     longest: int
-    """This and `shortest` are over all episodes."""
 
     def name_of(self, field: str) -> str:
         """Return the name under which the output holds a field by itself."""
@@ -108,13 +111,13 @@ class Written:
 
 @dataclass(frozen=True)
 class Setup:
-    """A trainer's files, by their names below `Written.root`, and its command."""
+    """A setup holds a trainer's files, by their names below `Written.root`, and its command."""
 
     files: Mapping[str, str]
     command: Sequence[str]
     notes: Sequence[Note] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """JSON values that tell `check` what the configuration does."""
+    """These JSON values tell `check` what the configuration does."""
 
 
 def _as_given(dataset: Dataset, options: WriteOptions) -> WriteOptions:
@@ -123,28 +126,34 @@ def _as_given(dataset: Dataset, options: WriteOptions) -> WriteOptions:
 
 @dataclass(frozen=True)
 class Trainer:
+    """This record holds all that `prepare` and `check --for` know of a trainer.
+
+    Attributes:
+        name: What `--for` takes.
+        target: The format that `prepare` writes.
+        reads: The values of `Dataset.format` that its loader opens.
+        rules: What it needs of the episodes, in any format.
+        file_rules: What it needs of files in its own format. Writing them meets these.
+        statistics: Returns JSON values for `Written.statistics`. It runs in a worker.
+        validation_split: Its name for that split, if it reads splits by name. All then stay.
+        takes_last: Says whether it would validate on just the validation positions, if they came
+            after the training positions.
+        destination: Returns where the dataset goes, or raises if the trainer could not find it.
+        fatal: The codes of the warnings of `check` that it does not survive.
+        in_repository: True if its command runs in its own repository, rather than anywhere.
+    """
+
     name: str
-    """What `--for` takes."""
     title: str
     target: str
     reads: tuple[str, ...]
-    """The values of `Dataset.format` that its loader opens."""
     rules: Sequence[Rule]
-    """What it needs of the episodes, in any format."""
     configure: Callable[[Written], Setup]
     file_rules: Sequence[Rule] = ()
-    """What it needs of files in its own format. Writing them meets these."""
     statistics: Callable[[TrainingData], Any] | None = None
-    """Returns JSON values for `Written.statistics`. It runs in a worker."""
     validation_split: str | None = None
-    """Its name for the validation split, if it reads splits by name. All of them then stay."""
     takes_last: Callable[[Dataset, Sequence[int], Sequence[int]], bool] | None = None
-    """Given training and validation positions, says whether it would validate on just the latter
-    if they came last."""
     options: Callable[[Dataset, WriteOptions], WriteOptions] = _as_given
     destination: Callable[[Path], Path] = Path
-    """Returns where the dataset is written, or raises if the trainer could not find it there."""
     fatal: tuple[str, ...] = ()
-    """The codes of the warnings of `check` that it does not survive."""
     in_repository: bool = True
-    """Whether its command runs in its own repository, rather than anywhere."""

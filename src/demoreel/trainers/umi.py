@@ -1,4 +1,4 @@
-"""The Universal Manipulation Interface's trainer, as of d095ba9."""
+"""Prepare data for the Universal Manipulation Interface's trainer, as of d095ba9."""
 
 from __future__ import annotations
 

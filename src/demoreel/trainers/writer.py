@@ -1,4 +1,4 @@
-"""A format's writer, extended so that a trainer's files appear together with the data.
+"""Extend a format's writer, so that a trainer's files appear together with the data.
 
 Each part also stores the state and the action. The statistics are then one more finish task, so
 the source is read once, and an interrupted run resumes like any other write.

@@ -1,1 +1,1 @@
-"""A copy of a dataset for training: Arrow IPC files, read through memory maps."""
+"""Store a copy of a dataset for training, as Arrow IPC files that are read through memory maps."""

@@ -1,4 +1,4 @@
-"""Columns over the record batches of a mapped table."""
+"""Read columns from the record batches of a memory-mapped table."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _mapped(file: SourceFile) -> pa.Buffer:
 
 @dataclass(frozen=True)
 class Extent:
-    """Where one field of one episode lies."""
+    """An extent says where one field of one episode lies."""
 
     file: SourceFile
     first_batch: int
@@ -110,7 +110,7 @@ class _RawColumn(Column):
 
 
 class _Items:
-    """A binary column's values, as views of the map."""
+    """Read a binary column's values as views of the memory map."""
 
     def __init__(self, extent: Extent) -> None:
         self._extent = extent
@@ -163,7 +163,7 @@ class _CompressedColumn(Column):
             data = self._items.at(step)
             try:
                 if data[:4] != self._header:
-                    raise ValueError("it states another size")
+                    raise ValueError("it declares another size")
                 lz4.decompress(data, frame)
             except (ValueError, RuntimeError) as error:
                 problem = f"the frame cannot be decompressed ({error})"

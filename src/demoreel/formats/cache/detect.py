@@ -1,4 +1,4 @@
-"""Recognising a cache."""
+"""Recognise a cache, and list its files."""
 
 from __future__ import annotations
 

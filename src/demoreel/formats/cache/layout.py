@@ -1,4 +1,4 @@
-"""How fields lie in a cache's tables. docs/training.md describes the format."""
+"""Define how fields lie in a cache's tables. docs/training.md describes the format."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class StoredField:
     field: Field
     coding: Coding
     swapped: bool = False
-    """Whether the JPEG files have red and blue exchanged, as the source's had."""
+    """This is true if the JPEG files are BGR, as the source's were."""
 
     @property
     def step_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""Episodes as record batches of one Arrow IPC file, with one row a step."""
+"""Write episodes as record batches of one Arrow IPC file, with one row a step."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ TABLE = "steps.arrow"
 
 
 class Encoder:
-    """`copies` lets a source's JPEG files through as they are."""
+    """Encode steps as Arrow arrays. With `copies`, a source's JPEG files pass unchanged."""
 
     def __init__(self, jpeg_quality: int, copies: bool) -> None:
         self._jpeg_quality = jpeg_quality
@@ -70,7 +70,7 @@ class TablePart:
     batches: int = 0
 
     def add(self, episode: Episode, advance: Advance) -> Added:
-        """The batches of an episode that fails midway stay in the file, and are never listed."""
+        """Write an episode. If it fails midway, its batches stay in the file and are not listed."""
         first_batch = self.batches
         absent = [n for n, stored in enumerate(self.fields) if stored.field.name not in episode]
         for start in range(0, episode.length, self.batch_steps):

@@ -1,4 +1,4 @@
-"""Opening a cache."""
+"""Open a cache."""
 
 from __future__ import annotations
 

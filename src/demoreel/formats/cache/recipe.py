@@ -1,4 +1,4 @@
-"""What a cache was made from, so that it knows when it is out of date."""
+"""Record what a cache was made from, so that it is rebuilt when that changes."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from demoreel.storage.durable import json_digest
 from demoreel.storage.source_file import read_json_object
 
 ATTRIBUTE = "cache"
-"""The key of the recipe in a cache's `attrs`."""
+"""The recipe has this key in a cache's `attrs`."""
 
 
 def make_recipe(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
-    """It holds no path, so source and cache may both move."""
+    """Return the recipe. It holds no path, so the source and the cache may both move."""
     schema = dataset.schema
     choices = [
         [(name, field.to_json()) for name, field in schema.items()],
@@ -33,7 +33,7 @@ def make_recipe(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def why_stale(folder: Path, recipe: Mapping[str, Any]) -> str | None:
-    """None if the cache in `folder` was made by this recipe."""
+    """Return why the cache in `folder` is out of date, or None if this recipe made it."""
     manifest = read_json_object(folder / MANIFEST)
     attrs = manifest.get("attrs")
     stored = attrs.get(ATTRIBUTE) if isinstance(attrs, dict) else None

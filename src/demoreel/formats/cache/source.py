@@ -1,4 +1,4 @@
-"""Reads a cache's tables as episodes."""
+"""Read a cache's tables as episodes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The cache's writer. `images` asks for JPEG, and a lossless `quality` for LZ4 where it pays."""
+"""Write a cache. `images` asks for JPEG, and a lossless `quality` for LZ4 where it pays."""
 
 from __future__ import annotations
 
