@@ -285,16 +285,16 @@ _RULES = (
     rules.cameras_everywhere,
     _one_size,
     _two_episodes,
-    rules.vector(Role.ACTION),
-    rules.vector(Role.STATE),
+    partial(rules.vector, Role.ACTION),
+    partial(rules.vector, Role.STATE),
     _fourteen_joints,
     _targets,
-    rules.gripper(open=1, closed=0, required=False),
+    partial(rules.gripper, 1, 0, required=False),
     _velocity,
 )
 _FILE_RULES = (
-    rules.named(Role.ACTION, "action"),
-    rules.named(Role.STATE, ALOHA_STATE),
+    partial(rules.named, Role.ACTION, "action"),
+    partial(rules.named, Role.STATE, ALOHA_STATE),
     nothing_held_out,
 )
 

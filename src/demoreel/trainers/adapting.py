@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from demoreel.options import READING, flag_name
 from demoreel.storage.source_file import is_remote
 from demoreel.trainers.record import read_record
 from demoreel.trainers.registry import find_trainer
+from demoreel.trainers.scripts import identifier
 from demoreel.trainers.splits import divide
 from demoreel.trainers.trainer import EpisodeTest, Need, Trainer
 
@@ -164,8 +164,7 @@ def _command(
 
 def _folder_name(dataset: Dataset, ending: str) -> str:
     """Return a free path outside the dataset. Its name keeps TFDS's rules, the strictest."""
-    name = re.sub("[^a-z0-9]+", "_", f"{dataset.name[:100]}_{ending}".lower()).strip("_")
-    name = name if name[0].isalpha() else f"dataset_{name}"
+    name = identifier(f"{dataset.name[:80]}_{ending}")
     is_inside = not is_remote(dataset.path) and Path.cwd().is_relative_to(dataset.path)
     folder = dataset.path.parent if is_inside else Path()
     paths = (folder / (f"{name}_{number}" if number > 1 else name) for number in count(1))

@@ -137,10 +137,6 @@ def _takes_last(dataset: Dataset, training: Sequence[int], validation: Sequence[
     return True
 
 
-def _chunk(dataset: Dataset) -> int:
-    return _CHUNK
-
-
 def _image_arguments(sizes: set[tuple[int, ...]]) -> list[str]:
     """Return the overrides that keep small frames from being enlarged to the usual size."""
     height, width = max(sizes, default=_USUAL_SIZE)
@@ -199,10 +195,10 @@ TRAINER = Trainer(
     reads=("zarr", "robomimic", "mimicgen"),
     rules=(
         rules.cameras_everywhere,
-        rules.vector(Role.ACTION),
-        rules.vector(Role.STATE, required=False),
+        partial(rules.vector, Role.ACTION),
+        partial(rules.vector, Role.STATE, required=False),
         rules.observation,
-        rules.long_enough(_chunk),
+        partial(rules.long_enough, _CHUNK),
         plain_pixels,
         rules.joined,
     ),

@@ -264,10 +264,6 @@ def _statistics_by_dimension(dataset: Dataset) -> Iterator[Need]:
             yield Need(f"N1.5 indexes every entry of {STATS} by dimension, and fails on count")
 
 
-def _horizon(dataset: Dataset) -> int:
-    return ACTION_HORIZON
-
-
 def _relative(schema: Schema) -> list[tuple[Group, Group]]:
     """Return the action's groups that are trained as relative, each with the state's group."""
     pairs = ((group, rules.measured_by(schema, group)) for group in schema.groups(Role.ACTION))
@@ -349,13 +345,13 @@ _RULES = (
     rules.camera,
     rules.cameras_everywhere,
     rules.instruction,
-    rules.vector(Role.ACTION),
-    rules.vector(Role.STATE),
+    partial(rules.vector, Role.ACTION),
+    partial(rules.vector, Role.STATE),
     _float32,
     _own_modality,
     rules.joined,
 )
-_CHUNK_RULES = (_groups, rules.modes, rules.long_enough(_horizon))
+_CHUNK_RULES = (_groups, rules.modes, partial(rules.long_enough, ACTION_HORIZON))
 _FILE_RULES = (_modality, nothing_held_out)
 _FOR_N15 = (partial(_videos, False), _statistics_by_dimension)
 
@@ -364,7 +360,11 @@ N15 = Trainer(
     "GR00T N1.5",
     target="lerobot-v2.1",
     reads=("lerobot-v2.1", "lerobot-v2.0"),
-    rules=(*_RULES, rules.at_most(Role.STATE, 64), rules.at_most(Role.ACTION, 32)),
+    rules=(
+        *_RULES,
+        partial(rules.at_most, Role.STATE, 64),
+        partial(rules.at_most, Role.ACTION, 32),
+    ),
     file_rules=(*_FILE_RULES, *_FOR_N15),
     options=partial(_options, False),
     configure=_configure_n15,
@@ -377,7 +377,7 @@ N16 = replace(
     rules=(
         *_RULES,
         *_CHUNK_RULES,
-        *(rules.at_most(r, 29, "warning") for r, _ in _VECTORS.values()),
+        *(partial(rules.at_most, r, 29, severity="warning") for r, _ in _VECTORS.values()),
     ),
     file_rules=(*_FILE_RULES, partial(_videos, True)),
     options=partial(_options, True),
@@ -388,7 +388,11 @@ N17 = replace(
     N16,
     name="gr00t-n1.7",
     title="GR00T N1.7",
-    rules=(*_RULES, *_CHUNK_RULES, *(rules.at_most(role, 132) for role, _ in _VECTORS.values())),
+    rules=(
+        *_RULES,
+        *_CHUNK_RULES,
+        *(partial(rules.at_most, role, 132) for role, _ in _VECTORS.values()),
+    ),
     configure=partial(_configure, "nvidia/GR00T-N1.7-3B"),
 )
 NEWEST = replace(N17, name="gr00t", file_rules=N15.file_rules, options=N15.options)

@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -175,12 +176,16 @@ TRAINER = Trainer(
     rules=(
         rules.frame_rate,
         rules.cameras_everywhere,
-        rules.vector(Role.ACTION),
-        rules.vector(Role.STATE, required=False),
+        partial(rules.vector, Role.ACTION),
+        partial(rules.vector, Role.STATE, required=False),
         _something_to_see,
         rules.joined,
     ),
-    file_rules=(rules.named(Role.ACTION, ACTION), rules.named(Role.STATE, STATE), _held_out),
+    file_rules=(
+        partial(rules.named, Role.ACTION, ACTION),
+        partial(rules.named, Role.STATE, STATE),
+        _held_out,
+    ),
     takes_last=_takes_last,
     statistics=_statistics,
     configure=_configure,

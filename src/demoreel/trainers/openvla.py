@@ -34,7 +34,7 @@ from demoreel.trainers import rules, scripts
 from demoreel.trainers.cameras import view_notes, views
 from demoreel.trainers.splits import divide
 from demoreel.trainers.statistics import of_steps
-from demoreel.trainers.trainer import Need, Setup, Trainer, TrainingData, Written
+from demoreel.trainers.trainer import EpisodeTest, Need, Setup, Trainer, TrainingData, Written
 
 STATISTICS = f"{PREPARED_FOLDER}/dataset_statistics.json"
 _POSE = ("position", "rotation", "gripper")
@@ -249,6 +249,10 @@ def _chunk(dataset: Dataset) -> int:
     return 25 if _has_two_arms(dataset.schema) else 8
 
 
+def _long_enough(dataset: Dataset) -> Iterator[EpisodeTest]:
+    return rules.long_enough(_chunk(dataset), dataset)
+
+
 def _configure(is_oft: bool, written: Written) -> Setup:
     schema = written.dataset.schema
     outside, wrists = views(schema)
@@ -301,10 +305,10 @@ FIRST_RULES = (
     rules.camera,
     rules.cameras_everywhere,
     rules.instruction,
-    rules.vector(Role.ACTION),
+    partial(rules.vector, Role.ACTION),
     rules.described,
 )
-GRIPPER = rules.gripper(open=1, closed=0)
+GRIPPER = partial(rules.gripper, 1, 0)
 _MOTION = (rules.known_modes, relative_pose, partial(rotation_of, (3, 6)), GRIPPER)
 
 TRAINER = Trainer(
@@ -324,6 +328,6 @@ OFT = replace(
     TRAINER,
     name="openvla-oft",
     title="OpenVLA-OFT",
-    rules=(*FIRST_RULES, _oft_action, *_MOTION, rules.long_enough(_chunk)),
+    rules=(*FIRST_RULES, _oft_action, *_MOTION, _long_enough),
     configure=partial(_configure, True),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,7 +24,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.notes import Note
 from demoreel.model.schema import Schema, can_join
-from demoreel.trainers.trainer import EpisodeTest, Need, Rule
+from demoreel.trainers.trainer import EpisodeTest, Need
 
 _EPISODES_TRIED = 8
 EMBODIMENT = ("--embodiment", "FILE")
@@ -39,12 +39,8 @@ def groups_of(schema: Schema, role: Role) -> tuple[Group, ...]:
     return covering(schema.groups(role), size_of(schema, role))
 
 
-def vector(role: Role, required: bool = True) -> Rule:
-    """Return the rule that the action or the state is known."""
-    return partial(_vector, role, required)
-
-
-def _vector(role: Role, required: bool, dataset: Dataset) -> Iterator[Need]:
+def vector(role: Role, dataset: Dataset, required: bool = True) -> Iterator[Need]:
+    """Require that the action or the state is known."""
     if role in dataset.schema.vectors:
         return
     if parts := ",".join(f.name for f in dataset.schema.with_role(role) if can_join(f)):
@@ -72,23 +68,14 @@ def joined(dataset: Dataset, roles: Sequence[Role] = (Role.STATE, Role.ACTION)) 
     yield Need("it reads joined vectors", partial(replace, schema=schema), severity=None)
 
 
-def named(role: Role, name: str) -> Rule:
-    """Return the rule that the files hold the action or the state under this name."""
-    return partial(_named, role, name)
-
-
-def _named(role: Role, name: str, dataset: Dataset) -> Iterator[Need]:
+def named(role: Role, name: str, dataset: Dataset) -> Iterator[Need]:
+    """Require that the files hold the action or the state under this name."""
     if role in dataset.schema.vectors and name not in dataset.schema:
         yield Need(f"it needs the {role} as one vector named {name}")
 
 
-def at_most(role: Role, most: int, severity: Literal["error", "warning"] = "error") -> Rule:
-    """Return the rule that the action or the state has at most so many values."""
-    return partial(_at_most, role, most, severity)
-
-
-def _at_most(
-    role: Role, most: int, severity: Literal["error", "warning"], dataset: Dataset
+def at_most(
+    role: Role, most: int, dataset: Dataset, severity: Literal["error", "warning"] = "error"
 ) -> Iterator[Need]:
     if (size := size_of(dataset.schema, role)) > most:
         yield Need(
@@ -149,16 +136,11 @@ def _lacks_instruction(name: str, episode: Episode) -> str | None:
     return f"it needs an instruction, and there is none{where}"
 
 
-def long_enough(usual: Callable[[Dataset], int]) -> Rule:
-    """Return the rule for a trainer that passes over episodes shorter than its chunk of actions.
+def long_enough(steps: int, dataset: Dataset) -> Iterator[EpisodeTest]:
+    """Refuse the episodes that a trainer would pass over, being shorter than its chunk of actions.
 
     Where all the episodes are short, its configuration shortens the chunk instead.
     """
-    return partial(_long_enough, usual)
-
-
-def _long_enough(usual: Callable[[Dataset], int], dataset: Dataset) -> Iterator[EpisodeTest]:
-    steps = usual(dataset)
     if any(episode.length >= steps for episode in sample_episodes(dataset, _EPISODES_TRIED)):
         remedy = f"Leave such episodes out with --min-length {steps}"
         yield EpisodeTest(partial(_too_short, steps), remedy, ("--min-length", str(steps)))
@@ -187,15 +169,11 @@ def described(dataset: Dataset) -> Iterator[Need]:
         yield Need(text, remedy=DESCRIBE_IT.removesuffix("."), options=None, blocks=True)
 
 
-def gripper(open: float, closed: float, required: bool = True) -> Rule:
-    """Return the rule that grippers have these values.
+def gripper(open: float, closed: float, dataset: Dataset, required: bool = True) -> Iterator[Need]:
+    """Require that grippers have these values.
 
     Without `required`, the trainer learns any values, and only its own robot's code assumes these.
     """
-    return partial(_gripper, open, closed, required)
-
-
-def _gripper(open: float, closed: float, required: bool, dataset: Dataset) -> Iterator[Need]:
     wanted = f"it takes a gripper from {open:g} open to {closed:g} closed"
     action, state = (
         [g for g in dataset.schema.groups(role) if g.kind == "gripper" and g.mode != "velocity"]

@@ -117,7 +117,7 @@ def _opening(dataset: Dataset) -> Iterator[Need]:
         *(a["gripper"][1] for a in _arms(dataset.schema)),
     ]
     if any(group.open is not None and group.open < (group.closed or 0) for group in groups):
-        yield from (need for need in rules.gripper(1, 0)(dataset) if isinstance(need, Need))
+        yield from rules.gripper(1, 0, dataset)
 
 
 def _arrays(dataset: Dataset) -> Iterator[Need]:
@@ -247,7 +247,7 @@ TRAINER = Trainer(
         rules.cameras_everywhere,
         _cameras,
         plain_pixels,
-        rules.vector(Role.ACTION, required=False),
+        partial(rules.vector, Role.ACTION, required=False),
         _measured,
         _action,
         rules.known_modes,
