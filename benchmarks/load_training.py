@@ -183,6 +183,7 @@ def main():
     mixing_rows()
     with harness.scratch_folder(work) as scratch:
         h264 = encoded(source, scratch / "h264", *cut)
+        av1 = encoded(av1, scratch / "av1", *cut) if cut else av1
         build = partial(with_sparse_keyframes, h264)
         sparse = build(scratch / "sparse") if cut else workloads._once(work, "aloha-sparse", build)
         index_rows(min(h264.rglob("*.mp4")), scratch / "long.mp4", 2_000 if cut else 20_000)

@@ -58,9 +58,10 @@ def open_buffer(
         demos = open_demos(files, fields, flip)
         empty = np.flatnonzero(_lengths(demos) == 0).tolist()
         built = cache(replace(demos, attrs={_ATTRIBUTE: {"flip": flip, "empty": empty}}), folder)
-    elif is_cache(folder):
+    elif is_cache(folder) and not files:
         built = _without_sources(folder, unmatched[0], fields, flip)
     else:
+        # With some files still there, a misspelt glob would otherwise train on the old cache.
         raise UsageError(f"{unmatched[0]} matches nothing. Check hdf5_path_globs.")
     empty = built.attrs.get(_ATTRIBUTE, {}).get("empty", [])
     lengths = np.zeros(len(built) + len(empty), np.int64)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -221,7 +220,7 @@ def _labelled(dataset: Dataset) -> tuple[Dataset, list[int]]:
         )
     if left_out := len(dataset) - len(lengths):
         text = f"{counted(left_out, 'episode')} without an instruction"
-        warnings.warn(f"{dataset.path}: OpenVLA leaves out {text}.", stacklevel=4)
+        tell(Note("warning", f"{dataset.path}: OpenVLA leaves out {text}"))
     return edit.select(dataset, positions=list(lengths)), list(lengths.values())
 
 

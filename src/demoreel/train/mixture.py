@@ -88,6 +88,7 @@ class Mixture(Samples):
         self._shares = _shares(sizes if weights is None else weights, self.sources, self._count)
         self._ends = np.cumsum(self._shares)
         self._is_remote = any(source._is_remote for source in self.sources)
+        self._augments = any(source._augments for source in self.sources)
         self._run = 1
         """This many neighbouring samples of a source are drawn together."""
         aligned, found = alignment.align(self.sources, side) if align else (self.sources, {})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -26,8 +27,8 @@ class Samples(ABC):
     """This is a map-style dataset whose samples are dicts with one layout."""
 
     layout: Mapping[str, Slot]
-    _epoch = 0
-    _is_remote = False
+    _epoch: int | None = None
+    _is_remote = _augments = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -67,7 +68,9 @@ class Samples(ABC):
         """
         self._epoch = whole_number("epoch", epoch, 0)
 
-    def _batch(self, indices: Sequence[int], memory: ArrayMemory | None = None) -> Arrays:
+    def _batch(
+        self, indices: Sequence[int], memory: ArrayMemory | None = None, seed: int = 0
+    ) -> Arrays:
         wanted, count = list(map(operator.index, indices)), len(self)
         for index in wanted:
             if not -count <= index < count:
@@ -76,17 +79,28 @@ class Samples(ABC):
             key: memory.empty(key, slot, len(wanted))[0] if memory else slot.empty(len(wanted))
             for key, slot in self.layout.items()
         }
-        self._fill(np.array(wanted, np.int64) % count, out, np.arange(len(wanted)), self._epoch, 0)
+        rows = np.arange(len(wanted))
+        self._fill(np.array(wanted, np.int64) % count, out, rows, self._epoch or 0, seed)
         return out
 
+    def _seed_for_items(self, is_batch: bool) -> int:
+        """Return a seed from PyTorch's generator, if `DataLoader` is asking and no epoch is set.
+
+        Every epoch would otherwise get the same augmentation.
+        """
+        torch = sys.modules.get("torch") if self._augments and self._epoch is None else None
+        if torch and (is_batch or torch.utils.data.get_worker_info()):
+            return int(torch.randint(1 << 62, ()))
+        return 0
+
     def __getitem__(self, index: int) -> Sample:
-        return sample_at(self._batch([index]), 0)
+        return sample_at(self._batch([index], seed=self._seed_for_items(is_batch=False)), 0)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """PyTorch's `DataLoader` asks for a batch at once. A subclass's own items are honoured."""
         if type(self).__getitem__ is not Samples.__getitem__:
             return [self[index] for index in indices]
-        batch = self._batch(indices)
+        batch = self._batch(indices, seed=self._seed_for_items(is_batch=True))
         return [sample_at(batch, row) for row in range(len(indices))]
 
     def __iter__(self) -> Iterator[Sample]:

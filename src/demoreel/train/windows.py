@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
+import logging
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -132,6 +132,7 @@ class Windows(Measurable):
         for output in outputs:
             if output.name not in images:
                 check_fixed_shape(dataset, output)
+        self._augments = any(each.augment for each in images.values())
         self._compose = compose
         self._relative = _relative_names(dataset, outputs, relative)
         self._windows = []
@@ -257,7 +258,7 @@ class Windows(Measurable):
     ) -> None:
         """`labels` seed the augmentation, for a mixture that may draw one sample twice."""
         labels = indices if labels is None else labels
-        if any(window.images and window.images.augment for window in self._windows):
+        if self._augments:
             labels = scrambled(labels, seed, _AUGMENTING, epoch)
         try:
             self._read(indices, labels, out, rows)
@@ -403,8 +404,10 @@ def _checked_lengths(dataset: Dataset, outputs: Sequence[Output]) -> Array:
                 raise damage
         lengths = dataset.source.lengths(dataset.numbers, _QUIETLY_SCANNED_BYTES)
         if lengths is None:
-            text = f"{dataset.path} does not state its episodes' lengths, so they are counted now"
-            warnings.warn(f"{text}. That reads all of it, once.", stacklevel=3)
+            logging.getLogger(__name__).warning(
+                "%s does not declare its episodes' lengths, so it is read once to count them",
+                dataset.path,
+            )
             lengths = dataset.source.lengths(dataset.numbers, sys.maxsize)
     except DamagedDataError as error:
         raise _for_training(error) from None

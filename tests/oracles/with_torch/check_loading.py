@@ -83,3 +83,20 @@ def test_a_normaliser_travels_in_a_checkpoint_and_takes_tensors(tmp_path):
     restored = normaliser.invert({"reward": predicted})["reward"]
     assert restored.requires_grad
     np.testing.assert_array_equal(restored.detach(), [0, 1.5])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_data_loader_augments_anew_in_each_epoch_until_an_epoch_is_set(workers):
+    windows = Windows(numbered((4,)), ["top"], augment=demoreel.Augment(brightness=0.5))
+
+    def two_epochs():
+        torch.manual_seed(0)
+        options = {"num_workers": workers, "persistent_workers": bool(workers)}
+        loader = DataLoader(windows, 4, **options)
+        return [batch["top"].tolist() for _ in range(2) for batch in loader]
+
+    first, second = two_epochs()
+    assert first != second
+    assert two_epochs() == [first, second]
+    windows.set_epoch(0)
+    assert two_epochs() == [next(iter(Loader(windows, 4)))["top"].tolist()] * 2

@@ -124,6 +124,8 @@ def test_a_buffer_follows_its_sources_and_outlives_them(make, tmp_path):
     assert contents(tmp_path / "buffer.zarr") == built
     second = write_robomimic(tmp_path / "b.hdf5", [0, 6])
     assert make().buffer.episode_ends.tolist() == [5, 5, 11]
+    with pytest.raises(DemoreelError, match=r"misspelt\.hdf5 matches nothing"):
+        make([first, tmp_path / "misspelt.hdf5"])
     first.unlink()
     second.unlink()
     with pytest.warns(UserWarning, match="matches nothing"):

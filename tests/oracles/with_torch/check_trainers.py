@@ -89,9 +89,9 @@ def test_openvlas_workers_share_a_stream_and_sources_are_weighted_by_size(tmp_pa
     assert 270 < Counter(islice(mixed, 400))[b"other"] < 330
 
 
-def test_openvla_says_what_it_leaves_out_or_cannot_take(tmp_path):
-    with pytest.warns(UserWarning, match="leaves out 1 episode without an instruction"):
-        dataset = OpenVLADataset(arm(tmp_path, unlabelled=[1]), painted, (40, 40))
+def test_openvla_says_what_it_leaves_out_or_cannot_take(tmp_path, caplog):
+    dataset = OpenVLADataset(arm(tmp_path, unlabelled=[1]), painted, (40, 40))
+    assert "leaves out 1 episode without an instruction" in caplog.text
     assert sorted(islice(dataset, 9)) == steps_of(0, 2)
     with pytest.raises(UsageError, match="no episode has an instruction"):
         OpenVLADataset(arm(tmp_path, "bare", unlabelled=range(4)))
