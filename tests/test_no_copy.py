@@ -173,3 +173,16 @@ def test_skip_bad_leaves_out_an_episode_with_a_nan(with_nan, tmp_path):
     files = [episode.origin.file for episode in open_no_copy(tmp_path / "out").dataset]
     assert files == sorted(path.name for path in with_nan.glob("*.hdf5"))[1:]
     assert any("left out" in note.text and "episode_0" in note.text for note in report.notes)
+
+
+def test_weights_repeat_training_episodes_and_never_held_out_ones(tmp_path):
+    first = sources.toy(tmp_path / "first", {"train": [[6], [6]], "val": [[3]]})
+    second = sources.toy(tmp_path / "second", {"train": [[4]]})
+    folder = tmp_path / "out"
+    report = prepare([first, second], folder, weights=[1, 1])
+    opened = open_no_copy(folder)
+    assert ([e.length for e in opened.dataset], opened.held_out) == ([6, 6, 4, 4, 4, 3], {5})
+    assert "--dataset.eval_split=0.1 " in report.command
+    assert json.loads((folder / "meta/stats.json").read_text())["action"]["count"] == [24]
+    checked = demoreel.check(folder, trainer="lerobot", workers=1, quiet=True)
+    assert checked.ok, str(checked)

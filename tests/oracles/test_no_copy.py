@@ -109,9 +109,11 @@ def train(in_lerobot, flags, fails=False):
     return in_lerobot("-m", "lerobot.scripts.lerobot_train", *flags, fails=fails)
 
 
-def printed_flags(source, folder, *options):
+def printed_flags(source, folder, *options, others=()):
     """The flags of the command that prepare prints, and those of a very small run."""
-    printed = succeeds("prepare", source, folder, "--for", "lerobot", "--no-copy", *options).stdout
+    printed = succeeds(
+        "prepare", source, *others, folder, "--for", "lerobot", "--no-copy", *options
+    ).stdout
     flags = shlex.split(re.search(r"lerobot-train (.*)", printed)[1])
     sizes = {"dim_model": 16, "dim_feedforward": 16, "n_heads": 2, "n_encoder_layers": 1}
     policy = sizes | {"chunk_size": 4, "n_action_steps": 4, "use_vae": "false", "device": "cpu"}
@@ -152,3 +154,14 @@ def test_lerobot_trains_on_aloha_and_resumes(in_lerobot, tmp_path):
     log = train(in_lerobot, [f"--config_path={saved}", "--resume=true", "--steps=4", plugin])
     assert "step:1 " not in log
     assert_trained(log, 4, frames)
+
+
+def test_lerobot_trains_on_weighted_sources(in_lerobot, tmp_path):
+    first, second = (
+        hdf5_files.write_aloha(tmp_path / name, lengths)
+        for name, lengths in (("first", (6, 6)), ("second", (4,)))
+    )
+    flags = printed_flags(first, tmp_path / "out", "--weights", "1,2", others=[second])
+    log = train(in_lerobot, [*(f for f in flags if "eval_" not in f), "--save_checkpoint=false"])
+    assert "dataset.num_frames=36 " in log
+    assert 0 < float(re.search(r"step:2 .*?loss:(\S+)", log)[1]) < np.inf

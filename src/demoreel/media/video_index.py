@@ -74,8 +74,7 @@ class VideoIndex(ABC):
         return self.packet_of.data[keys[earlier - 1]]
 
     def copyable(self, frames: Array) -> CopyablePackets | None:
-        """Return the packets of consecutive frames, if they start at a keyframe and need no others.
-        """
+        """Return the packets of consecutive frames that start at a keyframe and need no others."""
         if not len(frames) or (np.diff(frames) != 1).any() or frames[-1] >= len(self):
             return None
         packets = self.packet_of[frames]

@@ -57,7 +57,8 @@ class PoolOrder:
         self._others = Permutation(max(1, samples - self._in_runs), *self._seeds, 1)
         generator = np.random.default_rng(seed_sequence(*self._seeds, 2))
         reach, pairs = min(shape.spread // 2, self._rounds), shape.run // 2
-        delays = generator.permutation(max(2 * reach + 1, pairs))[:pairs] % (2 * reach + 1) - reach
+        delays = (2 * generator.permutation(pairs) + 1) * (reach + 1) // max(1, 2 * pairs)
+        delays *= generator.choice([-1, 1], pairs)
         self._delays = np.concatenate([delays, np.zeros(shape.run % 2, int), -delays[::-1]])
         self._places = generator.permutation(shape.run)
         self._first = int(generator.integers(max(1, samples)))
