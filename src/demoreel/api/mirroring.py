@@ -1,4 +1,4 @@
-"""`demoreel.mirror_files`: mirrored ALOHA files beside their originals, as ACT++'s script wrote."""
+"""Write mirrored ALOHA files beside their originals, as ACT++'s script does."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ from demoreel.storage.staging import Staging
 _EPISODE = re.compile(r"episode_(0|[1-9][0-9]{0,17})\.hdf5")
 _ALOHA = find_target("aloha")
 _ASSUMED_FPS = 10.0
-"""For a preview, where the rate is not known."""
+"""The preview plays at this rate if the episode declares none."""
 
 
 def mirror_files(
@@ -60,12 +60,36 @@ def mirror_files(
     """Write `mirror_episode_<i>.hdf5` beside each `episode_<i>.hdf5`, and a video of the first.
 
     Each file appears only once it is whole. One that is there already stays unless `overwrite`
-    is set, so the same call resumes after an interruption. Returns the files it wrote.
+    is set, so the same call resumes after an interruption.
 
     Args:
+        dataset_dir: The folder of ALOHA episode files.
         num_episodes: Mirror episodes 0 to N - 1, which must all be there. By default, all.
-        jpeg_quality: For raw frames. JPEG frames are flipped as they are.
+        spec: How the robot mirrors: `"aloha"`, or the path of a spec file.
+        keep: The fields to leave as they are.
+        keep_instructions: Do not exchange "left" and "right" in text.
+        jpeg_quality: The quality for raw frames. JPEG frames are flipped as they are.
         full_size_preview: Write the video at the cameras' own size, not at half of it.
+        fps: The recording's rate, if the files do not declare it.
+        bgr: The cameras that are stored as BGR, or `"all"` or `"none"`.
+        workers: The number of processes. By default, one for each usable CPU.
+        overwrite: Write the files that are already there again.
+        dry_run: Check the episodes and write nothing.
+        quiet: Show no progress.
+
+    Returns:
+        The files that were written, or in a dry run those that would be.
+
+    Raises:
+        DemoreelError: An episode is missing or is not ALOHA's, the spec does not cover its
+            fields, or the folder cannot be written.
+
+    Example:
+        ```py
+        import demoreel
+
+        written = demoreel.mirror_files("recordings/fold_towel", num_episodes=50)
+        ```
     """
     check_count("--workers", workers)
     check_count("--num_episodes", num_episodes)
@@ -141,7 +165,7 @@ class _Task:
     dataset: Dataset
     path: Path
     options: WriteOptions | None
-    """None for the preview."""
+    """The preview has no options."""
     full_size: bool = False
 
     def __call__(self, drafts: Path, tick: Any) -> None:
@@ -166,7 +190,7 @@ def _run(tasks: list[_Task], drafts: Path, workers: int, progress: StderrProgres
 
 
 def _write_video(dataset: Dataset, path: Path, full_size: bool) -> None:
-    """The one episode, with its cameras side by side in name order."""
+    """Write the one episode, with its cameras side by side in name order."""
     # Flipping each finished row costs a tenth of flipping its JPEGs, so that flip is undone.
     episode = edit.flip_horizontal(dataset)[0]
     cameras = sorted(f.name for f in dataset.schema.with_role(Role.CAMERA) if f.name in episode)

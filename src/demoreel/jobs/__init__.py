@@ -1,1 +1,1 @@
-"""The steps of a write (plan, parts, number, finish, commit) and the processes that run them."""
+"""Run the steps of a write (plan, parts, number, finish, commit) in processes or on a cluster."""

@@ -1,4 +1,4 @@
-"""A stored dataset followed by new episodes, fitted to it so that its files can stay."""
+"""Fit new episodes to a stored dataset, so that its files can stay."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finding which episodes and fields of an edited dataset are still as they are stored."""
+"""Find which episodes and fields of an edited dataset are still as they are stored."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from demoreel.model.views import underlying
 from demoreel.model.wrapping import WrappedSource
 
 Changed = tuple[Dataset, Sequence[EpisodeChange]]
-"""What the files are to hold, in the format's order, and how each episode differs."""
+"""This is what the files are to hold, in the format's order, and how each episode differs."""
 
 
 def edited(stored: Dataset, dataset: Dataset, target: Target, skip_bad: bool) -> Changed:
@@ -88,7 +88,7 @@ def _compare_episodes(stored: Dataset, dataset: Dataset) -> Iterator[EpisodeChan
 
 @dataclass(frozen=True)
 class _Watched(WrappedSource):
-    """Remembers the episodes that the reader gives to the edits."""
+    """This source remembers the episodes that the reader gives to the edits."""
 
     opened: dict[int, Episode] = field(default_factory=dict)
 

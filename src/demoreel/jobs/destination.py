@@ -1,4 +1,4 @@
-"""Which files at a destination are the dataset's, and refusing a write that would harm others."""
+"""Tell a dataset's files from the user's, and refuse a write that would harm the user's."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How many steps and bytes an output will have, from a trial on a few episodes."""
+"""Estimate how many steps and bytes an output will have, from a trial on a few episodes."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Estimate:
 def estimate_output(
     dataset: Dataset, writer: Writer, thorough: bool, skip_bad: bool
 ) -> Estimate | None:
-    """None if no trial episode is usable. A small job gets one trial unless `thorough`."""
+    """Return None if no trial episode is usable. A small job gets one trial unless `thorough`."""
     sizes = dataset.source.stored_bytes(dataset.numbers)
     trials = _TRIAL_EPISODES if thorough or sum(sizes) > _CHEAP_BYTES else 1
     tried_bytes = tried_steps = 0

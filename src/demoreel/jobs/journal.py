@@ -1,4 +1,4 @@
-"""What a staging folder says has been done. Resuming is skipping what has a completion record."""
+"""Track the work in a staging folder. A resumed write skips whatever has a completion record."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Journal:
             yield
 
     def refresh(self) -> None:
-        """NFS remembers that a name was absent, until its folder is listed again."""
+        """List the folders again, since until then NFS remembers that a name was absent."""
         for folder in (self._parts, self._finished):
             with suppress(FileNotFoundError):
                 next(folder.iterdir(), None)
@@ -87,7 +87,7 @@ class Journal:
         return len(set(self._plan["parts"]) - {folder.name for folder in self._parts.iterdir()})
 
     def mark_damage(self) -> None:
-        """The user will now repair the source, which must not cost the parts that were sound."""
+        """Note that corruption stopped the run, so that fixing the source keeps the valid parts."""
         self._damage_mark.touch()
 
     def part_folder(self, part: Part) -> Path:
@@ -104,7 +104,7 @@ class Journal:
         return record if whole else None
 
     def unfinished(self, parts: Sequence[Part]) -> list[Part]:
-        """The parts still to be written, with their places cleared."""
+        """Return the parts still to be written, with their places cleared."""
         missing = [part for part in parts if self.record(part) is None]
         if missing and self._finished.exists():
             self._forget_finishing()

@@ -1,4 +1,4 @@
-"""Running tasks on this machine."""
+"""Run tasks on this machine."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from demoreel.jobs.tasks import Task, Tick
 
 
 class LocalExecutor:
-    """With a count of one, tasks run in this process."""
+    """This executor runs tasks in worker processes, or in this process if `count` is one."""
 
     def __init__(self, job: object, count: int) -> None:
         self._job = job

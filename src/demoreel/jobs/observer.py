@@ -1,4 +1,4 @@
-"""How a running write tells its caller where it is."""
+"""Let a running write report its progress."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from demoreel.model.notes import Note
 
 
 class Observer:
-    """Hears how a job is going. This one says nothing, as befits one step of a larger job."""
+    """An observer is told how a job is going. This base class prints nothing."""
 
     def announce(self, notes: Sequence[Note]) -> None:
-        """Things the user should hear of now, not at the end."""
+        """Pass on notes that the user should see now, and not only at the end."""
 
     def begin(self, stage: str, total: float, done: float) -> None:
         """A stage starts, with `done` of its `total` work left by an earlier run."""

@@ -1,4 +1,4 @@
-"""Cutting a dataset into parts, in a way that does not depend on the number of workers."""
+"""Cut a dataset into parts, in a way that does not depend on the number of workers."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ _SHARD = re.compile(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*")
 
 @dataclass(frozen=True)
 class Part:
-    """A run of episodes, by position in the dataset."""
+    """A part is a run of episodes, by position in the dataset."""
 
     start: int
     stop: int
     stored_bytes: int
     name: str
-    """Changes if the run does, or the source files under it."""
+    """The name changes if the run does, or the source files under it."""
 
 
 def cut_parts(dataset: Dataset) -> list[Part]:
@@ -50,7 +50,7 @@ def cut_parts(dataset: Dataset) -> list[Part]:
 
 
 def fingerprint(dataset: Dataset, format: str, options: WriteOptions, libraries: str) -> str:
-    """Of all that shapes the output, bar the source's data files, which the parts' names cover."""
+    """Hash all that shapes the output except the data files, which the parts' names cover."""
     return json_digest(
         {
             "versions": [__version__, libraries],
@@ -63,7 +63,7 @@ def fingerprint(dataset: Dataset, format: str, options: WriteOptions, libraries:
 
 @dataclass(frozen=True)
 class Shard:
-    """One job's parts, in a job array."""
+    """A shard selects one job's parts in a job array."""
 
     index: int
     count: int
@@ -79,5 +79,5 @@ class Shard:
         return cls(int(match[1]), int(match[2]))
 
     def of(self, parts: Sequence[Part]) -> list[Part]:
-        """Dealt in turn, since the last parts are small. Shard N is shard 0."""
+        """Return every Nth part, since the last parts are small. Shard N is shard 0."""
         return list(parts[self.index % self.count :: self.count])

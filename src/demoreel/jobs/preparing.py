@@ -1,4 +1,4 @@
-"""Fitting a dataset and the options to a target, before anything is planned."""
+"""Fit a dataset and the options to a target, before anything is planned."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from demoreel.model.errors import UsageError
 
 
 def prepare_dataset(dataset: Dataset, format: str) -> Dataset:
-    """On the way back to the format that it came from, a dataset gets its names back."""
+    """Put episodes in the target's order, and restore the original names on a round trip."""
     target = find_target(format)
     native = target.native
     if dataset.provenance and dataset.format not in native and dataset.provenance.format in native:

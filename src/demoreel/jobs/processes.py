@@ -1,4 +1,4 @@
-"""Starts and stops worker processes, which take a job and then run its tasks.
+"""Start and stop worker processes, which take a job and then run its tasks.
 
 `multiprocessing` does not fit: its spawned children run the caller's script again, and none of
 its children stop when the parent is killed.
@@ -32,7 +32,7 @@ _SECONDS_PER_TICK = 0.2
 
 
 def usable_cpus() -> int:
-    """The CPUs this process may use, within a container's quota."""
+    """Count the CPUs this process may use, within a container's quota."""
     cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     try:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_bytes().split())
@@ -42,7 +42,7 @@ def usable_cpus() -> int:
 
 
 class Workers:
-    """Processes that each `serve` one channel, and end when this process does."""
+    """These processes each `serve` one channel, and end when this process does."""
 
     def __init__(self) -> None:
         self._pids: dict[Connection, int] = {}
@@ -85,7 +85,7 @@ class Workers:
 
     @contextmanager
     def talking_to(self, channel: Connection) -> Iterator[None]:
-        """A channel that breaks means that its worker has died."""
+        """Report a channel that breaks as the death of its worker."""
         try:
             yield
         except (EOFError, ConnectionError):
@@ -123,7 +123,7 @@ def _spawn(channel: int, lifeline: int) -> int:
 
 
 def _is_single_threaded() -> bool:
-    """Counting libraries' native threads, which only Linux shows."""
+    """Say whether there is one thread, counting native ones, which only Linux shows."""
     try:
         return len(list(Path("/proc/self/task").iterdir())) == 1
     except OSError:
@@ -149,13 +149,13 @@ def serve(descriptor: int, lifeline: int) -> None:
 
 
 def _die_with_parent(lifeline: int) -> None:
-    """Nothing is ever written to this pipe. It closes when the parent ends, even by `kill -9`."""
+    """Exit when the pipe closes, which it does when the parent ends, even by `kill -9`."""
     os.read(lifeline, 1)
     os._exit(1)
 
 
 def portable(error: Exception) -> Exception:
-    """Libraries' own exceptions may not survive pickling."""
+    """Return an exception that survives pickling, which a library's own may not."""
     if isinstance(error, DemoreelError):
         return error
     if isinstance(error, OSError) and error.errno:

@@ -1,4 +1,4 @@
-"""Running tasks on a Ray cluster whose nodes all mount the staging folder."""
+"""Run tasks on a Ray cluster whose nodes all mount the staging folder."""
 
 from __future__ import annotations
 
@@ -35,14 +35,14 @@ _CONNECT_SECONDS = 10
 
 
 class SharedJob(Protocol):
-    """What every task is called with. A node gets it once."""
+    """Every task is called with this job, which a node receives once."""
 
     @property
     def dataset(self) -> Dataset: ...
 
     @property
     def versions(self) -> str:
-        """The libraries that shape the output, which must be the same on every node."""
+        """Name the libraries that shape the output, which must be the same on every node."""
 
 
 @dataclass
@@ -143,7 +143,7 @@ class RayExecutor:
             raise DemoreelError(f"The Ray cluster cannot be joined ({reason}). {remedy}") from error
 
     def _cancel(self) -> None:
-        """No task may go on writing once the staging folder is unlocked."""
+        """Cancel all tasks, since none may go on writing once the staging folder is unlocked."""
         with suppress(self._ray.exceptions.RayError):
             for reference in self._running:
                 self._ray.cancel(reference, force=True)
@@ -152,7 +152,7 @@ class RayExecutor:
 
 
 def _check_listening(address: str) -> None:
-    """Ray itself would try a wrong address for minutes."""
+    """Raise if nothing listens there, since Ray itself would keep trying for minutes."""
     if ":" in address:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if parts.port:
@@ -160,7 +160,7 @@ def _check_listening(address: str) -> None:
 
 
 def _run_task(packed_job: bytes, task: Callable[[SharedJob, Tick], None]) -> _Outcome:
-    """Our own errors come back as values, so that Ray neither retries nor rewords them."""
+    """Run a task, and return our errors as values so that Ray neither retries nor rewords them."""
     outcome = _Outcome()
     try:
         task(_checked_job(packed_job), outcome.tick)
@@ -188,7 +188,7 @@ def _checked_job(packed_job: bytes) -> SharedJob:
 
 
 def _local_sources(job: SharedJob) -> list[Path]:
-    """One from each folder."""
+    """Return one local source from each folder."""
     sources = {path.parent: path for path in job.dataset.inputs or [job.dataset.path]}
     return [path for path in sources.values() if not is_remote(path) and path.exists()]
 

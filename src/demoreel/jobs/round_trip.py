@@ -1,4 +1,4 @@
-"""Giving a converted dataset back the names, dtypes and attributes that it first had."""
+"""Give a converted dataset back the names, dtypes and attributes that it first had."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ _INSTRUCTION = "language_instruction"
 
 @dataclass(frozen=True)
 class _Restored:
-    """An original field, with its primary place and then any full-precision copy."""
+    """This is an original field, with its primary place and then any full-precision copy."""
 
     field: Field
     places: tuple[Placement, ...]
     unchanged: bool
-    """Whether the first place holds it as it is."""
+    """This is True if the first place holds the field as it was."""
 
     def values(self, blocks: Sequence[Array]) -> Array:
         """Take a copy's value where it still agrees, since the primary may have been changed."""

@@ -1,4 +1,4 @@
-"""Parts, number, finish and commit, inside a staging folder that this process holds."""
+"""Write parts, number, finish and commit, inside a staging folder that this process holds."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Steps:
         self._observer = observer
         self._root = journal.staging.output
         self.file_plan: FilePlan | None = None
-        """After a change in place has run, which of the stored files it keeps."""
+        """After a change in place has run, this says which of the stored files it keeps."""
 
     def run(self, parts: Sequence[Part], options: WriteOptions, planned: Report) -> Report:
         """Build the output in staging, and complete the plan's report."""
@@ -106,7 +106,7 @@ class Steps:
         )
 
     def _write_parts(self, parts: Sequence[Part]) -> int:
-        """Returns how many were already there."""
+        """Write the missing parts, and return how many were already there."""
         missing = self._journal.unfinished(parts)
         total = sum(part.stored_bytes for part in parts)
         self._observer.begin("converting", total, total - sum(p.stored_bytes for p in missing))
@@ -144,7 +144,7 @@ class Steps:
         return records
 
     def _finish(self, tasks: Sequence[FinishTask], total: int) -> None:
-        """Part files go as soon as they have served, so the disk never holds the output twice."""
+        """Run the tasks, deleting each part file after its last use to save disk space."""
         self._journal.begin_finishing()
         self._observer.begin("finishing", total, total - len(tasks))
         readers = Counter(path for task in tasks for path in task.reads)

@@ -1,4 +1,4 @@
-"""The units of work. Each can be repeated until it leaves a completion record, its last act."""
+"""Define the tasks of a write. Each can be repeated until it leaves a completion record."""
 
 from __future__ import annotations
 
@@ -22,20 +22,20 @@ from demoreel.storage.durable import replace_json, seal, sync, unique_sibling
 COMPLETION_RECORD = "receipt.json"
 
 Tick = Callable[[float, float], None]
-"""Reports further work, and further steps, as done."""
+"""A tick reports further work, and further steps, as done."""
 Task = TypeVar("Task", bound=Callable[[Any, Tick], None])
-"""Called with the executor's job, which is whatever all its tasks share."""
+"""A task is called with the executor's job, which is whatever all its tasks share."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """What every task of one write shares. A worker gets it once."""
+    """A job holds what every task of one write shares. A worker receives it once."""
 
     dataset: Dataset
     writer: Writer
     skip_bad: bool
     change: Change | None = None
-    """For a change in place, how each episode differs from what is stored."""
+    """In a change in place, this says how each episode differs from what is stored."""
     updater: Updater | None = None
 
     @property
@@ -136,7 +136,7 @@ class Finish:
 
 
 class Executor(Protocol):
-    """Runs a write's tasks. Every executor runs the same ones."""
+    """An executor runs a write's tasks. Every executor runs the same ones."""
 
     def run(self, tasks: Sequence[Task], tick: Tick) -> Iterator[Task]:
         """Start tasks in order, and yield each as it completes. The first failure is raised."""

@@ -1,4 +1,4 @@
-"""One change in place: the steps of a write for what differs, then one transaction."""
+"""Change a dataset in place: write what differs, then commit it in one transaction."""
 
 from __future__ import annotations
 
@@ -44,16 +44,16 @@ from demoreel.storage.staging import Staging
 
 @dataclass(frozen=True)
 class Update:
-    """A change to the dataset `stored`, whose lock the caller holds unless it is a dry run."""
+    """This is a change to `stored`, whose lock the caller holds unless it is a dry run."""
 
     staging: Staging
     stored: Dataset
     dataset: Dataset
-    """What the files are to hold, in the order that the format stores it."""
+    """This is what the files are to hold, in the order that the format stores it."""
     episodes: Sequence[EpisodeChange]
     options: WriteOptions
     command: str | None = None
-    """What `Staging.outcome` finds the report under. By default, the plan."""
+    """`Staging.outcome` finds the report under this text, which by default is the plan."""
     workers: int | None = None
     skip_bad: bool = False
     dry_run: bool = False
@@ -266,7 +266,7 @@ def _settle(
 
 
 def _dry_run(update: Update, job: Job, own: set[Path], planned: Report) -> Report:
-    """A file that is rewritten is taken to keep its size. New episodes are estimated."""
+    """Report what would change. A rewritten file is taken to keep its size."""
     home, plan = update.staging.home, job.updater.plan_files() if job.updater else None
     kept = {home / old: home / new for new, old in (plan.kept if plan else {}).items()}
     going = _replaceable(update, own, plan) - kept.keys()

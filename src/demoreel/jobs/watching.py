@@ -1,4 +1,4 @@
-"""Making an open dataset raise once its files have changed, instead of mixing old and new."""
+"""Make an open dataset raise once its files have changed, instead of mixing old and new."""
 
 from __future__ import annotations
 
@@ -62,7 +62,9 @@ def watch_of(source: EpisodeSource) -> Watch:
 class WatchedSource(WrappedSource):
     watch: Watch
     episode_files: Mapping[str, Watch]
-    """By `Origin.file`, for formats in which other tools replace one episode's file alone."""
+    """These are keyed by `Origin.file`, for formats in which tools replace one episode's file
+    alone.
+    """
 
     def episode(self, number: int) -> Episode:
         episode = self.watch.reading(partial(self.inner.episode, number))

@@ -1,4 +1,4 @@
-"""One write, from the early checks to the rename that makes the output appear."""
+"""Run one write, from the early checks to the rename that makes the output appear."""
 
 from __future__ import annotations
 
@@ -51,25 +51,27 @@ class Request:
     format: str
     options: WriteOptions
     workers: int | None = None
-    """By default, as many as the machine or the cluster has CPUs."""
+    """The default is as many as the machine or the cluster has CPUs."""
     overwrite: bool = False
     skip_bad: bool = False
     dry_run: bool = False
     verify: Callable[[Report], None] | None = None
-    """Given the finished output before it is published. What it raises discards the output."""
+    """This is given the finished output before it is published. If it raises, the output is
+    discarded.
+    """
     shard: Shard | None = None
     on_ray: bool = False
     ray_address: str | None = None
     staging: Staging | None = None
-    """The destination's, where the caller holds its lock already."""
+    """The caller passes the destination's staging if it holds the lock already."""
     in_place: bool = False
-    """Whether the dataset may be read from the destination, which is then rewritten."""
+    """This allows the dataset to be read from the destination, which is then rewritten."""
     command: str | None = None
-    """What `Staging.outcome` finds the report under. By default, the plan."""
+    """`Staging.outcome` finds the report under this text, which by default is the plan."""
     also_delete: tuple[Path, ...] = ()
-    """Deleted in the same transaction, as a recorder's episodes are."""
+    """These are deleted in the same transaction, as a recorder's episodes are."""
     extend: Callable[[Writer], Writer] | None = None
-    """Wraps the format's writer, to add files that appear together with the dataset."""
+    """This wraps the format's writer, to add files that appear together with the dataset."""
 
 
 def run_write(request: Request, observer: Observer) -> Report:
@@ -154,7 +156,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
     damage = dataset.source.find_damage(numbers) if numbers else []
     if damage and not request.skip_bad:
         first = damage[0]
-        more = f" (other files with damage: {len(damage) - 1:,})" if len(damage) > 1 else ""
+        more = f" (other corrupt files: {len(damage) - 1:,})" if len(damage) > 1 else ""
         raise DamagedDataError(first.place, first.problem + more, first.remedy)
     # Damage inside episodes is listed with them, once they have been skipped.
     warnings = [
@@ -187,7 +189,7 @@ def _plan(request: Request, job: Job, parts: list[Part]) -> Report:
 
 
 def _check_space(planned: Report, journal: Journal) -> list[Note]:
-    """The estimate is rough, so only a disk that is clearly too small is refused."""
+    """Refuse a disk that is clearly too small, and warn of a doubtful one."""
     free = free_bytes(planned.destination)
     if planned.bytes is None or free >= planned.bytes * 1.5 or journal.has_progress:
         return []

@@ -1,1 +1,1 @@
-"""JPEG, PNG and video: decoding, encoding and muxing. Knows no dataset format."""
+"""Decode, encode and mux JPEG, PNG and video, for any dataset format."""

@@ -1,4 +1,4 @@
-"""Putting several images in one video frame, without leaving YUV."""
+"""Put several images in one video frame, without leaving YUV."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BLACK = (16, 128, 128)
 
 
 class Box(NamedTuple):
-    """In pixels. All four are even, because colour has half the resolution."""
+    """A box is in pixels. All four values are even, because colour has half the resolution."""
 
     left: int
     top: int
@@ -49,7 +49,7 @@ def frame_from_rgb(pixels: Array) -> av.VideoFrame:
 
 
 class Canvas:
-    """One frame that is painted over and over. x264 copies it, so it may change once encoded."""
+    """A canvas is one frame that is painted repeatedly. x264 copies it, so it may then change."""
 
     def __init__(self, width: int, height: int) -> None:
         self.frame = av.VideoFrame(width, height, PIXEL_FORMAT)

@@ -1,4 +1,4 @@
-"""Flipped and resized image columns, and the stored forms that they can still offer."""
+"""Flip and resize image columns, keeping their stored form where that is possible."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class ResizedColumn(_ChangedPictures):
 
 
 class FlippedColumn(_ChangedPictures):
-    """Reads as the exact flip of the pixels. A flipped JPEG decodes to within rounding of that."""
+    """This column is the exact flip of another. Its JPEG files decode the same, bar rounding."""
 
     def __init__(self, field: Field, inner: Column, flip: Flip) -> None:
         super().__init__(field, inner, flip)
@@ -76,7 +76,7 @@ class FlippedColumn(_ChangedPictures):
 
     @classmethod
     def of(cls, field: Field, inner: Column, flip: Flip) -> Column:
-        """The same flip twice is none."""
+        """Return the flipped column. The same flip twice gives the original."""
         if isinstance(inner, cls) and inner._flip == flip:
             return RelabelledColumn(field, inner._inner)
         return cls(field, inner, flip)

@@ -1,4 +1,4 @@
-"""Encoder settings for each codec and quality. docs/benchmarks.md has the measurements."""
+"""Choose encoder settings for each codec and quality. docs/benchmarks.md has the measurements."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 KEYFRAME_INTERVAL = 2
-"""As LeRobot writes it: a trainer decodes at most one frame that it did not ask for."""
+"""LeRobot uses this interval too. A trainer decodes at most one frame that it did not ask for."""
 
 # Constant quantisers, because x264's and x265's CRF would depend on the frame rate.
 _LEVELS = {
@@ -28,7 +28,7 @@ def exact_rate(fps: float) -> Fraction:
 
 @dataclass(frozen=True)
 class VideoSettings:
-    """All that determines a video stream. Streams with equal settings can be joined."""
+    """These settings determine a video stream. Streams with equal settings can be joined."""
 
     codec: str
     quality: str
@@ -66,7 +66,7 @@ class VideoSettings:
 
     @property
     def options(self) -> dict[str, str]:
-        """Single-threaded and without reordering: one encoder runs per core."""
+        """Return options for one thread and no reordering, since one encoder runs on each core."""
         level = _LEVELS[self.codec].get(self.quality)
         if self.codec == "h264":
             parameters = _X264

@@ -1,4 +1,4 @@
-"""Depth as images that people can read."""
+"""Show depth as colour images."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _PIXELS_SAMPLED = 20_000
 
 
 class ColouredDepth(DerivedColumn):
-    """A depth column as a camera: yellow is near, blue far, and black has no measurement."""
+    """This column shows depth as a camera: yellow is near, blue is far, and black is unmeasured."""
 
     def __init__(self, depth: Column) -> None:
         field = replace(
@@ -43,7 +43,7 @@ class ColouredDepth(DerivedColumn):
 
     @cached_property
     def span(self) -> tuple[float, float]:
-        """Near and far: one scale for the whole episode, which stray pixels do not stretch."""
+        """Return near and far for the whole episode, ignoring outliers."""
         samples = [np.empty(0)]
         for step in np.unique(np.linspace(0, len(self) - 1, _FRAMES_SAMPLED, dtype=int)):
             # Corruption is reported when that step is shown.

@@ -1,4 +1,4 @@
-"""FFmpeg's image decoders, which hand over frames in their stored pixel format."""
+"""Decode images with FFmpeg, which hands over frames in their stored pixel format."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from demoreel.model.stored import JPEG_MAGIC as JPEG_MAGIC
 from demoreel.model.stored import PNG_MAGIC as PNG_MAGIC
 
 MAX_PIXELS = 1 << 26
-"""The largest image that is decoded: 8192 x 8192."""
+"""The largest image that is decoded is 8192 x 8192."""
 
 
 class FrameDecoder:
-    """Decodes JPEG and PNG files to frames. One instance serves one thread."""
+    """This class decodes JPEG and PNG files to frames. One instance serves one thread."""
 
     def __init__(self) -> None:
         self._contexts: dict[str, VideoCodecContext] = {}

@@ -1,4 +1,4 @@
-"""A camera column as video frames, by the cheapest route that its stored form allows."""
+"""Turn a camera column into video frames, by the cheapest route that its stored form allows."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0])
 
 
 class FrameConverter:
-    """Keeps its decoders and scaler from one column to the next. One instance serves one thread."""
+    """A converter keeps its decoders and scaler between columns. One instance serves one thread."""
 
     def __init__(self, pixel_format: str) -> None:
         self._format = pixel_format
@@ -49,7 +49,7 @@ class FrameConverter:
         return self._from_pixels(rgb_pixels(frame, self._video_scaler))
 
     def _from_files(self, column: Column, stored: EncodedImages) -> Iterator[av.VideoFrame]:
-        """JPEGs stay in YUV.
+        """Yield the frames of image files, keeping JPEG in YUV.
 
         Anything unusual goes through the column, which names any corruption.
         """

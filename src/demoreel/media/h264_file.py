@@ -1,4 +1,4 @@
-"""Video to watch and share: an H.264 mp4 that every browser and player takes."""
+"""Write H.264 video to watch and share, which every browser and player takes."""
 
 from __future__ import annotations
 

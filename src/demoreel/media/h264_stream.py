@@ -1,4 +1,4 @@
-"""H.264 as it is streamed (Annex B): enough of its syntax to tell which frames can be decoded."""
+"""Parse enough of streamed H.264 (Annex B) to tell which frames can be decoded."""
 
 from __future__ import annotations
 
@@ -19,16 +19,16 @@ _B_SLICE = 1
 
 
 class Unit(NamedTuple):
-    """What one message of a stream holds."""
+    """This says what one message of a stream holds."""
 
     has_frame: bool
     keyframe: bool = False
     decodable: bool = False
-    """Whether all that the frame refers to came before it."""
+    """This is True if all that the frame refers to came before it."""
 
 
 class StreamFollower:
-    """Takes a stream's messages in order. Each holds at most one frame."""
+    """This class takes a stream's messages in order. Each holds at most one frame."""
 
     def __init__(self) -> None:
         self._parameter_sets: dict[tuple[int, int], bytes] = {}
@@ -100,7 +100,7 @@ def length_prefixed(data: bytes, with_parameters: bool = False) -> bytes:
 
 
 def as_mp4(keyframe: bytes) -> tuple[VideoStream, bytes]:
-    """The stream that starts with these parameter sets and this frame, and an mp4 file of it."""
+    """Return the stream that starts with this keyframe and its parameter sets, and an mp4 of it."""
     file = io.BytesIO()
     limit = {"max_pixels": str(MAX_PIXELS)}
     try:

@@ -1,4 +1,4 @@
-"""Cameras at half size, for video that is only looked at."""
+"""Read cameras at half size, for video that is only looked at."""
 
 from __future__ import annotations
 

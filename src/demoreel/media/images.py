@@ -1,4 +1,4 @@
-"""Single images: decoding to a field's shape, and encoding."""
+"""Decode single images to a field's shape, and encode them."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ def _decode_jpeg(data: bytes, shape: Shape, swapped: bool) -> Array:
 
 
 def _decode_tiff(data: bytes, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Depth, in one channel."""
+    """Decode one channel of depth."""
     with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
         _check_size(image.height, image.width, shape)
         pixels = np.array(image)
@@ -136,7 +136,7 @@ def _decode_deep(data: bytes, shape: Shape) -> Array:
     """Decode through FFmpeg, because Pillow cuts 16-bit colour down to 8 bits."""
     frame = FrameDecoder().decode(data) if data.startswith(PNG_MAGIC) else None
     if frame is None:
-        raise ImageError("the image cannot be decoded (it is not a sound PNG file)")
+        raise ImageError("the image cannot be decoded (it is not a valid PNG file)")
     _check_size(frame.height, frame.width, shape)
     if frame.format.name != _DEEP_FORMATS.get(shape[2] or 1):
         raise ImageError(f"the image holds {frame.format.name} pixels, not 16-bit ones as declared")

@@ -1,4 +1,4 @@
-"""Flipping a JPEG file: by rearranging its blocks where that is possible, which loses nothing."""
+"""Flip a JPEG file, without loss where its blocks can be rearranged."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from demoreel.media.pixels import Flip
 from demoreel.model.column import Array
 
 LARGEST_BLOCK = 16
-"""Of the usual subsamplings. A side that is a multiple of this always flips losslessly."""
+"""With the usual subsamplings, a side that is a multiple of this always flips losslessly."""
 
 
 @cache
@@ -29,7 +29,7 @@ def turbojpeg() -> Any:
 
 
 def flip_losslessly(data: bytes, flip: Flip) -> bytes | None:
-    """None without the library, for a side with a partial block, and for a file with any flaw."""
+    """Flip the file, or return None if it is flawed, has a partial block or needs the library."""
     library = turbojpeg()
     if library is None:
         return None
@@ -42,7 +42,7 @@ def flip_losslessly(data: bytes, flip: Flip) -> bytes | None:
 
 
 def encode_like(data: bytes, pixels: Array) -> bytes:
-    """`pixels` as a JPEG file with the quantisation tables and the subsampling of `data`."""
+    """Encode `pixels` as JPEG, with the quantisation tables and the subsampling of `data`."""
     with JpegImagePlugin.JpegImageFile(io.BytesIO(data)) as original:
         tables, subsampling = original.quantization, JpegImagePlugin.get_sampling(original)
     channels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]

@@ -1,4 +1,4 @@
-"""MJPEG video, whose packets are whole JPEG files: which files can be packets, and their stream."""
+"""Check which JPEG files can be the packets of MJPEG video, and describe their stream."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from demoreel.model.field import shape_text
 from demoreel.model.stored import JPEG_MAGIC, PNG_MAGIC
 
 MJPEG = "mjpeg"
-"""FFmpeg's name for the codec."""
+"""This is FFmpeg's name for the codec."""
 
 _PIXEL_FORMATS = {
     ("YCbCr", "420"): "yuvj420p",
@@ -28,7 +28,7 @@ _END = b"\xff\xd9"
 _TURNED = tuple(
     struct.pack(f"{order}HHIH", 0x0112, 3, 1, turn) for order in "<>" for turn in range(2, 9)
 )
-"""EXIF's orientation entry, in either byte order, with each value but upright."""
+"""These are EXIF's orientation entries, in either byte order, for every value but upright."""
 
 
 class NotAPacketError(Exception):

@@ -1,4 +1,4 @@
-"""Cameras that are stored as floats or wide integers, or with the channels first."""
+"""Read cameras that are stored as floats or wide integers, or with the channels first."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _FLOATS = ("float16", "float32", "float64")
 
 @dataclass(frozen=True)
 class PixelLayout:
-    """How stored values differ from uint8 height x width x channel. No pixel is rounded."""
+    """A layout says how stored values differ from uint8 HWC. No pixel is ever rounded."""
 
     dtype: str = "uint8"
     channels_first: bool = False
     white: int = 255
-    """The stored value of full brightness: 255 or 1."""
+    """This is the stored value of full brightness: 255 or 1."""
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> PixelLayout:
@@ -68,7 +68,7 @@ class PixelLayout:
 
 
 class PixelColumn(Column):
-    """A column in some `PixelLayout`, read as a camera."""
+    """This column reads values in some `PixelLayout` as a camera."""
 
     def __init__(self, field: Field, stored: Column, layout: PixelLayout) -> None:
         super().__init__(field, len(stored), stored.place)

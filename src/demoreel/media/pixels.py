@@ -1,4 +1,4 @@
-"""Flipping and resizing one image, as an array or as a decoded video frame."""
+"""Flip and resize one image, as an array or as a decoded video frame."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _PLANAR_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuv
 
 @dataclass(frozen=True)
 class Flip:
-    """Both together are a half turn."""
+    """A flip in both directions is a half turn."""
 
     horizontal: bool = False
     vertical: bool = False
@@ -36,7 +36,7 @@ class Flip:
         return out
 
     def apply_to_frames(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-        """Plane by plane, so that YUV stays YUV."""
+        """Flip frames plane by plane, so that YUV stays YUV."""
         return map(self._flipped_frame, frames)
 
     def _flipped_frame(self, frame: av.VideoFrame) -> av.VideoFrame:
@@ -67,7 +67,7 @@ class Resize:
     width: int
     fit: str = "stretch"
     nearest: bool = False
-    """For depth and labels, where a blend of two values is a value that nothing had."""
+    """Depth and masks need this, since a blend of two of their values means nothing."""
 
     def apply(self, pixels: Array, out: Array | None = None) -> Array:
         shape = (self.height, self.width, *pixels.shape[2:])
@@ -89,7 +89,7 @@ class Resize:
 
     @property
     def takes_frames(self) -> bool:
-        """Cropping and padding would shift subsampled colour, as would an odd size."""
+        """Say whether YUV frames can be resized. Crops, pads and odd sizes would shift colour."""
         return self.fit == "stretch" and not (self.nearest or self.height % 2 or self.width % 2)
 
     def apply_to_frames(self, frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:

@@ -1,4 +1,4 @@
-"""Uncompressed images in the layouts that cameras deliver."""
+"""Unpack uncompressed images in the layouts that cameras deliver."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from demoreel.model.column import Array
 class PixelLayout(NamedTuple):
     dtype: str
     channels: int
-    """Values a pixel, as stored."""
+    """This is the number of stored values in a pixel."""
     order: tuple[int, ...] | None = None
-    """The stored channels that are red, green and blue."""
+    """These stored channels are red, green and blue."""
     ffmpeg: str | None = None
-    """FFmpeg's name, where RGB takes more than reordering."""
+    """This is FFmpeg's name, where RGB takes more than reordering."""
 
 
 def unpack_pixels(

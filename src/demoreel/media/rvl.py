@@ -1,4 +1,4 @@
-"""RVL, a lossless code for 16-bit depth: runs of zeros, then differences, in 3-bit groups."""
+"""Decode RVL, a lossless code for 16-bit depth: runs of zeros, then differences."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ _LIMITED = ((220, 4206), (225, 4096), (225, 4096))
 
 @cache
 def _tables() -> tuple[Array, Array]:
-    """The limited-range luma offset in fixed point, twice side by side, and both chroma bytes."""
+    """Return the fixed-point luma offset, twice side by side, and both new chroma bytes."""
     cb, cr = np.divmod(np.arange(1 << 16), 256)
     red, blue = 2 * (1 - _RED_WEIGHT) * (cr - 128), 2 * (1 - _BLUE_WEIGHT) * (cb - 128)
     shift = (_BLUE_WEIGHT - _RED_WEIGHT) * (red - blue)

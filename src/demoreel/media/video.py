@@ -1,4 +1,4 @@
-"""Encoding frames to packets, and joining packets into an mp4 file."""
+"""Encode frames to packets, and join packets into an mp4 file."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def _accepts(settings: VideoSettings) -> bool:
 
 
 class EpisodeEncoder:
-    """Encodes columns one after another, each decodable without the others.
+    """This class encodes columns one after another, each decodable without the others.
 
     Opening an encoder can cost more than a short episode does, so one that holds no frame back
     is kept for the next.

@@ -1,4 +1,4 @@
-"""Named values as JSON plus a bulk file, exactly, and back. docs/sidecar.md has the encoding."""
+"""Store named values exactly, as JSON plus a bulk file. docs/sidecar.md has the encoding."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from demoreel.model.views import BytesColumn
 _LARGEST_LISTED = 1024
 
 ReadBytes = Callable[[int, int], bytes]
-"""Given an offset and a size."""
+"""This function is given an offset and a size."""
 
 
 class AttributeEncoder:
@@ -31,7 +31,7 @@ class AttributeEncoder:
         self._start = bulk.tell()
 
     def encode(self, named: Mapping[str, Any]) -> tuple[str, str]:
-        """Plain JSON, and as JSON what that forgets: dtypes, shapes and what is in the bulk."""
+        """Return the values as JSON, and as JSON their dtypes, shapes and places in the bulk."""
         values, types = self._encode_all(named)
         return json.dumps(values), json.dumps(types)
 
@@ -82,7 +82,7 @@ class AttributeEncoder:
 
 
 def decode_attributes(values: str, types: str, read: ReadBytes, place: Place) -> dict[str, Any]:
-    """Raises `ValueError`, `TypeError` or `KeyError` if the texts are not an encoder's."""
+    """Decode the texts, raising `ValueError`, `TypeError` or `KeyError` if they are malformed."""
     return dict(_decode(json.loads(values), {"entries": json.loads(types)}, read, place))
 
 

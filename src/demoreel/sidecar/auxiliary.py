@@ -1,4 +1,4 @@
-"""Choosing the auxiliary files that travel with a dataset, and copying them into an output."""
+"""Choose the auxiliary files that travel with a dataset, and copy them into an output."""
 
 from __future__ import annotations
 

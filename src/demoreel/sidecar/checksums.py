@@ -1,4 +1,4 @@
-"""Computing files' checksums, and checking a source against those in its sidecar."""
+"""Compute files' checksums, and check a source against those in its sidecar."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tying the sidecar's entries to episodes by their content, whatever other tools have changed."""
+"""Tie the sidecar's entries to episodes by their content, whatever other tools have changed."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _MOST_LATER_FILES = 2000
 
 Digests = dict[str, str]
 Rows = Sequence[int | None]
-"""Each episode's row in the episode table, by position. An unknown episode has None."""
+"""This is each episode's row in the episode table, by position. An unknown episode has None."""
 
 
 def digested_fields(schema: Schema, placements: Sequence[Placement]) -> dict[str, list[str]]:
@@ -75,12 +75,12 @@ def digests_of(episode: Episode, fields: Mapping[str, Sequence[str]]) -> Digests
 
 
 class Changes(NamedTuple):
-    """What the files' sizes and times say may have happened since the sidecar was written."""
+    """This is what the files' sizes and times say has happened since the sidecar was written."""
 
     resized: frozenset[Path]
-    """The files that are gone or have another size."""
+    """These files are gone or have another size."""
     newest: frozenset[Path]
-    """The local files that were changed or renamed last."""
+    """These local files were changed or renamed last."""
     state: str
 
 
@@ -135,7 +135,7 @@ class _Index(NamedTuple):
     names: Iterable[str]
     whole: Mapping[str, int]
     unique: Mapping[tuple[str, str], int]
-    """The digests of single fields that only one entry has."""
+    """Only one entry has each of these digests of single fields."""
 
 
 @lru_cache(maxsize=4)
@@ -219,7 +219,7 @@ class _Matcher:
         return self._seen[position]
 
     def _guess_by_file(self, path: Path, by_number: int | None) -> int | None:
-        """Without digests, a deletion leaves only the episodes in unchanged files recognisable."""
+        """Guess a row without digests. After a deletion, only unchanged files are recognised."""
         if path in self._renamed:
             return self._row_of_file[self._renamed[path]]
         if path in self._vacated:
@@ -232,7 +232,7 @@ class _Matcher:
 
     @cached_property
     def _renamed(self) -> Mapping[Path, Path]:
-        """The earlier path of each episode's file that has another name. Version 1 needs it."""
+        """Return the earlier path of each renamed episode file, which version 1 needs."""
         if self.sidecar.content["version"] != 1 or is_remote(self.sidecar.root):
             return {}
         listed = {file.path: file for file in self.files.values()}

@@ -1,4 +1,4 @@
-"""Overflow columns: fields that a target cannot hold, as Arrow arrays, and back."""
+"""Store overflow columns, the fields that a target cannot hold, as Arrow arrays."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ EPISODES_PER_FILE = 1000
 
 
 class OverflowColumns:
-    """The overflow columns, then the texts whose bytes may not be UTF-8."""
+    """This lists the overflow columns, then the texts whose bytes may not be UTF-8."""
 
     def __init__(self, schema: Schema, placements: Sequence[Placement]) -> None:
         self.source_schema, self.placements = schema, placements
@@ -42,7 +42,7 @@ class OverflowColumns:
         self.schema = pa.schema([(str(position), kind) for position, kind in enumerate(types)])
 
     def binary_texts(self, episode: Episode) -> list[str]:
-        """The texts that hold bytes which are not UTF-8 in this episode."""
+        """Return the texts that hold bytes which are not UTF-8 in this episode."""
         return [
             field.name
             for field in self.texts
@@ -83,7 +83,7 @@ def open_overflow_column(field: Field, rows: ParquetRows, place: Place) -> Colum
 
 
 class ExactTextColumn(Column):
-    """A target's text, with the exact bytes on the steps where it had to spell them out."""
+    """This is a target's text column, with the exact bytes restored where it escaped them."""
 
     def __init__(self, inner: Column, rows: ParquetRows, source_name: str) -> None:
         super().__init__(inner.field, len(inner), inner.place)
@@ -114,7 +114,7 @@ def _to_arrow(field: Field, column: Column, steps: slice) -> pa.Array:
 
 
 def _nested(field: Field, items: Any, depth: int) -> pa.Array:
-    """`items`, each nested `depth` deep, whether they are an array or lists of arrays."""
+    """Convert `items`, each nested `depth` deep, from an array or from lists of arrays."""
     if isinstance(items, np.ndarray) and not field.is_text:
         return as_lists(items.astype(_dtype(field), copy=False))
     if depth == 0:

@@ -1,4 +1,4 @@
-"""A part's temporary files for the sidecar, and the finish task that makes tables of them."""
+"""Write a part's temporary files for the sidecar, and then make tables of them."""
 
 from __future__ import annotations
 
@@ -54,19 +54,19 @@ _EPISODES_SCHEMA = pa.schema(
 
 
 class Encoded(NamedTuple):
-    """One episode's entry, as a part's temporary files hold it."""
+    """This is one episode's entry, as a part's temporary files hold it."""
 
     attributes: Sequence[str]
-    """Values and types of the attributes, then of the final observation."""
+    """These are the values and types of the attributes, then of the final observation."""
     bulk: Sequence[int]
-    """Where their bulk starts and stops."""
+    """Their bulk starts and stops at these offsets."""
     batch_sizes: Sequence[int]
-    """Of the step batches, which follow the bulk."""
+    """Step batches of these sizes follow the bulk."""
     step_fields: Sequence[str]
     labels: str
     digests: str
     origin: dict[str, Any] | None
-    """Where it first came from, if a dataset is being changed in place."""
+    """In a change in place, this is where the episode first came from."""
 
 
 class SidecarPart:
@@ -183,7 +183,7 @@ class SidecarTables:
     def _with_steps_written(
         self, root: Path, positions: Sequence[int], names: list[str]
     ) -> Iterator[tuple[_PartEntry, int | None]]:
-        """Each entry with its first row in a step table, whose name is added to `names`."""
+        """Yield each entry with its first row in a step table, whose name is added to `names`."""
         columns = [(name, pa.int64()) for name in COUNTERS]
         for position in positions:
             name = column_name(self.steps.fields[position].name)

@@ -1,4 +1,4 @@
-"""Deciding between the format's own files and the sidecar, where both speak of one thing.
+"""Decide between the format's own files and the sidecar, where both hold one value.
 
 The format's files win. The sidecar records what the format's reader gave when it was written, so
 that a value which a tool has changed can be told from one which the format never held exactly.
@@ -22,7 +22,7 @@ from demoreel.sidecar.reader import parse_rows
 from demoreel.storage.parquet import storable_text
 
 Record = Mapping[str, Any]
-"""The `as_read` object of demoreel.json. It is empty in version 1."""
+"""This is the `as_read` object of demoreel.json. It is empty in version 1."""
 
 _TRAIN = "train"
 # Version 1 does not record the attributes that its writers made.

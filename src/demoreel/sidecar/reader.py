@@ -1,4 +1,4 @@
-"""Finding a dataset's sidecar, and reading its files. docs/sidecar.md describes them."""
+"""Find a dataset's sidecar, and read its files. docs/sidecar.md describes them."""
 
 from __future__ import annotations
 
@@ -66,9 +66,9 @@ def malformed_as_damage(place: Place) -> Iterator[None]:
 @dataclass(frozen=True)
 class Sidecar:
     root: Path
-    """The folder that holds `demoreel.json`."""
+    """This folder holds `demoreel.json`."""
     data_file: Path | None = None
-    """The dataset, where it is one file that lies outside `root`."""
+    """This is the dataset, if it is one file that lies outside `root`."""
 
     @classmethod
     def find(cls, dataset: Path) -> Sidecar | None:
@@ -96,7 +96,7 @@ class Sidecar:
 
     @property
     def count(self) -> int:
-        """The number of entries in the episode table."""
+        """Return the number of entries in the episode table."""
         return footer_of(self.file(EPISODE_TABLE)).rows
 
     def stored_name(self, name: str) -> str:
@@ -117,7 +117,7 @@ class Sidecar:
 
     @cached_property
     def listed_files(self) -> dict[str, ListedFile]:
-        """The files that have checksums, by name. Users may delete the table."""
+        """Return the files that have checksums, by name. Users may delete the table."""
         file = SourceFile.find(self.root / self.stored_name(CHECKSUM_TABLE))
         with malformed_as_damage(Place(self.root / CHECKSUM_TABLE)):
             rows = _rows(file, ("path", "bytes", "sha256")) if file else ()
@@ -188,7 +188,7 @@ class Sidecar:
 
 
 class Entry:
-    """One row of the episode table, read a cell at a time."""
+    """An entry is one row of the episode table, read a cell at a time."""
 
     def __init__(self, sidecar: Sidecar, row: int, number: int) -> None:
         self._sidecar = sidecar

@@ -1,4 +1,4 @@
-"""A dataset completed by its sidecar with what its format has no place for."""
+"""Complete a dataset with what its sidecar holds."""
 
 from __future__ import annotations
 
@@ -224,7 +224,7 @@ class _SidecarSource(WrappedSource):
     sidecar: Sidecar
     folder: Path
     rows: Sequence[int] | Mapping[int, int | None]
-    """The episodes' numbers in the order of the table, or each number's row."""
+    """These are the episodes' numbers in the order of the table, or each number's row."""
     source: Provenance
     schema: Schema
     relabelled: frozenset[str]

@@ -1,4 +1,4 @@
-"""Writing `demoreel.json` and the checksums, as the last step of an output."""
+"""Write `demoreel.json` and the checksums, as the last step of an output."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from demoreel.version import __version__
 
 _FILES_SCHEMA = pa.schema([("path", pa.string()), ("bytes", pa.int64()), ("sha256", pa.string())])
 _COUNTS_PARQUET_FILES = "meta/episodes.jsonl"
-"""Where this is, lerobot 0.3.3 stops recording if there are more `.parquet` files than episodes."""
+"""Beside this file, lerobot 0.3.3 stops recording if `.parquet` files outnumber the episodes."""
 _USERS_OPTIONS = ("codec", "quality", "jpeg_quality", "images", "names")
 
 

@@ -1,1 +1,1 @@
-"""Exact statistics in bounded memory."""
+"""Compute exact statistics in bounded memory."""

@@ -1,4 +1,4 @@
-"""Data that comes in passes, as arrays of rows x dimensions, and ways to cut it differently."""
+"""Buffer and regroup data that is read in passes, as arrays of rows x dimensions."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ import numpy as np
 from demoreel.model.column import Array, block_ranges
 
 Blocks = Callable[[], Iterable[Array]]
-"""Starts a pass over the data."""
+"""Calling this starts a pass over the data."""
 _IN_MEMORY_BYTES = 2 << 20
 
 
 def rechunked(blocks: Iterable[Array], values: int) -> Iterator[Array]:
-    """The same rows in chunks of about that many values: neither tiny (slow) nor huge (memory)."""
+    """Yield the same rows in chunks of about that many values."""
     pending: list[Array] = []
     size = 0
     for block in blocks:
@@ -35,7 +35,7 @@ def rechunked(blocks: Iterable[Array], values: int) -> Iterator[Array]:
 
 
 def narrow_groups(chunks: Iterable[Array], width: int, scratch: Path | None) -> Iterator[Blocks]:
-    """Each run of `width` dimensions as data of its own, valid until the next is taken.
+    """Yield each run of `width` dimensions as data of its own, valid until the next is taken.
 
     The chunks are copied once to a temporary file, so that no group has to read the others.
     """
@@ -68,7 +68,7 @@ class RowBuffer:
         self.count += len(rows)
 
     def blocks(self) -> Iterator[Array]:
-        """Rows x dimensions, and at least one block."""
+        """Yield at least one block of rows x dimensions."""
         row_bytes = self._width * self._dtype.itemsize
         for start, stop in block_ranges(self.count, row_bytes) if self.count else [(0, 0)]:
             self._file.seek(start * row_bytes)
@@ -80,6 +80,6 @@ class RowBuffer:
 def open_row_buffer(
     dtype: np.dtype[Any], width: int, scratch: Path | None = None
 ) -> Iterator[RowBuffer]:
-    """In memory while it is small, and then in a temporary file."""
+    """Open a buffer that is in memory while it is small, and then in a temporary file."""
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=scratch) as file:
         yield RowBuffer(file, dtype, width)

@@ -1,4 +1,4 @@
-"""An episode's colour statistics, in a form that pools over episodes. All on a scale of 0 to 1."""
+"""Hold an episode's colour statistics, on a scale of 0 to 1, in a form that pools over episodes."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ _FRAME_TOLERANCE = 0.08
 @dataclass(frozen=True)
 class Colours:
     summary: Array
-    """Statistics x channels."""
+    """Its shape is statistics x channels."""
     histogram: Array
-    """Channels x levels."""
+    """Its shape is channels x levels."""
 
     @classmethod
     def counted(cls, histogram: Array) -> Colours:
@@ -32,7 +32,7 @@ class Colours:
 
     @classmethod
     def stated(cls, summary: Array, pixels: int) -> Colours:
-        """The histogram spreads `pixels` evenly between the stated quantiles."""
+        """Adopt a declared summary, with `pixels` spread evenly between its quantiles."""
         points = np.maximum.accumulate(summary[_RISING]).T
         below = np.zeros((len(points), LEVELS + 1))
         below[:, 1:] = [np.interp(_UPPER_EDGES, known, _SHARES_BELOW) for known in points]
@@ -49,7 +49,7 @@ class Colours:
 
 
 def are_possible(summaries: Array) -> Array:
-    """For each summary, whether any pixels could have these statistics, give or take a level."""
+    """Say of each summary whether any pixels could have it, give or take a level."""
     by_statistic = summaries.swapaxes(0, 1)
     points, mean, std = by_statistic[_RISING], by_statistic[_MEAN], by_statistic[_STD]
     # Cantelli's inequality bounds how far from the mean a quantile can lie.
@@ -63,13 +63,13 @@ def are_possible(summaries: Array) -> Array:
 
 
 def describes(summary: Array, histogram: Array) -> bool:
-    """Whether one frame's histogram is close to its episode's stated mean and spread."""
+    """Say whether one frame's histogram is close to its episode's declared mean and spread."""
     gaps = (summarise_colours(histogram) - summary)[[_MEAN, _STD]]
     return bool((np.abs(gaps) <= _FRAME_TOLERANCE).all())
 
 
 def pool(episodes: Iterable[Colours]) -> Array:
-    """Extremes and moments come from the summaries, and quantiles from the histograms."""
+    """Pool episodes, taking extremes and moments from summaries and quantiles from histograms."""
     histogram, mean, variance = np.zeros(1), np.zeros(1), np.zeros(1)
     least, most = np.full(1, np.inf), np.full(1, -np.inf)
     for episode in episodes:

@@ -1,4 +1,4 @@
-"""Samples of a picture column's pixels, from which its statistics come."""
+"""Sample an image column's pixels for its statistics."""
 
 from __future__ import annotations
 
@@ -17,26 +17,26 @@ _DEPTH_SIDE = 48
 
 
 def sampled_steps(length: int) -> list[int]:
-    """One step in 16 and at least three, each from the middle of an equal stretch."""
+    """Return one step in 16 and at least three, each from the middle of an equal stretch."""
     count = min(length, max(3, round(length / _STEPS_PER_FRAME)), _MOST_FRAMES)
     return [(2 * index + 1) * length // (2 * count) for index in range(count)]
 
 
 def colour_histogram(column: Column) -> Array:
-    """Counts of each uint8 level, as channels x 256. Histograms add up exactly."""
+    """Count each uint8 level, as channels x 256. Histograms add up exactly."""
     channels = _sample(column, _COLOUR_SIDE)
     return np.array([np.bincount(channel, minlength=LEVELS) for channel in channels])
 
 
 def sampled_pixels(column: Column) -> int:
-    """How many pixels `colour_histogram` would count."""
+    """Return how many pixels `colour_histogram` would count."""
     height, width = column.field.known_shape[:2]
     rows, columns = _grid(height, width, _COLOUR_SIDE)
     return len(sampled_steps(len(column))) * len(range(height)[rows]) * len(range(width)[columns])
 
 
 def summarise_colours(histogram: Array) -> Array:
-    """On a scale of 0 to 1."""
+    """Summarise a histogram on a scale of 0 to 1."""
     return summarise_counts(np.arange(LEVELS) / (LEVELS - 1), histogram.reshape(-1, LEVELS))
 
 

@@ -1,4 +1,4 @@
-"""The summary of a whole dataset from its episodes' summaries, where the values are not at hand."""
+"""Summarise a whole dataset from its episodes' summaries, where the values are not at hand."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The k-th smallest values of columns too large for memory, by radix selection.
+"""Find the k-th smallest values of columns too large for memory, by radix selection.
 
 Values are mapped to unsigned integers that sort alike. Each pass over the data counts one digit
 of those keys, among the values that still share their leading digits with a wanted rank. That
@@ -19,7 +19,7 @@ _DIGIT_BITS = 11
 
 
 def select_ranks(blocks: Blocks, ranks: Array, dtype: np.dtype[Any]) -> Array:
-    """For `ranks` of shape dimensions x n: each dimension's finite values at those ranks."""
+    """Return each dimension's finite values at `ranks`, whose shape is dimensions x n."""
     dimensions = len(ranks)
     remaining = ranks.astype(np.int64)
     # A group is the set of values in one dimension that share the digits found so far.
@@ -45,7 +45,7 @@ def select_ranks(blocks: Blocks, ranks: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _digits(dtype: np.dtype[Any]) -> Iterable[tuple[int, int]]:
-    """The shift and radix of each digit, most significant first."""
+    """Yield the shift and radix of each digit, most significant first."""
     for top in range(8 * dtype.itemsize, 0, -_DIGIT_BITS):
         shift = max(0, top - _DIGIT_BITS)
         yield shift, 1 << (top - shift)

@@ -1,4 +1,4 @@
-"""Minimum, maximum, mean, standard deviation and exact quantiles, per dimension.
+"""Compute the minimum, maximum, mean, standard deviation and exact quantiles per dimension.
 
 NaN and infinite values are left out. A dimension with nothing else gives NaN throughout.
 Quantiles interpolate linearly between neighbouring values, as `numpy.quantile` does.
@@ -19,7 +19,7 @@ from demoreel.stats.selection import select_ranks
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 STATISTICS = ("min", "max", "mean", "std", *QUANTILES)
-"""The rows of a summary, which is a float64 array of statistics x dimensions."""
+"""These are the rows of a summary, which is a float64 array of statistics x dimensions."""
 
 IN_MEMORY_VALUES = 1 << 20
 """Up to this many values are sorted. More are selected in passes."""
@@ -31,7 +31,7 @@ _FRACTIONS = np.array([0.0, 1.0, *QUANTILES.values()])
 
 
 def summarise(blocks: Blocks, scratch: Path | None = None) -> Array:
-    """The summary of data of any size. `blocks` must give at least one array.
+    """Summarise data of any size. `blocks` must give at least one array.
 
     Large data with many dimensions passes through a temporary file in the folder `scratch`.
     """
@@ -68,7 +68,7 @@ def summarise_columns(
 
 
 def summarise_array(values: Array) -> Array:
-    """The summary of an array of rows x dimensions that fits in memory."""
+    """Summarise an array of rows x dimensions that fits in memory."""
     if not len(values):
         return np.full((len(STATISTICS), values.shape[1]), np.nan)
     ordered = _by_dimension(values)
@@ -97,7 +97,7 @@ def _summarise_sorted(ordered: Array) -> Array:
 
 
 def summarise_counts(values: Array, counts: Array) -> Array:
-    """The summary of sorted `values` that occur `counts` (dimensions x values) times."""
+    """Summarise sorted `values` that occur `counts` (dimensions x values) times."""
     values = values.astype(np.float64)
     totals = counts.sum(axis=1)
     mean = (counts * values).sum(axis=1) / np.maximum(totals, 1)
@@ -112,7 +112,7 @@ def summarise_counts(values: Array, counts: Array) -> Array:
 
 
 def summarise_range(count: int) -> Array:
-    """The summary of the numbers 0 to `count` - 1."""
+    """Summarise the numbers 0 to `count` - 1."""
     mean, squares = (count - 1) / 2, count * (count**2 - 1) / 12
     return _assemble(np.array([count]), np.array([mean]), np.array([squares]), lambda ranks: ranks)
 
@@ -134,12 +134,12 @@ def _summarise_in_passes(blocks: Blocks, dtype: np.dtype[Any]) -> Array:
 
 
 def _by_dimension(values: Array) -> Array:
-    """A float64 copy of dimensions x rows, along which NumPy sorts and sums fastest."""
+    """Return a float64 copy of dimensions x rows, along which NumPy sorts and sums fastest."""
     return np.array(values.T, np.float64, order="C")
 
 
 def _moments(values: Array) -> tuple[Array, Array, Array]:
-    """For dimensions x rows: the count, the mean, and the sum of squared distances from it."""
+    """Return each row's count, mean and sum of squared deviations, over its finite values."""
     finite = np.isfinite(values)
     counts = np.count_nonzero(finite, axis=1)
     counted = True if finite.all() else finite

@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves them whole or absent."""
+"""Write files so that a crash leaves them whole or absent."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def replace_json(path: Path, content: Any, *, durable: bool = True) -> None:
 
 
 def read_own_json(path: Path) -> Any:
-    """What `replace_json` wrote, or None if it is absent or not whole."""
+    """Return what `replace_json` wrote, or None if it is absent or not whole."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -56,7 +56,7 @@ def read_own_json(path: Path) -> Any:
 
 
 def write_readable_json(path: Path, content: Any) -> None:
-    """Indented UTF-8, for metadata that people open."""
+    """Write indented UTF-8, for metadata that people open."""
     path.parent.mkdir(parents=True, exist_ok=True)
     text = json.dumps(content, indent=2, ensure_ascii=False)
     # A lone surrogate becomes the JSON escape for itself.

@@ -1,4 +1,4 @@
-"""Writing Parquet a row group at a time, and NumPy arrays as Arrow arrays."""
+"""Write Parquet a row group at a time, and turn NumPy arrays into Arrow arrays."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class ParquetFile:
 
 
 def storable_text(text: str) -> str:
-    """Arrow strings must be UTF-8, so any other byte is spelled out: `\\xff`."""
+    """Return UTF-8 text, as Arrow needs, in which any other byte is escaped: `\\xff`."""
     return text if text.isascii() else bytes_from_text(text).decode("utf-8", "backslashreplace")
 
 
@@ -67,7 +67,7 @@ def list_type(item: pa.DataType, depth: int) -> pa.DataType:
 
 
 def as_lists(values: Array) -> pa.Array:
-    """One row per first index, with the other dimensions as nested lists."""
+    """Return one row per first index, with the other dimensions as nested lists."""
     nested = pa.array(values.ravel())
     for axis in range(values.ndim - 1, 0, -1):
         count = math.prod(values.shape[:axis])
@@ -77,7 +77,7 @@ def as_lists(values: Array) -> pa.Array:
 
 
 def flat_values(array: pa.Array) -> Array:
-    """Every number in an unsliced array of numbers, or of nested lists of them."""
+    """Return every number in an unsliced array of numbers, or of nested lists of them."""
     while pa.types.is_nested(array.type):
         array = array.values
     return np.asarray(array.to_numpy(zero_copy_only=False))

@@ -1,4 +1,4 @@
-"""The folder beside a destination that holds its lock, and in which new files are staged."""
+"""Lock a destination, and stage its new files in a folder beside it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class BusyError(DemoreelError):
 
 
 class Staging:
-    """Takes a destination's lock, and commits the files in `output` to it as one transaction.
+    """This class takes a destination's lock, and commits `output` to it as one transaction.
 
     Example:
         with staging.locked():
@@ -45,7 +45,7 @@ class Staging:
         stem = f"{destination}/.work" if _works_inside(destination) else str(destination)
         self.folder = Path(stem + SUFFIX)
         self.recording = Path(f"{stem}.recording{SUFFIX}")
-        """Where a recorder keeps its episodes. A change may delete `episodes` in there."""
+        """A recorder keeps its episodes here. A change may delete `episodes` in there."""
         self.output = self.folder / "output"
         self.staged_dataset = self.output / destination.name if single_file else self.output
         self.home = beside_file(destination) if single_file else destination
@@ -139,7 +139,7 @@ class Staging:
 
     @property
     def has_work(self) -> bool:
-        """Whether an earlier command has left work here, or was killed as it ended."""
+        """Say whether an earlier command has left work here, or was killed as it ended."""
         return self._outcome_file.exists() or bool(self._entries())
 
     def clear(self) -> None:
@@ -173,7 +173,7 @@ class Staging:
         self._retire(transaction)
 
     def _arrivals(self, folder: Path, needed: set[Path]) -> Iterator[tuple[Path, Path]]:
-        """A folder that the destination lacks arrives whole, in one rename."""
+        """Yield each destination and staged path. A new folder arrives whole, in one rename."""
         for staged in sorted(folder.iterdir()):
             target = self.final_path(staged)
             is_there = target.is_dir() and not target.is_symlink()
@@ -214,7 +214,7 @@ class Staging:
                 other._retire(transaction)
 
     def _restore_replaced(self) -> None:
-        """Up to version 0.1 an overwrite moved the whole folder, the user's files included."""
+        """Put back a folder that version 0.1 moved aside, which may be the user's only copy."""
         replaced = self.folder / "replaced"
         if not replaced.exists():
             return
@@ -313,7 +313,7 @@ def free_bytes(path: Path) -> int:
 
 
 def _works_inside(destination: Path) -> bool:
-    """No rename crosses a mount point, and the folder above a dataset may not be the user's."""
+    """Say whether to stage inside, as at a mount point or below a read-only folder."""
     if not destination.is_dir() or os.path.lexists(f"{destination}{SUFFIX}"):
         return False
     is_begun = os.path.lexists(destination / f".work{SUFFIX}")

@@ -1,4 +1,4 @@
-"""Changing some files of a folder atomically, and leaving the others alone.
+"""Change some files of a folder atomically, and leave the others alone.
 
 A transaction is a folder that holds the new files and an intent record. It is committed by one
 rename, which moves it into the dataset's folder as `PENDING`. From then on any process can finish
@@ -29,24 +29,24 @@ NOTICE = b"demoreel is changing this dataset. If it was stopped, `demoreel info`
 
 @dataclass(frozen=True)
 class Change:
-    """What happens to a dataset's files, besides the arrival of the staged ones."""
+    """This says what happens to a dataset's files, besides the arrival of the staged ones."""
 
     delete: Collection[Path] = ()
-    """The files that go, or that a new file may replace. No other file is ever replaced."""
+    """These files go, or a new file may replace them. No other file is ever replaced."""
     move: Mapping[Path, Path] = field(default_factory=dict)
-    """New paths by old path. Moves may form chains and cycles."""
+    """This maps old paths to new ones. Moves may form chains and cycles."""
     markers: Sequence[Path] = ()
-    """The markers of the old dataset, then those of the new one."""
+    """These are the markers of the old dataset, then those of the new one."""
 
 
 @dataclass(frozen=True)
 class Intent:
-    """The renames of a transaction. Paths are relative to the dataset's folder."""
+    """An intent lists the renames of a transaction, relative to the dataset's folder."""
 
     markers: list[str]
     leaving: list[str]
     arriving: list[tuple[str, str]]
-    """Pairs of a path in the transaction's folder and its destination."""
+    """Each pair is a path in the transaction's folder and its destination."""
     outcome: Any
     version: int = INTENT_VERSION
 
@@ -133,7 +133,7 @@ def files_below(path: Path) -> Iterator[Path]:
 
 
 class Transaction:
-    """A committed change. Every step can be repeated, and the caller holds the dataset's lock."""
+    """This is a committed change. Every step can be repeated, and the caller holds the lock."""
 
     def __init__(self, home: Path, outside: Collection[Path]) -> None:
         """`outside` are the only paths beyond `home` that the intent record may name."""
@@ -241,7 +241,7 @@ class Transaction:
         new.replace(path)
 
     def _check_unlinked(self, path: Path) -> None:
-        """A downloaded dataset may bring any intent record, and links for it to lead through."""
+        """Refuse a path behind a link, since a downloaded dataset may bring any intent record."""
         if path.is_relative_to(self._home) and path.parent.resolve() != path.parent:
             raise DemoreelError(f"{path} lies behind a link, so {self.folder} is not applied.")
 

@@ -1,1 +1,1 @@
-"""LeRobot datasets, version 3.0."""
+"""Read, write and change LeRobot datasets."""

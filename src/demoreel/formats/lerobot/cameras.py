@@ -1,4 +1,4 @@
-"""How each camera becomes video: by copying its packets where that is possible, or by encoding."""
+"""Turn each camera into video, by copying its packets where possible and otherwise by encoding."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ _HEADER = struct.Struct("<I?i")
 @dataclass(frozen=True)
 class Camera:
     settings: VideoSettings
-    """For the episodes that are encoded. Those that are copied have the same codec."""
+    """These apply to the episodes that are encoded. Copied episodes have the same codec."""
     may_copy: bool
     copied_format: str | None = None
-    """The pixel format of the source's video, if the episodes that were tried can be copied."""
+    """This is the pixel format of the source's video, if the sampled episodes can be copied."""
     keeps_colours: bool = False
-    """Whether the source's statistics fitted the frame that was tried."""
+    """This is True if the source's statistics fitted the sampled frame."""
     keyframe_spacing: float = 0
-    """The mean number of frames to a keyframe, in the video that was tried."""
+    """This is the mean number of frames per keyframe in the sampled video."""
 
     def copyable(self, column: Column) -> CopyablePackets | None:
         packets = _packets(column) if self.may_copy else None
@@ -106,12 +106,12 @@ def _packets(column: Column) -> CopyablePackets | None:
 
 
 class PartVideo(NamedTuple):
-    """One camera of one episode in a part's packet file."""
+    """This locates one camera of one episode in a part's packet file."""
 
     offset: int
     size: int
     stream: str = ""
-    """Of copied packets: equal for those that can share a file."""
+    """Copied packets can share a file if this is equal."""
     template_offset: int = 0
     template_size: int = 0
     delay: int = 0
@@ -124,7 +124,7 @@ class PacketWriter:
         self._templates: dict[VideoStream, tuple[str, int, int]] = {}
 
     def add(self, camera: Camera, column: Column, report: Callable[[int], None]) -> PartVideo:
-        """`report` is told of further steps done."""
+        """Append the column's packets, and tell `report` of further steps done."""
         if copy := camera.copyable(column):
             if copy.stream not in self._templates:
                 name = hashlib.sha256(repr(copy.stream).encode()).hexdigest()[:16]

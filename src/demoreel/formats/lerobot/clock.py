@@ -1,4 +1,4 @@
-"""LeRobot's timestamps, which it uses to find each step's video frame."""
+"""Compute LeRobot's timestamps, which it uses to find each step's video frame."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ def timestamps(steps: Array, fps: float) -> Array:
 
 
 def timestamp_error(length: int, fps: float) -> float:
-    """The most that float32 moves a timestamp in an episode of that length."""
+    """Return the most that float32 moves a timestamp in an episode of that length."""
     steps = np.arange(length)
     return float(np.abs(timestamps(steps, fps) - steps / fps).max())
 
 
 def is_regular(times: Array | None, fps: float, steps: Array | None = None) -> bool:
-    """Whether stored timestamps say no more than the steps and the rate do."""
+    """Say whether stored timestamps hold no more than the steps and the fps do."""
     if times is None:
         return True
     expected = (np.arange(len(times)) if steps is None else steps) / fps

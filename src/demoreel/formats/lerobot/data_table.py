@@ -1,4 +1,4 @@
-"""The parts' episodes as the rows of a data file, with their final numbers, and their summaries."""
+"""Write the parts' episodes as the rows of a data file, and summarise them."""
 
 from __future__ import annotations
 
@@ -138,7 +138,7 @@ class DataTable:
 
 
 def _data_field(feature: Feature) -> pa.Field:
-    """Matrices are tagged as `datasets` tags them, which lerobot's editing tools rely on."""
+    """Return a column's field. Matrices get the `datasets` tags that lerobot's tools need."""
     if feature.kind is Kind.ANNOTATION:
         return pa.field(feature.key, pa.int64())
     if feature.kind is Kind.LANGUAGE:

@@ -1,4 +1,4 @@
-"""Recognising a LeRobot dataset."""
+"""Recognise a LeRobot dataset, and list its files."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SLOT = re.compile(r"\{(\w+)[^{}]*\}")
 
 
 def holds_dataset(path: Path) -> bool:
-    """Damaged and unsupported ones too, so that the reader can say what they are."""
+    """Accept corrupt and unsupported datasets too, so that the reader can say what they are."""
     return (path / paths.INFO).is_file() or (path / paths.V1_INFO).is_file()
 
 
@@ -40,7 +40,7 @@ def is_dataset_root(path: Path) -> bool:
 
 
 def is_lance(path: Path, info: Mapping[str, Any]) -> bool:
-    """Early converters did not declare the storage format."""
+    """Say whether the data is in Lance, which early converters did not declare."""
     declared = info.get("storage_format")
     if declared is not None:
         return bool(declared == "lance")

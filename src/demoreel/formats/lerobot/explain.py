@@ -1,4 +1,4 @@
-"""A layout in words: where each field goes, and what the user should know of it."""
+"""Report where each field goes in a LeRobot output, and what the user should know of it."""
 
 from __future__ import annotations
 
@@ -74,7 +74,9 @@ def _video_notes(videos: Mapping[str, VideoSettings]) -> Iterator[Note]:
     if any(not settings.keeps_rgb for settings in videos.values()):
         used = next(iter(videos.values()))
         loss = f"cameras are re-encoded with loss ({used.codec}, {used.quality} quality)"
-        yield Note("note", f"{loss}; --images keeps the source's image files instead")
+        yield Note("note", loss)
+        advice = "--images keeps the source's image files, and --codec copy its JPEG frames"
+        yield Note("note", f"to avoid that loss, {advice}", "trainers")
     if any(settings.encoder == "libx264rgb" for settings in videos.values()):
         yield Note(
             "note",

@@ -1,4 +1,4 @@
-"""What the rest of demoreel knows of LeRobot."""
+"""Describe LeRobot to the rest of demoreel."""
 
 from __future__ import annotations
 

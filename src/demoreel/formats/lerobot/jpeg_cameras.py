@@ -1,4 +1,4 @@
-"""Cameras that are stored with no encoding: JPEG files as MJPEG video, and `--codec copy`."""
+"""Store cameras with no encoding, as `--codec copy` does: JPEG files become MJPEG video."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ _ENCODED_FORMAT = "yuvj420p"
 
 @dataclass(frozen=True)
 class JpegCamera(Camera):
-    """A camera whose video has a JPEG file for each packet."""
+    """This camera's video has a JPEG file for each packet."""
 
     jpeg_level: int | None = None
-    """The quality for episodes whose frames cannot be copied. None refuses them."""
+    """Frames that cannot be copied are encoded at this quality, or refused if it is None."""
 
     def copyable(self, column: Column) -> CopyablePackets:
         size = (self.settings.height, self.settings.width)
@@ -55,7 +55,7 @@ class JpegCamera(Camera):
 
 @dataclass(frozen=True)
 class _CopiedVideo(Camera):
-    """A camera in video that refuses the episodes which would have to be encoded."""
+    """This camera is copied from video, and refuses the episodes that would have to be encoded."""
 
     def copyable(self, column: Column) -> CopyablePackets:
         if packets := super().copyable(column):

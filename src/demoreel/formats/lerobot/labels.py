@@ -1,4 +1,4 @@
-"""Writing labels where LeRobot's trainers read them, and reading its score files.
+"""Write labels where LeRobot's trainers read them, and read its score files.
 
 Subtasks and events go in the language columns, episode labels and SARM's and GR00T's spans in the
 episode table, and scores in `scores/`. Which of these an output needs is known only once every
@@ -95,16 +95,16 @@ def label_record(
 
 @dataclass(frozen=True)
 class LabelPlan:
-    """The columns that the labels of all episodes add to an output."""
+    """This lists the columns that the labels of all episodes add to an output."""
 
     language: tuple[str, ...] = ()
-    """The language columns to add to the data files."""
+    """These language columns are added to the data files."""
     episode_columns: tuple[tuple[str, pa.DataType], ...] = ()
     notes: tuple[Note, ...] = ()
 
     @property
     def features(self) -> dict[str, Any]:
-        """The entries to add to info.json."""
+        """Return the entries to add to info.json."""
         return {key: {"dtype": "language", "shape": [1], "names": None} for key in self.language}
 
     @property

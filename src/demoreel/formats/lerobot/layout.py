@@ -1,4 +1,4 @@
-"""Which LeRobot feature each source field becomes."""
+"""Decide which LeRobot feature each source field becomes."""
 
 from __future__ import annotations
 
@@ -47,9 +47,9 @@ class Kind(Enum):
     NUMBERS = "numbers"
     TEXT = "text"
     LANGUAGE = "language"
-    """JSON text, written as LeRobot's structs."""
+    """JSON text is written as LeRobot's structs."""
     ANNOTATION = "annotation"
-    """Text, written as a task's number for GR00T."""
+    """Text is written as a task's number, for GR00T."""
     VIDEO = "video"
     IMAGE = "image"
     DEPTH = "depth"
@@ -60,7 +60,7 @@ TEXT_KINDS = (Kind.TEXT, Kind.LANGUAGE, Kind.ANNOTATION)
 
 @dataclass(frozen=True)
 class Feature:
-    """An entry of info.json. Only numbers can have several parts, flattened and joined."""
+    """A feature is an entry of info.json. Only numbers can have several parts, which are joined."""
 
     key: str
     kind: Kind
@@ -97,7 +97,7 @@ class LeRobotLayout:
     plan: OutputPlan
     naming: str
     source_info: Mapping[str, Any]
-    """What a LeRobot source's info.json has for the output's."""
+    """These entries of a LeRobot source's info.json carry over to the output's."""
 
     @cached_property
     def pictures(self) -> list[Feature]:
@@ -118,7 +118,7 @@ class LeRobotLayout:
 
     @cached_property
     def texts(self) -> list[Field]:
-        """The fields written as Arrow strings, which cannot take bytes that are not UTF-8."""
+        """Return the fields written as Arrow strings, which can hold only UTF-8."""
         columns = [feature.field for feature in self.of_kind(*TEXT_KINDS)]
         return list(dict.fromkeys([*columns, self.task] if self.task else columns))
 

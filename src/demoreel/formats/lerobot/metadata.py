@@ -1,4 +1,4 @@
-"""The small files of `meta`: info.json, the tasks and the auxiliary files."""
+"""Write the small files of `meta`: info.json, the tasks and the auxiliary files."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def dataset_info(
 
 
 def split_ranges(splits: Mapping[str, Sequence[int]]) -> dict[str, str]:
-    """The splits that info.json can state: those that are one run of episodes."""
+    """Return the splits that info.json can declare, which are those of consecutive episodes."""
     return {
         name: f"{members[0]}:{members[-1] + 1}"
         for name, members in splits.items()
@@ -134,7 +134,7 @@ def _describe(feature: Feature, target: Target, fps: float) -> dict[str, Any]:
 
 
 def _dimension_names(feature: Feature) -> list[str] | None:
-    """A joined vector names each dimension after the part that it came from."""
+    """Return the names. A joined vector names each dimension after the part that it came from."""
     if len(feature.parts) == 1:
         return list(feature.field.dimension_names or ()) or None
     names: list[str] = []

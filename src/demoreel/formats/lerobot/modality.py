@@ -1,4 +1,4 @@
-"""GR00T's meta/modality.json: reading its groups, and writing one for a source that has none."""
+"""Read the groups in GR00T's meta/modality.json, and write one for a source that has none."""
 
 from __future__ import annotations
 

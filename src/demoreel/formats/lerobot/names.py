@@ -1,4 +1,4 @@
-"""Output names for source fields, under each `--names` choice."""
+"""Choose output names for source fields, under each `--names` choice."""
 
 from __future__ import annotations
 

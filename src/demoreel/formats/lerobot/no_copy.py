@@ -1,4 +1,4 @@
-"""LeRobot v3.0 metadata for data that stays in its source, and the features that it declares."""
+"""Write LeRobot v3.0 metadata for data that stays in its source."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ from demoreel.storage.durable import write_readable_json
 from demoreel.storage.parquet import ParquetFile, storable_text
 
 STORAGE_FORMAT = "demoreel"
-"""The `storage_format` in info.json, by which lerobot chooses its reader."""
+"""lerobot chooses its reader by this `storage_format` in info.json."""
 
 MOST_SAMPLED_EPISODES = 64
 """Image statistics come from this many episodes, so that few frames are decoded."""
@@ -50,7 +50,7 @@ MOST_SAMPLED_EPISODES = 64
 
 @dataclass(frozen=True)
 class Features:
-    """The features that a conversion would write, as views of the source's fields."""
+    """These are the features that a conversion would write, as views of the source's fields."""
 
     layout: LeRobotLayout
     fps: float
@@ -66,7 +66,7 @@ class Features:
 
     @property
     def camera_keys(self) -> dict[str, str]:
-        """The key of each image field."""
+        """Return the key of each image field."""
         return {feature.field.name: feature.key for feature in self.layout.pictures}
 
     def output(self, feature: Feature) -> Output:
@@ -213,7 +213,7 @@ def _write_episode_table(path: Path, rows: Sequence[_EpisodeRow], labels: LabelP
 
 
 class _Statistics:
-    """Gathers the values of episodes, and summarises them in the shapes of stats.json."""
+    """This class gathers episodes' values, and summarises them in the shapes of stats.json."""
 
     def __init__(self, features: Features, stack: ExitStack) -> None:
         def buffer(dtype: np.dtype[Any], width: int) -> RowBuffer:

@@ -1,4 +1,4 @@
-"""From completion records alone: episode, row and task numbers, statistics and metadata."""
+"""Number episodes, rows and tasks from the completion records, and write the metadata."""
 
 from __future__ import annotations
 
@@ -116,7 +116,7 @@ class LeRobotNumbering(NumberedDataset, ABC):
         return stats
 
     def _counter_statistics(self) -> dict[str, Any]:
-        """Of LeRobot's own five columns, whose values follow from the lengths."""
+        """Summarise LeRobot's own five columns, whose values follow from the lengths."""
         lengths = np.array(self.lengths)
         total = int(lengths.sum())
         steps = np.arange(lengths.max())

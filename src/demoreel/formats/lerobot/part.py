@@ -1,4 +1,4 @@
-"""The heavy step: an episode's cameras become packets, and its other fields Arrow batches."""
+"""Write a part, in which an episode's cameras become packets and its other fields Arrow batches."""
 
 from __future__ import annotations
 
@@ -106,7 +106,9 @@ class LeRobotPart:
 
 
 def few_frames(column: Column) -> Column:
-    """Decoding the usual sample would cost more than the copy. Even steps are often keyframes."""
+    """Take up to three frames, since decoding the usual sample would cost more than copying the
+    video. They are at even steps, which are often keyframes.
+    """
     count = min(3, -(-len(column) // _STEPS_PER_SAMPLE_OF_A_COPY))
     steps = (2 * np.arange(count) + 1) * len(column) // (2 * count)
     return TakenColumn(column, steps // 2 * 2)

@@ -1,4 +1,4 @@
-"""The files of a part, and how the later steps find an episode in them."""
+"""Name the files of a part, and find an episode in them."""
 
 from __future__ import annotations
 
@@ -18,23 +18,23 @@ from demoreel.media.codecs import VideoSettings
 from demoreel.media.video import write_mp4
 
 ROWS = "rows.arrow"
-"""The batches of `rows.py`."""
+"""This file holds the batches of `rows.py`."""
 PIXELS = "pixels.arrow"
-"""One batch of one row an episode: each picture feature's packed `Colours` or depth sample."""
+"""This file has one row per episode, with each image feature's packed `Colours` or depth sample."""
 PACKETS = "packets.bin"
 
 
 @dataclass(frozen=True, slots=True)
 class PartEpisode:
-    """A completion record's `detail`, with the part's folder and the episode's length."""
+    """This is a completion record's `detail`, with the part's folder and the episode's length."""
 
     folder: Path
     length: int
     batches: tuple[int, int]
-    """Its range of batches in `ROWS`. Those of a damaged episode belong to no range."""
+    """This is its range of batches in `ROWS`. Those of a corrupt episode belong to no range."""
     pixel_batch: int
     sampled: Sequence[int]
-    """How many frames that batch was taken from, for each picture feature."""
+    """This counts the frames that were sampled for each image feature."""
     table_bytes: int
     videos: Sequence[PartVideo]
     task_steps: Sequence[tuple[str, int]]
@@ -93,7 +93,7 @@ def row_columns(
 def with_readers(
     episodes: Iterable[PartEpisode], name: str, positions: Sequence[int] = ()
 ) -> Iterator[tuple[Any, PartEpisode]]:
-    """Each episode with a reader of its part's file, for the columns at `positions` or all."""
+    """Yield each episode with a reader of its part's file, for these columns or for all."""
     options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=list(positions) or None)
     for folder, members in groupby(episodes, key=lambda episode: episode.folder):
         # Read, not mapped: mapped pages would count as this process's memory.
@@ -109,7 +109,7 @@ def files_of(episodes: Iterable[PartEpisode], *names: str) -> set[Path]:
 
 @dataclass(frozen=True)
 class VideoFile:
-    """The finish task that joins the packets of episodes with equal streams into one mp4 file."""
+    """This finish task joins the packets of episodes with equal streams into one mp4 file."""
 
     name: str
     camera: int

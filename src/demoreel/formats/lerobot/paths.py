@@ -1,4 +1,4 @@
-"""Where a dataset keeps its files, and how large those of v3.0 grow."""
+"""Define where a dataset keeps its files, and how large those of v3.0 grow."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def chunk_and_file(number: int) -> tuple[int, int]:
 
 
 def numbered(template: str, number: int, video_key: str = "") -> str:
-    """The name of a v3.0 file of that number, or of a v2.1 episode's."""
+    """Return the name of a v3.0 file of that number, or of a v2.1 episode's."""
     chunk, file = chunk_and_file(number)
     return template.format(
         chunk_index=chunk,

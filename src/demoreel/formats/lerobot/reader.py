@@ -1,4 +1,4 @@
-"""Opening a LeRobot dataset of any supported version."""
+"""Open a LeRobot dataset of any supported version."""
 
 from __future__ import annotations
 

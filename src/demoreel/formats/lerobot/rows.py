@@ -1,4 +1,4 @@
-"""An episode's steps as Arrow batches, before any global number is known.
+"""Turn an episode's steps into Arrow batches, before any global number is known.
 
 A batch has the data file's own columns, then the task as text. Their names are positional.
 """
@@ -27,7 +27,7 @@ IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
 class RowFormat:
-    """The schema of those batches, and where each thing is in it."""
+    """This class gives the schema of those batches, and each column's position."""
 
     def __init__(self, layout: LeRobotLayout) -> None:
         self.layout = layout
@@ -40,7 +40,7 @@ class RowFormat:
 
 
 class EpisodeRows:
-    """Builds one episode's batches, and collects what is noticed on the way."""
+    """This class builds one episode's batches, and collects notes on the way."""
 
     def __init__(self, format: RowFormat, episode: Episode, has_instructions: bool = True) -> None:
         self._has_instructions = has_instructions
@@ -95,7 +95,7 @@ class EpisodeRows:
         return as_lists(values)
 
     def _image_files(self, feature: Feature, steps: slice) -> list[bytes]:
-        """The source's files where lerobot would read them rightly. All are decoded, as a check."""
+        """Return the source's files where lerobot reads them rightly. Decoding checks them."""
         column = self._episode[feature.field.name]
         stored = column.image_files() if column.field.dtype == feature.dtype else None
         files = []

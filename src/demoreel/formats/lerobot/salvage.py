@@ -1,4 +1,4 @@
-"""Working a LeRobot dataset's episode table out again from its data files and videos."""
+"""Rebuild a LeRobot dataset's episode table from its data files and videos."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _EPISODE = re.compile(r"episode_(\d{1,9})\.parquet")
 _STAGING = re.compile(r"(images|tmp\w+)/")
 
 Rows = dict[int, dict[str, float]]
-"""The episode table, by episode."""
+"""This is the episode table, by episode."""
 
 
 class _RebuiltCatalog(Catalog):
@@ -60,7 +60,7 @@ class _RebuiltCatalog(Catalog):
 
 
 def reopen(path: Path, options: ReadOptions, scratch: Path) -> Salvage | None:
-    """None if the metadata is as good as it can be made."""
+    """Open the dataset with a rebuilt episode table, or return None if nothing would change."""
     with suppress(DamagedDataError):
         # The reader has found such a dataset's files already, by other rules than lerobot's.
         if not (catalog := read_catalog(path)).is_standard:
@@ -92,7 +92,8 @@ class _Rebuilder:
         self._copies: dict[str, Path] = {}
         self._extras: dict[int, Any] = {}
         self._unsaved: dict[int, int] = {}
-        """The lengths of episodes whose rows were written, but that were never counted."""
+        """These are the lengths of episodes whose rows were written, but that were never counted.
+        """
         self.rows: Rows = {}
         self.lost: list[Finding] = []
         files = self._listed.episode_files
@@ -170,7 +171,7 @@ class _Rebuilder:
                 yield int(own[0]), {"length": len(own), **where}
 
     def _place_videos(self, key: str, numbers: list[int]) -> None:
-        """Episodes follow each other, so a file is theirs if their rows add up to its frames."""
+        """Assign videos to episodes. A file is theirs if their rows add up to its frames."""
         catalog, (chunk, file, _, stop) = self.catalog(), video_columns(key)
         claimed: dict[tuple[float, float], int] = {}
         for row in self.rows.values():

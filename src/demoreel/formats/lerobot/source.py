@@ -1,4 +1,4 @@
-"""A LeRobot dataset's episodes, by their `episode_index`."""
+"""Read a LeRobot dataset's episodes, by their `episode_index`."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class LeRobotSource:
         self._videos = [field.name for field in schema.values() if field.video]
         stated = sum(catalog.stated_lengths(catalog.numbers))
         self.lengths_are_sure = stated == self._info.content.get("total_frames")
-        """Where both of its statements agree, the metadata is held against the rows."""
+        """The rows are checked against the metadata only if its two counts of steps agree."""
 
     def episode(self, number: int) -> Episode:
         name = self.catalog.data_name(number)
@@ -83,7 +83,7 @@ class LeRobotSource:
         return Episode(rows.length, columns, attrs, Origin(number, name), dict, notes, labels)
 
     def stored_bytes(self, numbers: Sequence[int]) -> list[int]:
-        """An episode's share of a file goes by its steps."""
+        """Return each episode's bytes, dividing a shared file by steps."""
         files = {number: self._file_names(number) for number in numbers}
         everyone = self.catalog.numbers if self._info.is_v3 else numbers
         lengths = dict(zip(everyone, self.catalog.stated_lengths(everyone), strict=True))

@@ -1,4 +1,4 @@
-"""Statistics in LeRobot's shapes, for one episode or the whole dataset, from the parts' files."""
+"""Compute statistics in LeRobot's shapes, for one episode or all, from the parts' files."""
 
 from __future__ import annotations
 
@@ -53,14 +53,14 @@ def summarise_features(
 
 
 def summarise_sample(feature: Feature, sample: Array) -> Array:
-    """Of one episode's entry in the pixel file."""
+    """Summarise one episode's entry in the pixel file."""
     if feature.is_depth:
         return summarise(lambda: [sample.reshape(-1, 1)])
     return Colours.unpacked(sample).summary
 
 
 def as_three_channels(summary: Array) -> Array:
-    """v2.1 loads no other shape for a picture, so a single channel's figures are repeated."""
+    """Repeat a single channel's statistics, since v2.1 loads no other shape for an image."""
     return np.broadcast_to(summary, (len(summary), 3))
 
 

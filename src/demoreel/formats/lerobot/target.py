@@ -1,4 +1,4 @@
-"""All that is settled about a LeRobot output before any episode is written."""
+"""Hold all that is settled about a LeRobot output before any episode is written."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ class Target:
     is_v3: bool
     layout: LeRobotLayout
     cameras: Mapping[str, Camera]
-    """By feature, in the layout's order."""
+    """These are keyed by feature, in the layout's order."""
     fps: float
     robot: str | None
     side_files: Mapping[str, Path]
-    """The source's side files that LeRobot's tools look for, by their name in the output."""
+    """LeRobot's tools look for these auxiliary files, which are keyed by their name in the output.
+    """
     writes_scores: bool = True
     has_instructions: bool = True
     """This is False if an earlier write supplied the task, which may then well be empty."""

@@ -1,4 +1,4 @@
-"""The files of v2.1: a data file and videos for each episode, and tables in JSON lines."""
+"""Write the files of v2.1: a data file and videos for each episode, and tables in JSON lines."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class _OverEpisodes:
 
 
 class EpisodeFiles(_OverEpisodes):
-    """The finish task that writes the data files and videos of one part's episodes."""
+    """This finish task writes the data files and videos of one part's episodes."""
 
     @property
     def name(self) -> str:
@@ -81,7 +81,7 @@ class EpisodeFiles(_OverEpisodes):
 
 
 class EpisodeStatistics(_OverEpisodes):
-    """The finish task that writes every episode's statistics."""
+    """This finish task writes every episode's statistics."""
 
     name = paths.V2_EPISODE_STATS
 

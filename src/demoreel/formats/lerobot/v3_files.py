@@ -1,4 +1,4 @@
-"""The files of v3.0: many episodes to a data file and to a video, and tables in Parquet."""
+"""Write the files of v3.0: many episodes to a data file and to a video, and tables in Parquet."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _ROW_GROUP_VALUES = 1 << 19
 
 
 def roll_over(costs: Sequence[Sequence[float]], limits: Sequence[float]) -> Iterator[range]:
-    """Runs of episodes whose summed costs stay within every limit. An episode is never split."""
+    """Yield runs of whole episodes whose summed costs stay within every limit."""
     start, totals = 0, [0.0] * len(limits)
     for index, cost in enumerate(costs):
         totals = [total + added for total, added in zip(totals, cost, strict=True)]
@@ -63,7 +63,7 @@ def video_runs(episodes: Sequence[PartEpisode], camera: int, fps: float) -> Iter
 
 class V3Numbering(LeRobotNumbering):
     def file_tasks(self) -> list[FinishTask]:
-        """Data and each camera roll over on their own."""
+        """Return a task for each file. The data and each camera start new files independently."""
         episodes, first_rows = self.episodes, self.first_rows
         places: list[list[tuple[int, int]]] = [[] for _ in episodes]
         files: list[tuple[int, FinishTask]] = []
@@ -83,7 +83,7 @@ class V3Numbering(LeRobotNumbering):
 
 @dataclass(frozen=True)
 class DataFile:
-    """The finish task that writes one data file, and the episode table of the same number."""
+    """This finish task writes one data file, and the episode table of the same number."""
 
     number: int
     data: DataTable
@@ -110,7 +110,7 @@ class DataFile:
 
 
 class EpisodeTable(ParquetFile):
-    """The rows of meta/episodes for the episodes of one data file, which has the same number."""
+    """This file of meta/episodes lists the episodes of the data file with the same number."""
 
     def __init__(self, path: Path, number: int, target: Target, labels: LabelPlan) -> None:
         layout, self._fps, self._labels = target.layout, target.fps, labels

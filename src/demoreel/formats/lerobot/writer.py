@@ -1,4 +1,4 @@
-"""The LeRobot writer. v3.0 and v2.1 differ only in how the parts become files."""
+"""Write LeRobot datasets. v3.0 and v2.1 differ only in how the parts become files."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class LeRobotWriter:
         self.versions = f"av {av.__version__} {av.library_versions['libavcodec']}"
 
     def estimate_step_bytes(self, episode: Episode) -> float:
-        """By converting the episode's first steps."""
+        """Estimate the bytes of a step by converting the episode's first steps."""
         layout = self.target.layout
         batch = next(EpisodeRows(RowFormat(layout), episode).batches())
         size: float = len(pa.compress(batch.serialize(), "snappy")) / len(batch) + _INDEX_BYTES

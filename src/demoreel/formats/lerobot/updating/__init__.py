@@ -1,1 +1,1 @@
-"""Changing a LeRobot dataset in place."""
+"""Change a LeRobot dataset in place."""

@@ -1,4 +1,4 @@
-"""Data files that mix stored rows with new ones."""
+"""Write data files that mix stored rows with new ones."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ _ROW_NUMBERS = Field("", np.dtype(np.int64), ())
 
 @dataclass(frozen=True)
 class StoredRows:
-    """Where an episode's rows can be copied from."""
+    """This says where an episode's rows can be copied from."""
 
     path: Path
     number: int
     shares_file: bool
     task_columns: Mapping[str, Sequence[tuple[int, int]]]
-    """The columns whose task numbers change, as each number with its count of steps."""
+    """These columns get new task numbers, given as each number with its count of steps."""
 
 
 class _CastingFile(ParquetFile):
@@ -51,7 +51,7 @@ def cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 @dataclass(frozen=True)
 class DataFile:
-    """The finish task that writes one data file. It returns the statistics that change."""
+    """This finish task writes one data file. It returns the statistics that change."""
 
     name: str
     schema: pa.Schema

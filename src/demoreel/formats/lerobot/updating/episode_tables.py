@@ -1,4 +1,4 @@
-"""The stored episode table of either version, and the one that follows from it."""
+"""Read the stored episode table of either version, and write the changed one."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from demoreel.storage.parquet_rows import read_table
 from demoreel.storage.source_file import SourceFile
 
 Entry = Mapping[str, Any]
-"""One feature's statistics, by name."""
+"""An entry holds one feature's statistics, by name."""
 
 
 @dataclass
 class Row:
-    """An episode's row: that of the stored episode `previous`, with these values over it."""
+    """A row is that of the stored episode `previous`, with these values written over it."""
 
     previous: int | None
     cells: dict[str, Any] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""info.json after a change. Every key and value that still holds stays as it is stored."""
+"""Update info.json. Every key and value that still holds stays as it is stored."""
 
 from __future__ import annotations
 

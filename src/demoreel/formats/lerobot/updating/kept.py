@@ -1,4 +1,4 @@
-"""What the stored files already hold of each episode."""
+"""Describe what the stored files already hold of each episode."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from demoreel.storage.source_file import SourceFile
 
 @dataclass(frozen=True)
 class Kept:
-    """What the stored files already hold of the episode at `position`."""
+    """This says what the stored files already hold of the episode at `position`."""
 
     position: int
     change: EpisodeChange
     rows: bool
     videos: dict[str, str]
-    """The stored name of each camera whose file stays."""
+    """This has the stored name of each camera whose file stays."""
 
 
 def stored_schema(catalog: Catalog, number: int) -> pa.Schema:

@@ -1,4 +1,4 @@
-"""The files of a LeRobot dataset after a change: those that stay, and those that are written."""
+"""Plan which of a LeRobot dataset's files stay after a change, and write the others."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class UpdateNumbering(NumberedDataset):
 
     @property
     def _has_generated_modality(self) -> bool:
-        """Edits keep a user's file true. One that demoreel made is no auxiliary file."""
+        """Say whether demoreel made the modality file, in which case edits have not updated it."""
         stored, path = self._change.stored, self._info.root / paths.MODALITY
         is_users = paths.MODALITY in stored.side_files or not stored.provenance
         return not is_users and path.is_file() and not path.is_symlink()
@@ -186,7 +186,7 @@ class UpdateNumbering(NumberedDataset):
             self.tasks.append(DataFile(name, self._schema(table), table, episodes))
 
     def _schema(self, table: DataTable) -> pa.Schema:
-        """While any stored row stays, all files have the stored types."""
+        """Return a data file's schema. While any stored row stays, the stored types do too."""
         if self._last_kept is None:
             return table.schema
         schema = stored_schema(self._catalog, self._last_kept)

@@ -1,4 +1,4 @@
-"""Statistics after a change. Numbers are read again, and pictures that stay are not."""
+"""Update statistics after a change. Numbers are read again, and images that stay are not."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ _MOMENTS = frozenset({"min", "max", "mean", "std"})
 
 @dataclass(frozen=True)
 class Statistics:
-    """The episodes after a change. Their `rows` have the statistics of what was written."""
+    """These are the episodes after a change. `rows` has the statistics of what was written."""
 
     change: Change
     target: Target
@@ -112,7 +112,7 @@ class Statistics:
 
 @dataclass(frozen=True)
 class PictureStatistics:
-    """The finish task that returns the statistics of the pictures that were written."""
+    """This finish task returns the statistics of the images that were written."""
 
     target: Target
     episodes: Mapping[int, PartEpisode]

@@ -1,4 +1,4 @@
-"""Task numbers after a change. A number that stays spares rewriting the rows that hold it."""
+"""Number the tasks after a change. A number that stays spares rewriting the rows that hold it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from demoreel.model.episode import Episode
 from demoreel.storage.parquet import storable_text
 
 Runs = list[tuple[str, int]]
-"""A column of texts, as each text with the number of steps for which it holds."""
+"""Runs encode a column of texts, as each text with the number of steps for which it holds."""
 
 
 def read_runs(episode: Episode, name: str | None) -> Runs:

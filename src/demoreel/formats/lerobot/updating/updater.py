@@ -1,4 +1,4 @@
-"""Deciding which of a LeRobot dataset's videos, rows and task numbers outlast a change."""
+"""Decide which of a LeRobot dataset's videos, rows and task numbers outlast a change."""
 
 from __future__ import annotations
 
