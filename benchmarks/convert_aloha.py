@@ -55,7 +55,8 @@ def main():
     with harness.scratch_folder(arguments.work) as scratch:
         results = harness.compare(quick, slow, scratch, arguments.rounds, partial(score, source))
     found, lowest, default = results.values()
-    verdict("speed against lerobot's streaming AV1", default.seconds / found.seconds, least=5)
+    verdict("speed against lerobot's streaming AV1", default.seconds / found.seconds, least=7)
+    verdict("bytes against lerobot's streaming AV1", found.size_mb / default.size_mb, most=1.3)
     verdict("dB above lerobot's streaming AV1", found.psnr - default.psnr, least=0)
     verdict("time against the floor", found.seconds / lowest.seconds, most=1.3)
     verdict("peak MB a process", found.peak_mb, most=400)

@@ -20,6 +20,7 @@ from demoreel.media.codecs import VideoSettings
 from floor import CAMERAS, ONE_THREAD, jpegs
 
 CLIP_STEPS = 20
+TUNED = ":cabac=0:partitions=none:deblock=1,1:chroma-qp-offset=-3"
 
 
 def x264(preset, tune="psnr", more=""):
@@ -41,6 +42,8 @@ CANDIDATES = {
     "x264 veryfast": x264("veryfast"),
     "x264 superfast": x264("superfast"),
     "x264 superfast, no CABAC": x264("superfast", more=":cabac=0"),
+    "the default for small frames": x264("superfast", more=TUNED),
+    "the default for large frames": x264("superfast", more=f"{TUNED}:subme=0"),
     "x264 superfast, fastdecode": x264("superfast", "psnr,fastdecode"),
     "x264 ultrafast": x264("ultrafast"),
     "SVT-AV1 11, real time": svt_av1("11", ":pred-struct=1:rtc=1"),

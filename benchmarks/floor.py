@@ -1,7 +1,8 @@
 """The floor: decode each JPEG, convert its range, encode it and mux it, and nothing else.
 
 No checksums, tables, statistics or metadata. It shares no code with demoreel, only the encoder
-settings. One encoder serves a whole shard, and workers are forked.
+settings. One encoder serves a whole shard, and workers are forked. With the encoder `mjpeg`, the
+JPEG files are muxed as they are.
 
 Usage: floor.py SOURCE DESTINATION ENCODER OPTIONS_AS_JSON
 """
@@ -11,6 +12,7 @@ import multiprocessing
 import os
 import struct
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -44,6 +46,18 @@ def jpegs(shard, camera):
                     yield from parts(next(parts(feature)))
 
 
+def mux(shard, camera, path, encoder, _options):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(encoder, rate=10)
+        stream.width, stream.height, stream.pix_fmt = 256, 256, "yuvj420p"
+        frame_time = Fraction(1, 10)
+        for index, data in enumerate(jpegs(shard, camera)):
+            packet = av.Packet(bytes(data))
+            packet.stream, packet.time_base, packet.is_keyframe = stream, frame_time, True
+            packet.pts = packet.dts = index
+            container.mux_one(packet)
+
+
 def encode(shard, camera, path, encoder, options):
     decoder, scaler = av.CodecContext.create("mjpeg", "r"), VideoReformatter()
     decoder.thread_count = 1
@@ -74,4 +88,4 @@ if __name__ == "__main__":
         for index, shard in enumerate(sorted(source.glob("*.tfrecord-*")))
     ]
     with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
-        pool.starmap(encode, jobs, chunksize=1)
+        pool.starmap(mux if settings[0] == "mjpeg" else encode, jobs, chunksize=1)

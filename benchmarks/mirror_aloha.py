@@ -85,7 +85,9 @@ def main():
             score,
         ).values()
     harness.verdict("times as fast as the script's route", peer.seconds / ours.seconds, least=10)
+    harness.verdict("dB above the script's route", ours.psnr - peer.psnr, least=0)
     harness.verdict("peak MB a process", ours.peak_mb, most=300)
+    print(f"The folder has {ours.size_mb / peer.size_mb:.2f} times the bytes of the script's.")
     print(f"With a full-size preview, as the script has: {peer.seconds / full.seconds:.2f} times.")
     print(f"Against the tuned script: {tuned.seconds / ours.seconds:.2f} times as fast.")
     print(f"The floor is {peer.seconds / least.seconds:.2f} times as fast as the script's route.")

@@ -1,6 +1,6 @@
 """The floor of mirroring: flip each JPEG losslessly, and decode and encode the preview's frames.
 
-It writes no HDF5, and its preview is neither flipped nor in the right colours.
+It writes no HDF5, and its preview, which is of half size, is not flipped.
 
 Usage: mirror_floor.py SOURCE DESTINATION
 """
@@ -13,7 +13,11 @@ from pathlib import Path
 import av
 import h5py
 import numpy as np
+import simplejpeg
 import turbojpeg
+from av.video.reformatter import VideoReformatter
+
+from floor import ONE_THREAD
 
 
 def cameras(path):
@@ -27,23 +31,20 @@ def flip(source, path):
             file.writelines(turbojpeg.transform(row, turbojpeg.OP.HFLIP) for row in rows)
 
 
-def planes(frame):
-    return [np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in frame.planes]
-
-
 def preview(source, path):
-    decoder, canvas = av.CodecContext.create("mjpeg", "r"), av.VideoFrame(3 * 640, 480, "yuv420p")
-    decoder.thread_count = 1
+    scaler = VideoReformatter()
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 50, {"preset": "ultrafast", "qp": "31"})
-        stream.width, stream.height = canvas.width, canvas.height
+        stream.width, stream.height = 3 * 320, 240
         stream.codec_context.thread_count = 1
         for step, files in enumerate(zip(*cameras(source), strict=True)):
-            frames = [decoder.decode(av.Packet(data.tobytes()))[0] for data in files]
-            for row, *pieces in zip(planes(canvas), *map(planes, frames), strict=True):
-                np.concatenate(pieces, axis=1, out=row)
-            canvas.pts = step
-            container.mux(stream.encode(canvas))
+            images = [
+                simplejpeg.decode_jpeg(f, "BGR", min_height=240, min_width=320) for f in files
+            ]
+            row = av.VideoFrame.from_numpy_buffer(np.hstack(images), "rgb24")
+            frame = scaler.reformat(row, format="yuv420p", **ONE_THREAD)
+            frame.pts = step
+            container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
 
 

@@ -39,6 +39,9 @@ def jobs(arguments, folder, times):
     demos = repeated([workloads.robomimic(work, samples)], folder / "robomimic", times)
     from_oxe, from_aloha = folder / "from-oxe", folder / "from-aloha"
     yield "convert oxe", run("convert", oxe, from_oxe, "--fps", workloads.OXE_FPS)
+    copying = ["--fps", workloads.OXE_FPS, "--codec", "copy"]
+    yield "convert oxe, copied", run("convert", oxe, folder / "copied", *copying)
+    harness.clear(folder / "copied")
     yield "convert aloha", run("convert", aloha, from_aloha)
     yield "merge oxe with itself", run("merge", from_oxe, from_oxe, "-o", folder / "merged")
     yield "check oxe, deep", run("check", from_oxe, "--deep")
@@ -60,6 +63,12 @@ def main():
         large = results[1][label]
         times = f"{small.seconds:9.1f}{large.seconds:9.1f}{large.seconds / small.seconds:7.1f}"
         print(f"{label:24}{times}{small.peak_bytes / 1e6:9.0f}{large.peak_bytes / 1e6:9.0f}")
+    print()
+    for label, small in results[0].items():
+        if not label.startswith("load"):
+            large = results[1][label]
+            harness.verdict(f"{label}: time at 10x", large.seconds / small.seconds, most=11)
+            harness.verdict(f"{label}: peak MB at 10x", large.peak_bytes / 1e6, most=300)
 
 
 if __name__ == "__main__":

@@ -222,7 +222,9 @@ def test_the_sidecar_says_where_everything_came_from(tmp_path, convert):
     (folder / "metadata.json").write_text('{"lab": "ours"}')
     output = convert(edit.select(demoreel.open(folder, fps=10), episodes="1,3"))
     assert output.sidecar["version"] == 2
-    assert output.sidecar["edits"] == [{"edit": "select", "episodes": "1,3"}]
+    assert output.sidecar["edits"] == [
+        {"edit": "select", "episodes": "1,3", "summary": "Left out 2 of 4 episodes: 0,2."}
+    ]
     stored = {field["name"]: field["stored"][0]["name"] for field in output.sidecar["fields"]}
     assert stored["is_last"] == "next.done"
     last = output.sidecar_episodes()[1]
