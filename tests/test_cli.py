@@ -9,7 +9,15 @@ import pytest
 
 import rlds_by_hand as rlds
 from support import sources
-from support.commands import DEMOREEL, assert_no_dataset, only_error, run, succeeds
+from support.commands import (
+    DEMOREEL,
+    assert_no_dataset,
+    only_error,
+    run,
+    run_here,
+    succeeds,
+    succeeds_here,
+)
 from support.outputs import Output, expected_paint
 
 
@@ -19,7 +27,7 @@ def bridge(tmp_path):
 
 
 def test_info(bridge):
-    info = json.loads(succeeds("info", bridge, "--json").stdout)
+    info = json.loads(succeeds_here("info", bridge, "--json").stdout)
     assert [info[key] for key in ("format", "episodes", "steps", "fps")] == ["rlds", 3, 12, 5]
     assert info["splits"] == {"train": 2, "val": 1}
     assert info["fields"]["observation/image"] == {
@@ -28,7 +36,7 @@ def test_info(bridge):
         "role": "camera",
     }
     lines = [
-        line.split() for line in succeeds("info", bridge, "--split", "val").stdout.splitlines()
+        line.split() for line in succeeds_here("info", bridge, "--split", "val").stdout.splitlines()
     ]
     assert ["steps", "4"] in lines
     assert ["observation/image", "uint8", "40x40x3", "camera"] in lines
@@ -36,7 +44,7 @@ def test_info(bridge):
 
 def test_info_describes_a_damaged_set_and_fails(bridge):
     sources.shards(bridge)[1].unlink()
-    result = run("info", bridge, "--json")
+    result = run_here("info", bridge, "--json")
     assert "bridge_dataset-val.tfrecord-00000-of-00001" in only_error(result)
     assert json.loads(result.stdout)["episodes"] == 3
 
@@ -54,14 +62,14 @@ def test_convert_reports_on_stdout(bridge, tmp_path):
 
 def test_quiet_still_says_what_was_assumed_and_skipped(bridge, tmp_path):
     sources.flip_byte(sources.shards(bridge)[1], 900)
-    result = succeeds("convert", bridge, tmp_path / "out", "--quiet", "--skip-bad")
+    result = succeeds_here("convert", bridge, tmp_path / "out", "--quiet", "--skip-bad")
     assert result.stdout == ""
     assert "assumption: the rate is 5 Hz" in result.stderr
     assert "left out episode 2 (bridge_dataset-val.tfrecord-00000-of-00001)" in result.stderr
 
 
 def test_dry_run(bridge, tmp_path):
-    result = succeeds("convert", bridge, tmp_path / "out", "--dry-run")
+    result = succeeds_here("convert", bridge, tmp_path / "out", "--dry-run")
     shown = result.stderr + result.stdout
     for part in (
         "would write 3 episodes",
@@ -106,7 +114,9 @@ def test_a_terminal_gets_a_bar_with_the_pace_and_each_note_once(bridge, tmp_path
     ],
 )
 def test_bad_usage_exits_with_2(tmp_path, flags, message):
-    assert message in only_error(run("convert", sources.toy(tmp_path), tmp_path / "out", *flags), 2)
+    assert message in only_error(
+        run_here("convert", sources.toy(tmp_path), tmp_path / "out", *flags), 2
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["toy"]
 
 
@@ -119,7 +129,7 @@ def test_bad_data_gives_one_line_and_a_traceback_only_on_request(tmp_path, codec
     command = ["convert", folder, tmp_path / "out", "--fps=5", "--codec", codec]
     assert "episode 0, field observation/image, step 9" in only_error(run(*command))
     assert_no_dataset(tmp_path / "out")
-    assert "Traceback" in run(*command, "--debug").stderr
+    assert "Traceback" in run_here(*command, "--debug").stderr
 
 
 def test_names_are_shown_as_text(tmp_path):
@@ -137,10 +147,10 @@ def test_names_are_shown_as_text(tmp_path):
     ("variable", "below"), [("HF_LEROBOT_HOME", ""), ("LEROBOT_HOME", ""), ("HF_HOME", "lerobot")]
 )
 def test_the_porting_scripts_form(tmp_path, variable, below):
-    environment = {key: value for key, value in os.environ.items() if "LEROBOT" not in key}
+    environment = {key: None for key in os.environ if "LEROBOT" in key}
     environment[variable] = str(tmp_path / "home")
     flags = ["--raw-dir", sources.toy(tmp_path), "--repo-id", "lab/toy", "--push-to-hub", "0"]
-    result = succeeds("convert", *flags, env=environment)
+    result = succeeds_here("convert", *flags, env=environment)
     assert "warning: the rate of toy is unknown, and 30 fps is written" in result.stderr
     info = Output(tmp_path / "home" / below / "lab/toy").info
     assert info["fps"] == 30
@@ -148,8 +158,8 @@ def test_the_porting_scripts_form(tmp_path, variable, below):
 
 
 def test_the_porting_scripts_form_prefers_a_known_rate_and_stays_in_its_home(bridge, tmp_path):
-    environment = os.environ | {"HF_LEROBOT_HOME": str(tmp_path / "home")}
-    succeeds("convert", "--raw-dir", bridge, "--repo-id", "lab/bridge", env=environment)
+    environment = {"HF_LEROBOT_HOME": str(tmp_path / "home")}
+    succeeds_here("convert", "--raw-dir", bridge, "--repo-id", "lab/bridge", env=environment)
     assert Output(tmp_path / "home/lab/bridge").info["fps"] == 5
-    result = run("convert", "--raw-dir", bridge, "--repo-id", "../out", env=environment)
+    result = run_here("convert", "--raw-dir", bridge, "--repo-id", "../out", env=environment)
     assert "USER/NAME" in only_error(result, 2)

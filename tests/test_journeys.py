@@ -17,7 +17,7 @@ import pytest
 
 import demoreel
 from support import hdf5_files, ros_logs
-from support.commands import DEMOREEL, only_error, run, succeeds
+from support.commands import DEMOREEL, only_error, run_here, succeeds_here
 from support.memory import numbered
 from support.outputs import decode, digests
 from support.painted import paint, read_paint
@@ -32,13 +32,13 @@ def _own_folders(tmp_path, monkeypatch):
 
 def follow_advice(source, trainer):
     """Run what `check --for` prints. Gives the copy's name, and what `check` then says of it."""
-    refusal = run("check", source, "--for", trainer)
+    refusal = run_here("check", source, "--for", trainer)
     assert refusal.returncode == 1, refusal.stderr
     advice = refusal.stdout.splitlines()[-1].removeprefix("For a copy that it takes: ")
     for command in advice.split(" && "):
         _, *words = shlex.split(command)
-        succeeds(*words)
-    verdict = succeeds("check", words[2], "--for", trainer, "--deep").stdout
+        succeeds_here(*words)
+    verdict = succeeds_here("check", words[2], "--for", trainer, "--deep").stdout
     assert f"{trainer} takes it as it is." in verdict
     return words[2], verdict
 
@@ -72,13 +72,13 @@ def viewer(*arguments):
 
 def test_porting_bridge_for_openpi(samples, tmp_path):
     bridge = samples / "rlds/octo_bridge_debug/bridge_dataset"
-    assert "train 25, val 25" in succeeds("info", bridge).stdout
-    guess = only_error(run("convert", bridge, "out", "--to", "openpi"), code=2)
+    assert "train 25, val 25" in succeeds_here("info", bridge).stdout
+    guess = only_error(run_here("convert", bridge, "out", "--to", "openpi"), code=2)
     assert "--to lerobot-v2.1" in guess
 
     port = ["prepare", bridge, "train", "--for=openpi"]
-    assert "Verified" in succeeds(*port, "--verify").stdout
-    succeeds("check", "train", "--for=openpi")
+    assert "Verified" in succeeds_here(*port, "--verify").stdout
+    succeeds_here("check", "train", "--for=openpi")
     assert len(demoreel.open("train_held_out")) == 25
     info = json.loads((tmp_path / "train/meta/info.json").read_text())
     assert (info["codebase_version"], info["fps"], info["total_frames"]) == ("v2.1", 5, 250)
@@ -88,8 +88,8 @@ def test_porting_bridge_for_openpi(samples, tmp_path):
 def test_mirroring_aloha_and_training_from_it(tmp_path):
     lengths = (5, 3, 4)
     hdf5_files.write_aloha(tmp_path / "aloha_episodes", lengths)
-    succeeds("mirror", "aloha_episodes", "doubled", "--keep-original", "--verify")
-    assert "act++ takes it as it is." in succeeds("check", "doubled", "--for", "act++").stdout
+    succeeds_here("mirror", "aloha_episodes", "doubled", "--keep-original", "--verify")
+    assert "act++ takes it as it is." in succeeds_here("check", "doubled", "--for", "act++").stdout
     assert sum("mirror" in file.name for file in tmp_path.glob("doubled/*.hdf5")) == 3
 
     recorded = []
@@ -112,9 +112,9 @@ def test_mirroring_aloha_and_training_from_it(tmp_path):
 
 def test_mirroring_a_robot_that_only_looks_like_aloha(samples, tmp_path):
     source = samples / "hdf5/aloha_like_curi1"
-    refusal = only_error(run("mirror", source, "out", "--to=zarr"), code=2)
+    refusal = only_error(run_here("mirror", source, "out", "--to=zarr"), code=2)
     assert "--keep qpos,qvel" in refusal
-    succeeds("mirror", source, "out", "--to=zarr", "--keep=qpos,qvel", "--episodes=0")
+    succeeds_here("mirror", source, "out", "--to=zarr", "--keep=qpos,qvel", "--episodes=0")
     (name,) = (name for name in demoreel.open("out").schema if "left_wrist" in name)
     right = demoreel.open(source)[0]["images/cam_right_wrist"][7]
     assert np.abs(demoreel.open("out")[0][name][7] - right[:, ::-1].astype(int)).mean() < 1
@@ -143,10 +143,10 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
     (root / "data/chunk-000/episode_000003.parquet").unlink()
     before = digests(root)
 
-    complaint = only_error(run("info", root))
+    complaint = only_error(run_here("info", root))
     assert "`demoreel check`" in complaint
     assert "--skip-bad" not in complaint
-    checked = run("check", root, "--json")
+    checked = run_here("check", root, "--json")
     errors = [f for f in json.loads(checked.stdout)["findings"] if f["severity"] == "error"]
     assert checked.returncode == 1
     assert {(f["episode"], f["code"]) for f in errors if f["episode"] is not None} == {
@@ -158,8 +158,8 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
         with_findings = {f["episode"] for f in json.loads(checked.stdout)["findings"]} - {None}
         assert [row["number"] for row in rows] == sorted(with_findings)
 
-    assert "In the source they are 0,2,4." in succeeds("repair", root, "fixed").stdout
-    succeeds("check", "fixed", "--deep")
+    assert "In the source they are 0,2,4." in succeeds_here("repair", root, "fixed").stdout
+    succeeds_here("check", "fixed", "--deep")
     with viewer("fixed", "--save-marks=marks.json") as ask:
         first_word = ask("episodes")["rows"][0]["values"]["task"].split()[0]
         while (found := ask("episodes", search=first_word))["unread"]:
@@ -168,7 +168,7 @@ def test_checking_viewing_repairing_and_editing(five_episodes, tmp_path):
         ask("marks", put={"do": "drop", "episodes": [0], "value": True})
         ask("marks", put={"do": "keep from", "episodes": [2], "step": 2})
         ask("marks", put={"do": "keep to", "episodes": [2], "step": 6})
-    succeeds("edit", "fixed", "clean", "--marks=marks.json", "--verify")
+    succeeds_here("edit", "fixed", "clean", "--marks=marks.json", "--verify")
 
     kept = v2_column(tmp_path / "clean", "action")
     assert [rows.tolist() for rows in kept] == [actions[2].tolist(), actions[4][2:7].tolist()]
@@ -185,7 +185,7 @@ def test_the_viewers_command_cuts_the_steps_that_were_marked(tmp_path):
         ask("marks", put={"do": "keep from", "episodes": [0], "step": 2})
         ask("marks", put={"do": "keep to", "episodes": [0], "step": 4})
         _, *words = shlex.split(ask("export", put={})["copy"])
-    succeeds(*words)
+    succeeds_here(*words)
     cut = demoreel.open("OUT")
     (camera,) = (name for name, field in cut.schema.items() if field.role.value == "camera")
     # At half the camera's rate, step n shows frame 2n.
@@ -209,5 +209,5 @@ def test_exporting_for_openvla(tmp_path):
 
 def test_real_joints_do_not_pass_for_an_end_effector(samples):
     """The CR5 arm has six joints and a gripper, which are seven values too."""
-    refusal = run("check", samples / "lerobot/cr5", "--for", "openvla")
+    refusal = run_here("check", samples / "lerobot/cr5", "--for", "openvla")
     assert (refusal.returncode, "--action-space ee=LINK" in refusal.stdout) == (1, True)

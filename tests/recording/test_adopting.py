@@ -124,6 +124,9 @@ def test_jpeg_files_are_copied_where_the_format_holds_them(
         ("rlds", {"resume": True}, ["jpg", "jpg", "jpg"], False),
         ("rlds", {"resume": True}, ["jpg", None, "jpg"], True),
         ("rlds", {"quality": "lossless"}, ["png", None, "png"], False),
+        ("rlds", {}, ["png", None, "png"], False),
+        ("rlds", {}, ["jpg", None, "jpg"], False),
+        ("rlds", {}, ["png", "jpg", "png"], False),
         ("lerobot", {"images": True}, ["png", None, "jpg"], False),
     ],
 )

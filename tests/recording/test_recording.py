@@ -6,6 +6,7 @@ import sys
 import threading
 import tracemalloc
 
+import h5py
 import numpy as np
 import pytest
 
@@ -352,3 +353,14 @@ recorder = demoreel.create(sys.argv[1], fps=10)
 assert "demoreel.formats.lerobot.writer" in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "out"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("format", "group"), [("robomimic", "data/demo_0/obs"), ("aloha", "observations")]
+)
+def test_hdf5_keeps_names_that_differ_only_in_case(tmp_path, format, group):
+    with start(tmp_path / "out", format) as recorder:
+        recorder.add_episode({"obs": {"a_b": [[1.0]], "A_B": [[2.0]]}, "actions": [[0.0]]})
+    (path,) = (tmp_path / "out").glob("*.hdf5")
+    with h5py.File(path) as file:
+        assert [file[group][name][0, 0] for name in ("a_b", "A_B")] == [1, 2]

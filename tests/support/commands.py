@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+from click.testing import CliRunner
+
+from demoreel.cli.main import commands
+
 DEMOREEL = [sys.executable, "-m", "demoreel"]
 
 
@@ -15,6 +19,19 @@ def run(*arguments, **options):
 
 def succeeds(*arguments, **options):
     result = run(*arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def run_here(*arguments, env=None):
+    """As `run`, but in this process, which is far quicker. `env` holds only the changes."""
+    words = list(map(str, arguments))
+    result = CliRunner().invoke(commands, words, env=env, prog_name="demoreel")
+    return subprocess.CompletedProcess(words, result.exit_code, result.stdout, result.stderr)
+
+
+def succeeds_here(*arguments, **options):
+    result = run_here(*arguments, **options)
     assert result.returncode == 0, result.stderr
     return result
 

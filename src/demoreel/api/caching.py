@@ -17,6 +17,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.formats.cache.detect import is_dataset_root as is_cache
 from demoreel.formats.cache.recipe import ATTRIBUTE, make_recipe, why_stale
 from demoreel.jobs.report import Report
+from demoreel.jobs.write import write_failure
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, check_choice, check_needed
 from demoreel.model.notes import Note
@@ -138,9 +139,7 @@ def build_cache(
             staging.forget_outcome()
             return report
     except OSError as error:
-        raise DemoreelError(
-            f"{folder} cannot be written: {error.strerror}. Check the path and its permissions."
-        ) from error
+        raise write_failure(error, staging) from error
 
 
 def _why_rebuild(folder: Path, recipe: Mapping[str, Any]) -> str | None:
