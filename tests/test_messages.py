@@ -14,7 +14,7 @@ from demoreel import edit
 from demoreel.cli.main import commands
 from demoreel.edit.mapped import map_episodes
 from demoreel.model.notes import COUNTS, Note
-from support import sources
+from support import hdf5_files, sources
 
 
 def run(*arguments):
@@ -77,6 +77,30 @@ def test_a_command_says_each_thing_once(tmp_path, words):
     notes = [line for line in lines if line.startswith(("assumption:", "note:", "warning:"))]
     assert any("the rate is 5 Hz" in note for note in notes)
     assert len(notes) == len(set(notes))
+
+
+def test_a_field_in_the_sidecar_is_not_warned_of_again(tmp_path):
+    points = [np.zeros((n + 1, 3), np.float32) for n in range(3)]
+    schema = {"action": {"dtype": "float32", "shape": [1]}}
+    schema["points"] = {"dtype": "float32", "shape": [None, 3]}
+    with demoreel.create(tmp_path / "a", fps=5, schema=schema, workers=1) as recorder:
+        recorder.add_episode({"action": np.zeros((3, 1)), "points": points})
+    assert any("points" in note.text for note in recorder.report.notes)
+    said = run("edit", tmp_path / "a", tmp_path / "b", "--trim", "1:")
+    assert not [
+        line for line in said.splitlines() if line.startswith("warning") and "points" in line
+    ]
+
+
+@pytest.mark.parametrize("target", [["out"], ["--in-place"]])
+def test_the_report_lists_the_edits_in_order(tmp_path, monkeypatch, target):
+    monkeypatch.chdir(tmp_path)
+    hdf5_files.write_aloha(tmp_path / "aloha", (3, 4, 5))
+    said = run("edit", "aloha", *target, "--drop", "qvel", "--delete", "1")
+    deleted, dropped = said.partition("Edits, in order:\n")[2].partition("\n\n")[0].splitlines()
+    assert "1 of 3 episodes" in deleted
+    assert "observations/qvel" in dropped
+    assert "Edits" not in run("convert", "out" if target == ["out"] else "aloha", "again")
 
 
 def test_a_program_captures_notes_in_its_own_words(tmp_path, caplog, capfd):

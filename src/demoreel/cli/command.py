@@ -7,7 +7,7 @@ import textwrap
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from json import dumps
 from typing import TYPE_CHECKING, Any
 
@@ -207,6 +207,7 @@ def _argument(name: str, placeholder: str) -> click.Argument:
     )
 
 
+@cache  # Commands share most options, and making each anew would slow every start.
 def _option(name: str, help: str | None) -> click.Option:
     option = OPTIONS[name]
     flags = ["-o", flag_name(name)] if name == "output" else [flag_name(name)]
