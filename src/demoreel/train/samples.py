@@ -6,6 +6,7 @@ import operator
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from demoreel.model.column import Array, Column
 from demoreel.model.errors import Place
 from demoreel.model.field import Field
+from demoreel.train import prefetch
 from demoreel.train.batch_memory import ArrayMemory, Slot
 from demoreel.train.checks import whole_number
 
@@ -79,8 +81,10 @@ class Samples(ABC):
             key: memory.empty(key, slot, len(wanted))[0] if memory else slot.empty(len(wanted))
             for key, slot in self.layout.items()
         }
-        rows = np.arange(len(wanted))
-        self._fill(np.array(wanted, np.int64) % count, out, rows, self._epoch or 0, seed)
+        samples, epoch = np.array(wanted, np.int64) % count, self._epoch or 0
+        if self._is_remote:
+            prefetch.fetch(partial(self._reads, epoch=epoch), samples)
+        self._fill(samples, out, np.arange(len(samples)), epoch, seed)
         return out
 
     def _seed_for_items(self, is_batch: bool) -> int:

@@ -24,6 +24,7 @@ from demoreel.model.errors import DamagedDataError, DemoreelError, ParsingError,
 from demoreel.model.field import TEXT, Field, Role
 from demoreel.model.wording import counted, listed_names
 from demoreel.storage.source_file import is_remote
+from demoreel.train import prefetch
 from demoreel.train.actions import is_action, with_absolute_targets, with_evident_modes
 from demoreel.train.augment import Augment
 from demoreel.train.batch_memory import Slot
@@ -126,6 +127,8 @@ class Windows(Measurable):
         if any(find_output(dataset, name).field.varies for name in offsets if name not in resized):
             dataset = settle_picture_sizes(dataset)
         self.dataset, self._is_remote = dataset, is_remote(dataset.path)
+        if self._is_remote:
+            prefetch.use_disk_cache()
         rate = steps_per_unit(dataset, unit)
         outputs = [find_output(dataset, name) for name in offsets]
         images = plan_images(outputs, resize, augment, channels_first, image_dtype)
@@ -405,7 +408,7 @@ def _checked_lengths(dataset: Dataset, outputs: Sequence[Output]) -> Array:
         lengths = dataset.source.lengths(dataset.numbers, _QUIETLY_SCANNED_BYTES)
         if lengths is None:
             logging.getLogger(__name__).warning(
-                "%s does not declare its episodes' lengths, so it is read once to count them",
+                "%s does not declare its episodes' lengths, so every header is read once",
                 dataset.path,
             )
             lengths = dataset.source.lengths(dataset.numbers, sys.maxsize)

@@ -14,7 +14,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.edit.action_space import to_action_space
 from demoreel.edit.derived import Rule, derive
-from demoreel.edit.mapped import known_lengths, map_episodes, recorded
+from demoreel.edit.mapped import known_lengths, map_episodes
 from demoreel.edit.pictures import resize
 from demoreel.edit.vectors import set_action
 from demoreel.formats.hdf5.conventions import ALOHA_IMAGES, ALOHA_STATE
@@ -183,7 +183,7 @@ def _with_velocity(dataset: Dataset) -> Dataset:
     field = Field(ALOHA_VELOCITY, np.dtype(np.float32), (_JOINTS,), description=description)
     parts = tuple(part.name for part in dataset.schema.parts(Role.STATE))
     rule = Rule(field, parts, partial(_differences, dataset.fps or 1))
-    return recorded(derive(dataset, [rule]), {"edit": "derive", "fields": [field.name]})
+    return rules.derived(derive(dataset, [rule]), [field.name])
 
 
 def _differences(fps: float, field: Field, *columns: Column) -> Column:

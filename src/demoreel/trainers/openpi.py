@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from numpy.lib.stride_tricks import sliding_window_view
 
 from demoreel.edit.converting import convert
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.formats.lerobot.names import ACTION, STATE
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -157,7 +157,8 @@ def _to_radians(dataset: Dataset) -> Dataset:
             replace(group, unit="rad", scale=None, shift=None) if _is_in_degrees(group) else group
         )
 
-    return recorded(convert(dataset, change), {"edit": "to_units", "units": ["rad"]})
+    edit = edit_record("to_units", "Converted the joints to radians", units=["rad"])
+    return recorded(convert(dataset, change), edit)
 
 
 def _short_enough(dataset: Dataset) -> Iterator[EpisodeTest]:

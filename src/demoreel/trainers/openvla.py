@@ -16,7 +16,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.edit.action_space import to_action_space
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.describing import and_copies
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.splits import TRAIN
 from demoreel.embodiment.conversion import in_form
 from demoreel.formats.rlds.conventions import STEPS
@@ -150,7 +150,8 @@ def _to_angles(dataset: Dataset) -> Dataset:
     def change(field: Field, group: Group) -> Group:
         return in_form(group, "euler_xyz") if field.name in names and group.rotation else group
 
-    edit = {"edit": "to_rotation", "form": "euler_xyz", "fields": names}
+    summary = "Converted the action's rotation to roll, pitch and yaw"
+    edit = edit_record("to_rotation", summary, form="euler_xyz", fields=names)
     return recorded(convert(dataset, change), edit)
 
 

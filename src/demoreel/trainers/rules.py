@@ -14,7 +14,7 @@ from demoreel.contract.outputs import sample_episodes
 from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.dimensions import select_dimensions
 from demoreel.edit.fields import join
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.modes import with_modes
 from demoreel.edit.vectors import set_action, set_state
 from demoreel.model.dataset import Dataset
@@ -200,9 +200,14 @@ def _to_gripper(open: float, closed: float, dataset: Dataset) -> Dataset:
             return group
         return replace(group, open=float(open), closed=float(closed), unit=None)
 
-    return recorded(
-        convert(dataset, change), {"edit": "to_gripper", "open": open, "closed": closed}
-    )
+    summary = f"Converted the grippers to {open:g} open and {closed:g} closed"
+    edit = edit_record("to_gripper", summary, open=open, closed=closed)
+    return recorded(convert(dataset, change), edit)
+
+
+def derived(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Record that these fields were derived for a trainer."""
+    return recorded(dataset, edit_record("derive", f"Derived {', '.join(names)}", fields=names))
 
 
 def known_modes(dataset: Dataset) -> Iterator[Need]:

@@ -13,7 +13,6 @@ from demoreel.edit.action_space import to_action_space
 from demoreel.edit.converting import DESCRIBE_IT, to_rotation, to_units
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import rename, renamed
-from demoreel.edit.mapped import recorded
 from demoreel.edit.pictures import resize
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
@@ -145,8 +144,8 @@ def _with_arrays(dataset: Dataset) -> Dataset:
                     field, group.start
                 )
                 slices.append(Rule.by_step(part, [field.name], partial(_sliced, group.span)))
-    edit = {"edit": "derive", "fields": [*moves.values(), *(rule.field.name for rule in slices)]}
-    return recorded(renamed(derive(dataset, slices), moves), edit)
+    names = [*moves.values(), *(rule.field.name for rule in slices)]
+    return rules.derived(renamed(derive(dataset, slices), moves), names)
 
 
 def _sliced(span: slice, block: Array) -> Array:
@@ -159,7 +158,7 @@ def _with_start_pose(arm: int, dataset: Dataset) -> Dataset:
         f"robot{arm}_demo_start_pose", np.dtype(np.float32), (6,), description=description
     )
     rule = Rule(field, (f"robot{arm}_eef_pos", f"robot{arm}_eef_rot_axis_angle"), _first_pose)
-    return recorded(derive(dataset, [rule]), {"edit": "derive", "fields": [field.name]})
+    return rules.derived(derive(dataset, [rule]), [field.name])
 
 
 def _first_pose(field: Field, position: Column, rotation: Column) -> Column:
