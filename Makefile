@@ -12,10 +12,13 @@ BENCHMARKS ?= convert_oxe convert_aloha encoders convert_versions route_memory c
 	mirror_aloha edit_lerobot render check cluster scale tenfold in_place kinematics convert_folders \
 	load_training lerobot_reader prepare viewer score score_faults score_pusht
 
-.PHONY: setup demo test test-install environments oracles lint format benchmark clean
+.PHONY: setup demo test test-install environments oracles lint format benchmark clean \
+	docs reference refresh-docs screenshots
 
-## Generate a small RLDS dataset and convert it to LeRobot, both under build/demo.
+## Generate the tutorial's recordings and the reference's two small datasets, under build/demo.
 demo: $(VENV)/.core
+	rm -rf build/demo/raw
+	$(BIN)/demoreel demo build/demo/raw
 	$(BIN)/python examples/make_example.py build/demo/rlds
 	$(BIN)/demoreel info build/demo/rlds
 	$(BIN)/demoreel convert build/demo/rlds build/demo/lerobot --fps 10 --overwrite
@@ -48,6 +51,26 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+## Build the manual into a searchable site. A broken link or anchor fails the build.
+docs: $(VENV)/.dev
+	rm -rf build/pages
+	mkdir -p build/pages
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs build/pages
+	$(BIN)/mkdocs build
+	@echo "To read it, run: $(PYTHON) -m http.server --bind 127.0.0.1 --directory build/site"
+
+## Generate docs/cli.md and docs/api from the code.
+reference: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m manual.reference
+
+## Do that, and write today's output into the tutorial and the guides.
+refresh-docs: reference
+	DEMOREEL_REFRESH_DOCS=1 $(BIN)/pytest --quiet tests/manual/test_tutorial.py
+
+## Take the tutorial's pictures again, with Chromium.
+screenshots: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m manual.screenshots
 
 benchmark: $(VENV)/.dev
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -1,25 +1,30 @@
-"""The manual's examples run. Commands that need another machine are only parsed."""
+"""The examples of the reference pages and of the docstrings run.
 
+Commands that need another machine are only parsed.
+"""
+
+import ast
 import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
-from http.client import HTTPConnection
-from urllib.parse import urlsplit
+import textwrap
 
 import numpy as np
 import pytest
 import yaml
+from click.testing import CliRunner
 
 import demoreel
 from demoreel import edit
 from demoreel.cli.main import commands
 from make_example import make_example
 from manual import inputs
-from manual.pages import ROOT, blocks, pages_with
+from manual.following import Reader
+from manual.pages import DOCS, FENCE, ROOT, TUTORIAL, blocks, command_lines, name_of
 from support import memory, sources
+from support.viewing import ask
 
 SHELL = ("sh", "console", "")
 # A URL, a cluster's path, a push, Ray, a synopsis, or a line that starts with another word.
@@ -28,35 +33,65 @@ NOT_LOCAL = re.compile(
 )
 READ = ("source", "sources", "a", "b", "raw_dir", "dataset_dir", "marks", "spec", "topics")
 WRITTEN = ("destination", "output")
-DOCS = ROOT / "docs"
+PAGES = [page for page in sorted(DOCS.glob("*.md")) if page != TUTORIAL]
 
 
-def name_of(page):
-    return page.name
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    data = demoreel.open(make_example(folder / "build/demo/rlds"), fps=10)
+    demoreel.write(data, folder / "build/demo/lerobot", workers=1)
+    demoreel.write(demoreel.open(sources.toy(folder), fps=10), folder / "out", workers=1)
+    return folder
 
 
-@pytest.mark.parametrize("page", pages_with("python"), ids=name_of)
-def test_python_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def _at_home_with_one_cpu(tmp_path, monkeypatch):
+    """With one CPU, no time goes into starting workers."""
     monkeypatch.chdir(tmp_path)
-    make_example("build/demo/rlds")
-    demoreel.write(demoreel.open(sources.toy(tmp_path), fps=10), "out", workers=1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
+    for name in ("HOME", "HF_LEROBOT_HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
+def test_python_examples_run(page, demo, tmp_path):
+    shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
     for block in blocks(page, "python"):
         exec(block, {})
 
 
-def command_lines(page):
-    lines = "".join(blocks(page, *SHELL)).replace("\\\n", " ").splitlines()
+def docstring_examples():
+    for file in sorted((ROOT / "src").rglob("*.py")):
+        source = file.read_text()
+        for node in ast.walk(ast.parse(source)) if "```python" in source else ():
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                text = ast.get_docstring(node) or ""
+                for block in re.findall(r" *```python\n.*?```", text, re.DOTALL):
+                    example = FENCE.match(textwrap.dedent(block) + "\n")["text"]
+                    yield pytest.param(example, id=f"{file.stem}.{getattr(node, 'name', '')}")
+
+
+@pytest.mark.parametrize("example", list(docstring_examples()))
+def test_docstring_examples_run(example, demo, tmp_path):
+    shutil.copytree(demo / "build", tmp_path / "build")
+    exec(example, {})
+
+
+def demoreel_lines(page):
     pattern = rf"(^|[ \"])demoreel ({'|'.join(commands.commands)}) "
+    lines = command_lines("".join(blocks(page, *SHELL)))
     return [line for line in lines if re.search(pattern, line) and "[options]" not in line]
 
 
 def parse(line):
-    """The command's name and its parameters. It may stand behind `ssh`, or in a variable."""
+    """Return the command's words and parameters. It may stand behind `ssh`, or in a variable."""
     words = shlex.split(line, comments=True)
     if "demoreel" not in words:
         words = shlex.split(words[0].partition("=")[2])
-    name, *arguments = words[words.index("demoreel") + 1 :]
-    return name, commands.commands[name].make_context(name, arguments).params
+    words = [os.path.expanduser(word) for word in words[words.index("demoreel") + 1 :]]  # noqa: PTH111
+    name, *arguments = words = words[: words.index(">")] if ">" in words else words
+    return words, commands.commands[name].make_context(name, arguments).params
 
 
 def paths(parameters, names):
@@ -64,60 +99,24 @@ def paths(parameters, names):
     return [path for value in values for path in ([value] if isinstance(value, str) else value)]
 
 
-class Shell:
-    def __init__(self, folder):
-        self.folder = folder
-        home = dict.fromkeys(("HOME", "HF_LEROBOT_HOME", "XDG_DATA_HOME"), str(folder))
-        self.environment = os.environ | home
-
-    def start(self, line):
-        program = f'demoreel() {{ exec {shlex.quote(sys.executable)} -m demoreel "$@"; }}'
-        return subprocess.Popen(
-            ["sh", "-c", f"{program}; {line}"],
-            cwd=self.folder,
-            env=self.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-
-    def run(self, line):
-        with self.start(line) as process:
-            printed, errors = process.communicate(timeout=300)
-        assert process.returncode == 0, f"{line}\n{printed}{errors}"
-
-    def view(self, line):
-        with self.start(line) as process:
-            try:
-                address = urlsplit(process.stdout.readline().strip())
-                assert address.port, f"{line}\n{process.stderr.read()}"
-                connection = HTTPConnection("127.0.0.1", address.port, timeout=60)
-                connection.request("GET", f"{address.path}api/thumbnails?episodes=0")
-                picture = connection.getresponse().read()
-                connection.close()
-            finally:
-                process.terminate()
-        assert b"\xff\xd8\xff" in picture, line
-
-
-@pytest.mark.parametrize("page", list(filter(command_lines, pages_with(*SHELL))), ids=name_of)
+@pytest.mark.parametrize("page", list(filter(demoreel_lines, PAGES)), ids=name_of)
 def test_commands_run(page, tmp_path):
-    shell = Shell(tmp_path)
-    for line in command_lines(page):
-        name, parameters = parse(line)
+    for line in demoreel_lines(page):
+        words, parameters = parse(line)
         if NOT_LOCAL.search(line.partition("#")[0]):
             continue
         for path in paths(parameters, READ):
             inputs.provide(tmp_path, path)
         # Examples that are alternatives share the name of their output.
-        written = (
-            []
-            if name == "append"
-            else [tmp_path / path.removeprefix("~/") for path in paths(parameters, WRITTEN)]
-        )
+        written = [tmp_path / path for path in paths(parameters, WRITTEN) if words[0] != "append"]
         for path in written:
             shutil.rmtree(path, ignore_errors=True)
-        (shell.view if name == "view" else shell.run)(line)
+        if words[0] == "view":
+            with Reader(tmp_path, sys.executable).viewer(line) as url:
+                assert b"\xff\xd8\xff" in ask(url, "/api/thumbnails?episodes=0")[1], line
+        else:
+            result = CliRunner().invoke(commands, words, catch_exceptions=False)
+            assert result.exit_code == 0, f"{line}\n{result.output}"
         assert all(path.exists() != bool(parameters.get("dry_run")) for path in written), line
 
 

@@ -13,7 +13,7 @@ UNITS = {"": 1, "MB": 10**6, "MiB": 2**20, "GiB": 2**30}
 
 # By a row's first two cells, of which the second may be cut short: each package and its constant.
 CONSTANTS = {
-    "Any format: One step": ["model MAX_STEP_BYTES"],
+    "Any format: One step": ["model MAX_BLOCK_BYTES"],
     "Any format: Pixels": ["media MAX_PIXELS"],
     "Any format: Frames": ["media MAX_FRAMES"],
     "Any format: A JSON": ["storage MAX_JSON_BYTES"],

@@ -1,11 +1,12 @@
-"""The manual's links lead somewhere, and it leaves out no option."""
+"""The manual's links lead somewhere, and its generated pages are up to date."""
 
 import re
 
 import pytest
 
-from demoreel.cli.main import COMMANDS, commands
-from manual.pages import PAGES
+from demoreel.cli.main import commands
+from manual.pages import DOCS, FENCE, PAGES, name_of
+from manual.reference import reference_pages
 
 # lerobot-train's, and that of examples/train_pusht.py.
 OF_OTHER_PROGRAMS = {"--max_eval_samples", "--pool"}
@@ -13,27 +14,33 @@ OF_OTHER_PROGRAMS = {"--max_eval_samples", "--pool"}
 
 def anchors(page):
     """As GitHub makes them."""
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+    prose = FENCE.sub("", page.read_text())
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", prose):
         file = page.parent / target if target else page
-        assert file.is_file()
+        assert file.is_file(), target
         assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_every_option_is_documented(command):
-    flags = {f for option in commands.commands[command].params for f in option.opts if "--" in f}
-    manual = "".join(page.read_text() for page in PAGES)
-    assert "--debug" in flags
-    assert flags <= set(re.findall(r"--[\w-]+", manual))
+def test_the_generated_pages_are_up_to_date():
+    stale = [name_of(page) for page, text in reference_pages().items() if page.read_text() != text]
+    assert not stale, "Run `make reference`."
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("name", commands.commands)
+def test_the_reference_lists_every_option(name):
+    section = (DOCS / "cli.md").read_text().partition(f"## `demoreel {name}`")[2].split("\n## ")[0]
+    flags = {f for option in commands.commands[name].params for f in option.opts if "--" in f}
+    assert "--help" in section
+    assert flags <= set(re.findall(r"--[\w-]+", section))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_option_that_is_named_exists(page):
     ours = {f for command in commands.commands.values() for p in command.params for f in p.opts}
     named = set(re.findall(r"`(--[\w-]+)[ `]", page.read_text()))
