@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from packaging.utils import canonicalize_name
 
+from manual.following import Reader
 from oracles.environments import OFFLINE, UV, create_environment, without_network
 
 ROOT = Path(__file__).parents[2]
@@ -64,6 +65,11 @@ class Environment:
         )
         assert result.returncode == code, result.stdout[-6000:] + result.stderr[-6000:]
         return result
+
+    def follow(self, page, **settings):
+        """Do what a page of the manual says, in an empty folder and with no network."""
+        variables = OFFLINE | {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""} | settings
+        Reader(self.folder / page.stem, self.python, without_network(), **variables).follow(page)
 
     def run_tests(self, *paths, options=()):
         """Some of the project's own tests, on the installed package."""

@@ -14,6 +14,7 @@ from packaging.version import Version
 
 from conformance.sources import LENGTHS, SOURCES
 from demoreel.storage.user_files import read_toml
+from manual.pages import TUTORIAL
 from oracles.environments import python_with
 from support import sources, zarr_buffers
 
@@ -62,6 +63,7 @@ def assert_works(environment, painted, **variables):
         info = json.loads(environment.run("demoreel", "info", dataset, "--json").stdout)
         assert (info["format"], info["episodes"], info["steps"]) == (format, 4, 5 + 3 + 4 + 6)
     environment.run("python", HERE / "tour.py", painted, **variables)
+    environment.follow(TUTORIAL, **variables)
 
 
 @pytest.mark.in_ci
@@ -197,5 +199,6 @@ def test_the_sdist_has_the_project_and_nothing_that_lay_beside_it(built):
         top = {name.split("/")[1] for name in sdist.getnames()}
     assert top == {
         *(".gitignore", "LICENSE", "Makefile", "PKG-INFO", "README.md", "pyproject.toml"),
+        *("CHANGELOG.md", "CONTRIBUTING.md", "mkdocs.yml"),
         *("benchmarks", "docs", "examples", "src", "tests"),
     }
