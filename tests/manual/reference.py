@@ -1,6 +1,6 @@
 """Generate the reference pages from the docstrings and the commands' help.
 
-`make reference` runs this. The tables in docs/python.md say which members of a class are public.
+`make reference` runs this. tests/pins/interface.txt says which members of a class are public.
 """
 
 import re
@@ -11,7 +11,7 @@ import griffe
 
 from demoreel.cli.main import commands
 from manual.pages import DOCS, ROOT
-from pins.interface import CONSTRUCTED_BY_USERS, HOMES_OF_VALUES, documented_members
+from pins.interface import CONSTRUCTED_BY_USERS, HOMES_OF_VALUES, recorded_members
 
 NOTICE = "<!-- `make reference` generates this page from the code. Do not edit it. -->"
 WIDTH = 100
@@ -34,7 +34,7 @@ def reference_pages():
     )
     public = {f"demoreel.{name}": package[name] for name in _exports("demoreel")}
     edits = {f"edit.{name}": package["edit"][name] for name in _exports("demoreel.edit")}
-    members = documented_members()
+    members = recorded_members()
     classes = {name: item for name, item in public.items() if item.is_class}
     for name in members:
         if name in HOMES_OF_VALUES:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import demoreel
 from demoreel.cli.main import commands
 from manual.pages import DOCS, FENCE, PAGES, name_of
 from manual.reference import reference_pages
@@ -30,6 +31,11 @@ def test_links_lead_somewhere(page):
 def test_the_generated_pages_are_up_to_date():
     stale = [name_of(page) for page, text in reference_pages().items() if page.read_text() != text]
     assert not stale, "Run `make reference`."
+
+
+def test_the_overview_lists_every_public_name():
+    listed = set(re.findall(r"`(?:demoreel\.)?(\w+)`", (DOCS / "python.md").read_text()))
+    assert {*demoreel.__all__, *demoreel.edit.__all__} <= listed
 
 
 @pytest.mark.parametrize("name", commands.commands)
