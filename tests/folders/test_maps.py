@@ -247,3 +247,12 @@ def test_finding_an_episodes_files_does_not_visit_the_others(root, monkeypatch):
         lambda *given: visited.extend(between(*given)) or between(*given),
     )
     assert sum(episode.length for episode in data) == len(visited) == 80
+
+
+@pytest.mark.parametrize("ignored", ["top.mp4", "./top.mp4", "./*.mp4", "*/top.mp4", "other.mp4"])
+def test_a_file_is_ignored_by_its_path_within_an_episode(tmp_path, ignored):
+    put(tmp_path / "data/episode_0/robot.csv", "x\n1\n2\n")
+    put(tmp_path / "data/episode_0/top.mp4", b"")
+    text = f'episodes = "episode_{{n}}/"\nignore = "{ignored}"\n[[tables]]\npath = "./robot.csv"'
+    notes = mapped(tmp_path / "data", text).notes
+    assert any("top.mp4" in note.text for note in notes) == (ignored == "other.mp4")

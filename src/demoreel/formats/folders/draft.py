@@ -390,7 +390,7 @@ def _add_fields(draft: _Draft, samples: list[Contents]) -> None:
     ]
     numbers.sort(key=lambda name: order.get(name, len(order)))
     for role, parts in zip(("state", "action"), roles.guess_vectors(numbers), strict=True):
-        guess = f"The {role} joins these, going by their names."
+        guess = f"The {role} is guessed from the names. Several fields here would be joined."
         choices = f"No name suggests the {role}. Choose from: {some_of(numbers, 12)}."
         draft.set(role, _as_one_field(draft, parts, samples[0]), guess if parts else choices)
     samples = draft.samples()
@@ -492,10 +492,14 @@ def _toml(top: dict[str, Any]) -> str:
                 yield f"{key} = {_value(value)}\n"
 
     tables = [(f"[[{kind}]]", entry) for kind in _KINDS for entry in top.get(kind, ())]
-    tables += [(f"[fields.{_value(name)}]", entry) for name, entry in top.get("fields", {}).items()]
+    tables += [(f"[fields.{_key(name)}]", entry) for name, entry in top.get("fields", {}).items()]
     parts = [f"{_comment(entry['#'])}{header}\n{''.join(lines(entry))}" for header, entry in tables]
     return "\n".join(["".join(lines(top)), *parts])
 
 
 def _value(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)

@@ -103,7 +103,7 @@ class FolderLayout:
         if at.steps and "{step}" in pattern:
             return self._numbered(pattern, values or at.values, *at.steps)
         found = list(self.folder.find(pattern, values or at.values))
-        ignored = self.map.ignore
+        ignored = self.map.ignored_paths
         return [file for file in found if not is_named(file.name, ignored)] if ignored else found
 
     def _numbered(self, pattern: str, values: Values, first: int, last: int) -> list[Found]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +105,12 @@ class FolderMap:
     clock: str | float | None = None
     trim: int = 0
     pair_by_position: bool = False
+
+    @cached_property
+    def ignored_paths(self) -> list[str]:
+        """Return `ignore` as globs of whole paths. `top.mp4` or `./top.mp4` is in any folder."""
+        own = (glob for glob in self.ignore if glob.startswith("./") or "*" not in glob)
+        return [*self.ignore, *(f"*/{glob.removeprefix('./')}" for glob in own)]
 
     def settings_of(self, name: str) -> FieldSettings:
         """Return a field's settings, from every table whose name or glob matches it."""

@@ -31,11 +31,12 @@ def other_files(
     patterns = {pattern.replace("./", layout.pattern, 1) for pattern in patterns | {layout.pattern}}
     notes, at_top, count, seen = [], set[str](), 0, 0
     kinds: dict[str, str] = {}
+    ignored = given.ignored_paths
     for start, listing in folder.walk():
         names = filterfalse(listing.folders.__contains__, listing.names)
         for regex in filter(None, (names_in(pattern, start) for pattern in patterns)):
             names = filterfalse(regex.fullmatch, names)
-        for name in (start + name for name in names if not is_named(start + name, given.ignore)):
+        for name in (start + name for name in names if not is_named(start + name, ignored)):
             if start:
                 kinds.setdefault(name.translate(_WITHOUT_DIGITS), name)
                 count += 1
@@ -47,7 +48,8 @@ def other_files(
             break
     if kinds:
         text = f"files that the map does not name are left out: {_some(list(kinds.values()))}"
-        notes.append(Note("warning", text + " and others like them" * (count > len(kinds))))
+        text += " and others like them" * (count > len(kinds))
+        notes.append(Note("warning", f"{text}. Add them to the map, or list them under `ignore`"))
     orphans = [
         n for entry in (*given.tables, *given.cameras) for n in _orphans(layout, entry, locations)
     ]
@@ -81,7 +83,7 @@ def _orphans(layout: FolderLayout, entry: Entry, locations: Sequence[Location]) 
             tuple(value for key, value in values.items() if key not in (*PER_STEP, "")): name
             for name, values in layout.folder.find(layout.pattern_of(entry), {})
         }
-        unclaimed = {name for name in series.values() if not is_named(name, layout.map.ignore)}
+        unclaimed = {n for n in series.values() if not is_named(n, layout.map.ignored_paths)}
         for at in locations:
             unclaimed.difference_update(
                 found.name for found in layout.files(entry, at._replace(steps=None))

@@ -121,7 +121,8 @@ def infer_schema(trees: Sequence[Tree], variant: Variant) -> tuple[InferredSchem
     if not has_own and any(episode_instruction(tree, variant) for tree in trees):
         instruction = UniqueNames(field.name for field in fields).claim("language_instruction")
         fields.append(Field(instruction, TEXT, (), Role.INSTRUCTION))
-    schema, vectors, notes = Schema(fields), {}, []
+    schema, notes = Schema(fields), []
+    vectors: dict[Role, Vector] = {}
     for role, choices in ((Role.ACTION, variant.actions), (Role.STATE, variant.states)):
         vector, assumed = _usual_vector(schema, role, choices, variant)
         notes += assumed

@@ -94,4 +94,5 @@ def _table(reading: Reading) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    escaped = text.encode(errors="backslashreplace").decode()
+    return json.dumps(escaped, ensure_ascii=False).replace("\x7f", "\\u007f")
