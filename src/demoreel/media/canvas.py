@@ -6,10 +6,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import av
-import numpy as np
-from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 
-from demoreel.media.frames import ONE_THREAD
+from demoreel.media.frames import ONE_THREAD, FrameConverter
 from demoreel.media.h264_file import PIXEL_FORMAT
 from demoreel.media.swapped_yuv import plane_views
 from demoreel.model.column import Array
@@ -38,14 +37,7 @@ def even(size: float) -> int:
 
 
 def frame_from_rgb(pixels: Array) -> av.VideoFrame:
-    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
-    return VideoReformatter().reformat(
-        frame,
-        format=PIXEL_FORMAT,
-        src_color_range=ColorRange.JPEG,
-        dst_color_range=ColorRange.MPEG,
-        **ONE_THREAD,
-    )
+    return FrameConverter(PIXEL_FORMAT).from_pixels(pixels)
 
 
 class Canvas:

@@ -8,7 +8,7 @@ import av
 from av.video.codeccontext import VideoCodecContext
 
 from demoreel.model.stored import JPEG_MAGIC as JPEG_MAGIC
-from demoreel.model.stored import PNG_MAGIC as PNG_MAGIC
+from demoreel.model.stored import PNG_MAGIC
 
 MAX_PIXELS = 1 << 26
 """The largest image that is decoded is 8192 x 8192."""

@@ -40,13 +40,13 @@ class FrameConverter:
             return map(self._from_video, stored.frames())
         if stored is not None and stored.can_copy(swapped=stored.swapped, on_demand=False):
             return self._from_files(column, stored)
-        return map(self._from_pixels, column)
+        return map(self.from_pixels, column)
 
     def _from_video(self, frame: av.VideoFrame) -> av.VideoFrame:
         as_wanted = frame.colorspace in _BT601_MATRICES and frame.color_range != ColorRange.JPEG
         if as_wanted and frame.format.name == self._format:
             return frame
-        return self._from_pixels(rgb_pixels(frame, self._video_scaler))
+        return self.from_pixels(rgb_pixels(frame, self._video_scaler))
 
     def _from_files(self, column: Column, stored: EncodedImages) -> Iterator[av.VideoFrame]:
         """Yield the frames of image files, keeping JPEG in YUV.
@@ -63,9 +63,9 @@ class FrameConverter:
             if frame and frame.format.name in formats and (frame.height, frame.width) == size:
                 yield swap_to_limited(frame) if stored.swapped else self._from_full_range(frame)
             else:
-                yield self._from_pixels(column[step])
+                yield self.from_pixels(column[step])
 
-    def _from_pixels(self, pixels: Array) -> av.VideoFrame:
+    def from_pixels(self, pixels: Array) -> av.VideoFrame:
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
         return self._from_full_range(frame)
 

@@ -30,7 +30,7 @@ from demoreel.model.views import underlying
 from demoreel.stats.colours import describes
 from demoreel.stats.pixels import colour_histogram
 
-_EPISODES_TRIED = 8
+EPISODES_TRIED = 8
 _PACKETS_TRIED = 256
 _MOST_EPISODES_OPENED = 1000
 _HEADER = struct.Struct("<I?i")
@@ -61,7 +61,7 @@ class Camera:
 def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOptions) -> Camera:
     codec, copied_format, keeps_colours, spacing = options.codec, None, False, 0.0
     may_copy = feature.field.video and options.quality is None
-    for column in islice(_sound_columns(dataset, feature), _EPISODES_TRIED * may_copy):
+    for column in islice(sample_columns(dataset, feature), EPISODES_TRIED * may_copy):
         with suppress(DamagedDataError):
             packets, clip = _packets(column), column.stored()
             fits = packets and packets.stream.codec in ([codec] if codec else CODECS)
@@ -91,12 +91,13 @@ def _stated_colours(column: Column) -> Array | None:
     return clip.stated_colours() if isinstance(clip, VideoClip) else None
 
 
-def _sound_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:
+def sample_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:
     """Try a spread and then the episodes in order, since most videos may be missing."""
     later = range(min(len(dataset), _MOST_EPISODES_OPENED))
-    for position in dict.fromkeys([*dataset.spread(_EPISODES_TRIED), *later]):
+    for position in dict.fromkeys([*dataset.spread(EPISODES_TRIED), *later]):
         with suppress(DamagedDataError):
-            yield dataset[position][feature.field.name]
+            if len(column := dataset[position][feature.field.name]):
+                yield column
 
 
 def _packets(column: Column) -> CopyablePackets | None:

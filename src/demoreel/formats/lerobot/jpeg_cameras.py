@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from demoreel.contract.options import COPY, WriteOptions
 from demoreel.contract.routes import Route
-from demoreel.formats.lerobot.cameras import Camera, plan_camera
+from demoreel.formats.lerobot.cameras import EPISODES_TRIED, Camera, plan_camera, sample_columns
 from demoreel.formats.lerobot.layout import Feature
 from demoreel.media.codecs import VideoSettings
 from demoreel.media.images import encode_jpeg
@@ -25,7 +26,6 @@ from demoreel.model.views import TakenColumn
 from demoreel.model.wording import some_of
 from demoreel.stats.pixels import colour_histogram
 
-_EPISODES_TRIED = 8
 _TRIAL_STEPS = 48
 _ENCODED_FORMAT = "yuvj420p"
 
@@ -69,7 +69,7 @@ def choose_camera(dataset: Dataset, feature: Feature, fps: float, options: Write
     is_open = options.native and feature.field.video and not (options.codec or options.quality)
     if options.codec != COPY and not is_open:
         return plan_camera(dataset, feature, fps, options)
-    for column in _columns(dataset, feature):
+    for column in islice(sample_columns(dataset, feature), EPISODES_TRIED):
         with suppress(DamagedDataError):
             if options.codec == COPY and not feature.field.video:
                 return jpeg_camera(feature, fps, _first_format(column))
@@ -138,13 +138,6 @@ def _cost(packets: Iterator[Packet], column: Column) -> tuple[float, float]:
     size = sum(len(packet.data) for packet in packets)
     colour_histogram(column)
     return (time.process_time() - started) / len(column), size / len(column)
-
-
-def _columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:
-    for position in dataset.spread(_EPISODES_TRIED):
-        with suppress(DamagedDataError):
-            if len(column := dataset[position][feature.field.name]):
-                yield column
 
 
 def _copied_format(column: Column) -> str | None:

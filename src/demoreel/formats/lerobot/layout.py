@@ -22,6 +22,7 @@ from demoreel.formats.lerobot.names import (
     reserved_names,
 )
 from demoreel.model.dataset import Dataset
+from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
 from demoreel.model.label_columns import language_fields
 from demoreel.model.schema import Schema, can_join
@@ -121,6 +122,15 @@ class LeRobotLayout:
         """Return the fields written as Arrow strings, which can hold only UTF-8."""
         columns = [feature.field for feature in self.of_kind(*TEXT_KINDS)]
         return list(dict.fromkeys([*columns, self.task] if self.task else columns))
+
+
+def required_fps(dataset: Dataset) -> float:
+    if dataset.fps is None:
+        raise UsageError(
+            f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is "
+            "neither in its files nor known. Give it with --fps N."
+        )
+    return dataset.fps
 
 
 def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> LeRobotLayout:

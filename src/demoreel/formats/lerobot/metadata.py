@@ -85,14 +85,17 @@ def closing_notes(
     if scattered := [name for name in splits if name not in ranges]:
         text = f"the episodes of {some_of(scattered)} are not consecutive, so info.json cannot list"
         yield Note("note", f"{text} them as a split; {SIDECAR_FILE} does")
-    for key, entry in stats.items():
-        if np.isnan(entry["min"]).any():
-            text = f"a dimension of {key} has no finite value, so its statistics are NaN"
-            yield Note("warning", text)
+    yield from nan_notes(stats)
     error = timestamp_error(max(lengths), target.fps)
     if target.cameras and error > TOLERANCE_SECONDS:
         text = "an episode is too long for LeRobot's float32 timestamps"
         yield Note("warning", f"{text}; open the output with tolerance_s={2 * error:.1g}")
+
+
+def nan_notes(stats: Mapping[str, Any]) -> Iterator[Note]:
+    for key in (key for key, entry in stats.items() if np.isnan(entry["min"]).any()):
+        text = f"a dimension of {key} has no finite value, so its statistics are NaN"
+        yield Note("warning", text)
 
 
 def write_auxiliary_files(root: Path, target: Target, episodes: Sequence[PartEpisode]) -> None:
@@ -157,16 +160,10 @@ def write_tasks(root: Path, tasks: Iterable[str], is_v3: bool) -> None:
         write_lines(root / paths.V2_TASKS, rows)
         return
     # lerobot reads this with pandas, and needs the text to come back as the index.
-    types = {"task_index": ("int64", "int64"), TASK: ("unicode", "object")}
     columns = [
-        {
-            "name": name,
-            "field_name": name,
-            "pandas_type": kind,
-            "numpy_type": dtype,
-            "metadata": None,
-        }
-        for name, (kind, dtype) in types.items()
+        {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": dtype}
+        | {"metadata": None}
+        for name, kind, dtype in (("task_index", "int64", "int64"), (TASK, "unicode", "object"))
     ]
     pandas = {"index_columns": [TASK], "column_indexes": [], "columns": columns}
     schema = pa.schema(

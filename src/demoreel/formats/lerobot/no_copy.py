@@ -23,8 +23,15 @@ from demoreel.formats.lerobot.labels import (
     plan_labels,
     write_label_files,
 )
-from demoreel.formats.lerobot.layout import VECTOR_KEYS, Feature, Kind, LeRobotLayout, plan_layout
-from demoreel.formats.lerobot.metadata import dataset_info, split_ranges, write_tasks
+from demoreel.formats.lerobot.layout import (
+    VECTOR_KEYS,
+    Feature,
+    Kind,
+    LeRobotLayout,
+    plan_layout,
+    required_fps,
+)
+from demoreel.formats.lerobot.metadata import dataset_info, nan_notes, split_ranges, write_tasks
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.source import LeRobotSource
 from demoreel.formats.lerobot.statistics import as_json
@@ -57,17 +64,12 @@ class Features:
 
     @classmethod
     def of(cls, dataset: Dataset, options: WriteOptions) -> Features:
-        if dataset.fps is None:
-            raise UsageError(
-                f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is "
-                "neither in its files nor known. Give it with --fps N."
-            )
-        return cls(plan_layout(dataset, options, is_v3=True), dataset.fps)
+        fps = required_fps(dataset)
+        return cls(plan_layout(dataset, options, is_v3=True), fps)
 
     @property
     def camera_keys(self) -> dict[str, str]:
-        """Return the key of each image field."""
-        return {feature.field.name: feature.key for feature in self.layout.pictures}
+        return self.layout.camera_keys
 
     def output(self, feature: Feature) -> Output:
         return self.layout.plan.outputs[feature.key]
@@ -87,8 +89,7 @@ class Features:
         return info | {"storage_format": STORAGE_FORMAT}
 
     def label_record(self, episode: Episode) -> Record:
-        keys = [feature.key for feature in self.layout.features]
-        return label_record(episode, self.fps, True, keys, self.camera_keys)
+        return label_record(episode, self.fps, True, self.layout.keys, self.camera_keys)
 
     def notes(self) -> Iterator[Note]:
         plan = self.layout.plan
@@ -145,11 +146,7 @@ def write_metadata(
     write_tasks(root, tasks, is_v3=True)
     _write_episode_table(root / paths.numbered(paths.EPISODES, 0), rows, labels)
     write_label_files(root, records, lengths, {})
-    return [
-        Note("warning", f"a dimension of {key} has no finite value, so its statistics are NaN")
-        for key, summary in summaries.items()
-        if np.isnan(summary["min"]).any()
-    ]
+    return list(nan_notes(summaries))
 
 
 @dataclass(frozen=True)
@@ -198,18 +195,13 @@ def _write_episode_table(path: Path, rows: Sequence[_EpisodeRow], labels: LabelP
     columns = [("episode_index", pa.int64()), ("tasks", pa.list_(pa.string()))]
     columns += [*((name, pa.int64()) for name in counters), *labels.episode_columns]
     starts = [0, *accumulate(row.length for row in rows)]
-    cells = [
-        (
-            index,
-            row.tasks,
-            row.length,
-            *starts[index : index + 2],
-            *labels.episode_cells(row.labels),
-        )
-        for index, row in enumerate(rows)
-    ]
     with ParquetFile(path, pa.schema(columns)) as table:
-        table.write_rows(cells)
+        table.write_rows(
+            [
+                (n, row.tasks, row.length, *starts[n : n + 2], *labels.episode_cells(row.labels))
+                for n, row in enumerate(rows)
+            ]
+        )
 
 
 class _Statistics:

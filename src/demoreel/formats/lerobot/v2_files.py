@@ -51,13 +51,11 @@ class V2Numbering(LeRobotNumbering):
 
 
 @dataclass(frozen=True)
-class _OverEpisodes:
+class EpisodeFiles:
+    """This finish task writes the data files and videos of one part's episodes."""
+
     data: DataTable
     episodes: Sequence[NumberedEpisode]
-
-
-class EpisodeFiles(_OverEpisodes):
-    """This finish task writes the data files and videos of one part's episodes."""
 
     @property
     def name(self) -> str:
@@ -80,9 +78,12 @@ class EpisodeFiles(_OverEpisodes):
         return Finished(names)
 
 
-class EpisodeStatistics(_OverEpisodes):
+@dataclass(frozen=True)
+class EpisodeStatistics:
     """This finish task writes every episode's statistics."""
 
+    data: DataTable
+    episodes: Sequence[NumberedEpisode]
     name = paths.V2_EPISODE_STATS
 
     @property

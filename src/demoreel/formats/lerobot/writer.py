@@ -20,7 +20,7 @@ from demoreel.formats.lerobot.cameras import Camera
 from demoreel.formats.lerobot.explain import placements, plan_notes
 from demoreel.formats.lerobot.jpeg_cameras import choose_camera, jpeg_notes, try_routes
 from demoreel.formats.lerobot.labels import SCORES
-from demoreel.formats.lerobot.layout import Feature, Kind, plan_layout
+from demoreel.formats.lerobot.layout import Feature, Kind, plan_layout, required_fps
 from demoreel.formats.lerobot.part import open_part
 from demoreel.formats.lerobot.rows import EpisodeRows, RowFormat
 from demoreel.formats.lerobot.target import Target
@@ -30,7 +30,6 @@ from demoreel.media.video import EpisodeEncoder
 from demoreel.model.column import ArrayColumn
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
-from demoreel.model.errors import UsageError
 from demoreel.model.label_columns import PROPORTIONS
 from demoreel.stats.summary import STATISTICS
 
@@ -52,18 +51,13 @@ class LeRobotWriter:
         depth_videos: Collection[str] = (),
     ) -> None:
         """A change in place plans cameras its own way, and names depth that it copies as video."""
-        if dataset.fps is None:
-            raise UsageError(
-                f"{dataset.path}: LeRobot needs a frame rate, and that of {dataset.name} is "
-                "neither in its files nor known. Give it with --fps N."
-            )
-        layout = plan_layout(dataset, options, is_v3)
+        fps, layout = required_fps(dataset), plan_layout(dataset, options, is_v3)
         features = (
             replace(f, kind=Kind.VIDEO) if f.key in depth_videos else f for f in layout.features
         )
         layout = replace(layout, features=tuple(features))
         cameras = {
-            video.key: plan_camera(dataset, video, dataset.fps, options)
+            video.key: plan_camera(dataset, video, fps, options)
             for video in layout.of_kind(Kind.VIDEO)
         }
         own = [paths.MODALITY, paths.SUBTASKS] if layout.naming == "native" else []
@@ -73,7 +67,7 @@ class LeRobotWriter:
         has_scores = dataset.format.startswith("lerobot-v2") and (dataset.path / SCORES).is_dir()
         supplied = dataset.provenance.placeholders if dataset.provenance else ()
         self.target = Target(
-            *(is_v3, layout, cameras, dataset.fps, dataset.robot, side_files),
+            *(is_v3, layout, cameras, fps, dataset.robot, side_files),
             writes_scores=is_v3 or has_scores,
             has_instructions=layout.task is not None and layout.task.name not in supplied,
         )

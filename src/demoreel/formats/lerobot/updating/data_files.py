@@ -1,4 +1,4 @@
-"""Write data files that mix stored rows with new ones."""
+"""Describe what the stored files keep, and write data files that mix stored rows with new ones."""
 
 from __future__ import annotations
 
@@ -9,19 +9,41 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from demoreel.contract.updating import EpisodeChange
 from demoreel.contract.writer import Finished
 from demoreel.formats.lerobot.data_table import DataTable
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.part_files import PIXELS, ROWS, NumberedEpisode, files_of
-from demoreel.formats.lerobot.reading.catalog import as_damage
+from demoreel.formats.lerobot.reading.catalog import Catalog, as_damage
 from demoreel.formats.lerobot.reading.table import EpisodeRows
 from demoreel.formats.lerobot.statistics import as_json
 from demoreel.model.column import Array, ArrayColumn, block_ranges
+from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.stats.summary import summarise_array
 from demoreel.storage.parquet import ParquetFile
+from demoreel.storage.parquet_rows import footer_of
+from demoreel.storage.source_file import SourceFile
 
 _ROW_NUMBERS = Field("", np.dtype(np.int64), ())
+
+
+@dataclass(frozen=True)
+class Kept:
+    """This says what the stored files already hold of the episode at `position`."""
+
+    position: int
+    change: EpisodeChange
+    rows: bool
+    videos: dict[str, str]
+    """This has the stored name of each camera whose file stays."""
+
+
+def stored_schema(catalog: Catalog, number: int) -> pa.Schema:
+    file = SourceFile.find(catalog.data_path(number))
+    if file is None:
+        raise DamagedDataError(Place(catalog.data_path(number), number), "the file is missing")
+    return footer_of(file).schema
 
 
 @dataclass(frozen=True)

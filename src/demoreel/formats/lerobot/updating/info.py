@@ -10,7 +10,7 @@ from demoreel.formats.lerobot.layout import Kind
 from demoreel.formats.lerobot.names import INDEX_COLUMNS
 from demoreel.formats.lerobot.reading.info import Info
 from demoreel.formats.lerobot.target import Target
-from demoreel.formats.lerobot.updating.kept import Kept
+from demoreel.formats.lerobot.updating.data_files import Kept
 from demoreel.model.dataset import Dataset
 
 _COUNTED = ("total_episodes", "total_frames", "total_tasks", "splits")

@@ -27,10 +27,9 @@ from demoreel.formats.lerobot.numbering import NumberedDataset
 from demoreel.formats.lerobot.part_files import PartEpisode, VideoFile
 from demoreel.formats.lerobot.reading.catalog import Catalog, is_extra_column
 from demoreel.formats.lerobot.target import Target
-from demoreel.formats.lerobot.updating.data_files import DataFile, StoredRows
+from demoreel.formats.lerobot.updating.data_files import DataFile, Kept, StoredRows, stored_schema
 from demoreel.formats.lerobot.updating.episode_tables import Row, V2Table, V3Table, rising_numbers
 from demoreel.formats.lerobot.updating.info import updated_info
-from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
 from demoreel.formats.lerobot.updating.statistics import PictureStatistics, Statistics
 from demoreel.formats.lerobot.updating.task_numbers import Runs, number_tasks, read_runs
 from demoreel.formats.lerobot.v3_files import data_runs, video_runs
@@ -72,7 +71,9 @@ class UpdateNumbering(NumberedDataset):
     def file_plan(self) -> FilePlan:
         stored = self._change.stored
         names = {self._catalog.data_name(number) for number in stored.numbers}
-        names |= self._stored_videos(name for name, f in stored.schema.items() if f.video)
+        keys = [name for name, field in stored.schema.items() if field.video]
+        spans = (self._catalog.video(number, key) for key in keys for number in stored.numbers)
+        names |= {span.name for span in spans if span}
         written = {task.name for task in self.tasks}
         deleted = frozenset(names - written - set(self.kept.values()))
         tables = [*self._catalog.episode_files, *find_scores(self._catalog)[0]]
@@ -86,10 +87,6 @@ class UpdateNumbering(NumberedDataset):
         stored, path = self._change.stored, self._info.root / paths.MODALITY
         is_users = paths.MODALITY in stored.side_files or not stored.provenance
         return not is_users and path.is_file() and not path.is_symlink()
-
-    def _stored_videos(self, keys: Iterable[str]) -> set[str]:
-        spans = (self._catalog.video(n, key) for key in keys for n in self._change.stored.numbers)
-        return {span.name for span in spans if span}
 
     def _plan_tasks(self) -> dict[int, dict[str, list[tuple[int, int]]]]:
         """Number the tasks, and return the columns of kept rows whose numbers change."""

@@ -25,8 +25,8 @@ from demoreel.formats.lerobot.statistics import (
     without_counts,
 )
 from demoreel.formats.lerobot.target import Target
+from demoreel.formats.lerobot.updating.data_files import Kept
 from demoreel.formats.lerobot.updating.episode_tables import Entry, Row, V2Table, V3Table, fitted
-from demoreel.formats.lerobot.updating.kept import Kept
 from demoreel.model.column import Array
 from demoreel.model.errors import Place
 from demoreel.stats.pooling import pool_summaries

@@ -25,8 +25,7 @@ from demoreel.formats.lerobot.part import LeRobotPart
 from demoreel.formats.lerobot.part_files import PartEpisode, part_episodes
 from demoreel.formats.lerobot.reading.catalog import Catalog
 from demoreel.formats.lerobot.reading.info import NONSTANDARD, read_info
-from demoreel.formats.lerobot.updating.data_files import cast
-from demoreel.formats.lerobot.updating.kept import Kept, stored_schema
+from demoreel.formats.lerobot.updating.data_files import Kept, cast, stored_schema
 from demoreel.formats.lerobot.updating.numbering import UpdateNumbering
 from demoreel.formats.lerobot.writer import LeRobotWriter
 from demoreel.media.codecs import CODECS, VideoSettings
