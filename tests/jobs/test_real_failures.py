@@ -197,7 +197,7 @@ def test_a_record_is_never_held_whole(tmp_path):
         "cloud": rlds.tensor("float32", 40_000, 3),
     }
     peaks = []
-    for steps in (50, 300):
+    for steps in (30, 170):
         cloud = np.random.default_rng(0).random((steps, 40_000, 3), np.float32)
         episode = {
             "observation/image": [picture.getvalue() + bytes(400_000)] * steps,
@@ -213,5 +213,5 @@ def test_a_record_is_never_held_whole(tmp_path):
             [sys.executable, "-c", script, folder, tmp_path / f"out{steps}"]
         )
         peaks.append(int(peak) / 1000)
-    # The second record is 220 MB larger.
-    assert peaks[1] - peaks[0] < 50, peaks
+    # The second record has 56 MB more of images, and 67 MB more of numbers.
+    assert peaks[1] - peaks[0] < 40, peaks

@@ -183,14 +183,14 @@ def test_a_recording_goes_on_in_such_video(copied):
     assert Output(copied.root).painted(CAMERA) == expected_paint((*LENGTHS, 2))
 
 
-def test_render_encodes_it_and_push_warns(tmp_path, copied, capsys):
+def test_render_encodes_it_and_push_warns(tmp_path, copied, caplog):
     demoreel.render(demoreel.open(copied.root)[1:2], tmp_path / "videos", workers=1)
     (path,) = (tmp_path / "videos").rglob("*.mp4")
     with av.open(str(path)) as container:
         assert container.streams.video[0].codec_context.name == "h264"
     assert [read_paint(frame) for frame in decode(path)[1]] == [(1, n, 0) for n in range(3)]
     demoreel.push(copied.root, "someone/toy", dry_run=True)
-    assert re.search(f"warning: .*visualiser will not play.*{CAMERA}", capsys.readouterr().err)
+    assert re.search(f"warning: .*visualiser will not play.*{CAMERA}", caplog.text)
 
 
 def test_a_dry_run_gives_the_cost_of_both_routes(tmp_path):

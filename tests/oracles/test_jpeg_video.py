@@ -55,3 +55,14 @@ def test_both_backends_show_the_files_pixels(tmp_path, read_with, tool, format):
                 assert psnr(*luma) > 40, (backend, kind, row)
                 if kind != "grey":
                     assert read_paint(frame) == (episode, step, 0), (backend, kind)
+
+
+def test_decord_reads_it_for_gr00t(tmp_path, read_with):
+    features = {"observation/image": rlds.image(80, 96, 3), "action": rlds.tensor("float32", 3)}
+    files = [KINDS["usual"](0, step) for step in range(5)]
+    episode = {"observation/image": files, "action": sources.action(0, 5)}
+    source = demoreel.open(sources.custom(tmp_path, features, episode), fps=10)
+    demoreel.write(source, tmp_path / "out", "lerobot-v2.1", codec="copy", workers=1)
+    (video,) = read_with("decord", {"copy": tmp_path / "out"})("copy").values()
+    assert list(map(read_paint, video["frames"])) == [(0, step, 0) for step in range(5)]
+    np.testing.assert_allclose(video["times"], np.arange(5) / 10, atol=1e-4)
