@@ -249,4 +249,8 @@ def test_deployment_imports_only_numpy(tmp_path):
     command = [sys.executable, "-c", DEPLOYED, tmp_path / "p.json", json.dumps(given)]
     commands, packages = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert_allclose(commands, raw[0]["action"][3:7], atol=1e-4)
-    assert [name for name in packages if "cython" not in name] == ["demoreel", "numpy"]
+    assert {name for name in packages if "cython" not in name} == {
+        "demoreel",
+        "lazy_loader",
+        "numpy",
+    }

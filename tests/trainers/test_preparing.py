@@ -104,8 +104,8 @@ def test_a_second_prepare_replaces_the_first_and_leaves_the_users_files(tmp_path
     assert kept == {"notes.txt", "prepared.json", "prepared_config.py"}
     assert not (out / "norm_stats.json").exists()
 
-    report = prepare(replace(source, splits={}), out, "gr00t", overwrite=True)
-    assert any("is no longer held out" in note.text for note in report.notes)
+    with pytest.raises(demoreel.UsageError, match="held-out episodes of an earlier run"):
+        prepare(replace(source, splits={}), out, "gr00t", overwrite=True)
     demoreel.write(source, out, workers=1, overwrite=True)
     assert [file.name for file in out.glob("training/*")] == ["notes.txt"]
 

@@ -466,3 +466,9 @@ def test_the_printed_destination_is_free_and_outside_the_source(tmp_path, monkey
     monkeypatch.chdir(write(two_arms(SHORT[:2], {}, cameras=ONE), tmp_path / "demos", "zarr"))
     first, second = (follow(check(".", "lerobot").command) for _ in range(2))
     assert (first, second) == (str(tmp_path / "demos_lerobot"), str(tmp_path / "demos_lerobot_2"))
+
+
+def test_no_note_suggests_an_option_that_gr00t_refuses(out):
+    notes = prepare(two_arms((3,), {}, cameras=ONE), out, "gr00t").notes
+    assert any("re-encoded with loss" in note.text for note in notes)
+    assert not [note for note in notes if "images" in note.text.replace(".images.", "")]

@@ -167,7 +167,10 @@ def prepare(
         text = f"{beside} gets {counted(len(held_out), 'held-out episode')}"
         notes.append(Note("note", f"{text}, which {found.title} would otherwise train on"))
     elif _held_out_plan(beside):
-        notes.append(Note("warning", f"{beside} is from an earlier run, and is no longer held out"))
+        raise UsageError(
+            f"{beside} holds the held-out episodes of an earlier run, and this run holds out none, "
+            "so it might train on them. Give the same split again, or move or delete that dataset."
+        )
     done = (*dataset.edits, {"edit": "prepare", "for": found.name})
     dataset = replace(dataset, notes=(*dataset.notes, *notes), edits=done)
     request = _request(dataset, path, found, options, running)

@@ -14,7 +14,6 @@ import numpy as np
 from demoreel.model.column import Array, Column
 from demoreel.model.errors import Place
 from demoreel.model.field import Field
-from demoreel.train import prefetch
 from demoreel.train.batch_memory import ArrayMemory, Slot
 from demoreel.train.checks import whole_number
 
@@ -83,6 +82,9 @@ class Samples(ABC):
         }
         samples, epoch = np.array(wanted, np.int64) % count, self._epoch or 0
         if self._is_remote:
+            # A deployed `Processor` imports this module, and must not import the decoders.
+            from demoreel.train import prefetch
+
             prefetch.fetch(partial(self._reads, epoch=epoch), samples)
         self._fill(samples, out, np.arange(len(samples)), epoch, seed)
         return out
