@@ -9,7 +9,6 @@ from __future__ import annotations
 import copy
 import math
 import mmap
-import zlib
 from contextlib import suppress
 from functools import lru_cache
 from importlib import import_module
@@ -21,6 +20,7 @@ from weakref import WeakValueDictionary
 import h5py
 import numpy as np
 from h5py import h5d, h5p, h5t, h5z
+from isal import isal_zlib
 
 from demoreel.formats.hdf5.handles import Hdf5File
 from demoreel.model.column import Array
@@ -219,8 +219,9 @@ class StoredArray:
     def _unpack(self, data: bytes, chunks: tuple[int, ...], place: Place) -> Array:
         size, ended = math.prod(chunks) * self.dtype.itemsize, True
         if self._filters:
-            inflater = zlib.decompressobj()
-            with suppress(zlib.error):
+            # ISA-L inflates twice as fast as zlib, which HDF5 uses.
+            inflater = isal_zlib.decompressobj()
+            with suppress(isal_zlib.error):
                 data = inflater.decompress(data, size + 1)
             ended = inflater.eof
         if len(data) != size or not ended:
