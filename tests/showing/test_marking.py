@@ -8,7 +8,7 @@ import pytest
 
 import demoreel
 from demoreel import UsageError, edit
-from support import sources
+from support import hdf5_files, sources
 from support.memory import numbered
 from support.outputs import digests
 from support.viewing import get, listed, mark, outline, pieces, put, run_exported
@@ -24,7 +24,7 @@ def keep(viewer, episode, first, last):
 
 
 def exported(viewer, out, kind="copy"):
-    return run_exported(put(viewer, "export")[1][kind], out)
+    return run_exported(put(viewer, "export", dryRun=kind == "inPlace")[1][kind], out)
 
 
 def test_marks_survive_a_restart_and_both_commands_apply_them(tmp_path, view):
@@ -188,7 +188,7 @@ def test_a_format_that_is_only_read_is_exported_to_another(tmp_path, view_comman
     viewer = view_command(source, "--map", tmp_path / "map.toml")
     mark(viewer, 0, "drop", value=True)
     mark(viewer, 1, "instruction", text="stay")
-    assert put(viewer, "export")[1]["inPlace"] is None
+    assert "does not write" in put(viewer, "export")[1]["notInPlace"]
     (episode,) = exported(viewer, tmp_path / "out")
     assert episode["observation.state"][:].tolist() == [[1, 1]] * 3
 
@@ -205,6 +205,18 @@ def test_a_dataset_from_python_is_exported_with_its_reading_options(tmp_path, vi
     mark(viewer, 0, "instruction", text="stay")
     copy = exported(viewer, tmp_path / "out")
     assert (copy.robot, copy[0]["observation.state"][:].tolist()) == ("my arm", [[4, 5], [6, 7]])
+
+
+def test_no_command_is_offered_that_would_refuse(tmp_path, view):
+    source = hdf5_files.write_aloha(tmp_path / "aloha", (5, 4))
+    (source / "episode_1.hdf5").rename(source / "second.hdf5")
+    viewer = view(source)
+    commands = put(viewer, "export", dryRun=True)[1]
+    assert (commands["inPlace"], commands["copyFails"]) == (None, None)
+    assert "cannot change in place" in commands["notInPlace"]
+    for episode in range(2):
+        mark(viewer, episode, "drop", value=True)
+    assert "episode" in put(viewer, "export", dryRun=True)[1]["copyFails"]
 
 
 def test_no_command_is_offered_for_a_dataset_that_none_can_open(tmp_path, view):

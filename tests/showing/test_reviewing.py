@@ -66,6 +66,7 @@ def test_a_review_by_keyboard_alone_exports_what_was_marked(
         assert shown(page, 1, 0) == [(1, 0, 0), (1, 0, 1)]
         assert text_of(page, "#reviewed-count") == "8 of 8 reviewed"
         out = run_exported(text_of(page, "#marks-command"), tmp_path / "out")
+        until(page, "!document.getElementById('in-place').hidden")
         page.goto("about:blank")
 
     assert pieces(out) == [(1, 0, 4), (2, 2, 9), (3, 0, 30), (4, 10, 21), (6, 0, 7), (7, 0, 6)]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import shlex
+import subprocess
+import sys
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -169,8 +172,12 @@ class Review:
         ranked = {name: used[name].most_common() + stored[name].most_common() for name in used}
         return {name: list(dict(pairs))[:_MOST_SUGGESTIONS] for name, pairs in ranked.items()}
 
-    def commands(self) -> dict[str, str | None]:
-        """Save the marks, and return the commands that apply them."""
+    def commands(self, dry_run: bool) -> dict[str, str | None]:
+        """Save the marks, and return the commands that apply them.
+
+        With `dry_run`, each command first has a dry run, because whether it works depends on the
+        marks and on the files. The in-place command is given only if its dry run succeeds.
+        """
         self.book.save()
         source, copying, not_in_place = self._export
         if source is None:
@@ -179,14 +186,23 @@ class Review:
                 "This dataset was put together in Python, so no command can open it. Apply the "
                 f"marks with {call}, before any edit that removes steps or changes the rate."
             )
-            return {"copy": None, "inPlace": None, "notInPlace": reason}
+            return {"copy": None, "copyFails": None, "inPlace": None, "notInPlace": reason}
         name, *reading = source
         marks = ["--marks", str(self.book.path)]
+        copy = [*reading, *copying, *marks]
         # With the selection, the in-place command would delete every other episode.
-        in_place = shlex.join(["demoreel", "edit", name, "--in-place", *reading, *marks])
+        in_place = ["edit", name, "--in-place", *reading, *marks]
+        copy_fails = None
+        if dry_run:
+            not_in_place = not_in_place or _dry_run(in_place)
+            with tempfile.TemporaryDirectory() as folder:
+                copy_fails = _dry_run(["edit", name, f"{folder}/OUT", *copy])
         return {
-            "copy": shlex.join(["demoreel", "edit", name, "OUT", *reading, *copying, *marks]),
-            "inPlace": None if not_in_place else in_place,
+            "copy": shlex.join(["demoreel", "edit", name, "OUT", *copy]),
+            "copyFails": copy_fails,
+            "inPlace": shlex.join(["demoreel", *in_place])
+            if dry_run and not not_in_place
+            else None,
             "notInPlace": not_in_place,
         }
 
@@ -221,3 +237,20 @@ class Review:
             ) from error
         spans = {in_source(episode, (0, episode.length)) for episode in episodes if episode.length}
         return tuple(sorted(spans)) if len(spans) > 1 else ()
+
+
+def _dry_run(arguments: Sequence[str]) -> str | None:
+    """Return the error with which a command would stop, or None if it would work."""
+    # With -m, Python would import modules from the current folder, which may be the dataset's.
+    program = f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; import demoreel.__main__"
+    result = subprocess.run(
+        [sys.executable, "-c", program, *arguments, "--dry-run", "--quiet"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="backslashreplace",
+        check=False,
+    )
+    if not result.returncode:
+        return None
+    # Notes may come before the error.
+    return f"\n{result.stderr}".rpartition("\nerror: ")[2].strip() or "Its dry run was interrupted."

@@ -119,7 +119,7 @@ class Site:
             case "/api/marks":
                 return json_reply(self._mark(request))
             case "/api/export":
-                return json_reply(self._review.commands())
+                return json_reply(self._review.commands(bool(request.get("dryRun"))))
             case "/api/scan":
                 self._table.start_scan()
             case "/api/scores":

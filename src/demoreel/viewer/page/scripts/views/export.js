@@ -1,26 +1,48 @@
 // The dialog with the commands that apply the marks.
 
-import { getJson, put } from "../api.js";
+import { getJson, oneAtATime, put } from "../api.js";
 import { $, button, fill, span } from "../dom.js";
 import { allSaved, markDataset } from "../marking.js";
 import { enqueue } from "../queue.js";
 import { state, update, watch } from "../state.js";
-import { copy } from "../toast.js";
+import { copy, report } from "../toast.js";
 import { counted, facts, grouped } from "../words.js";
 import { findingItem } from "./findings.js";
 
+const TRYING = "Checking whether the dataset can be changed in place…";
+
+let triedRevision = null;
+
 export async function openExport() {
   await allSaved();
-  const { copy: command, inPlace, notInPlace } = await put("export");
+  const commands = await put("export");
   update({ status: await getJson("status") });
-  $("marks-command").textContent = command ?? "";
-  $("as-copy").hidden = !command;
-  $("in-place-command").textContent = inPlace ?? "";
-  $("in-place").hidden = !inPlace;
-  $("not-in-place").textContent = notInPlace ?? "";
+  showCommands(commands);
   $("download-marks").download = state.dataset.marksFile;
   if (!$("export").open) $("export").showModal();
+  tryCommands();
 }
+
+function showCommands({ copy: command, copyFails, inPlace, notInPlace }) {
+  $("marks-command").textContent = command ?? "";
+  $("as-copy").hidden = !command;
+  $("copy-fails").textContent = copyFails ? `This command would stop. ${copyFails}` : "";
+  $("in-place-command").textContent = inPlace ?? "";
+  $("in-place").hidden = !inPlace;
+  $("not-in-place").textContent = inPlace ? "" : (notInPlace ?? TRYING);
+}
+
+/** Has the server make a dry run of each command, and again if the marks change meanwhile. */
+const tryCommands = oneAtATime(async () => {
+  triedRevision = state.status.revision;
+  $("in-place").hidden = true;
+  const commands = await put("export", { dryRun: true });
+  if (triedRevision === state.status.revision) showCommands(commands);
+}, report);
+
+watch(["status"], ({ status }) => {
+  if ($("export").open && status.revision !== triedRevision) tryCommands();
+});
 
 function warning(text, remedy, what) {
   const action = button("", "Z undoes this", () => enqueue(() => markDataset(what)), remedy);
