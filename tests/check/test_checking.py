@@ -11,7 +11,7 @@ import demoreel
 from demoreel import edit
 from demoreel.cli.main import commands
 from demoreel.contract.findings import KINDS
-from demoreel.viewer.findings import group_findings
+from demoreel.viewer.evidence import group_findings
 from support import hdf5_files, ros_logs
 from support.damage import CAM, DATA, cell, damaged, in_hdf5, in_json, shorten
 from support.lerobot_files import TOP, write_lerobot
@@ -185,7 +185,7 @@ def test_a_repair_refuses_its_output_before_checking(
 def test_a_repair_says_when_nothing_was_wrong(sound, tmp_path):
     for source, is_sound in ((sound["v3"], True), (damaged("NaN", sound, tmp_path), False)):
         report = demoreel.repair(source, tmp_path / "copy", dry_run=True, workers=1)
-        assert ("Nothing needs mending." in str(report)) == is_sound
+        assert ("Nothing needs fixing." in str(report)) == is_sound
 
 
 def test_a_code_does_not_follow_from_the_words_of_a_message(sound, tmp_path):
@@ -199,7 +199,7 @@ def test_a_dry_run_writes_nothing_and_the_source_stays(sound, tmp_path):
     cell(DATA, "action", 0, [np.inf, 0, 0])(root)
     before = {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
     result = run("repair", root, tmp_path / "copy", "--dry-run", "--workers", 1)
-    assert re.search(r"Mended:.*shifted-video.*Left out:.*not-finite", result.stdout, re.DOTALL)
+    assert re.search(r"Fixed:.*shifted-video.*Left out:.*not-finite", result.stdout, re.DOTALL)
     assert "Would write 3 episodes" in result.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["damaged"]
     result = run("repair", root, tmp_path / "copy", "--json", "--workers", 2)

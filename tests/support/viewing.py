@@ -20,7 +20,7 @@ from PIL import Image
 
 import demoreel
 from demoreel.cli.main import commands
-from demoreel.scoring.kept import keep_scores, stamp_of
+from demoreel.scoring.cache import cache_scores, stamp_of
 from demoreel.scoring.result import EpisodeScore, ScoreReport
 from support.painted import read_paint
 
@@ -93,7 +93,7 @@ def store_scores(dataset, given, findings=()):
         for n, e in enumerate(dataset)
     ]
     described = {"path": dataset.path, "name": dataset.name, "images": True, "findings": findings}
-    keep_scores(dataset, ScoreReport(episodes=episodes, **described), stamp_of(dataset))
+    cache_scores(dataset, ScoreReport(episodes=episodes, **described), stamp_of(dataset))
 
 
 def run_exported(command, out):

@@ -18,6 +18,7 @@ from demoreel.model.embodiment import covering
 from demoreel.model.errors import Place
 from demoreel.model.wording import counted
 from demoreel.scoring.detectors import is_idle, scales_of, unit_factors, units_of, upper_median
+from demoreel.scoring.peers import median
 
 _FEWEST_PEERS = 4
 _NEGLIGIBLE = 0.002
@@ -26,7 +27,7 @@ _RATE_TOLERANCE = 0.15
 _HELD_OUT = ("val", "valid", "validation", "test", "eval")
 
 
-class Peers:
+class Comparison:
     def __init__(
         self, dataset: Dataset, signals: Signals, summaries: Sequence[Summary], figures: Array
     ) -> None:
@@ -63,7 +64,7 @@ class Peers:
             # A clock may count milli-, micro- or nanoseconds.
             rate = 1000.0 ** max(0, round(np.log10(seconds * fps) / 3)) / seconds
             if abs(rate / fps - 1) > _RATE_TOLERANCE:
-                text = f"the rate is {fps:g} fps, but the timestamps give {rate:.3g}"
+                text = f"the declared fps is {fps:g}, but the timestamps give {rate:.3g}"
                 yield found("wrong-rate", text)
 
     def _odd_lengths(self) -> Iterator[Finding]:
@@ -170,8 +171,7 @@ class Peers:
 
 def _median(values: Array) -> Array:
     """Return the median of each column's finite values, or 0."""
-    columns = (column[np.isfinite(column)] for column in values.T)
-    return np.array([np.median(column) if column.size else 0.0 for column in columns])
+    return np.nan_to_num(median(np.where(np.isfinite(values), values, np.nan)))
 
 
 def _first_of_each_row(marks: Array) -> list[tuple[int, int]]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demoreel.checking import lags, pictures
+from demoreel.checking import cameras, lags
 from demoreel.checking.meaning import AngleChecks
-from demoreel.checking.naming import from_error, from_notes
+from demoreel.checking.reader_findings import from_error, from_notes
 from demoreel.checking.signals import Signals
 from demoreel.contract.checks import Bulk, FormatChecks
 from demoreel.contract.findings import KINDS, Finding, found
@@ -45,13 +45,13 @@ class Summary(NamedTuple):
 
 
 @dataclass
-class Seen:
+class Summaries:
     findings: list[Finding] = field(default_factory=list)
     summaries: list[Summary] = field(default_factory=list)
     curves: lags.Curves = field(default_factory=dict)
     colours: dict[str, Array] = field(default_factory=dict)
 
-    def add(self, other: Seen) -> None:
+    def add(self, other: Summaries) -> None:
         self.findings += other.findings
         self.summaries += other.summaries
         _accumulate(self.curves, other.curves)
@@ -67,8 +67,8 @@ class EpisodeChecker:
         self._reach = reach_at(max(checks.dataset.fps or 0, _LEAST_FPS_SEARCHED))
         self.deep = deep
 
-    def run(self, tick: Tick, numbers: Sequence[int]) -> Seen:
-        seen = Seen(list(self.checks.of_episodes(numbers)))
+    def run(self, tick: Tick, numbers: Sequence[int]) -> Summaries:
+        seen = Summaries(list(self.checks.of_episodes(numbers)))
         hurry = not (self.deep or self.signals.clocks)
         for bulk in self.checks.read_in_bulk(numbers, list(self.signals.spans)) if hurry else ():
             seen.summaries += self._summarise(bulk, seen.findings)
@@ -101,7 +101,7 @@ class EpisodeChecker:
         with np.errstate(all="ignore"):
             return Summary(number, file, len(values), digest, _figures(values), step_seconds)
 
-    def _episode(self, number: int, episode: Episode, seen: Seen) -> None:
+    def _episode(self, number: int, episode: Episode, seen: Summaries) -> None:
         place, signals = Place(self._folder / episode.origin.file, number), self.signals
         if not episode.length:
             seen.findings.append(found("empty-episode", "the episode has no steps", place))
@@ -140,12 +140,12 @@ class EpisodeChecker:
             _ = episode.attrs, episode.final
 
     def _other(
-        self, column: Column, name: str, number: int, values: Array, seen: Seen
+        self, column: Column, name: str, number: int, values: Array, seen: Summaries
     ) -> Iterator[Finding]:
         """Check a field that is too large, or of the wrong kind, for the matrix of signals."""
         described, place = column.field, Place(column.place.file, number, name)
         if is_picture(described):
-            yield from self._pictures(column, place, values, seen)
+            yield from self._images(column, place, values, seen)
         elif described.role is Role.INSTRUCTION:
             texts = {text for block in column.blocks() for text in np.ravel(block).tolist()}
             if not any(str(text).strip() for text in texts):
@@ -159,8 +159,8 @@ class EpisodeChecker:
                     return
                 first += len(block)
 
-    def _pictures(
-        self, column: Column, place: Place, values: Array, seen: Seen
+    def _images(
+        self, column: Column, place: Place, values: Array, seen: Summaries
     ) -> Iterator[Finding]:
         described, name = column.field, place.field or ""
         clip = column.stored() if described.video else None
@@ -175,7 +175,7 @@ class EpisodeChecker:
                 for _ in column.blocks():
                     pass
                 return
-            watched = pictures.watch(column)
+            watched = cameras.watch(column)
         except DemoreelError as error:
             yield from_error(error, place, "undecodable-frame")
             return
@@ -183,7 +183,7 @@ class EpisodeChecker:
         ranges = np.ptp(state, axis=0)
         fields = [self.signals.labels[column][0] for column in self.signals.state]
         state = state / scales_of(ranges, ranges[np.newaxis], fields) if fields else state
-        yield from pictures.judge(watched, state, self._dataset.fps, place)
+        yield from cameras.judge(watched, state, self._dataset.fps, place)
         _accumulate(seen.colours, {name: watched.colours})
         if (curve := lags.camera_curve(watched.change, state, self._reach)) is not None:
             _accumulate(seen.curves, {name: curve})

@@ -36,12 +36,12 @@ class RepairReport:
 
     def __repr__(self) -> str:
         lines = []
-        sections = {"Mended": self.mended, "Left out": self.lost, "Unchanged": self.remaining}
+        sections = {"Fixed": self.mended, "Left out": self.lost, "Unchanged": self.remaining}
         for heading, findings in sections.items():
             if findings:
                 lines += [f"{heading}:", *(f"  {line}" for line in grouped(findings, False))]
         if not (self.mended or self.lost):
-            lines.append("Nothing needs mending.")
+            lines.append("Nothing needs fixing.")
         lines.append(
             f"{'Would write' if self.written.dry_run else 'Wrote'} "
             f"{counted(len(self.kept), 'episode')} to {self.written.destination} "

@@ -78,7 +78,8 @@ def grouped(findings: Iterable[Finding], advice: bool = True) -> Iterator[str]:
     for first, *others in groups.values():
         numbers = {f.episode for f in (first, *others) if f.episode is not None}
         where = f" in {counted(len(numbers), 'episode')}: {number_ranges(numbers, 8)}"
-        heading = f"{first.severity} [{first.code}]{where if len(numbers) > 1 else ''}"
+        heading = "note:" if first.code == "note" else f"{first.severity} [{first.code}]"
+        heading += where if len(numbers) > 1 else ""
         if first.code in _UNGROUPED:
             shared = replace(first, file=None, episode=None, step=None) if others else first
             yield f"{heading} {_line(shared)}"

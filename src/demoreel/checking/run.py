@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from demoreel.checking import lags
-from demoreel.checking.comparing import Peers
-from demoreel.checking.episodes import FIGURES, EpisodeChecker, Seen
-from demoreel.checking.naming import from_error, from_notes
+from demoreel.checking.comparing import Comparison
+from demoreel.checking.episodes import FIGURES, EpisodeChecker, Summaries
+from demoreel.checking.reader_findings import from_error, from_notes
 from demoreel.contract.checks import MOMENTS, FormatChecks, Measured
 from demoreel.contract.findings import SEVERITIES, Finding, found
+from demoreel.jobs.collecting import batches, run_all
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.tasks import Tick
 from demoreel.model.column import Array
 from demoreel.model.errors import DemoreelError, Place
 from demoreel.model.field import Role
-from demoreel.scoring.parallel import batches, run_all
 from demoreel.sidecar.checksums import listed_files, sha256_of
 from demoreel.sidecar.reader import ListedFile
 from demoreel.storage.source_file import SourceFile
@@ -30,8 +30,8 @@ _FILE_BATCHES_PER_WORKER = 16
 _VAGUE = ("unreadable-episode", "unreadable-field")
 
 
-def _check_files(_job: object, _tick: Tick, files: Sequence[ListedFile]) -> Seen:
-    return Seen([finding for file in files for finding in _check_file(file)])
+def _check_files(_job: object, _tick: Tick, files: Sequence[ListedFile]) -> Summaries:
+    return Summaries([finding for file in files for finding in _check_file(file)])
 
 
 def _check_file(listed: ListedFile) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def run_checks(
         is_whole=len(summaries) == len(dataset) > 0,
     )
     with np.errstate(all="ignore"):
-        findings += Peers(dataset, signals, summaries, figures).findings() if summaries else ()
+        findings += Comparison(dataset, signals, summaries, figures).findings() if summaries else ()
         findings += lags.judge_pooled(seen.curves, dataset.fps)
         try:
             findings.extend(checks.of_dataset(measured))
@@ -115,14 +115,14 @@ def _read(
     files: Sequence[ListedFile],
     workers: int,
     observer: Observer,
-) -> Seen:
-    work: list[Callable[[EpisodeChecker, Tick], Seen]] = [
+) -> Summaries:
+    work: list[Callable[[EpisodeChecker, Tick], Summaries]] = [
         partial(EpisodeChecker.run, numbers=batch)
         for batch in batches(numbers, workers, 1 if checker.deep else _SMALLEST_QUICK_BATCH)
     ]
     count = min(len(files), workers * _FILE_BATCHES_PER_WORKER)
     work += [partial(_check_files, files=files[first::count]) for first in range(count)]
-    seen = Seen()
+    seen = Summaries()
     for result in run_all(checker, work, workers, observer, ("checking", max(1, len(numbers)))):
         seen.add(result)
     return seen

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from demoreel.edit.naming import is_picture, last_level
+from demoreel.edit.naming import holds_numbers, last_level
 from demoreel.model.column import Array
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
@@ -23,10 +21,12 @@ class Signals:
         self.spans: dict[str, slice] = {}
         self.labels: list[tuple[str, str]] = []
         """Each column's field, and its name within that."""
-        parts = {role: list(_parts(schema, role)) for role in (Role.ACTION, Role.STATE)}
+        parts = {r: schema.parts(r) or schema.with_role(r) for r in (Role.ACTION, Role.STATE)}
         self.trained = {field.name for fields in parts.values() for field in fields}
         for field in sorted(schema.values(), key=lambda field: field.name not in self.trained):
-            if _is_small(field) and self.width + field.size <= MAX_VALUES:
+            if holds_numbers(field) and 0 < field.size <= min(
+                MAX_FIELD_VALUES, MAX_VALUES - self.width
+            ):
                 self.spans[field.name] = slice(self.width, self.width + field.size)
                 names = field.dimension_names or ()
                 shown = names if len(names) == field.size else map(str, range(field.size))
@@ -46,13 +46,3 @@ class Signals:
     def _columns(self, fields: list[Field]) -> Array:
         spans = [self.spans[field.name] for field in fields if field.name in self.spans]
         return np.array([i for span in spans for i in range(span.start, span.stop)], np.intp)
-
-
-def _parts(schema: Schema, role: Role) -> Iterator[Field]:
-    vector = schema.vectors.get(role)
-    yield from (schema[name] for name in vector.parts) if vector else schema.with_role(role)
-
-
-def _is_small(field: Field) -> bool:
-    is_numbers = not (field.is_text or field.varies or is_picture(field))
-    return is_numbers and 0 < field.size <= MAX_FIELD_VALUES

@@ -49,17 +49,20 @@ def camera_labels(schema: Schema) -> dict[str, str]:
 
 
 def _file_safe(text: str) -> str:
-    return re.sub(r"[^\w-]", "_", text).encode()[:_LONGEST_LABEL_BYTES].decode(errors="ignore")
+    safe = re.sub(r"[^\w-]", "_", text)[:_LONGEST_LABEL_BYTES]
+    while len(safe.encode()) > _LONGEST_LABEL_BYTES:
+        safe = safe[:-1]
+    return safe
 
 
-def picture_column(episode: Episode, name: str) -> Column:
+def image_column(episode: Episode, name: str) -> Column:
     """A camera as it is, or depth in colour."""
     column = episode[name]
     return ColouredDepth(column) if column.field.role is Role.DEPTH else column
 
 
-def picture_frames(episode: Episode, name: str, with_final: bool) -> Iterator[av.VideoFrame]:
-    column = picture_column(episode, name)
+def image_frames(episode: Episode, name: str, with_final: bool) -> Iterator[av.VideoFrame]:
+    column = image_column(episode, name)
     if column.field.varies:
         yield from map(frame_from_rgb, column)
     else:

@@ -75,7 +75,8 @@ class CurveReader:
 
     def joints(self) -> list[Panel]:
         states, actions = (
-            self._read(self._parts(role), role) for role in (Role.STATE, Role.ACTION)
+            self._read(self.schema.parts(role) or self.schema.with_role(role), role)
+            for role in (Role.STATE, Role.ACTION)
         )
         pairs = _pair(states, actions)
         one_scale = _alike([(states[state], actions[action]) for state, action in pairs.items()])
@@ -92,16 +93,12 @@ class CurveReader:
         fields.sort(key=lambda field: field.role is Role.OTHER)
         return [Panel((curve,)) for curve in self._read(fields, Role.OTHER)]
 
-    def _parts(self, role: Role) -> list[Field]:
-        vector = self.schema.vectors.get(role)
-        return [self.schema[n] for n in vector.parts] if vector else self.schema.with_role(role)
-
     def _read(self, fields: Iterable[Field], role: Role) -> list[Curve]:
         curves = []
         for one in fields:
             self._seen.add(one.name)
-            is_picture = one.role in (Role.CAMERA, Role.DEPTH) or one.encoded or one.video
-            if is_picture or one.is_text or one.varies or one.name not in self.episode:
+            is_image = one.role in (Role.CAMERA, Role.DEPTH) or one.encoded or one.video
+            if is_image or one.is_text or one.varies or one.name not in self.episode:
                 continue
             count = one.size * self.episode.length
             if one.size > MOST_DIMENSIONS or self._values + count > _MOST_VALUES:

@@ -92,17 +92,17 @@ class Dashboard:
         last = self.episode.length - 1
         counter = Box(_WIDTH - _MARGIN - _COUNTER_WIDTH, 24, _COUNTER_WIDTH, 28)
         banner = Box(0, 26, counter.left, 34)
-        for step, pictures in enumerate(frames_in_step(self.episode, list(self.cameras))):
+        for step, images in enumerate(frames_in_step(self.episode, list(self.cameras))):
             if step == 0:
-                shapes = [picture.width / picture.height for picture in pictures]
+                shapes = [image.width / image.height for image in images]
                 layout = arrange(shapes, min(len(self.panels), MOST_PANELS))
                 background, insides = self._background(layout)
                 canvas = Canvas(_WIDTH, layout.height)
                 canvas.restore(canvas.box, background)
             if step in changes:
                 canvas.paste(_banner(changes[step], banner.width, banner.height), banner)
-            for picture, box in zip(pictures, layout.cameras, strict=True):
-                canvas.paste(picture, box)
+            for image, box in zip(images, layout.cameras, strict=True):
+                canvas.paste(image, box)
             cursors = [_cursor(inside, min(step, last) / max(last, 1)) for inside in insides]
             for cursor in cursors:
                 canvas.fill(cursor, _WHITE)
@@ -118,14 +118,14 @@ class Dashboard:
 
     def _background(self, layout: PanelBoxes) -> tuple[av.VideoFrame, list[Box]]:
         shown = self.panels[:MOST_PANELS]
-        with sheet(_WIDTH, layout.height) as picture:
-            picture.write(_MARGIN, 16, self.title, 13, FAINT, _WIDTH - _COUNTER_WIDTH)
+        with sheet(_WIDTH, layout.height) as drawing:
+            drawing.write(_MARGIN, 16, self.title, 13, FAINT, _WIDTH - _COUNTER_WIDTH)
             for label, box in zip(self.cameras.values(), layout.cameras, strict=True):
-                picture.write(box.left, box.top - 10, label, 12, FAINT, box.width)
+                drawing.write(box.left, box.top - 10, label, 12, FAINT, box.width)
             if shown:
-                picture.legend(shown, layout.legend, len(self.panels) - len(shown))
-            insides = picture.panels(shown, layout.grid, layout.columns)
-            return frame_from_rgb(picture.pixels()), insides
+                drawing.legend(shown, layout.legend, len(self.panels) - len(shown))
+            insides = drawing.panels(shown, layout.grid, layout.columns)
+            return frame_from_rgb(drawing.pixels()), insides
 
 
 def _cursor(inside: Box, fraction: float) -> Box:
@@ -134,10 +134,10 @@ def _cursor(inside: Box, fraction: float) -> Box:
 
 @lru_cache(16)
 def _banner(text: str, width: int, height: int) -> av.VideoFrame:
-    with sheet(width, height) as picture:
+    with sheet(width, height) as drawing:
         size = 20 if len(text) < 90 else 14
-        picture.write(_MARGIN, height // 2 - 2, text, size, INK, width - 2 * _MARGIN)
-        return frame_from_rgb(picture.pixels())
+        drawing.write(_MARGIN, height // 2 - 2, text, size, INK, width - 2 * _MARGIN)
+        return frame_from_rgb(drawing.pixels())
 
 
 def _type(luma: Array, text: str) -> None:

@@ -17,7 +17,7 @@ from demoreel.rendering.tasks import CameraVideo, Outcome, Task
 INDEX = "index.html"
 
 _CARD_WIDTHS = (260, 420, 520, 640)
-"""In pixels, by the number of pictures in a row."""
+"""In pixels, by the number of images in a row."""
 
 
 def gallery_page(
@@ -54,8 +54,8 @@ def _card(dataset: Dataset, results: Sequence[tuple[Task, Outcome]]) -> str:
         length += f" · {first.length / dataset.fps:.1f} s"
     written = [(task, outcome) for task, outcome in results if outcome.written]
     videos = [_video(task, outcome.thumbnail) for task, outcome in written if outcome.thumbnail]
-    pictures = [task for task, outcome in written if not outcome.thumbnail]
-    links = "".join(f'<a href="{quote(task.file)}">{escape(task.label)}</a>' for task in pictures)
+    images = [task for task, outcome in written if not outcome.thumbnail]
+    links = "".join(f'<a href="{quote(task.file)}">{escape(task.label)}</a>' for task in images)
     problems = {
         f'<p class="{kind}">{escape(text)}</p>': None
         for _, outcome in results
@@ -65,7 +65,7 @@ def _card(dataset: Dataset, results: Sequence[tuple[Task, Outcome]]) -> str:
     return (
         f'<article id="episode-{number}" data-number="{number}" data-length="{first.length or 0}" '
         f'data-words="{escape(first.words)}">'
-        f'<div class="media">{"".join(videos or map(_picture, pictures))}</div>'
+        f'<div class="media">{"".join(videos or map(_image, images))}</div>'
         f'<header><h2>Episode {number}</h2>{links}<span class="length">{length}</span></header>'
         f'<p class="instruction">{escape(first.instruction)}</p>{"".join(problems)}</article>'
     )
@@ -79,6 +79,6 @@ def _video(task: Task, thumbnail: str) -> str:
     )
 
 
-def _picture(task: Task) -> str:
+def _image(task: Task) -> str:
     file = quote(task.file)
     return f'<figure><a href="{file}"><img src="{file}" alt="" loading="lazy"></a></figure>'

@@ -22,8 +22,8 @@ def write_plots(path: Path, title: str, panels: Sequence[Panel]) -> None:
     columns = min(4, math.ceil(math.sqrt(len(shown))))
     rows = math.ceil(len(shown) / columns)
     grid = Box(0, _HEADER, _WIDTH - _MARGIN, rows * max(_ROW, 2 * _ROW // rows))
-    with sheet(_WIDTH, grid.top + grid.height + _MARGIN) as picture:
-        picture.write(_MARGIN, 26, title, 18, INK, _WIDTH - 2 * _MARGIN)
-        picture.legend(shown, Box(_MARGIN, 42, _WIDTH - 4 * _MARGIN, 24), len(panels) - len(shown))
-        picture.panels(shown, grid, columns)
-        Image.fromarray(picture.pixels()).save(path, "PNG", compress_level=3)
+    with sheet(_WIDTH, grid.top + grid.height + _MARGIN) as drawing:
+        drawing.write(_MARGIN, 26, title, 18, INK, _WIDTH - 2 * _MARGIN)
+        drawing.legend(shown, Box(_MARGIN, 42, _WIDTH - 4 * _MARGIN, 24), len(panels) - len(shown))
+        drawing.panels(shown, grid, columns)
+        Image.fromarray(drawing.pixels()).save(path, "PNG", compress_level=3)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from demoreel.jobs.local import LocalExecutor
+from demoreel.jobs.collecting import run_all
 from demoreel.jobs.observer import Observer
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
@@ -58,8 +58,10 @@ def run_render(request: RenderRequest, observer: Observer) -> list[Path]:
             try:
                 staging.clear()
                 fps = dataset.fps or ASSUMED_FPS
-                job = Rendering(dataset, labels, fps, staging.output, staging.folder / "records")
-                results = _run(job, tasks, request.workers, observer)
+                job = Rendering(dataset, labels, fps, staging.output)
+                (job.folder / THUMBNAILS).mkdir(parents=True)
+                outcomes = run_all(job, tasks, request.workers, observer, ("rendering", len(tasks)))
+                results = list(zip(tasks, outcomes, strict=True))
                 page = gallery_page(dataset, fps, notes, results)
                 (job.folder / INDEX).write_text(page, "utf-8", "backslashreplace")
                 written = _publish(job.folder, folder, results)
@@ -76,7 +78,7 @@ def run_render(request: RenderRequest, observer: Observer) -> list[Path]:
 def _notes(dataset: Dataset, count: int) -> list[Note]:
     notes = [note for note in dataset.notes if note.topic != "robot"]
     if not dataset.fps:
-        text = f"the rate is not known, so videos play at {ASSUMED_FPS:g} fps (override: --fps N)"
+        text = f"the fps is not known, so videos play at {ASSUMED_FPS:g} fps (override: --fps N)"
         notes.append(Note("assumption", text, "fps"))
     if count < len(dataset):
         text = (
@@ -85,19 +87,6 @@ def _notes(dataset: Dataset, count: int) -> list[Note]:
         )
         notes.append(Note("note", text, "limit"))
     return notes
-
-
-def _run(
-    job: Rendering, tasks: Sequence[Task], workers: int, observer: Observer
-) -> list[tuple[Task, Outcome]]:
-    (job.folder / THUMBNAILS).mkdir(parents=True)
-    job.records.mkdir()
-    # The workers start before the progress bar's thread does, so that they can be forked.
-    with LocalExecutor(job, min(workers, len(tasks))) as executor:
-        observer.begin("rendering", len(tasks), 0)
-        for _ in executor.run(tasks, observer.advance):
-            pass
-    return [(task, task.outcome(job)) for task in tasks]
 
 
 def _publish(draft: Path, folder: Path, results: Sequence[tuple[Task, Outcome]]) -> list[Path]:
@@ -128,5 +117,5 @@ def _report(
         others = f" (and {counted(len(damage) - 1, 'other place')})" if damage[1:] else ""
         raise DemoreelError(
             f"{damage[0]}{others}. The rest is rendered, and {request.folder / INDEX} lists the "
-            "damage. Restore the source from a good copy, or pass --skip-bad to accept this."
+            "corrupt files. Restore the source from a good copy, or pass --skip-bad to accept this."
         )

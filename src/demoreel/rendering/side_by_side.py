@@ -8,7 +8,7 @@ import av
 
 from demoreel.media.canvas import Box, Canvas, even
 from demoreel.model.episode import Episode
-from demoreel.rendering.cameras import picture_frames
+from demoreel.rendering.cameras import image_frames
 
 _LARGEST_SIDE = 4096
 """What hardware decoders take."""
@@ -34,7 +34,7 @@ def frames_in_step(episode: Episode, cameras: Sequence[str]) -> Iterator[Sequenc
     if not cameras:
         return iter([()] * episode.length)
     with_final = all(name in episode.final for name in cameras)
-    return zip(*(picture_frames(episode, name, with_final) for name in cameras), strict=True)
+    return zip(*(image_frames(episode, name, with_final) for name in cameras), strict=True)
 
 
 def _row(frames: Sequence[av.VideoFrame]) -> list[Box]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import av
 from av.video.reformatter import VideoReformatter
 
+from demoreel.jobs.tasks import Tick
 from demoreel.media.frames import rgb_pixels
 from demoreel.media.h264_file import plays_in_browsers, write_h264
 from demoreel.media.video import write_mp4
@@ -19,18 +20,16 @@ from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role
 from demoreel.model.stored import CopyablePackets, VideoClip
-from demoreel.rendering.cameras import picture_column, thumbnail
+from demoreel.rendering.cameras import image_column, thumbnail
 from demoreel.rendering.curves import CurveReader, Panel
 from demoreel.rendering.instructions import instructions_of, summarise
 from demoreel.rendering.side_by_side import side_by_side_frames
-from demoreel.storage.durable import read_own_json, replace_json
 
 THUMBNAILS = "thumbnails"
 
 _THUMBNAIL_SIDE = 480
 
 Item = TypeVar("Item")
-Tick = Callable[[float, float], None]
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,6 @@ class Rendering:
     labels: Mapping[str, str]
     fps: float
     folder: Path
-    records: Path
 
 
 @dataclass
@@ -68,7 +66,7 @@ class Task(ABC):
     label: str
     """What the gallery calls the file."""
 
-    def __call__(self, job: Rendering, tick: Tick) -> None:
+    def __call__(self, job: Rendering, tick: Tick) -> Outcome:
         outcome = Outcome()
         progress = _Progress(tick)
         try:
@@ -88,19 +86,13 @@ class Task(ABC):
         except DamagedDataError as error:
             outcome.note_damage(error, job.dataset.folder)
         progress.finish()
-        replace_json(self._record(job), asdict(outcome), durable=False)
+        return outcome
 
     @abstractmethod
     def write(
         self, job: Rendering, episode: Episode, outcome: Outcome, progress: _Progress
     ) -> bool:
         """False if the episode has nothing for this file."""
-
-    def outcome(self, job: Rendering) -> Outcome:
-        return Outcome(**read_own_json(self._record(job)))
-
-    def _record(self, job: Rendering) -> Path:
-        return job.records / f"{self.file}.json"
 
     def _title(self, job: Rendering) -> str:
         return f"{job.dataset.name} · episode {job.dataset.numbers[self.position]}"
@@ -137,7 +129,7 @@ class CameraVideo(Task):
         if not cameras:
             return False
         if not cameras[1:] and (packets := _browser_ready(episode, cameras[0])):
-            first = thumbnail(picture_column(episode, cameras[0])[0], _THUMBNAIL_SIDE)
+            first = thumbnail(image_column(episode, cameras[0])[0], _THUMBNAIL_SIDE)
             copied = progress.counting(packets.read())
             write_mp4(job.folder / self.file, copied, packets.template(), job.fps, packets.delay)
             self._keep_thumbnail(job, outcome, first)

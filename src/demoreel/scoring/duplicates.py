@@ -13,7 +13,7 @@ import numpy as np
 from demoreel.model.column import Array
 from demoreel.model.wrapping import recordings
 from demoreel.scoring.detectors import CODEC_NOISE
-from demoreel.scoring.images import Seen, spaced_steps, thumbnails
+from demoreel.scoring.images import CameraMeasures, spaced_steps, thumbnails
 from demoreel.scoring.measuring import Measured, Measurer
 from demoreel.scoring.motion import at_steps, smoothed
 from demoreel.scoring.peers import Peers, distances
@@ -76,7 +76,7 @@ class Duplicates:
                     pair, f"its motion is within {difference:.1%} of that", difference, usual
                 )
 
-    def by_images(self, camera: str, seen: Mapping[int, Seen]) -> None:
+    def by_images(self, camera: str, seen: Mapping[int, CameraMeasures]) -> None:
         rows = np.array([row for row in seen if seen[row].change > 0.5])
         if len(rows) <= _NEIGHBOURS + 1:
             return

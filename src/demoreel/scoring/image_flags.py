@@ -11,7 +11,7 @@ import numpy as np
 from demoreel.model.column import Array
 from demoreel.model.wording import counted, number_ranges
 from demoreel.scoring.detectors import FROZEN_SHARE
-from demoreel.scoring.images import VIEW_SIDE, Seen
+from demoreel.scoring.images import VIEW_SIDE, CameraMeasures
 from demoreel.scoring.measuring import Measured
 from demoreel.scoring.peers import COMMON, FEWEST_PEERS, Peers, median
 from demoreel.scoring.result import DatasetFinding, Flag, Range
@@ -48,7 +48,7 @@ class ImageJudge:
             self._blur(camera)
             self._moved(camera)
 
-    def _values(self, camera: str, value: Callable[[Seen], Array | float]) -> Array:
+    def _values(self, camera: str, value: Callable[[CameraMeasures], Array | float]) -> Array:
         found = {row: value(seen) for row, seen in self.seen[camera].items()}
         shape = np.shape(next(iter(found.values()), 0))
         values = np.full((len(self._measured), *shape), np.nan, np.float32)
@@ -212,7 +212,7 @@ class ImageJudge:
             self._finding("camera-moved", f"{camera} has another view", sorted(common), camera)
 
 
-def _character(seen: Seen) -> Array:
+def _character(seen: CameraMeasures) -> Array:
     """Return what tells cameras apart: their coarse view, their colour, and how much changes."""
     coarse = seen.view.reshape(8, VIEW_SIDE // 8, 8, -1).mean(axis=(1, 3)).ravel()
     tint = (seen.colour - seen.colour.mean()) / 10

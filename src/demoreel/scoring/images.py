@@ -27,7 +27,7 @@ _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
 @dataclass(frozen=True)
-class Seen:
+class CameraMeasures:
     """What a camera showed. Levels run from 0 to 255."""
 
     steps: Array
@@ -66,7 +66,9 @@ def thumbnails(column: Column, steps: Array, side: int = VIEW_SIDE) -> Array:
     return np.concatenate([_square(_grey(_reduced(column, b, 2 * side)), side) for b in blocks])
 
 
-def look_at(column: Column, pose: Array | None, reach: int, least_lag: int) -> Seen:
+def measure_camera(
+    column: Column, pose: Array | None, reach: int, least_lag: int
+) -> CameraMeasures:
     """Measure a camera. `pose` is the robot's at every step, if the episode has one."""
     steps = spaced_steps(len(column), SAMPLED_FRAMES)
     images = _reduced(column, steps, _WIDEST)
@@ -80,7 +82,7 @@ def look_at(column: Column, pose: Array | None, reach: int, least_lag: int) -> S
     curve, frames = (
         (None, 0) if pose is None else _lag(column, small, steps, pose, reach, least_lag)
     )
-    return Seen(
+    return CameraMeasures(
         steps,
         grey.mean(axis=(1, 2)),
         contrast,

@@ -15,7 +15,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.scoring.channels import FEWEST_STEPS, Channels
-from demoreel.scoring.images import Seen, cameras_of, look_at
+from demoreel.scoring.images import CameraMeasures, cameras_of, measure_camera
 from demoreel.scoring.motion import Motion, measure_motion
 from demoreel.scoring.result import Flag, Range
 
@@ -30,7 +30,7 @@ class Measured:
     task: str = ""
     moving: Range | None = None
     motion: Motion | None = None
-    cameras: dict[str, Seen] = field(default_factory=dict)
+    cameras: dict[str, CameraMeasures] = field(default_factory=dict)
     damage: list[Flag] = field(default_factory=list)
 
 
@@ -61,7 +61,9 @@ class Measurer:
             for name in (name for name in self.cameras if name in episode and episode.length):
                 reach = self.channels.reach
                 try:
-                    measured.cameras[name] = look_at(episode[name], pose, reach, self.least_lag)
+                    measured.cameras[name] = measure_camera(
+                        episode[name], pose, reach, self.least_lag
+                    )
                 except DamagedDataError as error:
                     measured.damage.append(_corrupt(error, measured.length, name))
         except DamagedDataError as error:

@@ -9,20 +9,20 @@ from functools import partial
 import numpy as np
 
 from demoreel.edit.mapped import source_numbers
+from demoreel.jobs.collecting import Cluster as Cluster
+from demoreel.jobs.collecting import batches, run_all
 from demoreel.jobs.observer import Observer
 from demoreel.jobs.processes import usable_cpus
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.wording import counted
 from demoreel.reporting.progress import StderrProgress
+from demoreel.scoring.cache import cache_scores, cached_scores, stamp_of
 from demoreel.scoring.duplicates import Duplicates
 from demoreel.scoring.image_flags import ImageJudge
-from demoreel.scoring.kept import keep_scores, kept_scores, stamp_of
 from demoreel.scoring.lag_flags import judge_lags
 from demoreel.scoring.measuring import Measured, Measurer
 from demoreel.scoring.motion_flags import MotionJudge
-from demoreel.scoring.parallel import Cluster as Cluster
-from demoreel.scoring.parallel import batches, run_all
 from demoreel.scoring.peers import COMMON, FEWEST_PEERS, Peers
 from demoreel.scoring.result import DatasetFinding, EpisodeScore, ScoreReport
 from demoreel.scoring.spellings import usual_spellings
@@ -39,7 +39,7 @@ def score_dataset(
 ) -> ScoreReport:
     """Return the kept scores of a dataset, or else compute them and keep them."""
     stamp = stamp_of(dataset)
-    if kept := kept_scores(dataset, stamp, images):
+    if kept := cached_scores(dataset, stamp, images):
         return kept
     if not len(dataset):
         return ScoreReport(path=dataset.path, name=dataset.name, images=images, episodes=[])
@@ -47,7 +47,7 @@ def score_dataset(
         measurer = Measurer(dataset, images)
         measured = _measure(measurer, workers, observer or Observer(), cluster)
         report = _judge(measurer, measured, images)
-    keep_scores(dataset, report, stamp)
+    cache_scores(dataset, report, stamp)
     return report
 
 

@@ -18,7 +18,7 @@ from demoreel.model.schema import Schema
 from demoreel.rendering.cameras import camera_labels, thumbnail
 from demoreel.rendering.curves import Curve, CurveReader, Panel
 from demoreel.rendering.instructions import instructions_of
-from demoreel.viewer.pictures import entry, final_entry, frame_entries, in_colour
+from demoreel.viewer.images import entry, final_entry, frame_entries, in_colour
 from demoreel.viewer.values import attribute_texts, step_values, title_of, unit_of
 
 _THUMBNAIL_SIDE = 256

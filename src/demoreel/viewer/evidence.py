@@ -12,21 +12,30 @@ from typing import Any
 
 import pyarrow as pa
 
-from demoreel.contract.findings import Finding
+from demoreel.contract.findings import SEVERITIES, Finding
 from demoreel.edit.mapped import source_numbers
 from demoreel.edit.marks import Marks, Range, has_source_steps
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.wording import number_ranges
+from demoreel.scoring.cache import cached_scores, stamp_of
 from demoreel.scoring.channels import Channels
-from demoreel.scoring.kept import kept_scores, stamp_of
 from demoreel.scoring.proposals import propose_marks, proposed_subtasks
 from demoreel.scoring.result import EpisodeScore, ScoreReport
 from demoreel.scoring.run import score_dataset
 from demoreel.scoring.table import with_scores
-from demoreel.viewer.findings import group_findings
 from demoreel.viewer.steps import shown
+
+_SHOWN = ("severity", "code", "text", "step", "field", "file", "remedy")
+
+
+def group_findings(findings: Iterable[Finding]) -> dict[int | None, list[dict[str, Any]]]:
+    """Group findings by episode, gravest first. Those under None concern the whole dataset."""
+    grouped: dict[int | None, list[dict[str, Any]]] = {}
+    for finding in sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)):
+        grouped.setdefault(finding.episode, []).append({n: getattr(finding, n) for n in _SHOWN})
+    return grouped
 
 
 class Evidence:
@@ -53,7 +62,7 @@ class Evidence:
         self._whole_report: ScoreReport | None = None
         with suppress(DemoreelError, OSError):
             stamp = stamp_of(self._scored)
-            if report := kept_scores(self._scored, stamp, True) or kept_scores(
+            if report := cached_scores(self._scored, stamp, True) or cached_scores(
                 self._scored, stamp, False
             ):
                 self._adopt(report)

@@ -132,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, _, query = self._route.partition("?")
-        parameters = dict(parse_qsl(query, errors="replace"))
+        parameters = dict(parse_qsl(query, errors="backslashreplace"))
         self._answer(lambda: self.server.site.get(path, parameters))
 
     def do_PUT(self) -> None:

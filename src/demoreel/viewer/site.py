@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+from cachetools import LRUCache
 
 from demoreel.geometry.urdf import Robot
 from demoreel.model.column import Array
@@ -25,9 +26,9 @@ from demoreel.viewer import band
 from demoreel.viewer.distributions import column_kinds, distributions
 from demoreel.viewer.episodes import OpenEpisode, image_labels
 from demoreel.viewer.evidence import Evidence
+from demoreel.viewer.images import entry
 from demoreel.viewer.listing import Listing, Query
 from demoreel.viewer.marking import Change
-from demoreel.viewer.pictures import entry
 from demoreel.viewer.review import Review
 from demoreel.viewer.scene import build_scene, has_scene
 from demoreel.viewer.table import EpisodeTable
@@ -80,7 +81,7 @@ class Site:
         self._robot = robot
         self._table = EpisodeTable(dataset, lambda: bool(self.answering))
         self._listing = Listing(dataset, self._table, review, evidence)
-        self._opened: dict[int, OpenEpisode] = {}
+        self._opened: LRUCache[int, OpenEpisode] = LRUCache(_EPISODES_KEPT_OPEN)
         self._opening = threading.Lock()
         self._page = _page_files()
 
@@ -159,14 +160,12 @@ class Site:
 
     def _open(self, position: int, retry: bool = False) -> OpenEpisode:
         """Return an episode. With `retry`, one that had errors is opened anew."""
-        opened = self._opened.get(position)
+        with self._opening:
+            opened = self._opened.get(position)
         if opened is None or (retry and opened.errors):
             opened = OpenEpisode(self._dataset, position)
-        with self._opening:
-            self._opened.pop(position, None)
-            self._opened[position] = opened
-            if len(self._opened) > _EPISODES_KEPT_OPEN:
-                del self._opened[next(iter(self._opened))]
+            with self._opening:
+                self._opened[position] = opened
         return opened
 
     def _about(self) -> dict[str, Any]:
@@ -207,7 +206,7 @@ class Site:
 
     def _overview(self, parameters: Parameters) -> dict[str, Any]:
         # Reading every episode of a remote dataset may download all of it.
-        if not is_remote(self._dataset.path):
+        if is_local := not is_remote(self._dataset.path):
             self._table.start_scan()
         unread, table = self._table.unread, self._listing.columns()
         listed, _ = self._listing.matching(_query(parameters))
@@ -215,8 +214,7 @@ class Site:
             "charts": distributions(table, listed, parameters.get("charts", "").splitlines()),
             "steps": pc.sum(table["length"]).as_py(),
             "unread": unread,
-            "scanning": (bool(unread) and not is_remote(self._dataset.path))
-            or self._table.scanning,
+            "scanning": bool(unread and is_local) or self._table.scanning,
         }
 
     def _list(self, parameters: Parameters) -> dict[str, Any]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,10 +16,10 @@ from demoreel.edit.mapped import source_numbers
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
+from demoreel.scoring.cache import stamp_of
 from demoreel.scoring.table import episode_rows, table_of_rows
-from demoreel.storage.durable import unique_sibling
+from demoreel.storage.durable import json_digest, unique_sibling
 from demoreel.storage.index_cache import cache_folder
-from demoreel.version import __version__
 
 Row = dict[str, Any]
 
@@ -137,17 +135,12 @@ class EpisodeTable:
 
     def _cache_path(self) -> Path | None:
         dataset = self._dataset
-        if len(dataset) < _FEWEST_CACHED:
-            return None
-        try:
-            stamp = dataset.source.fingerprint(dataset.numbers)
-            splits = {name: list(members) for name, members in dataset.splits.items()}
-            shown = [dataset.path, dataset.edits, dataset.fps, list(dataset.numbers), splits]
-            key = json.dumps([_CACHE_VERSION, __version__, stamp, shown], default=str)
-            digest = hashlib.sha256(key.encode()).hexdigest()
-            return cache_folder() / "viewer" / f"{digest[:32]}.arrow"
-        except (DemoreelError, OSError, RuntimeError):
-            return None
+        with suppress(DemoreelError, OSError, RuntimeError):
+            if len(dataset) >= _FEWEST_CACHED and (stamp := stamp_of(dataset)):
+                splits = {name: list(members) for name, members in dataset.splits.items()}
+                digest = json_digest([_CACHE_VERSION, stamp, dataset.path, splits])
+                return cache_folder() / "viewer" / f"{digest[:32]}.arrow"
+        return None
 
     def _recall(self, cache: Path) -> bool:
         """Adopt an earlier scan, and return whether it was complete. Failed rows are retried."""

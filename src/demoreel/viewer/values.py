@@ -72,9 +72,11 @@ def unit_of(field: Field, group: Group | None) -> str | None:
 
 def _in_order(schema: Schema) -> list[Field]:
     """Return the fields with the instruction and what is plotted first."""
-    vectors = [schema.vectors.get(role) for role in (Role.STATE, Role.ACTION)]
-    fields = schema.with_role(Role.INSTRUCTION)
-    fields += [schema[name] for vector in vectors if vector for name in vector.parts]
+    fields = [
+        *schema.with_role(Role.INSTRUCTION),
+        *schema.parts(Role.STATE),
+        *schema.parts(Role.ACTION),
+    ]
     fields += [field for role in _LISTED_ROLES for field in schema.with_role(role)]
     return list({field.name: field for field in fields}.values())
 

@@ -49,8 +49,8 @@ class Spans:
     """Where the metadata puts the episodes of one v3.0 file, in frames."""
 
     def __init__(self, catalog: Catalog, key: str, numbers: Sequence[int], frames: int) -> None:
-        stated = filter(None, (catalog.video(number, key) for number in numbers))
-        times = np.array([(span.start, span.stop) for span in stated], float)
+        declared = filter(None, (catalog.video(number, key) for number in numbers))
+        times = np.array([(span.start, span.stop) for span in declared], float)
         self.starts, stops = np.round(times * catalog.info.fps).T
         self.lengths = np.array(catalog.stated_lengths(numbers))
         self.ends = self.starts + self.lengths
@@ -72,10 +72,10 @@ def of_file(catalog: Catalog, key: str, numbers: Sequence[int]) -> Iterator[Find
         return
     path, fps = catalog.path(span.name), catalog.info.fps
     place = Place(path, None if catalog.info.is_v3 else numbers[0], key)
-    stated = feature_info(catalog.info.features[key]).get("video.codec")
+    declared = feature_info(catalog.info.features[key]).get("video.codec")
     names = _OTHER_NAMES.get(index.stream.codec, re.escape(index.stream.codec))
-    if stated and not re.fullmatch(names, str(stated), re.IGNORECASE):
-        text = f"the video is {index.stream.codec}, and is declared as {stated}"
+    if declared and not re.fullmatch(names, str(declared), re.IGNORECASE):
+        text = f"the video is {index.stream.codec}, and is declared as {declared}"
         yield found("video-mismatch", text, place)
     if (file := catalog.video_file(span.name)) and any(orientation_of(file)):
         text = (

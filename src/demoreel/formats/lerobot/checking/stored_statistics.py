@@ -30,7 +30,7 @@ _HARMFUL_DEVIATIONS = 0.1
 _OF_RANGE = 2e-3
 # By moment, of the values' magnitude. lerobot's float32 sums of squares lose the most.
 _OF_MAGNITUDE = np.array([1e-5, 1e-5, 1e-4, 5e-3])[:, np.newaxis]
-_FLAT_PICTURE, _COLOUR_FACTOR, _COLOUR_SHIFT = 1e-3, 3, 0.2
+_FLAT_IMAGE, _COLOUR_FACTOR, _COLOUR_SHIFT = 1e-3, 3, 0.2
 
 
 def compare(
@@ -49,7 +49,7 @@ def compare(
         if (path := info.root / paths.STATS).is_file():
             stats = read_json_object(path)
             with as_damage(path):
-                yield from _of_pictures(path, stats, schema, measured)
+                yield from _of_cameras(path, stats, schema, measured)
                 if measured.is_whole:
                     counted = {n: _counted(stats.get(n, {}), measured, info) for n in names}
                     yield from _of_dataset(path, stats, schema, counted)
@@ -126,7 +126,7 @@ def _of_tasks(path: Path, stats: Mapping[str, Any], numbers: Array | None) -> It
             yield found("wrong-statistics", text, Place(path, field="task_index"), "warning")
 
 
-def _of_pictures(
+def _of_cameras(
     path: Path, stats: Mapping[str, Any], schema: Schema, measured: Measured
 ) -> Iterator[Finding]:
     """Both sides come from sampled frames, so only gross faults show."""
@@ -136,7 +136,7 @@ def _of_pictures(
         text = f"the stored mean and std are {mean.mean():.3g} and {deviation.mean():.3g}"
         if mean.max() > 1:
             yield found("wrong-statistics", f"{text}, on a scale that ends at 1", place)
-        elif (high - low).min() > 0.5 and deviation.max() < _FLAT_PICTURE:
+        elif (high - low).min() > 0.5 and deviation.max() < _FLAT_IMAGE:
             yield found("wrong-statistics", f"{text}, though the pixels vary", place, "warning")
         elif true is not None and measured.is_whole:
             ratio = (deviation.mean() + 0.01) / (true[1].mean() + 0.01)

@@ -96,15 +96,15 @@ def integers(path: Path, names: Sequence[str]) -> dict[str, Array]:
 def of_episodes(catalog: Catalog, numbers: Sequence[int]) -> Iterator[Finding]:
     """What cannot be read is left for the reading of the episodes to report."""
     is_v3 = catalog.info.is_v3
-    stated = dict(zip(numbers, catalog.stated_lengths(numbers), strict=True))
+    declared = dict(zip(numbers, catalog.stated_lengths(numbers), strict=True))
     for path, members in groupby(numbers, catalog.data_path):
         with suppress(DemoreelError):
             located = {number: locate_rows(path, number, is_v3) for number in members}
             for number, (_, rows) in located.items():
-                if len(rows) != stated[number]:
+                if len(rows) != declared[number]:
                     text = f"the table has {len(rows):,} rows where the metadata lists"
                     yield found(
-                        "length-mismatch", f"{text} {stated[number]:,}", Place(path, number)
+                        "length-mismatch", f"{text} {declared[number]:,}", Place(path, number)
                     )
             file, rows = located[number]
             if len(rows) and not is_v3:
@@ -156,9 +156,9 @@ def stray_files(catalog: Catalog) -> Iterator[Finding]:
 def of_tasks(catalog: Catalog) -> Iterator[Finding]:
     place, file = Place(catalog.task_file), SourceFile.find(catalog.task_file)
     with suppress(DemoreelError):
-        tasks, stated = catalog.tasks, catalog.info.content.get("total_tasks")
-        if stated is not None and stated != len(tasks):
-            text = f"{paths.INFO} counts {stated} tasks, and the table has {len(tasks):,}"
+        tasks, declared = catalog.tasks, catalog.info.content.get("total_tasks")
+        if declared is not None and declared != len(tasks):
+            text = f"{paths.INFO} counts {declared} tasks, and the table has {len(tasks):,}"
             yield found("wrong-count", text, place, "warning")
         if file and catalog.info.is_v3:
             if list(tasks) != list(range(len(tasks))):
@@ -175,26 +175,26 @@ def of_layout(catalog: Catalog, measured: Measured) -> Generator[Finding, None, 
     members: dict[Path, list[int]] = {}
     for number in catalog.numbers:
         members.setdefault(catalog.data_path(number), []).append(number)
-    position, latest, tasks, is_sound = 0, -1, [], measured.is_whole
+    position, latest, tasks, is_valid = 0, -1, [], measured.is_whole
     for path in sorted(members) if measured.is_whole else ():
         columns = integers(path, _COUNTERS)
         ids, index = columns["episode_index"], columns.get("index")
         if (strays := np.setdiff1d(ids, members[path])).size:
             text = f"it has rows of episodes not listed there: {number_ranges(strays.tolist(), 8)}"
             yield found("stray-rows", text, Place(path))
-            is_sound = False
+            is_valid = False
         elif (back := np.diff(ids, prepend=latest) < 0).any():
             text = "its rows come after those of a later episode"
             yield found("row-order", text, Place(path, int(ids[back.argmax()])))
-            is_sound = False
-        elif is_sound and index is not None and len(index) == len(ids):
+            is_valid = False
+        elif is_valid and index is not None and len(index) == len(ids):
             for row in np.flatnonzero(index != np.arange(position, position + len(ids)))[:1]:
                 text = f"row {position + row:,} of the dataset has the index {index[row]:,}"
                 yield found("wrong-index", text, Place(path, int(ids[row]), "index"))
         position, latest = position + len(ids), int(ids[-1])
         tasks.append(columns.get("task_index", np.empty(0)))
-    yield from _of_episode_table(catalog, measured if is_sound else None)
-    return np.concatenate(tasks) if is_sound else None
+    yield from _of_episode_table(catalog, measured if is_valid else None)
+    return np.concatenate(tasks) if is_valid else None
 
 
 def _of_episode_table(catalog: Catalog, measured: Measured | None) -> Iterator[Finding]:
@@ -212,7 +212,7 @@ def _of_episode_table(catalog: Catalog, measured: Measured | None) -> Iterator[F
             rows = np.searchsorted(measured.numbers, ids)
             stops = np.cumsum(measured.lengths)[rows]
             for name, true in zip(names[1:], (stops - measured.lengths[rows], stops), strict=True):
-                stated = columns.get(name, np.full(len(ids), -1))
-                for row in np.flatnonzero(stated != true):
-                    text = f"{name} is {stated[row]:,}, and should be {true[row]:,}"
+                declared = columns.get(name, np.full(len(ids), -1))
+                for row in np.flatnonzero(declared != true):
+                    text = f"{name} is {declared[row]:,}, and should be {true[row]:,}"
                     yield found("wrong-index", text, Place(path, int(ids[row])))

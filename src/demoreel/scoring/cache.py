@@ -18,7 +18,7 @@ from demoreel.storage.source_file import Watch
 from demoreel.version import __version__
 
 
-def kept_scores(dataset: Dataset, stamp: str | None, images: bool) -> ScoreReport | None:
+def cached_scores(dataset: Dataset, stamp: str | None, images: bool) -> ScoreReport | None:
     """Return the scores that an earlier run kept under this stamp, or None."""
     with suppress(OSError, RuntimeError, KeyError, TypeError):
         entry = read_own_json(_entry_path(dataset, images)) if stamp else None
@@ -27,7 +27,7 @@ def kept_scores(dataset: Dataset, stamp: str | None, images: bool) -> ScoreRepor
     return None
 
 
-def keep_scores(dataset: Dataset, report: ScoreReport, stamp: str | None) -> None:
+def cache_scores(dataset: Dataset, report: ScoreReport, stamp: str | None) -> None:
     """Store the scores under the stamp that the dataset had before they were computed."""
     # Without a place to write, they are simply computed again.
     with suppress(OSError, RuntimeError):
