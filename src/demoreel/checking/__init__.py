@@ -1,1 +1,1 @@
-"""Finding damage and oddities in a dataset of any format."""
+"""Find corruption and oddities in a dataset of any format."""

@@ -1,4 +1,4 @@
-"""Decoding every frame of a camera, and keeping a few numbers of each."""
+"""Decode every frame of a camera, and find black and frozen ones."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ _SHORTEST_FREEZE = 10
 @dataclass(frozen=True)
 class Watched:
     black: Array
-    """By step."""
+    """This marks each step whose frame is black."""
     still: Array
     change: Array
-    """From each step to the next: whether the picture stayed, and by how much it changed."""
+    """`still` and `change` compare each frame with the next."""
     colours: Array
-    """Over sampled pixels, for each channel: their count, sum, and sum of squares."""
+    """The rows hold each channel's count, sum and sum of squares over sampled pixels."""
 
 
 def watch(column: Column) -> Watched:
@@ -53,7 +53,7 @@ def watch(column: Column) -> Watched:
 
 
 def judge(seen: Watched, state: Array, fps: float | None, place: Place) -> Iterator[Finding]:
-    """A camera that shows a resting robot is not frozen, so the state has to move meanwhile."""
+    """Report black and frozen frames. A camera that shows a resting robot is not frozen."""
     if count := int(seen.black.sum()):
         text = f"{count:,} of {len(seen.black):,} frames are black"
         yield found("black-frames", text, place.at(int(seen.black.argmax())))
@@ -79,7 +79,7 @@ def _floor(column: Column) -> int:
 
 
 def _samples(column: Column, colours: Array) -> Iterator[Array]:
-    """A grid of each frame's pixels. Of video, only the brightness, which needs no conversion."""
+    """Yield a grid of each frame's pixels. A video gives only its luma, which needs no conversion."""
     height, width = column.field.known_shape[:2]
     grid = tuple(slice(None, None, max(1, size // _SAMPLES_A_SIDE)) for size in (height, width))
     sampled = min(len(column), _FRAMES_A_COLOUR_SAMPLE) // 2

@@ -1,4 +1,4 @@
-"""What shows only when episodes are held against each other."""
+"""Find the faults that show only when episodes are compared with each other."""
 
 from __future__ import annotations
 
@@ -102,7 +102,9 @@ class Comparison:
         return np.array([ranges[self._fields == name].max() for name in self._fields])
 
     def _jumps_and_outliers(self) -> Iterator[Finding]:
-        """A gripper that snaps shut does so in most episodes, or else never moves in them."""
+        """Find jumps and outliers. A gripper's usual snap, or one that usually rests, gives no
+        jump.
+        """
         usual = _median(self._leap)
         jumps = (usual > 0) & (self._leap > _JUMP * usual) & (self._leap > self._range / 2)
         jumps &= (self._leap > _median(self._range)) & (self._leap > _SUDDEN * self._pace)

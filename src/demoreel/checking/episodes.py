@@ -1,4 +1,4 @@
-"""Reading a run of episodes: what is wrong with each, and the figures to compare them by."""
+"""Read a batch of episodes, report what is wrong with each, and summarise it for comparison."""
 
 from __future__ import annotations
 
@@ -38,9 +38,9 @@ class Summary(NamedTuple):
     file: str
     length: int
     digest: bytes
-    """Of the action and the state."""
+    """The digest covers the action and the state."""
     figures: Array
-    """For each signal: the four moments, its largest change, that step, and its mean change."""
+    """Each signal has its four moments, its largest change, that step, and its mean change."""
     step_seconds: float
 
 
@@ -190,7 +190,7 @@ class EpisodeChecker:
             yield from lags.judge_camera(curve, place)
 
     def _finite(self, values: Array, first: int, place: Place) -> Iterator[Finding]:
-        """Outside the action and the state, NaN may be how a recorder says that it had nothing."""
+        """Report NaN and infinity. Outside the action and the state they may only mean "no value"."""
         bad = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
         if bad.any():
             step = int(bad.argmax())

@@ -1,4 +1,4 @@
-"""By how many steps the state follows the action, and each camera the state."""
+"""Estimate by how many steps the state follows the action, and each camera the state."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _FEWEST_STEPS, _FEWEST_POOLED, _FEWEST_ALONE = 12, 100, 60
 _LEAST_VIDEO_LAG = 3
 
 Curves = dict[str, Array]
-"""Sums that add up over episodes: the products at each lag, and then the number of steps."""
+"""A curve holds the products at each lag and then the step count, so curves can be added."""
 
 
 def action_curves(action: Array, state: Array, reach: int) -> Curves:
-    """Values pair by position, which holds for joints and for most poses."""
+    """Correlate the action with the state. Values pair by position, as joints and most poses do."""
     width = min(action.shape[1], state.shape[1])
     if not width or len(state) < _FEWEST_STEPS:
         return {}
@@ -49,7 +49,7 @@ def camera_curve(change: Array, state: Array, reach: int) -> Array | None:
 
 
 def judge_camera(curve: Array, place: Place) -> Iterator[Finding]:
-    """One episode has to show it more clearly than many do."""
+    """Report a camera's lag. One episode has to show it more clearly than a whole dataset does."""
     fewest, least, gain = (
         (_FEWEST_POOLED, 0.5, 0.2) if place.episode is None else (_FEWEST_ALONE, 0.7, 0.4)
     )

@@ -1,4 +1,4 @@
-"""Holding values against what the embodiment and the URDF say that they are."""
+"""Check values against what the embodiment and the URDF say that they are."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ from demoreel.storage.user_files import UserPath
 _NEAR_FULL_TURN = 0.35
 _QUATERNION_TOLERANCE = 0.01
 _LIMIT_TOLERANCE = 0.02
-"""In radians or metres. Calibration and overshoot take a real joint a little past its limits."""
+"""Calibration and overshoot take a real joint this many radians or metres past its limits."""
 
 
 class AngleChecks:
-    """Finds wrapped angles and bad quaternions in an episode's matrix of signals."""
+    """This class finds wrapped angles and bad quaternions in an episode's matrix of signals."""
 
     def __init__(self, schema: Schema, signals: Signals) -> None:
         self._labels = signals.labels

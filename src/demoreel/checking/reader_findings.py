@@ -1,4 +1,4 @@
-"""The errors and notes of a reader, as findings."""
+"""Turn a reader's errors and notes into findings."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from demoreel.model.notes import Note
 
 
 def from_error(error: DemoreelError, place: Place, usual: str) -> Finding:
-    """`place` is what was being read, and `usual` the code if nothing says more."""
+    """Describe an error met while reading `place`. `usual` is the code if the error has none."""
     text, code = str(error), None
     if isinstance(error, DamagedDataError):
         text, at, code = error.problem, error.place, error.code

@@ -1,4 +1,4 @@
-"""From a check's findings to the dataset that a repair writes, and the report of it."""
+"""Choose the episodes that a repair can save, and define its report."""
 
 from __future__ import annotations
 
@@ -18,18 +18,30 @@ from demoreel.reporting.terminal import printable
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RepairReport:
-    """The result of `demoreel.repair`. It prints as the command does."""
+    """`demoreel.repair` returns this report, which prints as the command does.
+
+    Example:
+        ```python
+        import demoreel
+
+        report = demoreel.repair("build/demo/lerobot", "build/fixed", dry_run=True, workers=1)
+        print(report.kept, [finding.code for finding in report.lost])
+        ```
+    """
 
     mended: Sequence[Finding]
+    """The copy no longer has these faults."""
     lost: Sequence[Finding]
-    """Why episodes, files or fields are left out."""
+    """These findings made the repair leave out episodes, files or fields."""
     remaining: Sequence[Finding]
-    """What is copied as it is, since only a person can judge it."""
+    """These findings also apply to the copy, since only a person can judge them."""
     kept: Sequence[int]
-    """The source's numbers of the episodes in the copy."""
+    """The copy holds the episodes that have these numbers in the source."""
     written: Report
+    """This is the report of writing the copy."""
 
     def to_json(self) -> dict[str, Any]:
+        """Return the report as JSON values, as `--json` prints it."""
         lists = {"mended": self.mended, "lost": self.lost, "remaining": self.remaining}
         findings = {name: [f.to_json() for f in found] for name, found in lists.items()}
         return {"version": 1, **findings, "kept": [*self.kept], "written": self.written.to_json()}

@@ -1,4 +1,4 @@
-"""The outcome of a check, as data and as text."""
+"""Define the result of `demoreel.check`, as data and as text."""
 
 from __future__ import annotations
 
@@ -18,34 +18,47 @@ _UNGROUPED = ("note", "reader-warning", "trainer-refuses", "trainer-caveat")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CheckReport:
-    """The result of `demoreel.check`. It prints as the command does."""
+    """`demoreel.check` returns this report, which prints as the command does.
+
+    Example:
+        ```python
+        import demoreel
+
+        report = demoreel.check("build/demo/lerobot", workers=1)
+        print(report.ok, [finding.code for finding in report.warnings])
+        ```
+    """
 
     path: Path
     format: str | None
-    """None if the dataset could not be opened."""
+    """The format is None if the dataset could not be opened."""
     episodes: int
     steps: int
+    """`episodes` and `steps` count what was checked."""
     deep: bool
     findings: Sequence[Finding]
-    """The gravest first."""
+    """The gravest findings come first."""
     trainer: str | None = None
     command: str | None = None
-    """What makes a copy that `trainer` takes, if one is needed and a command can do it."""
+    """This command makes a copy that `trainer` takes. It is None if none is needed or possible."""
 
     @property
     def errors(self) -> list[Finding]:
+        """Return the findings that break training or make it wrong."""
         return [finding for finding in self.findings if finding.severity == "error"]
 
     @property
     def warnings(self) -> list[Finding]:
+        """Return the findings that deserve a look, but may be harmless."""
         return [finding for finding in self.findings if finding.severity == "warning"]
 
     @property
     def ok(self) -> bool:
-        """Whether there is no error."""
+        """Return True if no finding is an error."""
         return not self.errors
 
     def to_json(self) -> dict[str, Any]:
+        """Return the report as JSON values, as `--json` prints it."""
         return {
             "version": 1,
             **vars(self),
@@ -70,7 +83,7 @@ class CheckReport:
 
 
 def grouped(findings: Iterable[Finding], advice: bool = True) -> Iterator[str]:
-    """Those of one code and field under one heading, with a few of them in full."""
+    """Yield lines that group the findings by code and field, and show a few of each in full."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
         text = finding.text if finding.code in _UNGROUPED else None

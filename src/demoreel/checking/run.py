@@ -1,4 +1,4 @@
-"""Running all the checks of one dataset, in several processes if it is worth it."""
+"""Run all the checks of one dataset, in several processes if that is worth it."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _check_file(listed: ListedFile) -> Iterator[Finding]:
 def run_checks(
     checks: FormatChecks, numbers: Sequence[int], deep: bool, workers: int, observer: Observer
 ) -> tuple[list[Finding], int]:
-    """The findings, and the number of steps that were read."""
+    """Return the findings, and the number of steps that were read."""
     dataset, checker = checks.dataset, EpisodeChecker(checks, deep)
     is_all = len(numbers) == len(dataset)
     hashed = deep and is_all and dataset.provenance and not dataset.edited
@@ -79,7 +79,7 @@ def run_checks(
 
 
 def tidied(findings: Iterable[Finding], folder: Path) -> list[Finding]:
-    """The gravest first, each once, and a vague error only where no precise one explains it."""
+    """Sort the findings gravest first, without repeats or vague errors that precise ones explain."""
     kept = list(dict.fromkeys(_relative(finding, folder) for finding in findings))
     precise = {(f.episode, f.field) for f in kept if f.severity == "error" and f.code not in _VAGUE}
     kept = [f for f in kept if f.code not in _VAGUE or f.field is None or _key(f) not in precise]

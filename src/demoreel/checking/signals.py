@@ -1,4 +1,4 @@
-"""An episode's small numeric fields, side by side in one matrix, so that each test runs once."""
+"""Join an episode's small numeric fields into one matrix, so that each test runs once."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ _CLOCKS = ("timestamp", "timestamps", "time")
 
 
 class Signals:
-    """Which columns of the matrix each field has."""
+    """This class records which columns of the matrix belong to each field."""
 
     def __init__(self, schema: Schema) -> None:
         self.spans: dict[str, slice] = {}
         self.labels: list[tuple[str, str]] = []
-        """Each column's field, and its name within that."""
+        """Each column has its field's name and its own."""
         parts = {r: schema.parts(r) or schema.with_role(r) for r in (Role.ACTION, Role.STATE)}
         self.trained = {field.name for fields in parts.values() for field in fields}
         for field in sorted(schema.values(), key=lambda field: field.name not in self.trained):

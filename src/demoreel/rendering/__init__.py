@@ -1,1 +1,1 @@
-"""Episodes as video files, plots and a gallery page."""
+"""Render episodes as video files, plots and a gallery page."""

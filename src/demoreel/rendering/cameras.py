@@ -1,4 +1,4 @@
-"""The pictures of an episode: which there are, what they are called, and their frames."""
+"""Name an episode's cameras and depth images, and read their frames in colour."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _THUMBNAIL_QUALITY = 85
 
 
 def camera_labels(schema: Schema) -> dict[str, str]:
-    """Each camera, then each depth image, with a distinct label that is safe in a file name.
+    """Return a distinct label, safe in a file name, for each camera and then each depth image.
 
     A label is the last part of the field's name, lengthened where two collide.
     """
@@ -56,7 +56,7 @@ def _file_safe(text: str) -> str:
 
 
 def image_column(episode: Episode, name: str) -> Column:
-    """A camera as it is, or depth in colour."""
+    """Return a camera as it is, or a depth image in colour."""
     column = episode[name]
     return ColouredDepth(column) if column.field.role is Role.DEPTH else column
 
@@ -73,7 +73,7 @@ def image_frames(episode: Episode, name: str, with_final: bool) -> Iterator[av.V
 
 
 def thumbnail(pixels: Array, longest_side: int) -> bytes:
-    """A JPEG file."""
+    """Return a reduced copy of an image as a JPEG file."""
     image = Image.fromarray(pixels)
     image.thumbnail((longest_side, longest_side), Image.Resampling.BILINEAR)
     return encode_jpeg(np.asarray(image), _THUMBNAIL_QUALITY)

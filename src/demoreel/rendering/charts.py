@@ -1,4 +1,4 @@
-"""Drawing panels of curves and text with matplotlib, which needs no display for it."""
+"""Draw panels of curves and text with matplotlib, without a display."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def monospaced_font() -> Path:
 
 
 class Sheet:
-    """A picture being drawn, measured in pixels from its top left corner."""
+    """A sheet is an image that is being drawn. Positions count pixels from its top left corner."""
 
     def __init__(self, width: int, height: int) -> None:
         self._width, self._height = width, height
@@ -55,7 +55,9 @@ class Sheet:
     def write(
         self, left: int, middle: int, text: str, size: float, colour: str, width: int, **more: Any
     ) -> int:
-        """One line, cut short where it is wider than `width`. Gives the width that it takes."""
+        """Write one line, cut short if it is wider than `width`, and return the width that it
+        takes.
+        """
         shown = printable(" ".join(text[:width].split()))
         artist = self.figure.text(
             left,
@@ -88,7 +90,7 @@ class Sheet:
             )
 
     def panels(self, panels: Sequence[Panel], box: Box, columns: int) -> list[Box]:
-        """Draw a grid. Gives each panel's inside, which spans the first step to the last."""
+        """Draw a grid, and return each panel's inside, which spans all of the steps."""
         # Reference cycles would otherwise keep the pixels of many earlier figures.
         gc.collect()
         rows = math.ceil(len(panels) / columns)
@@ -110,7 +112,7 @@ class Sheet:
         return np.asarray(self._canvas.buffer_rgba())[..., :3]
 
     def _panel(self, panel: Panel, box: Box, numbered: bool) -> None:
-        """A command with a scale of its own gets a lane under its state."""
+        """Draw one panel. A command with a scale of its own gets a lane under its state."""
         self.write(box.left, box.top - 10, panel.title, 12, INK, box.width)
         lanes = [panel.curves] if panel.one_scale else [(curve,) for curve in panel.curves]
         height = box.height / len(lanes)
@@ -141,7 +143,7 @@ def _draw_lane(axes: Axes, curves: Sequence[Curve], height: float) -> None:
 
 
 def _distinct_labels(ends: Sequence[float]) -> list[str]:
-    """With as few digits as tell them apart."""
+    """Format the ends of an axis with as few digits as tell them apart."""
     fewest = 2 if all(abs(end) < 0.01 for end in ends) else 3
     tried = ([f"{end:.{digits}g}" for end in ends] for digits in range(fewest, 18))
     return next(labels for labels in tried if len(set(labels)) == len(ends))
@@ -149,7 +151,7 @@ def _distinct_labels(ends: Sequence[float]) -> list[str]:
 
 @contextmanager
 def sheet(width: int, height: int) -> Iterator[Sheet]:
-    """Whatever the user's own matplotlib settings are."""
+    """Give a sheet in demoreel's style, whatever the user's own matplotlib settings are."""
     with matplotlib.style.context(["default", _style()]), warnings.catch_warnings():
         # A character that no installed font has is drawn as a box, which says enough.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

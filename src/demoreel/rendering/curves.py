@@ -1,4 +1,4 @@
-"""An episode's numbers as panels of curves: each joint's state together with its command."""
+"""Arrange an episode's numbers as panels of curves, with each joint's state beside its command."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
 
 MOST_DIMENSIONS = 128
-"""A field with more, such as an embedding or a point cloud, is not drawn."""
+"""A field with more dimensions, such as an embedding or a point cloud, is not drawn."""
 
 _MOST_VALUES = 8_000_000
 _SEPARATORS = ("_", ".", "/", "-", " ")
@@ -26,20 +26,20 @@ _SEPARATORS = ("_", ".", "/", "-", " ")
 class Curve:
     field: Field
     index: int
-    """Its place in the flattened field."""
+    """This is the dimension's position in the flattened field."""
     values: Array
-    """float64, one a step."""
+    """The curve has one float64 value for each step."""
     role: Role
 
     @property
     def name(self) -> str | None:
-        """The source's own name for this dimension."""
+        """Return the source's own name for this dimension, if it has one."""
         names = self.field.dimension_names
         return names[self.index] if names and len(names) == self.field.size else None
 
     @property
     def group(self) -> Group | None:
-        """The embodiment's group that holds this dimension."""
+        """Return the embodiment's group that holds this dimension."""
         return next((g for g in self.field.groups if g.start <= self.index < g.stop), None)
 
     @property
@@ -50,11 +50,11 @@ class Curve:
 
 @dataclass(frozen=True)
 class Panel:
-    """One curve, or a state and then its command."""
+    """A panel holds one curve, or a state and then its command."""
 
     curves: tuple[Curve, ...]
     one_scale: bool = True
-    """False where the command is of another kind, such as a velocity, and has its own scale."""
+    """This is False if the command, such as a velocity, needs a scale of its own."""
 
     @property
     def title(self) -> str:
@@ -64,7 +64,7 @@ class Panel:
 
 @dataclass
 class CurveReader:
-    """Reads one episode's curves in bounded memory, and keeps track of what it leaves out."""
+    """This class reads one episode's curves in bounded memory, and lists what it leaves out."""
 
     schema: Schema
     episode: Episode
@@ -88,7 +88,7 @@ class CurveReader:
         return panels + [Panel((curve,)) for at, curve in enumerate(actions) if at not in paired]
 
     def others(self) -> list[Panel]:
-        """Every other field of numbers: call it after `joints`."""
+        """Return panels for the numeric fields that `joints`, which comes first, did not read."""
         fields = [field for field in self.schema.values() if field.name not in self._seen]
         fields.sort(key=lambda field: field.role is Role.OTHER)
         return [Panel((curve,)) for curve in self._read(fields, Role.OTHER)]
@@ -168,7 +168,7 @@ def _pair(states: list[Curve], actions: list[Curve]) -> dict[int, int]:
 
 
 def _alike(pairs: list[tuple[Curve, Curve]]) -> bool:
-    """Whether most commands stay near their states, as positions do and velocities do not."""
+    """Tell whether most commands stay near their states, as positions do and velocities do not."""
     if any(action.field.delta for _, action in pairs):
         return False
     return 2 * sum(_follows(*pair) for pair in pairs) >= len(pairs)

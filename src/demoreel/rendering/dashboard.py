@@ -1,4 +1,4 @@
-"""Cameras, instruction, step counter and curves with a moving cursor, in one video.
+"""Render the cameras, instruction, step counter and curves with a moving cursor as one video.
 
 matplotlib draws what stands still, once. A frame then costs only the cameras and the cursors.
 """
@@ -41,7 +41,7 @@ class PanelBoxes:
 
 
 def arrange(shapes: Sequence[float], panels: int) -> PanelBoxes:
-    """For cameras of these widths over heights. A lone one stands beside a few panels."""
+    """Lay out cameras of these aspect ratios and the panels. A lone camera stands beside a few."""
     inner = _WIDTH - 2 * _MARGIN
     if len(shapes) == 1 and 0 < panels <= 16:
         camera = Box(_MARGIN, _HEADER + _LABEL, 720, 640).fitted(round(shapes[0] * 1000), 1000)
@@ -81,11 +81,11 @@ class Dashboard:
     episode: Episode
     title: str
     cameras: Mapping[str, str]
-    """Labels, by field."""
+    """This maps each camera's field to its label."""
     instructions: Sequence[Instruction]
     panels: Sequence[Panel]
     fps: float | None
-    """None if it is not known, and then no time is shown."""
+    """If the fps is None, no time is shown."""
 
     def frames(self) -> Iterator[av.VideoFrame]:
         changes = dict(self.instructions)

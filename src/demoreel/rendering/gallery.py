@@ -1,4 +1,4 @@
-"""The index page: one file that needs no network, with all of a dataset's text escaped."""
+"""Write the index page, which needs no network and escapes all of a dataset's text."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from demoreel.rendering.tasks import CameraVideo, Outcome, Task
 INDEX = "index.html"
 
 _CARD_WIDTHS = (260, 420, 520, 640)
-"""In pixels, by the number of images in a row."""
+"""A card is this many pixels wide, by the number of images in its row."""
 
 
 def gallery_page(

@@ -1,4 +1,4 @@
-"""What an episode's instruction is, step by step."""
+"""Follow an episode's instruction from step to step."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _MOST_IN_SUMMARY = 8
 
 class Instruction(NamedTuple):
     start: int
-    """The first step that it holds for."""
+    """The instruction holds from this step on."""
     text: str
 
 
 def instructions_of(schema: Schema, episode: Episode) -> list[Instruction]:
-    """One entry for each change, or none if the episode has no instruction."""
+    """Return an entry for each change of instruction, or none if the episode has no instruction."""
     fields = [f for f in schema.with_role(Role.INSTRUCTION) if f.is_text and f.name in episode]
     if not fields:
         return []
@@ -37,7 +37,7 @@ def instructions_of(schema: Schema, episode: Episode) -> list[Instruction]:
 
 
 def summarise(instructions: list[Instruction]) -> str:
-    """The distinct texts, in order."""
+    """Join the distinct texts in order."""
     texts = list(dict.fromkeys(text for _, text in instructions if text))
     more = ["..."] if len(texts) > _MOST_IN_SUMMARY else []
     return " / ".join(texts[:_MOST_IN_SUMMARY] + more)

@@ -1,4 +1,4 @@
-"""Which files a rendering writes, and whether it may."""
+"""Decide which files a rendering writes, and whether it may write them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ LAYOUTS = ("cameras", "side-by-side", "dashboard")
 def plan_tasks(
     dataset: Dataset, count: int, labels: Mapping[str, str], layout: str, plots: bool
 ) -> list[Task]:
-    """For the first `count` episodes, in order."""
+    """Return the tasks for the first `count` episodes, in order."""
     if layout not in LAYOUTS:
         raise UsageError(f"--layout cannot be {layout!r}. Use one of: {', '.join(LAYOUTS)}.")
     schema = dataset.schema
@@ -58,7 +58,7 @@ def check_outside_source(path: Path, dataset: Dataset) -> None:
 
 
 def check_folder(folder: Path, files: Sequence[str], overwrite: bool) -> None:
-    """Other files may be there, and are left alone."""
+    """Refuse to replace any of these files without `overwrite`. Other files are left alone."""
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Name a folder for the videos.")
     taken = [] if overwrite else [file for file in files if (folder / file).exists()]

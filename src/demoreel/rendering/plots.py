@@ -1,4 +1,4 @@
-"""One picture for an episode: each joint's state against its command."""
+"""Plot each joint's state against its command, in one image for an episode."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A whole rendering: plan, run the tasks on the cores, then move the files into place."""
+"""Plan a rendering, run its tasks in parallel, and then move the files into place."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def _notes(dataset: Dataset, count: int) -> list[Note]:
 
 
 def _publish(draft: Path, folder: Path, results: Sequence[tuple[Task, Outcome]]) -> list[Path]:
-    """The page comes last, once all that it shows is there."""
+    """Move the files into place. The page comes last, once all that it shows is there."""
     files = [task.file for task, outcome in results if outcome.written]
     thumbnails = [outcome.thumbnail for _, outcome in results if outcome.thumbnail]
     for file in (*files, *thumbnails, INDEX):

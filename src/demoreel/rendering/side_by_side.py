@@ -1,4 +1,4 @@
-"""Several cameras in one row."""
+"""Put several cameras in one row."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from demoreel.model.episode import Episode
 from demoreel.rendering.cameras import image_frames
 
 _LARGEST_SIDE = 4096
-"""What hardware decoders take."""
+"""Hardware decoders take no larger side."""
 
 
 def side_by_side_frames(episode: Episode, cameras: Sequence[str]) -> Iterator[av.VideoFrame]:
-    """All are scaled to the height of the tallest. A lone camera of even size is left as it is."""
+    """Yield rows of frames, scaled to the tallest. A lone camera of even size is left as it is."""
     canvas = None
     for frames in frames_in_step(episode, cameras):
         if canvas is None:
@@ -30,7 +30,7 @@ def side_by_side_frames(episode: Episode, cameras: Sequence[str]) -> Iterator[av
 
 
 def frames_in_step(episode: Episode, cameras: Sequence[str]) -> Iterator[Sequence[av.VideoFrame]]:
-    """Each step's frames, and then the final ones if every camera has one."""
+    """Yield each step's frames, and then the final ones if every camera has one."""
     if not cameras:
         return iter([()] * episode.length)
     with_final = all(name in episode.final for name in cameras)

@@ -1,4 +1,4 @@
-"""The units of a rendering. Each writes one file, and leaves a record of how that went."""
+"""Define the tasks of a rendering. Each writes one file, and returns its outcome."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Rendering:
-    """What all tasks share. A worker gets it once."""
+    """All tasks share this job, which each worker receives once."""
 
     dataset: Dataset
     labels: Mapping[str, str]
@@ -49,13 +49,13 @@ class Outcome:
     length: int | None = None
     instruction: str = ""
     words: str = ""
-    """The words of all of its instructions, for the gallery's search."""
+    """The gallery searches these words, which come from all of the episode's instructions."""
     warnings: list[str] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
-    """Each place, and what is wrong there."""
+    """Each text names a corrupt place, and says what is wrong there."""
 
     def note_damage(self, error: DamagedDataError, folder: Path) -> None:
-        """With no absolute path, as the gallery gets passed around."""
+        """Record an error without its absolute path, because galleries get passed around."""
         self.damage.append(f"{error.place.relative_to(folder)}: {error.problem}")
 
 
@@ -64,7 +64,7 @@ class Task(ABC):
     position: int
     file: str
     label: str
-    """What the gallery calls the file."""
+    """The gallery shows the file under this label."""
 
     def __call__(self, job: Rendering, tick: Tick) -> Outcome:
         outcome = Outcome()
@@ -92,7 +92,7 @@ class Task(ABC):
     def write(
         self, job: Rendering, episode: Episode, outcome: Outcome, progress: _Progress
     ) -> bool:
-        """False if the episode has nothing for this file."""
+        """Write the file, or return False if the episode has nothing for it."""
 
     def _title(self, job: Rendering) -> str:
         return f"{job.dataset.name} · episode {job.dataset.numbers[self.position]}"
@@ -118,7 +118,7 @@ class Task(ABC):
 
 @dataclass(frozen=True)
 class CameraVideo(Task):
-    """One camera, or several side by side."""
+    """This task renders one camera, or several side by side."""
 
     cameras: Sequence[str]
 
@@ -192,7 +192,7 @@ def _browser_ready(episode: Episode, camera: str) -> CopyablePackets | None:
 
 
 class _Progress:
-    """A task is one unit of work, which its steps share."""
+    """This class reports a task's progress as one unit of work, which its steps share."""
 
     def __init__(self, tick: Tick) -> None:
         self._tick = tick

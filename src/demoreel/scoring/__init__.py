@@ -1,1 +1,1 @@
-"""Measuring the quality of demonstrations. See docs/scoring.md."""
+"""Measure the quality of demonstrations, as docs/scoring.md describes."""

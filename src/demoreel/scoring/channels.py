@@ -1,4 +1,4 @@
-"""What each number of the state and the action is like, from the embodiment and a sample."""
+"""Work out what each dimension of the state and the action means, and its scale and noise."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _FEWEST_STEPS_FOR_NOISE = 30
 
 
 class Channel(NamedTuple):
-    """One number of the state or the action. Its group counts within that joined vector."""
+    """A channel is one dimension of the state or the action. Its group counts within that vector."""
 
     field: str
     label: str
@@ -44,14 +44,14 @@ class Channel(NamedTuple):
 
 
 class Channels:
-    """The state and the action side by side, with each column's meaning, scale and noise.
+    """This class joins the state and the action, and knows each column's meaning, scale and noise.
 
     Attributes:
         rate: The fps or, where that is unknown, a tenth of a usual episode's steps.
-        scale: How far each column usually ranges in an episode.
-        band: How far it may wander and still be at rest, as a share of its scale.
+        scale: Each column's usual range in an episode.
+        band: The share of its scale by which a resting column may wander.
         commands, followers: The action's columns that the state follows, and the state's that do.
-        gain: By how much each follower moves for a unit of its command, both scaled.
+        gain: Each follower's motion for one unit of its command, both scaled.
     """
 
     def __init__(self, dataset: Dataset) -> None:

@@ -1,4 +1,4 @@
-"""Finding episodes that repeat another, in time that grows about linearly with their number.
+"""Find the episodes that repeat another, in time that grows about linearly with their number.
 
 Short signatures of each episode suggest a few pairs, and only those are read again and compared.
 """
@@ -32,7 +32,7 @@ Pair = tuple[int, int]
 
 
 class Duplicates:
-    """Each repeat is flagged, and the first of its kind is not."""
+    """This class flags each episode that repeats an earlier one."""
 
     def __init__(self, measurer: Measurer, measured: Sequence[Measured], peers: Peers) -> None:
         self._measurer = measurer

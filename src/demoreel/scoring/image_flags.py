@@ -1,4 +1,4 @@
-"""Flagging the cameras whose images are unlike those of their peers."""
+"""Flag the cameras whose images are unlike those of their peers."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _FIXED_VIEW = 0.6
 
 
 class ImageJudge:
-    """A gross fault explains the others, so its camera is left out of the later comparisons."""
+    """This class judges the cameras. One with a gross fault is left out of the later comparisons."""
 
     def __init__(self, cameras: Sequence[str], measured: Sequence[Measured], peers: Peers) -> None:
         self._measured = measured
@@ -92,7 +92,9 @@ class ImageJudge:
         self._peers.findings.append(DatasetFinding(code, text, numbers, camera, remedy))
 
     def _blank(self, camera: str) -> None:
-        """Many datasets fill in a camera that some episodes lack with one flat colour."""
+        """Report a camera that many episodes fill with one colour, as datasets do where it is
+        absent.
+        """
         seen = self.seen[camera]
         rows = [row for row in seen if seen[row].contrast.max() < _BLANK_CONTRAST]
         if len(rows) > max(2, COMMON * len(seen)) or (rows and len(rows) == len(seen)):
@@ -100,7 +102,7 @@ class ImageJudge:
             self.seen[camera] = {row: seen[row] for row in sorted(seen.keys() - set(rows))}
 
     def _swapped(self, first: str, second: str) -> None:
-        """Where two cameras changed places, the difference between them changes its sign."""
+        """Flag cameras that changed places, which reverses the sign of the difference between them."""
         rows = np.array(sorted(self.seen[first].keys() & self.seen[second].keys()))
         if len(rows) < FEWEST_PEERS:
             return

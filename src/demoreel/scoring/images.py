@@ -1,4 +1,4 @@
-"""Measuring one camera of one episode, from a few sampled frames."""
+"""Measure one camera of one episode from a few sampled frames."""
 
 from __future__ import annotations
 
@@ -28,22 +28,22 @@ _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 @dataclass(frozen=True)
 class CameraMeasures:
-    """What a camera showed. Levels run from 0 to 255."""
+    """These measures describe one camera in one episode. Levels run from 0 to 255."""
 
     steps: Array
     brightness: Array
     contrast: Array
     sharpness: Array
     white: Array
-    """These have a value for each sampled step. `white` is the share of clipped pixels."""
+    """This is the share of clipped pixels. Like the three above, it has a value for each sample."""
     frozen: float
     """The robot covered this share of its range while the image stayed the same."""
     frozen_samples: Array
     view: Array
-    """The median of the grey thumbnails, which is the scene without what moves."""
+    """This median of the grey thumbnails shows the scene without what moves in it."""
     colour: Array
     change: float
-    """How much the thumbnails differ from the view."""
+    """The thumbnails differ from the view by this much, on average."""
     lag_curve: Array | None
     lag_frames: int
 

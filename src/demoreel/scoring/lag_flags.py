@@ -1,4 +1,4 @@
-"""Judging the lag of the action and of each camera, in each episode and over all of them."""
+"""Judge the lag of the action and of each camera, in each episode and over the whole dataset."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class _LagJudge:
         self._slowest = max(2, SLOWEST_RESPONSE_SECONDS * measurer.channels.rate)
 
     def action(self, curves: Mapping[int, Array]) -> None:
-        """A robot takes a while to respond, so only a lag other than its usual one is a fault."""
+        """Flag lags other than the usual one, since every robot takes a while to respond."""
         peaks = {row: peak(curve) for row, curve in curves.items()}
         least = max(_ACTION_CORRELATION, _OF_USUAL_CORRELATION * _usual_correlation(curves))
         found = {row: p.lag for row, p in peaks.items() if p.correlation > least}

@@ -1,4 +1,4 @@
-"""Finding by how many steps one signal follows another. `check` and `score` both use this."""
+"""Find by how many steps one signal follows another, for both `check` and `score`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SPEED_FLOOR, _MOTION_FLOOR = 0.1, 0.3
 
 
 class Peak(NamedTuple):
-    """The best lag of a curve, its correlation, and by how much that beats the expected lag's."""
+    """A peak is a curve's best lag, its correlation, and its gain over the expected lag's."""
 
     lag: int
     correlation: float

@@ -1,4 +1,4 @@
-"""Reading each episode once, and keeping the few numbers by which it is judged."""
+"""Read each episode once, and keep the few numbers by which it is judged."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LEAST_LAG_SECONDS = 0.2
 
 @dataclass
 class Measured:
-    """One episode's numbers. `damage` says why any are missing."""
+    """This record holds one episode's measures. `damage` says why any are missing."""
 
     length: int = 0
     task: str = ""
@@ -35,7 +35,7 @@ class Measured:
 
 
 class Measurer:
-    """What every worker needs to measure a dataset's episodes."""
+    """A measurer holds what every worker needs to measure a dataset's episodes."""
 
     versions = f"NumPy {np.__version__}"
 

@@ -1,4 +1,4 @@
-"""Measuring one episode's motion. Whether a value is unusual is decided later, among its peers."""
+"""Measure one episode's motion. Whether a value is unusual is decided later, among its peers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _HELD_WINDOWS, _TREMOR = 4, 0.03
 
 
 class Measure(NamedTuple):
-    """A value, the steps that account for it, and the column if it concerns one."""
+    """A measure has a value, the steps that account for it, and a column if it concerns one."""
 
     value: float
     steps: Range = (0, 0)
@@ -33,18 +33,18 @@ UNMEASURED = Measure(np.nan)
 
 @dataclass(frozen=True)
 class Motion:
-    """Distances are in units of each column's scale."""
+    """This record describes an episode's motion. Distances are in units of each column's scale."""
 
     measures: dict[str, Measure]
     low: Array
     high: Array
-    """Each column's extremes, after smoothing."""
+    """`low` and `high` are each column's extremes after smoothing."""
     level: Array
-    """Each column's largest stored value, whatever its sign."""
+    """This is the largest magnitude of each column's stored values."""
     saturated: Array
-    """The share of moving steps for which each column stays at exactly its extreme."""
+    """Each column stays at exactly its extreme for this share of the moving steps."""
     path: Array
-    """Poses at even distances along the path, from the first to the last."""
+    """These poses lie at even distances along the path, from the first to the last."""
     lag_curve: Array
     digest: bytes
     subtasks: tuple[tuple[int, int, str], ...]
@@ -111,7 +111,7 @@ def _longest(runs: list[Range]) -> Measure:
 
 
 def _longest_pause(channels: Channels, poses: Array, pauses: list[Range]) -> Measure:
-    """Also count a robot that stays near one pose, since a hand that holds it there trembles."""
+    """Return the longest pause. Staying near one pose counts, since a hand that holds it trembles."""
     exact, width = _longest(pauses), _HELD_WINDOWS * channels.window
     if len(poses) <= width:
         return exact

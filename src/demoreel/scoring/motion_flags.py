@@ -1,4 +1,4 @@
-"""Flagging the episodes whose motion is unlike that of their peers."""
+"""Flag the episodes whose motion is unlike that of their peers."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _ENOUGH_PATHS = 2 * FEWEST_OF_TASK
 
 
 class MotionJudge:
-    """A gross fault explains the others, so its episode is left out of the later comparisons."""
+    """This class judges motion. An episode with a gross fault is left out of later comparisons."""
 
     def __init__(self, channels: Channels, measured: Sequence[Measured], peers: Peers) -> None:
         self._channels = channels

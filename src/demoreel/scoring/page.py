@@ -1,4 +1,4 @@
-"""The report as one HTML page that needs no other file and runs no script."""
+"""Write the scores as one HTML page that needs no other file and runs no script."""
 
 from __future__ import annotations
 
@@ -123,9 +123,9 @@ def _distributions(reports: Sequence[ScoreReport]) -> Iterator[str]:
 
 class _Sample(NamedTuple):
     values: dict[str, Array]
-    """By dimension, over evenly spaced steps of evenly spaced episodes."""
+    """Each dimension has its values at evenly spaced steps of evenly spaced episodes."""
     planes: list[tuple[str, str]]
-    """The pairs of dimensions to show coverage in: a tool's positions, or else the first joints."""
+    """Coverage is drawn for these pairs: a tool's positions, or else the first joints."""
 
 
 def _sample(dataset: Dataset) -> _Sample:

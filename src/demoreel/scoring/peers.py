@@ -1,4 +1,4 @@
-"""Holding each episode against others of its task, and collecting what is found."""
+"""Compare each episode with its peers, which are the other episodes of its task."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from demoreel.scoring.result import DatasetFinding, Flag
 
 FEWEST_PEERS, FEWEST_OF_TASK = 3, 8
 COMMON = 0.25
-"""What holds for this share of the episodes may be a finding about the dataset instead."""
+"""A fault in more than this share of the episodes is a finding about the dataset instead."""
 _DEVIATIONS = 4.5
 _MAD_TO_DEVIATION = 1.4826
 _LEAST_SPREAD = 0.1
@@ -22,7 +22,8 @@ _ROWS_AT_ONCE = 2048
 
 
 class Peers:
-    """Rows are positions in the dataset. A task with few episodes joins the other small ones.
+    """This class groups episodes by task, and collects their flags. A row is a position in the
+    dataset. Tasks with few episodes form one group.
 
     The rows that `copies` marks are judged, but are no peers, or their originals would count twice.
     """
@@ -36,7 +37,7 @@ class Peers:
         self.measures: list[dict[str, float]] = [{} for _ in tasks]
         self.lags: list[dict[str, int]] = [{} for _ in tasks]
         self.mixed = np.zeros(len(tasks), bool)
-        """Whether a row's peers have other tasks."""
+        """This marks the rows whose peers have other tasks."""
         self._fps = fps
         self._doubts: list[Array] = []
         by_task: dict[str, list[int]] = {}

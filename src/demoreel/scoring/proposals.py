@@ -1,4 +1,4 @@
-"""Turning scores into marks that a person can accept or reject."""
+"""Turn scores into marks that a person can accept or reject."""
 
 from __future__ import annotations
 

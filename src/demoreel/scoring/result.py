@@ -1,4 +1,4 @@
-"""The outcome of `demoreel.score`, as data and as text."""
+"""Define the result of `demoreel.score`, as data and as text."""
 
 from __future__ import annotations
 
@@ -20,84 +20,100 @@ FLAG_CODES = (
 _SHOWN = 3
 
 Range = tuple[int, int]
-"""The first step, and the one after the last."""
+"""A range holds its first step and the one after its last."""
 
 
 @dataclass(frozen=True)
 class Flag:
-    """One way in which an episode is worse than others of its task."""
+    """A flag names one way in which an episode is worse than others of its task."""
 
     code: str
+    """The code is one of those in docs/scoring.md, such as `jerky`."""
     reason: str
+    """The reason describes the fault in plain words."""
     value: float
-    """What was measured in this episode."""
+    """This is the value that was measured in the episode."""
     usual: float | None
-    """The same measure in a typical episode, where there is one to compare with."""
+    """A typical episode has this value. It is None if there is nothing to compare with."""
     steps: Range
+    """The fault lies in these steps, of which the last is excluded."""
     field: str | None = None
+    """This names the field or camera, if the fault concerns one."""
     other: int | None = None
-    """The episode that this one repeats."""
+    """A duplicate repeats the episode with this number."""
     drop: bool = True
-    """False if an edit can correct the fault, so that no drop is proposed."""
+    """This is False if an edit can correct the fault, so that no drop is proposed."""
 
 
 @dataclass(frozen=True)
 class EpisodeScore:
-    """What was found about one episode. It is good if it has no flags."""
+    """This record holds the verdict on one episode, which is good if it has no flags."""
 
     episode: int
-    """Its number in the source."""
+    """This is the episode's number in the source."""
     length: int
     task: str
     score: float
-    """From 0 to 1, where higher is better. Any flagged episode is below 0.5."""
+    """The score runs from 0 to 1, and higher is better. A flagged episode is below 0.5."""
     rank: int
-    """1 for the best episode of the dataset."""
+    """The best episode of the dataset has rank 1."""
     flags: Sequence[Flag] = ()
     measures: Mapping[str, float] = field(default_factory=dict)
-    """What could be measured, such as `sparc` and `idle_share`."""
+    """These are the measures that could be taken, such as `sparc` and `idle_share`."""
     duplicates: Sequence[int] = ()
-    """Its near duplicates, both earlier and later."""
+    """These episodes, both earlier and later, are near duplicates of this one."""
     moving: Range | None = None
-    """The steps between its motionless ends."""
+    """These steps lie between the episode's motionless ends."""
     subtasks: Sequence[tuple[int, int, str]] = ()
-    """Spans that are proposed from gripper events and pauses."""
+    """These spans are proposed from gripper events and pauses."""
     lags: Mapping[str, int] = field(default_factory=dict)
-    """By how many steps a camera, or `action`, is late, where that needs correcting."""
+    """Each camera that needs correcting, or `action`, is late by this many steps."""
 
 
 @dataclass(frozen=True)
 class DatasetFinding:
-    """Something about the whole dataset, or about a run of its episodes."""
+    """This finding concerns the whole dataset, or several of its episodes."""
 
     code: str
     text: str
     episodes: Sequence[int] = ()
     field: str | None = None
     remedy: str | None = None
-    """The edit options that correct it, as typed on the command line."""
+    """These edit options, as typed on the command line, correct it."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ScoreReport:
-    """The result of `demoreel.score`. It prints as the command does."""
+    """`demoreel.score` returns this report, which prints as the command does.
+
+    Example:
+        ```python
+        import demoreel
+
+        report = demoreel.score("build/demo/lerobot", images=False, workers=1)
+        for episode in report.flagged:
+            print(episode.episode, [flag.reason for flag in episode.flags])
+        ```
+    """
 
     path: Path
     name: str
     images: bool
-    """Whether the cameras were looked at."""
+    """This is True if the cameras were scored too."""
     episodes: Sequence[EpisodeScore]
-    """In the dataset's order, so that a position indexes both."""
+    """The scores are in the dataset's order, so one position indexes both."""
     findings: Sequence[DatasetFinding] = ()
+    """These findings concern the whole dataset, such as a lag that all episodes share."""
     task_fixes: Mapping[str, str] = field(default_factory=dict)
-    """The usual spelling of each task text that differs from it, as `set_tasks` takes them."""
+    """This maps each misspelt task to its usual spelling, as `set_tasks` takes it."""
 
     @property
     def flagged(self) -> list[EpisodeScore]:
-        """The episodes with flags, worst first."""
+        """Return the episodes that have flags, worst first."""
         return sorted((e for e in self.episodes if e.flags), key=lambda e: -e.rank)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the report as JSON values, as `--json` prints it."""
         episodes = [{**vars(e), "flags": [dict(vars(f)) for f in e.flags]} for e in self.episodes]
         return {
             "version": SCORES_VERSION,
@@ -109,7 +125,7 @@ class ScoreReport:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> ScoreReport:
-        """Undo `to_json`."""
+        """Rebuild a report from what `to_json` returned."""
         return cls(
             path=Path(content["path"]),
             name=content["name"],

@@ -1,4 +1,4 @@
-"""Scoring a dataset: measuring its episodes in parallel, and then judging them together."""
+"""Score a dataset: measure its episodes in parallel, and then judge them together."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ def _exact_copies(measured: Sequence[Measured]) -> Array:
 
 
 def _flag_damage(cameras: Sequence[str], measured: Sequence[Measured], peers: Peers) -> None:
-    """A camera that many episodes lack is a fault of the download, and not of each of them."""
+    """Flag corrupt episodes. A camera that many of them lack is one finding about the dataset."""
     counts = Counter(flag.field for episode in measured for flag in episode.damage)
     absent = [name for name in cameras if counts[name] > max(2, COMMON * len(measured))]
     for flags, episode in zip(peers.flags, measured, strict=True):

@@ -1,4 +1,4 @@
-"""Two published measures of how smooth a movement is. Both are negative, and higher is smoother."""
+"""Compute two published measures of smoothness. Both are negative, and higher is smoother."""
 
 from __future__ import annotations
 

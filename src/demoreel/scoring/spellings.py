@@ -1,4 +1,4 @@
-"""Finding task texts that differ only in case, spacing, punctuation or one typo."""
+"""Find task texts that differ only in case, spacing, punctuation or one typo."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _RARER = 4
 
 
 def usual_spellings(texts: Iterable[str]) -> dict[str, str]:
-    """Return the commonest spelling for each text that is a variant of another.
+    """Return the most common spelling for each text that is a variant of another.
 
     Example:
         `usual_spellings(["pick up", "pick up", "Pick  up.", "pcik up"])` maps the last two to

@@ -1,4 +1,4 @@
-"""A dataset as a table with a row for each episode."""
+"""Describe a dataset as a table with a row for each episode."""
 
 from __future__ import annotations
 

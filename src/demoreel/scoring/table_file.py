@@ -1,4 +1,4 @@
-"""Saving a table as Parquet, or as CSV in which no text can become a formula."""
+"""Save a table as Parquet, or as CSV in which no text can become a formula."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A local web page for looking through a dataset and marking what to keep."""
+"""Serve a local web page for looking through a dataset and marking what to keep."""

@@ -1,4 +1,4 @@
-"""The band in which the curves of a task's other episodes lie."""
+"""Compute the band in which the curves of a task's other episodes lie."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What each of the page's requests does to one episode's marks.
+"""Apply each of the page's requests to one episode's marks.
 
 A request says what was meant, such as "keep from step 10", and never the resulting list. It is
 applied to the latest marks, so two tabs add to each other's work.
@@ -20,18 +20,18 @@ from demoreel.viewer.steps import in_source, shown, source_edge, source_step, un
 
 Request = Mapping[str, Any]
 Subtask = list[Any]
-"""The first step, the one after the last, and the text."""
+"""A subtask holds its first step, the one after its last, and its text."""
 
 
 @dataclass
 class Target:
-    """An episode on show, which may be one piece of its source. It is read only if need be."""
+    """A target is the displayed episode, which may be one piece of its source. It is read lazily."""
 
     dataset: Dataset
     position: int
     source: int
     pieces: Sequence[Range] = ()
-    """The ranges that the edits on show keep of the source, if they cut it."""
+    """The previewed edits keep these ranges of the source, if they cut it."""
 
     @cached_property
     def episode(self) -> Episode:

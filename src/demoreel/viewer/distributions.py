@@ -1,4 +1,4 @@
-"""The overview's charts: how each column's values are spread, over all and over those listed."""
+"""Compute the overview's charts of each column, over all episodes and over the listed ones."""
 
 from __future__ import annotations
 

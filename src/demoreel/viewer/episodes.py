@@ -1,4 +1,4 @@
-"""One episode as the page asks for it: its outline, curves, frames, values and 3D scene."""
+"""Read one episode's outline, curves, frames and values for the page."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def image_labels(schema: Schema) -> dict[str, str]:
 
 
 class OpenEpisode:
-    """Whatever cannot be read becomes one of the outline's `errors`, and the rest is shown."""
+    """This class serves one episode. What it cannot read becomes one of the outline's `errors`."""
 
     def __init__(self, dataset: Dataset, position: int) -> None:
         self.episode = dataset[position]
@@ -72,7 +72,7 @@ class OpenEpisode:
 
     @property
     def curves(self) -> list[Curve]:
-        """The outline's curves, in its order."""
+        """Return the outline's curves, in its order."""
         return [c for panels in self._sections.values() for panel in panels for c in panel.curves]
 
     def frames(self, start: int, count: int) -> bytes:
@@ -123,7 +123,7 @@ class OpenEpisode:
 
     @cached_property
     def _sections(self) -> dict[str, list[Panel]]:
-        """The panels, under the names of the embodiment's groups."""
+        """Return the panels under the names of the embodiment's groups."""
         if not self.episode.length:
             return {}
         reader = CurveReader(self._schema, self.episode)

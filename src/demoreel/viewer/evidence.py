@@ -1,4 +1,4 @@
-"""What programs have to say about the episodes: a check's findings, and scores."""
+"""Supply the page with a check's findings and with scores."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def group_findings(findings: Iterable[Finding]) -> dict[int | None, list[dict[st
 
 
 class Evidence:
-    """Holds the findings, and the scores once they are known.
+    """This class holds the findings, and the scores once they are known.
 
     Args:
         unedited: The dataset before the edits on show. Scores are computed and kept for it.
@@ -51,9 +51,9 @@ class Evidence:
     ) -> None:
         self.findings = group_findings(findings)
         self.report: ScoreReport | None = None
-        """Its episodes are those on show, by position."""
+        """The report's episodes are the displayed ones, by position."""
         self.can_propose = False
-        """Whether there are scores in the source's steps, which marks need."""
+        """This is True if there are scores in the source's steps, which marks need."""
         self.scoring = False
         self.failure: str | None = None
         self._dataset = dataset

@@ -1,4 +1,4 @@
-"""Frames for the browser: one image file a step, so that a step can be shown exactly."""
+"""Encode frames for the browser, with one image file a step so that each step shows exactly."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MOST_LOSSLESS_PIXELS = 160 * 160
 """Small frames are shown enlarged, which would show JPEG's blocks too."""
 
 _ENTRY = struct.Struct("<I?")
-"""The size of what follows, and whether that is an image file or the text of an error."""
+"""An entry's header gives its size, and says whether it is an image file or an error's text."""
 
 
 # Label 0 is the background. The others are far apart in hue.
@@ -38,7 +38,7 @@ _LABEL_COLOURS = np.array(
 
 
 class ColouredLabels(DerivedColumn):
-    """A mask as a camera, with a colour for each label and black for 0."""
+    """This column shows a mask as a camera, with a colour for each label and black for 0."""
 
     def __init__(self, mask: Column) -> None:
         shape = (*mask.field.shape[:2], 3)

@@ -1,4 +1,4 @@
-"""The episode list: filtered, sorted and paged here, so that the browser holds one screenful."""
+"""Filter, sort and page the episode list, so that the browser holds only one screenful."""
 
 from __future__ import annotations
 
@@ -46,16 +46,16 @@ _IN_EVERY_ROW = ("episode", "length", "task", "error", "success", "score", "flag
 
 @dataclass(frozen=True)
 class Query:
-    """Which episodes to list. Each must pass all of the conditions."""
+    """A query lists the episodes that pass all of its conditions."""
 
     search: str = ""
-    """Words that the instruction must all hold, or episode numbers such as `0-9,15`."""
+    """The instruction must hold all of these words. Numbers such as `0-9,15` choose episodes."""
     where: str = ""
     show: str = "all"
     picks: str = "{}"
-    """What is selected in the overview's charts, as JSON: a value or a range, by column."""
+    """This JSON holds the value or range that is selected in each of the overview's charts."""
     sort: str = "episode"
-    """A column, with a minus before it for falling order."""
+    """This names a column. A minus before it gives descending order."""
 
 
 class Listing:

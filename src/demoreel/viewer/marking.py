@@ -1,4 +1,4 @@
-"""The viewer's marks file, and each tab's history of changes to it."""
+"""Keep the viewer's marks file, and each tab's history of changes to it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ MOST_UNDONE = 1000
 
 @dataclass(frozen=True)
 class EpisodeMarks:
-    """One episode's share of `Marks`, in the source's steps."""
+    """These are one episode's marks, in the source's steps."""
 
     drop: bool = False
     keep: tuple[Range, ...] = ()
@@ -37,7 +37,7 @@ class EpisodeMarks:
 UNMARKED = EpisodeMarks()
 
 Entries = Mapping[int, EpisodeMarks]
-"""By the episode's number in the source."""
+"""Each key is an episode's number in the source."""
 
 
 class Change(NamedTuple):
@@ -99,7 +99,7 @@ def marks_of(entries: Entries) -> Marks:
 
 
 class MarkBook:
-    """Keeps the marks in step with their file. A change counts only once it is on the disk.
+    """This class keeps the marks equal to their file. A change counts only once it is saved.
 
     Raises:
         UsageError: If the file holds something else, or another dataset's marks.
@@ -109,7 +109,7 @@ class MarkBook:
         self.path = path
         self.entries: Entries = {}
         self.revision = 0
-        """Rises with every change, whoever made it."""
+        """The revision rises with every change, whoever made it."""
         self._dataset = dataset
         self._saved = Marks()
         self._stamp: tuple[int, ...] | None = None
@@ -120,7 +120,7 @@ class MarkBook:
 
     @property
     def unnamed(self) -> bool:
-        """Whether the file has marks, and does not say which dataset they are for."""
+        """Tell whether the file has marks and does not say which dataset they are for."""
         return bool(self.entries) and self._saved.dataset is None
 
     def refresh(self) -> None:

@@ -1,4 +1,4 @@
-"""The marks as the page sees them: by the numbers and the steps of the episodes on show."""
+"""Present the marks in the numbers and steps of the displayed episodes, and export them."""
 
 from __future__ import annotations
 
@@ -25,18 +25,18 @@ _MOST_SUGGESTIONS = 200
 
 
 class Export(NamedTuple):
-    """The arguments with which `demoreel edit` reads the episodes that the marks refer to."""
+    """With these arguments, `demoreel edit` reads the episodes that the marks refer to."""
 
     source: Sequence[str] | None
-    """SRC and its reading options, or None if no command opens the dataset as it is on show."""
+    """These are SRC and its reading options. It is None if no command can open the dataset."""
     copying: Sequence[str] = ()
-    """The options that choose the episodes on show, and a copy's format where one is needed."""
+    """These options choose the displayed episodes, and a copy's format where one is needed."""
     not_in_place: str | None = None
-    """Why the dataset cannot be changed in place, if it cannot."""
+    """This says why the dataset cannot be changed in place, if that is known at the start."""
 
 
 class Review:
-    """Applies the page's requests to the marks, and says where the review stands.
+    """This class applies the page's requests to the marks, and reports the review's progress.
 
     Args:
         previewed: The marks that are already applied to `dataset`. The review starts from them.

@@ -1,4 +1,4 @@
-"""What the 3D panel draws: an arm's links, and the measured and commanded paths of its tool.
+"""Compute the 3D panel: an arm's links, and the measured and commanded paths of its tool.
 
 Everything is computed here, in the robot's base frame. The page only projects it.
 """
@@ -35,7 +35,7 @@ class Path:
     role: Role
     side: str | None
     points: Array
-    """Steps x 3."""
+    """The points have the shape steps x 3."""
     rotations: Array | None = None
     unit: str | None = "m"
 
@@ -44,11 +44,11 @@ class Path:
 class Arm:
     side: str | None
     links: dict[str, Array]
-    """Each link's poses, as steps x 4 x 4."""
+    """Each link's poses have the shape steps x 4 x 4."""
     bones: list[tuple[str, str]]
-    """A parent and its child."""
+    """Each bone joins a parent link to its child."""
     tools: list[Joint]
-    """The last joint that moves, of each limb that is followed."""
+    """Each limb that is followed ends at one of these moving joints."""
 
 
 @dataclass

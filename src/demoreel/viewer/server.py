@@ -1,4 +1,4 @@
-"""The viewer's HTTP server. It answers on loopback, and only those who know its token."""
+"""Serve the viewer over HTTP, on loopback and only to those who know its token."""
 
 from __future__ import annotations
 
@@ -41,7 +41,21 @@ _HEADERS = {
 
 
 class Viewer:
-    """A running viewer, as `demoreel.view` returns it. Leaving a `with` block closes it."""
+    """`demoreel.view` returns this running viewer. Leaving a `with` block closes it.
+
+    Attributes:
+        url: The address to open, which includes the secret token.
+        port: The loopback port on which the viewer listens.
+        marks_file: The file in which each mark is saved.
+
+    Example:
+        ```python
+        import demoreel
+
+        with demoreel.view("build/demo/lerobot", port=0, block=False) as viewer:
+            print(viewer.url, viewer.marks_file)
+        ```
+    """
 
     def __init__(self, site: Site, port: int | None) -> None:
         self._site = site
@@ -62,6 +76,7 @@ class Viewer:
                 self._thread.join(1)
 
     def close(self) -> None:
+        """Stop serving. The marks are already saved."""
         self._server.shutdown()
         self._server.server_close()
         self._site.close()
@@ -85,13 +100,13 @@ class _Server(ThreadingTCPServer):
     def __init__(self, port: int) -> None:
         self.connections: set[socket.socket] = set()
         self.context = copy_context()
-        """Says whether errors are to name flags or Python arguments."""
+        """The context says whether errors name flags or Python arguments."""
         # Not a cookie, which the browser would also send to other users' ports on this host.
         self.root = f"/token/{secrets.token_hex(16)}/"
         super().__init__((_ADDRESS, port), _Handler)
 
     def server_close(self) -> None:
-        """An open tab's connections end too, or it would go on being served."""
+        """Stop listening, and end the connections of open tabs, which would otherwise be served on."""
         super().server_close()
         for connection in self.connections.copy():
             with suppress(OSError):

@@ -1,4 +1,4 @@
-"""What each address answers. No address names a file, so only this dataset can be reached."""
+"""Answer each route. No route names a file, so only this dataset can be reached."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class Site:
     ) -> None:
         self.marks_file = review.book.path
         self.answering: set[object] = set()
-        """The requests in progress, for which the scan makes way."""
+        """The background scan makes way for these requests while they are in progress."""
         self._dataset = dataset
         self._review = review
         self._evidence = evidence

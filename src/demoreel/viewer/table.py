@@ -1,4 +1,4 @@
-"""The table of episodes. It is read in the background, and the rows in sight are read first."""
+"""Read the table of episodes in the background, starting with the rows that are in sight."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _SECONDS_TO_WAIT = 5
 
 
 class EpisodeTable:
-    """Holds a row for each position. Sorts and filters use `snapshot`, which follows the scan."""
+    """This table has a row for each position. Sorts and filters use its latest `snapshot`."""
 
     def __init__(self, dataset: Dataset, busy: Callable[[], bool]) -> None:
         self._dataset = dataset
@@ -45,7 +45,7 @@ class EpisodeTable:
         blank = table_of_rows([{}]).take(np.zeros(len(dataset), np.int64))
         self.snapshot = blank.set_column(0, "episode", pa.array(source_numbers(dataset)))
         self.unread = len(dataset)
-        """How many episodes the snapshot knows only by number."""
+        """The snapshot knows this many episodes only by number."""
 
     @property
     def scanning(self) -> bool:

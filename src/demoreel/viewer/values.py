@@ -1,4 +1,4 @@
-"""Values as text that reads back as the very same numbers, which JSON's own would not."""
+"""Format values as text that reads back as the same numbers, which JSON's numbers would not."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A LeRobot dataset's metadata against its files, by the rules that lerobot's loader assumes."""
+"""Check a LeRobot dataset's metadata against its files, by the rules of lerobot's loader."""
 
 from __future__ import annotations
 

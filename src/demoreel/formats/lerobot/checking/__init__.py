@@ -1,1 +1,1 @@
-"""The parts of checking and salvaging a LeRobot dataset."""
+"""Check a LeRobot dataset's tables, videos and statistics, and salvage an unclosed table."""

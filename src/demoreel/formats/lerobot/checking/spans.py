@@ -1,4 +1,4 @@
-"""Videos against what the metadata says of them, and of each episode's place in them."""
+"""Check videos against their metadata, and against each episode's declared place in them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ _OTHER_NAMES = {
     "vp9": r"(libvpx-)?vp0?9",
     "mjpeg": r"mjpe?g",
 }
-"""What writers call each of FFmpeg's codecs: by its encoder, or by its four-character code."""
+"""Writers call each of FFmpeg's codecs by these names: its encoder's, or its four-character code.
+"""
 
 
 def by_file(catalog: Catalog, key: str) -> dict[str, list[int]]:
@@ -37,7 +38,7 @@ def by_file(catalog: Catalog, key: str) -> dict[str, list[int]]:
 
 
 def video_index(catalog: Catalog, name: str) -> VideoIndex | None:
-    """None where the file is missing or unreadable, which reading its episodes reports."""
+    """Return None for a missing or unreadable file, which reading its episodes reports."""
     file = catalog.video_file(name)
     try:
         return index_video(file) if file else None
@@ -46,7 +47,7 @@ def video_index(catalog: Catalog, name: str) -> VideoIndex | None:
 
 
 class Spans:
-    """Where the metadata puts the episodes of one v3.0 file, in frames."""
+    """This class locates the episodes of one v3.0 file in frames, as the metadata declares them."""
 
     def __init__(self, catalog: Catalog, key: str, numbers: Sequence[int], frames: int) -> None:
         declared = filter(None, (catalog.video(number, key) for number in numbers))
@@ -60,7 +61,8 @@ class Spans:
         self.overlapping = np.union1d(order[1:][clashes], order[:-1][clashes])
         misfit = self.overlapping.size or self.ends.max() > frames or self.starts.min() < 0
         self.true_starts: Array | None = None
-        """Where they must start instead, if they do not fit and the file has no frame to spare."""
+        """If the episodes do not fit and the file has no spare frame, they must start here instead.
+        """
         if misfit and self.lengths.sum() == frames:
             self.true_starts = np.cumsum(self.lengths) - self.lengths
 

@@ -1,4 +1,4 @@
-"""Stored statistics against true ones.
+"""Compare stored statistics with the true ones.
 
 Quantiles are only required to lie in range, since lerobot's own are approximations.
 """
@@ -74,7 +74,7 @@ def _counted(stats: Mapping[str, Any], measured: Measured, info: Info) -> Measur
 
 
 def _numbers(cells: Any, size: int) -> Array:
-    """NaN unless there is one number for each value."""
+    """Return the cells as `size` numbers, or NaN if they hold another count."""
     values = np.array(cells, float).ravel()
     return values if len(values) == size else np.full(size, np.nan)
 
@@ -84,7 +84,7 @@ def _stacked(stats: Mapping[str, Any], size: int) -> Array:
 
 
 def _differences(stored: Array, true: Array) -> Iterator[tuple[int, str, bool]]:
-    """Of rows x `MOMENTS` x value: each wrong row, its worst value, and whether that matters."""
+    """Compare rows x `MOMENTS` x value. Yield each wrong row, a text, and whether it is harmful."""
     low, high = true[:, :1], true[:, 1:2]
     allowed = _OF_RANGE * (high - low) + _OF_MAGNITUDE * np.maximum(-low, high) + 1e-6
     error = np.nan_to_num(np.abs(stored - true), nan=np.inf)
@@ -129,7 +129,7 @@ def _of_tasks(path: Path, stats: Mapping[str, Any], numbers: Array | None) -> It
 def _of_cameras(
     path: Path, stats: Mapping[str, Any], schema: Schema, measured: Measured
 ) -> Iterator[Finding]:
-    """Both sides come from sampled frames, so only gross faults show."""
+    """Compare the cameras' statistics. Both sides sample frames, so only gross faults show."""
     for name in (field.name for field in schema.with_role(Role.CAMERA) if field.name in stats):
         low, high, mean, deviation = _stacked(stats[name], 3)
         place, true = Place(path, field=name), measured.colours.get(name)

@@ -1,4 +1,4 @@
-"""The tables, as a loader that goes by position meets them."""
+"""Check the tables as lerobot meets them, which is by position."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ def integers(path: Path, names: Sequence[str]) -> dict[str, Array]:
 
 
 def of_episodes(catalog: Catalog, numbers: Sequence[int]) -> Iterator[Finding]:
-    """What cannot be read is left for the reading of the episodes to report."""
+    """Check each episode's rows. What cannot be read is reported when the episode is read."""
     is_v3 = catalog.info.is_v3
     declared = dict(zip(numbers, catalog.stated_lengths(numbers), strict=True))
     for path, members in groupby(numbers, catalog.data_path):

@@ -1,4 +1,4 @@
-// Requests to the server. Addresses are relative, so the page works through any forwarded port.
+// Calls the server. Addresses are relative, so the page works through any forwarded port.
 
 import { update } from "./state.js";
 
@@ -22,7 +22,7 @@ export const getJson = async (path, parameters, signal) =>
 export const put = async (path, content = {}) =>
   (await request(path, null, { method: "PUT", body: JSON.stringify(content) })).json();
 
-/** Gives a reply's JSON, and a function that takes so many of the numbers that follow it. */
+/** Returns a reply's JSON, and a function that takes so many of the numbers that follow it. */
 export async function getPacked(path) {
   const buffer = await (await request(path)).arrayBuffer();
   let at = 8 + new DataView(buffer).getUint32(0, true);
@@ -31,7 +31,7 @@ export async function getPacked(path) {
   return [content, take];
 }
 
-/** Gives a reply's entries: each an image file as a Blob, or the text of an error. */
+/** Returns a reply's entries: each an image file as a Blob, or the text of an error. */
 export async function getImages(path, parameters, signal) {
   const buffer = await (await request(path, parameters, { signal })).arrayBuffer();
   const [view, entries] = [new DataView(buffer), []];

@@ -1,4 +1,4 @@
-// Everything that a key or a button can do. The help is made from this table.
+// Defines everything that a key or a button can do. The help is made from this table.
 
 import { currentAddress } from "./address.js";
 import { $ } from "./dom.js";
@@ -144,7 +144,7 @@ const atStep = (action) => async () => action(await player.settledStep());
 const moveEnd = (end) => () => labelling.moveSubtaskEnd(end);
 const copyLink = () => copy(new URL(currentAddress(), location).href);
 
-/** By heading: a description, what each of its keys does, and perhaps how the help names them. */
+/** Each entry has a description, an action for each key, and perhaps the keys' names for the help. */
 export const COMMANDS = {
   Move: [
     ["Play or pause", { Space: player.toggle }],

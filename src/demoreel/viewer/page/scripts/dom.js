@@ -1,4 +1,4 @@
-// Small helpers for building the page. A dataset's text only ever enters it through text nodes.
+// Builds elements. A dataset's text only ever enters the page through text nodes.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -53,7 +53,7 @@ export const colour = (name) => getComputedStyle(document.body).getPropertyValue
 export const onThemeChange = (listener) =>
   matchMedia("(prefers-color-scheme: light)").addEventListener("change", listener);
 
-/** Sizes a canvas for the screen's pixels, and gives a pen that draws in CSS pixels. */
+/** Sizes a canvas for the screen's pixels, and returns a pen that draws in CSS pixels. */
 export function penFor(canvas, width, height) {
   canvas.width = Math.round(width * devicePixelRatio);
   canvas.height = Math.round(height * devicePixelRatio);

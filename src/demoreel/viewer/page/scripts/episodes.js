@@ -1,4 +1,4 @@
-// Fetching episodes. The next one is fetched ahead, so that moving on costs no round trip.
+// Fetches episodes. The next one is fetched ahead, so that moving on costs no round trip.
 
 import { getJson, getPacked } from "./api.js";
 import { Frames } from "./frames.js";
@@ -32,7 +32,7 @@ async function download(number) {
   return { episode, frames: new Frames(episode) };
 }
 
-/** Gives an episode's outline and curves, and its `Frames`. */
+/** Returns an episode's outline and curves, and its `Frames`. */
 export async function fetchEpisode(number) {
   const early = ahead?.number === number ? ahead.fetching : null;
   ahead = null;
@@ -53,7 +53,7 @@ export function forgetAhead() {
   ahead = null;
 }
 
-/** Gives the newest marks that are known of an episode, whichever reply brought them. */
+/** Returns the newest marks that are known of an episode, whichever reply brought them. */
 export function marksOf(episode, received = episode.marks) {
   const known = [episode.marks, latestMarks.get(episode.number) ?? received, received];
   latestMarks.set(
@@ -66,7 +66,7 @@ export function marksOf(episode, received = episode.marks) {
 export const fetchMarks = async (episode) =>
   marksOf(episode, await getJson(`episodes/${episode.number}/marks`));
 
-/** Gives the low, middle and high line of the task's other episodes, for each curve. */
+/** Returns the low, middle and high line of the task's other episodes, for each curve. */
 export async function fetchBand(episode) {
   const [{ episodes, points }, take] = await getPacked(`episodes/${episode.number}/band`);
   const lines = () => [take(points), take(points), take(points)];

@@ -1,4 +1,4 @@
-// One episode's frames: fetched ahead of the cursor, and kept compressed in bounded memory.
+// Fetches one episode's frames ahead of the cursor, and keeps them compressed in bounded memory.
 
 import { getImages } from "./api.js";
 import { clamp } from "./dom.js";
@@ -16,7 +16,7 @@ export class Frames {
   #bytes = 0;
   #prefetching = 0;
   #cursor = 0;
-  #next = null; // The step that is being decoded before it is asked for, and its pictures.
+  #next = null; // The step that is being decoded before it is asked for, and its images.
 
   constructor({ number, cameras, length, hasFinal }) {
     Object.assign(this, { number, cameras, count: length + hasFinal });
@@ -41,33 +41,33 @@ export class Frames {
     if (!this.has(step)) await (this.#pending.get(step) ?? this.#load(step, 1));
   }
 
-  /** Gives an ImageBitmap, or the text of an error, for each camera. */
+  /** Returns an ImageBitmap, or the text of an error, for each camera. */
   async decode(step) {
     if (!this.cameras.length || !this.count) return [];
     const follows = step === this.#cursor + 1;
     this.#cursor = step;
     await this.fetch(step);
-    let pictures = null;
-    if (this.#next?.step === step) [pictures, this.#next] = [this.#next.pictures, null];
-    pictures ??= this.#pictures(step);
+    let images = null;
+    if (this.#next?.step === step) [images, this.#next] = [this.#next.images, null];
+    images ??= this.#images(step);
     // While no step is skipped, the next is decoded as this one is drawn.
     this.#decodeAhead(follows && this.has(step + 1) ? step + 1 : null);
-    return pictures.finally(() => this.#prefetch());
+    return images.finally(() => this.#prefetch());
   }
 
   #decodeAhead(step) {
-    this.#next?.pictures.then((unused) => unused.forEach((picture) => picture.close?.()));
-    this.#next = step === null ? null : { step, pictures: this.#pictures(step) };
+    this.#next?.images.then((unused) => unused.forEach((image) => image.close?.()));
+    this.#next = step === null ? null : { step, images: this.#images(step) };
   }
 
-  #pictures(step) {
+  #images(step) {
     const { files } = this.#steps.get(step);
     const decode = (file) => createImageBitmap(file, { colorSpaceConversion: "none" });
     const unreadable = () => "The browser cannot decode this frame.";
-    const pictures = files.map((file) =>
+    const images = files.map((file) =>
       file instanceof Blob ? decode(file).catch(unreadable) : file,
     );
-    return Promise.all(pictures);
+    return Promise.all(images);
   }
 
   #load(start, count) {
@@ -109,7 +109,7 @@ export class Frames {
       step >= 0 && step < this.count && !this.has(step) && !this.#pending.has(step);
     const fitting = (0.4 * MOST_BYTES * this.#steps.size) / this.#bytes;
     const reach = Math.floor(Math.min(MOST_STEPS_AHEAD, fitting));
-    // Ahead of the cursor first, and then behind it.
+    // Steps ahead of the cursor come first, and then those behind it.
     for (const first of [this.#cursor, this.#cursor - reach]) {
       for (let start = first; start < first + reach; start++) {
         if (this.#prefetching >= PREFETCHES || this.#requests.signal.aborted) return;

@@ -1,4 +1,4 @@
-// The commands that ask for a text, and those that edit subtasks.
+// Defines the commands that ask for a text, and those that edit subtasks.
 
 import { getJson } from "./api.js";
 import { marksOf } from "./episodes.js";

@@ -1,4 +1,4 @@
-// Saving marks. They are sent one at a time, and the page shows a mark only once it is on the disk.
+// Saves marks one at a time. The page shows a mark only once it is on the disk.
 
 import { put } from "./api.js";
 import { forgetAhead, marksOf } from "./episodes.js";
@@ -54,7 +54,7 @@ export async function markChosen(ofEpisode, ofSelection = ofEpisode()) {
   toast(`Changed ${counted(changed, "episode")}. Z undoes it.`);
 }
 
-/** Makes a change that is not to particular episodes, such as an undo, and gives the reply. */
+/** Makes a change that is not to particular episodes, such as an undo, and returns the reply. */
 export const markDataset = (what) => send(state.episode, () => ({ do: what }));
 
 export function keepFrom(step) {

@@ -1,4 +1,4 @@
-// Choosing what is on show: the overview or an episode, the list's query, and the selection.
+// Chooses what is displayed: the overview or an episode, the list's query, and the selection.
 
 import { getJson } from "./api.js";
 import { fetchAhead, fetchBand, fetchEpisode, fetchScene, marksOf } from "./episodes.js";
@@ -35,8 +35,8 @@ export async function compareWith(number) {
   const step = await player.settledStep();
   const found = number === null ? null : await fetchEpisode(number);
   if (found && !found.episode.length) throw new Refusal(`Episode ${number} has no steps to show.`);
-  const reels = [player.ownFrames(), ...(found ? [found.frames] : [])];
-  await player.load(reels, step, { other: found?.episode ?? null });
+  const streams = [player.ownFrames(), ...(found ? [found.frames] : [])];
+  await player.load(streams, step, { other: found?.episode ?? null });
 }
 
 export async function swapCompared() {
@@ -56,7 +56,7 @@ async function askList(path, parameters) {
   }
 }
 
-/** Gives the number of the episode so many rows from the one on show, if there is one. */
+/** Returns the number of the episode so many rows from the one on show, if there is one. */
 async function neighbour(rows) {
   const { episode, query } = state;
   if (rows === 1 && following?.query === query && following.of === episode) return following.number;

@@ -10,30 +10,30 @@ export const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 8];
 const ASSUMED_FPS = 10;
 const LONGEST_TICK_SECONDS = 0.25;
 
-let reels = []; // The frames of the episode, and of any that it is compared with.
+let streams = []; // The frames of the episode, and of any that it is compared with.
 let target = 0;
 let presenting = null;
 let animation = 0;
 let turn = 0; // Frames that were asked for in an earlier turn are no longer wanted.
 
-const within = (reel, step) => Math.min(step, reel.count - 1);
+const within = (stream, step) => Math.min(step, stream.count - 1);
 const decode = async (from, step) =>
-  (await Promise.all(from.map((reel) => reel.decode(within(reel, step))))).flat();
+  (await Promise.all(from.map((stream) => stream.decode(within(stream, step))))).flat();
 
-/** Switches to other frames, and makes `changes` in the same update as their first pictures. */
-export async function load(newReels, step, changes) {
+/** Switches to other frames, and makes `changes` in the same update as their first images. */
+export async function load(newStreams, step, changes) {
   cancelAnimationFrame(animation);
-  const pictures = await decode(newReels, step).catch((error) => {
+  const images = await decode(newStreams, step).catch((error) => {
     pause();
     throw error;
   });
-  for (const reel of reels) if (!newReels.includes(reel)) reel.close();
-  [reels, target, presenting] = [newReels, step, null];
+  for (const stream of streams) if (!newStreams.includes(stream)) stream.close();
+  [streams, target, presenting] = [newStreams, step, null];
   turn++;
-  const [own] = reels;
-  if (own) own.onLoad = () => own === reels[0] && update({ loaded: own.loaded });
+  const [own] = streams;
+  if (own) own.onLoad = () => own === streams[0] && update({ loaded: own.loaded });
   const playing = state.playing && Boolean(own?.count);
-  show(pictures, {
+  show(images, {
     ...changes,
     step: own?.count ? step : null,
     loaded: own?.loaded ?? [],
@@ -42,16 +42,16 @@ export async function load(newReels, step, changes) {
   if (playing) run();
 }
 
-export const ownFrames = () => reels[0];
+export const ownFrames = () => streams[0];
 
 export function seek(step) {
   pause();
-  if (state.step !== null) go(clamp(Math.round(step), 0, reels[0].count - 1));
+  if (state.step !== null) go(clamp(Math.round(step), 0, streams[0].count - 1));
 }
 
 export const seekBy = (steps) => seek((state.playing ? state.step : target) + steps);
 
-/** Gives the step on show, once the frames that were asked for have arrived. */
+/** Returns the step on show, once the frames that were asked for have arrived. */
 export async function settledStep() {
   if (state.step === null) throw new Refusal("This needs an episode with steps.");
   if (!state.playing && state.step !== target) await presenting;
@@ -83,7 +83,7 @@ function run() {
   let [position, before] = [target, performance.now()];
   const tick = (now) => {
     // The clock waits for frames that are still on their way.
-    if (reels.every((reel) => reel.has(within(reel, target)))) {
+    if (streams.every((stream) => stream.has(within(stream, target)))) {
       position += clamp((now - before) / 1000, 0, LONGEST_TICK_SECONDS) * fps * state.speed;
     }
     before = now;
@@ -97,7 +97,7 @@ function run() {
 function go(step) {
   target = step;
   if (presenting || state.step === target) return;
-  const mine = present(reels).finally(() => {
+  const mine = present(streams).finally(() => {
     if (presenting !== mine) return;
     presenting = null;
     update({ waiting: false });
@@ -108,22 +108,22 @@ function go(step) {
 
 async function present(from) {
   try {
-    while (from === reels && state.step !== target) {
+    while (from === streams && state.step !== target) {
       const [step, asked] = [target, turn];
-      update({ waiting: !from.every((reel) => reel.has(within(reel, step))) });
-      const pictures = await decode(from, step);
-      if (asked === turn) show(pictures, { step });
+      update({ waiting: !from.every((stream) => stream.has(within(stream, step))) });
+      const images = await decode(from, step);
+      if (asked === turn) show(images, { step });
     }
   } catch (error) {
-    if (from !== reels) return;
+    if (from !== streams) return;
     pause();
     target = state.step;
     throw error;
   }
 }
 
-function show(pictures, changes) {
-  const old = state.pictures;
-  update({ ...changes, pictures, waiting: false });
-  for (const picture of old) picture.close?.();
+function show(images, changes) {
+  const old = state.images;
+  update({ ...changes, images, waiting: false });
+  for (const image of old) image.close?.();
 }

@@ -1,4 +1,4 @@
-// The box for typing a label. It opens at the key press, even if earlier keys are still at work,
+// Shows the box for typing a label. It opens at the key press, even if earlier keys are waiting,
 // so that what is typed next is never taken for commands.
 
 import { $, element, fill } from "./dom.js";
@@ -8,7 +8,7 @@ const MOST_OFFERED = 7;
 
 let current = null;
 
-/** `prepare` runs in turn, and gives the `title`, a starting `text`, `offers` and `use(answer)`. */
+/** `prepare` runs in turn, and returns the `title`, a starting `text`, `offers` and `use(answer)`. */
 export function ask(prepare) {
   const question = { offers: [], chosen: -1, ready: false };
   const answered = new Promise((resolve) => (question.resolve = resolve));

@@ -1,4 +1,4 @@
-// The page's whole state. Views watch it and draw it, and only `update` changes it.
+// Holds the page's whole state. Views watch it and draw it, and only `update` changes it.
 
 export const EVERY_EPISODE = { search: "", where: "", show: "all", picks: "{}", sort: "episode" };
 
@@ -22,9 +22,9 @@ export const state = {
   band: null,
   scene: null,
 
-  // The moment on show. `step` changes only together with its `pictures`.
+  // The moment on show. `step` changes only together with its `images`.
   step: null,
-  pictures: [],
+  images: [],
   waiting: false,
   loaded: [],
   playing: false,

@@ -1,10 +1,10 @@
-// Short messages above the page.
+// Shows short messages above the page.
 
 import { $ } from "./dom.js";
 
 const MILLISECONDS = { "": 1800, warning: 6000, error: 10000 };
 
-/** Something that cannot be done just now. It is shown as a warning rather than as a failure. */
+/** A refusal says that something cannot be done just now, and is shown as a warning. */
 export class Refusal extends Error {}
 
 let timer;
@@ -17,7 +17,7 @@ export function toast(text, kind = "") {
   timer = setTimeout(() => ($("toast").hidden = true), MILLISECONDS[kind]);
 }
 
-/** Shows an error. A request that was called off is no failure. */
+/** Shows an error. A request that was aborted is no failure. */
 export function report(error, consequence = "") {
   if (error.name === "AbortError") return;
   toast(`${error.message} ${consequence}`.trim(), error instanceof Refusal ? "warning" : "error");

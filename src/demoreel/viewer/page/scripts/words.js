@@ -1,4 +1,4 @@
-// Numbers and table cells as text.
+// Formats numbers and table cells as text.
 
 // `toLocaleString` would hold up the first frame while it loads its tables.
 export const grouped = (n) => String(n).replace(/\B(?=(\d{3})+$)/g, ",");
@@ -7,7 +7,7 @@ export const facts = (...parts) => parts.filter(Boolean).join(" · ");
 export const stepRange = ([start, stop]) =>
   stop - start > 1 ? `${start}–${stop - 1}` : `${start}`;
 
-/** Gives so many significant digits. Whole numbers, such as counters, are left exact. */
+/** Returns so many significant digits. Whole numbers, such as counters, are left exact. */
 export function brief(value, digits) {
   if (Number.isSafeInteger(value) || !Number.isFinite(value)) return String(value);
   const rounded = Number(value.toPrecision(digits));

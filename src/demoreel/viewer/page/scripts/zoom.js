@@ -1,4 +1,4 @@
-// The steps that the plots span. They follow the cursor when it leaves them.
+// Chooses the steps that the plots span, which follow the cursor when it leaves them.
 
 import { clamp } from "./dom.js";
 import { state, update, watch } from "./state.js";

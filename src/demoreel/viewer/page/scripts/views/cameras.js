@@ -1,4 +1,4 @@
-// The cameras and the 3D panel, as large as the window allows.
+// Lays out the cameras and the 3D panel as large as the window allows, and draws the frames.
 
 import { $, element, span } from "../dom.js";
 import { state, update, watch } from "../state.js";
@@ -19,7 +19,7 @@ export const tileNames = () => [...new Set(tiles.map(({ name }) => name))];
 
 const toggleEnlarged = (name) => update({ enlarged: state.enlarged === name ? null : name });
 
-/** `index` is the place of the camera's picture in `state.pictures`. */
+/** `index` is the place of the camera's image in `state.images`. */
 function cameraTile(episode, { field, label, width, height, depth, unit }, index) {
   const canvas = element("canvas", { width: width ?? 640, height: height ?? 480 });
   const error = element("p", { className: "message", hidden: true });
@@ -58,20 +58,20 @@ function build({ episode, other, dataset, showsScene }) {
   draw(state);
 }
 
-function draw({ pictures, step }) {
+function draw({ images, step }) {
   for (const { episode, index, canvas, error, detail } of tiles.filter((tile) => tile.canvas)) {
-    const picture = pictures[index];
+    const image = images[index];
     const ended = step >= episode.length;
     detail.textContent = ended ? (episode.hasFinal ? "final observation" : "has ended") : "";
-    error.hidden = typeof picture !== "string";
-    error.textContent = error.hidden ? "" : picture;
+    error.hidden = typeof image !== "string";
+    error.textContent = error.hidden ? "" : image;
     error.classList.toggle("error", !ended);
     if (!error.hidden) continue;
-    if (canvas.width !== picture.width || canvas.height !== picture.height) {
-      Object.assign(canvas, { width: picture.width, height: picture.height });
+    if (canvas.width !== image.width || canvas.height !== image.height) {
+      Object.assign(canvas, { width: image.width, height: image.height });
       arrange();
     }
-    canvas.getContext("2d", { alpha: false }).drawImage(picture, 0, 0);
+    canvas.getContext("2d", { alpha: false }).drawImage(image, 0, 0);
   }
   $("cameras").dataset.step = step;
 }
@@ -94,7 +94,7 @@ function arrange() {
   const above = fit(shapes, width, height * share, together);
   const left = fit(shapes, width * SHARE_BESIDE_PLOTS, height, together);
   const mayBeBeside = hasPlots && !enlarged.length && width >= NARROWEST_BESIDE;
-  // Whichever leaves less of the window empty.
+  // The layout that leaves less of the window empty wins.
   const area = (size) => shapes.reduce((sum, shape) => sum + shape * size.height ** 2, 0);
   const beside =
     mayBeBeside && left.width * height - area(left) < width * above.whole - area(above);
@@ -110,7 +110,7 @@ function arrange() {
   }
 }
 
-/** Gives the greatest common height at which pictures of these shapes fit, and the room they take. */
+/** Returns the greatest common height at which images of these shapes fit, and the room they take. */
 function fit(shapes, width, height, together) {
   let best = { height: 0, width: 0, whole: 0 };
   for (let count = 1; count <= shapes.length; count++) {
@@ -129,7 +129,7 @@ function fit(shapes, width, height, together) {
 }
 
 sceneFigure.ondblclick = () => toggleEnlarged(SCENE);
-watch(["episode", "other", "showsScene", "pictures"], (_, changed) => {
+watch(["episode", "other", "showsScene", "images"], (_, changed) => {
   const rebuilt = ["episode", "other", "showsScene"].some((key) => changed.has(key));
   (rebuilt ? build : draw)(state);
 });

@@ -1,4 +1,4 @@
-// Drawing one panel's curves on a canvas. The cursor is a separate element, so playing redraws nothing.
+// Draws one panel's curves. The cursor is a separate element, so playing redraws nothing.
 
 import { penFor } from "../dom.js";
 import { brief } from "../words.js";
@@ -62,7 +62,7 @@ export function lanesOf(curves, oneScale, [first, last]) {
   });
 }
 
-/** Gives the ends of a lane's axis, top first, with as many digits as tell them apart. */
+/** Returns the ends of a lane's axis, top first, with as many digits as tell them apart. */
 export function limitsOf({ low, high }) {
   if (!(low < high)) return low === high ? [brief(low, 3)] : [];
   let digits = 3;

@@ -1,4 +1,4 @@
-// One column's chart. Choosing a bar, or dragging over a range, filters the list.
+// Draws one column's chart. Choosing a bar, or dragging over a range, filters the list.
 
 import { button, div, element, onDrag, roving, span } from "../dom.js";
 import { pick } from "../navigation.js";

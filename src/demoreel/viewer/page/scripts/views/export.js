@@ -1,4 +1,4 @@
-// The dialog with the commands that apply the marks.
+// Shows the dialog with the commands that apply the marks.
 
 import { getJson, oneAtATime, put } from "../api.js";
 import { $, button, fill, span } from "../dom.js";

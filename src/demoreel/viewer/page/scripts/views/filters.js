@@ -1,4 +1,4 @@
-// The controls above the list, which search, filter and sort it.
+// Connects the controls that search, filter and sort the list.
 
 import { $, button, fill, span } from "../dom.js";
 import { changeQuery, openFirstListed, pick } from "../navigation.js";

@@ -1,4 +1,4 @@
-// A finding, a flag or a note as a line of a list.
+// Formats a finding, a flag or a note as a line of a list.
 
 import { element, span } from "../dom.js";
 import { facts } from "../words.js";

@@ -1,4 +1,4 @@
-// The overview's episodes, a page at a time: as thumbnails, or as a table of every column.
+// Shows the overview's episodes a page at a time, as thumbnails or as a table of every column.
 
 import { getJson, oneAtATime } from "../api.js";
 import { $, button, div, element, roving, span } from "../dom.js";
@@ -21,7 +21,7 @@ let drawn = "";
 let poll = 0;
 
 function cards(rows) {
-  const holders = rows.map(({ number }) => [number, span("picture")]);
+  const holders = rows.map(({ number }) => [number, span("image")]);
   const card = (row, at) => {
     const { length, task, error } = row.values;
     const steps = span("value faint", length !== null && counted(length, "step"));

@@ -1,4 +1,4 @@
-// The words above the cameras: the episode, its instruction and labels, and the evidence against it.
+// Shows the episode's number, instruction, labels, flags and findings above the cameras.
 
 import { goToFinding } from "../commands.js";
 import { $, button, element, fill, kbd, span } from "../dom.js";

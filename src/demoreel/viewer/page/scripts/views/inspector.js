@@ -1,4 +1,4 @@
-// The exact values of the step on show, and what is known of the episode.
+// Shows the exact values of the current step, and the episode's attributes and measures.
 
 import { getJson, oneAtATime } from "../api.js";
 import { $, breakable, definition, div, element, fill, span } from "../dom.js";

@@ -1,4 +1,4 @@
-// The episode list. The server filters and sorts, and only the rows in sight exist.
+// Draws the episode list. The server filters and sorts, and only the rows in sight exist.
 
 import { getJson, oneAtATime } from "../api.js";
 import { $, clamp, div, element, span } from "../dom.js";
@@ -105,7 +105,7 @@ function rowLink(row) {
     div(`task ${error ? "error" : "faint"}`, error ? "Cannot be read" : task),
   );
   words.title = error ?? task ?? "";
-  return episodeLink("row", row, span("picture"), words);
+  return episodeLink("row", row, span("image"), words);
 }
 
 $("list").style.setProperty("--row", `${ROW}px`);

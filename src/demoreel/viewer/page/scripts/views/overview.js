@@ -1,4 +1,4 @@
-// The overview: what the dataset holds, what was found about it, and how far the review has come.
+// Shows the overview: the dataset's contents, its findings and the review's progress.
 
 import { getJson, oneAtATime } from "../api.js";
 import { $, button, div, element, fill, span } from "../dom.js";
@@ -125,5 +125,5 @@ $("add-chart").onchange = () => {
   addedCharts.push($("add-chart").value);
   refresh();
 };
-// After the address has been read, in case it names an episode.
+// This waits until the address has been read, in case that names an episode.
 watch(["episode", "opening", "query", "status"], () => setTimeout(refresh));

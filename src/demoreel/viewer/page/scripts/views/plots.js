@@ -1,4 +1,4 @@
-// The panels of curves, in the embodiment's groups. They share the cursor and the zoom.
+// Lays out the panels of curves by the embodiment's groups. They share the cursor and the zoom.
 
 import {
   $,
@@ -179,7 +179,7 @@ function arrange() {
   schedule();
 }
 
-/** Gives the rows of panels under each line of headings. Small sections share a line. */
+/** Returns the rows of panels under each line of headings. Small sections share a line. */
 function rowsOf(sizes, columns) {
   const rows = [];
   let free = 0;

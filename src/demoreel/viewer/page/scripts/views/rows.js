@@ -1,4 +1,4 @@
-// What the list, the grid and the table share: an episode's link and its badges.
+// Builds an episode's link and badges for the list, the grid and the table.
 
 import { addressOf } from "../address.js";
 import { element, span } from "../dom.js";

@@ -1,4 +1,4 @@
-// The 3D panel. It projects the server's points, in the robot's base frame with z up, on a canvas.
+// Draws the 3D panel by projecting the server's points, which are in the robot's base frame.
 
 import { clamp, colour, div, element, fill, onDrag, onThemeChange, penFor, span } from "../dom.js";
 import { state, watch } from "../state.js";
@@ -52,7 +52,7 @@ function boundsOf({ arms, paths }) {
   return Number.isFinite(radius) ? { centre, radius, floor: low[2] } : null;
 }
 
-/** Gives a function from a point to its place on the canvas and its distance from the eye. */
+/** Returns a function from a point to its place on the canvas and its distance from the eye. */
 function projection([width, height]) {
   const { centre, radius } = bounds;
   const [cy, sy] = [Math.cos(view.yaw), Math.sin(view.yaw)];

@@ -1,4 +1,4 @@
-// What surrounds every view: the dataset's name, the progress of the review, and the banners.
+// Draws what surrounds every view: the dataset's name, the review's progress and the banners.
 
 import { $, fill, span } from "../dom.js";
 import { watch } from "../state.js";

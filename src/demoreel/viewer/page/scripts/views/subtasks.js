@@ -1,4 +1,4 @@
-// The lane of subtasks above the timeline. Their ends can be dragged.
+// Draws the lane of subtasks above the timeline. Their ends can be dragged.
 
 import { $, clamp, div, fill, onDrag, span } from "../dom.js";
 import { adoptSuggested, askSubtaskText } from "../labelling.js";

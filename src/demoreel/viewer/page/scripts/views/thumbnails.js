@@ -1,4 +1,4 @@
-// Small pictures of episodes: fetched a few at a time while they are in sight, and played on hover.
+// Fetches the thumbnails that are in sight, a few at a time, and plays one on hover.
 
 import { getImages } from "../api.js";
 import { element } from "../dom.js";
@@ -16,7 +16,7 @@ let fetching = false;
 const addressOf = (file) =>
   file.size ? URL.createObjectURL(new Blob([file], { type: "image/jpeg" })) : "";
 
-/** Takes a view's pairs of an episode's number and the element that is to hold its picture. */
+/** Takes a view's pairs of an episode's number and the element that is to hold its image. */
 export function wantThumbnails(view, holders) {
   wanted.set(view, state.dataset.hasCameras ? holders : []);
   place();
@@ -60,21 +60,21 @@ export function playOnHover(card, holder, number) {
     stop();
     const request = new AbortController();
     const canvas = element("canvas");
-    let [pictures, shown] = [[], 0];
+    let [images, shown] = [[], 0];
     const fetchFrames = async () => {
       const files = await getImages(`episodes/${number}/preview`, null, request.signal);
-      pictures = await Promise.all(files.map((file) => createImageBitmap(file)));
+      images = await Promise.all(files.map((file) => createImageBitmap(file)));
     };
     const showNext = () => {
       if (!card.checkVisibility()) return stop();
-      if (!pictures.length) return;
-      const picture = pictures[shown++ % pictures.length];
-      Object.assign(canvas, { width: picture.width, height: picture.height })
+      if (!images.length) return;
+      const image = images[shown++ % images.length];
+      Object.assign(canvas, { width: image.width, height: image.height })
         .getContext("2d")
-        .drawImage(picture, 0, 0);
+        .drawImage(image, 0, 0);
       holder.append(canvas);
     };
-    // An episode that cannot be read keeps its still picture.
+    // An episode that cannot be read keeps its still image.
     const delay = setTimeout(() => fetchFrames().catch(() => {}), MILLISECONDS_BEFORE_PLAYING);
     const clock = setInterval(showNext, MILLISECONDS_A_FRAME);
     stop = () => {

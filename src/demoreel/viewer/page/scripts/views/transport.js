@@ -1,4 +1,4 @@
-// The timeline and the buttons under it. Each step has a cell of equal width.
+// Draws the timeline and the buttons under it. Each step has a cell of equal width.
 
 import { goToStep } from "../commands.js";
 import { $, clamp, colour, div, fill, onDrag, span } from "../dom.js";
