@@ -79,7 +79,7 @@ def _floor(column: Column) -> int:
 
 
 def _samples(column: Column, colours: Array) -> Iterator[Array]:
-    """Yield a grid of each frame's pixels. A video gives only its luma, which needs no conversion."""
+    """Yield a grid of each frame's pixels. Video gives only its luma, to spare converting."""
     height, width = column.field.known_shape[:2]
     grid = tuple(slice(None, None, max(1, size // _SAMPLES_A_SIDE)) for size in (height, width))
     sampled = min(len(column), _FRAMES_A_COLOUR_SAMPLE) // 2

@@ -190,7 +190,7 @@ class EpisodeChecker:
             yield from lags.judge_camera(curve, place)
 
     def _finite(self, values: Array, first: int, place: Place) -> Iterator[Finding]:
-        """Report NaN and infinity. Outside the action and the state they may only mean "no value"."""
+        """Report NaN and infinity. Outside the action and the state, NaN may mean no value."""
         bad = ~np.isfinite(values).reshape(len(values), -1).all(axis=1)
         if bad.any():
             step = int(bad.argmax())

@@ -79,7 +79,7 @@ def run_checks(
 
 
 def tidied(findings: Iterable[Finding], folder: Path) -> list[Finding]:
-    """Sort the findings gravest first, without repeats or vague errors that precise ones explain."""
+    """Sort findings gravest first, and drop repeats and vague errors that others explain."""
     kept = list(dict.fromkeys(_relative(finding, folder) for finding in findings))
     precise = {(f.episode, f.field) for f in kept if f.severity == "error" and f.code not in _VAGUE}
     kept = [f for f in kept if f.code not in _VAGUE or f.field is None or _key(f) not in precise]

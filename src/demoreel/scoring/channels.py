@@ -31,7 +31,7 @@ _FEWEST_STEPS_FOR_NOISE = 30
 
 
 class Channel(NamedTuple):
-    """A channel is one dimension of the state or the action. Its group counts within that vector."""
+    """A channel is one dimension of the state or the action, within which its group counts."""
 
     field: str
     label: str

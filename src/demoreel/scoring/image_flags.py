@@ -23,7 +23,7 @@ _FIXED_VIEW = 0.6
 
 
 class ImageJudge:
-    """This class judges the cameras. One with a gross fault is left out of the later comparisons."""
+    """This class judges the cameras. One with a gross fault is left out of later comparisons."""
 
     def __init__(self, cameras: Sequence[str], measured: Sequence[Measured], peers: Peers) -> None:
         self._measured = measured
@@ -102,7 +102,7 @@ class ImageJudge:
             self.seen[camera] = {row: seen[row] for row in sorted(seen.keys() - set(rows))}
 
     def _swapped(self, first: str, second: str) -> None:
-        """Flag cameras that changed places, which reverses the sign of the difference between them."""
+        """Flag cameras that changed places, which reverses the sign of their difference."""
         rows = np.array(sorted(self.seen[first].keys() & self.seen[second].keys()))
         if len(rows) < FEWEST_PEERS:
             return

@@ -111,7 +111,7 @@ def _longest(runs: list[Range]) -> Measure:
 
 
 def _longest_pause(channels: Channels, poses: Array, pauses: list[Range]) -> Measure:
-    """Return the longest pause. Staying near one pose counts, since a hand that holds it trembles."""
+    """Return the longest pause. Staying near one pose counts, since a holding hand trembles."""
     exact, width = _longest(pauses), _HELD_WINDOWS * channels.window
     if len(poses) <= width:
         return exact

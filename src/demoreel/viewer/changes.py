@@ -25,7 +25,7 @@ Subtask = list[Any]
 
 @dataclass
 class Target:
-    """A target is the displayed episode, which may be one piece of its source. It is read lazily."""
+    """A target is the displayed episode, or one piece of its source. It is read lazily."""
 
     dataset: Dataset
     position: int

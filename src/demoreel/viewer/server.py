@@ -106,7 +106,7 @@ class _Server(ThreadingTCPServer):
         super().__init__((_ADDRESS, port), _Handler)
 
     def server_close(self) -> None:
-        """Stop listening, and end the connections of open tabs, which would otherwise be served on."""
+        """Stop listening, and end the connections of open tabs too."""
         super().server_close()
         for connection in self.connections.copy():
             with suppress(OSError):
