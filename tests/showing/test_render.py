@@ -143,12 +143,13 @@ def test_depth_has_one_colour_scale_for_the_episode_and_black_gaps(render, dtype
     np.testing.assert_allclose(second, [black, blue, blue], atol=8)
 
 
-def test_it_stops_at_fifty_and_says_so_and_assumes_a_rate(render, capsys):
+def test_it_stops_at_fifty_and_says_so_and_assumes_a_rate(render, caplog):
+    caplog.set_level("INFO", "demoreel")
     out = render(numbered([2] * 52, cameras=["top"], fps=None))
     assert set(videos(out)) == {f"episode_{number}.mp4" for number in range(50)}
-    said = capsys.readouterr().err
+    said = caplog.text
     assert "only the first 50 of 52 episodes" in said
-    assert "assumption: the rate is not known, so videos play at 10 fps" in said
+    assert "assumption: the fps is not known, so videos play at 10 fps" in said
     assert decode(out / "episode_49.mp4")[0] == pytest.approx([0, 0.1])
 
 
@@ -212,12 +213,12 @@ def test_damage_is_an_error_and_the_rest_is_rendered(tmp_path):
     assert (accepted.exit_code, "warning: left out" in accepted.stderr) == (0, True)
 
 
-def test_an_absent_camera_and_an_empty_episode_get_no_video(render, capsys):
+def test_an_absent_camera_and_an_empty_episode_get_no_video(render, caplog):
     first, second = numbered_episode(0, 2), numbered_episode(1, 2, cameras=["top"])
     empty = {name: values[:0] for name, values in first.items()}
     out = render(in_memory([empty | {"language_instruction": np.array([], str)}, first, second]))
     assert videos(out) == ["episode_1_top.mp4", "episode_1_wrist.mp4", "episode_2_top.mp4"]
-    assert "warning: episode 0: it has no steps" in capsys.readouterr().err
+    assert "warning: episode 0: it has no steps" in caplog.text
 
 
 def test_an_encoders_failure_is_raised_and_leaves_what_was_there(render, monkeypatch):

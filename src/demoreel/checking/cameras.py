@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from demoreel.contract.findings import Finding, found
-from demoreel.edit.stillness import runs_of
+from demoreel.edit.idle import runs_of
 from demoreel.media.frames import rgb_pixels
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array, Column

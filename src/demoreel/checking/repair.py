@@ -8,7 +8,7 @@ from typing import Any
 
 from demoreel.checking.result import grouped
 from demoreel.contract.findings import KINDS, Finding
-from demoreel.edit.mapped import recorded
+from demoreel.edit.mapped import edit_record, recorded
 from demoreel.jobs.report import Report
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
@@ -80,7 +80,9 @@ def without_losses(dataset: Dataset, losses: Collection[Finding]) -> Dataset:
             else "Restore it from a good copy."
         )
         raise DemoreelError(f"No episode of {dataset.path} can be saved{why}. {remedy}")
-    edit = {"edit": "repair", "left_out": number_ranges(n for n in numbers if n is not None)}
+    left_out = number_ranges(number for number in numbers if number is not None)
+    summary = f"Left out the corrupt episodes {left_out}" if left_out else "Rebuilt the metadata"
+    edit = edit_record("repair", summary, left_out=left_out)
     if len(positions) == len(dataset):
         return recorded(dataset, edit)
     return replace(recorded(dataset.subset(positions, edit), edit), edits=(*dataset.edits, edit))

@@ -49,7 +49,10 @@ def stamp_of(dataset: Dataset) -> str | None:
     fields = {name: field.to_json() for name, field in dataset.schema.items()}
     reading = [fields, repr(dataset.schema.vectors), dataset.fps, list(dataset.numbers)]
     # The record of an edit may leave out an argument, such as a URDF. Its source cannot.
-    _EditPickler(edits := io.BytesIO()).dump(dataset.source if dataset.edited else None)
+    try:
+        _EditPickler(edits := io.BytesIO()).dump(dataset.source if dataset.edited else None)
+    except (pickle.PicklingError, AttributeError, TypeError):  # It holds a function of the user's.
+        return None
     files = dataset.source.fingerprint(dataset.numbers)
     edited = hashlib.sha256(edits.getvalue()).hexdigest()
     return json_digest([SCORES_VERSION, __version__, files, reading, edited])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demoreel.edit.idle import noise_band
 from demoreel.edit.naming import action_names, holds_numbers
-from demoreel.edit.stillness import noise_band
 from demoreel.geometry.rotations import continuous_sign
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demoreel.edit.stillness import runs_of
+from demoreel.edit.idle import runs_of
 from demoreel.media.scaled_reading import frames_before, read_scaled
 from demoreel.model.column import Array, Column
 from demoreel.model.field import Field, Role

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demoreel.edit.stillness import rolling_mean, rolling_range, runs_of
+from demoreel.edit.idle import rolling_mean, rolling_range, runs_of
 from demoreel.model.column import Array
 from demoreel.scoring import lags
 from demoreel.scoring.channels import FEWEST_STEPS, Channels

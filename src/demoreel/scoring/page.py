@@ -58,6 +58,7 @@ def report_page(scored: Sequence[Scored]) -> str:
         "img-src data:; style-src 'unsafe-inline'\">",
         f"<title>Scores of {title}</title><style>{_STYLE}</style><h1>Scores of {title}</h1>",
         *(part for index, each in enumerate(scored) for part in _summary(each, _COLOURS[index])),
+        *(part for each in scored for part in _worst(each)),
         "<h2>Distributions</h2>",
         *_distributions([each.report for each in scored]),
         "<h2>Workspace coverage</h2>",
@@ -68,13 +69,20 @@ def report_page(scored: Sequence[Scored]) -> str:
         _cameras(scored),
         "<h2>Tasks</h2>",
         _tasks(scored),
-        *(part for each in scored for part in _worst(each)),
     ]
     return "\n".join(parts) + "\n"
 
 
 def _text(value: object) -> str:
     return escape(printable(value))
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _span(edges: Array) -> str:
+    return f"{_number(edges[0])} to {_number(edges[-1])}"
 
 
 def _table(headings: Iterable[object], rows: Iterable[Iterable[str]]) -> str:
@@ -98,7 +106,10 @@ def _summary(scored: Scored, colour: str) -> Iterator[str]:
 
 def _histogram(series: Sequence[Array]) -> str:
     """Return overlaid histograms, each in shares of its own count."""
-    edges = np.histogram_bin_edges(np.concatenate(series), _BINS)
+    joined = np.concatenate(series)
+    if not np.ptp(joined):
+        return f"<p>All are {_number(joined[0])}.</p>"
+    edges = np.histogram_bin_edges(joined, _BINS)
     shares = [np.histogram(values, edges)[0] / max(1, len(values)) for values in series]
     bars = (
         f'<rect x="{x}" y="{1 - y:.3f}" width=".9" height="{y:.3f}" fill="{colour}" opacity=".7"/>'
@@ -107,8 +118,8 @@ def _histogram(series: Sequence[Array]) -> str:
         if y
     )
     svg = f'<svg width="200" height="60" viewBox="0 0 {_BINS} 1" preserveAspectRatio="none">'
-    ends = f'<small class="ends"><span>{edges[0]:.3g}</span><span>{edges[-1]:.3g}</span></small>'
-    return f"{svg}{''.join(bars)}</svg>{ends}"
+    ends = "".join(f"<span>{_number(edge)}</span>" for edge in edges[[0, -1]])
+    return f'{svg}{"".join(bars)}</svg><small class="ends">{ends}</small>'
 
 
 def _distributions(reports: Sequence[ScoreReport]) -> Iterator[str]:
@@ -167,8 +178,8 @@ def _coverage(samples: Sequence[_Sample]) -> Iterator[str]:
                 f'opacity="{0.8 * counts[x, y] / counts.max():.2f}"/>'
                 for x, y in np.argwhere(counts)
             )
-        yield f"</svg><figcaption>Across: {_text(plane[0])}, {xs[0]:.3g} to {xs[-1]:.3g}.<br>"
-        yield f"Up: {_text(plane[1])}, {ys[0]:.3g} to {ys[-1]:.3g}.</figcaption></figure>"
+        yield f"</svg><figcaption>Across: {_text(plane[0])}, {_span(xs)}.<br>"
+        yield f"Up: {_text(plane[1])}, {_span(ys)}.</figcaption></figure>"
 
 
 def _dimensions(scored: Sequence[Scored], samples: Sequence[_Sample]) -> str:

@@ -16,10 +16,10 @@ from demoreel.edit.mapped import source_numbers
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
-from demoreel.scoring.cache import stamp_of
 from demoreel.scoring.table import episode_rows, table_of_rows
 from demoreel.storage.durable import json_digest, unique_sibling
 from demoreel.storage.index_cache import cache_folder
+from demoreel.version import __version__
 
 Row = dict[str, Any]
 
@@ -136,9 +136,11 @@ class EpisodeTable:
     def _cache_path(self) -> Path | None:
         dataset = self._dataset
         with suppress(DemoreelError, OSError, RuntimeError):
-            if len(dataset) >= _FEWEST_CACHED and (stamp := stamp_of(dataset)):
+            if len(dataset) >= _FEWEST_CACHED:
+                stamp = dataset.source.fingerprint(dataset.numbers)
                 splits = {name: list(members) for name, members in dataset.splits.items()}
-                digest = json_digest([_CACHE_VERSION, stamp, dataset.path, splits])
+                shown = [dataset.path, repr(dataset.edits), dataset.fps, [*dataset.numbers], splits]
+                digest = json_digest([_CACHE_VERSION, __version__, stamp, shown])
                 return cache_folder() / "viewer" / f"{digest[:32]}.arrow"
         return None
 
