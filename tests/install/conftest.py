@@ -68,7 +68,7 @@ class Environment:
 
     def follow(self, page, **settings):
         """Do what a page of the manual says, in an empty folder and with no network."""
-        variables = OFFLINE | {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""} | settings
+        variables = {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""} | settings
         Reader(self.folder / page.stem, self.python, without_network(), **variables).follow(page)
 
     def run_tests(self, *paths, options=()):

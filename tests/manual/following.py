@@ -17,11 +17,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from manual.pages import FENCE, command_lines
+from oracles.environments import OFFLINE
 from support.viewing import ask
 
 SHOWN_FOLDER = "/data"
 # Timings depend on the machine, and sizes on the encoder's version.
 _VARYING = re.compile(r"[\d,.]+ (s|steps/s|[kMG]B)\b")
+# The developer's own credentials and proxies would lead away from the loopback address.
+_OF_SERVICES = re.compile(r"^(AWS|GOOGLE|CLOUDSDK|FSSPEC|HF)_|_proxy$", re.IGNORECASE)
 
 
 class Reader:
@@ -31,7 +34,8 @@ class Reader:
         self.folder, self.python, self.launcher = folder, python, launcher
         folder.mkdir(exist_ok=True)
         path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
-        self.environment = os.environ | {"PATH": path, "HOME": str(folder)} | variables
+        inherited = {k: v for k, v in os.environ.items() if not _OF_SERVICES.search(k)}
+        self.environment = inherited | OFFLINE | {"PATH": path, "HOME": str(folder)} | variables
 
     def follow(self, page, until=None):
         """Do what the page says, and stop before the heading `until`."""

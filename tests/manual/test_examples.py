@@ -14,7 +14,6 @@ import textwrap
 import numpy as np
 import pytest
 import yaml
-from click.testing import CliRunner
 
 import demoreel
 from demoreel import edit
@@ -24,6 +23,7 @@ from manual import inputs
 from manual.following import Reader
 from manual.pages import DOCS, FENCE, ROOT, TUTORIAL, blocks, command_lines, name_of
 from support import memory, sources
+from support.commands import succeeds_here
 from support.viewing import ask
 
 SHELL = ("sh", "console", "")
@@ -54,11 +54,18 @@ def _at_home_with_one_cpu(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path))
 
 
+def run_python(block):
+    assert not re.search(r"\b(s3|gs|hf)://|push\(", block), (
+        "Mark a block that needs a network as py."
+    )
+    exec(block, {})
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
 def test_python_examples_run(page, demo, tmp_path):
     shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
     for block in blocks(page, "python"):
-        exec(block, {})
+        run_python(block)
 
 
 def docstring_examples():
@@ -75,7 +82,7 @@ def docstring_examples():
 @pytest.mark.parametrize("example", list(docstring_examples()))
 def test_docstring_examples_run(example, demo, tmp_path):
     shutil.copytree(demo / "build", tmp_path / "build")
-    exec(example, {})
+    run_python(example)
 
 
 def demoreel_lines(page):
@@ -115,8 +122,7 @@ def test_commands_run(page, tmp_path):
             with Reader(tmp_path, sys.executable).viewer(line) as url:
                 assert b"\xff\xd8\xff" in ask(url, "/api/thumbnails?episodes=0")[1], line
         else:
-            result = CliRunner().invoke(commands, words, catch_exceptions=False)
-            assert result.exit_code == 0, f"{line}\n{result.output}"
+            succeeds_here(*words)
         assert all(path.exists() != bool(parameters.get("dry_run")) for path in written), line
 
 
