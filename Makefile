@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 INSTALL_TESTS ?= install
 BENCHMARKS ?= convert_oxe convert_aloha encoders convert_versions route_memory convert_ros load \
-	mirror_aloha edit_lerobot render check cluster scale tenfold in_place kinematics convert_folders \
+	mirror_aloha edit_lerobot edit_wide render check cluster scale tenfold in_place kinematics convert_folders \
 	load_training load_pusht readers lerobot_reader prepare viewer score score_faults score_pusht
 
 .PHONY: setup demo test test-install environments oracles lint format benchmark clean \
