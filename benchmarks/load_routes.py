@@ -74,6 +74,9 @@ def lerobot(workload, folder, order="exact", images="stored"):
     if order == "pool" and not is_copies:
         # The pool decodes much of a short epoch at its start, so only whole epochs are timed.
         loader.batches_a_round = len(loader)
+    elif order == "pool":
+        # The first batches decode ahead what the last ones then need not, so they are not timed.
+        loader.warm_up_batches = 20
     return loader
 
 

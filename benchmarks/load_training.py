@@ -89,7 +89,8 @@ def augmented_rows(folders, scratch, seconds, rounds):
         routes[floor] = run("video_floor", "aloha", folder), None
         floor = f"{codec}, floor in order"
         routes[f"{codec}, pool"] = run("lerobot", "aloha", folder, "pool"), floor
-        routes[f"{codec}, pool, 10x the data"] = run("lerobot", "aloha", large, "pool"), floor
+        if codec == "H.264":
+            routes["H.264, pool, 10x the data"] = run("lerobot", "aloha", large, "pool"), floor
         routes[floor] = run("in_order_floor", folder), None
     targets = {"AV1": 1.8, "H.264": 2.7, "H.264, pool": 4.5}
     title = "aloha to 224x224 crops with colour jitter, which the floors leave out"

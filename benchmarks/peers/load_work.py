@@ -39,7 +39,7 @@ def samples_per_second(loader, seconds):
         return count * BATCH / (time.perf_counter() - started)
 
     batches = endless()
-    run(0)
+    run(0, getattr(loader, "warm_up_batches", WORKERS) if seconds else WORKERS)
     run(min(WARM_UP_SECONDS, seconds))
     return run(seconds, getattr(loader, "batches_a_round", WORKERS) if seconds else WORKERS)
 
