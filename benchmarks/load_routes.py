@@ -76,7 +76,7 @@ def lerobot(workload, folder, order="exact", images="stored"):
         loader.batches_a_round = len(loader)
     elif order == "pool":
         # The first batches decode ahead what the last ones then need not, so they are not timed.
-        loader.warm_up_batches = 20
+        loader.warm_up_batches = 12
     return loader
 
 

@@ -91,8 +91,12 @@ def test_decord_reads_gr00ts_videos_and_a_plain_copys(read_with, tmp_path):
     demoreel.write(source, tmp_path / "av1", codec="av1", workers=1, quiet=True)
     prepare(tmp_path / "av1", tmp_path / "prepared", "gr00t-n1.5")
     demoreel.write(source, tmp_path / "plain", "lerobot-v2.1", workers=1, quiet=True)
-    load = read_with("decord", {name: tmp_path / name for name in ("prepared", "plain")})
-    for name, episodes in (("prepared", TRAINING), ("plain", range(6))):
+    jpeg = demoreel.cache(source, tmp_path / "jpeg", store="jpeg", workers=1, quiet=True)
+    demoreel.prepare(jpeg, tmp_path / "mjpeg", "gr00t-n1.5", codec="copy", workers=1, quiet=True)
+    assert demoreel.check(tmp_path / "mjpeg", trainer="gr00t-n1.5", workers=1, quiet=True).ok
+    expected = {"prepared": TRAINING, "plain": range(6), "mjpeg": TRAINING}
+    load = read_with("decord", {name: tmp_path / name for name in expected})
+    for name, episodes in expected.items():
         for video, episode in zip(load(name).values(), episodes, strict=True):
             steps = np.arange(LENGTHS[episode])
             assert list(map(read_paint, video["frames"])) == [(episode, s, 0) for s in steps]
