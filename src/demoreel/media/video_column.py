@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,31 +17,21 @@ from demoreel.media.mjpeg import MJPEG, NotAPacketError, packet_format
 from demoreel.media.mp4 import Orientation, VideoError, read_orientation
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.media.video_decoding import POOL
-from demoreel.media.video_index import VideoFile, VideoIndex, index_video
+from demoreel.media.video_index import MISSING, VideoFile, VideoIndex, index_video
+from demoreel.media.video_index import video_errors as video_errors
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.stored import CopyablePackets, LazyFiles, Packet, Stored, VideoClip
 
-MISSING = -1
-"""This frame number marks a step for which the video has no frame."""
-
 Missing = Callable[[int], DamagedDataError]
 
 
-@contextmanager
-def video_errors(place: Place) -> Iterator[None]:
-    try:
-        yield
-    except VideoError as error:
-        raise error.at(place) from error
-
-
 class IndexedClip(VideoClip):
-    """A clip maps steps to frames of a video, by `numbers`. `missing` makes the error for a step
-    that has no frame.
+    """A clip maps steps to frames of a video, by `numbers`.
 
-    `colours` reads what the source states of these frames.
+    `missing` makes the error for a step that has no frame.
+    `colours` reads what the source declares of these frames.
     """
 
     def __init__(

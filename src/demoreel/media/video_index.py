@@ -6,11 +6,11 @@ import io
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import TYPE_CHECKING, BinaryIO, Protocol
 
-import av
 import numpy as np
 
 from demoreel.media.ffmpeg_images import MAX_PIXELS
@@ -23,7 +23,14 @@ from demoreel.media.mp4 import (
     without_rotation,
 )
 from demoreel.model.column import Array
+from demoreel.model.errors import Place
 from demoreel.model.stored import CopyablePackets, Packet, VideoStream
+
+if TYPE_CHECKING:
+    import av
+
+MISSING = -1
+"""This frame number marks a step for which the video has no frame."""
 
 _CACHED_INDEXES = 256
 _READ_AT_ONCE = 1 << 20
@@ -125,6 +132,14 @@ class _FileIndex(VideoIndex):
             yield window[offset - start : offset - start + size]
 
 
+@contextmanager
+def video_errors(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except VideoError as error:
+        raise error.at(place) from error
+
+
 @lru_cache(maxsize=_CACHED_INDEXES)
 def index_video(file: VideoFile) -> VideoIndex:
     """Index a video, or raise `VideoError`.
@@ -145,6 +160,8 @@ def index_video(file: VideoFile) -> VideoIndex:
 
 
 def _open(source: BinaryIO) -> av.container.InputContainer:
+    import av  # An ordinary mp4 file is indexed without this import, which is slow.
+
     container = av.open(source, "r", container_options={"format_whitelist": _CONTAINERS})
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
@@ -153,6 +170,8 @@ def _open(source: BinaryIO) -> av.container.InputContainer:
 
 
 def _scan(file: VideoFile) -> Samples:
+    import av
+
     try:
         with file.open() as source, _open(source) as container:
             stream = container.streams.video[0]
@@ -191,6 +210,8 @@ def _in_block(file: VideoFile, start: int, packet: bytes) -> int:
 
 
 def _template(file: VideoFile) -> bytes:
+    import av
+
     template = io.BytesIO()
     try:
         with file.open() as source, _open(source) as original, av.open(template, "w", "mp4") as out:
