@@ -96,6 +96,8 @@ def main():
     compare("oxe as RLDS", "oxe", rlds)
     if not arguments.quick:
         compare("oxe as RLDS x10", "oxe", workloads.some_shards(work, rlds, 80))
+        print("\noxe as RLDS, 12,000 episodes")
+        measure("local", OURS, "oxe", workloads.some_shards(work, rlds, 1200))
 
 
 if __name__ == "__main__":

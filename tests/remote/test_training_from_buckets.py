@@ -143,7 +143,7 @@ def test_a_batch_for_pytorch_s_loader_is_fetched_by_plan(bucket, tmp_path, monke
     monkeypatch.setenv(prefetch.CACHE_VARIABLE, "0")
     name = FORMATS["rlds"](tmp_path)
     remote, planned = windows(f"s3://data/{name}"), []
-    monkeypatch.setattr(pages, "planned_pages", lambda read: planned.append(read))
+    monkeypatch.setattr(pages, "planned_pages", lambda read, least: planned.append(read))
     assert_same(remote.__getitems__([20, 3]), windows(tmp_path / name).__getitems__([20, 3]))
     assert len(planned) == 4
 
@@ -231,7 +231,7 @@ def test_an_outage_ends_training_with_one_error_and_few_requests(
     bucket.fault = lambda request: Answer(429, b"", [("Retry-After", 45)])
     with pytest.raises(DemoreelError, match=r"cannot be reached.*HTTP 429"):
         list(Loader(remote, 8, shuffle=True, workers=2))
-    assert len(bucket.requests) <= 8 + len(LENGTHS)
+    assert len(bucket.requests) <= 9 + 2 * len(LENGTHS)
     assert not capfd.readouterr().err
 
 

@@ -1,4 +1,4 @@
-"""`demoreel.push`."""
+"""Publish a local dataset on the Hugging Face Hub."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from demoreel.formats.registry import find_format
 from demoreel.jobs.destination import other_files
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.field import bytes_from_text
 from demoreel.model.notes import Note, NoteKind
 from demoreel.model.wording import byte_size, counted, some_of
 from demoreel.reporting.card import dataset_card
@@ -27,6 +28,7 @@ from demoreel.storage.remote.upload import (
     check_limits,
     content_bytes,
 )
+from demoreel.storage.user_files import read_text
 
 _CARD = "README.md"
 _ZARR_METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
@@ -52,15 +54,30 @@ def push(
 ) -> str:
     """Upload the local dataset at `source` to the Hugging Face Hub, and return its address.
 
-    Only the dataset's own files, its card and its licence are sent, and of those only what
-    differs, so after an interruption the same call resumes. Data files of
-    an earlier upload that `source` lacks are removed. LeRobot's version tag is moved last.
+    Only the dataset's own files, its card and its licence are sent. Files that the repository
+    already has are skipped, so the same call resumes after an interruption. Data files of an
+    earlier upload that `source` lacks are removed. LeRobot's version tag is moved last.
 
     Args:
+        source: The dataset's folder or file, in any format.
         repo_id: `"USER/NAME"`. The repository is created if need be.
         private: Create it as private, and refuse to push to a public one.
         dry_run: Check the dataset and the Hub's limits, and list the files, without the network.
         quiet: Show no progress.
+
+    Returns:
+        The repository's address.
+
+    Raises:
+        UsageError: If `source` is not one local dataset, or `repo_id` is not a valid name.
+        DemoreelError: If the dataset is corrupt or past the Hub's limits, or the Hub refuses.
+
+    Example:
+        ```python
+        import demoreel
+
+        demoreel.push("build/demo/lerobot", "lab/demo", private=True, dry_run=True)
+        ```
     """
     if isinstance(source, Dataset):
         raise UsageError("demoreel.push takes a path. Write the dataset first, and push that.")
@@ -101,9 +118,9 @@ def _upload(
     dataset: Dataset, files: dict[str, Content], upload: Upload, progress: StderrProgress
 ) -> str:
     own = files.get(_CARD)
-    earlier = own.read_bytes().decode(errors="replace") if isinstance(own, Path) else None
+    earlier = read_text(own) if isinstance(own, Path) else None
     card = dataset_card(dataset, upload.repo_id, earlier or upload.existing_text(_CARD))
-    files[_CARD] = card.encode(errors="replace")
+    files[_CARD] = bytes_from_text(card).decode(errors="backslashreplace").encode()
     folders = {name.partition("/")[0] for name in files if "/" in name}
     stale = [name for name in upload.existing if name not in files and _is_data(name, folders)]
     changed = upload.changed(dict(sorted(files.items(), key=lambda item: _sending_order(item[0]))))
@@ -142,7 +159,7 @@ def _local_files(dataset: Dataset, given: Path) -> tuple[Path, dict[str, Path]]:
 
 
 def _is_data(name: str, folders: set[str]) -> bool:
-    """As against a licence, a picture for the card, or another dataset in a folder of its own."""
+    """Tell a data file from a licence, a picture for the card, or another dataset's folder."""
     top, _, below = name.partition("/")
     if below or _DATA_FOLDER.fullmatch(top):
         return top in folders or bool(_DATA_FOLDER.fullmatch(top))
@@ -150,7 +167,7 @@ def _is_data(name: str, folders: set[str]) -> bool:
 
 
 def _sending_order(name: str) -> tuple[bool, str]:
-    """Metadata comes last, so that it never names a file that is not there yet."""
+    """Sort metadata last, so that it never names a file that is not there yet."""
     return name.startswith("meta/") or name.endswith((".json", *_ZARR_METADATA)), name
 
 

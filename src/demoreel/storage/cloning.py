@@ -1,4 +1,4 @@
-"""Copying a whole file at no cost where the file system can share its blocks."""
+"""Copy a whole file, at no cost where the file system can share its blocks."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from demoreel.storage.source_file import is_remote, unreadable
 
 _PIECE_BYTES = 1 << 20
 _FICLONE = 0x40049409
-"""Linux's request to share a file's blocks until either copy is written (Btrfs, XFS, ZFS)."""
+"""This asks Linux to share a file's blocks until either copy is written (Btrfs, XFS, ZFS)."""
 
 
 def copy_file(source: Path, target: Path) -> None:

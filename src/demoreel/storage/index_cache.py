@@ -1,4 +1,4 @@
-"""Facts that cost a scan of a source file, remembered outside the source."""
+"""Remember facts that cost a scan of a source file, outside the source."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def recall(file: SourceFile, kind: str) -> Any:
-    """What was remembered of this very file, or None."""
+    """Return what was remembered of this version of the file, or None."""
     with suppress(OSError, RuntimeError):
         entry = read_own_json(_entry_path(file, kind))
         if isinstance(entry, dict) and entry.get("version") == INDEX_VERSION:

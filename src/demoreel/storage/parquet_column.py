@@ -1,9 +1,8 @@
-"""A Parquet column's rows as a model column."""
+"""Read a Parquet column's rows as a column of the model."""
 
 from __future__ import annotations
 
 import json
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +17,7 @@ _UNKNOWN_STEP_BYTES = 1 << 16
 
 
 class ArrowRows(Protocol):
-    """A run of a table's rows, as `ParquetRows` gives them."""
+    """This reads a run of a table's rows, as `ParquetRows` does."""
 
     count: int
 
@@ -26,31 +25,30 @@ class ArrowRows(Protocol):
 
 
 class ParquetColumn(Column):
-    """Numbers or text, plain or in nested lists. Text that is stored as structs reads as JSON."""
+    """This reads numbers or text, plain or in nested lists. A list of structs reads as JSON."""
 
     def __init__(self, field: Field, rows: ArrowRows, name: str, place: Place) -> None:
         super().__init__(field, rows.count, place)
         self._rows = rows
         self._name = name
+        self._whole: Array | None = None
 
     @property
     def step_bytes(self) -> int:
         return _UNKNOWN_STEP_BYTES if self.field.varies else super().step_bytes
 
     def view(self) -> Array | None:
+        # Before Python 3.12, `cached_property` would make all columns wait for one's read.
+        is_small = not self.field.varies and 0 < len(self) * self.step_bytes <= BLOCK_BYTES
+        if self._whole is None and is_small:
+            self._whole = np.asarray(self._decode(0, len(self)))
         return self._whole
 
     def read_range(self, start: int, stop: int) -> Values:
-        if self._whole is not None:
-            return self._whole[start:stop].copy()
+        if (whole := self.view()) is not None:
+            return whole[start:stop].copy()
         values = self._decode(start, stop)
         return values if isinstance(values, list) or values.flags.writeable else values.copy()
-
-    @cached_property
-    def _whole(self) -> Array | None:
-        if self.field.varies or not 0 < len(self) * self.step_bytes <= BLOCK_BYTES:
-            return None
-        return np.asarray(self._decode(0, len(self)))
 
     def _decode(self, start: int, stop: int) -> Values:
         field = self.field
@@ -72,7 +70,7 @@ class ParquetColumn(Column):
 
 
 def image_files(rows: ArrowRows, name: str, place: Place) -> LazyFiles:
-    """Of a binary column, or of the `bytes` in a column of structs."""
+    """Return the files in a binary column, or in the `bytes` of a column of structs."""
 
     def read(step: int) -> bytes:
         cell = rows.read(name, step, step + 1)[0].as_py()
@@ -120,7 +118,7 @@ def numbers_of(array: pa.Array, field: Field) -> Array:
 
 
 def integers_of(column: pa.ChunkedArray) -> Array:
-    """One for each row. Raises `ValueError`."""
+    """Return one integer for each row, or raise `ValueError`."""
     field = Field("", np.dtype(np.int64), ())
     return numbers_of(column.combine_chunks(), field).reshape(len(column))
 
@@ -138,7 +136,7 @@ def _text(cell: Any) -> str:
 
 
 def _irregular(cell: Any, dtype: np.dtype[Any], shape: Shape) -> Any:
-    """An array where the items agree in shape, and otherwise a list of them."""
+    """Return an array if the items agree in shape, and otherwise a list of them."""
     if not shape:
         return _text(cell) if dtype == TEXT else cell
     if cell is None:

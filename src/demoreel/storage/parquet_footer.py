@@ -1,4 +1,4 @@
-"""Giving a footer to a Parquet file whose writer died before closing it.
+"""Give a footer to a Parquet file whose writer died before closing it, which pyarrow cannot open.
 
 The pages are all there, but only the footer says which column and row group each belongs to. That
 can be worked out where the schema is known, each row has a fixed number of values, and pyarrow
@@ -23,7 +23,7 @@ from demoreel.storage.thrift import BINARY, I32, I64, LIST, STRUCT
 _MAGIC = b"PAR1"
 _DICTIONARY_PAGE = 2
 _DATA_HEADERS = {0: 5, 3: 8}
-"""By the type of a data page, of version 1 or 2: the field of its header that counts values."""
+"""This maps a data page's type to the field of its header that counts values."""
 _SNAPPY = 1
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8
 _PHYSICAL_TYPES = [
@@ -45,7 +45,7 @@ class _Page(NamedTuple):
     stop: int
     unpacked: int
     values: int | None
-    """None for a dictionary."""
+    """A dictionary page has None."""
 
 
 class _Leaf(NamedTuple):
@@ -78,7 +78,7 @@ def close_copy(file: SourceFile, schema: pa.Schema, sizes: Sequence[int], copy: 
 
 
 def _pages(file: SourceFile) -> Iterator[_Page]:
-    """Up to the first that is not whole."""
+    """Yield the pages up to the first that is incomplete."""
     start = len(_MAGIC)
     with suppress(LookupError, TypeError, ValueError):
         while start < file.size:
@@ -96,7 +96,7 @@ def _pages(file: SourceFile) -> Iterator[_Page]:
 def _next_group(
     pages: list[_Page], first: int, leaves: list[_Leaf]
 ) -> tuple[int, list[list[_Page]]] | None:
-    """Tries each number of rows at which the first column's pages could end."""
+    """Find the next row group, by trying each row count at which the first column could end."""
     values = 0
     for at in range(first + (leaves[0].physical_type != "BOOLEAN"), len(pages)):
         if (count := pages[at].values) is None:

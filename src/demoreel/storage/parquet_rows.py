@@ -1,4 +1,4 @@
-"""Reading some rows of one Parquet column, in bounded memory. Safe across threads and fork."""
+"""Read some rows of a Parquet column in bounded memory, safely across threads and fork."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import MAX_STEP_BYTES
+from demoreel.model.field import MAX_BLOCK_BYTES
 from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.source_file import SourceFile
 
 _CACHED_BYTES = 48 << 20
 _COLUMN_RUNS = 16
+_SMALL_GROUP_BYTES = 32 << 10
 _WHOLE_CHUNK_BYTES = 16 << 20
 _PIECE_BYTES = 4 << 20
 _CACHED_FOOTERS = 32
@@ -28,16 +29,20 @@ _CACHE = LRUCache[pa.Array](_CACHED_BYTES, lambda chunk: chunk.get_total_buffer_
 
 
 @contextmanager
-def parquet_errors(place: Place) -> Iterator[None]:
+def parquet_errors(place: Place, file: SourceFile | None = None) -> Iterator[None]:
+    """Report Arrow's errors as corruption. Give the `file` when its footer is being read."""
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
-        # The marker that ends a Parquet file is absent. Arrow has no class for that.
-        code = "truncated-file" if "magic bytes not found" in reason else None
+        code = "truncated-file" if file and not _has_end_marker(file) else None
         raise DamagedDataError(
             place, f"the file is not sound Parquet ({reason})", code=code
         ) from error
+
+
+def _has_end_marker(file: SourceFile) -> bool:
+    return file.size >= 8 and file.read(file.size - 4, 4) in (b"PAR1", b"PARE")
 
 
 def _open(stream: BinaryIO, **options: Any) -> Any:
@@ -46,19 +51,19 @@ def _open(stream: BinaryIO, **options: Any) -> Any:
 
 
 def read_table(file: SourceFile, columns: Sequence[str] | None = None) -> pa.Table:
-    """All rows of a small table. Of `columns`, those that it has."""
-    with parquet_errors(Place(file.path)), file.open() as stream:
+    """Read all rows of a small table. Any of `columns` that it lacks are ignored."""
+    with parquet_errors(Place(file.path), file), file.open() as stream:
         reader = _open(stream)
         names = None if columns is None else [n for n in reader.schema_arrow.names if n in columns]
         return reader.read(names, use_threads=False)
 
 
 class Footer:
-    """A file's layout."""
+    """A footer describes a file's layout."""
 
     def __init__(self, file: SourceFile) -> None:
         self.file = file
-        with parquet_errors(Place(file.path)), file.open() as stream:
+        with parquet_errors(Place(file.path), file), file.open() as stream:
             reader = _open(stream)
             self.metadata = reader.metadata
             self.schema = reader.schema_arrow
@@ -76,7 +81,7 @@ class Footer:
 
     @cached_property
     def leaves(self) -> dict[str, range]:
-        """By position, since Parquet's dotted paths cannot tell `a.b` from a child of `a`."""
+        """Return each column's leaves by position, since a dotted path is ambiguous."""
         ends = list(accumulate((_count_leaves(field.type) for field in self.schema), initial=0))
         return {name: range(ends[i], ends[i + 1]) for i, name in enumerate(self.schema.names)}
 
@@ -84,11 +89,12 @@ class Footer:
         """Return the columns to read along with this one, which is among them.
 
         Starting a read takes time in proportion to the file's width. A wide file is therefore read
-        in a fixed number of runs of columns.
+        in a fixed number of runs of columns, and a small row group of a narrow file at once.
         """
         width = len(self.names) // _COLUMN_RUNS
         if width < 2:
-            return [name]
+            is_small = self.metadata.row_group(group).total_byte_size <= _SMALL_GROUP_BYTES
+            return list(self.leaves) if is_small else [name]
         names = list(self.leaves)
         start = names.index(name) // width * width
         most = _WHOLE_CHUNK_BYTES // width
@@ -105,7 +111,7 @@ def footer_of(file: SourceFile) -> Footer:
 
 
 def read_rows(file: SourceFile, start: int, stop: int, names: Sequence[str]) -> dict[str, pa.Array]:
-    """Several small columns over many row groups, in one go. Nothing is cached."""
+    """Read several small columns over many row groups at once. Nothing is cached."""
     footer = footer_of(file)
     groups = range(bisect_right(footer.starts, start) - 1, bisect_right(footer.starts, stop - 1))
     first, last = footer.starts[groups.start], footer.starts[groups.stop]
@@ -117,7 +123,7 @@ def read_rows(file: SourceFile, start: int, stop: int, names: Sequence[str]) -> 
 
 
 class ParquetRows:
-    """A run of rows in one file."""
+    """This reads a run of rows in one file."""
 
     def __init__(self, file: SourceFile, start: int, count: int, place: Place) -> None:
         self.footer = footer_of(file)
@@ -127,7 +133,7 @@ class ParquetRows:
         self._cursors: dict[tuple[str, int, int], _Cursor] = {}
 
     def read(self, name: str, start: int, stop: int) -> pa.Array:
-        """Rows counted from the run's first. There must be at least one."""
+        """Read at least one row, counted from the run's first."""
         start, stop = start + self._start, stop + self._start
         pieces = []
         with parquet_errors(self._place.within(name)):
@@ -147,8 +153,8 @@ class ParquetRows:
         if (whole := _CACHE.get(key)) is not None:
             return first, whole
         size = footer.chunk_bytes(group, name)
-        if size > MAX_STEP_BYTES * rows:
-            raise pa.ArrowInvalid(f"a value is past the limit of {MAX_STEP_BYTES >> 20} MiB")
+        if size > MAX_BLOCK_BYTES * rows:
+            raise pa.ArrowInvalid(f"a value is past the limit of {MAX_BLOCK_BYTES >> 20} MiB")
         if size <= _WHOLE_CHUNK_BYTES:
             # Corruption in a neighbour is reported only when that column is read.
             with suppress(pa.ArrowException, OSError):
@@ -176,7 +182,7 @@ def _read_chunks(footer: Footer, group: int, names: Sequence[str]) -> dict[str, 
 
 
 class _Cursor:
-    """Steps through a column chunk that is too large to hold, as one of images may be."""
+    """A cursor steps through a column chunk that is too large to hold, as one of images may be."""
 
     def __init__(self, footer: Footer, name: str, group: int, batch: int) -> None:
         self.group = group

@@ -1,4 +1,4 @@
-"""Positioned reads from a source's files, safe across threads and fork."""
+"""Read a source's files by position, safely across threads and fork."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ MAX_JSON_BYTES = 64 << 20
 
 Result = TypeVar("Result")
 _opened_ns: ContextVar[int] = ContextVar("opened_ns", default=0)
-"""When the dataset that is being read was opened, or 0."""
+"""This is when the dataset that is being read was opened, or 0."""
 
 
 class SourceChangedError(DemoreelError):
@@ -39,7 +39,7 @@ def source_changed(path: object) -> SourceChangedError:
 
 @dataclass(frozen=True)
 class Watch:
-    """The sizes and times that some local files had. A check costs one `stat` for each."""
+    """A watch holds the sizes and times that some local files had. A check is one `stat` each."""
 
     stamps: tuple[tuple[str, tuple[int, int] | None], ...] = ()
     since_ns: int = field(default=0, compare=False)
@@ -80,7 +80,7 @@ def _size_and_time(name: str) -> tuple[int, int] | None:
 
 
 def _is_replaced(path: Path, status: os.stat_result) -> bool:
-    """A file that was moved here keeps its time, but its folder does not. `chmod` keeps both."""
+    """Say whether a file is newer than the dataset's opening. A move changes its folder's time."""
     opened = _opened_ns.get()
     if not opened or is_remote(path) or status.st_ctime_ns <= opened:
         return False
@@ -91,7 +91,7 @@ def _is_replaced(path: Path, status: os.stat_result) -> bool:
 
 @dataclass(frozen=True)
 class SourceFile:
-    """A file as it was when it was looked at. A changed file is another `SourceFile`."""
+    """This is a file as it was when it was found. A changed file is another `SourceFile`."""
 
     path: Path
     size: int
@@ -121,11 +121,11 @@ class SourceFile:
 
     @property
     def stamp(self) -> str:
-        """The same on every machine that mounts the file, until the file changes."""
+        """Return a text that is the same on every machine, until the file changes."""
         return f"{self.path.name}:{self.size}:{self.modified_ns}"
 
     def read(self, offset: int, size: int) -> bytes:
-        """Exactly `size` bytes, which the caller knows to lie inside the file."""
+        """Return exactly `size` bytes, which the caller knows to lie inside the file."""
         try:
             handle = _handle(self)
             data = os.pread(handle.descriptor, size, offset)
@@ -136,7 +136,7 @@ class SourceFile:
         return data
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
-        """Like `read`, but fills a contiguous buffer."""
+        """Fill a contiguous buffer, as `read` would."""
         view = buffer.cast("B") if buffer.nbytes else memoryview(bytearray())
         try:
             handle = _handle(self)
@@ -158,11 +158,11 @@ class SourceFile:
 
     @property
     def local_path(self) -> Path | None:
-        """For a library that is faster given a name, or for a memory map. None if remote."""
+        """Return a path for a memory map or a library, or None if there is no local copy."""
         return self.path
 
     def open(self) -> BinaryIO:
-        """A seekable file of the caller's own, for a library that reads from one."""
+        """Return a seekable file of the caller's own, for a library that reads from one."""
         try:
             return os.fdopen(self.open_descriptor(), "rb")
         except OSError as error:
@@ -218,13 +218,13 @@ def is_remote(path: object) -> bool:
 
 
 def stamp_files(paths: Iterable[Path], *settings: object) -> str:
-    """A source's fingerprint: it changes when one of these files does, or the `settings`."""
+    """Return a fingerprint that changes when one of these files does, or the `settings`."""
     stamps = [file.stamp if file else None for file in map(SourceFile.find, paths)]
     return hashlib.sha256(repr([stamps, settings]).encode()).hexdigest()
 
 
 class _Handle:
-    """Closed when its last user lets go, so leaving the cache never disturbs a read."""
+    """A handle closes when its last user lets go, so leaving the cache never disturbs a read."""
 
     descriptor = -1
 
@@ -248,7 +248,7 @@ def unreadable(path: Path, error: OSError) -> DemoreelError:
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
-    """A JSON object in any Unicode encoding, with or without a byte order mark."""
+    """Read a JSON object in any Unicode encoding, with or without a byte order mark."""
     remedy = "Restore it from a good copy of the dataset."
     file = SourceFile.find(path)
     if file is None:
@@ -264,7 +264,3 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise DemoreelError(f"{path} does not hold a JSON object. {remedy}")
     return content
-
-
-def close_idle_connections() -> None:
-    """Do nothing, since no thread outlasts its requests."""

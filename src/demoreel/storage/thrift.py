@@ -1,4 +1,4 @@
-"""Thrift's compact encoding, as far as Parquet's page headers and footer use it."""
+"""Read and write Thrift's compact encoding, as far as Parquet's headers and footer use it."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, _, _, STRUCT = range(1, 
 _DEEPEST = 16
 
 Struct = dict[int, tuple[int, Any]]
-"""By field number: its type and value. A list's value is its items' type, and the items."""
+"""This maps a field's number to its type and value. A list's value is (item type, items)."""
 
 
 class Reader:
-    """Raises `ValueError` or `IndexError` on bytes that are no such struct."""
+    """A reader raises `ValueError` or `IndexError` on bytes that are not a struct."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data

@@ -1,4 +1,4 @@
-"""Batches in a seeded order, read ahead by threads."""
+"""Serve batches in a seeded order, read ahead by threads."""
 
 from __future__ import annotations
 
@@ -41,25 +41,43 @@ _Order = Permutation | PoolOrder | None
 
 
 class Loader:
-    """Batches of `Windows` or of a `Mixture`, as dicts of NumPy arrays. Each loop is an epoch.
+    """Serve batches of `Windows` or of a `Mixture`, as dicts of arrays. Each loop is an epoch.
 
     The order depends only on the seed and the epoch. A batch belongs to the caller: its memory is
     used again only when nothing refers to it.
 
+    Data in a bucket or on the Hub is fetched ahead of the workers, and cached on disk.
+
     Args:
+        samples: The `Windows` or the `Mixture` to serve.
+        batch_size: Samples in a batch, on each rank.
         shuffle: True is an exact shuffle. `"pool"` decodes runs of frames once and mixes them
             within `pool_bytes`, which is much faster on video with few keyframes.
+        seed: It fixes the order, the augmentation and the transform's generator.
         drop_last: Leave out an epoch's last batch if it is short.
         workers: Threads. By default one for each CPU, up to 16. With 0, the caller's thread reads.
         transform: `transform(sample, generator)` returns the sample to use. It runs in the
             workers, and the generator is seeded from the seed, the epoch and the sample.
         tensors: Give PyTorch tensors.
         pin_memory: Give tensors in page-locked memory.
-        rank: With `world_size`, which share to take. By default, as `torch.distributed` says.
-            Shares are disjoint and equally long, so up to `world_size - 1` samples are left out
-            of each epoch.
+        rank: Which shard of each epoch to take. By default, `torch.distributed` says.
+        world_size: The number of ranks. Their shards are disjoint and equally long, so up to
+            `world_size - 1` samples are left out of each epoch.
         read_ahead_bytes: The most memory in batches not yet handed over. At least one is read.
         pool_bytes: The most memory in the pool, on top of twice `read_ahead_bytes`.
+
+    Raises:
+        UsageError: If an argument is out of range, or the samples cannot give each rank a batch.
+
+    Example:
+        ```python
+        import demoreel
+
+        windows = demoreel.Windows(demoreel.open("build/demo/lerobot"), {"action": range(8)})
+        loader = demoreel.Loader(windows, 16, shuffle=True)
+        for batch in loader:
+            print(batch["action"].shape)
+        ```
     """
 
     def __init__(
@@ -97,45 +115,61 @@ class Loader:
         if workers is None:
             workers = min(usable_cpus(), _MOST_DEFAULT_WORKERS)
         self._workers = whole_number("workers", workers, 0)
-        self._share = _checked_share(rank, world_size)
+        self._shard = _checked_shard(rank, world_size)
         sample_bytes = sum(slot.bytes for slot in samples.layout.values())
         batch_bytes = self.batch_size * sample_bytes
         self._capacity = min(
             whole_number("pool_bytes", pool_bytes, 0) // sample_bytes, _MOST_POOLED
         )
         self._pool_shape: PoolShape | None = None
-        """That of the epoch under way, which holds even if it is resumed on other ranks."""
+        """The epoch under way keeps this shape, even if it is resumed on other ranks."""
         fitting = whole_number("read_ahead_bytes", read_ahead_bytes, 0) // batch_bytes
         self._depth = max(1, min(fitting, 2 * self._workers))
         spares = self._depth + _HELD_BY_CALLER
         as_tensors = tensors or pin_memory
         self._memory = TensorMemory(spares, pin_memory) if as_tensors else ArrayMemory(spares)
+        self._pool_memory = ArrayMemory(spares=1)
         self._epoch = 0
         self._done = 0
-        """How far all ranks together have come through the epoch's order."""
+        """This counts the samples that all ranks together have taken of the epoch."""
         self._loop: object | None = None
-        """Marks the loop that has begun this epoch, if any has."""
+        """This marks the loop that has begun this epoch, if any has."""
 
     @property
     def epoch(self) -> int:
-        """The epoch under way, or the next to begin."""
+        """Return the epoch under way, or the next to begin."""
         return self._epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next loop's epoch. A state just loaded for that epoch still holds."""
+        """Choose the next loop's epoch. A state just loaded for that epoch still holds.
+
+        Args:
+            epoch: The epoch's number, counted from 0.
+        """
         epoch = whole_number("epoch", epoch, 0)
         if epoch != self._epoch or self._loop:
             self._epoch, self._done, self._loop = epoch, 0, None
 
     def state_dict(self) -> dict[str, Any]:
-        """The point after the last batch handed over, as JSON values. The same on every rank."""
+        """Return the point after the last batch that was handed over.
+
+        Returns:
+            JSON values for `load_state_dict`, which are the same on every rank.
+        """
         point: dict[str, Any] = {"epoch": self._epoch, "done": self._done}
         if self._done and self._pool_shape:
             point["pool"] = self._pool_shape._asdict()
         return {"version": STATE_VERSION, **self._order(), "data": self._data, **point}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next loop resume from there, with any batch size, workers or world size."""
+        """Have the next loop resume from a saved point, with any batch size, workers or ranks.
+
+        Args:
+            state: What `state_dict` returned.
+
+        Raises:
+            UsageError: If the state is of other data, another seed or another kind of shuffle.
+        """
         if state.get("version") not in (1, STATE_VERSION):
             raise UsageError(
                 f"This is not a loader's state of version 1 or {STATE_VERSION}. Pass what "
@@ -161,7 +195,7 @@ class Loader:
         self._epoch, self._done, self._loop = epoch, done, None
 
     def __len__(self) -> int:
-        """Batches in a whole epoch, on this rank."""
+        """Return the number of batches in a whole epoch, on this rank."""
         return -(-self._own_count(0, self._rank_and_size()[1]) // self.batch_size)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -193,12 +227,12 @@ class Loader:
         return self.samples._identity()
 
     def _rank_and_size(self) -> tuple[int, int]:
-        """Asked anew for each epoch, since a process group may start after the loader is made."""
+        """Return the rank and the world size. A process group may start after the loader does."""
         distributed = sys.modules.get("torch.distributed")
-        if not self._share and distributed and distributed.is_available():  # noqa: SIM102
+        if not self._shard and distributed and distributed.is_available():  # noqa: SIM102
             if distributed.is_initialized():
                 return distributed.get_rank(), distributed.get_world_size()
-        return self._share or (0, 1)
+        return self._shard or (0, 1)
 
     def _own_count(self, done: int, world_size: int) -> int:
         count = max(0, len(self.samples) - done) // world_size
@@ -234,7 +268,9 @@ class Loader:
             fetched = prefetch.fetch_ahead(partial(samples._reads, epoch=epoch), coming)
         if pooled:
             capacity = min(self._capacity + self._depth * self.batch_size, len(samples))
-            samples = pool = Pool(samples, pooled, capacity, self._workers, self._seed, epoch)
+            samples = pool = Pool(
+                samples, pooled, capacity, self._workers, self._seed, epoch, self._pool_memory
+            )
             indices = pool.ahead_of(indices)
         if fetched:
             indices = (each for _, each in zip(fetched, indices, strict=True))
@@ -304,12 +340,12 @@ def _checked_shuffle(shuffle: object, samples: Samples) -> bool | str:
     return bool(shuffle)
 
 
-def _checked_share(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+def _checked_shard(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
     if rank is None and world_size is None:
         return None
     if rank is None or world_size is None:
         raise UsageError("Give both rank and world_size, or neither.")
-    share = whole_number("rank", rank, 0), whole_number("world_size", world_size, 1)
+    shard = whole_number("rank", rank, 0), whole_number("world_size", world_size, 1)
     if rank >= world_size:
         raise UsageError(f"rank cannot be {rank} of {world_size}. Ranks count from 0.")
-    return share
+    return shard

@@ -1,4 +1,4 @@
-"""The episodes that a process has at hand, each column in the form that is quickest to index."""
+"""Keep episodes open, with each column in the form that is quickest to index."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ from demoreel.model.errors import DamagedDataError, Place
 from demoreel.train.fields import PICTURES
 
 HELD_BYTES = 256 << 20
-"""The most that one `Windows` keeps of its episodes."""
+"""One `Windows` keeps at most this much of its episodes."""
 
 MOST_MAPPED_FILES = 64
 _LARGEST_HELD_COLUMN = 4 << 20
 # A reader's column is charged for what it may hold, such as an offset for each step.
-_COLUMN_BYTES, _COLUMN_STEP_BYTES = 8 << 10, 32
+_COLUMN_BYTES, _COLUMN_STEP_BYTES = 3 << 10, 24
 _ARRAY_BYTES = 256
 
 Source = Array | Column | None
-"""All of a field's steps, or the column to ask for them, or None if the episode lacks it."""
+"""This is all of a field's steps, or the column to ask for them, or None if it is absent."""
 
 Prepare = Callable[[list[Source]], list[Source]]
-"""Computes what is held of an episode from its sources."""
+"""This computes what is held of an episode from its sources."""
 
 
 class OpenEpisodes:
@@ -56,7 +56,7 @@ class OpenEpisodes:
         return type(self), (self._dataset, self._outputs, self._lengths, self._prepare)
 
     def sources(self, position: int) -> list[Source]:
-        """One for each output."""
+        """Return an episode's source for each output."""
         if self._process != os.getpid():
             self._reset()
         held = self._held.get(position)
@@ -100,7 +100,7 @@ class OpenEpisodes:
         return sources
 
     def _source(self, episode: Episode, output: Output) -> tuple[Source, int]:
-        """With the memory that keeping it costs."""
+        """Return a source, and the memory that keeping it costs."""
         if not output.is_in(episode):
             return None, _ARRAY_BYTES
         column, field = output.column(episode), output.field
@@ -115,7 +115,7 @@ class OpenEpisodes:
         return column, _COLUMN_BYTES + _COLUMN_STEP_BYTES * len(column)
 
     def _view(self, episode: Episode, column: Column) -> Array | None:
-        """A memory map may hold a descriptor, so only those of the first files are kept."""
+        """Return a memory map. One may hold a descriptor, so only the first files get any."""
         file = (episode.origin.dataset, episode.origin.file)
         if file not in self._mapped_files and len(self._mapped_files) >= MOST_MAPPED_FILES:
             return None
@@ -127,7 +127,7 @@ class OpenEpisodes:
 
 
 def _share_texts(values: Array) -> int:
-    """Make equal strings one object. Returns about how many bytes the distinct ones take."""
+    """Make equal strings one object, and return about how many bytes the distinct ones take."""
     distinct: dict[str, str] = {}
     values.reshape(-1)[:] = [distinct.setdefault(text, text) for text in values.flat]
     return sum(len(text) + 64 for text in distinct)

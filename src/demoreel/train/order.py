@@ -1,4 +1,4 @@
-"""Shuffling by arithmetic: any position's sample is computed, and no order is held in memory."""
+"""Shuffle by arithmetic, so that any position's sample is known and no order is in memory."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _WORD = (1 << 64) - 1
 
 
 class Permutation:
-    """Of 0 to `count` - 1, fixed by the `seeds`: a Feistel network over the next power of four.
+    """This permutes 0 to `count` - 1 by a Feistel network over the next power of four.
 
     A value that lands past the end is sent through again, which keeps the mapping one to one.
     """
@@ -44,7 +44,7 @@ class Permutation:
         return value
 
     def _scramble(self, values: Any) -> Any:
-        """Of one integer, or of an array of uint64."""
+        """Apply the network to one integer, or to an array of uint64."""
         half = self._half
         left, right = values >> half, values & ((1 << half) - 1)
         for key in self._keys:
@@ -55,7 +55,7 @@ class Permutation:
 
 
 def seed_sequence(seed: int, *path: int) -> np.random.SeedSequence:
-    """An independent stream for each path below a seed."""
+    """Return an independent stream for each path below a seed."""
     return np.random.SeedSequence(seed, spawn_key=path)
 
 

@@ -39,6 +39,8 @@ _MOST_BYTES_AHEAD = 32 << 20
 _MERGED_GAP_PAGES = 1
 # A decoder of video with B-frames takes in a few more packets before it gives a frame.
 _REORDERED_PACKETS = 4
+# A shorter read is of a header that says where the image lies, as in a zip file.
+_SHORTEST_IMAGE = 64
 
 _Plan = Future[tuple[int, list[Future[None]]]]
 
@@ -118,11 +120,11 @@ def _plan(pool: ThreadPoolExecutor, episode: Callable[[], Reads]) -> tuple[int, 
     jobs: list[Callable[[], object]] = []
     size = 0
     for column, steps in episode():
-        if (reads := _stored_reads(column, steps)) is None:
+        if (planned := _stored_pages(column, steps)) is None:
             # Only the reader knows which chunks hold these steps, so it reads them once early.
             jobs += [partial(column.read, run) for run in _consecutive(steps)]
             size += len(steps) * column.step_bytes
-        for file, numbers in filter(None, map(pages.planned_pages, reads or ())):
+        for file, numbers in filter(None, planned or ()):
             wanted.setdefault(file.identity, (file, set()))[1].update(numbers)
     for file, all_numbers in wanted.values():
         size += len(all_numbers) * PAGE_BYTES
@@ -143,15 +145,19 @@ def _consecutive(steps: list[int]) -> list[Array]:
     return np.split(np.array(steps), np.flatnonzero(np.diff(steps) > 1) + 1)
 
 
-def _stored_reads(column: Column, steps: list[int]) -> list[Callable[[], object]] | None:
-    """Return a read of each image file or video packet that the steps need, if they are such."""
+def _stored_pages(
+    column: Column, steps: list[int]
+) -> list[tuple[pages.RemoteObject, range] | None] | None:
+    """Return the pages of each image file or video packet that the steps need, if they are such."""
     stored = column.clip if isinstance(column, VideoColumn) else column.stored()
     if isinstance(stored, IndexedClip):
-        return [partial(stored.index.read_packet, packet) for packet in _packets(stored, steps)]
+        read = stored.index.read_packet
+        return [pages.planned_pages(partial(read, n), 1) for n in _packets(stored, steps)]
     if isinstance(stored, EncodedImages) and not stored.on_demand:
-        return [partial(stored.files.__getitem__, step) for step in steps]
+        read = stored.files.__getitem__
+        return [pages.planned_pages(partial(read, step), _SHORTEST_IMAGE) for step in steps]
     if isinstance(column, DerivedColumn) and len(column._inner) == len(column):
-        return _stored_reads(column._inner, steps)
+        return _stored_pages(column._inner, steps)
     return None
 
 

@@ -1,1 +1,1 @@
-"""RLDS datasets as TensorFlow Datasets stores them, read without TensorFlow."""
+"""Read and write RLDS as TensorFlow Datasets stores it, without TensorFlow."""

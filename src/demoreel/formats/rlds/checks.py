@@ -1,4 +1,4 @@
-"""What only RLDS's files can show."""
+"""Check what only RLDS's files can show."""
 
 from __future__ import annotations
 

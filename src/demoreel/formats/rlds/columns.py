@@ -1,4 +1,4 @@
-"""Columns over an Example's lists, one class for each way that TFDS stores a feature."""
+"""Read an Example's lists as columns, with one class for each way that TFDS stores a feature."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import decode_image
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import MAX_STEP_BYTES, TEXT, Field, Shape, shape_text, text_from_bytes
+from demoreel.model.field import MAX_BLOCK_BYTES, TEXT, Field, Shape, shape_text, text_from_bytes
 from demoreel.model.views import DerivedColumn
 
 _FLAT = "/ragged_flat_values"
@@ -25,7 +25,7 @@ _ASSUMED_ZLIB_RATIO = 50
 
 
 def stored_keys(leaf: Leaf) -> list[str]:
-    """Every key that a record may hold for this leaf. The first holds the values."""
+    """Return every key that a record may hold for this leaf. The first holds the values."""
     bases = [f"{leaf.key}/value", f"{leaf.key}/shape"] if stores_shape(leaf) else [leaf.key]
     if len(leaf.sequences) < 2:
         return bases
@@ -52,7 +52,7 @@ def open_column(example: Example, leaf: Leaf, field: Field, length: int, place: 
         stored = example.values(key, IntList)
         _check_count(len(stored), length)
         row_lengths = stored.read(0, length)
-        if length and not 0 <= row_lengths.min() <= row_lengths.max() <= MAX_STEP_BYTES:
+        if length and not 0 <= row_lengths.min() <= row_lengths.max() <= MAX_BLOCK_BYTES:
             raise MalformedError(f"{key} holds an impossible length")
         offsets.append(np.concatenate([[0], np.cumsum(row_lengths)]))
         length = int(offsets[-1][-1])
@@ -109,7 +109,7 @@ def _fill_shape(declared: Shape, size: int) -> tuple[int, ...]:
 
 
 class PlainColumn(Column):
-    """Numbers or strings, listed one by one."""
+    """This reads numbers or strings that are listed one by one."""
 
     def __init__(
         self, field: Field, values: BytesList | FloatList | IntList, length: int, place: Place
@@ -137,7 +137,7 @@ class PlainColumn(Column):
 
 
 class PackedColumn(Column):
-    """One string of little-endian bytes a step, perhaps compressed."""
+    """This reads one string of little-endian bytes a step, which may be compressed."""
 
     def __init__(
         self, field: Field, items: BytesList, shapes: Array | None, compressed: bool, place: Place
@@ -178,7 +178,7 @@ class PackedColumn(Column):
         return np.frombuffer(data, dtype.newbyteorder("<")).reshape(shape)
 
     def _inflate(self, data: bytes, step: int) -> bytes:
-        limit = MAX_STEP_BYTES if self.field.varies else self.step_bytes
+        limit = MAX_BLOCK_BYTES if self.field.varies else self.step_bytes
         inflater = zlib.decompressobj()
         try:
             inflated = inflater.decompress(data, limit + 1)
@@ -191,7 +191,7 @@ class PackedColumn(Column):
 
 
 class FloatImageColumn(ImageColumn):
-    """float32 pixels, stored as an RGBA PNG whose channels are each float's four bytes."""
+    """This reads float32 pixels from an RGBA PNG whose channels are each float's four bytes."""
 
     def stored(self) -> None:
         return None
@@ -221,7 +221,7 @@ class RaggedColumn(Column):
 
 
 class CharacterCodeColumn(DerivedColumn):
-    """Text stored as zero-padded character codes, as language_table does."""
+    """This reads text that is stored as zero-padded character codes, as in language_table."""
 
     def read_range(self, start: int, stop: int) -> Values:
         rows = enumerate(self._inner.read_range(start, stop), start)

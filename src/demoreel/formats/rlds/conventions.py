@@ -1,4 +1,4 @@
-"""Gives RLDS's features their roles, and fills in what its files do not say."""
+"""Give RLDS's features their roles, and fill in what its files do not say."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def item_field(leaf: Leaf) -> Field:
 
 
 def fields_of(leaves: Sequence[Leaf]) -> list[tuple[Leaf, Field]]:
-    """Every per-step leaf. An instruction kept once an episode is repeated for each step."""
+    """Pair each per-step leaf with its field. An episode's instruction is repeated each step."""
     pairs = [(leaf, _step_field(leaf)) for leaf in leaves if is_per_step(leaf)]
     instruction = _instruction(pairs)
     if instruction is None:
@@ -99,7 +99,7 @@ class Conventions:
 def apply_conventions(
     names: Sequence[str], pairs: Sequence[tuple[Leaf, Field]], declared: Declared
 ) -> Conventions:
-    """`names` are what the dataset may be known by, the likeliest first."""
+    """Fill in what the files lack. `names` are the dataset's names, the likeliest first."""
     name, known = look_up(names)
     if declared.written_here:
         known = replace(known, bgr=())

@@ -1,4 +1,4 @@
-"""Recognising RLDS and its files, without importing its reader."""
+"""Recognise RLDS and its files, without importing its reader."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def dataset_folder_name(folder: Path) -> str:
 
 
 def version_folders(path: Path) -> list[Path]:
-    """Find those at `path`, beside it if it is one of their files, or up to three levels below."""
+    """Find version folders at `path`, around it if it is a file, or up to three levels below."""
     if path.is_file():
         belongs = path.name in (INFO_FILE, FEATURES_FILE) or _SHARD.search(path.name)
         return [path.parent] if belongs and is_version_folder(path.parent) else []

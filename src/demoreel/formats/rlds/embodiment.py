@@ -1,4 +1,4 @@
-"""The meaning of the numbers in those Open X sets that document it.
+"""Describe what the numbers mean, in those Open X sets that document it.
 
 Each entry follows the set's own feature descriptions, and OpenVLA's transforms for the grippers.
 A unit is given only where the source gives one.

@@ -1,4 +1,4 @@
-"""Gives random access to the lists of a `tf.train.Example` that lies in a file."""
+"""Give random access to the lists of a `tf.train.Example` that lies in a file."""
 
 from __future__ import annotations
 
@@ -190,7 +190,7 @@ class Example:
 
 
 def _map_entry(file: SourceFile, start: int, size: int) -> tuple[bytes, Span]:
-    """Nearly always a short key and then its feature, which one read tells."""
+    """Return an entry's key and where its feature lies. One read nearly always tells both."""
     head = file.read(start, min(size, _ENTRY_HEAD))
     if (
         size > 2

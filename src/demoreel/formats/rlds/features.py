@@ -1,4 +1,4 @@
-"""Converts between features.json and the leaves that a record stores.
+"""Convert between features.json and the leaves that a record stores.
 
 All three forms are read. The proto form is written, with only the keys that TFDS 4.9.2 knows.
 """
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demoreel.model.errors import DemoreelError
-from demoreel.model.field import MAX_STEP_BYTES, NUMBER_TYPES, TEXT, Shape, shape_text
+from demoreel.model.field import MAX_BLOCK_BYTES, NUMBER_TYPES, TEXT, Shape, shape_text
 from demoreel.model.wording import reason_in
 from demoreel.storage.source_file import read_json_object
 
@@ -41,7 +41,7 @@ Node = dict[str, Any]
 
 
 class Nesting(NamedTuple):
-    """A sequence on the way down to a leaf."""
+    """This is a sequence that encloses a leaf."""
 
     is_dataset: bool
     length: int | None = None
@@ -52,29 +52,29 @@ Route = tuple[str | Nesting, ...]
 
 @dataclass(frozen=True)
 class Leaf:
-    """One stored feature. A record holds all its values in one list, in C order."""
+    """A leaf is one stored feature. A record holds all its values in one list, in C order."""
 
     key: str
     dtype: np.dtype[Any]
     shape: Shape
     sequences: Shape
-    """The lengths of the sequences around it, outermost first."""
+    """These are the lengths of the sequences around it, outermost first."""
     encoding: str = "none"
-    """`none`, `bytes`, `zlib` or `image`."""
+    """This is `none`, `bytes`, `zlib` or `image`."""
     image_format: str | None = None
     optional: bool = False
     description: str | None = None
     route: Route = ()
-    """The names and sequences above it in features.json. A name may hold a `/` of its own."""
+    """These are the names and sequences above it in features.json. A name may hold a `/`."""
     node: dict[str, Any] | None = field(default=None, compare=False)
-    """Its entry there, if that is in the proto form and can be written again as it is."""
+    """This is its entry there, if that is in the proto form and can be written again as it is."""
 
 
 @dataclass(frozen=True)
 class Features:
     leaves: tuple[Leaf, ...]
     unsupported: dict[str, str]
-    """Key to class name, for features of a class that only its author's code can read."""
+    """This maps a key to its class, where only the author's code can read that class."""
     content: dict[str, Any]
 
 
@@ -95,7 +95,7 @@ def parse_features(content: dict[str, Any], path: Path) -> Features:
 
 
 def snake_case(content: dict[str, Any]) -> dict[str, Any]:
-    """Protobuf's JSON allows either spelling of a key."""
+    """Return a key's value, in either of the spellings that protobuf's JSON allows."""
     return {re.sub("(?=[A-Z])", "_", key).lower(): value for key, value in content.items()}
 
 
@@ -169,8 +169,8 @@ def _leaf(
         optional=bool(payload.get("optional")),
         description=about if isinstance(about, str) and about else None,
     )
-    if math.prod(size or 1 for size in shape) * leaf.dtype.itemsize > MAX_STEP_BYTES:
-        raise ValueError(f"one value of {key} is past the limit of {MAX_STEP_BYTES >> 20} MiB")
+    if math.prod(size or 1 for size in shape) * leaf.dtype.itemsize > MAX_BLOCK_BYTES:
+        raise ValueError(f"one value of {key} is past the limit of {MAX_BLOCK_BYTES >> 20} MiB")
     return leaf
 
 

@@ -1,13 +1,12 @@
-"""An image column as the image files of a record: its own where they will do, or new ones."""
+"""Turn an image column into a record's image files, by copying or by encoding."""
 
 from __future__ import annotations
 
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import av
 import numpy as np
 import simplejpeg
 
@@ -21,20 +20,23 @@ from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role
 from demoreel.model.stored import PNG_MAGIC, EncodedImages
 
-_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
-_PNG_SUBTRACTS_ROW_ABOVE = 2
+# FFmpeg's pixel formats, by the bytes of a value and the number of channels.
+_PNG_FORMATS = {
+    1: ("gray", "ya8", "rgb24", "rgba"),
+    2: ("gray16be", "ya16be", "rgb48be", "rgba64be"),
+}
 
 
 @dataclass(frozen=True)
 class ImagePlan:
     format: str = "png"
-    """What features.json declares. TFDS goes by each file's own first bytes."""
+    """features.json declares this. TFDS goes by each file's own first bytes."""
     jpeg_level: int | None = None
-    """For frames that have to be encoded. None makes them PNG."""
+    """This applies to frames that have to be encoded. None makes them PNG."""
     may_copy: bool = True
     expects_copy: bool = False
     takes_on_demand: bool = False
-    """Whether to take files that an edit encodes, as a flip does with a JPEG's own tables."""
+    """This allows files that an edit encodes, as a flip does with a JPEG's own tables."""
 
     def files(self, column: Column) -> Iterator[bytes]:
         own = _own_files(column, self.takes_on_demand) if self.may_copy else None
@@ -87,7 +89,7 @@ def _own_files(column: Column, takes_on_demand: bool) -> Sequence[bytes] | None:
 
 
 def _is_valid_jpeg(data: bytes, field: Field) -> bool:
-    """Decoding in grey at an eighth of the size meets all corruption, for a third of the cost."""
+    """Check a JPEG by decoding it in grey at an eighth of its size, for a third of the cost."""
     is_8_bit = field.dtype == np.uint8 and field.shape[2:] in ((1,), (3,))
     if not (is_8_bit and is_plain_jpeg(data, field.shape)):
         return False
@@ -101,25 +103,16 @@ def _is_valid_jpeg(data: bytes, field: Field) -> bool:
 
 
 def encode_png(pixels: Array) -> bytes:
-    """Pillow has no 16-bit colour, and spends most of its time choosing each row's filter."""
+    """Encode with FFmpeg, since Pillow has no 16-bit colour. A float becomes four channels."""
     pixels = pixels.reshape(*pixels.shape[:2], -1)
     if pixels.dtype.kind == "f":
         pixels = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
     height, width, channels = pixels.shape
-    plain = (
-        np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
-        .view(np.uint8)
-        .reshape(height, -1)
-    )
-    rows = np.empty((height, plain.shape[1] + 1), np.uint8)
-    rows[:, 0], rows[0, 1:] = _PNG_SUBTRACTS_ROW_ABOVE, plain[0]
-    np.subtract(plain[1:], plain[:-1], out=rows[1:, 1:])
-    deflater = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    chunks = (
-        b"IHDR"
-        + struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _PNG_COLOUR_TYPES[channels]),
-        b"IDAT" + deflater.compress(rows.data) + deflater.flush(),
-        b"IEND",
-    )
-    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
-    return PNG_MAGIC + b"".join(framed)
+    rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).view(np.uint8)
+    frame = av.VideoFrame(width, height, _PNG_FORMATS[pixels.itemsize][channels - 1])
+    plane = np.frombuffer(frame.planes[0], np.uint8).reshape(height, -1)
+    plane[:, : rows[0].size] = rows.reshape(height, -1)
+    encoder = av.CodecContext.create("png", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = width, height, frame.format.name
+    encoder.thread_count, encoder.options = 1, {"pred": "up", "compression_level": "1"}
+    return b"".join(map(bytes, encoder.encode(frame)))

@@ -1,4 +1,4 @@
-"""Plans which feature each source field becomes, and which split holds each episode."""
+"""Plan which feature each source field becomes, and which split holds each episode."""
 
 from __future__ import annotations
 
@@ -44,14 +44,14 @@ TRAIN, VAL, UNASSIGNED = "train", "val", "unassigned"
 _VALIDATION = (VAL, "valid", "validation")
 _HELD_OUT = (*_VALIDATION, "test", "eval")
 _FEWEST_TO_HOLD_OUT = 11
-"""With fewer, TFDS rounds `train[95%:]` to nothing."""
+"""TFDS rounds `train[95%:]` to nothing if there are fewer episodes than this."""
 
 
 @dataclass(frozen=True)
 class Feature:
     leaf: Leaf
     output: Output | None = None
-    """None for an episode's attribute, and for what the writer supplies."""
+    """This is None for an episode's attribute, and for what the writer supplies."""
     images: ImagePlan | None = None
 
 
@@ -159,7 +159,7 @@ def _is_image(field: Field) -> bool:
 
 
 def _new_leaf(field: Field, earlier: Leaf | None) -> Leaf:
-    """`earlier` is the source's leaf of that name, which an edit has made unfit."""
+    """Return a field's leaf. `earlier` is the source's, which an edit has made unfit."""
     shape, encoding = field.shape, "none"
     if _is_image(field):
         shape, encoding = (*shape, 1)[:3], "image"
@@ -211,7 +211,7 @@ def _any_length(leaf: Leaf) -> Leaf:
 
 
 def _some_episodes(dataset: Dataset) -> list[Episode]:
-    """Return one, since opening an episode may cost a pass over it, or several of a merge."""
+    """Return one episode, since opening it may cost a pass over it, or several of a merge."""
     sample = sample_episodes(dataset, _EPISODES_TRIED)
     return [*sample, *sample_episodes(dataset[-1:], 1)] if dataset.merged else [*islice(sample, 1)]
 
@@ -225,7 +225,7 @@ def _has_attribute(episode: Episode, key: str) -> bool:
 @dataclass(frozen=True)
 class Partition:
     members: dict[str, list[int]]
-    """Positions by the name that is written, in the order of each split's first episode."""
+    """This maps each written name to positions, in the order of each split's first episode."""
     notes: tuple[Note, ...]
 
 

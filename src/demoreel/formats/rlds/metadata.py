@@ -1,4 +1,4 @@
-"""Reads dataset_info.json (splits and shards) and metadata.json (fps, robot and overlaps)."""
+"""Read dataset_info.json (splits and shards) and metadata.json (fps, robot and overlaps)."""
 
 from __future__ import annotations
 
@@ -107,15 +107,15 @@ class Declared:
     fps: float | None = None
     robot: str | None = None
     splits: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """Where TFDS's own, which hold each episode exactly once, are not the real ones."""
+    """These are the real splits, where they differ from TFDS's, which cannot overlap."""
     written_here: bool = False
-    """If so the cameras are RGB, whatever is known of a dataset with this name."""
+    """If demoreel wrote the set, its cameras are RGB whatever the Open X table says."""
     says_more: bool = False
     notes: tuple[Note, ...] = ()
 
 
 def read_metadata(path: Path, episodes: int) -> Declared:
-    """The file is free in form, so whatever does not fit is passed over."""
+    """Read metadata.json. Its form is free, so whatever does not fit is ignored."""
     try:
         content = read_json_object(path) if path.is_file() else {}
     except DemoreelError:

@@ -1,4 +1,4 @@
-"""From the parts' records to shards, split by split, and then the files that describe them."""
+"""Join the parts' records into shards, split by split, and write the files that describe them."""
 
 from __future__ import annotations
 
@@ -30,10 +30,10 @@ SHARD_BYTES = 128 << 20
 
 @dataclass(frozen=True)
 class Description:
-    """All of the output that is known before its records are."""
+    """This holds all that is known of the output before its records are."""
 
     folder: str
-    """The version folder, relative to the output's root."""
+    """This is the version folder, relative to the output's root."""
     info: Mapping[str, Any]
     leaves: Sequence[Leaf]
     metadata: Mapping[str, Any]
@@ -46,7 +46,7 @@ class ShardRecord(NamedTuple):
     offset: int
     entries_size: int
     labels: bytes
-    """The entries to add. Which labels are features shows only once all parts are written."""
+    """Return the entries to add. Which labels are features is known only after the last part."""
 
     @property
     def size(self) -> int:
@@ -63,7 +63,7 @@ class ShardRecord(NamedTuple):
 
 
 class PartRecord(NamedTuple):
-    """An episode's record in a part's file, and the labels that are not in it yet."""
+    """This locates an episode's record in a part's file, and holds the labels not yet in it."""
 
     file: Path
     offset: int

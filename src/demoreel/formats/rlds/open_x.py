@@ -1,4 +1,4 @@
-"""What is known of Open X-Embodiment's sets and is not in their files.
+"""List what is known of Open X-Embodiment's sets and is not in their files.
 
 Rates, robots and state fields follow any4lerobot's Open X configs, action fields OpenVLA's
 transforms, and BGR cameras rlds_dataset_mod and any4lerobot. The sets that any4lerobot lacks
@@ -19,12 +19,13 @@ class KnownSet:
     fps: float | None
     robot: str | None
     action: tuple[str, ...] = ()
-    """Below `action/`. Empty where `action` is one vector, or its parts are ambiguous."""
+    """These lie below `action/`. There are none if that is one vector, or its parts are ambiguous.
+    """
     state: tuple[str, ...] = ()
-    """Below `observation/`. Empty where that has a `state`, or its parts are ambiguous."""
+    """These lie below `observation/`. There are none if it has a `state`, or they are ambiguous."""
     bgr: tuple[str, ...] = ()
     corrected_in_copies: bool = True
-    """Whether the 256x256 JPEG copies made for Octo and OpenVLA have the BGR cameras put right."""
+    """This is true if the 256x256 JPEG copies made for Octo and OpenVLA are already RGB."""
     rate_caveat: str = ""
 
 

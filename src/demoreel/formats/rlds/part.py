@@ -1,4 +1,4 @@
-"""One episode as one record.
+"""Write one episode as one record.
 
 Protobuf puts each list's size before it, so the lists wait in a scratch file until all are known.
 """
@@ -44,7 +44,7 @@ from demoreel.storage.cloning import read_pieces
 
 RECORDS = "records.bin"
 MAX_RECORD_BYTES = (1 << 31) - (1 << 20)
-"""Protobuf's limit, less room for the keys."""
+"""This is protobuf's limit, less room for the keys."""
 
 _BYTES, _FLOATS, _INTEGERS = 1, 2, 3
 _SCRATCH_IN_MEMORY = 32 << 20
@@ -161,7 +161,7 @@ class RecordDraft:
             raise DamagedDataError(self._place.within(leaf.key), problem, _OTHER_FORMAT) from error
 
     def _add(self, feature: Feature, blocks: Iterable[Values]) -> None:
-        """`blocks` are items of the leaf's outermost sequence."""
+        """Add a feature. `blocks` are items of the leaf's outermost sequence."""
         leaf = feature.leaf
         row_lengths: list[list[int]] = [[] for _ in leaf.sequences[1:]]
         shapes: list[int] = []
@@ -264,7 +264,7 @@ def _items(values: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _character_codes(texts: Values, leaf: Leaf, place: Place) -> Values:
-    """UTF-8 bytes padded with zeros, as language_table has them."""
+    """Return UTF-8 bytes padded with zeros, as language_table has them."""
     encoded = list(map(bytes_from_text, texts))
     longest = max(map(len, encoded))
     width = leaf.shape[0] or longest

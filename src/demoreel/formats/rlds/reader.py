@@ -1,4 +1,4 @@
-"""Opening an RLDS dataset. Only its two JSON files are read."""
+"""Open an RLDS dataset. Only its JSON files are read."""
 
 from __future__ import annotations
 

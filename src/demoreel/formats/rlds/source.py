@@ -1,4 +1,4 @@
-"""Reads the records in an RLDS dataset's shards as one numbered run of episodes."""
+"""Read the records in an RLDS dataset's shards as one numbered run of episodes."""
 
 from __future__ import annotations
 

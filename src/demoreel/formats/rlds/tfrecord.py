@@ -1,4 +1,4 @@
-"""Reads and writes TFRecord files, and walks their protobuf payloads without loading them.
+"""Read and write TFRecord files, and walk their protobuf payloads without loading them.
 
 A file repeats a length, its checksum, a payload and its checksum.
 """
@@ -115,7 +115,7 @@ def children(file: SourceFile, message: Span, number: int) -> Iterator[Span]:
 
 
 class Record(NamedTuple):
-    """Where a payload lies in its file."""
+    """This says where a payload lies in its file."""
 
     offset: int
     size: int
@@ -124,7 +124,7 @@ class Record(NamedTuple):
 class Scan(NamedTuple):
     records: list[Record]
     obstacle: MalformedError | None
-    """Why the scan stopped before the end of the file, if it did."""
+    """This says why the scan stopped before the end of the file, if it did."""
 
 
 def masked(crc: int) -> int:
@@ -132,7 +132,7 @@ def masked(crc: int) -> int:
 
 
 def write_record(file: BinaryIO, size: int, pieces: Iterable[bytes]) -> None:
-    """`pieces` make up the payload, which is `size` bytes in all."""
+    """Write a record whose payload is `pieces`, of `size` bytes in all."""
     file.write(_HEADER.pack(size, masked(google_crc32c.value(size.to_bytes(8, "little")))))
     crc = 0
     for piece in pieces:
@@ -183,7 +183,7 @@ def _payload_is_valid(file: SourceFile, record: Record) -> bool:
 
 
 def _size_from_payload(file: SourceFile, offset: int) -> int | None:
-    """An Example repeats its own size, so one bad header need not cost the records after it."""
+    """Recover a record's size from its Example, so that one bad header costs no later record."""
     try:
         size, used = read_varint(file.read(offset, min(11, file.size - offset)), 1)
     except MalformedError:

@@ -1,4 +1,4 @@
-"""Changing RLDS in place. A shard stays unless one of its records changes or leaves."""
+"""Change RLDS in place. A shard stays unless one of its records changes or leaves."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class RldsUpdater:
                 f"{some_of(list(features.unsupported))}. Write an edited copy."
             )
         self.shards: list[Shard] = []
-        """The shard of each stored episode."""
+        """This lists the shard of each stored episode."""
         for split in info.splits:
             for name, length in zip(split.shard_names, split.shard_lengths, strict=True):
                 self.shards += [Shard(folder, name, len(self.shards), length)] * length

@@ -1,10 +1,9 @@
-"""The RLDS writer: TFRecord shards that TFDS opens from their folder, made without TensorFlow."""
+"""Write TFRecord shards that TFDS opens from their folder, without TensorFlow."""
 
 from __future__ import annotations
 
 import io
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import av
 import simplejpeg
 
 from demoreel.contract.completion import WrittenPart
@@ -68,7 +68,7 @@ class RldsWriter:
             *self._field_notes(options),
             *splits.notes,
         ]
-        self.versions = f"simplejpeg {simplejpeg.__version__} zlib {zlib.ZLIB_RUNTIME_VERSION}"
+        self.versions = f"simplejpeg {simplejpeg.__version__} av {av.__version__}"
 
     def estimate_step_bytes(self, episode: Episode) -> float:
         steps = range(min(_TRIAL_STEPS, episode.length))

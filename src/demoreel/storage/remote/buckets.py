@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
@@ -136,12 +136,6 @@ def forget_credentials() -> None:
     transport.links.clear()
 
 
-@cache
-def _api_descriptions() -> Any:
-    """Return botocore's loader, which keeps what it parses. That is most of a client's cost."""
-    return import_module("botocore.loaders").create_loader()
-
-
 class S3Bucket(Bucket):
     scheme = extra = "s3"
     credential_variables = (
@@ -156,7 +150,6 @@ class S3Bucket(Bucket):
     def _connect(self, anonymous: bool) -> Any:
         settings = self._settings()
         session = import_module("botocore.session").Session(profile=settings.get("profile"))
-        session.register_component("data_loader", _api_descriptions())
         config = {
             "retries": {"total_max_attempts": 1},
             **settings.get("config_kwargs", {}),
@@ -248,9 +241,9 @@ class GoogleBucket(Bucket):
     def _list(self, prefix: str, anonymous: bool) -> Iterator[tuple[str, Entry]]:
         query = {"prefix": prefix, "delimiter": "/"}
         while query:
-            response, _ = transport.get(self._api_link("", query, anonymous), {})
+            body, _ = transport.get(self._api_link("", query, anonymous), {})
             try:
-                page = json.loads(response.data)
+                page = json.loads(body)
             except ValueError:
                 raise ServiceError("the endpoint is not Google Cloud Storage") from None
             yield from ((name, FOLDER) for name in page.get("prefixes", ()))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import io
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -26,10 +27,10 @@ KEPT_BYTES = 128 << 20
 _RANGE_PAGES = 128
 _WHOLE_FILE_PAGES = 4
 _RANGES_AT_ONCE = 4
-_LONGEST_HEADER = 64
 
 _kept = LRUCache[bytes](KEPT_BYTES, lambda page: PAGE_BYTES)
-_is_planning = ContextVar("is_planning", default=False)
+_planned_from = ContextVar("planned_from", default=math.inf)
+"""A read of at least this many bytes is planned, and not made."""
 
 disk: DiskCache | None = None
 """Training sets this, since it reads pages again in every epoch."""
@@ -55,18 +56,18 @@ class _Planned(BaseException):
     """This ends a planned read. No reader's handling of errors may catch it."""
 
 
-def planned_pages(read: Callable[[], object]) -> tuple[RemoteObject, range] | None:
+def planned_pages(read: Callable[[], object], least: int) -> tuple[RemoteObject, range] | None:
     """Return the pages that `read` wants first, and end it before it fetches or decodes them.
 
-    Short headers, and whatever a library reads through a file object, are fetched as usual.
+    Reads of under `least` bytes, and those of a library through a file object, go on as usual.
     """
-    token = _is_planning.set(True)
+    token = _planned_from.set(least)
     try:
         read()
     except _Planned as planned:
         return planned.args[0], planned.args[1]
     finally:
-        _is_planning.reset(token)
+        _planned_from.reset(token)
     return None
 
 
@@ -89,7 +90,7 @@ class RemoteObject:
 
     def read(self, offset: int, size: int) -> bytes:
         """Return `size` bytes, or fewer at the end of the file."""
-        if _is_planning.get() and size > _LONGEST_HEADER:
+        if size >= _planned_from.get():
             raise _Planned(self, self._pages_of(offset, size))
         return self._read(offset, size)
 

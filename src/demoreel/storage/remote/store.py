@@ -21,6 +21,7 @@ from demoreel.storage.remote.retries import (
 )
 
 _MOST_LISTED_ENTRIES = 250_000
+_GIVEN_UP_SECONDS = 5
 
 
 class Entry(NamedTuple):
@@ -73,7 +74,7 @@ class Store:
         self._reached = True
         # A fork may leave the parent's lock held, so each process has its own.
         self._retry_locks: dict[int, threading.Lock] = {}
-        self._given_up = 0.0
+        self._no_retries_until = 0.0
 
     @staticmethod
     def open(service: Service) -> Store:
@@ -143,16 +144,16 @@ class Store:
         return result
 
     def _retry(self, request: Callable[[], Result], error: TransientError) -> Result:
-        """Let one thread retry at a time. If it gives up, so do those that waited for it."""
+        """Let one thread retry at a time. If it gives up, so do all others for a moment."""
         failed = time.monotonic()
         with self._retry_locks.setdefault(os.getpid(), threading.Lock()):
-            if self._given_up > failed:
+            if failed < self._no_retries_until:
                 raise error
             try:
                 waited = (time.monotonic() - failed) // 0.1 / 10
                 return retry(request, error, self._reached, waited)
             except TransientError:
-                self._given_up = time.monotonic()
+                self._no_retries_until = time.monotonic() + _GIVEN_UP_SECONDS
                 raise
 
 
