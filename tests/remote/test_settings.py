@@ -2,17 +2,26 @@
 
 import json
 import logging
+import ssl
+from datetime import datetime
+from ipaddress import ip_address
 
 import fsspec.config
 import pytest
 from click.testing import CliRunner
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives import serialization as forms
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from demoreel import DemoreelError
 from demoreel.api.paths import source_paths
 from demoreel.cli.main import commands
-from support.services import Answer, FolderBucket, free_port, signature
+from support.services import DROP, Answer, FolderBucket, GoogleStorage, free_port, signature
 
 CONTENT = b"some bytes"
+KEY = rsa.generate_private_key(65537, 2048)
+KEY_PEM = KEY.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption())
 
 
 def read(url):
@@ -120,6 +129,59 @@ def test_reads_are_signed_for_the_region_that_the_listing_names(bucket, url, mon
     assert "/eu-north-1/s3/" in signature(bucket.requests[-1])
 
 
+@pytest.fixture
+def certificate(tmp_path):
+    """A self-signed certificate for 127.0.0.1, with its key."""
+    name = x509.Name.from_rfc4514_string("CN=stand-in")
+    days = datetime(2020, 1, 1), datetime(2999, 1, 1)
+    signed = (
+        x509.CertificateBuilder(name, name, KEY.public_key(), 1, *days)
+        .add_extension(
+            x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False
+        )
+        .sign(KEY, hashes.SHA256())
+    )
+    (path := tmp_path / "stand-in.pem").write_bytes(
+        signed.public_bytes(forms.Encoding.PEM) + KEY_PEM
+    )
+    return path
+
+
+def with_tls(service, certificate):
+    service.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    service.tls.load_cert_chain(certificate)
+    return service
+
+
+def test_https_needs_a_trusted_certificate(url, tmp_path, certificate, monkeypatch):
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    with with_tls(GoogleStorage(), certificate) as google:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", google.url)
+        address = google.put("gs://data", {"a.bin": CONTENT}) + "/a.bin"
+        with pytest.raises(DemoreelError, match="certificate is not trusted; set SSL_CERT_FILE"):
+            read(address)
+        assert not google.requests
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert read(address) == CONTENT
+    monkeypatch.delenv("SSL_CERT_FILE")
+    with with_tls(FolderBucket(tmp_path), certificate) as s3:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", s3.url)
+        with pytest.raises(DemoreelError, match="set AWS_CA_BUNDLE"):
+            read(url)
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
+        assert read(url) == CONTENT
+
+
+def test_a_kept_connection_that_was_closed_costs_no_wait(gcs, waits):
+    address = gcs.put("gs://data", {"a.bin": CONTENT}) + "/a.bin"
+    [path] = source_paths([address])
+    gcs.reset_counts()
+    gcs.fault = lambda sent: DROP if len(gcs.requests) == 1 else None
+    assert path.read_bytes() == CONTENT
+    assert (len(gcs.requests), waits) == (2, [])
+
+
 def test_a_proxy_is_used(bucket, url, monkeypatch):
     endpoint = f"http://127.0.0.1:{free_port()}"
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
@@ -132,14 +194,8 @@ def test_a_proxy_is_used(bucket, url, monkeypatch):
 
 @pytest.mark.parametrize("given", ["variable", "fsspec"])
 def test_google_s_credentials(gcs, tmp_path, monkeypatch, fsspec_variables, given):
-    from cryptography.hazmat.primitives import serialization as forms
-    from cryptography.hazmat.primitives.asymmetric import rsa
-
-    key = rsa.generate_private_key(65537, 2048).private_bytes(
-        forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption()
-    )
     account = {"type": "service_account", "client_email": "a@b.invalid", "project_id": "lab"}
-    account |= {"private_key": key.decode(), "token_uri": f"{gcs.url}/token"}
+    account |= {"private_key": KEY_PEM.decode(), "token_uri": f"{gcs.url}/token"}
     (file := tmp_path / "account.json").write_text(json.dumps(account))
     if given == "variable":
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(file))

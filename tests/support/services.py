@@ -72,12 +72,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self):
         self.server.connections.append(self.connection)
-        with suppress(ConnectionError):
+        with suppress(OSError):
             super().handle()
 
 
 class Service:
     """`fault(request)` may return an `Answer`, `DROP`, `CUT` or `LOSE_ANSWER`."""
+
+    tls = None
 
     def __enter__(self):
         self.lock = threading.Lock()
@@ -86,7 +88,9 @@ class Service:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.service, self._server.connections = self, []
         self._server.daemon_threads = False
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if self.tls else ''}://127.0.0.1:{self._server.server_port}"
         self._thread = threading.Thread(target=self._server.serve_forever, args=[0.01])
         self._thread.start()
         return self

@@ -133,7 +133,7 @@ class Bucket(ABC):
 def forget_credentials() -> None:
     """Have the next request look for credentials and endpoints anew."""
     _clients.clear()
-    transport.links.clear()
+    transport.reset()
 
 
 class S3Bucket(Bucket):
@@ -203,6 +203,8 @@ class S3Bucket(Bucket):
                 raise DeniedError(code) from None
             status = 408 if code == "RequestTimeout" else about["HTTPStatusCode"]
             raise status_error(status, about["HTTPHeaders"]) from None
+        except errors.SSLError:
+            raise UnreachableError("no TLS; for a private CA, set AWS_CA_BUNDLE") from None
         except errors.ConnectionError:
             raise UnreachableError("no connection") from None
         except errors.HTTPClientError as error:

@@ -47,7 +47,13 @@ class Link(NamedTuple):
     ca_bundle: str | None = None
 
 
-links = LRUCache[list[Link]](4096)
+_links = LRUCache[list[Link]](4096)
+
+
+def reset() -> None:
+    """Forget the links and the connections, so that changed settings take effect."""
+    _links.clear()
+    _host.cache_clear()
 
 
 def read_range(file: Hashable, make_link: Callable[[], Link], start: int, stop: int) -> bytes:
@@ -58,7 +64,7 @@ def read_range(file: Hashable, make_link: Callable[[], Link], start: int, stop: 
     """
     wanted = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
     key = (file, time.monotonic() // _LINK_SECONDS)
-    kept = links.get_or_make(key, list)
+    kept = _links.get_or_make(key, list)
     try:
         data, link = get(kept[0] if kept else make_link(), wanted)
     except DeniedError:
