@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +12,8 @@ import pyarrow as pa
 from demoreel.api.arguments import check_count, uses_ray
 from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.reading import as_dataset
-from demoreel.edit.marks import Marks, has_source_steps, read_marks, write_marks
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError, check_needed
-from demoreel.scoring.proposals import propose_marks
 from demoreel.scoring.result import ScoreReport
 from demoreel.scoring.run import Cluster, score_with_progress
 from demoreel.scoring.table import episode_table, with_scores
@@ -80,18 +78,13 @@ def score(
         None if path is None else _output_file(path, datasets)
         for path in (save_marks, save_tasks, report)
     )
-    marks = read_marks(marks_file) if marks_file and marks_file.exists() else Marks()
-    if marks_file:
-        marks.check_dataset(datasets[0], marks_file)
-        _require_source_steps(datasets[0])
+    add_marks = _marks_writer(marks_file, datasets[0], propose_subtasks) if marks_file else None
     if page_file and page_file.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"--report writes a web page, so end {report} in .html.")
     cluster = _ray_cluster(ray_address, workers) if on_ray else None
     reports = [score_with_progress(each, images, workers, quiet, cluster) for each in datasets]
-    if marks_file:
-        # A viewer may have changed the file meanwhile.
-        marks = read_marks(marks_file) if marks_file.exists() else marks
-        write_marks(propose_marks(reports[0], datasets[0], marks, propose_subtasks), marks_file)
+    if add_marks:
+        add_marks(reports[0])
     if tasks_file and reports[0].task_fixes:
         pairs = [{"old": old, "new": new} for old, new in reports[0].task_fixes.items()]
         create_text(tasks_file, json.dumps(pairs, indent=2) + "\n")
@@ -102,12 +95,21 @@ def score(
     return reports[0]
 
 
-def _require_source_steps(dataset: Dataset) -> None:
+def _marks_writer(file: Path, dataset: Dataset, subtasks: bool) -> Callable[[ScoreReport], None]:
+    """Check the marks file before any work, and return what adds a report's proposals to it."""
+    from demoreel.edit.marks import Marks, has_source_steps, read_marks, write_marks
+    from demoreel.scoring.proposals import propose_marks
+
+    def present() -> Marks:  # A viewer may change the file meanwhile.
+        return read_marks(file) if file.exists() else Marks()
+
+    present().check_dataset(dataset, file)
     if dataset.edited and not has_source_steps(dataset):
         raise UsageError(
             "--save-marks counts the source's steps, so it cannot follow an edit that cuts or "
             "resamples episodes. Leave that edit out."
         )
+    return lambda report: write_marks(propose_marks(report, dataset, present(), subtasks), file)
 
 
 def _ray_cluster(address: str | None, most: int | None) -> Cluster:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.shell_completion import CompletionItem
 
+import demoreel
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.options import (
     EDITS_BY_HEADING,
@@ -122,6 +123,8 @@ class Command(click.Command):
         ctx.call_on_close(partial(setattr, LOGGER, "propagate", LOGGER.propagate))
         LOGGER.propagate = False
         try:
+            with _starting():
+                getattr(demoreel, str(self.name), None)  # Import the function of the same name.
             return super().invoke(ctx)
         except BrokenPipeError:
             raise

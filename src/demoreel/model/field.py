@@ -22,8 +22,6 @@ NUMBER_TYPES = (
 )
 MAX_BLOCK_BYTES = 256 << 20
 """No step, chunk or header past this size is decoded or held at once."""
-MAX_STEP_BYTES = MAX_BLOCK_BYTES
-"""The most that one step of one field may take, in any format."""
 
 Shape = tuple[int | None, ...]
 
