@@ -83,7 +83,7 @@ def test_lesser_fields_may_vary_or_be_absent():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (numbered(fps=30.0), "10 Hz in memory, 30 Hz in memory_2. .*resample.* 10"),
+        (numbered(fps=30.0), "fps is 10 in memory, 30 in memory_2. .*resample.* 10"),
         (numbered(fps=None), "fps="),
         (numbered(size=(20, 20)), "40x40x3 in memory, 20x20x3 in memory_2. .*resize"),
         (numbered(width=4), "shape of action"),
