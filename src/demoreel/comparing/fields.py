@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -90,9 +91,9 @@ def match_written(a: Dataset, b: Dataset, placements: Sequence[Placement]) -> Fi
         pair for field in sides.only_a for pair in _match({field.name: own[field.name]}, placed)
     ]
     pairs += _Sides(a.schema, b.schema, pairs).alike(lambda f: f.role is Role.INSTRUCTION)
-    found: dict[str, int] = {}
+    found: Counter[str] = Counter()
     for piece in {pair.a for pair in pairs}:
-        found[piece.field.name] = found.get(piece.field.name, 0) + piece.size
+        found[piece.field.name] += piece.size
     reached = {pair.b.field.name for pair in pairs}
     absent = {place.field for place in placements if place.target not in reached}
     lost = [
@@ -231,12 +232,8 @@ def _by_vector(sides: _Sides) -> list[Pair]:
         for (a, a_start, a_stop), (b, b_start, b_stop) in product(left, right):
             start, stop = max(a_start, b_start), min(a_stop, b_stop)
             if start < stop and (a in sides.only_a or b in sides.only_b):
-                pairs.append(
-                    Pair(
-                        _part(a, start - a_start, stop - a_start),
-                        _part(b, start - b_start, stop - b_start),
-                    )
-                )
+                ours = _part(a, start - a_start, stop - a_start)
+                pairs.append(Pair(ours, _part(b, start - b_start, stop - b_start)))
     return pairs
 
 

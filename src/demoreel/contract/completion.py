@@ -63,15 +63,10 @@ class WrittenPart:
 
     @classmethod
     def from_json(cls, folder: Path, content: dict[str, Any]) -> WrittenPart:
-        episodes = [
-            WrittenEpisode(
-                entry["position"],
-                Origin(**entry["origin"]),
-                entry["length"],
-                tuple(Note(**note) for note in entry["notes"]),
-                entry["detail"],
-            )
-            for entry in content["episodes"]
-        ]
+        episodes = []
+        for entry in content["episodes"]:
+            notes = tuple(Note(**note) for note in entry["notes"])
+            typed = entry | {"origin": Origin(**entry["origin"]), "notes": notes}
+            episodes.append(WrittenEpisode(**typed))
         skipped = [SkippedEpisode(**entry) for entry in content["skipped"]]
         return cls(folder, episodes, skipped, content["file_sizes"])

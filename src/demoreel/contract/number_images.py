@@ -99,10 +99,6 @@ def _layout(field: Field) -> PixelLayout:
     return PixelLayout(field.dtype.name, channels_first=field.shape[2] not in (3, 4))
 
 
-def _rgb(field: Field) -> Field:
-    return replace(field, shape=(*field.shape[:2], 3))
-
-
 @dataclass(frozen=True)
 class _Camera:
     stored: Field
@@ -136,7 +132,7 @@ def _examine(
     if field.dtype != np.uint8:
         return None, notes if is_named else []
     layout = layout or PixelLayout()
-    rgb = Field(name, field.dtype, _rgb(field).shape, Role.CAMERA, optional=stored.optional)
+    rgb = Field(name, field.dtype, (*field.shape[:2], 3), Role.CAMERA, optional=stored.optional)
     camera = _Camera(stored, layout, replace(rgb, description=stored.description))
     if field.shape[2] == 3:
         return camera, notes

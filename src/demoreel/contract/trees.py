@@ -19,7 +19,6 @@ from demoreel.media.images import ImageError, describe_image
 from demoreel.model.column import Array, ArrayColumn, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import TEXT, Field, Role, shape_text, text_from_bytes
-from demoreel.model.notes import Note
 from demoreel.model.stored import JPEG_MAGIC, PNG_MAGIC, LazyFiles
 
 _IMAGE_MAGIC = (JPEG_MAGIC, PNG_MAGIC)
@@ -199,14 +198,6 @@ def field_of(name: str, rows: Rows) -> Field:
     if guess_role(colour) is Role.CAMERA and not is_rgba:
         return replace(colour, role=Role.CAMERA)
     return replace(field, role=guess_role(field))
-
-
-def alpha_notes(field: Field, rows: Rows) -> list[Note]:
-    """Say so if a camera's arrays have an alpha channel, which its field leaves out."""
-    if field.role is not Role.CAMERA or isinstance(rows, LazyFiles):
-        return []
-    has_alpha = math.prod(rows.shape[1:]) > field.size
-    return [Note("note", f"the alpha channel of {field.name} is left out")] * has_alpha
 
 
 def column_of(field: Field, rows: Rows, place: Place) -> Column:

@@ -14,7 +14,7 @@ import numpy as np
 
 from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
-from demoreel.edit.derived import Rule, derive, with_vectors
+from demoreel.edit.derived import Rule, derive, whole_column, with_vectors
 from demoreel.edit.mapped import edit_record, recorded, stamped
 from demoreel.edit.naming import Names, is_picture, listed, stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
@@ -90,7 +90,7 @@ def compute(
 
     checked = partial(_checked, field, portable)
     if used and _treats_steps_alone(function, [tried[n] for n in used], sample):
-        whole = Rule(field, tuple(used), partial(_whole_column, checked))
+        whole = Rule(field, tuple(used), partial(whole_column, checked))
         result = derive(dataset, [Rule.by_step(field, used, checked) if in_blocks else whole])
     elif in_blocks:
         raise UsageError(
@@ -129,12 +129,6 @@ def _treats_steps_alone(function: Callable[..., Any], inputs: list[Column], samp
         if row.shape != wanted.shape or not (alike or np.array_equal)(row, wanted):
             return False
     return True
-
-
-def _whole_column(function: Callable[..., Any], field: Field, *inputs: Column) -> Column:
-    nothing = np.empty((0, *field.known_shape), field.dtype)
-    values = function(*(column[:] for column in inputs)) if len(inputs[0]) else nothing
-    return ArrayColumn(field, values, inputs[0].place)
 
 
 def _described(schema: Schema, name: str, sample: Array, role: Role | str | None) -> Field:

@@ -35,14 +35,18 @@ class Rule:
     @classmethod
     def by_episode(cls, field: Field, inputs: Sequence[str], function: Callable[..., Any]) -> Rule:
         """Make a rule whose function takes each input's whole episode, as steps x values."""
-        return cls(field, tuple(inputs), partial(_whole_column, function))
+        return cls(field, tuple(inputs), partial(whole_column, partial(_on_rows, function)))
 
 
-def _whole_column(function: Callable[..., Any], field: Field, *inputs: Column) -> Column:
+def whole_column(function: Callable[..., Any], field: Field, *inputs: Column) -> Column:
+    """Return what a function makes of its inputs' whole episode."""
     steps = len(inputs[0])
-    blocks = (np.reshape(column.read_range(0, steps), (steps, -1)) for column in inputs)
-    values = np.asarray(function(*blocks) if steps else (), field.dtype)
+    values = np.asarray(function(*(column[:] for column in inputs)) if steps else (), field.dtype)
     return ArrayColumn(field, values.reshape(steps, *field.known_shape), inputs[0].place)
+
+
+def _on_rows(function: Callable[..., Any], *blocks: Array) -> Any:
+    return function(*(np.reshape(block, (len(block), -1)) for block in blocks))
 
 
 class _ComputedColumn(Column):

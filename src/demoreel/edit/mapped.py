@@ -69,15 +69,11 @@ def recorded(dataset: Dataset, edit: Mapping[str, Any], notes: Iterable[Note] = 
     """Finish an edit that changes episodes. `edit` describes it in JSON values."""
     added = [note for note in dict.fromkeys(notes) if note not in dataset.notes]
     edited = replace(dataset.with_edit(edit), notes=(*dataset.notes, *added))
-    return without_summaries(with_labels_shown(edited))
-
-
-def without_summaries(dataset: Dataset) -> Dataset:
-    """Leave out the files that summarise the episodes as they were. Writers make their own."""
-    return without_statistics(without_proportions(dataset))
+    return without_statistics(without_proportions(with_labels_shown(edited)))
 
 
 def without_proportions(dataset: Dataset) -> Dataset:
+    """Leave out the subtasks' proportions, which every writer computes again."""
     files = {k: path for k, path in dataset.side_files.items() if k not in PROPORTIONS.values()}
     return replace(dataset, side_files=files)
 

@@ -20,7 +20,7 @@ import numpy as np
 from demoreel.edit.cutting import Cut, cut_end_notes, shiftable_actions, with_cuts
 from demoreel.edit.labels import set_labels
 from demoreel.edit.mapped import edit_record, known_lengths, recorded, source_numbers, splice
-from demoreel.edit.naming import find_pictures
+from demoreel.edit.naming import find_pictures, holds_numbers
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.edit.tasks import set_tasks
 from demoreel.model.dataset import Dataset, EpisodeSource
@@ -283,9 +283,7 @@ def _action_checksum(dataset: Dataset, number: int) -> str | None:
         actions = [
             np.asarray(column[:], "<f4").tobytes()
             for column in columns
-            if column.field.role is Role.ACTION
-            and column.field.dtype.kind in "biuf"
-            and None not in column.field.shape
+            if column.field.role is Role.ACTION and holds_numbers(column.field)
         ]
     except DemoreelError:
         return None

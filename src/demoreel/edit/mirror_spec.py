@@ -127,9 +127,8 @@ def check_partners(first: Field, second: Field) -> None:
 
 
 def _check_keys(table: Mapping[str, Any], known: tuple[str, ...]) -> None:
-    for key in table:
-        if key not in known:
-            raise UsageError(f"{key!r} is not known here. Use: {', '.join(known)}.")
+    if unknown := [key for key in table if key not in known]:
+        raise UsageError(f"{unknown[0]!r} is not known here. Use: {', '.join(known)}.")
 
 
 def _list(table: Mapping[str, Any], key: str, *kinds: type) -> list[Any]:
@@ -239,11 +238,10 @@ class WordSwap:
         return self._pattern.sub(self._swapped, text)
 
     def _swapped(self, match: re.Match[str]) -> str:
-        word = match[0]
-        other = self._other.get(word.lower(), word)
-        return (
-            other.upper() if word.isupper() else other.capitalize() if word[0].isupper() else other
-        )
+        word, other = match[0], self._other.get(match[0].lower(), match[0])
+        if word.isupper():
+            return other.upper()
+        return other.capitalize() if word[0].isupper() else other
 
 
 other_side = WordSwap()

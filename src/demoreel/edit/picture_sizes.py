@@ -11,13 +11,14 @@ import numpy as np
 
 from demoreel.contract.outputs import sample_episodes
 from demoreel.edit.mapped import map_episodes
-from demoreel.model.column import Column, Values
+from demoreel.model.column import Values
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note
 from demoreel.model.stored import Stored
+from demoreel.model.views import DerivedColumn
 
 _EPISODES_TRIED = 16
 
@@ -62,11 +63,7 @@ def _with_sizes(fields: Mapping[str, Field], episode: Episode) -> Episode:
     )
 
 
-class _SizedColumn(Column):
-    def __init__(self, field: Field, inner: Column) -> None:
-        super().__init__(field, len(inner), inner.place)
-        self._inner = inner
-
+class _SizedColumn(DerivedColumn):
     def stored(self) -> Stored | None:
         return self._inner.stored()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.edit.auxiliary_files import without_statistics
 from demoreel.edit.mapped import (
     Piece,
     edit_record,
@@ -18,7 +19,7 @@ from demoreel.edit.mapped import (
     source_numbers,
     splice,
     summaries,
-    without_summaries,
+    without_proportions,
 )
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -221,7 +222,7 @@ def keep(
     if gone:
         summary += f": {_described(dataset, gone, 8)}"
     kept = dataset.subset(positions, edit_record(name, summary, **arguments))
-    return without_summaries(kept) if gone else kept
+    return without_statistics(without_proportions(kept)) if gone else kept
 
 
 def checked_numbers(dataset: Dataset, numbers: Iterable[int], named_by: str = "") -> set[int]:
