@@ -219,3 +219,17 @@ def test_setting_changes_only_the_labels_that_are_named(source, write):
 def test_labels_that_do_not_fit_are_refused(labels, message):
     with pytest.raises(UsageError, match=message):
         edit.set_labels(numbered(cameras=()), labels)
+
+
+def test_a_label_table_may_have_a_title_comments_and_a_repeated_heading(tmp_path):
+    rows = ["Review, March", "Episode|Success|Note", "0|yes|slow, dark", "# second day"]
+    text = "\r\n".join([*rows, "Episode|Success|Note", "2|no|"])
+    (tmp_path / "labels.csv").write_text(text, "utf-16")
+    labels = [e.labels for e in edit.labels_from(numbered(cameras=()), tmp_path / "labels.csv")]
+    assert [each.success for each in labels] == [True, None, False, None]
+    assert labels[0].note == "slow, dark"
+
+
+def test_marks_may_give_the_episodes_to_drop_as_text():
+    marked = edit.apply_marks(numbered(cameras=()), {"drop": ["1", 3]})
+    assert [episode.origin.episode for episode in marked] == [0, 2]

@@ -71,7 +71,7 @@ def labels_from(dataset: Dataset, table: UserPath | pa.Table) -> Dataset:
         where = f"{origin}, row {line}"
         given = _labels(row, where)
         episodes = re.sub(r"[.,]0+$", "", str(row.get("episode", "")))
-        for number in parse_numbers(episodes, where) if given else ():
+        for number in parse_numbers(episodes, f"{where}: the episode column") if given else ():
             known = labels.setdefault(number, {})
             for name, value in given.items():
                 if name == "subtasks":

@@ -38,6 +38,7 @@ PROPOSALS = ("drop", "keep", "subtasks", "lags")
 
 _EXAMPLE = '{"version": 2, "drop": [3], "keep": {"5": [[10, 80]]}, "labels": {"4": {"note": "ok"}}}'
 _LENGTHS_RECORDED = 8
+_EPISODE = re.compile("0|[1-9][0-9]{0,17}")
 
 Range = tuple[int, int]
 """A range is the first step and the one after the last."""
@@ -188,6 +189,9 @@ def _are_counts(values: Any) -> bool:
 
 def _episode_list(content: dict[str, Any], key: str) -> tuple[int, ...]:
     numbers = content.get(key, [])
+    # The other keys give episode numbers as text, so people type them so here too.
+    if isinstance(numbers, list):
+        numbers = [int(n) if isinstance(n, str) and _EPISODE.fullmatch(n) else n for n in numbers]
     _require(_are_counts(numbers), f"{key} is not a list of episode numbers")
     return tuple(sorted(set(map(int, numbers))))
 
@@ -198,7 +202,7 @@ def _episode_map(
     given = content.get(key, {})
     _require(isinstance(given, dict), f"{key} is not an object")
     for number in given:
-        _require(re.fullmatch("0|[1-9][0-9]{0,17}", number), f"{number!r} is no episode number")
+        _require(_EPISODE.fullmatch(number), f"{number!r} is no episode number")
     values = {int(number): read(value, f"episode {number}") for number, value in given.items()}
     return {number: value for number, value in values.items() if value}
 

@@ -311,6 +311,7 @@ def instruction_in(value: Any, where: str) -> str:
 
 
 def _keys(where: str, key: Any, numbered: bool) -> Iterable[int | str]:
+    """Return the episodes that a cell names or, unless it must be `numbered`, its text."""
     text = str(key).strip()
     if match := _NUMBER.fullmatch(text):
         return [int(match[1])]
