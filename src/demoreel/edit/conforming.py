@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from demoreel.edit.action_space import in_mode
 from demoreel.edit.converting import convert, rotation_attributes
 from demoreel.edit.describing import and_copies
 from demoreel.edit.mapped import edit_record, recorded
@@ -77,6 +76,8 @@ def _counterpart(group: Group, others: Sequence[Group], is_action: bool) -> Grou
 def _like(group: Group, model: Group) -> Group:
     frames_differ = group.is_relative and (group.frame == "tool") != (model.frame == "tool")
     if group.mode and model.mode and (group.mode != model.mode or frames_differ):
+        from demoreel.edit.action_space import in_mode  # Most merges are spared the kinematics.
+
         group = in_mode(group, model.mode, model.frame or "base")
     if group.rotation and model.rotation:
         group = in_form(group, model.rotation)
