@@ -1,9 +1,10 @@
 """Random reads from an HDF5 file, by demoreel and by h5py, for each way of storing an array.
 
-h5py reads from datasets that stay open, with a chunk cache as large as demoreel's, and serves one
+h5py reads from datasets that stay open, with a cache for a quarter of each camera, and serves one
 thread at a time. demoreel asks it only for offsets. The file is in the page cache.
 """
 
+import itertools
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ import demoreel
 import harness
 
 STEPS, SIDE, WINDOW = 400, 224, 16
+SEEDS = itertools.count()
 STORAGE = {
     "numbers, contiguous": {},
     "numbers, gzip": {"compression": "gzip"},
@@ -50,7 +52,7 @@ def reads_a_second(array, threads, seconds):
 
     begun = time.perf_counter()
     with ThreadPoolExecutor(threads) as pool:
-        return sum(pool.map(read, range(threads))) / (time.perf_counter() - begun)
+        return sum(pool.map(read, itertools.islice(SEEDS, threads))) / (time.perf_counter() - begun)
 
 
 def main():
@@ -59,7 +61,7 @@ def main():
     with harness.scratch_folder(arguments.work) as scratch:
         write_file(path := scratch / "episode.h5")
         episode = demoreel.open(path)[0]
-        with h5py.File(path, rdcc_nbytes=96 << 20) as file:
+        with h5py.File(path, rdcc_nbytes=16 << 20) as file:
             for name in STORAGE:
                 ours, theirs = episode[name], file[name]
                 assert np.array_equal(ours[:], theirs[:]), name

@@ -221,7 +221,7 @@ class StoredArray:
         if self._filters:
             # ISA-L inflates twice as fast as zlib, which HDF5 uses.
             inflater = isal_zlib.decompressobj()
-            with suppress(isal_zlib.error):
+            with suppress(isal_zlib.error):  # type: ignore[arg-type]
                 data = inflater.decompress(data, size + 1)
             ended = inflater.eof
         if len(data) != size or not ended:
