@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,8 +14,7 @@ from demoreel.formats.lerobot.clock import is_regular
 from demoreel.formats.lerobot.reading.catalog import Catalog, VideoSpan
 from demoreel.formats.lerobot.reading.table import TableRows
 from demoreel.media.mp4 import Orientation, read_orientation
-from demoreel.media.video_column import MISSING, IndexedClip, video_errors
-from demoreel.media.video_index import VideoFile, VideoIndex, index_video
+from demoreel.media.video_index import MISSING, VideoFile, VideoIndex, index_video, video_errors
 from demoreel.model.column import Array
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
@@ -24,6 +24,9 @@ from demoreel.stats.summary import STATISTICS
 from demoreel.storage.parquet_column import integers_of, numbers_of
 from demoreel.storage.parquet_rows import read_table
 from demoreel.storage.source_file import SourceFile
+
+if TYPE_CHECKING:
+    from demoreel.media.video_column import IndexedClip
 
 _NUMBERS = Field("", np.dtype(np.float64), ())
 _NEAR = 0.25
@@ -45,6 +48,8 @@ class Pairing:
     def clip(self, colours: Callable[[], Array | None] | None = None) -> IndexedClip:
         """Return the frames. `colours` describes all of them, so it holds only if all are used."""
         colours = colours if self.available == len(self.frames) else None
+        from demoreel.media.video_column import IndexedClip  # Only decoding needs FFmpeg.
+
         return IndexedClip(self.index, self.frames, self.place, self._missing, colours=colours)
 
     @property
