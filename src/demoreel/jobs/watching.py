@@ -10,7 +10,6 @@ from pathlib import Path
 
 from demoreel.contract.number_images import with_cameras
 from demoreel.contract.reader import ReadOptions
-from demoreel.edit.merging import MergedSource
 from demoreel.formats.registry import find_format, open_files
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
@@ -54,6 +53,8 @@ def watch_of(source: EpisodeSource) -> Watch:
         return source.watch
     if isinstance(source, WrappedSource):
         return watch_of(source.inner)
+    from demoreel.edit.merging import MergedSource  # Opening a dataset does not need the edits.
+
     members = source.members if isinstance(source, MergedSource) else ()
     return Watch(tuple({pair: None for m in members for pair in watch_of(m.source).stamps}))
 

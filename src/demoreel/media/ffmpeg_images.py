@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import cast
-
-import av
-from av.video.codeccontext import VideoCodecContext
+from typing import TYPE_CHECKING, cast
 
 from demoreel.model.stored import JPEG_MAGIC as JPEG_MAGIC
 from demoreel.model.stored import PNG_MAGIC
+
+if TYPE_CHECKING:
+    import av
+    from av.video.codeccontext import VideoCodecContext
 
 MAX_PIXELS = 1 << 26
 """The largest image that is decoded is 8192 x 8192."""
@@ -22,11 +23,13 @@ class FrameDecoder:
 
     def decode(self, data: bytes) -> av.VideoFrame | None:
         """Return the frame, or None if the file is corrupt or of another kind."""
+        import av  # A command that decodes nothing is spared the import.
+
         if not data.startswith((JPEG_MAGIC, PNG_MAGIC)):
             return None
         name = "mjpeg" if data.startswith(JPEG_MAGIC) else "png"
         if name not in self._contexts:
-            context = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
+            context = cast("VideoCodecContext", av.CodecContext.create(name, "r"))
             context.thread_count = 1
             # Left to itself FFmpeg conceals corruption, which would invent pixels.
             context.options = {

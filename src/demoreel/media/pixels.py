@@ -11,7 +11,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
 from demoreel.media.frames import ONE_THREAD, rgb_pixels
-from demoreel.media.swapped_yuv import plane_rows
+from demoreel.media.swapped_yuv import plane_views
 from demoreel.model.column import Array
 
 _PLANAR_FORMATS = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p", "gbrp")
@@ -46,17 +46,12 @@ class Flip:
             return av.VideoFrame.from_ndarray(pixels, format="rgb24")
         flipped = av.VideoFrame(frame.width, frame.height, frame.format.name)
         flipped.color_range, flipped.colorspace = frame.color_range, frame.colorspace
-        for source, target in zip(frame.planes, flipped.planes, strict=True):
-            pixels, out = _plane_pixels(source), _plane_pixels(target)
-            if self.horizontal and source.width % 8 == 0:
+        for pixels, out in zip(plane_views(frame), plane_views(flipped), strict=True):
+            if self.horizontal and pixels.shape[1] % 8 == 0:
                 # Eight pixels at a time: a change of byte order reverses each group.
                 pixels, out = pixels.view(">u8"), out.view("<u8")
             self.apply(pixels, out)
         return flipped
-
-
-def _plane_pixels(plane: av.video.plane.VideoPlane) -> Array:
-    return plane_rows(plane)[:, : plane.width]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from demoreel.model.column import Array
 _RED_WEIGHT, _BLUE_WEIGHT = 0.299, 0.114
 _LUMA_RANGE, _CHROMA_RANGE = 219 / 255, 224 / 255
 _FRACTION_BITS = 6
-_LIMITED = ((220, 4206), (225, 4096), (225, 4096))
+_LIMITED = [tuple(np.array(pair, np.uint16)) for pair in ((220, 4206), (225, 4096), (225, 4096))]
 """Each plane is multiplied by its factor and moved by its offset, both in 256ths."""
 
 
@@ -41,7 +41,9 @@ def plane_rows(plane: Any) -> Array:
 
 
 def plane_views(frame: av.VideoFrame) -> list[Array]:
-    return [plane_rows(plane)[:, : plane.width] for plane in frame.planes]
+    """Return the planes of an 8-bit planar frame, without padding and without a copy."""
+    planes: Any = frame.planes
+    return [np.ndarray((p.height, p.width), np.uint8, p, 0, (p.line_size, 1)) for p in planes]
 
 
 def to_limited(frame: av.VideoFrame) -> av.VideoFrame:
@@ -49,7 +51,8 @@ def to_limited(frame: av.VideoFrame) -> av.VideoFrame:
     result = av.VideoFrame(frame.width, frame.height, "yuv420p")
     planes = zip(plane_views(frame), plane_views(result), _LIMITED, strict=True)
     for full, limited, (factor, offset) in planes:
-        levels = np.multiply(full, factor, dtype=np.uint16)
+        levels = full.astype(np.uint16)
+        levels *= factor
         levels += offset
         levels >>= 8
         limited[:] = levels
@@ -64,7 +67,8 @@ def swap_to_limited(frame: av.VideoFrame) -> av.VideoFrame:
     pairs = (cb.astype(np.uint16) << 8 | cr).astype(np.intp)
     both = chroma.take(pairs, mode="wrap").view(np.uint8)
     new_cb[:], new_cr[:] = both[:, 0::2], both[:, 1::2]
-    luma = np.multiply(y, round(_LUMA_RANGE * (1 << _FRACTION_BITS)), dtype=np.int16)
+    luma = y.astype(np.int16)
+    luma *= round(_LUMA_RANGE * (1 << _FRACTION_BITS))
     row_pairs = luma.reshape(-1, 2, frame.width)
     row_pairs += offsets.take(pairs, mode="wrap").view(np.int16)[:, np.newaxis]
     luma >>= _FRACTION_BITS

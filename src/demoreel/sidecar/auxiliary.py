@@ -40,7 +40,7 @@ def with_auxiliary_files(
     others = sorted({_shown(name, path) for name, path in offered.items() if name not in files})
     others += [AUXILIARY_FILES + name for name in private if name not in files]
     text = (
-        f"no trainer is known to read these, so they are not carried: {some_of(others)} "
+        f"these are no part of the dataset, so they are not copied: {some_of(others)} "
         "(override: --keep-files GLOB)"
     )
     notes = [Note("note", text, "other-files")] if others else []
