@@ -84,8 +84,9 @@ def cache(
     check_needed("--fit", fit != "stretch", "--resize", resize is not None)
     if resize is not None:
         dataset = edit.resize(dataset, resize, fit=fit)
-    running = {"workers": workers, "skip_bad": skip_bad, "quiet": quiet}
-    build_cache(dataset, destination, store, jpeg_quality, overwrite, **running)
+    build_cache(
+        dataset, destination, store, jpeg_quality, overwrite, skip_bad, workers=workers, quiet=quiet
+    )
     return reading.open(destination)
 
 

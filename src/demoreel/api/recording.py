@@ -389,7 +389,7 @@ class Recorder:
 
     def _plan_for(self, given: Frame | WholeEpisode) -> Plan:
         """Return the plan for these fields. It counts only once a step has been taken under it."""
-        base = self._base and self._base.named_as(given.names)
+        base = self._base.named_as(given.names) if self._base else None
         fields = fields_like(given.first_step()) if base is None else base.schema.values()
         with self._disk_errors():
             setup = replace(self._setup, fields=list(fields))

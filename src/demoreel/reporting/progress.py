@@ -26,6 +26,7 @@ class StderrProgress(Observer):
         self._quiet = quiet or not LOGGER.isEnabledFor(logging.INFO)
         self._announced: set[str] = set()
         self._bar: Progress | None = None
+        self._logged_at = 0.0
         self._reset("", 1, 0)
 
     def announce(self, notes: Sequence[Note]) -> None:
@@ -62,8 +63,7 @@ class StderrProgress(Observer):
     def _reset(self, stage: str, total: float, done: float) -> None:
         self._stage, self._total, self._done_before = stage, total, done
         self._work = self._steps = 0.0
-        self._started_at = time.monotonic()
-        self._logged_at = self._started_at
+        self._started_at = self._logged_at = time.monotonic()
 
     def _pace(self) -> str:
         """Describe the pace of this run alone, so that resuming does not flatter the rate."""
