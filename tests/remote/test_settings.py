@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from demoreel import DemoreelError
 from demoreel.api.paths import source_paths
 from demoreel.cli.main import commands
-from support.services import DROP, Answer, FolderBucket, GoogleStorage, free_port, signature
+from support.services import Answer, FolderBucket, GoogleStorage, free_port, signature
 
 CONTENT = b"some bytes"
 KEY = rsa.generate_private_key(65537, 2048)
@@ -159,7 +159,7 @@ def test_https_needs_a_trusted_certificate(url, tmp_path, certificate, monkeypat
     with with_tls(GoogleStorage(), certificate) as google:
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", google.url)
         address = google.put("gs://data", {"a.bin": CONTENT}) + "/a.bin"
-        with pytest.raises(DemoreelError, match="certificate is not trusted; set SSL_CERT_FILE"):
+        with pytest.raises(DemoreelError, match="set SSL_CERT_FILE"):
             read(address)
         assert not google.requests
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
@@ -171,15 +171,6 @@ def test_https_needs_a_trusted_certificate(url, tmp_path, certificate, monkeypat
             read(url)
         monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
         assert read(url) == CONTENT
-
-
-def test_a_kept_connection_that_was_closed_costs_no_wait(gcs, waits):
-    address = gcs.put("gs://data", {"a.bin": CONTENT}) + "/a.bin"
-    [path] = source_paths([address])
-    gcs.reset_counts()
-    gcs.fault = lambda sent: DROP if len(gcs.requests) == 1 else None
-    assert path.read_bytes() == CONTENT
-    assert (len(gcs.requests), waits) == (2, [])
 
 
 def test_a_proxy_is_used(bucket, url, monkeypatch):

@@ -35,7 +35,7 @@ CACHE_VARIABLE = "DEMOREEL_REMOTE_CACHE_GB"
 _DEFAULT_CACHE_GB = 10
 _THREADS = 64
 _MOST_SAMPLES_AHEAD = 512
-_MOST_BYTES_AHEAD = 32 << 20
+_MOST_BYTES_AHEAD = 24 << 20
 _MERGED_GAP_PAGES = 1
 # A decoder of video with B-frames takes in a few more packets before it gives a frame.
 _REORDERED_PACKETS = 4

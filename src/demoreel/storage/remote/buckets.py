@@ -243,7 +243,7 @@ class GoogleBucket(Bucket):
     def _list(self, prefix: str, anonymous: bool) -> Iterator[tuple[str, Entry]]:
         query = {"prefix": prefix, "delimiter": "/"}
         while query:
-            body, _ = transport.get(self._api_link("", query, anonymous), {})
+            body = transport.get(self._api_link("", query, anonymous), {}).data
             try:
                 page = json.loads(body)
             except ValueError:

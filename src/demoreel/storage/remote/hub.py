@@ -223,7 +223,12 @@ def _download(route: str, start: int, stop: int, xet_hash: str | None = None) ->
     def link() -> transport.Link:
         with service_errors():
             headers = import_module("huggingface_hub.utils").build_hf_headers()
-        return transport.Link(url, headers, ("X-Xet-Hash", xet_hash) if xet_hash else None)
+        if not xet_hash:
+            return transport.Link(url, headers)
+        # Only the redirect names the version. It leads to content that never changes.
+        own = transport.Link(url, headers, ("X-Xet-Hash", xet_hash))
+        answer = transport.get(own, {"Range": "bytes=0-0"}, redirect=False)
+        return own.moved_to(answer.get_redirect_location())
 
     return transport.read_range((url, xet_hash), link, start, stop)
 

@@ -23,7 +23,7 @@ from demoreel.storage.lru_cache import LRUCache
 from demoreel.storage.remote.disk_cache import PAGE_BYTES, DiskCache
 from demoreel.storage.remote.store import Entry, Store
 
-KEPT_BYTES = 128 << 20
+KEPT_BYTES = 64 << 20
 _RANGE_PAGES = 128
 _WHOLE_FILE_PAGES = 4
 _RANGES_AT_ONCE = 4
