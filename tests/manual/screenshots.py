@@ -30,7 +30,7 @@ def take_screenshots(folder):
         page.wait_for_load_state("networkidle")
         save(page, "viewer.png")
 
-        page.set_viewport_size({"width": 1100, "height": 640})
+        page.set_viewport_size({"width": 1000, "height": 770})
         page.goto((folder / "scores.html").as_uri())
         page.locator("h2", has_text="worst").evaluate("heading => heading.scrollIntoView()")
         save(page, "score-report.png")

@@ -25,6 +25,8 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", prose):
         file = page.parent / target if target else page
         assert file.is_file(), target
+        is_on_the_site = file.resolve().is_relative_to(DOCS) or file.resolve().parent == ROOT
+        assert is_on_the_site, target
         assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
 
 
