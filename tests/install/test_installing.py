@@ -156,11 +156,16 @@ def test_each_missing_extra_gives_its_install_command(empty_environment, built, 
     logs, umi = tmp_path / "logs", zarr_buffers.write_umi(tmp_path)
     logs.mkdir()
     SOURCES["ros"].build(logs)
+    (tmp_path / "in-lance/frames.lance").mkdir(parents=True)
+    SOURCES["lerobot"].build(tmp_path / "in-lance")
+    info = tmp_path / "in-lance/meta/info.json"
+    info.write_text(json.dumps(json.loads(info.read_text()) | {"storage_format": "lance"}))
     convert = ["demoreel", "convert", "--fps", 10]
     uses = {
         "gcs": ["demoreel", "info", "gs://bucket/data"],
         "hub": ["demoreel", "info", "hf://datasets/user/data"],
         "jpegxl": [*convert, umi, "from-umi", "--verify"],
+        "lance": ["demoreel", "info", "in-lance"],
         "ray": [*convert, sources.toy(tmp_path), "on-ray", "--executor", "ray"],
         "ros": [*convert, logs, "from-logs", "--action", "command", "--verify"],
         "s3": ["demoreel", "info", "s3://bucket/data"],

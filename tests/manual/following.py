@@ -23,6 +23,7 @@ from support.viewing import ask
 SHOWN_FOLDER = "/data"
 # Timings depend on the machine, and sizes on the encoder's version.
 _VARYING = re.compile(r"[\d,.]+ (s|steps/s|[kMG]B)\b")
+_PROGRESS = re.compile(r"^[a-z ]+ \d+%, .*\n", re.MULTILINE)  # Only a slow step prints this.
 # The developer's own credentials and proxies would lead away from the loopback address.
 _OF_SERVICES = re.compile(r"^(AWS|GOOGLE|CLOUDSDK|FSSPEC|HF)_|_proxy$", re.IGNORECASE)
 
@@ -84,6 +85,7 @@ class Reader:
         with self._start(*self.launcher, *command, stderr=subprocess.STDOUT) as process:
             printed, _ = process.communicate(timeout=600)
         assert process.returncode == 0, f"{command[-1]}\n{printed}"
+        printed = _PROGRESS.sub("", printed)
         return printed.replace(str(self.folder), SHOWN_FOLDER).rstrip("\n") + "\n"
 
     @contextmanager
