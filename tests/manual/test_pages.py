@@ -6,7 +6,7 @@ import pytest
 
 import demoreel
 from demoreel.cli.main import commands
-from manual.pages import DOCS, FENCE, PAGES, name_of
+from manual.pages import DOCS, FENCE, PAGES, ROOT, name_of
 from manual.reference import reference_pages
 
 # lerobot-train's, and that of examples/train_pusht.py.
