@@ -219,6 +219,15 @@ def test_no_command_is_offered_that_would_refuse(tmp_path, view):
     assert "episode" in put(viewer, "export", dryRun=True)[1]["copyFails"]
 
 
+def test_unreviewed_proposals_are_not_offered_in_place(tmp_path, view):
+    marks = {"version": 2, "drop": [0], "proposed": {"0": {"drop": "it is idle"}}}
+    (file := tmp_path / "marks.json").write_text(json.dumps(marks))
+    viewer = view(sources.toy(tmp_path, {"train": [[5, 3]]}), save_marks=file)
+    assert "review or remove the proposals" in put(viewer, "export")[1]["notInPlace"]
+    mark(viewer, 0, "accept")
+    assert put(viewer, "export")[1]["notInPlace"] is None
+
+
 def test_no_command_is_offered_for_a_dataset_that_none_can_open(tmp_path, view):
     data = demoreel.open(sources.toy(tmp_path, {"train": [[5, 3]]}))
     commands = put(view(edit.merge([data[1:], data[:1]])), "export")[1]

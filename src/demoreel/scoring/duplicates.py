@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from random import Random
 
 import numpy as np
 
@@ -168,7 +169,7 @@ def _neighbours(points: Array) -> tuple[Array, Array]:
     """Return each point's nearest few, and their distances, from a random projection forest."""
     count = min(_NEIGHBOURS, len(points) - 1)
     best, apart = np.zeros((len(points), count), int), np.full((len(points), count), np.inf)
-    random = np.random.default_rng(0)
+    random = Random(0)
     for _ in range(_TREES if len(points) > _LEAF else 1):
         for leaf in _leaves(points, np.arange(len(points)), random):
             found = distances(points[leaf], points[leaf])
@@ -181,11 +182,11 @@ def _neighbours(points: Array) -> tuple[Array, Array]:
     return best, apart
 
 
-def _leaves(points: Array, indices: Array, random: np.random.Generator) -> Iterator[Array]:
+def _leaves(points: Array, indices: Array, random: Random) -> Iterator[Array]:
     if len(indices) <= _LEAF:
         yield indices
         return
-    first, second = points[random.choice(indices, 2, replace=False)]
+    first, second = points[indices[random.sample(range(len(indices)), 2)]]
     for half in np.array_split(indices[np.argsort(points[indices] @ (first - second))], 2):
         yield from _leaves(points, half, random)
 

@@ -20,7 +20,7 @@ VIEW_SIDE = 32
 _WIDEST = 160
 _WHITE = 245
 # A lag is looked at more closely each time that the frames so far suggest one.
-_LAG_FRAMES = (48, 300)
+_LAG_FRAMES = (48, 100, 300)
 _LEAST_HINT, _LEAST_HINT_GAIN = 0.5, 0.15
 _CHEAP_PIXELS = 8_000_000
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)

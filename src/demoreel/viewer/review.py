@@ -192,6 +192,10 @@ class Review:
         copy = [*reading, *copying, *marks]
         # With the selection, the in-place command would delete every other episode.
         in_place = ["edit", name, "--in-place", *reading, *marks]
+        if not not_in_place and any(entry.proposed for entry in self.book.entries.values()):
+            not_in_place = (
+                "A change in place cannot be undone, so review or remove the proposals first."
+            )
         copy_fails = None
         if dry_run:
             not_in_place = not_in_place or _dry_run(in_place)
