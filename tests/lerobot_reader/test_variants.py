@@ -176,3 +176,14 @@ def test_an_incomplete_version_1_table_is_refused(spoil, cause, tmp_path):
     spoil(max(write_v1(tmp_path).glob("train/*")))
     with pytest.raises(DemoreelError, match=cause):
         demoreel.open(tmp_path)
+
+
+def test_a_video_whose_info_is_no_object_is_read_and_checked(tmp_path):
+    root = write_lerobot(tmp_path, "v3.0", [3])
+    content = json.loads((root / "meta/info.json").read_text())
+    for entry in content["features"].values():
+        if entry["dtype"] == "video":
+            entry["info"] = "h264"
+    (root / "meta/info.json").write_text(json.dumps(content))
+    assert "its info is not an object" in str(demoreel.open(root).notes)
+    assert "nonstandard-layout" in {finding.code for finding in demoreel.check(root).findings}

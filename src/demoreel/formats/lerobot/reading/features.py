@@ -44,7 +44,8 @@ _CHANNELS = ("channel", "channels", "c", "rgb")
 
 
 def feature_info(entry: Mapping[str, Any]) -> Mapping[str, Any]:
-    return entry.get("info") or entry.get("video_info") or {}
+    info = entry.get("info") or entry.get("video_info")
+    return info if isinstance(info, Mapping) else {}
 
 
 def depth_values(info: Mapping[str, Any]) -> tuple[Array, str | None]:
@@ -330,6 +331,8 @@ def _image_field(name: str, entry: Mapping[str, Any], shape: tuple[int, ...]) ->
     shape = (*shape, 1) if len(shape) == 2 else shape
     if len(shape) != 3:
         raise ValueError("an image needs three dimensions")
+    if not info and (entry.get("info") or entry.get("video_info")):
+        raise ValueError("its info is not an object")
     named_first = isinstance(axes, list) and axes and str(axes[0]).lower() in _CHANNELS
     if shape[0] <= 4 and (shape[2] > 4 or named_first):
         shape = (*shape[1:], shape[0])
