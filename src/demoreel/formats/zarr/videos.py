@@ -10,14 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from demoreel.formats.zarr.detect import RECORDING, VIDEOS
-from demoreel.media.video_column import (
-    MISSING,
-    IndexedClip,
-    VideoColumn,
-    camera_field,
-    video_errors,
-)
-from demoreel.media.video_index import index_video
+from demoreel.media.video_column import IndexedClip, VideoColumn, camera_field
+from demoreel.media.video_index import MISSING, index_video, video_errors
 from demoreel.model.column import Column
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
