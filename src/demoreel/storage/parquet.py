@@ -24,10 +24,9 @@ class ParquetFile:
         self.schema = schema
         # Python's own file raises errors with an errno, and takes any file name.
         self._file = path.open("wb")
-        # For numbers, a dictionary in every row group costs time and seldom saves bytes.
-        texts = [field.name for field in schema if field.type == pa.string()]
+        # Repairing a truncated file depends on Snappy, and on a dictionary in every chunk.
         self._writer = pq.ParquetWriter(
-            self._file, schema, use_dictionary=texts, write_statistics=list(searched)
+            self._file, schema, compression="snappy", write_statistics=list(searched)
         )
 
     def write_batches(self, batches: Sequence[pa.RecordBatch]) -> None:

@@ -27,7 +27,6 @@ from demoreel.formats.lerobot.reading.tasks import (
 )
 from demoreel.formats.lerobot.reading.videos import Pairing, pair_frames, stated_colours
 from demoreel.media.image_column import ImageColumn, SwappedColumn
-from demoreel.media.video_column import DepthVideoColumn, TurnedColumn, VideoColumn
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
@@ -159,6 +158,8 @@ class LeRobotSource:
         if field.video:
             pairing = pairings(field.name)
             if field.role is Role.DEPTH:
+                from demoreel.media.video_column import DepthVideoColumn
+
                 values, _ = depth_values(feature_info(entry))
                 return DepthVideoColumn(field, pairing.clip(), pairing.place, values)
             column = self._camera(field, pairing)
@@ -181,6 +182,9 @@ class LeRobotSource:
         return rows.column(field)
 
     def _camera(self, field: Field, pairing: Pairing) -> Column:
+        # Only decoding needs FFmpeg, whose import would be a tenth of what `info` takes.
+        from demoreel.media.video_column import TurnedColumn, VideoColumn
+
         colours = partial(self._colours, pairing.place.episode or 0, field.name)
         if not any(pairing.turn):
             return VideoColumn(field, pairing.clip(colours), pairing.place)
