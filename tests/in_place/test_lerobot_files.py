@@ -325,3 +325,15 @@ def test_subtask_proportions_are_computed_again(tmp_path, update):
     update(edit.trim(data, 1))
     shares = json.loads((data.path / "meta/temporal_proportions_sparse.json").read_text())
     assert shares == pytest.approx({"reach": 1 / 3, "grasp": 2 / 3})
+
+
+def test_a_camera_in_the_sidecar_stays_exact(tmp_path, samples, update):
+    source, root = demoreel.open(samples / "hdf5/robomimic_tfds_dummy", fps=20), tmp_path / "out"
+    demoreel.write(source, root, workers=1, quiet=True)
+    update(demoreel.edit.set_tasks(demoreel.open(root), {0: "lift the cube"}))
+    after, camera = demoreel.open(root), "obs/agentview_image"
+    assert after[0]["task"][0] == "lift the cube"
+    pairs = [(a, b) for a, b in zip(source, after, strict=True) if camera in a]
+    assert pairs
+    for old, new in pairs:
+        np.testing.assert_array_equal(new[camera][:], old[camera][:])

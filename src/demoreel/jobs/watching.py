@@ -53,9 +53,8 @@ def watch_of(source: EpisodeSource) -> Watch:
         return source.watch
     if isinstance(source, WrappedSource):
         return watch_of(source.inner)
-    from demoreel.edit.merging import MergedSource  # Opening a dataset does not need the edits.
-
-    members = source.members if isinstance(source, MergedSource) else ()
+    # A merge is recognised by its members, since importing the edits would slow every write.
+    members = getattr(source, "members", ())
     return Watch(tuple({pair: None for m in members for pair in watch_of(m.source).stamps}))
 
 

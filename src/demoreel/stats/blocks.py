@@ -81,5 +81,6 @@ def open_row_buffer(
     dtype: np.dtype[Any], width: int, scratch: Path | None = None
 ) -> Iterator[RowBuffer]:
     """Open a buffer that is in memory while it is small, and then in a temporary file."""
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=scratch) as file:
+    folder = None if scratch is None else str(scratch)
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder) as file:
         yield RowBuffer(file, dtype, width)

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import why_irregular
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
 from demoreel.contract.writer import Added, Advance
 from demoreel.formats.lerobot.cameras import Camera, PartVideo, plan_camera
@@ -52,10 +53,12 @@ class LeRobotUpdater:
                 f"expects ({note.text}). Write a standard copy with `demoreel repair` first."
             )
         for field in change.stored.schema.with_role(Role.CAMERA):
-            if catalog.info.features.get(field.name, {}).get("dtype") not in ("video", "image"):
+            declared = catalog.info.features.get(field.name, {}).get("dtype")
+            stays_in_sidecar = why_irregular(change.dataset.schema.get(field.name, field))
+            if declared not in ("video", "image") and not stays_in_sidecar:
                 raise DemoreelError(
-                    f"{change.root} holds the camera {field.name} as numbers, which a change "
-                    "would replace with lossy video. Write an edited copy."
+                    f"{change.root} holds the camera {field.name} as numbers or in its sidecar, "
+                    "and a change would replace it with lossy video. Write an edited copy."
                 )
         for key, entry in catalog.info.features.items():
             if entry["dtype"] == "video" and key not in change.stored.schema:
