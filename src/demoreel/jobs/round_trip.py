@@ -137,12 +137,13 @@ def _locate(
 
 def _vectors(present: Schema, source: Provenance, fields: Schema) -> dict[Role, Vector]:
     vectors = dict(source.schema.vectors)
+    in_order = sorted(source.placements, key=lambda place: place.span or (0, 0))
     for role, vector in present.vectors.items():
         if vector.chosen_by_user or role not in vectors:
             parts = [
                 name
                 for part in vector.parts
-                for name in [p.field for p in source.placements if p.target == part] or [part]
+                for name in [p.field for p in in_order if p.target == part] or [part]
             ]
             vectors[role] = replace(vector, parts=tuple(parts))
     return {role: v for role, v in vectors.items() if all(part in fields for part in v.parts)}

@@ -320,7 +320,8 @@ class _SidecarSource(WrappedSource):
             return episode.final
         by_source_name = entry.decoded("final", "final_types")
         parts: dict[str, list[str]] = {}
-        for placement in self.source.placements if by_source_name else ():
+        placements = self.source.placements if by_source_name else ()
+        for placement in sorted(placements, key=lambda place: place.span or (0, 0)):
             parts.setdefault(placement.target, []).append(placement.field)
         final = {}
         for target, names in parts.items():
