@@ -130,3 +130,17 @@ def test_what_a_program_prints(tmp_path, setup, expected):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert (result.stdout, result.stderr) == ("", expected.format(tmp_path / "out"))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected"),
+    [
+        ([7, 7], "7 steps"),
+        ([3, 9, 5], "3 to 9 steps, with a median of 5"),
+        (range(1, 10), "1 to 9 steps, with a median of 5, and half from 3 to 7"),
+    ],
+)
+def test_info_says_no_more_of_the_lengths_than_there_is_to_say(tmp_path, lengths, expected):
+    assert f"\nlengths   {expected}\n" in run(
+        "info", hdf5_files.write_aloha(tmp_path / "a", lengths)
+    )

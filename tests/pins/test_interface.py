@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import demoreel
+from support.memory import numbered
+
 HERE = Path(__file__).parent
 FORMAT_LIBRARIES = {
     *("PIL", "av", "google_crc32c", "h5py", "matplotlib", "numcodecs", "numpy", "pyarrow"),
@@ -84,3 +87,13 @@ def test_starting_loads_no_library_of_any_format(arguments):
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
     assert "demoreel" in loaded
     assert not loaded & FORMAT_LIBRARIES
+
+
+@pytest.mark.parametrize("format", ["lerobot", "rlds"])
+def test_info_loads_no_decoder_and_no_edit_that_it_does_not_use(tmp_path, format):
+    demoreel.write(numbered([3], cameras=["top"]), tmp_path / "data", format, workers=1)
+    command = [sys.executable, "-X", "importtime", "-m", "demoreel", "info", tmp_path / "data"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "numpy" in loaded
+    assert not loaded & {"av", "rich", "demoreel.edit.merging"}

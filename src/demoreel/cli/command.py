@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from importlib import import_module
 from json import dumps
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +41,10 @@ SOURCE_GROUPS: Groups = {**READING_GROUP, **EDITS_BY_HEADING}
 RESUME = "Interrupted, so the output is not there yet. Run the same command to resume."
 NO_PROGRESS = "Show no progress."
 """This is the help of `--quiet` for a command whose result is what it prints."""
+_PRESETS_IN = {
+    "embodiment": "demoreel.embodiment.presets",
+    "map": "demoreel.formats.folders.detect",
+}
 
 
 class Command(click.Command):
@@ -226,6 +231,8 @@ def _option(name: str, help: str | None) -> click.Option:
     # The library checks the choices, since it can say more about a wrong one than click.
     if option.choices:
         settings["shell_complete"] = click.Choice(option.choices).shell_complete
+    elif name in _PRESETS_IN:
+        settings["shell_complete"] = _complete_preset
     elif any(word in option.metavar for word in ("FILE", "DIR", "DST", "SPEC")):
         settings["shell_complete"] = _complete_path
     required = name == "output"
@@ -234,6 +241,15 @@ def _option(name: str, help: str | None) -> click.Option:
 
 def _complete_path(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
     return [CompletionItem(typed, type="file")]
+
+
+def _complete_preset(
+    ctx: click.Context, option: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    """Offer the presets that begin so, or else files. A shell cannot be told to offer both."""
+    presets = import_module(_PRESETS_IN[str(option.name)]).PRESETS
+    offered = click.Choice(presets).shell_complete(ctx, option, typed)
+    return offered or _complete_path(ctx, option, typed)
 
 
 def _refuse_repeats(ctx: click.Context, given: list[click.Parameter]) -> None:

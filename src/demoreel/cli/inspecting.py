@@ -191,7 +191,9 @@ def _draft_map(source: str, file: str, reading: dict[str, Any]) -> None:
     demoreel.draft_map(source, file, **reading)
     tell(f"Wrote {file}. Check its guesses, then give it with --map.")
     try:
-        demoreel.open(source, map=file, **reading)
+        dataset = demoreel.open(source, map=file, **reading)
+        for damage in dataset.source.find_damage(dataset.numbers):
+            raise damage
     except DemoreelError as error:
         tell(f"The draft needs your help: {error}")
 

@@ -15,7 +15,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role, shape_text
 from demoreel.model.schema import Schema
-from demoreel.model.wording import byte_size
+from demoreel.model.wording import byte_size, counted
 from demoreel.reporting.terminal import aligned, printable, splits_text
 from demoreel.storage.source_file import is_remote
 
@@ -23,7 +23,7 @@ INFO_VERSION = 1
 MOST_SCANNED_BYTES = 2 << 30
 _MOST_FETCHED_BYTES = 16 << 20
 _MOST_TASK_BYTES, _MOST_TASK_EPISODES, _TASKS_SHOWN = 256 << 20, 1000, 20
-_LENGTHS = "{min:,} to {max:,} steps, with a median of {median:,}, and half from {q25:,} to {q75:,}"
+_FEW_EPISODES = 8
 _STATISTICS_SHOWN = ("min", "q01", "q50", "q99", "max", "mean", "std")
 _MOST_DIMENSIONS = 64
 
@@ -70,7 +70,11 @@ def info_text(info: Mapping[str, Any]) -> str:
         ("format", info["format"]),
         ("episodes", f"{info['episodes']:,}"),
         ("steps", uncounted if info["steps"] is None else f"{info['steps']:,}"),
-        *([("lengths", _LENGTHS.format(**info["lengths"]))] if info["lengths"] else []),
+        *(
+            [("lengths", _lengths_text(info["lengths"], info["episodes"]))]
+            if info["lengths"]
+            else []
+        ),
         ("size", byte_size(info["bytes"])),
         ("fps", f"{info['fps']:g}" if info["fps"] else "unknown (give it with --fps)"),
         ("robot", info["robot"] or "unknown"),
@@ -102,6 +106,14 @@ def _spread(lengths: Sequence[int] | None) -> dict[str, int] | None:
         return None
     values = np.quantile(lengths, [0, 0.25, 0.5, 0.75, 1], method="lower").tolist()
     return dict(zip(("min", "q25", "median", "q75", "max"), values, strict=True))
+
+
+def _lengths_text(spread: Mapping[str, int], episodes: int) -> str:
+    if spread["min"] == spread["max"]:
+        return counted(spread["min"], "step")
+    text = "{min:,} to {max:,} steps, with a median of {median:,}"
+    quartiles = "" if episodes < _FEW_EPISODES else ", and half from {q25:,} to {q75:,}"
+    return (text + quartiles).format(**spread)
 
 
 def _tasks(dataset: Dataset, damage: Sequence[DamagedDataError]) -> dict[str, Any]:
