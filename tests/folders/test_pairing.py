@@ -33,6 +33,23 @@ def test_a_table_near_a_multiple_of_the_videos_rate_pairs_by_time(root):
         np.testing.assert_allclose(episode["state"][:, 0], seen(episode["top"]), atol=0.22)
 
 
+@pytest.mark.parametrize("rows_a_frame", [1, 2])
+def test_jitter_repeats_no_row_beside_a_video_on_its_own_times(root, rows_a_frame):
+    ticks = np.arange(20 * rows_a_frame) / rows_a_frame
+    jitter = np.resize([0, 0.002, -0.002], len(ticks))
+    put(root / "ep0/arm.csv", {"time": EPOCH + ticks / 10 + jitter} | columns(0, ticks))
+    video(root / "ep0/top.mp4", 0, 20)
+    (map := root.parent / "map.toml").write_text(
+        'version = 1\nepisodes = "ep{episode}/"\n'
+        '[[tables]]\npath = "./arm.csv"\ntime = "time"\n'
+        '[[cameras]]\npath = "./top.mp4"\nname = "top"\ntime = "video"\n'
+        '[fields.state]\ncolumns = "state*"\n'
+    )
+    data = demoreel.open(root, map=map)
+    assert data[0]["state"][:, 0].tolist() == seen(data[0]["top"]) == list(range(20))
+    assert any("taken to start with" in note.text for note in data.notes)
+
+
 START = datetime(2024, 5, 1, 10, 0, 59, 12)
 
 

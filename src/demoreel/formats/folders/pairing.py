@@ -25,6 +25,8 @@ from demoreel.model.wording import counted
 STEP_TIME = "step_time"
 _LEAVE_OUT = "or add --skip-bad to leave the episode out."
 _RATE_TOLERANCE = 0.05
+_AS_FAST = 1.25
+"""A table keeps up with a video if its period is at most this many of the video's."""
 _LATEST_SECOND = 4e9
 
 
@@ -62,7 +64,7 @@ def pair(contents: Contents, plan: Plan, given: FolderMap, place: Place) -> Pair
     times = nanoseconds(contents, plan.units, place)
     if plan.is_aligned:
         try:
-            return _by_time(signals, times, plan, given, place)
+            return _by_time(contents, signals, times, plan, given, place)
         except AlignmentError as error:
             remedy = f"Check `time` and `time_unit` in the map, {_LEAVE_OUT}"
             raise DamagedDataError(place, str(error), remedy) from error
@@ -175,7 +177,12 @@ def _drift(name: str, times: Array, plan: Plan) -> list[Note]:
 
 
 def _by_time(
-    signals: dict[str, Signal], times: dict[str, Array], plan: Plan, given: FolderMap, place: Place
+    contents: Contents,
+    signals: dict[str, Signal],
+    times: dict[str, Array],
+    plan: Plan,
+    given: FolderMap,
+    place: Place,
 ) -> Pairing:
     notes: list[Note] = []
     clocks = {name: _clock_of(name, signals, times, place) for name in signals}
@@ -183,12 +190,18 @@ def _by_time(
     for clock, order in orders.items():
         if np.any(np.diff(order) < 0):
             notes.append(Note("warning", f"the rows of {clock} are out of order, and are sorted"))
-    imaged = {clocks[name] for name in signals if is_image(plan, name)}
+    nearest = {clocks[name] for name in signals if is_image(plan, name)}
+    if isinstance(plan.clock, str) and contents.clocks[clocks[plan.clock]].is_relative:
+        # The video was started at a row, so its frames fall on rows. With the least jitter or
+        # rounding, the latest row would be now this one and now the one before.
+        periods = {clock: alignment.usual_period(times[clock][orders[clock]]) for clock in orders}
+        longest = periods[clocks[plan.clock]] * _AS_FAST
+        nearest |= {clock for clock, period in periods.items() if 0 < period <= longest}
     lines: dict[tuple[str, str, float | None], Timeline] = {}
     keys = {}
     for name, clock in clocks.items():
         settings = given.settings_of(name)
-        align = settings.align or ("nearest" if clock in imaged else "latest")
+        align = settings.align or ("nearest" if clock in nearest else "latest")
         if align == "linear" and (plan.schema[name].dtype.kind != "f" or is_image(plan, name)):
             align = "latest"
         keys[name] = key = clock, align, settings.max_age
@@ -211,7 +224,10 @@ def _by_time(
         timing = measure([(line, matches[key])])
         pairing.attrs |= {f"timing/{label}/{k}": value for k, value in vars(timing).items()}
         shown = {"is_image": is_image(plan, label), "exact": plan.exact_notes}
-        notes.append(timing_note(label, line, timing, len(steps), **shown))
+        columns = [name for name, own in keys.items() if own == key and name != key[0]]
+        is_shared = not shown["is_image"] and len(columns) > 1
+        subject = f"the table that holds {label}" if is_shared else label
+        notes.append(timing_note(subject, line, timing, len(steps), **shown))
     notes += trim_notes(
         [(labels[key], line) for key, line in lines.items()], steps, plan.exact_notes
     )

@@ -332,6 +332,11 @@ def _usual_clock(fields: dict[str, Field], sample: Contents, notes: list[Note]) 
 
     clock = max((n for n in fields if n in sample.signals and not fields[n].optional), key=rank)
     text = f"the steps follow {clock}, with each table's latest row and each camera's nearest frame"
+    if (own := sample.clocks.get(sample.signals[clock].clock)) and own.is_relative:
+        text = (
+            f"the steps follow {clock}, which is taken to start with the earliest other signal; "
+            "each table gives its nearest row, or its latest if it is slower than the video"
+        )
     notes.append(Note("assumption", f"{text} (override: clock and align in the map)"))
     return clock
 
