@@ -8,6 +8,7 @@ import demoreel
 from demoreel import Role, UsageError, edit
 from demoreel.model.schema import Schema
 from support import hdf5_files, sources
+from support.embodiments import described
 from support.memory import in_memory, numbered
 from support.outputs import notes_of
 
@@ -124,3 +125,27 @@ def test_a_dimension_is_not_paired_with_another_when_its_own_lies_elsewhere():
         edit.merge([first, second])
     merged = edit.apply([first, second], dims="action[x,y]")
     assert [episode["action"][0].tolist() for episode in merged] == [[0, 1], [1, 2]]
+
+
+def test_only_metadata_that_the_output_cannot_follow_is_noted():
+    def notes(**second):
+        info = {"total_frames": 5, "splits": {"train": "0:1"}, "licence": "MIT"}
+        both = [replace(numbered((2,)), attrs={"info": i}) for i in (info, info | second)]
+        return [note.text for note in edit.merge(both).notes if "metadata" in note.text]
+
+    assert notes(total_frames=9, splits={"train": "0:2"}) == []
+    assert "differs in info/licence;" in notes(licence="CC0")[0]
+
+
+def test_a_mode_that_cannot_be_converted_names_both_sources(tmp_path):
+    both = [
+        described(
+            tmp_path,
+            [{"action": np.zeros((3, 2))}],
+            [{"field": "action", "kind": "joint", "mode": mode}],
+            path=Path(f"/data/{name}"),
+        )
+        for name, mode in (("a", "velocity"), ("b", "absolute"))
+    ]
+    with pytest.raises(UsageError, match=r"/data/b .* of /data/a\. .* is absolute, .* to velocity"):
+        edit.merge(both)

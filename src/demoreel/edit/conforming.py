@@ -98,11 +98,17 @@ def conform_all(datasets: Sequence[Dataset]) -> list[Dataset]:
             plainly differ.
     """
     conformed: list[Dataset] = []
-    models: dict[str, Schema] = {}
+    models: dict[str, Dataset] = {}
     for dataset in datasets:
         result = dataset
         for model in reversed(models.values()):
-            result = conform(result, model)
+            try:
+                result = conform(result, model.schema)
+            except UsageError as error:
+                raise UsageError(
+                    f"The sources cannot be merged: {dataset.path} cannot be converted to the "
+                    f"conventions of {model.path}. {error}"
+                ) from error
         if _forms(result) != _forms(dataset) and (names := rotation_attributes(dataset)):
             raise UsageError(
                 f"The sources cannot be merged: rotations are {_forms(datasets[0])} in "
@@ -111,7 +117,7 @@ def conform_all(datasets: Sequence[Dataset]) -> list[Dataset]:
             )
         conformed.append(result)
         meanings = [replace(g, recorded=None) for f in result.schema.values() for g in f.groups]
-        models.setdefault(repr(meanings), result.schema)
+        models.setdefault(repr(meanings), result)
     for other in conformed[1:]:
         _check_units(conformed[0], other)
         _check_modes(conformed[0], other)

@@ -27,6 +27,7 @@ MIXED = "mixed"
 """A merge of several formats has this as its format."""
 
 _RATE_DIGITS = 6
+_WORKED_OUT = ("splits", "features", "robot_type", "codebase_version", "data_path", "video_path")
 
 
 def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Dataset:
@@ -181,14 +182,26 @@ def _attrs(datasets: Sequence[Dataset], notes: list[Note]) -> Mapping[str, Any]:
     first = datasets[0]
     if any(dataset.format != first.format for dataset in datasets):
         return {}
-    differing = {k for d in datasets for k, value in first.attrs.items() if d.attrs.get(k) != value}
+    ours, *others = (_descriptions(dataset.attrs) for dataset in datasets)
+    differing = {key for other in others for key in ours if other.get(key) != ours[key]}
     if differing:
         text = (
-            f"the sources' metadata differs in {some_of(sorted(differing))}; the first one's is "
-            "written, and the others' is kept in the sidecar"
+            f"the sources' metadata differs in {some_of(sorted(differing))}; the output takes the "
+            "first source's, and demoreel.json keeps the others'"
         )
         notes.append(Note("note", text))
     return first.attrs
+
+
+def _descriptions(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the metadata's entries, without those that a writer works out for the merged data."""
+    entries = {}
+    for name, value in attrs.items():
+        is_table = isinstance(value, Mapping)
+        for key, item in value.items() if is_table else [(name, value)]:
+            if not (str(key).startswith("total") or key in _WORKED_OUT):
+                entries[f"{name}/{key}" if is_table else name] = item
+    return entries
 
 
 def _provenance(datasets: Sequence[Dataset], notes: list[Note]) -> Provenance | None:

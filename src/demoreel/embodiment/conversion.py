@@ -272,10 +272,11 @@ def _linked(
     for (field, _), (before, after) in forms.items():
         step, groups = _Step(field, (before, after)), (before.group, after.group)
         if not same_motion(*groups):
-            if odd := [g.mode for g in groups if g.mode in (None, "velocity")]:
+            if any(group.mode in (None, "velocity") for group in groups):
+                old, new = before.group.mode or "not known", after.group.mode or "another"
                 raise UsageError(
-                    f"The mode of {after.group.name} in {field} is {odd[0] or 'not known'}, which "
-                    "cannot be converted to another. If that is wrong, use --embodiment FILE."
+                    f"The mode of {after.group.name} in {field} is {old}, which cannot be "
+                    f"converted to {new}. If a mode is wrong, correct it with --embodiment FILE."
                 )
             step = replace(step, state=start_of(field, after.group))
             if after.group.kind == "position" and any(group.frame == "tool" for group in groups):
