@@ -77,9 +77,9 @@ def test_any_arrow_reader_opens_it(build):
     assert table["observation/state"].to_pylist() == [[0, 0], [0, 1], [1, 0]]
 
 
-def test_resized_jpeg_frames_are_the_right_ones(build, capsys):
+def test_resized_jpeg_frames_are_the_right_ones(build, caplog):
     cached = build(numbered(size=(60, 80)), resize=(40, 48), store="jpeg")
-    assert "quality 90, which is lossy" in capsys.readouterr().err
+    assert "quality 90, which is lossy" in caplog.text
     for batch in Loader(Windows(cached, {"wrist": [-1, 0]}), 5, shuffle=True):
         assert batch["wrist"].shape[1:] == (2, 40, 48, 3)
         shown = [read_paint(frames[1]) for frames in batch["wrist"]]
@@ -97,15 +97,16 @@ def test_a_sources_jpeg_files_are_kept(build, tmp_path, bgr):
     assert (cached[0][0, 0, 0] > 200) == (bgr == "none")
 
 
-def test_it_is_built_again_only_when_something_has_changed(build, tmp_path, capsys):
+def test_it_is_built_again_only_when_something_has_changed(build, tmp_path, caplog):
     folder = sources.toy(tmp_path)
     first = identity(build(folder))
     assert identity(build(folder)) == first
-    assert "out of date" not in capsys.readouterr().err
+    assert "out of date" not in caplog.text
 
     def rebuilt(reason, source=folder, **options):
+        caplog.clear()
         cached = build(source, **options)
-        assert reason in capsys.readouterr().err
+        assert reason in caplog.text
         return cached
 
     sources.toy(tmp_path / "new", change=lambda _, record: record["steps/reward"].fill(9))

@@ -437,6 +437,7 @@ def test_the_printed_command_also_meets_the_needs_behind_the_first(tmp_path, mon
     arrays = {name: np.arange(8.0).reshape(4, 2) for name in names}
     hdf5_files.write_file(tmp_path / "own/0.hdf5", arrays | {"obs/image": frames_of(4)})
     assert check(follow(check("own", "lerobot").command, HZ="10"), "lerobot").ok
+    assert "--state obs/joint_pos,obs/gripper" in check("own", "lerobot").command
     report = check("own", "act")
     assert report.command is None
     assert "takes 14 action values, and this has 4" in str(report)

@@ -17,7 +17,8 @@ from demoreel.media.mjpeg import MJPEG, NotAPacketError, packet_format
 from demoreel.media.mp4 import Orientation, VideoError, read_orientation
 from demoreel.media.swapped_yuv import plane_rows
 from demoreel.media.video_decoding import POOL
-from demoreel.media.video_index import MISSING, VideoFile, VideoIndex, index_video
+from demoreel.media.video_index import MISSING as MISSING
+from demoreel.media.video_index import VideoFile, VideoIndex, index_video
 from demoreel.media.video_index import video_errors as video_errors
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place

@@ -97,6 +97,8 @@ class PoolOrder:
 class Pool(Samples):
     """Read one loop's samples a run at a time, and hold each until a batch takes it."""
 
+    _epoch: int
+
     def __init__(
         self,
         samples: Samples,

@@ -17,6 +17,7 @@ from demoreel.edit.fields import join
 from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.modes import with_modes
 from demoreel.edit.vectors import set_action, set_state
+from demoreel.embodiment.names import side_in, words
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering, reference_for
 from demoreel.model.episode import Episode
@@ -43,7 +44,10 @@ def vector(role: Role, dataset: Dataset, required: bool = True) -> Iterator[Need
     """Require that the action or the state is known."""
     if role in dataset.schema.vectors:
         return
-    if parts := ",".join(f.name for f in dataset.schema.with_role(role) if can_join(f)):
+    names = [field.name for field in dataset.schema.with_role(role) if can_join(field)]
+    # Trainers expect each arm's gripper after the rest of that arm.
+    names.sort(key=lambda name: (side_in(name) or "", "gripper" in words(name)))
+    if parts := ",".join(names):
         remedy = f"Choose and order its parts with --{role} {parts}"
         yield Need(
             f"it needs the {role} as one vector",
@@ -119,7 +123,10 @@ def instruction(dataset: Dataset) -> Iterator[Need | EpisodeTest]:
     """Trainers drop an episode without one in silence, or learn from an empty prompt."""
     remedy, options = "Give it with --task TEXT or --tasks-from FILE", ("--task", "TEXT")
     if fields := dataset.schema.with_role(Role.INSTRUCTION):
-        remedy += ", or leave such episodes out with --skip-bad"
+        remedy = (
+            "Give it with --tasks-from FILE, or leave such episodes out with --skip-bad. "
+            "--task TEXT replaces the instruction of every episode"
+        )
         yield EpisodeTest(
             partial(_lacks_instruction, fields[0].name), remedy, ("--skip-bad",), options
         )
