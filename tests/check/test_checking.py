@@ -132,6 +132,12 @@ def test_a_resting_robot_does_not_make_a_frozen_camera():
     assert not found(check(in_memory([episode]), deep=True), "frozen-camera")
 
 
+def test_a_resting_joint_that_twitches_makes_no_jump(samples):
+    """The CR5's fifth joint moves once, by 0.0007 rad, while others cover 0.3 rad."""
+    jumps = found(check(samples / "lerobot/cr5"), "sudden-jump")
+    assert {finding.text.split()[1] for finding in jumps} == {"joint_1"}
+
+
 def test_clocks_lengths_and_duplicates():
     episodes = [numbered_episode(e, 90 if e == 5 else 12, cameras=()) for e in (0, 1, 2, 3, 1, 5)]
     for episode in episodes:

@@ -224,7 +224,8 @@ def test_unreviewed_proposals_are_not_offered_in_place(tmp_path, view):
     (file := tmp_path / "marks.json").write_text(json.dumps(marks))
     viewer = view(sources.toy(tmp_path, {"train": [[5, 3]]}), save_marks=file)
     assert "review or remove the proposals" in put(viewer, "export")[1]["notInPlace"]
-    mark(viewer, 0, "accept")
+    assert get(viewer, "status")["counts"]["dropped"] == 0
+    assert mark(viewer, 0, "accept")["status"]["counts"]["dropped"] == 1
     assert put(viewer, "export")[1]["notInPlace"] is None
 
 

@@ -21,7 +21,7 @@ from demoreel.scoring.detectors import is_idle, scales_of, unit_factors, units_o
 from demoreel.scoring.peers import median
 
 _FEWEST_PEERS = 4
-_NEGLIGIBLE = 0.002
+_NEGLIGIBLE = 0.01
 _JUMP, _SUDDEN, _OUTLYING, _ODD_LENGTH = 10, 5, 20, 5
 _RATE_TOLERANCE = 0.15
 _HELD_OUT = ("val", "valid", "validation", "test", "eval")
@@ -113,7 +113,7 @@ class Comparison:
         for row, column in _first_of_each_row(jumps):
             text = (
                 f"value {self._labels[column][1]} changes by {self._leap[row, column]:.4g} in one "
-                f"step, where an episode's most is usually {usual[column]:.4g}"
+                f"step, where an episode's largest change is usually {usual[column]:.4g}"
             )
             if abs(self._leap[row, column] / (2 * np.pi) - 1) < 0.05:
                 text += ", like an angle that wraps around"

@@ -29,7 +29,7 @@ def from_notes(notes: Iterable[Note], checks: FormatChecks, place: Place) -> Ite
         if note.topic not in checks.restated:
             subject = note.text.partition(" ")[0]
             at = replace(place, field=subject) if subject in checks.dataset.schema else place
-            text = f"assumed: {note.text}" if note.kind == "assumption" else note.text
+            text = f"assumption: {note.text}" if note.kind == "assumption" else note.text
             yield found(_code(note, checks.dataset), text, at)
 
 

@@ -95,7 +95,8 @@ def grouped(findings: Iterable[Finding], advice: bool = True) -> Iterator[str]:
         heading += where if len(numbers) > 1 else ""
         if first.code in _UNGROUPED:
             shared = replace(first, file=None, episode=None, step=None) if others else first
-            yield f"{heading} {_line(shared)}"
+            is_labelled = first.code == "note" and _line(shared).startswith("assumption: ")
+            yield _line(shared) if is_labelled else f"{heading} {_line(shared)}"
             continue
         yield heading
         yield from (f"  {_line(finding)}" for finding in (first, *others[: _SHOWN - 1]))

@@ -153,8 +153,8 @@ class Review:
         own = [marks for source, marks in entries.items() if source in self._positions]
         return {
             "reviewed": sum(marks.reviewed for marks in marked),
-            "dropped": sum(marks.drop for marks in marked),
-            "trimmed": sum(bool(marks.keep) and not marks.drop for marks in marked),
+            "dropped": sum(m.drop and "drop" not in m.proposed for m in marked),
+            "trimmed": sum(bool(m.keep) and not (m.drop or "keep" in m.proposed) for m in marked),
             "labelled": sum(bool(marks.labels) for marks in marked),
             "proposed": sum(bool(marks.proposed) for marks in marked),
             "others": len(self._others(entries)),

@@ -66,6 +66,8 @@ watch(["marks"], ({ marks }) => {
   if (!marks) return;
   const { reviewed, success, tags, note, task, lags } = marks;
   const dropped = isDecidedDrop(marks);
+  // Beside Drop, Accept reads as "keep", although it would accept a proposed drop.
+  $("accept").hidden = Object.keys(marks.proposed).length > 0;
   $("accept").ariaPressed = reviewed;
   $("accept").firstChild.textContent = reviewed ? "Reviewed" : "Accept";
   $("drop").ariaPressed = dropped;
