@@ -5,7 +5,7 @@ import pytest
 
 import demoreel
 from demoreel import Normaliser, UsageError, Windows
-from demoreel.reporting.statistics_text import statistics_json, statistics_text
+from demoreel.reporting.info import statistics_json, statistics_text
 from demoreel.stats import summary
 from support.memory import in_memory, numbered
 
