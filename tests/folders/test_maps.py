@@ -256,3 +256,11 @@ def test_a_file_is_ignored_by_its_path_within_an_episode(tmp_path, ignored):
     text = f'episodes = "episode_{{n}}/"\nignore = "{ignored}"\n[[tables]]\npath = "./robot.csv"'
     notes = mapped(tmp_path / "data", text).notes
     assert any("top.mp4" in note.text for note in notes) == (ignored == "other.mp4")
+
+
+def test_a_column_of_times_that_is_ignored_is_refused_with_that_cause(tmp_path):
+    put(tmp_path / "data/episode_0/robot.csv", "t,x\n0.0,1\n0.1,2\n")
+    text = 'episodes = "episode_{n}/"\nignore = "t"\n[[tables]]\npath = "./robot.csv"\ntime = "t"'
+    with pytest.raises(demoreel.UsageError, match="`ignore` leaves out t, which `time` needs"):
+        mapped(tmp_path / "data", text)
+    assert mapped(tmp_path / "data", text.replace('ignore = "t"', ""))[0].length == 2

@@ -164,7 +164,7 @@ class _Reader:
         clock = join_key(name, entry.time) if entry.time else self._named_times(entry, name, files)
         if entry.time:
             clock = name if entry.time == name and name in leaves else clock
-            self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
+            self._add_clock(leaves, clock, entry, path)
         count = len(self.contents.clocks[clock].values) if clock else None
         is_spelled = self._layout.document(files[0].name, entry).is_text
         numbers = _step_numbers(files)
@@ -225,9 +225,17 @@ class _Reader:
     def _clock(self, clock: str, entry: Entry, path: Path) -> str:
         if clock and clock not in self.contents.clocks:
             leaves = {key: signal.values for key, signal in self.contents.signals.items()}
-            self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
+            self._add_clock(leaves, clock, entry, path)
             self.contents.signals[clock] = replace(self.contents.signals[clock], clock=clock)
         return clock
+
+    def _add_clock(self, leaves: dict[str, Any], clock: str, entry: Entry, path: Path) -> None:
+        if is_named(clock, self._layout.map.ignore):
+            raise UsageError(
+                f"{self._layout.map.label}: `ignore` leaves out {clock}, which `time` needs. "
+                "Remove it from `ignore`. To keep it out of the output, use --drop."
+            )
+        self.contents.clocks[clock] = _times(leaves, clock, entry.time_unit, path)
 
     def _named_times(self, entry: Entry, name: str, files: list[Found]) -> str:
         if "time" not in files[0].values:
