@@ -32,6 +32,8 @@ class AttributeEncoder:
 
     def encode(self, named: Mapping[str, Any]) -> tuple[str, str]:
         """Return the values as JSON, and as JSON their dtypes, shapes and places in the bulk."""
+        if not named:
+            return "{}", "{}"
         values, types = self._encode_all(named)
         return json.dumps(values), json.dumps(types)
 

@@ -103,8 +103,9 @@ class SidecarPart:
             for first, last in block_ranges(episode.length, step_bytes):
                 batch = self._steps.batch(episode, slice(first, last))
                 sizes.append(self._bulk.write(batch.serialize()))
-        texts = json.dumps(episode.labels.to_json()), json.dumps(digests, sort_keys=True)
-        return Encoded(encoded, (start, stop), sizes, names, *texts, origin)
+        labels = json.dumps(episode.labels.to_json()) if episode.labels else "{}"
+        listed = json.dumps(digests, sort_keys=True)
+        return Encoded(encoded, (start, stop), sizes, names, labels, listed, origin)
 
     def keep(self, encoded: Encoded) -> None:
         self._lines.write(json.dumps(encoded) + "\n")

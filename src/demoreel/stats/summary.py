@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -85,15 +86,21 @@ def summarise_array(values: Array) -> Array:
 def _summarise_sorted(ordered: Array) -> Array:
     """Summarise finite dimensions x rows, in few NumPy calls since all have the same ranks."""
     count = ordered.shape[1]
-    positions = (count - 1) * _FRACTIONS
-    below = positions.astype(np.int64)
-    low, high = ordered[:, below], ordered[:, np.minimum(below + 1, count - 1)]
-    weight = positions - below
+    below, above, weight = _neighbours(count)
+    low, high = ordered.take(below, axis=1), ordered.take(above, axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
         points = np.where(weight > 0, low + (high - low) * weight, low).T
         mean = ordered.sum(axis=1) / count
         squares = np.square(ordered - mean[:, np.newaxis]).sum(axis=1)
-    return np.vstack([points[:2], mean, np.sqrt(squares / count), points[2:]])
+    return np.concatenate([points[:2], [mean, np.sqrt(squares / count)], points[2:]])
+
+
+@lru_cache(maxsize=1024)
+def _neighbours(count: int) -> tuple[Array, Array, Array]:
+    """Return the ranks on both sides of each extreme and quantile, and the upper one's weight."""
+    positions = (count - 1) * _FRACTIONS
+    below = positions.astype(np.int64)
+    return below, np.minimum(below + 1, count - 1), positions - below
 
 
 def summarise_counts(values: Array, counts: Array) -> Array:

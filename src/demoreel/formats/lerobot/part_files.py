@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -24,8 +24,7 @@ PIXELS = "pixels.arrow"
 PACKETS = "packets.bin"
 
 
-@dataclass(frozen=True, slots=True)
-class PartEpisode:
+class PartEpisode(NamedTuple):
     """This is a completion record's `detail`, with the part's folder and the episode's length."""
 
     folder: Path
