@@ -75,8 +75,8 @@ def _video_notes(videos: Mapping[str, VideoSettings]) -> Iterator[Note]:
         used = next(iter(videos.values()))
         loss = f"cameras are re-encoded with loss ({used.codec}, {used.quality} quality)"
         yield Note("note", loss)
-        advice = "--images keeps the source's image files, and --codec copy its JPEG frames"
-        yield Note("note", f"to avoid that loss, {advice}", "trainers")
+        files = "--images keeps a source's image files, and --codec copy its JPEG frames"
+        yield Note("note", f"--quality lossless avoids that loss; {files}", "trainers")
     if any(settings.encoder == "libx264rgb" for settings in videos.values()):
         yield Note(
             "note",
