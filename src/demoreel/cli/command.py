@@ -18,6 +18,7 @@ from click.shell_completion import CompletionItem
 import demoreel
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.options import (
+    EDITS,
     EDITS_BY_HEADING,
     OPTIONS,
     READING,
@@ -128,7 +129,7 @@ class Command(click.Command):
         ctx.call_on_close(partial(setattr, LOGGER, "propagate", LOGGER.propagate))
         LOGGER.propagate = False
         try:
-            with _starting():
+            with starting():
                 getattr(demoreel, str(self.name), None)  # Import the function of the same name.
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -159,7 +160,7 @@ def command(**settings: Any) -> Callable[[Callable[..., None]], click.Command]:
 
 def open_sources(sources: Sequence[str], options: Mapping[str, Any]) -> list[Dataset]:
     """Open each source with the reading options, and apply no edit."""
-    with _starting():
+    with starting():
         from demoreel.api.reading import open_each
 
         return open_each(sources, options)
@@ -173,11 +174,14 @@ def open_source(source: str, options: Mapping[str, Any]) -> Dataset:
 def with_edits(datasets: Sequence[Dataset], options: Mapping[str, Any]) -> Dataset:
     from demoreel.api import reading
 
+    if datasets[1:] or options.keys() & EDITS.keys():
+        with starting():
+            import_module("demoreel.edit.options")
     return reading.with_edits(datasets, options)
 
 
 @contextmanager
-def _starting() -> Iterator[None]:
+def starting() -> Iterator[None]:
     """Spare the garbage collector the libraries that are imported, which live to the end."""
     if click.get_current_context().obj is not OWN_PROCESS:
         yield

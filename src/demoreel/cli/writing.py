@@ -21,6 +21,7 @@ from demoreel.cli.command import (
     print_result,
     refuse_options,
     say,
+    starting,
     with_edits,
 )
 from demoreel.model.errors import DemoreelError, UsageError, check_needed
@@ -363,7 +364,12 @@ def _write(dataset: Dataset, destination: str, options: Given, like: Dataset | N
 
     writing = given_options(options, _WRITING)
     format = writing.pop("to", None) or own_target(dataset if like is None else like)
-    _print_report(demoreel.write(dataset, destination, format, **writing), options)
+    with starting():
+        from demoreel.api.arguments import target_named
+        from demoreel.api.writing import write
+
+        target_named(format).load_writer()
+    _print_report(write(dataset, destination, format, **writing), options)
 
 
 def _print_report(report: Report, options: Given) -> None:

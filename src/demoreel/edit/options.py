@@ -12,7 +12,6 @@ from typing import Any
 from demoreel import edit
 from demoreel.edit.fields import matching
 from demoreel.edit.mapped import source_numbers
-from demoreel.edit.merging import Member, MergedSource
 from demoreel.edit.naming import find_pictures, listed, parse_slice
 from demoreel.edit.selection import checked_numbers, keep, parse_numbers
 from demoreel.edit.splits import TRAIN
@@ -61,7 +60,8 @@ def apply(
     steps = [name for name in EDITS if name in given and name in _STEPS]
     datasets = [source] if isinstance(source, Dataset) else list(source)
     try:
-        dataset = edit.merge(datasets, allow_missing=allow_missing)
+        is_one = len(datasets) == 1 and isinstance(datasets[0], Dataset)
+        dataset = datasets[0] if is_one else edit.merge(datasets, allow_missing=allow_missing)
     except UsageError:
         if not steps or "only" in steps or not all(isinstance(d, Dataset) for d in datasets):
             raise
@@ -149,6 +149,8 @@ def _merged_once_fitting(
 
 def _numbered_in_turn(datasets: Sequence[Dataset]) -> list[Dataset]:
     """Give each source the episode numbers, and the splits, that it will have in the merge."""
+    from demoreel.edit.merging import Member, MergedSource  # One source is spared the imports.
+
     starts = [0, *itertools.accumulate(map(len, datasets))]
     has_splits = any(dataset.splits for dataset in datasets)
     return [
