@@ -173,6 +173,15 @@ def test_https_needs_a_trusted_certificate(url, tmp_path, certificate, monkeypat
         assert read(url) == CONTENT
 
 
+def test_a_signed_address_is_not_logged(url, monkeypatch, caplog):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "notAKey")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "notASecret")
+    with caplog.at_level(logging.DEBUG, "urllib3"):
+        assert read(url) == CONTENT
+    assert "/data/a.bin" in caplog.text
+    assert "X-Amz" not in caplog.text
+
+
 def test_a_proxy_is_used(bucket, url, monkeypatch):
     endpoint = f"http://127.0.0.1:{free_port()}"
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)

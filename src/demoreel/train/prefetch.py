@@ -154,8 +154,8 @@ def _stored_pages(
         read = stored.index.read_packet
         return [pages.planned_pages(partial(read, n), 1) for n in _packets(stored, steps)]
     if isinstance(stored, EncodedImages) and not stored.on_demand:
-        read = stored.files.__getitem__
-        return [pages.planned_pages(partial(read, step), _SHORTEST_IMAGE) for step in steps]
+        file = stored.files.__getitem__
+        return [pages.planned_pages(partial(file, step), _SHORTEST_IMAGE) for step in steps]
     if isinstance(column, DerivedColumn) and len(column._inner) == len(column):
         return _stored_pages(column._inner, steps)
     return None

@@ -14,6 +14,7 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.outputs import Output
 from demoreel.formats.rlds.features import Leaf
 from demoreel.media.images import ImageError, decode_image, encode_jpeg, is_plain_jpeg
+from demoreel.media.swapped_yuv import plane_rows
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
@@ -110,7 +111,7 @@ def encode_png(pixels: Array) -> bytes:
     height, width, channels = pixels.shape
     rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).view(np.uint8)
     frame = av.VideoFrame(width, height, _PNG_FORMATS[pixels.itemsize][channels - 1])
-    plane = np.frombuffer(frame.planes[0], np.uint8).reshape(height, -1)
+    plane = plane_rows(frame.planes[0])
     plane[:, : rows[0].size] = rows.reshape(height, -1)
     encoder = av.CodecContext.create("png", "w")
     encoder.width, encoder.height, encoder.pix_fmt = width, height, frame.format.name

@@ -264,7 +264,8 @@ class GoogleBucket(Bucket):
         root = (host if "://" in host else f"https://{host}").rstrip("/")
         if _is_on(payer := settings.get("requester_pays")):
             project = settings.get("project") or os.environ.get("GCSFS_DEFAULT_PROJECT", "")
-            query = query | {"userProject": project if str(payer).lower() == "true" else payer}
+            payer = project if str(payer).lower() == "true" else payer
+            query = query | {"userProject": str(payer)}
         route = f"storage/v1/b/{self.name}/o"
         route = f"download/{route}/{quote(key, safe='')}" if key else route
         url, headers = f"{root}/{route}?{urlencode(query)}", dict[str, str]()

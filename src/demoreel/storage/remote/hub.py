@@ -32,7 +32,6 @@ from demoreel.storage.remote.store import FOLDER, Entry
 ACCESS_REMEDY = "If the dataset is private or gated, set HF_TOKEN or run `hf auth login`."
 
 _REPO_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*|(?<![/\w])hf_\w+|Bearer \S+")
 _LONGEST_QUOTE = 300
 
 
@@ -50,23 +49,13 @@ def lerobot_home() -> Path:
     return Path(os.path.expanduser(home))  # noqa: PTH111  (Path's raises without a home)
 
 
-def without_secrets(text: str) -> str:
-    """Remove tokens, and the user, password and query of any URL."""
-    return _SECRETS.sub("", text)
-
-
 @cache
 def client() -> Any:
     """Return the `huggingface_hub` module."""
     module = import_extra("huggingface_hub", "hub", "The Hub")
     # When it retries an upload, it logs the signed address.
-    logging.getLogger("huggingface_hub.utils._http").addFilter(_hide_secrets)
+    logging.getLogger("huggingface_hub.utils._http").addFilter(transport.hide_secrets)
     return module
-
-
-def _hide_secrets(record: logging.LogRecord) -> bool:
-    record.msg, record.args = without_secrets(record.getMessage()), None
-    return True
 
 
 def is_offline() -> bool:
@@ -104,7 +93,7 @@ def _translate(error: BaseException) -> ServiceError:
 
 
 def _quoted(text: object) -> str:
-    return without_secrets(" ".join(str(text).split()))[:_LONGEST_QUOTE]
+    return transport.without_secrets(" ".join(str(text).split()))[:_LONGEST_QUOTE]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import re
 import time
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
@@ -24,6 +26,7 @@ from demoreel.storage.remote.retries import (
 TIMEOUT_SECONDS = 60
 # Credentials are renewed some minutes before they expire, so a link outlives this.
 _LINK_SECONDS = 120
+_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"]*|(?<![/\w])hf_\w+|Bearer \S+")
 
 
 class Link(NamedTuple):
@@ -41,6 +44,17 @@ class Link(NamedTuple):
 
 
 _links = LRUCache[list[Link]](4096)
+
+
+def without_secrets(text: str) -> str:
+    """Remove tokens, and the user, password and query of any URL."""
+    return _SECRETS.sub("", text)
+
+
+def hide_secrets(record: logging.LogRecord) -> bool:
+    """Filter the log of a library that would show signed addresses."""
+    record.msg, record.args = without_secrets(record.getMessage()), None
+    return True
 
 
 def reset() -> None:
@@ -95,6 +109,8 @@ def get(link: Link, headers: Mapping[str, str], redirect: bool = True) -> Any:
 def _pool(process: int, scheme: str, host: str, ca_bundle: str | None) -> Any:
     """Return the connections to a host. A forked child must not use its parent's."""
     urllib3 = import_module("urllib3")
+    for module in ("connectionpool", "poolmanager", "util.retry"):
+        logging.getLogger(f"urllib3.{module}").addFilter(hide_secrets)
     named = ca_bundle or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
     # urllib3 follows redirects, and leaves all retries to `Store`.
     never = {"connect": False, "read": False, "other": 0, "respect_retry_after_header": False}

@@ -24,7 +24,7 @@ from demoreel.model.wording import byte_size
 from demoreel.storage.remote import hub
 from demoreel.storage.remote.retries import AbsentError, Result, ServiceError, explain, with_retries
 from demoreel.storage.remote.store import Entry
-from demoreel.storage.remote.transport import TIMEOUT_SECONDS
+from demoreel.storage.remote.transport import TIMEOUT_SECONDS, without_secrets
 
 Content = Path | bytes
 
@@ -98,7 +98,7 @@ class Upload:
 
     @property
     def url(self) -> str:
-        return hub.without_secrets(f"{self._api.endpoint}/datasets/{self.repo_id}")
+        return without_secrets(f"{self._api.endpoint}/datasets/{self.repo_id}")
 
     def existing_text(self, name: str) -> str | None:
         if not (entry := self.existing.get(name)) or not entry.size:
