@@ -16,6 +16,7 @@ import demoreel
 from demoreel import DamagedDataError, Loader, UsageError, Windows
 from demoreel.media import video_decoding
 from demoreel.storage import parquet_rows
+from demoreel.storage.lru_cache import LRUCache
 from demoreel.train import open_episodes
 from support import hdf5_files
 from support.painted import read_paint
@@ -177,7 +178,8 @@ def many_videos(folder, count):
 @pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors in /proc")
 def test_memory_and_descriptors_level_off_on_thousands_of_videos(tmp_path, monkeypatch):
     monkeypatch.setattr(open_episodes, "HELD_BYTES", 1 << 20)
-    monkeypatch.setattr(parquet_rows._CACHE, "_most_bytes", 100_000)
+    small = LRUCache(100_000, lambda chunk: chunk.get_total_buffer_size() + 1024)
+    monkeypatch.setattr(parquet_rows, "_CACHE", small)
     windows = Windows(demoreel.open(many_videos(tmp_path / "set", 512)), list("abcd"), skip=(1, 0))
     batches = iter(Loader(windows, 16, shuffle=True, workers=0))
     descriptors, blocks = [], []
