@@ -164,7 +164,8 @@ def _write_video(path: Path, frames: Iterable[Image.Image]) -> None:
     with av.open(str(path), "w") as file:
         options = {"preset": "ultrafast", "crf": "20", "g": "10", "threads": "1"}
         stream = file.add_stream("libx264", FPS, options=options)
-        stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(frame), "rgb24")))
         file.mux(stream.encode())

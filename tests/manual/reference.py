@@ -14,7 +14,7 @@ from manual.pages import DOCS, ROOT
 from pins.interface import CONSTRUCTED_BY_USERS, HOMES_OF_VALUES, recorded_members
 
 NOTICE = "<!-- `make reference` generates this page from the code. Do not edit it. -->"
-WIDTH = 100
+WIDTH = 80
 _LIST_TITLES = {
     "parameters": "Arguments",
     "other parameters": "Other arguments",
