@@ -49,7 +49,8 @@ def jpegs(shard, camera):
 def mux(shard, camera, path, encoder, _options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(encoder, rate=10)
-        stream.width, stream.height, stream.pix_fmt = 256, 256, "yuvj420p"
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = 256, 256, "yuvj420p"
         frame_time = Fraction(1, 10)
         for index, data in enumerate(jpegs(shard, camera)):
             packet = av.Packet(bytes(data))

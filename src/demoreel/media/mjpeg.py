@@ -86,7 +86,8 @@ def mjpeg_template(first: bytes, size: tuple[int, int]) -> bytes:
     with av.open(template, "w", "mp4") as container:
         stream = cast(av.VideoStream, container.add_stream(MJPEG, rate=1))
         # The file does not store the pixel format. Decoders take it from each frame.
-        stream.height, stream.width, stream.pix_fmt = *size, "yuvj420p"
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *size, "yuvj420p"
         packet = av.Packet(first)
         packet.stream, packet.pts, packet.dts, packet.is_keyframe = stream, 0, 0, True
         container.mux_one(packet)
