@@ -478,5 +478,4 @@ def test_no_note_suggests_an_option_that_gr00t_refuses(out):
 def test_an_outside_camera_in_a_wrists_view_is_pointed_out(out):
     notes = prepare(two_arms((3,), {}, cameras=("top", "wrist", "side")), out, "openpi").notes
     (text,) = (note.text for note in notes if "by the cameras' names" in note.text)
-    assert text.count("only fills a free view") == 1
-    assert "side is not named as a wrist camera" in text
+    assert "no name marks observation/side as a wrist camera" in text

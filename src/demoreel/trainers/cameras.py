@@ -37,10 +37,9 @@ def view_notes(schema: Schema, chosen: Mapping[str, Field | None]) -> list[Note]
     if len(cameras) < 2:
         return []
     text = "; ".join(f"{view} is {camera.name}" for view, camera in chosen.items() if camera)
-    outside = views(schema).outside
-    for view, camera in chosen.items():
-        if camera and camera in outside and "wrist" in view:
-            text += f"; {camera.name} is not named as a wrist camera, and only fills a free view"
+    in_wrist_views = [camera for view, camera in chosen.items() if "wrist" in view]
+    if spare := [camera.name for camera in views(schema).outside if camera in in_wrist_views]:
+        text += f"; no name marks {' or '.join(spare)} as a wrist camera, but a view was free"
     if unused := [camera.name for camera in cameras if camera not in chosen.values()]:
         text += f"; the model has no view for {', '.join(unused)}"
     return [Note("assumption", f"by the cameras' names, {text} (override: --rename or --drop)")]
