@@ -202,5 +202,6 @@ def linked_view(staging: Staging, plan: FilePlan, link: Callable[[Path, Path], N
     for folder in sorted({path.parent for path in files}):
         folder.mkdir(parents=True, exist_ok=True)
     for path, original in files.items():
-        link(original, path)
+        # Readers pass over an auxiliary file that is a link, and modality.json gives the groups.
+        (shutil.copyfile if path.suffix == ".json" else link)(original, path)
     return view
