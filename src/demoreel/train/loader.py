@@ -33,6 +33,8 @@ _SHUFFLING = 0
 _MOST_DEFAULT_WORKERS = 16
 _INDICES_AT_ONCE = 8192
 _HELD_BY_CALLER = 2
+# Fetching takes memory too, and a process should stay under 1 GB.
+_MOST_AHEAD_IF_REMOTE = 256 << 20
 _MOST_POOLED = 1 << 16
 # The pool is suggested from this many frames decoded in vain, for each sample and in an epoch.
 _WASTED_EACH, _WASTED_IN_EPOCH = 8, 10_000
@@ -123,7 +125,9 @@ class Loader:
         )
         self._pool_shape: PoolShape | None = None
         """The epoch under way keeps this shape, even if it is resumed on other ranks."""
-        fitting = whole_number("read_ahead_bytes", read_ahead_bytes, 0) // batch_bytes
+        ahead = whole_number("read_ahead_bytes", read_ahead_bytes, 0)
+        ahead = min(ahead, _MOST_AHEAD_IF_REMOTE) if samples._is_remote else ahead
+        fitting = ahead // batch_bytes
         self._depth = max(1, min(fitting, 2 * self._workers))
         spares = self._depth + _HELD_BY_CALLER
         as_tensors = tensors or pin_memory

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from demoreel.jobs.processes import usable_cpus
 from demoreel.media.video_column import IndexedClip, VideoColumn
 from demoreel.model.column import Array, Column
 from demoreel.model.errors import UsageError
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 
 CACHE_VARIABLE = "DEMOREEL_REMOTE_CACHE_GB"
 _DEFAULT_CACHE_GB = 10
-_THREADS = 64
+# Each thread costs a few megabytes in the allocators, and a small machine cannot use many.
+_THREADS_A_CPU, _MOST_THREADS = 16, 64
 _MOST_SAMPLES_AHEAD = 512
 _MOST_BYTES_AHEAD = 24 << 20
 _MERGED_GAP_PAGES = 1
@@ -55,7 +57,8 @@ def fetch_ahead(
 ) -> Generator[None]:
     """Yield once for each batch of indices, when its bytes are here. Later ones are under way."""
     use_disk_cache()
-    pool, process = ThreadPoolExecutor(_THREADS, "demoreel-fetch"), os.getpid()
+    threads = min(_THREADS_A_CPU * usable_cpus(), _MOST_THREADS)
+    pool, process = ThreadPoolExecutor(threads, "demoreel-fetch"), os.getpid()
     queue: deque[list[_Plan]] = deque()
     depth, usual_bytes = 1, 0.0
     try:
