@@ -285,9 +285,9 @@ class _Cameras:
             with suppress(DamagedDataError):
                 file = SourceFile.find(self._catalog.data_path(number))
                 columns = columns or (footer_of(file).schema if file else None)
-        cameras = []
+        cameras, kinds = [], {field.name: str(field.type) for field in columns or ()}
         for key, entry in self._features.items():
-            kind = str(columns.field(key).type) if columns and key in columns.names else None
+            kind = kinds.get(key)
             is_video = entry["dtype"] == "video"
             if is_video and "binary" in (kind or "") and not self._is_in_place(key):
                 self._features[key] = {**entry, "dtype": "image"}
