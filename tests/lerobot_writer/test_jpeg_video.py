@@ -126,6 +126,18 @@ def test_cameras_that_cannot_be_copied_are_refused_before_any_work(tmp_path, con
         convert(jpegs, codec="copy", quality="high")
 
 
+@pytest.mark.parametrize(
+    ("kind", "bgr", "is_suggested"),
+    [("JPEG", None, True), ("JPEG", FIELD, False), ("PNG", None, False)],
+)
+def test_copying_is_suggested_only_where_it_works(tmp_path, kind, bgr, is_suggested):
+    folder = source(tmp_path, lambda *at: encode(paint(*at), kind))
+    dataset = demoreel.open(folder, fps=10, bgr=bgr)
+    notes = notes_of(demoreel.write(dataset, tmp_path / "out", dry_run=True))
+    assert "--quality lossless" in notes
+    assert ("--codec copy" in notes) == is_suggested
+
+
 def test_video_is_copied_and_never_encoded(tmp_path, convert):
     whole = write_lerobot(tmp_path / "whole", lengths=(4, 2))
     output = convert(whole, codec="copy")

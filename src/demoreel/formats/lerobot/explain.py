@@ -8,6 +8,7 @@ import numpy as np
 
 from demoreel.contract.options import WriteOptions
 from demoreel.formats.lerobot.cameras import Camera
+from demoreel.formats.lerobot.jpeg_cameras import has_copyable_files
 from demoreel.formats.lerobot.layout import (
     TEXT_KINDS,
     VECTOR_KEYS,
@@ -52,7 +53,7 @@ def plan_notes(dataset: Dataset, target: Target, options: WriteOptions) -> list[
     encoded = {key: camera.settings for key, camera in cameras.items() if not camera.copied_format}
     return [
         *layout.plan.notes(),
-        *_video_notes(encoded),
+        *_video_notes(dataset, layout, encoded),
         *(() if options.native else _keyframe_notes(cameras)),
         *_field_notes(layout),
         *_vector_notes(layout),
@@ -70,12 +71,16 @@ def _v2_notes(layout: LeRobotLayout) -> Iterator[Note]:
         )
 
 
-def _video_notes(videos: Mapping[str, VideoSettings]) -> Iterator[Note]:
+def _video_notes(
+    dataset: Dataset, layout: LeRobotLayout, videos: Mapping[str, VideoSettings]
+) -> Iterator[Note]:
     if any(not settings.keeps_rgb for settings in videos.values()):
         used = next(iter(videos.values()))
         loss = f"cameras are re-encoded with loss ({used.codec}, {used.quality} quality)"
         yield Note("note", loss)
-        files = "--images keeps a source's image files, and --codec copy its JPEG frames"
+        files = "--images keeps a source's image files"
+        if all(has_copyable_files(dataset, f) for f in layout.features if f.key in videos):
+            files += ", and --codec copy its JPEG frames"
         yield Note("note", f"--quality lossless avoids that loss; {files}", "trainers")
     if any(settings.encoder == "libx264rgb" for settings in videos.values()):
         yield Note(

@@ -97,6 +97,14 @@ def jpeg_camera(
     return JpegCamera(settings, True, pixel_format, jpeg_level=jpeg_level)
 
 
+def has_copyable_files(dataset: Dataset, feature: Feature) -> bool:
+    """Say whether `--codec copy` takes the camera's files, going by its first readable episode."""
+    for column in islice(sample_columns(dataset, feature), EPISODES_TRIED):
+        with suppress(DamagedDataError):
+            return _copied_format(column) is not None
+    return False
+
+
 def jpeg_notes(cameras: Mapping[str, Camera]) -> Iterator[Note]:
     if keys := [key for key, camera in cameras.items() if isinstance(camera, JpegCamera)]:
         yield Note(
