@@ -113,8 +113,10 @@ def test_mirroring_aloha_and_training_from_it(tmp_path):
 def test_mirroring_a_robot_that_only_looks_like_aloha(samples, tmp_path):
     source = samples / "hdf5/aloha_like_curi1"
     refusal = only_error(run_here("mirror", source, "out", "--to=zarr"), code=2)
-    assert "--keep qpos,qvel" in refusal
-    succeeds_here("mirror", source, "out", "--to=zarr", "--keep=qpos,qvel", "--episodes=0")
+    assert "--keep qpos,qvel,L_tgt,R_tgt" in refusal
+    succeeds_here(
+        "mirror", source, "out", "--to=zarr", "--keep=qpos,qvel,L_tgt,R_tgt", "--episodes=0"
+    )
     (name,) = (name for name in demoreel.open("out").schema if "left_wrist" in name)
     right = demoreel.open(source)[0]["images/cam_right_wrist"][7]
     assert np.abs(demoreel.open("out")[0][name][7] - right[:, ::-1].astype(int)).mean() < 1

@@ -195,15 +195,18 @@ def test_what_the_spec_does_not_cover_is_an_error_with_the_remedy():
         "action": np.ones((1, 14)),
         "observations/eef": np.ones((1, 14)),
         "sim": np.ones((1, 3)),
+        "tokens": np.ones((1, 3), int),
     }
     data = in_memory([episode])
     with pytest.raises(UsageError, match=r"not recognised as ALOHA.*spec="):
         edit.mirror(data)
     with pytest.raises(UsageError, match=r"not cover observations/eef.*keep.*observations/eef"):
         edit.mirror(data, "aloha")
-    mirrored = edit.mirror(data, "aloha", keep="eef")
+    with pytest.raises(UsageError, match=r"not cover sim .*keep.*sim"):
+        edit.mirror(data, "aloha", keep="eef")
+    mirrored = edit.mirror(data, "aloha", keep="eef,sim")
     assert (mirrored[0]["observations/eef"][:] == 1).all()
-    assert "sim is not mirrored" in notes_of(mirrored, "warning")
+    assert "tokens is not mirrored" in notes_of(mirrored, "warning")
 
 
 def test_fourteen_values_in_another_order_are_not_taken_for_alohas():

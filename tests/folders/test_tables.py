@@ -139,8 +139,17 @@ def test_pickles_give_containers_and_arrays(protocol):
             "objects": [{"joints": {"joints": [4]}}, {"b": 5}],
             "slots": {"force": 2.0},
         },
-        [],
+        {},
     )
+
+
+def test_a_tensor_in_a_pickle_is_refused_unless_the_map_ignores_it(tmp_path):
+    content = pickle.dumps({"x": np.arange(3.0), "policy": {"action": collections.Counter}}, 0)
+    put(tmp_path / "data/0.pkl", content.replace(b"collections\nCounter", b"torch\nTensor"))
+    with pytest.raises(demoreel.UsageError, match=r'0.pkl: policy/action is a torch.*"action"'):
+        mapped(tmp_path / "data", 'episodes = "*.pkl"\n[[tables]]')[0]
+    data = mapped(tmp_path / "data", 'episodes = "*.pkl"\nignore = ["action"]\n[[tables]]')
+    assert data[0]["x"][:].tolist() == [0, 1, 2]
 
 
 def test_nothing_that_a_pickle_names_is_imported_or_called(tmp_path):

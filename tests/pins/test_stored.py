@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -186,3 +187,15 @@ def test_a_newer_checkpoint_is_refused():
         demoreel.Normaliser.from_state_dict(CHECKPOINT["normaliser"] | {"version": 99})
     with pytest.raises(demoreel.UsageError, match="version"):
         shuffled_loader().load_state_dict(CHECKPOINT["loader"] | {"version": 99})
+
+
+def test_a_replaced_episode_is_not_written_with_the_stored_entry_of_the_old_one(tmp_path):
+    copy = shutil.copytree(STORED / "with-splits", tmp_path / "copy")
+    with h5py.File(copy / "episode_1.hdf5", "a") as file:
+        file["action"][...] = 7
+        file.attrs["recorded"] = "again, " * 500
+    with pytest.raises(demoreel.DemoreelError, match=r"episode_1.hdf5 .* same episode.*files"):
+        demoreel.write(demoreel.open(copy), tmp_path / "out", "aloha", workers=1, quiet=True)
+    (copy / "sidecar/files.parquet").unlink()
+    demoreel.write(demoreel.open(copy), tmp_path / "out", "aloha", workers=1, quiet=True)
+    assert [episode.attrs["operator"] for episode in demoreel.open(tmp_path / "out")] == [0, 1, 2]

@@ -244,3 +244,24 @@ def test_one_form_of_a_camera_is_picked_and_its_calibration_kept(opened):
     assert [field.name for field in dataset.schema.with_role(Role.CAMERA)] == ["x"]
     assert (first(dataset) == RGB).all()
     assert dataset[0].attrs["calibration/x/camera_info/k"].tolist() == list(range(9))
+
+
+@pytest.mark.parametrize("encoding", ["rgba8", "bgra8", "png"])
+def test_an_alpha_channel_that_varies_is_a_field(opened, encoding):
+    alpha = DEPTH.astype(np.uint8)
+    stored = np.dstack([RGB[..., ::-1] if encoding == "bgra8" else RGB, alpha])
+    if encoding == "png":
+        message = compressed("/x", 0, encode(stored, "png"), "png")
+    else:
+        message = raw("/x", 0, stored, encoding)
+    dataset = opened(twice(message))
+    np.testing.assert_array_equal(first(dataset), RGB, strict=True)
+    np.testing.assert_array_equal(dataset[0]["x_alpha"][1], alpha, strict=True)
+
+
+def test_padding_that_later_varies_is_refused_unless_all_channels_are_kept(opened):
+    later = np.dstack([RGB, DEPTH.astype(np.uint8)])
+    messages = [raw("/x", 0, np.dstack([RGB, ALPHA]), "rgba8"), raw("/x", 100, later, "rgba8")]
+    with pytest.raises(demoreel.DamagedDataError, match=r'alpha channel varies.*role = "other"'):
+        opened(messages)[0]["x"][1]
+    np.testing.assert_array_equal(opened(messages, X + 'role = "other"')[0]["x"][1], later)

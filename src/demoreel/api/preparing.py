@@ -212,7 +212,7 @@ def _prepare_no_copy(
     from demoreel.trainers.weights import repeated
 
     dataset, trainer = recipe.dataset, lerobot.TRAINER
-    adapt(dataset, trainer)  # Its rules refuse, and change no value.
+    adapt(dataset, trainer)  # This refuses early. The reader applies the fixes.
     dataset = without_bad(dataset) if skip_bad else dataset
     training, validation, _ = divide(dataset.splits, len(dataset))
     if weights is not None:

@@ -9,7 +9,7 @@ from demoreel.contract.checks import FormatChecks
 from demoreel.contract.findings import KINDS, Finding, found
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
-from demoreel.model.notes import Note
+from demoreel.model.notes import UNUSABLE_SIDECAR, Note
 
 
 def from_error(error: DemoreelError, place: Place, usual: str) -> Finding:
@@ -34,7 +34,7 @@ def from_notes(notes: Iterable[Note], checks: FormatChecks, place: Place) -> Ite
 
 
 def _code(note: Note, dataset: Dataset) -> str:
-    if note.topic == "sidecar":
+    if note.topic in ("sidecar", UNUSABLE_SIDECAR):
         return "stale-sidecar"
     # An edited dataset is checked for its episodes, not for the files behind them.
     if note.topic in KINDS and not dataset.edited:

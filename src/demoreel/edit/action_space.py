@@ -32,7 +32,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, Mode, covering, with_unique_names
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
-from demoreel.model.notes import Note, without_topic
+from demoreel.model.notes import LATE_OBSERVATIONS, REPEATED_STATE, Note, without_topic
 from demoreel.model.schema import Schema, Vector
 from demoreel.model.wording import some_of
 from demoreel.storage.user_files import UserPath
@@ -171,7 +171,8 @@ def _from_next_state(dataset: Dataset) -> Dataset:
     for part in earlier:
         result = forget_layout(result, part.name)
     vectors = {**schema.vectors, Role.ACTION: Vector((name,), chosen_by_user=True)}
-    result = replace(with_vectors(result, vectors), notes=without_topic(result.notes, "action"))
+    notes = without_topic(result.notes, "action", REPEATED_STATE, LATE_OBSERVATIONS)
+    result = replace(with_vectors(result, vectors), notes=notes)
     note = Note("note", f"{name} is the next step's state, so each episode loses its last step")
     summary = f"Made {name} from the next step's state"
     return recorded(

@@ -19,7 +19,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
-from demoreel.model.notes import Note
+from demoreel.model.notes import LATE_OBSERVATIONS, REPEATED_STATE, Note, without_topic
 from demoreel.model.views import TakenColumn
 from demoreel.model.wording import counted, some_of
 from demoreel.model.wrapping import WrappedSource
@@ -160,7 +160,8 @@ def shift_actions(dataset: Dataset, steps: int) -> Dataset:
 
     Args:
         dataset: The dataset to edit.
-        steps: Step t gets the action of step t + `steps`, which may be negative.
+        steps: Step t gets the action of step t + `steps`, which may be negative. With 0,
+            `prepare` takes LIBERO's steps as they are.
 
     Returns:
         The episodes without the steps that would have no action.
@@ -178,9 +179,14 @@ def shift_actions(dataset: Dataset, steps: int) -> Dataset:
         ```
     """
     steps = operator.index(steps)
+    # A late observation is the state that the next step's offset starts from.
+    restores = steps == 1 and any(note.topic == LATE_OBSERVATIONS for note in dataset.notes)
+    notes = without_topic(dataset.notes, REPEATED_STATE, LATE_OBSERVATIONS)
+    dataset = dataset if notes == tuple(dataset.notes) else replace(dataset, notes=notes)
     if not steps:
         return dataset
-    actions = shiftable_actions(dataset, "--shift-actions")
+    actions = action_names(dataset.schema) if restores else []
+    actions = actions or shiftable_actions(dataset, "--shift-actions")
     shifted = with_cuts(dataset, Cut(slice(None), dict.fromkeys(actions, steps)))
     summary = _shift_summary(dict.fromkeys(actions, steps))
     edit = edit_record("shift_actions", summary, steps=steps, fields=actions)

@@ -18,7 +18,7 @@ from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset, EpisodeSource
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
-from demoreel.model.notes import Note
+from demoreel.model.notes import QUIRKS, Note, in_part
 from demoreel.model.provenance import Provenance, shared_provenance
 from demoreel.model.wording import counted, number_ranges, some_of
 from demoreel.storage.containment import is_within, shared_folder
@@ -107,6 +107,11 @@ def merge(datasets: Iterable[Dataset], *, allow_missing: bool = False) -> Datase
     merged = without_leaks(merged, notes)
     described = [_describe(label, d, names[label], merged) for label, d in sources.items()]
     inherited = [note for dataset in sources.values() for note in dataset.notes]
+    for topic in QUIRKS:
+        having = [label for label, d in sources.items() if any(n.topic == topic for n in d.notes)]
+        if 0 < len(having) < len(sources):
+            text = next(note.text for note in inherited if note.topic == topic)
+            notes.append(Note("warning", f"only in {some_of(having)}: {text}", in_part(topic)))
     edit = edit_record("merge", _summary(sources), sources=described)
     return recorded(merged, edit, [*inherited, *notes])
 

@@ -180,10 +180,13 @@ def _mirrored_values(mirroring: Mirroring, block: Array) -> Array:
 
 
 def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> list[Note]:
-    """Refuse a state or an action that is not covered, and warn of other such fields."""
+    """Refuse a state, an action or a vector of floats that is not covered, and warn of others."""
     parts = vector_parts(schema)
     left = [field for name, field in schema.items() if name not in covered and not field.is_text]
     vital = [f.name for f in left if f.role in (Role.STATE, Role.ACTION) or f.name in parts]
+    vectors = [f for f in left if f.name not in vital and (f.size > 1 or f.varies)]
+    # Floats are likely to be poses or forces, and integers to be counts, tokens or times.
+    vital += [field.name for field in vectors if field.dtype.kind == "f"]
     if vital:
         sizes = ", ".join(f"{name} ({shape_text(schema[name].shape)})" for name in vital)
         why = ALOHA_COVERS if spec.name in ALOHA_NAMES else ""
@@ -193,7 +196,7 @@ def _check_untouched(schema: Schema, covered: set[str], spec: MirrorSpec) -> lis
             f"with --keep {','.join(vital)}, or leave them out with --drop."
         )
     notes = []
-    if others := [field.name for field in left if field.size > 1 or field.varies]:
+    if others := [field.name for field in vectors]:
         text = f"{', '.join(others)} is not mirrored; cover it in the spec, or --keep or --drop it"
         notes.append(Note("warning", text))
     for name in schema:

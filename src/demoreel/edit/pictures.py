@@ -23,7 +23,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, UsageError, check_choice
 from demoreel.model.field import Field, Role
 from demoreel.model.label_columns import EVENTS
-from demoreel.model.notes import Note, without_topic
+from demoreel.model.notes import ORIENTATION, Note, in_part, without_topic
 from demoreel.model.schema import Schema
 from demoreel.model.stored import EncodedImages
 from demoreel.model.views import RelabelledColumn
@@ -123,7 +123,10 @@ def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str, done: str) ->
         result = replace(result, flipped=dataset.flipped ^ set(names))
     # Until all are turned, a warning that the frames are upside down is still true of some.
     if all(field.name in result.flipped for field in result.schema.with_role(Role.CAMERA)):
-        return replace(result, notes=without_topic(result.notes, "orientation"))
+        return replace(result, notes=without_topic(result.notes, ORIENTATION))
+    if flip.vertical and any(note.topic == ORIENTATION for note in result.notes):
+        note = Note("note", "only some of the cameras are turned", in_part(ORIENTATION))
+        return replace(result, notes=(*result.notes, note))
     return result
 
 

@@ -32,7 +32,7 @@ from demoreel.model.embodiment import Group, Mode, covering
 from demoreel.model.episode import Episode
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role
-from demoreel.model.notes import Note
+from demoreel.model.notes import LATE_OBSERVATIONS, Note, in_part
 from demoreel.model.schema import Schema
 
 _SLOWEST = 0.001
@@ -111,7 +111,11 @@ def resample(dataset: Dataset, fps: float, delta: Names | None = None) -> Datase
     edit = edit_record("resample", summary, **rates, delta=summed, fields=list(pools))
     source = _ResampledSource(dataset.source, stride, pools, schema)
     resampled = replace(dataset.with_written(pools), source=source, schema=schema, fps=float(fps))
-    return recorded(resampled, edit, [*_other_actions(dataset), *_notes(pools, stride)])
+    notes = [*_other_actions(dataset), *_notes(pools, stride)]
+    if any(note.topic == LATE_OBSERVATIONS for note in dataset.notes):
+        text = "the observations are late by one of the source's steps, which is no step of these"
+        notes.append(Note("note", text, in_part(LATE_OBSERVATIONS)))
+    return recorded(resampled, edit, notes)
 
 
 def _with_increments(dataset: Dataset, delta: Names) -> Dataset:

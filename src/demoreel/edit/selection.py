@@ -25,6 +25,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, UsageError
 from demoreel.model.field import Field, Role
+from demoreel.model.notes import QUIRKS, Note, in_part
 from demoreel.model.schema import Schema
 from demoreel.model.wording import counted, number_ranges
 
@@ -359,7 +360,10 @@ def only(dataset: Dataset, episodes: Numbers, change: Callable[[Dataset], Datase
     numbers = source_numbers(chosen)
     summary = f"Edited only episodes {number_ranges(numbers, 8)}. {summaries(edits)}".rstrip(". ")
     edit = edit_record("only", summary, episodes=number_ranges(numbers), edits=edits)
-    return recorded(combined, edit, edited.notes)
+    corrected = {note.topic for note in dataset.notes} - {note.topic for note in edited.notes}
+    text = f"only episodes {number_ranges(numbers, 8)} are corrected"
+    notes = [Note("note", text, in_part(topic)) for topic in QUIRKS if topic in corrected]
+    return recorded(combined, edit, [*edited.notes, *notes])
 
 
 def _differences(dataset: Dataset, edited: Dataset) -> Iterator[str]:

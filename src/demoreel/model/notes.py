@@ -11,6 +11,16 @@ NoteKind = Literal["assumption", "note", "warning"]
 COUNTS = "counts"
 """A report adds up the numbers in the episodes' notes that have this topic."""
 
+ORIENTATION = "orientation"
+"""The frames are upside down."""
+REPEATED_STATE = "repeated-state"
+"""The recorder stores each step's state as its action."""
+LATE_OBSERVATIONS = "late-observations"
+"""Each observation was taken after its step's action."""
+QUIRKS = (ORIENTATION, REPEATED_STATE, LATE_OBSERVATIONS)
+"""Notes with these topics stay with every copy until an edit corrects the data."""
+UNUSABLE_SIDECAR = "unusable-sidecar"
+
 
 @dataclass(frozen=True)
 class Note:
@@ -33,4 +43,10 @@ class Note:
 
 
 def without_topic(notes: Iterable[Note], *topics: str) -> tuple[Note, ...]:
-    return tuple(note for note in notes if note.topic not in topics)
+    gone = {*topics, *map(in_part, topics)}
+    return tuple(note for note in notes if note.topic not in gone)
+
+
+def in_part(topic: str) -> str:
+    """Return the topic which says that one edit of the whole dataset no longer corrects a quirk."""
+    return f"{topic}-in-part"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
@@ -17,6 +18,7 @@ from demoreel.storage.source_file import SourceFile, is_remote
 
 _HASHED_AT_ONCE = 1 << 20
 _THREADS = 8
+_CHUNK = re.compile(r"chunk-\d+/")
 _METADATA = (".json", ".jsonl", ".zarray", ".zattrs", ".md", ".txt")
 """People and tools rewrite these, and their readers notice corruption."""
 
@@ -80,10 +82,35 @@ def check_source(
                 f"copy. If you or a tool changed it on purpose, delete {table}, which holds only "
                 "the checksums, and run this again."
             )
+        if resized and not skip_bad and sidecar.content["version"] == 1:
+            _check_not_replaced(dataset, sidecar, set(resized))
         if changed := [file.name for file in failed + resized]:
             text = f"the source has changed since demoreel wrote it, in {some_of(changed)}"
             notes.append(Note("warning" if failed else "note", text))
     return notes
+
+
+def _check_not_replaced(dataset: Dataset, sidecar: Sidecar, resized: set[Path]) -> None:
+    """Refuse to guess whether an episode is still the one that a version 1 entry describes.
+
+    It may be another if all of its own files have changed, and no deletion explains that.
+    """
+    if len(dataset.opened or dataset.numbers) < sidecar.count:
+        return
+    by_folder: dict[tuple[Path, str], list[Path]] = {}
+    for name in sorted(sidecar.listed_files, key=natural_order):
+        if not name.startswith((f"{SIDECAR_FOLDER}/", "meta/")):
+            path = sidecar.listed_files[name].path
+            by_folder.setdefault((Path(_CHUNK.sub("", name)).parent, path.suffix), []).append(path)
+    columns = [paths for paths in by_folder.values() if len(paths) == sidecar.count > 1]
+    table = sidecar.root / sidecar.stored_name(CHECKSUM_TABLE)
+    for files in filter(resized.issuperset, zip(*columns, strict=True)):
+        raise DemoreelError(
+            f"{files[0]} has changed, and this dataset's sidecar is too old to tell whether it "
+            f"still holds the same episode. If it does, delete {table}, which holds only the "
+            "checksums. If it holds another, restore the file and use `demoreel append` for the "
+            "new episode, or delete demoreel.json to do without all that the sidecar adds."
+        )
 
 
 def has_changed(sidecar: Sidecar, path: Path) -> bool:

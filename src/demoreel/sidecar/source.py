@@ -16,7 +16,7 @@ from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place
 from demoreel.model.field import Field, Role
 from demoreel.model.labels import Labels
-from demoreel.model.notes import Note, without_topic
+from demoreel.model.notes import QUIRKS, UNUSABLE_SIDECAR, Note, in_part, without_topic
 from demoreel.model.provenance import Placement, Provenance
 from demoreel.model.schema import Schema, Vector, can_join
 from demoreel.model.views import RelabelledColumn, join_values
@@ -37,7 +37,7 @@ from demoreel.sidecar.reader import (
 )
 from demoreel.storage.parquet import storable_text
 
-_CARRIED_TOPIC = "orientation"
+_CARRIED_TOPICS = (*QUIRKS, *map(in_part, QUIRKS))
 _SUPPLIED_ROLES = (Role.INSTRUCTION, Role.REWARD, Role.DONE)
 _SUPPLIED_NAMES = ("is_first", "is_last", "is_terminal", "discount")
 
@@ -57,7 +57,8 @@ def with_sidecar(dataset: Dataset, keep_files: Sequence[str] = ()) -> Dataset:
             f"{SIDECAR_FILE} is not used, as {problem}; names, attributes and fields that only "
             "it keeps are left out"
         )
-        dataset = replace(dataset, notes=(*dataset.notes, Note("warning", text, "sidecar")))
+        note = Note("warning", text, UNUSABLE_SIDECAR)
+        dataset = replace(dataset, notes=(*dataset.notes, note))
         completed = None
     if completed is None:
         return with_auxiliary_files(dataset, None, keep_files)
@@ -123,7 +124,7 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
     settled = [*vectors, *(topic for topic, value in (("fps", fps), ("robot", robot)) if value)]
     if any(schema[name].groups != field.groups for name, field in dataset.schema.items()):
         settled.append("embodiment")
-    notes = [Note(**note) for note in content["notes"] if note["topic"] == _CARRIED_TOPIC]
+    notes = [Note(**note) for note in content["notes"] if note["topic"] in _CARRIED_TOPICS]
     if unknown:
         text = (
             f"another tool has added or changed {counted(len(unknown), 'episode')} "
@@ -148,7 +149,7 @@ def _completed(dataset: Dataset, sidecar: Sidecar) -> Dataset | None:
         fps=fps or dataset.fps,
         robot=robot or dataset.robot,
         splits=splits,
-        notes=(*without_topic(dataset.notes, _CARRIED_TOPIC, *settled), *notes),
+        notes=(*without_topic(dataset.notes, *QUIRKS, *settled), *notes),
         provenance=_provenance(dataset, sidecar, source, altered),
     )
 

@@ -17,6 +17,7 @@ from demoreel.model.notes import Note
 from demoreel.model.wording import counted, number_ranges
 from demoreel.options import READING, flag_name
 from demoreel.storage.source_file import is_remote
+from demoreel.trainers.pairing import rules_of
 from demoreel.trainers.record import read_record
 from demoreel.trainers.registry import find_trainer
 from demoreel.trainers.scripts import identifier
@@ -33,7 +34,7 @@ def adapt(dataset: Dataset, trainer: Trainer) -> tuple[Dataset, list[EpisodeTest
         UsageError: If a need takes something that only the user knows.
     """
     tests, notes = [], []
-    for rule in trainer.rules:
+    for rule in rules_of(trainer):
         for need in list(rule(dataset)):
             if isinstance(need, EpisodeTest):
                 tests.append(need)
@@ -85,7 +86,7 @@ def _needs(stored: Dataset, trainer: Trainer) -> Iterator[Need]:
     if stored and not divide(stored.splits, len(stored)).training:
         yield Need("every episode is held out, so none is left to train on", options=None)
     dataset, tests, is_blocked = stored, [], False
-    for rule in trainer.rules:
+    for rule in rules_of(trainer):
         for need in list(rule(dataset)):
             if isinstance(need, EpisodeTest):
                 tests.append(need)

@@ -12,7 +12,7 @@ import pickletools
 import re
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,8 @@ _DTYPE = re.compile(r"[biufcOSUMm][0-9]{1,6}")
 _SEQUENCES = ("list", "tuple", "set", "frozenset", "deque")
 _OWN_STORAGE = ("torch", "pandas", "joblib", "jax", "tensorflow")
 
+Keys = tuple[str, ...]
+
 
 @dataclass(eq=False)
 class _Record:
@@ -49,16 +51,32 @@ class _Record:
         return self.name.rpartition(".")[2]
 
 
-def read_pickle(data: bytes) -> tuple[Any, list[str]]:
-    """Return the content, and the names of the classes whose values are left out."""
+class Unreadable(NamedTuple):
+    """This stands for a value that only its own library can read."""
+
+    kind: str
+
+
+def read_pickle(data: bytes) -> tuple[Any, dict[Keys, str]]:
+    """Return the content, and the class of each unreadable value by the keys that lead to it."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             values = _run(data)
             builder = _Builder(MAX_GROWTH * len(data) + _ALWAYS_ALLOWED)
-            return builder.build(values if values[1:] else values[0]), sorted(builder.left_out)
+            built, found = builder.build(values if values[1:] else values[0]), dict[Keys, str]()
+            return _readable(built, (), found) if builder.has_unreadable else built, found
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ParsingError("the file is not a whole pickle") from error
+
+
+def _readable(value: Any, keys: Keys, found: dict[Keys, str]) -> Any:
+    if isinstance(value, Unreadable):
+        found[keys] = value.kind
+        return None
+    if isinstance(value, dict):
+        return {key: _readable(item, (*keys, key), found) for key, item in value.items()}
+    return [_readable(item, keys, found) for item in value] if isinstance(value, list) else value
 
 
 def _run(data: bytes) -> list[Any]:
@@ -148,7 +166,7 @@ class _Machine:
 
 class _Builder:
     def __init__(self, allowed_bytes: int) -> None:
-        self.left_out: set[str] = set()
+        self.has_unreadable = False
         self._allowed = allowed_bytes
         self._open: set[int] = set()
 
@@ -177,8 +195,8 @@ class _Builder:
         if package == "numpy" and name in ("_reconstruct", "_frombuffer", "scalar"):
             return self._array(record)
         if package in _OWN_STORAGE:
-            self.left_out.add(record.name[:100])
-            return None
+            self.has_unreadable = True
+            return Unreadable(f"a {package} object")
         if record.name == "_codecs.encode":
             return self.build(args[0]).encode("latin-1")
         if record.pairs or name in ("dict", "OrderedDict", "defaultdict"):
@@ -207,8 +225,8 @@ class _Builder:
             (described, data), shape, is_fortran = record.args, (), False
         dtype, data = self._dtype(described), self.build(data)
         if dtype is None:
-            self.left_out.add("a structured NumPy array")
-            return None
+            self.has_unreadable = True
+            return Unreadable("a structured NumPy array")
         if not all(type(size) is int and 0 <= size < 1 << 31 for size in shape) or shape[32:]:
             raise ValueError(shape)
         if dtype.hasobject:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -263,6 +263,7 @@ class _Reader:
         if document.left_out:
             text = f"values that demoreel cannot read are left out: {some_of(document.left_out)}"
             self.contents.notes.append(Note("warning", text))
+        self._check_readable(entry, name, file, document.unreadable)
         listed = self._layout.map.episode_list
         if self._at.item is not None and file.name == self._at.name and not as_text:
             key = listed if isinstance(listed, str) else ""
@@ -279,6 +280,23 @@ class _Reader:
         named = {join_key(name, key) or bare: value for key, value in leaves.items()}
         ignored = self._layout.map.ignore
         return {k: v for k, v in named.items() if not is_named(k, ignored)} if ignored else named
+
+    def _check_readable(
+        self, entry: Entry, name: str, file: Found, unreadable: Mapping[tuple[str, ...], str]
+    ) -> None:
+        """Refuse a value that would be lost, unless the map chooses another or ignores it."""
+        chosen = {level for level in (entry.key or "").split("/") if level.isidentifier()}
+        for keys, kind in unreadable.items():
+            tails = ["/".join(keys[start:]) for start in range(len(keys))]
+            names = [*tails, *(join_key(name, tail) for tail in tails)]
+            is_ignored = any(is_named(each, self._layout.map.ignore) for each in names)
+            if not is_ignored and (not keys or chosen <= set(keys)):
+                ignore = f', or list "{keys[-1]}" under `ignore` in the map' if keys else ""
+                raise UsageError(
+                    f"{self._layout.path(file.name)}: {'/'.join(keys) or 'its content'} is {kind}, "
+                    "which demoreel cannot read from a pickle. Save it as plain NumPy arrays, or "
+                    f"load the file yourself and use demoreel.from_episodes{ignore}."
+                )
 
     def _table(self, entry: Entry, name: str, files: list[Found]) -> dict[str, Any]:
         """Return the leaves of one file, or of a file for each step. Large ones stay lazy."""

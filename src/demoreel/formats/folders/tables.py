@@ -48,6 +48,8 @@ class Document:
     """A text file spells its numbers out, so their dtype is not declared."""
     is_cut_short: bool = False
     left_out: list[str] = field(default_factory=list)
+    unreadable: dict[tuple[str, ...], str] = field(default_factory=dict)
+    """The keys of each value in a pickle that cannot be read lead to what it is."""
     size: int = 0
     """The document takes roughly this many bytes of memory."""
     file: SourceFile | None = None
@@ -225,8 +227,8 @@ def _yaml(file: SourceFile) -> Document:
 
 
 def _pickle(file: SourceFile) -> Document:
-    tree, left_out = read_pickle(_whole(file, MAX_PICKLE_BYTES))
-    return Document(tree, left_out=left_out, size=2 * file.size)
+    tree, unreadable = read_pickle(_whole(file, MAX_PICKLE_BYTES))
+    return Document(tree, unreadable=unreadable, size=2 * file.size)
 
 
 def _parquet(file: SourceFile) -> Document:
@@ -291,8 +293,9 @@ def _array(
         start, needed = stream.tell(), math.prod(shape) * dtype.itemsize
         if dtype.hasobject:
             _check_size(size, MAX_PICKLE_BYTES)
-            value, left_out = read_pickle(stream.read(size))
-            document.left_out += left_out
+            value, unreadable = read_pickle(stream.read(size))
+            member = (name.removesuffix(".npy"),) if name else ()
+            document.unreadable |= {(*member, *keys): kind for keys, kind in unreadable.items()}
             document.size += size
             return value
     if start + needed > size:

@@ -8,7 +8,7 @@ from typing import Any
 
 from demoreel.formats.hdf5.contents import FileContents
 from demoreel.formats.hdf5.tree import Tree
-from demoreel.model.notes import Note
+from demoreel.model.notes import REPEATED_STATE, Note
 
 ALOHA_IMAGES, ALOHA_DEPTH = "observations/images", "observations/images_depth"
 ALOHA_STATE = "observations/qpos"
@@ -64,7 +64,7 @@ ROBOTWIN = Variant(
             "warning",
             "RoboTwin's joint_action is where the joints are, so a step's action is the next "
             "row. Pair them with --shift-actions 1",
-            "alignment",
+            REPEATED_STATE,
         ),
     ),
 )
@@ -77,7 +77,6 @@ LIBERO = Variant(
     "LIBERO",
     usual_fps=20,
     states=(("obs/state",), ("obs/ee_states", "obs/gripper_states")),
-    notes=(Note("note", "LIBERO's obs were taken after each step's action", "alignment"),),
 )
 ISAAC_LAB = Variant(
     "isaac-lab",

@@ -34,7 +34,7 @@ from demoreel.formats.hdf5.tree import Tree
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
 from demoreel.model.field import Role
-from demoreel.model.notes import Note
+from demoreel.model.notes import LATE_OBSERVATIONS, ORIENTATION, Note
 from demoreel.storage.containment import shared_folder, stays_inside
 from demoreel.storage.source_file import is_remote
 
@@ -46,6 +46,7 @@ _UPSIDE_DOWN = (
     "LIBERO stores its frames upside down, and they are read as stored. --flip-vertical all gives "
     "the true view; --rotate-180 all gives its mirror image, which OpenVLA and openpi expect"
 )
+_LATE = "LIBERO's obs were taken after each step's action. --shift-actions 1 gives each the next"
 
 
 class _MixedKindsError(DemoreelError):
@@ -112,6 +113,9 @@ def _open(
     splits, split_notes = mask_splits(listing)
     robots = {declared_robot(contents.values) for contents in files}
     notes += [*rate_notes, *assumed, *variant.notes, *_image_notes(source, files)]
+    # OpenVLA's regenerated files have no attributes, and take each observation before its action.
+    if variant is LIBERO and any("problem_info" in contents.values for contents in files):
+        notes.append(Note("note", _LATE, LATE_OBSERVATIONS))
     notes += [*_content_notes(source, trees), *_file_notes(source, files), *split_notes]
     dataset = Dataset(
         source=source,
@@ -200,7 +204,7 @@ def _image_notes(source: Hdf5Source, files: Sequence[FileContents]) -> Iterator[
         yield Note("assumption", text, "bgr")
     upright = all(contents.values.get(IMAGE_CONVENTION) == TOP_ROW_FIRST for contents in files)
     if variant is LIBERO and cameras and not upright:
-        yield Note("warning", _UPSIDE_DOWN, "orientation")
+        yield Note("warning", _UPSIDE_DOWN, ORIENTATION)
 
 
 def _content_notes(source: Hdf5Source, trees: Sequence[Tree]) -> Iterator[Note]:

@@ -42,7 +42,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError
 from demoreel.model.field import Role
-from demoreel.model.notes import Note
+from demoreel.model.notes import ORIENTATION, Note
 from demoreel.model.views import join_values
 
 _DEFAULT_NAME = "demo.hdf5"
@@ -219,7 +219,7 @@ def native_values(dataset: Dataset) -> dict[str, Any]:
     values = {key: value for key, value in dataset.attrs.items() if key != EPISODE_ARRAYS}
     if dataset.format == LIBERO.format:
         # So that nobody is told to turn the frames a second time.
-        upright = not any(note.topic == "orientation" for note in dataset.notes)
+        upright = not any(note.topic == ORIENTATION for note in dataset.notes)
         if upright or IMAGE_CONVENTION in values or "problem_info" not in values:
             values[IMAGE_CONVENTION] = TOP_ROW_FIRST if upright else BOTTOM_ROW_FIRST
     return values

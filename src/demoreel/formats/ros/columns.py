@@ -10,7 +10,7 @@ import numpy as np
 
 from demoreel.formats.ros.decoding import decoder
 from demoreel.formats.ros.errors import UnreadableError
-from demoreel.formats.ros.images import Form, file_of, pixels_of
+from demoreel.formats.ros.images import Form, alpha_of, file_of, has_alpha, pixels_of
 from demoreel.formats.ros.index import Store
 from demoreel.formats.ros.samples import Frames
 from demoreel.formats.ros.topic_map import Reading
@@ -22,7 +22,7 @@ from demoreel.media.video_column import IndexedClip, VideoColumn, video_errors
 from demoreel.media.video_index import VideoIndex
 from demoreel.model.column import Array, Column, Values
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.field import Field, Role, shape_text
+from demoreel.model.field import Role, shape_text
 from demoreel.model.stored import CopyablePackets, LazyFiles
 from demoreel.storage.lru_cache import LRUCache
 
@@ -50,7 +50,7 @@ class Messages:
 def image_column(reading: Reading, messages: Messages, frames: Array) -> Column:
     """Return the column in which each step has the frame that `frames` gives."""
     field, place = reading.field, messages.place
-    if reading.form is Form.FILES:
+    if reading.form is Form.FILES and reading.alpha != "alone":
         files = LazyFiles(len(frames), lambda step: messages.read(frames[step], file_of, step))
         return ImageColumn(field, files, place, reading.swapped)
     column: Column
@@ -61,13 +61,14 @@ def image_column(reading: Reading, messages: Messages, frames: Array) -> Column:
             clip = IndexedClip(index, frames, place)
         column = VideoColumn(field, clip, place)
     else:
-        column = _PixelColumn(field, messages, frames)
+        column = _PixelColumn(reading, messages, frames)
     return SwappedColumn(column) if reading.swapped else column
 
 
 class _PixelColumn(Column):
-    def __init__(self, field: Field, messages: Messages, frames: Array) -> None:
-        super().__init__(field, len(frames), messages.place)
+    def __init__(self, reading: Reading, messages: Messages, frames: Array) -> None:
+        super().__init__(reading.field, len(frames), messages.place)
+        self._alpha = reading.alpha
         self._messages = messages
         self._frames = frames
 
@@ -78,7 +79,16 @@ class _PixelColumn(Column):
         return values
 
     def _pixels(self, message: Any) -> Array:
-        pixels, field = pixels_of(message), self.field
+        field = self.field
+        pixels = alpha_of(message) if self._alpha == "alone" else pixels_of(message)
+        if field.role is Role.CAMERA and pixels.shape[2] == 4:
+            if self._alpha == "padding" and has_alpha(pixels):
+                raise ImageError(
+                    "the image's alpha channel varies, unlike the first one's, and RGB would lose "
+                    'that; role = "other" in a topic map keeps all four channels'
+                )
+            # Three strided copies are several times faster than copying a view of three channels.
+            pixels = np.stack([pixels[..., channel] for channel in range(3)], axis=-1)
         is_grey = field.role is Role.CAMERA and pixels.shape == (*field.shape[:2], 1)
         if pixels.dtype != field.dtype or not (is_grey or pixels.shape == field.shape):
             raise ImageError(

@@ -129,9 +129,9 @@ def _image_reading(image: ImageInfo, choice: Choice, notes: list[Note]) -> Readi
         remedy = "--bgr none" if swapped else f"--bgr {name}"
         text = f"{name} ({encoding}) is stored as BGR, as OpenCV has it (override: {remedy})"
         notes.append(Note("assumption", text, "bgr"))
-    is_lost = channels in (2, 4) and role is Role.CAMERA
-    if is_lost or (image.form is Form.PIXELS and encoding in ("rgba8", "bgra8", "8uc4")):
-        notes.append(Note("note", f"the alpha channel of {name} is left out of its pixels"))
+    has_alpha = image.has_alpha and role is Role.CAMERA
+    if channels in (2, 4) and role is Role.CAMERA and not has_alpha:
+        notes.append(Note("note", f"{name} is read as RGB, since its alpha channel is constant"))
     field = Field(
         name,
         image.dtype,
@@ -141,7 +141,8 @@ def _image_reading(image: ImageInfo, choice: Choice, notes: list[Note]) -> Readi
         encoded=image.form is Form.FILES,
         video=image.form is Form.VIDEO,
     )
-    return Reading(field, choice.topic, image.form, swapped=swapped)
+    reading = Reading(field, choice.topic, image.form, swapped=swapped)
+    return replace(reading, alpha="apart") if has_alpha else reading
 
 
 def _is_flattened_depth(topic: str, encoding: str) -> bool:

@@ -22,11 +22,11 @@ _IMAGE_TYPES = ("Image", "RawImage", "CompressedImage", "CompressedVideo")
 _RGB, _BGR = (0, 1, 2), (2, 1, 0)
 _LAYOUTS = {
     "rgb8": PixelLayout("uint8", 3, _RGB),
-    "rgba8": PixelLayout("uint8", 4, _RGB),
+    "rgba8": PixelLayout("uint8", 4),
     "bgr8": PixelLayout("uint8", 3, _BGR),
-    "bgra8": PixelLayout("uint8", 4, _BGR),
+    "bgra8": PixelLayout("uint8", 4, (*_BGR, 3)),
     "8uc3": PixelLayout("uint8", 3, _BGR),
-    "8uc4": PixelLayout("uint8", 4, _BGR),
+    "8uc4": PixelLayout("uint8", 4, (*_BGR, 3)),
     "mono8": PixelLayout("uint8", 1),
     "mono16": PixelLayout("uint16", 1),
     "rgb16": PixelLayout("uint16", 3, _RGB),
@@ -64,6 +64,8 @@ class ImageInfo(NamedTuple):
     dtype: np.dtype[Any]
     depth_unit: str | None = None
     """The unit is set only if the message declares it."""
+    has_alpha: bool = False
+    """A fourth channel that is the same in every pixel is only padding, and does not count."""
 
 
 def holds_images(channel: Channel) -> bool:
@@ -94,8 +96,28 @@ def describe_message(message: Any) -> ImageInfo:
         metres = getattr(message, "depth_units", 0)
         unit = {"0": None, "0.001": "mm", "1": "m"}.get(f"{metres:g}", f"{metres:g} m")
         height, width, channels = pixels.shape
-        return ImageInfo(Form.PIXELS, encoding, (height, width, channels), pixels.dtype, unit)
-    return ImageInfo(Form.FILES, encoding, *describe_image(file_of(message)))
+        shape = (height, width, channels)
+        return ImageInfo(Form.PIXELS, encoding, shape, pixels.dtype, unit, has_alpha(pixels))
+    shape, dtype = describe_image(file_of(message))
+    varies = shape[2] in (2, 4) and dtype == np.uint8 and has_alpha(_rgba_of(message))
+    return ImageInfo(Form.FILES, encoding, shape, dtype, None, varies)
+
+
+def has_alpha(pixels: Array) -> bool:
+    return pixels.shape[2] == 4 and bool(np.ptp(pixels[..., 3]))
+
+
+def alpha_of(message: Any) -> Array:
+    pixels = _rgba_of(message)
+    if pixels.shape[2] != 4:
+        raise ImageError("the image has no alpha channel, where the first had one")
+    return pixels[..., 3]
+
+
+def _rgba_of(message: Any) -> Array:
+    if _is_raw(message):
+        return pixels_of(message)
+    return decode_image(file_of(message), (None, None, 4), np.dtype(np.uint8))
 
 
 def file_of(message: Any) -> bytes:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from demoreel.contract.alignment import SECOND, nominal_rate, steady_rate
+from demoreel.contract.outputs import UniqueNames
 from demoreel.contract.reader import ReadOptions
 from demoreel.formats.ros.choosing import Picked, pick_by_type
 from demoreel.formats.ros.errors import UnreadableError, UnusableTopicsError
@@ -76,12 +77,25 @@ def make_plan(
     if (bgr := options.bgr_cameras(schema_of(readings))) is not None:
         readings = [replace(reading, swapped=reading.field.name in bgr) for reading in readings]
         notes = list(without_topic(notes, "bgr"))
+    readings += _alpha_readings(readings, notes)
     known = tuple(name for name, topic in index.topics.items() if len(topic.rows))
     if unused := [name for name in known if name not in times]:
         notes.append(Note("note", f"topics that no field reads: {some_of(sorted(unused), 8)}"))
     notes += _action_notes(readings)
     plan = Plan(clock, tuple(readings), fps and float(fps), known, logs <= _MOST_LOGS_IN_DETAIL)
     return plan, notes
+
+
+def _alpha_readings(readings: Sequence[Reading], notes: list[Note]) -> list[Reading]:
+    """Give a field of its own to each camera's alpha channel, unless that is only padding."""
+    names, added = UniqueNames(schema_of(readings), keep_case=True), []
+    for reading in (reading for reading in readings if reading.alpha == "apart"):
+        camera = reading.field
+        field = Field(names.claim(f"{camera.name}_alpha"), camera.dtype, camera.shape[:2])
+        added.append(replace(reading, field=field, swapped=False, alpha="alone"))
+        text = f"{camera.name} is read as RGB; its alpha channel is the field {field.name}"
+        notes.append(Note("note", text))
+    return added
 
 
 def message_times(

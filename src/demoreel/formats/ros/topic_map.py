@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -62,6 +62,8 @@ class Reading:
     max_age: float | None = None
     block: int | None = None
     swapped: bool = False
+    alpha: Literal["padding", "apart", "alone"] = "padding"
+    """A camera's alpha channel is padding or is kept apart, by a reading of that channel alone."""
 
     @property
     def is_image(self) -> bool:

@@ -46,7 +46,7 @@ def open_dataset(path: Path, options: ReadOptions) -> Dataset:
     tree = TensorTree(storage, options.follow_links)
     filled, cursor = declared.get("len"), writer.get("cursor")
     timeline, notes = find_timeline(tree.batch, filled, cursor, tree.tensors)
-    ends, scattered = find_ends(storage, timeline, tree.tensors)
+    timeline, ends, scattered = find_ends(storage, timeline, tree.tensors)
     successors = _successors(tree.tensors, timeline, ends)
     hidden = {tensor.field.name for tensor in successors.values()}
     if hidden:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +31,22 @@ class Timeline:
     step_stride: int
     oldest: int = 0
     """A full ring buffer was about to write at this step."""
+    runs: tuple[Array, Array] | None = field(default=None, compare=False, repr=False)
+    """Where episodes are stored in pieces, this has each piece's first moment and first step."""
 
     def __len__(self) -> int:
         return self.lanes * self.steps
 
     def rows(self, start: int, stop: int) -> Array:
-        lanes, steps = np.divmod(np.arange(start, stop), max(self.steps, 1))
+        moments = np.arange(start, stop)
+        if self.runs:
+            firsts, stored = self.runs
+            run = np.searchsorted(firsts, moments, "right") - 1
+            moments = moments - firsts[run] + stored[run]
+        return self.stored_rows(moments)
+
+    def stored_rows(self, moments: Array) -> Array:
+        lanes, steps = np.divmod(moments, max(self.steps, 1))
         steps = (steps + self.oldest) % max(self.steps, 1)
         return np.asarray(lanes * self.lane_stride + steps * self.step_stride)
 
@@ -88,8 +98,8 @@ def _filled(capacity: int, width: int, tensors: Mapping[str, Tensor]) -> int:
 
 def find_ends(
     folder: Path, timeline: Timeline, tensors: Mapping[str, Tensor]
-) -> tuple[Array, list[Note]]:
-    """Return the moment after each episode's last."""
+) -> tuple[Timeline, Array, list[Note]]:
+    """Return a timeline in which episodes are whole, and the moment after each one's last."""
     if len(timeline) > MAX_ROWS:
         raise DemoreelError(f"{folder} is past the limit of {MAX_ROWS:,} steps. Save a part of it.")
     ids = [tensors[n] for n in _EPISODE_IDS if n in tensors and tensors[n].field.size == 1][:1]
@@ -113,13 +123,62 @@ def find_ends(
             done = tensor.read(timeline.rows(start, stop), Place()).reshape(stop - start, -1)
             ends.append(np.flatnonzero(done.all(axis=1)) + start + 1)
     found = np.unique(np.concatenate(ends)).astype(np.int64)
-    return found, _scattered(ids[0], timeline, found) if ids and timeline.lanes == 1 else []
+    if ids and timeline.lanes == 1:
+        return _joined(folder, ids[0], timeline, found, tensors)
+    return timeline, found, []
 
 
-def _scattered(ids: Tensor, timeline: Timeline, ends: Array) -> list[Note]:
-    """Warn if ids recur, as when a collector stores several environments' batches in turn."""
-    last_rows = (ends - 1 + timeline.oldest) % max(timeline.steps, 1)
-    repeated = len(ends) - len(np.unique(ids.read(last_rows, Place())))
-    text = f"{ids.field.name} returns to an earlier value {repeated:,} times"
-    note = Note("warning", f"{text}; each unbroken run of steps is an episode")
-    return [note] if repeated else []
+def _joined(
+    folder: Path, ids: Tensor, timeline: Timeline, ends: Array, tensors: Mapping[str, Tensor]
+) -> tuple[Timeline, Array, list[Note]]:
+    """Join the pieces of each episode. A collector stores several environments' batches in turn."""
+    starts = np.append(0, ends[:-1])
+    names = ids.read(timeline.stored_rows(ends - 1), Place()).ravel()
+    order = np.argsort(names, kind="stable")
+    recurs = names[order[1:]] == names[order[:-1]]
+    earlier, later = order[:-1][recurs], order[1:][recurs]
+    if not len(later):
+        return timeline, ends, []
+    last, first = timeline.stored_rows(ends[earlier] - 1), timeline.stored_rows(starts[later])
+    goes_on = _goes_on(tensors, last, first)
+    if goes_on is None:
+        raise DemoreelError(
+            f"{folder}: {ids.field.name} returns to an earlier value, and nothing shows whether "
+            f"that episode goes on. Save the buffer with {_END_FLAGS[0]}, or with each episode's "
+            "steps together under an id of its own."
+        )
+    heads = np.arange(len(ends))
+    for before, after in zip(earlier[goes_on], later[goes_on], strict=True):
+        heads[after] = heads[before]
+    order = np.argsort(heads, kind="stable")
+    lengths = (ends - starts)[order]
+    stops = np.cumsum(lengths)
+    is_last = np.append(np.diff(heads[order]) != 0, True)
+    text = (
+        f"{ids.field.name} returns to an earlier value {len(later):,} times. In "
+        f"{goes_on.sum():,} the episode goes on, and its pieces are joined"
+    )
+    joined = replace(timeline, runs=(stops - lengths, starts[order]))
+    return joined, stops[is_last], [Note("note", text)]
+
+
+def _goes_on(tensors: Mapping[str, Tensor], last: Array, first: Array) -> Array | None:
+    """Say whether each row of `first` follows that of `last`, or return None if nothing shows."""
+
+    def values(tensor: Tensor, rows: Array) -> Array:
+        if damage := tensor.shortfall(int(rows.max()) + 1, Place()):
+            raise DemoreelError(f"{damage.place}: {damage.problem}. Restore it from a good copy.")
+        return tensor.read(rows, Place()).reshape(len(rows), -1)
+
+    signs = [~values(tensors[name], last).all(axis=1) for name in _END_FLAGS if name in tensors]
+    observed = [
+        (tensor, successor)
+        for name, tensor in tensors.items()
+        if (successor := tensors.get(f"next/{name}")) and "reward" not in name
+        if tensor.field.dtype.kind == "f" and tensor.field.size == successor.field.size
+    ]
+    if observed:
+        tensor, successor = min(observed, key=lambda pair: pair[0].row_bytes)
+        same = np.isclose(values(tensor, first), values(successor, last), equal_nan=True)
+        signs.append(same.all(axis=1))
+    return np.logical_and.reduce(signs) if signs else None
