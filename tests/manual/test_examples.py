@@ -55,7 +55,7 @@ def _at_home_with_one_cpu(tmp_path, monkeypatch):
 
 
 def run_python(block):
-    assert not re.search(r"\b(s3|gs|hf)://|push\(", block), (
+    assert not re.search(r"\b(s3|gs|hf)://|push\((?!.*dry_run=True)", block), (
         "Mark a block that needs a network as py."
     )
     exec(block, {})
