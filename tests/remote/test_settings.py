@@ -176,10 +176,14 @@ def test_https_needs_a_trusted_certificate(url, tmp_path, certificate, monkeypat
 def test_a_signed_address_is_not_logged(url, monkeypatch, caplog):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "notAKey")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "notASecret")
-    with caplog.at_level(logging.DEBUG, "urllib3"):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "notAToken")
+    with caplog.at_level(logging.DEBUG):
         assert read(url) == CONTENT
+        logging.getLogger("botocore.auth").debug("The program's own request")
     assert "/data/a.bin" in caplog.text
-    assert "X-Amz" not in caplog.text
+    assert "The program's own request" in caplog.text
+    for secret in ("X-Amz", "Signature", "notAKey", "notASecret", "notAToken"):
+        assert secret not in caplog.text
 
 
 def test_a_proxy_is_used(bucket, url, monkeypatch):
@@ -213,5 +217,30 @@ def test_google_s_credentials(gcs, tmp_path, monkeypatch, fsspec_variables, give
 
 def test_a_profile_that_does_not_exist_is_named_as_the_cause(url, monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "absent")
-    with pytest.raises(DemoreelError, match=r"ProfileNotFound.*AWS_PROFILE"):
+    with pytest.raises(DemoreelError, match=r"no AWS profile 'absent'.*AWS_PROFILE"):
         read(url)
+
+
+@pytest.mark.parametrize(
+    ("variables", "code", "cause"),
+    [
+        ({}, "InvalidAccessKeyId", "does not know the key"),
+        ({}, "SignatureDoesNotMatch", "the secret key is wrong"),
+        ({}, "RequestTimeTooSkewed", "clock is wrong"),
+        ({"AWS_SECRET_ACCESS_KEY": ""}, "AccessDenied", "lack AWS_SECRET_ACCESS_KEY"),
+        ({"AWS_SESSION_TOKEN": "notAToken\r"}, "AccessDenied", "holds a line break"),
+        ({"AWS_SHARED_CREDENTIALS_FILE": "keys"}, "AccessDenied", "keys cannot be parsed"),
+        ({"AWS_ENDPOINT_URL": "127.0.0.1:9"}, "AccessDenied", "AWS_ENDPOINT_URL.*http://"),
+    ],
+)
+def test_a_wrong_setting_is_named(bucket, url, tmp_path, monkeypatch, variables, code, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "keys").write_text("aws_secret_access_key=notASecret\n")
+    keys = {"AWS_ACCESS_KEY_ID": "notAKey", "AWS_SECRET_ACCESS_KEY": "notASecret"}
+    for name, value in (keys | variables).items():
+        monkeypatch.setenv(name, value)
+    refusal = Answer(403, f"<Error><Code>{code}</Code></Error>".encode())
+    bucket.fault = lambda sent: refusal if signature(sent) else Answer(403)
+    with pytest.raises(DemoreelError, match=cause) as caught:
+        read(url)
+    assert "notA" not in str(caught.value)

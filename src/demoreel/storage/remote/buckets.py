@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -21,6 +23,7 @@ from demoreel.storage.remote import transport
 from demoreel.storage.remote.retries import (
     AbsentError,
     ChangedError,
+    CredentialsError,
     DeniedError,
     Result,
     ServiceError,
@@ -32,6 +35,14 @@ from demoreel.storage.remote.store import FOLDER, Entry
 from demoreel.storage.remote.transport import Link
 
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/devstorage.read_only"]
+_S3_REFUSALS = {
+    "InvalidAccessKeyId": "the service does not know the key. Check the key and the endpoint.",
+    "SignatureDoesNotMatch": "the secret key is wrong. Check it, also for a space at its end.",
+    "ExpiredToken": "the session token has expired. Log in again.",
+    "InvalidToken": "the session token is not valid. Log in again, or unset AWS_SESSION_TOKEN.",
+    "RequestTimeTooSkewed": "this machine's clock is wrong. Set it right.",
+}
+_is_our_request = ContextVar("is_our_request", default=False)
 _clients: dict[object, Any] = {}
 _connecting: dict[int, threading.Lock] = {}
 
@@ -89,8 +100,8 @@ class Bucket(ABC):
         except DeniedError as refusal:
             try:
                 result = request(anonymous := not anonymous)
-            except DeniedError:
-                raise refusal from None
+            except DeniedError as second:
+                raise (second if isinstance(second, CredentialsError) else refusal) from None
         self.anonymous = anonymous
         return result
 
@@ -136,6 +147,11 @@ def forget_credentials() -> None:
     transport.reset()
 
 
+def _is_safe_to_log(record: logging.LogRecord) -> bool:
+    """Drop botocore's debug records of our requests, which quote tokens and signatures."""
+    return record.levelno > logging.DEBUG or not _is_our_request.get()
+
+
 class S3Bucket(Bucket):
     scheme = extra = "s3"
     credential_variables = (
@@ -148,6 +164,8 @@ class S3Bucket(Bucket):
     access_remedy = "If the bucket is private, set AWS_PROFILE or AWS's key variables."
 
     def _connect(self, anonymous: bool) -> Any:
+        for module in ("auth", "endpoint", "httpsession", "parsers", "utils"):
+            logging.getLogger(f"botocore.{module}").addFilter(_is_safe_to_log)
         settings = self._settings()
         session = import_module("botocore.session").Session(profile=settings.get("profile"))
         config = {
@@ -195,11 +213,14 @@ class S3Bucket(Bucket):
     @contextmanager
     def _errors(self) -> Iterator[None]:
         errors = self._library("botocore.exceptions")
+        marked = _is_our_request.set(True)
         try:
             yield
         except errors.ClientError as error:
             code, about = error.response["Error"].get("Code"), error.response["ResponseMetadata"]
-            if code in ("ExpiredToken", "InvalidToken", "InvalidArgument"):
+            if code in _S3_REFUSALS:
+                raise CredentialsError(_S3_REFUSALS[code]) from None
+            if code == "InvalidArgument":
                 raise DeniedError(code) from None
             status = 408 if code == "RequestTimeout" else about["HTTPStatusCode"]
             raise status_error(status, about["HTTPHeaders"]) from None
@@ -208,14 +229,38 @@ class S3Bucket(Bucket):
         except errors.ConnectionError:
             raise UnreachableError("no connection") from None
         except errors.HTTPClientError as error:
+            # http.client refuses a header that holds a line break.
+            if type(error.__context__) is ValueError:
+                raise CredentialsError(
+                    "the key or the session token holds a line break. Remove it, or save the "
+                    "file that sets them with Unix line endings."
+                ) from None
             raise TransientError(type(error).__name__) from None
         except errors.ParamValidationError:
             raise AbsentError("no bucket can have this name") from None
+        except errors.ProfileNotFound as error:
+            raise CredentialsError(
+                f"there is no AWS profile {error.kwargs['profile']!r}. Set AWS_PROFILE to one "
+                "that ~/.aws/credentials or ~/.aws/config has."
+            ) from None
+        except errors.ConfigParseError as error:
+            raise CredentialsError(
+                f"{error.kwargs['path']} cannot be parsed. It must have `name = value` lines "
+                "under headings such as [default]."
+            ) from None
+        except errors.PartialCredentialsError as error:
+            missing = error.kwargs["cred_var"]
+            raise CredentialsError(f"the credentials lack {missing}. Set it too.") from None
         except errors.BotoCoreError as error:
             # All that is left concerns credentials, profiles and their files.
             raise DeniedError(type(error).__name__) from None
         except (ValueError, import_module("botocore.parsers").ResponseParserError):
-            raise ServiceError("the endpoint is not an S3 service") from None
+            raise ServiceError(
+                "the endpoint is not an S3 service; AWS_ENDPOINT_URL must be its whole address, "
+                "with http:// or https://"
+            ) from None
+        finally:
+            _is_our_request.reset(marked)
 
 
 class GoogleBucket(Bucket):

@@ -40,6 +40,10 @@ class DeniedError(ServiceError):
     """The credentials are missing, or do not allow the request."""
 
 
+class CredentialsError(DeniedError):
+    """The credentials themselves are at fault. The text gives the cause and the remedy."""
+
+
 class AbsentError(ServiceError):
     """The bucket, repository or file does not exist."""
 
@@ -102,6 +106,8 @@ def retry(
 
 def explain(error: ServiceError, url: str, access_remedy: str) -> RemoteError:
     """Return the error that the user sees."""
+    if isinstance(error, CredentialsError):
+        return AccessError(f"{url}: access is denied, since {error}")
     if isinstance(error, DeniedError):
         return AccessError(f"{url}: access is denied ({error}). Check the address. {access_remedy}")
     if isinstance(error, ChangedError):
