@@ -10,6 +10,7 @@ import pytest
 import demoreel
 from demoreel import edit
 from demoreel.edit.where import Where
+from demoreel.scoring import lags
 from demoreel.scoring.result import FLAG_CODES
 from demoreel.scoring.smoothness import ldlj, sparc
 from demoreel.scoring.spellings import usual_spellings
@@ -115,6 +116,12 @@ def test_flags_name_their_steps_and_values(motion, images):
     assert flag_of(images, "camera-lag").value == pytest.approx(50, abs=1)
     assert flag_of(images, "camera-frozen").steps == pytest.approx((150, 300), abs=20)
     assert flag_of(images, "camera-covered").steps == pytest.approx((200, 300), abs=20)
+
+
+def test_a_lone_jump_of_the_state_shows_no_camera_lag():
+    steps = np.arange(80)
+    pose, images = (steps[:, None] > 0) * np.ones(6), (steps[:, None] > 14) * np.ones(16)
+    assert lags.peak(lags.camera_curve(images, steps, pose, 22)).correlation == 0
 
 
 def test_a_pause_in_which_the_hand_trembles_is_found():

@@ -14,6 +14,7 @@ _GAPS = 3
 _LEAST_OVERLAP = 0.65
 _SHORTEST_GAP_OF_REACH, _TREND_OF_REACH = 0.04, 0.7
 _SPEED_FLOOR, _MOTION_FLOOR = 0.1, 0.3
+_JUMP_SHARE = 0.9
 
 
 class Peak(NamedTuple):
@@ -50,6 +51,10 @@ def camera_curve(images: Array, steps: Array, pose: Array, reach: int) -> Array:
         pose: The robot's pose at every step, in comparable units.
         reach: The largest lag to try.
     """
+    # A lone jump, such as from a stale first state, would match any one change in the images.
+    travel = np.linalg.norm(np.diff(pose, axis=0), axis=1)
+    if travel.max(initial=0) > _JUMP_SHARE * travel.sum():
+        return np.zeros(2 * reach + 1)
     shown = steps - np.arange(-reach, reach + 1)[:, np.newaxis]
     curves = []
     stride = int(np.diff(steps).max(initial=1))
