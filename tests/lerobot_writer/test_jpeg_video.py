@@ -211,4 +211,5 @@ def test_a_dry_run_gives_the_cost_of_both_routes(tmp_path):
         notes = notes_of(demoreel.write(dataset, tmp_path / "out", codec=codec, dry_run=True))
         sizes = re.findall(r"([\d.]+) (k?)B and [\d.]+ s of CPU time with \S*codec\W+(\w+)", notes)
         assert [route for *_, route in sizes] == ["h264", "copy"]
+        assert " 0.0 s" not in notes
         assert float(sizes[1][0]) * 1000 == pytest.approx(sum(map(len, FILES)), rel=0.15)

@@ -66,7 +66,11 @@ def _route_notes(writer: Writer, episode: Episode, steps: int) -> tuple[Note, ..
     with suppress(DamagedDataError):
         for route in writer.try_routes(episode) if isinstance(writer, HasRoutes) else ():
             size, seconds = byte_size(round(route.step_bytes * steps)), route.step_seconds * steps
-            time = f"{seconds:.1f} s" if seconds < _HOUR else f"{seconds / _HOUR:,.1f} h"
+            time = (
+                f"{seconds:.{1 if seconds >= 1 else 3}f} s"
+                if seconds < _HOUR
+                else f"{seconds / _HOUR:,.1f} h"
+            )
             costs.append(f"{size} and {time} of CPU time with {route.option}")
     text = f"the JPEG cameras take about {', or '.join(costs)}"
     return (Note("note", text),) if costs else ()
