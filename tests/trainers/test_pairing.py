@@ -1,5 +1,7 @@
 """No trainer gets a recorder's quirks, while a plain copy keeps them."""
 
+import json
+
 import h5py
 import numpy as np
 import pyarrow.parquet as pq
@@ -157,3 +159,18 @@ def test_a_corrupt_sidecar_does_not_put_held_out_episodes_into_training(tmp_path
         demoreel.prepare(tmp_path / "aloha", tmp_path / "out", "lerobot", **QUIET)
     (tmp_path / "aloha/demoreel.json").unlink()
     assert demoreel.prepare(tmp_path / "aloha", tmp_path / "out", "lerobot", **QUIET).command
+
+
+def test_a_malformed_split_does_not_put_held_out_episodes_into_training(tmp_path):
+    demoreel.write(in_memory([episode(JOINTS * 0.9)] * 3), tmp_path / "set", **QUIET)
+    (tmp_path / "set/demoreel.json").unlink()
+    info = tmp_path / "set/meta/info.json"
+    content = json.loads(info.read_text())
+
+    def prepare(held_out):
+        info.write_text(json.dumps(content | {"splits": {"train": "0:2", "val": held_out}}))
+        return demoreel.prepare(tmp_path / "set", tmp_path / "out", "lerobot", **QUIET)
+
+    with pytest.raises(UsageError, match=r"val .* 2-3 in meta/info\.json .* held-out"):
+        prepare("2-3")
+    assert "--dataset.eval_split" in prepare("2:3").command

@@ -20,6 +20,8 @@ LATE_OBSERVATIONS = "late-observations"
 QUIRKS = (ORIENTATION, REPEATED_STATE, LATE_OBSERVATIONS)
 """Notes with these topics stay with every copy until an edit corrects the data."""
 UNUSABLE_SIDECAR = "unusable-sidecar"
+UNREADABLE_SPLIT = "unreadable-split"
+"""A split other than `train` is declared, but its episodes are not known."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from demoreel.model.notes import (
     LATE_OBSERVATIONS,
     ORIENTATION,
     REPEATED_STATE,
+    UNREADABLE_SPLIT,
     UNUSABLE_SIDECAR,
     Note,
     in_part,
@@ -57,6 +58,12 @@ def _known_splits(dataset: Dataset) -> Iterator[Need]:
             "its demoreel.json cannot be used, so held-out episodes might be trained on",
             remedy="Restore that file, or upgrade demoreel if a newer one wrote it. To do without "
             "it, move it out of the dataset",
+            options=None,
+        )
+    if note := _note(dataset, UNREADABLE_SPLIT):
+        yield Need(
+            f"{note.text}, so held-out episodes might be trained on",
+            remedy='Write that split as a range of episodes, such as "40:50", or delete it',
             options=None,
         )
 

@@ -21,7 +21,7 @@ from demoreel.formats.lerobot.reading.locating import locate_files
 from demoreel.formats.lerobot.reading.v1 import OWN_FOLDERS, V1Catalog
 from demoreel.formats.lerobot.source import LeRobotSource
 from demoreel.model.dataset import Dataset
-from demoreel.model.notes import Note
+from demoreel.model.notes import UNREADABLE_SPLIT, Note
 
 _RANGE = re.compile(r"\s*(\d{1,18})\s*:\s*(\d{1,18})\s*")
 _OWN_FILES = (
@@ -118,7 +118,8 @@ def _splits(info: Info, numbers: Sequence[int]) -> tuple[dict[str, range], list[
     stated = info.content.get("splits")
     for name, text in stated.items() if isinstance(stated, dict) else ():
         if not (match := _RANGE.fullmatch(str(text))):
-            notes.append(Note("warning", f"the split {name} is left out: {text} is not a range"))
+            problem = f"the split {name} is left out: {text} in {paths.INFO} is not a range"
+            notes.append(Note("warning", problem, None if name == "train" else UNREADABLE_SPLIT))
             continue
         first, stop = map(int, match.groups())
         members = range(bisect_left(numbers, first), bisect_left(numbers, stop))
