@@ -115,7 +115,8 @@ def _joints_for(tool: Floats) -> Floats:
     reach, rise = np.hypot(tool[:, 0], tool[:, 1]), tool[:, 2] + _HAND - _SHOULDER_HEIGHT
     elbow = -2 * np.arccos(np.hypot(reach, rise) / (_UPPER_ARM + _FOREARM))
     lift = np.arctan2(rise, reach) - elbow / 2
-    return np.degrees(np.column_stack([pan, lift, elbow, -np.pi / 2 - lift - elbow, pan]))
+    radians = np.column_stack([pan, lift, elbow, -np.pi / 2 - lift - elbow, pan])
+    return np.asarray(np.degrees(radians))
 
 
 def _arm_points(joints: Floats) -> Floats:
