@@ -4,6 +4,7 @@
 """
 
 import re
+import sys
 import textwrap
 
 import click
@@ -161,5 +162,7 @@ def _item(title, text):
 
 if __name__ == "__main__":
     for path, text in reference_pages().items():
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(text)
+        if "--check" not in sys.argv:
+            path.write_text(text)
+        elif path.read_text() != text:
+            sys.exit(f"{path} is out of date. Run `make reference`.")

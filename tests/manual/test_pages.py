@@ -1,13 +1,15 @@
 """The manual's links lead somewhere, and its generated pages are up to date."""
 
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
 import demoreel
 from demoreel.cli.main import commands
 from manual.pages import DOCS, FENCE, PAGES, ROOT, name_of
-from manual.reference import reference_pages
 
 # lerobot-train's, and that of examples/train_pusht.py.
 OF_OTHER_PROGRAMS = {"--max_eval_samples", "--pool"}
@@ -31,8 +33,11 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_generated_pages_are_up_to_date():
-    stale = [name_of(page) for page, text in reference_pages().items() if page.read_text() != text]
-    assert not stale, "Run `make reference`."
+    """This takes a new process, since click keeps the help flags that other tests gave it."""
+    command = [sys.executable, "-m", "manual.reference", "--check"]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    result = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
 
 
 def test_the_overview_lists_every_public_name():
