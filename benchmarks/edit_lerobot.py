@@ -40,14 +40,14 @@ def pictures(folder):
     return digests
 
 
-def identical_share(job, source_pictures, episodes, output):
+def identical_share(job, source_images, episodes, output):
     """Of the frames that the output should hold, those that are the source's to the bit."""
-    length = len(source_pictures) // episodes
+    length = len(source_images) // episodes
     kept, chosen = (
-        [digest for step, digest in enumerate(source_pictures) if (step // length % 4 == 1) == side]
+        [digest for step, digest in enumerate(source_images) if (step // length % 4 == 1) == side]
         for side in (False, True)
     )
-    wanted = {"delete": kept, "split": kept + chosen, "merge": source_pictures * 2}[job]
+    wanted = {"delete": kept, "split": kept + chosen, "merge": source_images * 2}[job]
     folders = [output / "train", output / "val"] if job == "split" else [output]
     found = [digest for folder in folders for digest in pictures(folder)]
     return sum(a == b for a, b in zip(wanted, found, strict=True)) / len(wanted)
@@ -56,7 +56,7 @@ def identical_share(job, source_pictures, episodes, output):
 def measure(name, source, scratch, arguments):
     episodes = json.loads((source / "meta/info.json").read_text())["total_episodes"]
     chosen = ",".join(map(str, range(1, episodes, 4)))
-    source_pictures = pictures(source)
+    source_images = pictures(source)
     for job in JOBS[: 1 if arguments.quick else None]:
         output, times = scratch / f"{name}-{job}", {run_lerobot: [], run_demoreel: []}
         for run in [*times] * arguments.rounds:
@@ -66,7 +66,7 @@ def measure(name, source, scratch, arguments):
         peer, ours = map(statistics.median, times.values())
         print(f"\n{job} {name}: lerobot {peer:.2f} s, demoreel {ours:.2f} s")
         harness.verdict(f"{job} {name}: times as fast as lerobot", peer / ours, least=2)
-        share = identical_share(job, source_pictures, episodes, output)
+        share = identical_share(job, source_images, episodes, output)
         harness.verdict(f"{job} {name}: share of identical frames", share, least=1)
 
 

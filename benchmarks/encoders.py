@@ -57,13 +57,13 @@ class Figures(NamedTuple):
     read_ms: float
 
 
-def oxe_pictures(folder, clips):
+def oxe_images(folder, clips):
     shards = sorted(folder.glob("*.tfrecord-*"))[:clips]
     runs = [list(jpegs(shard, camera))[:CLIP_STEPS] for shard in shards for camera in CAMERAS]
     return [simplejpeg.decode_jpeg(data) for run in runs for data in run]
 
 
-def aloha_pictures(folder, clips):
+def aloha_images(folder, clips):
     pictures = []
     for path in sorted(folder.glob("*.hdf5"))[:clips]:
         with h5py.File(path) as file:
@@ -134,8 +134,8 @@ def main():
     arguments = harness.parse_arguments(__doc__, rounds=3)
     work, samples, clips = arguments.work, arguments.samples, 1 if arguments.quick else 4
     footage = {
-        "oxe": oxe_pictures(workloads.oxe(work, samples), 2 * clips),
-        "aloha": aloha_pictures(workloads.aloha(work, samples), clips),
+        "oxe": oxe_images(workloads.oxe(work, samples), 2 * clips),
+        "aloha": aloha_images(workloads.aloha(work, samples), clips),
     }
     for workload, pictures in footage.items():
         default = measure(pictures, *LEROBOTS_DEFAULT, arguments.rounds)

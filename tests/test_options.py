@@ -53,7 +53,7 @@ def test_an_option_that_a_target_does_not_use_is_warned_of(tmp_path, format, opt
     assert [text[: len(expected or "")] for text in warned] == ([expected] if expected else [])
 
 
-def test_picture_options_need_a_camera(tmp_path):
+def test_image_options_need_a_camera(tmp_path):
     report = demoreel.write(numbered([3], cameras=[]), tmp_path / "out", codec="av1", dry_run=True)
     assert "--codec has no effect without a camera" in [note.text for note in report.notes]
 

@@ -57,7 +57,7 @@ def test_frames_reach_the_encoder_without_temporary_image_files(tmp_path):
     assert demoreel.open(tmp_path / "out")[0].length == 970
 
 
-def test_separate_state_keys_are_joined_in_the_stated_order_with_names(convert):
+def test_separate_state_keys_are_joined_in_the_declared_order_with_names(convert):
     episode = memory.numbered_episode(0, 2)
     del episode["observation/state"]
     episode["observation/gripper"] = np.full((2, 2), 9, np.float32)

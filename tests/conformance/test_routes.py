@@ -53,7 +53,7 @@ def plain(value):
     return [plain(item) for item in value] if isinstance(value, list | np.ndarray) else value
 
 
-def assert_same_pictures(found, expected, upside_down):
+def assert_same_images(found, expected, upside_down):
     turn = slice(None, None, -1 if upside_down else 1)
     assert [read_paint(f[turn]) for f in found] == [read_paint(f[turn]) for f in expected]
 
@@ -94,7 +94,7 @@ def test_every_field_arrives_where_the_report_says(opened, converted, name, form
             columns = [written[placement.target] for placement in places]
             if field.role is Role.CAMERA:
                 assert columns[0].field.role is Role.CAMERA
-                assert_same_pictures(columns[0], original[field.name], SOURCES[name].upside_down)
+                assert_same_images(columns[0], original[field.name], SOURCES[name].upside_down)
             elif field.varies:
                 assert plain(columns[0]) == plain(original[field.name])
             else:
@@ -135,6 +135,6 @@ def test_there_and_back(opened, converted, tmp_path, name, format):
         assert plain(dict(episode.final)) == plain(dict(original.final))
         for field_name, column in episode.items():
             if column.field.role is Role.CAMERA:
-                assert_same_pictures(column, original[field_name], SOURCES[name].upside_down)
+                assert_same_images(column, original[field_name], SOURCES[name].upside_down)
             else:
                 assert plain(column) == plain(original[field_name]), field_name

@@ -87,7 +87,7 @@ def test_a_redrafted_file_keeps_the_recorded_form_or_says_that_it_does_not(tmp_p
     assert "count as recorded" in other.notes[-1].text
 
 
-def test_names_give_groups_but_no_unit_and_the_guess_is_stated():
+def test_names_give_groups_but_no_unit_and_the_guess_is_declared():
     data = guess_embodiment(named(["x", "y", "z", "qw", "qx", "qy", "qz", "left_gripper.pos", "t"]))
     assert spans(data.schema["action"]) == [
         ("position", "position", 0, 3),

@@ -50,8 +50,8 @@ CONSTANTS = {
     "Arguments: Episodes that an": ["edit _MOST_LISTED"],
     "Arguments: Episodes that `--weights`": ["trainers MAX_LISTED_EPISODES"],
     "Arguments: Offsets": ["train MOST_OFFSETS"],
-    "Auxiliary files: One file": ["contract MAX_SIDE_FILE_BYTES"],
-    "Arguments: Files that one": ["contract MAX_SIDE_FILES"],
+    "Auxiliary files: One file": ["contract MAX_AUXILIARY_FILE_BYTES"],
+    "Arguments: Files that one": ["contract MAX_AUXILIARY_FILES"],
     "Statistics, jumps and outliers: Values a step in one": ["checking MAX_FIELD_VALUES"],
     "Statistics, jumps and outliers: Values a step in all": ["checking MAX_VALUES"],
     "Statistics, jumps and outliers: Such values": ["checking MAX_EPISODE_VALUES"],
@@ -64,7 +64,7 @@ CONSTANTS = {
 }
 
 
-def stated_sizes():
+def declared_sizes():
     rows = re.findall(r"^\| (.*?) ?\| (.+ \|) ([\d,]+) ?(\w*).*\|$", PAGE.read_text(), re.MULTILINE)
     group = None
     for where, what, number, unit in rows:
@@ -80,9 +80,9 @@ def enforced(constant):
     return getattr(import_module(module), name)
 
 
-def test_each_stated_size_is_the_enforced_one():
+def test_each_declared_size_is_the_enforced_one():
     checked = []
-    for row, size in stated_sizes():
+    for row, size in declared_sizes():
         (key,) = [key for key in CONSTANTS if row.startswith(key)]
         assert {enforced(constant) for constant in CONSTANTS[key]} == {size}, row
         checked.append(key)

@@ -38,7 +38,7 @@ CASES = {
 }
 
 
-def test_images_are_within_the_stated_tolerance(run_script, samples, tmp_path, monkeypatch):
+def test_images_are_within_the_declared_tolerance(run_script, samples, tmp_path, monkeypatch):
     video = demoreel.edit.trim(demoreel.open(samples / "lerobot/cr5")[:1], stop=2)
     stored = {"video": video} | {
         store: demoreel.cache(video, tmp_path / store, store=store, workers=1, quiet=True)

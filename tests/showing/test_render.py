@@ -250,12 +250,12 @@ def test_only_its_own_files_are_replaced_and_only_when_asked(tmp_path, render):
 def test_what_cannot_be_rendered_is_refused_before_any_file(tmp_path, render):
     source = sources.toy(tmp_path)
     numbers_only = numbered([2], cameras=[])
-    pictures_only = in_memory([{"observation/top": np.array([paint(0, 0)])}])
+    images_only = in_memory([{"observation/top": np.array([paint(0, 0)])}])
     for dataset, options, remedy in [
         (source, {"out": source / "videos"}, "never modified"),
         (source, {"layout": "grid"}, "side-by-side"),
         (numbers_only, {}, "plots=True"),
-        (pictures_only, {"plots": True}, "set_state"),
+        (images_only, {"plots": True}, "set_state"),
     ]:
         with pytest.raises(UsageError, match=remedy):
             render(dataset, **options)

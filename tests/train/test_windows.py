@@ -149,7 +149,7 @@ def test_there_is_no_index_for_each_sample(monkeypatch):
     assert peak < 1e6
 
 
-def test_an_episode_that_is_shorter_than_stated_is_not_padded_in_silence(monkeypatch):
+def test_an_episode_that_is_shorter_than_declared_is_not_padded_in_silence(monkeypatch):
     monkeypatch.setattr(MemorySource, "lengths", lambda *_: [5])
     with pytest.raises(DamagedDataError, match="episode 0: it has 3 steps, and had 5"):
         Windows(counting(3), {"x": [0, 2]})[2]

@@ -308,7 +308,7 @@ def test_push_t(samples):
 
 
 @pytest.mark.parametrize("stated", ["12.5", " 12.5 Hz", 12.5])
-def test_the_rate_may_be_stated_as_text(tmp_path, stated):
+def test_the_rate_may_be_declared_as_text(tmp_path, stated):
     buffers.write_buffer(tmp_path / "a.zarr", [2], {"action": np.zeros((2, 1))})
     (tmp_path / "a.zarr/.zattrs").write_text(json.dumps({"fps": stated}))
     assert demoreel.open(tmp_path / "a.zarr").fps == 12.5

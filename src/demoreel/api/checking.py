@@ -211,11 +211,11 @@ def repair(
     kept = [number for number in valid.numbers if number not in skipped]
     there = {None, *kept}
     left = [f for f in now if f.episode in there and f.severity != "info" and not is_loss(f)]
-    mended = [f for f in (*before, *left) if f.episode in there and KINDS[f.code].repair == "mends"]
+    mended = [f for f in (*before, *left) if f.episode in there and KINDS[f.code].repair == "fixes"]
     return RepairReport(
         mended=tidied(mended, dataset.folder),
         lost=tidied([*losses, *(salvage.lost if salvage else ())], dataset.folder),
-        remaining=[finding for finding in left if KINDS[finding.code].repair != "mends"],
+        remaining=[finding for finding in left if KINDS[finding.code].repair != "fixes"],
         kept=kept,
         written=written,
     )

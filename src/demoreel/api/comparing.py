@@ -11,7 +11,7 @@ from demoreel.comparing.datasets import Match, compare
 from demoreel.comparing.fields import match_fields, match_written
 from demoreel.comparing.order import pair_episodes
 from demoreel.comparing.result import Comparison
-from demoreel.edit.picture_sizes import settle_picture_sizes
+from demoreel.edit.image_sizes import settle_image_sizes
 from demoreel.formats.registry import find_target
 from demoreel.jobs.report import Report
 from demoreel.model.column import Column
@@ -75,7 +75,7 @@ def verify(
     skipped = {episode.episode for episode in report.skipped}
     order = find_target(report.format).episode_order(dataset)
     kept = [position for position, n in enumerate(dataset.numbers) if n not in skipped]
-    source = settle_picture_sizes(dataset.subset(kept, {"edit": "skip"}) if skipped else dataset)
+    source = settle_image_sizes(dataset.subset(kept, {"edit": "skip"}) if skipped else dataset)
     source = with_labels(source)
     positions = {old: new for new, old in enumerate(kept)}
     output = as_dataset(report.destination)

@@ -159,7 +159,7 @@ def _local_files(dataset: Dataset, given: Path) -> tuple[Path, dict[str, Path]]:
 
 
 def _is_data(name: str, folders: set[str]) -> bool:
-    """Tell a data file from a licence, a picture for the card, or another dataset's folder."""
+    """Tell a data file from a licence, an image for the card, or another dataset's folder."""
     top, _, below = name.partition("/")
     if below or _DATA_FOLDER.fullmatch(top):
         return top in folders or bool(_DATA_FOLDER.fullmatch(top))

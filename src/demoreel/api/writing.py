@@ -13,7 +13,7 @@ from demoreel.api.paths import PathLike, Paths, real_path
 from demoreel.api.reading import as_dataset
 from demoreel.contract.format import Target
 from demoreel.contract.options import WriteOptions
-from demoreel.edit.naming import is_picture
+from demoreel.edit.naming import is_image
 from demoreel.jobs.plan import Shard
 from demoreel.jobs.preparing import prepare_dataset, prepare_options
 from demoreel.jobs.report import Report
@@ -171,7 +171,7 @@ def ignored_options(options: WriteOptions, target: Target, dataset: Dataset) -> 
         rivals = OVERRIDDEN_BY.get(name, {})
         if name not in taken:
             yield Note("warning", f"{flag} has no effect on {target.name} output")
-        elif name in FOR_CAMERAS and not any(map(is_picture, dataset.schema.values())):
+        elif name in FOR_CAMERAS and not any(map(is_image, dataset.schema.values())):
             yield Note("warning", f"{flag} has no effect without a camera")
         elif rival := next(filter(taken.__contains__, rivals), None):
             yield Note("warning", f"{flag} has no effect with {flag_name(rival)}, {rivals[rival]}")

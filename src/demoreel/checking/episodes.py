@@ -17,7 +17,7 @@ from demoreel.checking.reader_findings import from_error, from_notes
 from demoreel.checking.signals import Signals
 from demoreel.contract.checks import Bulk, FormatChecks
 from demoreel.contract.findings import KINDS, Finding, found
-from demoreel.edit.naming import is_picture
+from demoreel.edit.naming import is_image
 from demoreel.jobs.tasks import Tick
 from demoreel.media.video_column import IndexedClip
 from demoreel.model.column import Array, Column
@@ -144,7 +144,7 @@ class EpisodeChecker:
     ) -> Iterator[Finding]:
         """Check a field that is too large, or of the wrong kind, for the matrix of signals."""
         described, place = column.field, Place(column.place.file, number, name)
-        if is_picture(described):
+        if is_image(described):
             yield from self._images(column, place, values, seen)
         elif described.role is Role.INSTRUCTION:
             texts = {text for block in column.blocks() for text in np.ravel(block).tolist()}

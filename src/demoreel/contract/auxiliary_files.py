@@ -10,8 +10,8 @@ from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
 from demoreel.storage.containment import stays_inside
 
-MAX_SIDE_FILE_BYTES = 64 << 20
-MAX_SIDE_FILES = 1000
+MAX_AUXILIARY_FILE_BYTES = 64 << 20
+MAX_AUXILIARY_FILES = 1000
 SIDECAR_NAMES = ("demoreel.json", "sidecar")
 OUR_SUFFIXES = (".demoreel", ".demoreel-partial")
 _DEEPEST = 4
@@ -94,12 +94,12 @@ def why_left_out(folder: Path, path: Path) -> str | None:
         return "a link leads out of the dataset"
     if not path.is_file():
         return "only files are carried"
-    if path.stat().st_size > MAX_SIDE_FILE_BYTES:
-        return f"an auxiliary file may have {MAX_SIDE_FILE_BYTES >> 20} MiB at most"
+    if path.stat().st_size > MAX_AUXILIARY_FILE_BYTES:
+        return f"an auxiliary file may have {MAX_AUXILIARY_FILE_BYTES >> 20} MiB at most"
     return None
 
 
-def can_travel(folder: Path, path: Path) -> bool:
+def can_be_copied(folder: Path, path: Path) -> bool:
     return why_left_out(folder, path) is None
 
 

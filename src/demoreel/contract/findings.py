@@ -13,7 +13,7 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 
 class Kind(NamedTuple):
     severity: Severity
-    repair: Literal["mends", "drops", "keeps"]
+    repair: Literal["fixes", "drops", "keeps"]
     """A repair fixes the fault, leaves its episode out, or has to keep it as it is."""
     effect: str
     remedy: str
@@ -28,7 +28,7 @@ _WRONG_ROWS = "Loaders go by position, so they give other rows, frames or prompt
 
 
 def _fixed(severity: Severity, effect: str) -> Kind:
-    return Kind(severity, "mends", effect, _FIX)
+    return Kind(severity, "fixes", effect, _FIX)
 
 
 def _lost(effect: str = _STOPS) -> Kind:
@@ -41,11 +41,11 @@ def _doubt(effect: str, remedy: str = _LOOK) -> Kind:
 
 KINDS: dict[str, Kind] = {
     "unreadable-dataset": Kind(
-        "error", "mends", "demoreel cannot read it, so nothing was checked.", "See the message."
+        "error", "fixes", "demoreel cannot read it, so nothing was checked.", "See the message."
     ),
     "unfinished-recording": Kind(
         "error",
-        "mends",
+        "fixes",
         "lerobot cannot open it, and would write over it on resuming.",
         "`demoreel repair` saves the complete episodes.",
     ),

@@ -28,7 +28,7 @@ _ACTION_NAMES = ("action", "actions", "action_dict")
 _OBSERVATION_NAMES = ("observation", "observations", "obs")
 _STATE_NAMES = ("state", "qpos", "qvel", "effort", "proprio", "agent_pos")
 _SIGNALS = {"reward": Role.REWARD, "rewards": Role.REWARD, "done": Role.DONE, "dones": Role.DONE}
-SMALLEST_PICTURE = 16
+SMALLEST_IMAGE = 16
 _LARGEST_MATRIX = 4
 
 
@@ -82,7 +82,7 @@ def is_depth(field: Field) -> bool:
 
 def is_mask(field: Field) -> bool:
     """Say whether it is an image of labels, such as a segmentation."""
-    large = all((size or 0) >= SMALLEST_PICTURE for size in field.shape[:2])
+    large = all((size or 0) >= SMALLEST_IMAGE for size in field.shape[:2])
     shaped = len(field.shape) >= 2 and field.shape[2:] in ((), (1,), (3,)) and not field.is_text
     return shaped and large and _is_labels(field)
 
@@ -92,7 +92,7 @@ def is_camera(field: Field) -> bool:
         return False
     if "depth" in field.name.lower().rpartition("/")[2] or _is_labels(field):
         return False
-    large = all(size is None or size >= SMALLEST_PICTURE for size in field.shape[:2])
+    large = all(size is None or size >= SMALLEST_IMAGE for size in field.shape[:2])
     return field.encoded or large
 
 

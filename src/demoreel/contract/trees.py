@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.roles import SMALLEST_PICTURE, guess_role
+from demoreel.contract.roles import SMALLEST_IMAGE, guess_role
 from demoreel.media.image_column import ImageColumn
 from demoreel.media.images import ImageError, describe_image
 from demoreel.model.column import Array, ArrayColumn, Column, Values
@@ -179,7 +179,7 @@ def _image_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:
     if len(shape) != _IMAGE_AXES:
         return None
     for channels, size in ((shape[2], shape[:2]), (shape[0], shape[1:])):
-        if channels in (3, 4) and min(size) >= SMALLEST_PICTURE:
+        if channels in (3, 4) and min(size) >= SMALLEST_IMAGE:
             return size[0], size[1], 3
     return None
 

@@ -18,6 +18,11 @@ from .fields import set_action as set_action
 from .fields import set_state as set_state
 from .idle import remove_pauses as remove_pauses
 from .idle import trim_idle as trim_idle
+from .images import flip_horizontal as flip_horizontal
+from .images import flip_vertical as flip_vertical
+from .images import resize as resize
+from .images import rotate_180 as rotate_180
+from .images import swap_red_blue as swap_red_blue
 from .kinematics import add_pose as add_pose
 from .label_table import labels_from as labels_from
 from .labels import set_labels as set_labels
@@ -25,11 +30,6 @@ from .marks import apply_marks as apply_marks
 from .merging import merge as merge
 from .mirroring import mirror as mirror
 from .options import apply as apply
-from .pictures import flip_horizontal as flip_horizontal
-from .pictures import flip_vertical as flip_vertical
-from .pictures import resize as resize
-from .pictures import rotate_180 as rotate_180
-from .pictures import swap_red_blue as swap_red_blue
 from .resampling import resample as resample
 from .selection import delete as delete
 from .selection import only as only

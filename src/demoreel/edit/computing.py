@@ -16,7 +16,7 @@ from demoreel.contract.roles import with_guessed_roles
 from demoreel.edit.auxiliary_files import follow_values, forget_layout
 from demoreel.edit.derived import Rule, derive, whole_column, with_vectors
 from demoreel.edit.mapped import edit_record, recorded, stamped
-from demoreel.edit.naming import Names, is_picture, listed, stale_copy_notes
+from demoreel.edit.naming import Names, is_image, listed, stale_copy_notes
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
@@ -79,7 +79,7 @@ def compute(
     tried = next((e for e in dataset if e.length and all(n in e for n in used or ())), None)
     if tried is None:
         raise UsageError(f"Computing {name} needs an episode with steps to try the function on.")
-    in_blocks = any(is_picture(schema[n]) or schema[n].size > _MOST_HELD for n in used or ())
+    in_blocks = any(is_image(schema[n]) or schema[n].size > _MOST_HELD for n in used or ())
     count = min(_TRIED_STEPS, tried.length) if in_blocks else tried.length
     sample = np.asarray(
         function(tried) if used is None else function(*(tried[n][:count] for n in used))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demoreel.edit.mapped import edit_record, recorded
-from demoreel.edit.naming import action_names, find_pictures, last_level
+from demoreel.edit.naming import action_names, find_images, last_level
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode, Origin
@@ -219,7 +219,7 @@ def shift_cameras(dataset: Dataset, lags: Mapping[str, int]) -> Dataset:
     named = {
         camera.name: operator.index(steps)
         for name, steps in lags.items()
-        for camera in find_pictures(dataset.schema, [name], "--shift-cameras")
+        for camera in find_images(dataset.schema, [name], "--shift-cameras")
     }
     shifted = with_cuts(dataset, Cut(slice(None), named))
     summary = _shift_summary(named)

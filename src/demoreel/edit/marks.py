@@ -20,7 +20,7 @@ import numpy as np
 from demoreel.edit.cutting import Cut, cut_end_notes, shiftable_actions, with_cuts
 from demoreel.edit.labels import set_labels
 from demoreel.edit.mapped import edit_record, known_lengths, recorded, source_numbers, splice
-from demoreel.edit.naming import find_pictures, holds_numbers
+from demoreel.edit.naming import find_images, holds_numbers
 from demoreel.edit.selection import SAY_BY_SOURCE, checked_numbers, refuse_ambiguous
 from demoreel.edit.tasks import set_tasks
 from demoreel.model.dataset import Dataset, EpisodeSource
@@ -416,7 +416,7 @@ def _by_field(dataset: Dataset, lags: Mapping[str, int]) -> dict[str, int]:
     def fields(name: str) -> list[str]:
         if name == "action":
             return shiftable_actions(dataset, "--marks")
-        return [camera.name for camera in find_pictures(dataset.schema, [name], "--marks")]
+        return [camera.name for camera in find_images(dataset.schema, [name], "--marks")]
 
     return {field: steps for name, steps in lags.items() for field in fields(name)}
 

@@ -15,7 +15,7 @@ from demoreel.edit.conforming import common_groups
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import join, shared_facts
 from demoreel.edit.labels import labels_follow_names
-from demoreel.edit.naming import full_precision_copies, is_picture
+from demoreel.edit.naming import full_precision_copies, is_image
 from demoreel.edit.pairing import pair_fields
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -118,7 +118,7 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
 
     leave = f"Leave it out with --drop {name}."
     dtypes = {field.dtype for field in fields}
-    if len(dtypes) > 1 and any(field.is_text or is_picture(field) for field in fields):
+    if len(dtypes) > 1 and any(field.is_text or is_image(field) for field in fields):
         raise refuse("the dtype", lambda field: field.dtype_name, leave)
     for key, what in (("unit", "the unit"), ("frame", "the frame"), ("delta", "the delta flag")):
         if len({getattr(field, key) for field in fields} - {None}) > 1:
@@ -129,7 +129,7 @@ def _common_field(name: str, members: Mapping[str, Field], vital: bool) -> tuple
     shape = first.shape
     if len({_squeezed(field) for field in fields}) > 1:
         if vital or len({len(each) for each in shapes}) > 1:
-            remedy = "Give them one size with --resize HxW." if is_picture(first) else leave
+            remedy = "Give them one size with --resize HxW." if is_image(first) else leave
             raise refuse("the shape", lambda field: shape_text(field.shape), remedy)
         shape = tuple(s[0] if len(set(s)) == 1 else None for s in zip(*shapes, strict=True))
         notes.append(Note("note", f"{name} has a different shape in each source, so it varies"))

@@ -9,7 +9,7 @@ from demoreel.edit.mirror_spec import (
     other_side,
     reflection_signs,
 )
-from demoreel.edit.naming import is_picture, last_level, vector_parts
+from demoreel.edit.naming import is_image, last_level, vector_parts
 from demoreel.formats.registry import format_named
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering
@@ -68,7 +68,7 @@ def aloha_spec(schema: Schema) -> MirrorSpec:
 def camera_partners(schema: Schema) -> dict[str, str]:
     """Return the images that change places, going by left and right in their names."""
     partners = {}
-    for field in filter(is_picture, schema.values()):
+    for field in filter(is_image, schema.values()):
         other = other_side(field.name)
         if other == field.name:
             continue

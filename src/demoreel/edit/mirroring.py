@@ -13,6 +13,7 @@ import numpy as np
 from demoreel.edit.auxiliary_files import follow_values
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import matching
+from demoreel.edit.images import calibration_notes, flip_rule, reencoding_notes
 from demoreel.edit.mapped import edit_record, recorded, splice
 from demoreel.edit.mirror_presets import (
     ALOHA_COVERS,
@@ -23,8 +24,7 @@ from demoreel.edit.mirror_presets import (
     looks_like_aloha,
 )
 from demoreel.edit.mirror_spec import Mirroring, MirrorSpec, WordSwap, other_side, read_spec
-from demoreel.edit.naming import Names, full_precision_copies, is_picture, listed, vector_parts
-from demoreel.edit.pictures import calibration_notes, flip_rule, reencoding_notes
+from demoreel.edit.naming import Names, full_precision_copies, is_image, listed, vector_parts
 from demoreel.edit.selection import texts_of
 from demoreel.edit.tasks import change_texts, language_fields, restated
 from demoreel.media.pixels import Flip
@@ -101,7 +101,7 @@ def mirror(
 
     mirrored = derive(dataset, list(rules.values()))
     changed_texts = tuple(name for name in texts if words and name in rules)
-    cameras = {a: b for a, b in found.partners.items() if a in rules and is_picture(schema[a])}
+    cameras = {a: b for a, b in found.partners.items() if a in rules and is_image(schema[a])}
     source = _MirroredSource(mirrored.source, dataset.source, words, changed_texts, cameras)
     if keep_original:
         halves = ((p, half, n) for half in (None, source) for p, n in enumerate(dataset.numbers))
@@ -122,8 +122,8 @@ def mirror(
         values={n: {"order": [*m.order], "signs": [*m.signs]} for n, m in values.items()},
         words=[] if keep_instructions else [["left", "right"], *map(list, found.words)],
     )
-    pictures = [schema[name] for name in rules if is_picture(schema[name])]
-    notes += reencoding_notes(dataset, pictures, _FLIP) + calibration_notes(schema)
+    images = [schema[name] for name in rules if is_image(schema[name])]
+    notes += reencoding_notes(dataset, images, _FLIP) + calibration_notes(schema)
     result = follow_values(result, {name: range(schema[name].size) for name in values})
     return recorded(result, edit, notes)
 
@@ -162,7 +162,7 @@ def _find_spec(dataset: Dataset, spec: UserPath | None) -> tuple[MirrorSpec, lis
 def _rule(schema: Schema, name: str, spec: MirrorSpec, words: WordSwap | None) -> Rule | None:
     source = schema[spec.partners.get(name, name)]
     field = replace(schema[name], optional=source.optional)
-    if is_picture(source):
+    if is_image(source):
         rule = flip_rule(source, name, _FLIP)
         return replace(rule, field=replace(field, encoded=rule.field.encoded, video=source.video))
     if name in spec.values:

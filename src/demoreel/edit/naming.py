@@ -41,14 +41,14 @@ def last_level(field: Field) -> str:
     return re.split(r"[/.]", field.name)[-1]
 
 
-def is_picture(field: Field) -> bool:
+def is_image(field: Field) -> bool:
     """Return whether a field holds images: a camera's, depth or masks."""
     return field.role in (Role.CAMERA, Role.DEPTH) or field.encoded or field.video or is_mask(field)
 
 
 def holds_numbers(field: Field) -> bool:
     """Return whether a field holds numbers of a fixed shape that are not an image."""
-    return not (field.is_text or field.varies or is_picture(field))
+    return not (field.is_text or field.varies or is_image(field))
 
 
 def action_names(schema: Schema) -> list[str]:
@@ -57,16 +57,16 @@ def action_names(schema: Schema) -> list[str]:
     return [field.name for field in dict.fromkeys([*schema.with_role(Role.ACTION), *parts])]
 
 
-def find_pictures(schema: Schema, cameras: Names | None, option: str) -> list[Field]:
-    pictures = [field for field in schema.values() if is_picture(field)]
-    if not pictures:
+def find_images(schema: Schema, cameras: Names | None, option: str) -> list[Field]:
+    images = [field for field in schema.values() if is_image(field)]
+    if not images:
         raise UsageError(f"{option} needs a camera, and this dataset has none.")
     names = ["all"] if cameras is None else listed(cameras)
     if names == ["all"]:
-        return pictures
+        return images
     if not names:
         raise UsageError(f"{option} needs the names of cameras, or all.")
-    found = (Schema(pictures).find(name, Role.CAMERA) for name in names)
+    found = (Schema(images).find(name, Role.CAMERA) for name in names)
     return list(dict.fromkeys(found))
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from demoreel import edit
 from demoreel.edit.fields import matching
 from demoreel.edit.mapped import source_numbers
-from demoreel.edit.naming import find_pictures, listed, parse_slice
+from demoreel.edit.naming import find_images, listed, parse_slice
 from demoreel.edit.selection import checked_numbers, keep, parse_numbers
 from demoreel.edit.splits import TRAIN
 from demoreel.model.dataset import Dataset
@@ -238,7 +238,7 @@ def _resize(dataset: Dataset, texts: Sequence[str], given: Given) -> Dataset:
         if not (match := _SIZE.fullmatch(size.strip())):
             raise _unreadable("resize", text, "224x224 or wrist=120x160, height first")
         sides = (int(match[1]), int(match[2] or match[1]))
-        found = find_pictures(dataset.schema, cameras or None, "--resize")
+        found = find_images(dataset.schema, cameras or None, "--resize")
         names = [field.name for field in found if field.name not in resized]
         if not names:
             raise UsageError(f"--resize {text} names cameras that have a size already. Give one.")

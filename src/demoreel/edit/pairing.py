@@ -8,7 +8,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 from demoreel.contract.outputs import short_name
-from demoreel.edit.naming import is_picture
+from demoreel.edit.naming import is_image
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import Schema
 
@@ -38,7 +38,7 @@ def _keys(schema: Schema, field: Field) -> list[Hashable]:
         None if re.match("extra[./]", field.name) else single_role,
         single_role,
         # robomimic's cameras end in `_image`, and LIBERO's in `_rgb`.
-        (is_picture(field) and field.role, re.sub("_(image|rgb)$", "", plain_name)),
+        (is_image(field) and field.role, re.sub("_(image|rgb)$", "", plain_name)),
     ]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from demoreel.contract.options import WriteOptions
-from demoreel.edit.picture_sizes import settle_picture_sizes
+from demoreel.edit.image_sizes import settle_image_sizes
 from demoreel.formats.registry import TARGETS, find_target
 from demoreel.jobs.round_trip import restore
 from demoreel.model.dataset import Dataset
@@ -22,7 +22,7 @@ def prepare_dataset(dataset: Dataset, format: str) -> Dataset:
     order = list(target.episode_order(dataset))
     if order != list(range(len(dataset))):
         dataset = dataset.subset(order, {"edit": "order", "for": format})
-    return settle_picture_sizes(dataset)
+    return settle_image_sizes(dataset)
 
 
 def prepare_options(

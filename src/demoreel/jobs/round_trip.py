@@ -107,8 +107,8 @@ def _locate(
     original: Field, places: Sequence[Placement], schema: Schema, source: Provenance
 ) -> _Restored | None:
     main, now = places[0], schema[places[0].target]
-    is_picture = now.role in (Role.CAMERA, Role.DEPTH) or now.encoded
-    shape = (*now.shape[:2], *original.shape[2:]) if is_picture else original.shape
+    is_image = now.role in (Role.CAMERA, Role.DEPTH) or now.encoded
+    shape = (*now.shape[:2], *original.shape[2:]) if is_image else original.shape
     field = replace(original, shape=shape, optional=now.optional, encoded=False, video=False)
     if main.span is None:
         field = replace(field, unit=now.unit, frame=now.frame, delta=now.delta)
@@ -120,7 +120,7 @@ def _locate(
         return None
     if now.groups:
         field = field.part_of(now, main.span[0] if main.span else 0)
-    if main.target in source.edited and not is_picture and original.dtype.kind != "f":
+    if main.target in source.edited and not is_image and original.dtype.kind != "f":
         field = replace(field, dtype=now.dtype)
     if main.span is None and (now.dtype, now.shape) == (field.dtype, field.shape):
         field = replace(field, encoded=now.encoded, video=now.video)

@@ -12,7 +12,7 @@ from demoreel.media.ffmpeg_images import MAX_PIXELS
 from demoreel.media.mp4 import VideoError
 from demoreel.model.stored import VideoStream
 
-_SLICE, _IDR_SLICE, _SEQUENCE_SET, _PICTURE_SET, _DELIMITER = 1, 5, 7, 8, 9
+_SLICE, _IDR_SLICE, _SEQUENCE_SET, _IMAGE_SET, _DELIMITER = 1, 5, 7, 8, 9
 _START = b"\0\0\1"
 _HIGH_PROFILES = (100, 110, 122, 244, 44, 83, 86, 118, 128, 138, 139, 134, 135)
 _B_SLICE = 1
@@ -45,7 +45,7 @@ class StreamFollower:
         found = None
         for unit in nal_units(data):
             kind = unit[0] & 31
-            if kind in (_SEQUENCE_SET, _PICTURE_SET):
+            if kind in (_SEQUENCE_SET, _IMAGE_SET):
                 bits = _Bits(unit[1:512])
                 number = self._read_sequence_set(bits) if kind == _SEQUENCE_SET else bits.golomb()
                 self._parameter_sets[kind, number & 255] = unit
@@ -94,7 +94,7 @@ def nal_units(data: bytes) -> Iterator[bytes]:
 
 def length_prefixed(data: bytes, with_parameters: bool = False) -> bytes:
     """Return a frame as mp4 stores it, where the parameter sets go in the file's header."""
-    apart = (_DELIMITER,) if with_parameters else (_SEQUENCE_SET, _PICTURE_SET, _DELIMITER)
+    apart = (_DELIMITER,) if with_parameters else (_SEQUENCE_SET, _IMAGE_SET, _DELIMITER)
     units = (unit for unit in nal_units(data) if unit[0] & 31 not in apart)
     return b"".join(len(unit).to_bytes(4, "big") + unit for unit in units)
 

@@ -59,7 +59,7 @@ class IndexedClip(VideoClip):
             self.index, self.numbers[at], self._place, self._missing, self._steps[at]
         )
 
-    def stated_colours(self) -> Array | None:
+    def declared_colours(self) -> Array | None:
         return self._colours() if self._colours else None
 
     def frames(self) -> Iterator[av.VideoFrame]:

@@ -125,7 +125,7 @@ class VideoClip(ABC):
         """Return None where a copy would not do, as when the clip does not start at a keyframe."""
         return None
 
-    def stated_colours(self) -> Any:
+    def declared_colours(self) -> Any:
         """Return the source's own summary of exactly these frames, if it has one.
 
         It may be wrong.

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from demoreel.contract.auxiliary_files import (
     BEFORE_EDIT,
-    MAX_SIDE_FILES,
+    MAX_AUXILIARY_FILES,
     is_known,
     is_read_in,
     refers_to_episodes,
@@ -80,10 +80,10 @@ def _matching(
                 if reason := why_left_out(folder, path):
                     raise UsageError(f"--keep-files cannot carry {path}: {reason}.")
                 found[path.relative_to(folder).as_posix()] = path
-        if not 0 < len(found) <= MAX_SIDE_FILES:
+        if not 0 < len(found) <= MAX_AUXILIARY_FILES:
             raise UsageError(
                 f"--keep-files {given} matches {len(found):,} files in {folder}. "
-                f"It must match between 1 and {MAX_SIDE_FILES:,}."
+                f"It must match between 1 and {MAX_AUXILIARY_FILES:,}."
             )
         yield from found.items()
 

@@ -31,7 +31,7 @@ class Colours:
         return cls(summarise_colours(histogram), histogram)
 
     @classmethod
-    def stated(cls, summary: Array, pixels: int) -> Colours:
+    def declared(cls, summary: Array, pixels: int) -> Colours:
         """Adopt a declared summary, with `pixels` spread evenly between its quantiles."""
         points = np.maximum.accumulate(summary[_RISING]).T
         below = np.zeros((len(points), LEVELS + 1))

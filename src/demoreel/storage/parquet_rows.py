@@ -37,7 +37,7 @@ def parquet_errors(place: Place, file: SourceFile | None = None) -> Iterator[Non
         reason = str(error).partition("\n")[0].rstrip(".")
         code = "truncated-file" if file and not _has_end_marker(file) else None
         raise DamagedDataError(
-            place, f"the file is not sound Parquet ({reason})", code=code
+            place, f"the file is not valid Parquet ({reason})", code=code
         ) from error
 
 

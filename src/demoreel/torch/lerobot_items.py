@@ -137,7 +137,7 @@ class Items:
             )
             return [list(map(_with_tool_calls, array.to_pylist())) for array in arrays]
         field = self._features.output(feature).field
-        if feature.is_picture and not feature.is_depth:
+        if feature.is_image and not feature.is_depth:
             slot = Slot((steps.shape[1], feature.shape[2], *feature.shape[:2]), field.dtype)
             planes, _ = self._memory.empty(feature.key, slot, len(steps))
             for source, wanted, out in zip(sources, steps, planes, strict=True):

@@ -198,11 +198,11 @@ class _Source:
         return min(index + 1 + int(draw * (last - index)), last)
 
     def normalised(self, action: Array) -> Array:
-        stated, action = self.statistics["action"], action.astype(np.float32)
-        low, high = stated["q01"].astype(np.float32), stated["q99"]
+        declared, action = self.statistics["action"], action.astype(np.float32)
+        low, high = declared["q01"].astype(np.float32), declared["q99"]
         scaled = np.clip(2 * (action - low) / (high - low + 1e-8) - 1, -1, 1)
-        values = np.where(stated["mask"], scaled, action)
-        return np.where(stated["min"] == stated["max"], 0, values).astype(np.float32)
+        values = np.where(declared["mask"], scaled, action)
+        return np.where(declared["min"] == declared["max"], 0, values).astype(np.float32)
 
 
 def _labelled(dataset: Dataset) -> tuple[Dataset, list[int]]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from demoreel.contract.outputs import Output
 from demoreel.edit.action_space import in_mode
 from demoreel.edit.converting import convert
-from demoreel.edit.modes import with_modes
+from demoreel.edit.describing import with_modes
 from demoreel.embodiment.evidence import follows_motion, modes_shown
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group

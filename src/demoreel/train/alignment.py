@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from demoreel.edit.conforming import conform
-from demoreel.edit.modes import with_modes
+from demoreel.edit.describing import with_modes
 from demoreel.embodiment.evidence import degrees_beside_radians, sample
 from demoreel.model.column import Array
 from demoreel.model.embodiment import Group, covering, with_unique_names

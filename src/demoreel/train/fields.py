@@ -10,7 +10,7 @@ from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role, shape_text
 
 _VECTORS = {"action": Role.ACTION, "state": Role.STATE}
-PICTURES = (Role.CAMERA, Role.DEPTH)
+IMAGES = (Role.CAMERA, Role.DEPTH)
 
 
 def find_output(dataset: Dataset, name: str) -> Output:
@@ -34,13 +34,13 @@ def find_output(dataset: Dataset, name: str) -> Output:
 
 def holds_numbers(field: Field) -> bool:
     """Return whether a field has a fixed count of numbers a step, and is no image."""
-    is_image = field.role in PICTURES or field.encoded or field.video
+    is_image = field.role in IMAGES or field.encoded or field.video
     return not (is_image or field.is_text or field.varies) and field.size > 0
 
 
 def check_fixed_shape(dataset: Dataset, output: Output) -> None:
     if output.field.varies:
-        remedy = "Resize it with demoreel.edit.resize" if output.field.role in PICTURES else None
+        remedy = "Resize it with demoreel.edit.resize" if output.field.role in IMAGES else None
         raise UsageError(
             f"{dataset.path}: {output.field.name} varies in shape "
             f"({shape_text(output.field.shape)}), so its steps cannot be stacked. "

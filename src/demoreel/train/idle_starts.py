@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from demoreel.edit.idle import runs_of
 from demoreel.edit.naming import by_field, find_dimensions
-from demoreel.edit.stillness import runs_of
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.field import Role

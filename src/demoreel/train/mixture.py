@@ -268,9 +268,9 @@ def _common_slot(key: str, sources: Sequence[Windows]) -> Slot:
     kinds = {
         (len(s.shape), len(step), s.dtype.hasobject) for s, step in zip(slots, steps, strict=True)
     }
-    is_picture = any(key in source._pictures for source in sources)
-    pictures = {(step, slot.dtype) for slot, step in zip(slots, steps, strict=True)}
-    if len(kinds) > 1 or (is_picture and len(pictures) > 1):
+    is_image = any(key in source._images for source in sources)
+    images = {(step, slot.dtype) for slot, step in zip(slots, steps, strict=True)}
+    if len(kinds) > 1 or (is_image and len(images) > 1):
         found = "; ".join(
             f"{shape_text(slot.shape)} {slot.dtype} in {source.dataset.name}"
             for source, slot in zip(sources, slots, strict=True)

@@ -14,7 +14,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, shape_text
 from demoreel.model.wording import listed_names, some_of
-from demoreel.train.fields import PICTURES, find_output
+from demoreel.train.fields import IMAGES, find_output
 from demoreel.train.samples import Measurable
 from demoreel.train.statistics import dataset_statistics, window_statistics
 
@@ -92,7 +92,7 @@ class Normaliser:
         for name, chosen in modes.items():
             if chosen not in _MODES:
                 raise UsageError(f"mode cannot be {chosen!r}. Use one of: {', '.join(_MODES)}.")
-            if name in found and found[name].role in PICTURES:
+            if name in found and found[name].role in IMAGES:
                 raise UsageError(f"{name} is an image. Keep it as it is, and scale it on the GPU.")
         fitted = {}
         for name, summary in measure(list(modes)).items():

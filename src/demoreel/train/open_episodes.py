@@ -15,7 +15,7 @@ from demoreel.model.column import Array, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.train.fields import PICTURES
+from demoreel.train.fields import IMAGES
 
 HELD_BYTES = 256 << 20
 """One `Windows` keeps at most this much of its episodes."""
@@ -104,8 +104,8 @@ class OpenEpisodes:
         if not output.is_in(episode):
             return None, _ARRAY_BYTES
         column, field = output.column(episode), output.field
-        is_picture = field.role in PICTURES or field.encoded or field.video
-        if not is_picture and len(column) * column.step_bytes <= _LARGEST_HELD_COLUMN:
+        is_image = field.role in IMAGES or field.encoded or field.video
+        if not is_image and len(column) * column.step_bytes <= _LARGEST_HELD_COLUMN:
             values = np.array(column[:], field.dtype, order="C")
             text_bytes = _share_texts(values) if field.is_text else 0
             return values, values.nbytes + text_bytes + _ARRAY_BYTES

@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from demoreel.contract.outputs import Output
-from demoreel.edit.picture_sizes import settle_picture_sizes
+from demoreel.edit.image_sizes import settle_image_sizes
 from demoreel.edit.selection import select
 from demoreel.jobs.watching import watch_of
 from demoreel.media.scaled_reading import frames_before
@@ -28,7 +28,7 @@ from demoreel.train import prefetch
 from demoreel.train.actions import is_action, with_absolute_targets, with_evident_modes
 from demoreel.train.augment import Augment
 from demoreel.train.batch_memory import Slot
-from demoreel.train.fields import PICTURES, check_fixed_shape, find_output
+from demoreel.train.fields import IMAGES, check_fixed_shape, find_output
 from demoreel.train.identity import dataset_digest
 from demoreel.train.idle_starts import moving_runs
 from demoreel.train.images import Size, plan_images
@@ -125,7 +125,7 @@ class Windows(Measurable):
         dataset = select(dataset, split=split)
         resized = resize if isinstance(resize, Mapping) else offsets if resize is not None else ()
         if any(find_output(dataset, name).field.varies for name in offsets if name not in resized):
-            dataset = settle_picture_sizes(dataset)
+            dataset = settle_image_sizes(dataset)
         self.dataset, self._is_remote = dataset, is_remote(dataset.path)
         if self._is_remote:
             prefetch.use_disk_cache()
@@ -147,7 +147,7 @@ class Windows(Measurable):
                 Window(key, output, reach, normaliser=fitted, images=images.get(name))
             )
         _check_normaliser(normaliser, self._windows)
-        self._pictures = {w.key for w in self._windows if w.output.field.role in PICTURES}
+        self._images = {w.key for w in self._windows if w.output.field.role in IMAGES}
 
         strided = [w.output for w in self._windows if w.reach.is_strided and compose]
         dataset = with_evident_modes(dataset, strided)

@@ -14,9 +14,9 @@ from demoreel.contract.options import WriteOptions
 from demoreel.contract.reader import ReadOptions
 from demoreel.edit.action_space import to_action_space
 from demoreel.edit.derived import Rule, derive
+from demoreel.edit.fields import set_action
+from demoreel.edit.images import resize
 from demoreel.edit.mapped import known_lengths, map_episodes
-from demoreel.edit.pictures import resize
-from demoreel.edit.vectors import set_action
 from demoreel.formats.hdf5.conventions import ALOHA_IMAGES, ALOHA_STATE
 from demoreel.formats.hdf5.layout import ALOHA_VELOCITY, plan_aloha
 from demoreel.formats.registry import find_format

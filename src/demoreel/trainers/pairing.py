@@ -13,8 +13,8 @@ import numpy as np
 
 from demoreel.contract.outputs import sample_episodes
 from demoreel.edit.cutting import shift_actions
+from demoreel.edit.images import rotate_180
 from demoreel.edit.naming import action_names
-from demoreel.edit.pictures import rotate_180
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode

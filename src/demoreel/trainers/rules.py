@@ -12,11 +12,9 @@ import numpy as np
 
 from demoreel.contract.outputs import sample_episodes
 from demoreel.edit.converting import DESCRIBE_IT, convert
-from demoreel.edit.dimensions import select_dimensions
-from demoreel.edit.fields import join
+from demoreel.edit.describing import with_modes
+from demoreel.edit.fields import join, select_dimensions, set_action, set_state
 from demoreel.edit.mapped import edit_record, recorded
-from demoreel.edit.modes import with_modes
-from demoreel.edit.vectors import set_action, set_state
 from demoreel.embodiment.names import side_in, words
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering, reference_for

@@ -13,7 +13,7 @@ from demoreel.edit.action_space import to_action_space
 from demoreel.edit.converting import DESCRIBE_IT, to_rotation, to_units
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.fields import rename, renamed
-from demoreel.edit.pictures import resize
+from demoreel.edit.images import resize
 from demoreel.model.column import Array, ArrayColumn, Column
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from demoreel.edit.naming import is_picture
+from demoreel.edit.naming import is_image
 from demoreel.media.depth_colours import ColouredDepth
 from demoreel.model.column import Array, Column
 from demoreel.model.dataset import Dataset
@@ -33,7 +33,7 @@ T = TypeVar("T")
 def image_labels(schema: Schema) -> dict[str, str]:
     """Return the cameras, the depth images and then other images, such as masks."""
     labels = camera_labels(schema)
-    others = [field.name for field in schema.values() if is_picture(field)]
+    others = [field.name for field in schema.values() if is_image(field)]
     return labels | {name: name.rpartition("/")[2] for name in others if name not in labels}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.edit.naming import is_picture
+from demoreel.edit.naming import is_image
 from demoreel.model.column import Column
 from demoreel.model.embodiment import Group, covering
 from demoreel.model.episode import Episode
@@ -27,7 +27,7 @@ def step_values(schema: Schema, episode: Episode, step: int) -> list[dict[str, A
     is_final = step == episode.length
     found = []
     for field in _in_order(schema):
-        if field.name not in (episode.final if is_final else episode) or is_picture(field):
+        if field.name not in (episode.final if is_final else episode) or is_image(field):
             continue
         entry: dict[str, Any] = {"field": field.name, "type": field.dtype_name}
         try:

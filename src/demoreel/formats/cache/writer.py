@@ -91,12 +91,12 @@ class CacheWriter:
         source, trials = output.field, sample_columns(dataset, output, _TRIAL_EPISODES)
         dtype = source.dtype if source.is_text else source.dtype.newbyteorder("=")
         field = replace(source, dtype=dtype, encoded=False, video=False)
-        is_picture = source.role in (Role.CAMERA, Role.DEPTH) or source.encoded or source.video
+        is_image = source.role in (Role.CAMERA, Role.DEPTH) or source.encoded or source.video
         is_colour = source.role is Role.CAMERA and dtype == np.uint8 and field.shape[2:] == (3,)
         if options.images and is_colour:
             return "images", self._store_jpeg(field, trials, options)
         coding = Coding.TEXT if field.is_text else Coding.RAW
-        if is_picture and (options.lossless or options.images) and _compresses(trials):
+        if is_image and (options.lossless or options.images) and _compresses(trials):
             coding = Coding.LZ4
         self._fields.append(StoredField(field, coding))
         return "column", _FORMS[coding]

@@ -54,8 +54,8 @@ class Camera:
         wanted = (settings.codec, settings.height, settings.width)
         return packets if stream and (stream.codec, stream.height, stream.width) == wanted else None
 
-    def stated_colours(self, column: Column) -> Array | None:
-        return _stated_colours(column) if self.keeps_colours else None
+    def declared_colours(self, column: Column) -> Array | None:
+        return _declared_colours(column) if self.keeps_colours else None
 
 
 def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOptions) -> Camera:
@@ -80,15 +80,15 @@ def plan_camera(dataset: Dataset, feature: Feature, fps: float, options: WriteOp
 
 
 def _colours_fit(column: Column, frame: av.VideoFrame) -> bool:
-    if (stated := _stated_colours(column)) is None:
+    if (declared := _declared_colours(column)) is None:
         return False
     pixels = rgb_pixels(frame, VideoReformatter())[np.newaxis]
-    return describes(stated, colour_histogram(ArrayColumn(column.field, pixels, column.place)))
+    return describes(declared, colour_histogram(ArrayColumn(column.field, pixels, column.place)))
 
 
-def _stated_colours(column: Column) -> Array | None:
+def _declared_colours(column: Column) -> Array | None:
     clip = column.stored()
-    return clip.stated_colours() if isinstance(clip, VideoClip) else None
+    return clip.declared_colours() if isinstance(clip, VideoClip) else None
 
 
 def sample_columns(dataset: Dataset, feature: Feature) -> Iterator[Column]:

@@ -88,7 +88,7 @@ def _read_run(
     catalog: Catalog, schema: Schema, numbers: Sequence[int], names: Sequence[str]
 ) -> Bulk | None:
     """Read episodes of one v3.0 file at once, or return None if any is at all unusual."""
-    path, lengths = catalog.data_path(numbers[0]), np.array(catalog.stated_lengths(numbers))
+    path, lengths = catalog.data_path(numbers[0]), np.array(catalog.declared_lengths(numbers))
     file, rows = locate_rows(path, numbers[0], True)
     ends = int(rows[0]) + np.cumsum(lengths)
     for number, start, stop in zip(numbers, (ends - lengths).tolist(), ends.tolist(), strict=True):

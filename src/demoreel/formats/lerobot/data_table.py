@@ -52,7 +52,7 @@ class DataTable:
             [*map(_data_field, self._format.columns), *_INDEX_FIELDS, *labels.data_columns]
         )
         # Without this, readers that go by the file alone see structs instead of images.
-        images = {f.key: {"_type": "Image"} for f in self._format.columns if f.is_picture}
+        images = {f.key: {"_type": "Image"} for f in self._format.columns if f.is_image}
         metadata = {"huggingface": json.dumps({"info": {"features": images}})}
         self.schema = schema.with_metadata(metadata) if images else schema
 
@@ -100,11 +100,11 @@ class DataTable:
         return dict(zip(self.labels.language, arrays, strict=True))
 
     def summaries(self, episode: OpenEpisode) -> dict[str, Array]:
-        pictures, written = self.target.layout.pictures, episode.numbered.written
-        samples = episode.pixels.get_batch(written.pixel_batch).columns if pictures else []
+        image_features, written = self.target.layout.image_features, episode.numbered.written
+        samples = episode.pixels.get_batch(written.pixel_batch).columns if image_features else []
         return self.number_summaries(episode) | {
             feature.key: summarise_sample(feature, flat_values(sample))
-            for feature, sample in zip(pictures, samples, strict=True)
+            for feature, sample in zip(image_features, samples, strict=True)
         }
 
     def number_summaries(self, episode: OpenEpisode) -> dict[str, Array]:

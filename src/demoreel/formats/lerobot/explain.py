@@ -42,7 +42,7 @@ def _form(feature: Feature, camera: Camera | None) -> tuple[str, str]:
     if camera:
         copied = ", copied" if camera.copied_format else ""
         return "video", f"{camera.settings.codec} video {shape}{copied}"
-    if feature.is_picture:
+    if feature.is_image:
         return "images", f"{feature.dtype.name} images {shape}"
     dtype = "string" if feature.kind in TEXT_KINDS else feature.dtype.name
     return "column", dtype if feature.shape == (1,) else f"{dtype} {shape}"
@@ -119,7 +119,7 @@ def _field_notes(layout: LeRobotLayout) -> Iterator[Note]:
             f"the source states no unit for the depth in {', '.join(unknown)}, so lerobot returns "
             "it as stored",
         )
-    if odd := [f.key for f in layout.features if f.is_picture and f.field.role is not Role.CAMERA]:
+    if odd := [f.key for f in layout.features if f.is_image and f.field.role is not Role.CAMERA]:
         yield Note(
             "note",
             f"LeRobot's policies take {', '.join(odd)} for cameras; set --policy.input_features "

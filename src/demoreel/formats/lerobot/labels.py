@@ -238,8 +238,8 @@ def _write_score(path: Path, scores: Mapping[int, Score], lengths: Sequence[int]
     found: dict[str, set[pa.DataType]] = {}
     for score in scores.values():
         for name, values in score.columns.items():
-            stated = score.info.get("types", {}).get(name)
-            kind = pa.type_for_alias(stated) if stated else pa.array(values).type
+            declared = score.info.get("types", {}).get(name)
+            kind = pa.type_for_alias(declared) if declared else pa.array(values).type
             found.setdefault(name, set()).add(kind)
     types = {
         name: kinds.pop() if len(kinds) == 1 else pa.float64() for name, kinds in found.items()
@@ -275,7 +275,7 @@ def find_scores(catalog: Catalog) -> tuple[list[Path], list[Note]]:
     found, notes = [], []
     for path in sorted((catalog.info.root / SCORES).glob("*.parquet")):
         numbers = np.array(catalog.numbers)
-        lengths = np.array(catalog.stated_lengths(catalog.numbers))
+        lengths = np.array(catalog.declared_lengths(catalog.numbers))
         try:
             table = read_table(required_file(path), _SCORE_KEYS)
             index, episodes, steps = (integers_of(table[key]) for key in _SCORE_KEYS)

@@ -79,12 +79,12 @@ class Feature:
         return Field(self.key, self.dtype, self.shape)
 
     @property
-    def is_picture(self) -> bool:
+    def is_image(self) -> bool:
         return self.kind in (Kind.VIDEO, Kind.IMAGE, Kind.DEPTH)
 
     @property
     def is_depth(self) -> bool:
-        return self.is_picture and self.field.role is Role.DEPTH
+        return self.is_image and self.field.role is Role.DEPTH
 
     @property
     def has_statistics(self) -> bool:
@@ -101,9 +101,9 @@ class LeRobotLayout:
     """These entries of a LeRobot source's info.json carry over to the output's."""
 
     @cached_property
-    def pictures(self) -> list[Feature]:
+    def image_features(self) -> list[Feature]:
         """Return the columns of the pixel file."""
-        return [feature for feature in self.features if feature.is_picture]
+        return [feature for feature in self.features if feature.is_image]
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -112,7 +112,7 @@ class LeRobotLayout:
     @cached_property
     def camera_keys(self) -> dict[str, str]:
         """Return the key of each image field's feature."""
-        return {feature.field.name: feature.key for feature in self.pictures}
+        return {feature.field.name: feature.key for feature in self.image_features}
 
     def of_kind(self, *kinds: Kind) -> list[Feature]:
         return [feature for feature in self.features if feature.kind in kinds]
@@ -159,7 +159,7 @@ def plan_layout(dataset: Dataset, options: WriteOptions, is_v3: bool) -> LeRobot
         return renames or output.name == part.name == output.parts[0].name
 
     plan.add_rest(
-        lambda field: safe_level(feature_name(plan, field, naming, _is_picture(field), is_v3)),
+        lambda field: safe_level(feature_name(plan, field, naming, _is_image(field), is_v3)),
         suffices,
     )
     declared_dtypes = _declared_dtypes(info, dataset.schema)
@@ -221,12 +221,12 @@ def _why_not_held(field: Field) -> str | None:
         return "lerobot cannot make a tensor of uint64"
     if len(field.shape) > _MOST_DIMENSIONS:
         return "LeRobot has no column of that shape"
-    if field.encoded and not _is_picture(field):
+    if field.encoded and not _is_image(field):
         return "LeRobot has no image of that kind"
     return None
 
 
-def _is_picture(field: Field) -> bool:
+def _is_image(field: Field) -> bool:
     if field.role is Role.DEPTH:
         return field.dtype.name in _DEPTH_DTYPES
     plain_image = field.encoded and field.dtype == np.uint8 and field.shape[2] in (1, 3)
@@ -237,7 +237,7 @@ def _stored_as(field: Field, images: bool) -> tuple[Kind, np.dtype[Any], tuple[i
     shape = field.known_shape
     if field.is_text:
         return Kind.TEXT, field.dtype, (1,)
-    if not _is_picture(field):
+    if not _is_image(field):
         return Kind.NUMBERS, FLOAT32 if field.dtype == np.float16 else field.dtype, shape or (1,)
     if field.role is Role.DEPTH:
         return Kind.DEPTH, np.dtype(_DEPTH_DTYPES[field.dtype.name]), (*shape[:2], 1)

@@ -108,7 +108,7 @@ def write_auxiliary_files(root: Path, target: Target, episodes: Sequence[PartEpi
 
 
 def _describe(feature: Feature, target: Target, fps: float) -> dict[str, Any]:
-    if not feature.is_picture:
+    if not feature.is_image:
         dtype = _DTYPES.get(feature.kind, feature.dtype.name)
         return {"dtype": dtype, "shape": list(feature.shape), "names": _dimension_names(feature)}
     is_depth = feature.is_depth

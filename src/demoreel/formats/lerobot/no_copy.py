@@ -214,8 +214,10 @@ class _Statistics:
         self._features, layout = features, features.layout
         self._counters = buffer(np.dtype(np.float64), len(INDEX_COLUMNS))
         self._numbers = {f: buffer(f.dtype, f.shape[-1]) for f in layout.of_kind(Kind.NUMBERS)}
-        self._depths = {f: buffer(f.dtype, 1) for f in layout.pictures if f.is_depth}
-        self._histograms: dict[Feature, Any] = {f: 0 for f in layout.pictures if not f.is_depth}
+        self._depths = {f: buffer(f.dtype, 1) for f in layout.image_features if f.is_depth}
+        self._histograms: dict[Feature, Any] = {
+            f: 0 for f in layout.image_features if not f.is_depth
+        }
         self._frames = 0
 
     def add_numbers(self, episode: Episode, counters: Array) -> None:

@@ -108,11 +108,11 @@ class LeRobotNumbering(NumberedDataset, ABC):
         stats = {
             f.key: as_json(np.hstack(pieces[f.key]), total) for f in layout.of_kind(Kind.NUMBERS)
         }
-        for position, feature in enumerate(layout.pictures):
+        for position, feature in enumerate(layout.image_features):
             count = sum(episode.sampled[position] for episode in self.episodes)
             summary = np.hstack(pieces[feature.key])
             summary = summary if self.target.is_v3 else as_three_channels(summary)
-            stats[feature.key] = as_json(summary, count, is_picture=True)
+            stats[feature.key] = as_json(summary, count, is_image=True)
         return stats
 
     def _counter_statistics(self) -> dict[str, Any]:

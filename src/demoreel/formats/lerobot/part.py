@@ -32,7 +32,7 @@ _STEPS_PER_SAMPLE_OF_A_COPY = 256
 @contextmanager
 def open_part(folder: Path, target: Target) -> Iterator[LeRobotPart]:
     format = RowFormat(target.layout)
-    pixel_schema = pa.schema((f.key, _sample_type(f)) for f in target.layout.pictures)
+    pixel_schema = pa.schema((f.key, _sample_type(f)) for f in target.layout.image_features)
     with (
         (folder / ROWS).open("wb") as rows_file,
         (folder / PIXELS).open("wb") as pixels_file,
@@ -55,11 +55,11 @@ class LeRobotPart:
     def add(
         self, episode: Episode, advance: Advance, kept: Collection[str] = (), has_rows: bool = True
     ) -> Added:
-        """Write the episode. A change in place leaves out the `kept` pictures, or all rows."""
-        target, pictures = self.target, self.target.layout.pictures
-        columns = {f.key: episode[f.field.name] for f in pictures if f.key not in kept}
+        """Write the episode. A change in place leaves out the `kept` images, or all rows."""
+        target, image_features = self.target, self.target.layout.image_features
+        columns = {f.key: episode[f.field.name] for f in image_features if f.key not in kept}
         # Pictures are nearly all of the work, so progress is shared out among them.
-        video_share = 1 / max(len(pictures), 1) / episode.length
+        video_share = 1 / max(len(image_features), 1) / episode.length
         table_share = 1 / episode.length - video_share * len(target.cameras)
 
         first_batch, first_byte = self.rows.count, self.rows.size
@@ -68,7 +68,7 @@ class LeRobotPart:
             self.rows.append(batch)
             advance(table_share * len(batch))
         notes, videos = list(rows.notes), []
-        stated: dict[str, Array] = {}
+        declared: dict[str, Array] = {}
         encoded: dict[str, list[str]] = {}
         for key, camera in target.cameras.items():
             if key in kept:
@@ -79,8 +79,10 @@ class LeRobotPart:
                 if camera.encodes(columns[key]):
                     text = f"{key} is MJPEG video, so its new frames become JPEG files, with loss"
                     notes.append(Note("note", text))
-            elif videos[-1].stream and (colours := camera.stated_colours(columns[key])) is not None:
-                stated[key] = colours
+            elif (
+                videos[-1].stream and (colours := camera.declared_colours(columns[key])) is not None
+            ):
+                declared[key] = colours
             elif videos[-1].stream:
                 columns[key] = few_frames(columns[key])
             elif camera.copied_format:
@@ -90,13 +92,15 @@ class LeRobotPart:
             text = f"the video of {some_of(keys)} is not copied but re-encoded with loss {why}"
             notes.append(Note("note", text))
         if columns:
-            samples = [sample_pixels(f, columns.get(f.key), stated.get(f.key)) for f in pictures]
-            self.pixels.append(pa.record_batch(samples, [f.key for f in pictures]))
+            samples = [
+                sample_pixels(f, columns.get(f.key), declared.get(f.key)) for f in image_features
+            ]
+            self.pixels.append(pa.record_batch(samples, [f.key for f in image_features]))
 
         detail = {
             "batches": [first_batch, self.rows.count],
             "pixel_batch": self.pixels.count - 1,
-            "sampled": [len(sampled_steps(len(columns.get(f.key, ())))) for f in pictures],
+            "sampled": [len(sampled_steps(len(columns.get(f.key, ())))) for f in image_features],
             "table_bytes": self.rows.size - first_byte,
             "videos": videos,
             "task_steps": list(rows.task_steps.items()),
@@ -118,13 +122,13 @@ def _sample_type(feature: Feature) -> pa.DataType:
     return pa.list_(pa.from_numpy_dtype(feature.dtype) if feature.is_depth else pa.float64())
 
 
-def sample_pixels(feature: Feature, column: Column | None, stated: Array | None) -> pa.Array:
+def sample_pixels(feature: Feature, column: Column | None, declared: Array | None) -> pa.Array:
     if column is None:
         return pa.nulls(1, _sample_type(feature))
     if feature.is_depth:
         return as_lists(depth_sample(column).astype(feature.dtype).reshape(1, -1))
-    if stated is None:
+    if declared is None:
         colours = Colours.counted(colour_histogram(column))
     else:
-        colours = Colours.stated(stated, sampled_pixels(column))
+        colours = Colours.declared(declared, sampled_pixels(column))
     return as_lists(colours.packed().reshape(1, -1))

@@ -104,9 +104,9 @@ def open_catalog(
 
 
 def _count_notes(info: Info, source: LeRobotSource) -> Iterator[Note]:
-    listed, stated = len(source.catalog.numbers), info.content.get("total_episodes")
-    if stated != listed:
-        text = f"{paths.INFO} counts {stated} episodes, and the episode table lists {listed:,}"
+    listed, declared = len(source.catalog.numbers), info.content.get("total_episodes")
+    if declared != listed:
+        text = f"{paths.INFO} counts {declared} episodes, and the episode table lists {listed:,}"
         yield Note("warning", f"{text}; those are read", "wrong-count")
     elif not source.lengths_are_sure:
         text = f"{paths.INFO} and the episode table disagree on the number of steps"
@@ -115,8 +115,8 @@ def _count_notes(info: Info, source: LeRobotSource) -> Iterator[Note]:
 
 def _splits(info: Info, numbers: Sequence[int]) -> tuple[dict[str, range], list[Note]]:
     splits, notes = {}, []
-    stated = info.content.get("splits")
-    for name, text in stated.items() if isinstance(stated, dict) else ():
+    declared = info.content.get("splits")
+    for name, text in declared.items() if isinstance(declared, dict) else ():
         if not (match := _RANGE.fullmatch(str(text))):
             problem = f"the split {name} is left out: {text} in {paths.INFO} is not a range"
             notes.append(Note("warning", problem, None if name == "train" else UNREADABLE_SPLIT))

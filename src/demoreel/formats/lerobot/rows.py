@@ -81,7 +81,7 @@ class EpisodeRows:
         return storable
 
     def _column(self, feature: Feature, steps: slice) -> pa.Array:
-        if feature.is_picture:
+        if feature.is_image:
             files = pa.array(self._image_files(feature, steps), pa.binary())
             return pa.StructArray.from_arrays(
                 [files, pa.nulls(len(files), pa.string())], fields=list(IMAGE_TYPE)
@@ -121,7 +121,7 @@ class EpisodeRows:
 
 
 def column_type(feature: Feature) -> pa.DataType:
-    if feature.is_picture:
+    if feature.is_image:
         return IMAGE_TYPE
     if feature.kind in TEXT_KINDS:
         return pa.string()

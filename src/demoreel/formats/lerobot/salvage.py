@@ -64,9 +64,9 @@ def reopen(path: Path, options: ReadOptions, scratch: Path) -> Salvage | None:
     with suppress(DamagedDataError):
         # The reader has found such a dataset's files already, by other rules than lerobot's.
         if not (catalog := read_catalog(path)).is_standard:
-            stated = catalog.stated_lengths(catalog.numbers)
-            catalog.found.lengths = counted_lengths(catalog, stated)
-            is_same = list(catalog.found.lengths.values()) == stated
+            declared = catalog.declared_lengths(catalog.numbers)
+            catalog.found.lengths = counted_lengths(catalog, declared)
+            is_same = list(catalog.found.lengths.values()) == declared
             return None if is_same else Salvage(open_catalog(catalog, options))
     if not (path / paths.INFO).is_file() or read_info(path).is_lance:
         return None

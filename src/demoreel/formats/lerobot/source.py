@@ -25,7 +25,7 @@ from demoreel.formats.lerobot.reading.tasks import (
     task_notes,
     unused_tasks,
 )
-from demoreel.formats.lerobot.reading.videos import Pairing, pair_frames, stated_colours
+from demoreel.formats.lerobot.reading.videos import Pairing, declared_colours, pair_frames
 from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.model.column import Array, Column
 from demoreel.model.episode import Episode, Origin
@@ -63,8 +63,8 @@ class LeRobotSource:
         self._bgr = bgr
         self._offers_colours = trusts_statistics and self._info.is_v3 and not catalog.found.notes
         self._videos = [field.name for field in schema.values() if field.video]
-        stated = sum(catalog.stated_lengths(catalog.numbers))
-        self.lengths_are_sure = stated == self._info.content.get("total_frames")
+        declared = sum(catalog.declared_lengths(catalog.numbers))
+        self.lengths_are_sure = declared == self._info.content.get("total_frames")
         """The rows are checked against the metadata only if its two counts of steps agree."""
 
     def episode(self, number: int) -> Episode:
@@ -85,7 +85,7 @@ class LeRobotSource:
         """Return each episode's bytes, dividing a shared file by steps."""
         files = {number: self._file_names(number) for number in numbers}
         everyone = self.catalog.numbers if self._info.is_v3 else numbers
-        lengths = dict(zip(everyone, self.catalog.stated_lengths(everyone), strict=True))
+        lengths = dict(zip(everyone, self.catalog.declared_lengths(everyone), strict=True))
         steps: Counter[str] = Counter()
         for number, length in lengths.items():
             steps.update(dict.fromkeys(files.get(number) or self._file_names(number), length))
@@ -97,7 +97,7 @@ class LeRobotSource:
 
     def lengths(self, numbers: Sequence[int], most_bytes: int) -> list[int] | None:
         if self.lengths_are_sure:
-            return self.catalog.stated_lengths(numbers)
+            return self.catalog.declared_lengths(numbers)
         return [self.catalog.count_rows(number) for number in numbers] if most_bytes else None
 
     def find_damage(self, numbers: Sequence[int]) -> list[DamagedDataError]:
@@ -124,11 +124,11 @@ class LeRobotSource:
         return [self.catalog.data_name(number), *(span.name for span in spans if span)]
 
     def _check_length(self, found: int, place: Place) -> None:
-        (stated,) = self.catalog.stated_lengths([place.episode or 0])
-        if found != stated and self.lengths_are_sure:
+        (declared,) = self.catalog.declared_lengths([place.episode or 0])
+        if found != declared and self.lengths_are_sure:
             raise DamagedDataError(
                 place,
-                f"the table has {found:,} rows where the metadata lists {stated:,}",
+                f"the table has {found:,} rows where the metadata lists {declared:,}",
                 "Leave the episode out with --skip-bad, or go by the rows with `demoreel repair`.",
                 "length-mismatch",
             )
@@ -195,7 +195,7 @@ class LeRobotSource:
     def _colours(self, number: int, key: str) -> Array | None:
         if not self._offers_colours:
             return None
-        return stated_colours(self.catalog.episode_file(number), number, key)
+        return declared_colours(self.catalog.episode_file(number), number, key)
 
     def _has_own_clock(self, rows: TableRows) -> bool:
         return "timestamp" not in self._schema and not is_regular(rows.timestamps, self._info.fps)

@@ -64,8 +64,8 @@ def as_three_channels(summary: Array) -> Array:
     return np.broadcast_to(summary, (len(summary), 3))
 
 
-def as_json(summary: Array, count: int, is_picture: bool = False) -> dict[str, Any]:
-    shaped = summary[..., np.newaxis, np.newaxis] if is_picture else summary
+def as_json(summary: Array, count: int, is_image: bool = False) -> dict[str, Any]:
+    shaped = summary[..., np.newaxis, np.newaxis] if is_image else summary
     return {**dict(zip(STATISTICS, shaped.tolist(), strict=True)), "count": [count]}
 
 
@@ -94,7 +94,7 @@ def statistics_tasks(layout: LeRobotLayout, episodes: Sequence[PartEpisode]) -> 
     count = math.ceil(max(values / IN_MEMORY_VALUES, len(narrow) / DIMENSIONS_PER_PASS))
     count = min(count, len(narrow), _MOST_TASKS)
     tasks += [_NumberStatistics(dict(narrow[first::count]), episodes) for first in range(count)]
-    return tasks + [_ImageStatistics(f, p, episodes) for p, f in enumerate(layout.pictures)]
+    return tasks + [_ImageStatistics(f, p, episodes) for p, f in enumerate(layout.image_features)]
 
 
 @dataclass(frozen=True)

@@ -96,13 +96,13 @@ class EpisodeStatistics:
 
     def _lines(self) -> Iterator[dict[str, Any]]:
         data = self.data
-        pictures = [feature.key for feature in data.target.layout.pictures]
+        image_features = [feature.key for feature in data.target.layout.image_features]
         for episode in data.open_episodes(self.episodes):
             written, stats = episode.numbered.written, {}
-            sampled = dict(zip(pictures, written.sampled, strict=True))
+            sampled = dict(zip(image_features, written.sampled, strict=True))
             for key, summary in data.summaries(episode).items():
                 if key in sampled:
-                    entry = as_json(as_three_channels(summary), sampled[key], is_picture=True)
+                    entry = as_json(as_three_channels(summary), sampled[key], is_image=True)
                 else:
                     entry = as_json(summary, written.length)
                 stats[key] = {name: entry[name] for name in _EPISODE_STATISTICS}

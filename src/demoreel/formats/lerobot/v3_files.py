@@ -115,9 +115,9 @@ class EpisodeTable(ParquetFile):
     def __init__(self, path: Path, number: int, target: Target, labels: LabelPlan) -> None:
         layout, self._fps, self._labels = target.layout, target.fps, labels
         self._place = paths.chunk_and_file(number)
-        self._pictures = [feature.key for feature in layout.pictures]
-        self._is_picture = {f.key: f.is_picture for f in layout.features if f.has_statistics}
-        self._is_picture.update(dict.fromkeys(INDEX_COLUMNS, False))
+        self._image_features = [feature.key for feature in layout.image_features]
+        self._is_image = {f.key: f.is_image for f in layout.features if f.has_statistics}
+        self._is_image.update(dict.fromkeys(INDEX_COLUMNS, False))
         self._pending: list[tuple[NumberedEpisode, Mapping[str, Array]]] = []
         self._pending_values = 0
 
@@ -131,8 +131,8 @@ class EpisodeTable(ParquetFile):
             columns += [(f"{prefix}/{name}_index", pa.int64()) for name in ("chunk", "file")]
             columns += [(f"{prefix}/{name}_timestamp", pa.float64()) for name in ("from", "to")]
         columns += labels.episode_columns
-        for key, is_picture in self._is_picture.items():
-            kind = list_type(pa.float64(), 3 if is_picture else 1)
+        for key, is_image in self._is_image.items():
+            kind = list_type(pa.float64(), 3 if is_image else 1)
             columns += [(f"stats/{key}/{name}", kind) for name in STATISTICS]
             columns.append((f"stats/{key}/count", pa.list_(pa.int64())))
         super().__init__(path, pa.schema(columns), searched=["episode_index"])
@@ -150,10 +150,10 @@ class EpisodeTable(ParquetFile):
         columns: list[object] = list(zip(*map(self._places, episodes), strict=True))
         lengths = as_lists(np.array([[episode.written.length] for episode in episodes]))
         sampled = np.array([episode.written.sampled for episode in episodes], np.int64)
-        frames = {key: as_lists(sampled[:, [i]]) for i, key in enumerate(self._pictures)}
-        for key, is_picture in self._is_picture.items():
+        frames = {key: as_lists(sampled[:, [i]]) for i, key in enumerate(self._image_features)}
+        for key, is_image in self._is_image.items():
             stacked = np.stack([summaries[key] for _, summaries in self._pending], axis=1)
-            columns += map(as_lists, stacked[..., None, None] if is_picture else stacked)
+            columns += map(as_lists, stacked[..., None, None] if is_image else stacked)
             columns.append(frames.get(key, lengths))
         self.write_columns(columns)
         self._pending, self._pending_values = [], 0

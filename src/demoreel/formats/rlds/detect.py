@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from demoreel.contract.auxiliary_files import SIDECAR_NAMES, can_travel
+from demoreel.contract.auxiliary_files import SIDECAR_NAMES, can_be_copied
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.notes import Note
 from demoreel.model.wording import some_of
@@ -110,7 +110,7 @@ def other_files(folder: Path, shard_names: set[str]) -> tuple[dict[str, Path], l
         if path.name.startswith(".") or path.name in SIDECAR_NAMES:
             continue
         is_shard = ".tfrecord" in path.name or _SHARD.search(path.name)
-        if is_shard or not can_travel(folder, path):
+        if is_shard or not can_be_copied(folder, path):
             unlisted.append(path.name)
         else:
             side_files[path.name] = path

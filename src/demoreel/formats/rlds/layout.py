@@ -154,8 +154,8 @@ def _is_image(field: Field) -> bool:
     channels = field.shape[2:]
     if field.role is Role.DEPTH and field.dtype == np.uint16:
         return len(field.shape) >= 2 and channels in ((), (1,))
-    is_picture = field.encoded or field.role is Role.CAMERA
-    return is_picture and field.dtype == np.uint8 and channels in ((1,), (3,), (4,))
+    is_image = field.encoded or field.role is Role.CAMERA
+    return is_image and field.dtype == np.uint8 and channels in ((1,), (3,), (4,))
 
 
 def _new_leaf(field: Field, earlier: Leaf | None) -> Leaf:

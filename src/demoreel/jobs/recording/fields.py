@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.roles import SMALLEST_PICTURE, with_evident_vectors, with_guessed_roles
+from demoreel.contract.roles import SMALLEST_IMAGE, with_evident_vectors, with_guessed_roles
 from demoreel.model.column import Array
 from demoreel.model.errors import UsageError
 from demoreel.model.field import MAX_BLOCK_BYTES, TEXT, Field, Role, shape_text
@@ -27,7 +27,7 @@ _USUAL_VECTORS = {
         *("observations/qpos", "qpos", "agent_pos"),
     ),
 }
-_PICTURE_DTYPES = ("video", "image")
+_IMAGE_DTYPES = ("video", "image")
 _CAMERA_WORD = re.compile("image|cam|rgb", re.IGNORECASE)
 
 
@@ -72,7 +72,7 @@ def _described(name: str, entry: Any) -> Field:
     try:
         described = {"role": Role.OTHER.value, **entry}
         names = described.get("names")
-        if described["dtype"] in _PICTURE_DTYPES:
+        if described["dtype"] in _IMAGE_DTYPES:
             described |= {"dtype": "uint8", "role": Role.CAMERA.value}
         elif isinstance(names, list | tuple) and all(isinstance(item, str) for item in names):
             described["dimension_names"] = names
@@ -95,8 +95,8 @@ def _is_misshapen_camera(field: Field) -> bool:
     if field.role in (Role.CAMERA, Role.DEPTH) or not _CAMERA_WORD.search(field.name):
         return False
     sizes = sorted(field.known_shape)
-    picture = len(sizes) == 3 and sizes[0] == 3 and sizes[1] >= SMALLEST_PICTURE
-    return picture and (field.dtype != np.uint8 or field.shape[2] != 3)
+    image = len(sizes) == 3 and sizes[0] == 3 and sizes[1] >= SMALLEST_IMAGE
+    return image and (field.dtype != np.uint8 or field.shape[2] != 3)
 
 
 def _checked(fields: list[Field]) -> list[Field]:

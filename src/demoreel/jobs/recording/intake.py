@@ -255,5 +255,5 @@ def _open_adopted(name: str, path: Path) -> Column:
             # A file that was cut short may still have its index.
             video.read([0, len(video) - 1])
     except DamagedDataError as damage:
-        raise DamagedDataError(damage.place, damage.problem, "Give a sound mp4 file.") from damage
+        raise DamagedDataError(damage.place, damage.problem, "Give a valid mp4 file.") from damage
     return video

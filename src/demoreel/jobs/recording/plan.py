@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from demoreel.contract.options import WriteOptions
-from demoreel.edit.vectors import set_action, set_state
+from demoreel.edit.fields import set_action, set_state
 from demoreel.formats.registry import find_target, find_writer
 from demoreel.jobs.preparing import prepare_options
 from demoreel.jobs.recording.base import INHERITED, RECORD, RECORDING, Base, camera_form

@@ -53,7 +53,7 @@ class Spans:
         declared = filter(None, (catalog.video(number, key) for number in numbers))
         times = np.array([(span.start, span.stop) for span in declared], float)
         self.starts, stops = np.round(times * catalog.info.fps).T
-        self.lengths = np.array(catalog.stated_lengths(numbers))
+        self.lengths = np.array(catalog.declared_lengths(numbers))
         self.ends = self.starts + self.lengths
         self.unclaimed = frames - int(np.maximum(stops, self.ends).max())
         order = np.argsort(self.starts, kind="stable")

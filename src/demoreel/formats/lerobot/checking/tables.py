@@ -96,7 +96,7 @@ def integers(path: Path, names: Sequence[str]) -> dict[str, Array]:
 def of_episodes(catalog: Catalog, numbers: Sequence[int]) -> Iterator[Finding]:
     """Check each episode's rows. What cannot be read is reported when the episode is read."""
     is_v3 = catalog.info.is_v3
-    declared = dict(zip(numbers, catalog.stated_lengths(numbers), strict=True))
+    declared = dict(zip(numbers, catalog.declared_lengths(numbers), strict=True))
     for path, members in groupby(numbers, catalog.data_path):
         with suppress(DemoreelError):
             located = {number: locate_rows(path, number, is_v3) for number in members}

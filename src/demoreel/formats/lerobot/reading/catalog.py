@@ -130,7 +130,7 @@ class Catalog:
                     listed[int(row["episode_index"])] = cell if isinstance(cell, list) else [cell]
         return listed
 
-    def stated_lengths(self, numbers: Sequence[int]) -> list[int]:
+    def declared_lengths(self, numbers: Sequence[int]) -> list[int]:
         if self.found.lengths:
             return [self.found.lengths[number] for number in numbers]
         rows = np.searchsorted(self._tables.ids, np.asarray(numbers, np.int64))

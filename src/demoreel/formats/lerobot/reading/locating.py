@@ -215,7 +215,7 @@ def _rows_by_length(catalog: Catalog) -> None:
     for number in catalog.numbers:
         members.setdefault(catalog.data_name(number), []).append(number)
     for name, numbers in members.items():
-        lengths = catalog.stated_lengths(numbers) if catalog.has_columns(["length"]) else []
+        lengths = catalog.declared_lengths(numbers) if catalog.has_columns(["length"]) else []
         if (count := _rows_in(catalog, numbers[0])) != sum(lengths):
             raise DemoreelError(
                 f"{catalog.path(name)} has no episode_index column, and its {count:,} rows are not "
@@ -428,7 +428,7 @@ class _Cameras:
     def _in_turn(self, names: list[str]) -> dict[int, str]:
         """Give episodes to files in order, so that their rows add up to each file's frames."""
         numbers = list(self._catalog.numbers)
-        ends = [0, *accumulate(self._catalog.stated_lengths(numbers))]
+        ends = [0, *accumulate(self._catalog.declared_lengths(numbers))]
         counts = {end: count for count, end in enumerate(ends)}
         files: dict[int, str] = {}
         for name, end in zip(names, accumulate(map(self._frames, names)), strict=True):
@@ -446,7 +446,7 @@ class _Cameras:
             members.setdefault(name, []).append(number)
         spans = {}
         for name, numbers in members.items():
-            lengths = catalog.stated_lengths(numbers)
+            lengths = catalog.declared_lengths(numbers)
             for number, length, end in zip(numbers, lengths, accumulate(lengths), strict=True):
                 start, stop = catalog.cells(number, video_columns(key)[2:])
                 if len(numbers) == 1 and (math.isnan(start) or self._frames(name) == length):

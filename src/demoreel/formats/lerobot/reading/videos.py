@@ -170,7 +170,7 @@ def _at_times(
     return np.where(near, frames[nearest], MISSING)
 
 
-def stated_colours(table: Path, number: int, key: str) -> Array | None:
+def declared_colours(table: Path, number: int, key: str) -> Array | None:
     """Return a v3.0 camera's statistics by channel, if all are declared and possible."""
     file = SourceFile.find(table)
     rows, values = _read_colours(file, key) if file else ({}, ())

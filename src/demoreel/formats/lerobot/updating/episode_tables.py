@@ -101,14 +101,14 @@ class V3Table:
         return kept
 
     def _updated(self, rows: Sequence[Row], is_stale: Callable[[str], bool]) -> pa.Table:
-        stated = {name.rpartition("/")[2] for name in self._names if name.startswith("stats/")}
+        declared = {name.rpartition("/")[2] for name in self._names if name.startswith("stats/")}
         changes: dict[str, dict[int, Any]] = {n: {} for n in self._table.column_names}
         for index, row in enumerate(rows):
             stats = {
                 f"stats/{key}/{name}": value
                 for key, entry in row.stats.items()
                 for name, value in entry.items()
-                if name in stated
+                if name in declared
             }
             for name, value in (row.cells | stats).items():
                 changes.setdefault(name, {})[index] = value

@@ -30,7 +30,7 @@ from demoreel.formats.lerobot.target import Target
 from demoreel.formats.lerobot.updating.data_files import DataFile, Kept, StoredRows, stored_schema
 from demoreel.formats.lerobot.updating.episode_tables import Row, V2Table, V3Table, rising_numbers
 from demoreel.formats.lerobot.updating.info import updated_info
-from demoreel.formats.lerobot.updating.statistics import PictureStatistics, Statistics
+from demoreel.formats.lerobot.updating.statistics import ImageStatistics, Statistics
 from demoreel.formats.lerobot.updating.task_numbers import Runs, number_tasks, read_runs
 from demoreel.formats.lerobot.v3_files import data_runs, video_runs
 from demoreel.model.errors import DamagedDataError
@@ -60,10 +60,10 @@ class UpdateNumbering(NumberedDataset):
         self._rows = [Row(previous) for previous in self._previous]
         self._data_names: list[str] = []
         self.kept: dict[str, str] = {}
-        self._pictures = PictureStatistics(
+        self._image_features = ImageStatistics(
             target, {i: e for i, e in enumerate(episodes) if any(e.sampled)}
         )
-        self.tasks: list[FinishTask] = [self._pictures]
+        self.tasks: list[FinishTask] = [self._image_features]
         self._plan_data(self._plan_tasks())
         for camera, key in enumerate(target.cameras):
             self._plan_video(camera, key)

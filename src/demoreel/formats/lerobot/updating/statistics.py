@@ -54,13 +54,13 @@ class Statistics:
         stored, layout, entries = self.change.stored, self.target.layout, old or {}
         same_episodes = [row.previous for row in self.rows] == list(stored.numbers)
         new: dict[str, Entry] = {}
-        for feature in layout.pictures:
+        for feature in layout.image_features:
             names = [entry.change.same_fields.get(feature.field.name) for entry in self.kept]
             if same_episodes and set(names) == {feature.key}:
                 for row in self.rows:
                     row.stats.pop(feature.key, None)
             else:
-                each = list(self._picture_entries(feature, names, entries))
+                each = list(self._image_entries(feature, names, entries))
                 new[feature.key] = _pool_entries(each, self.lengths)
         if old is None:
             return {}
@@ -79,10 +79,10 @@ class Statistics:
         stats = {key: entry for key, entry in old.items() if key not in gone}
         return stats | {key: fitted(entry, old.get(key)) for key, entry in new.items()}
 
-    def _picture_entries(
+    def _image_entries(
         self, feature: Feature, names: Sequence[str | None], whole: Mapping[str, Entry]
     ) -> Iterator[Entry]:
-        """Yield each episode's statistics of a picture, given the name that it is stored under."""
+        """Yield each episode's statistics of a camera, given the name that it is stored under."""
         same = {
             row.previous: n
             for row, name, n in zip(self.rows, names, self.lengths, strict=True)
@@ -111,25 +111,27 @@ class Statistics:
 
 
 @dataclass(frozen=True)
-class PictureStatistics:
+class ImageStatistics:
     """This finish task returns the statistics of the images that were written."""
 
     target: Target
     episodes: Mapping[int, PartEpisode]
-    name = "statistics of pictures"
+    name = "statistics of images"
 
     @property
     def reads(self) -> set[Path]:
         return files_of(self.episodes.values(), PIXELS)
 
     def run(self, root: Path) -> Finished:
-        found, pictures = [], self.target.layout.pictures
+        found, image_features = [], self.target.layout.image_features
         readers = with_readers(self.episodes.values(), PIXELS)
         for index, (reader, episode) in zip(self.episodes, readers, strict=True):
             samples = reader.get_batch(episode.pixel_batch).columns
             entries = {
                 feature.key: _entry(feature, sample, count, self.target.is_v3)
-                for feature, sample, count in zip(pictures, samples, episode.sampled, strict=True)
+                for feature, sample, count in zip(
+                    image_features, samples, episode.sampled, strict=True
+                )
                 if count
             }
             found.append((index, entries))
@@ -138,18 +140,18 @@ class PictureStatistics:
 
 def _entry(feature: Feature, sample: pa.Array, count: int, is_v3: bool) -> Entry:
     summary = summarise_sample(feature, flat_values(sample))
-    return as_json(summary if is_v3 else as_three_channels(summary), count, is_picture=True)
+    return as_json(summary if is_v3 else as_three_channels(summary), count, is_image=True)
 
 
 def _pool_entries(entries: Sequence[Entry], lengths: Sequence[int]) -> Entry:
-    """Return a picture's entry in stats.json, given each episode's."""
+    """Return a camera's entry in stats.json, given each episode's."""
     channels = max(np.size(entry["mean"]) for entry in entries)
     summaries = np.full((len(entries), len(STATISTICS), channels), np.nan)
     for summary, entry in zip(summaries, entries, strict=True):
         for row, name in zip(summary, STATISTICS, strict=True):
             row[:] = np.ravel(entry.get(name, np.nan))
     count = round(sum(float(np.sum(entry.get("count", 0))) for entry in entries))
-    return as_json(pool_summaries(summaries, np.array(lengths)), count, is_picture=True)
+    return as_json(pool_summaries(summaries, np.array(lengths)), count, is_image=True)
 
 
 def _summarise_files(files: Iterable[Path], widths: Mapping[str, int]) -> dict[str, Any]:

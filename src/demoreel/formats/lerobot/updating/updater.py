@@ -103,7 +103,7 @@ class LeRobotUpdater:
 
     def add(self, part: LeRobotPart, position: int, episode: Episode, advance: Advance) -> Added:
         kept = self._kept[position]
-        images = [f.key for f in self._target.layout.pictures if f.kind is not Kind.VIDEO]
+        images = [f.key for f in self._target.layout.image_features if f.kind is not Kind.VIDEO]
         return part.add(episode, advance, [*kept.videos, *images * kept.rows], not kept.rows)
 
     def number(self, parts: Sequence[WrittenPart]) -> UpdateNumbering:

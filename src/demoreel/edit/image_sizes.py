@@ -23,7 +23,7 @@ from demoreel.model.views import DerivedColumn
 _EPISODES_TRIED = 16
 
 
-def settle_picture_sizes(dataset: Dataset) -> Dataset:
+def settle_image_sizes(dataset: Dataset) -> Dataset:
     """Fix a camera's or depth image's size where a spread of its frames agree on one."""
     shapes: dict[str, set[tuple[int, ...]]] = {
         field.name: set()

@@ -12,8 +12,8 @@ import numpy as np
 
 from demoreel.edit.derived import Rule, derive
 from demoreel.edit.mapped import edit_record, recorded
-from demoreel.edit.naming import Names, find_pictures
-from demoreel.media.changed_pictures import FlippedColumn, ResizedColumn, fits_lossless_file
+from demoreel.edit.naming import Names, find_images
+from demoreel.media.changed_images import FlippedColumn, ResizedColumn, fits_lossless_file
 from demoreel.media.ffmpeg_images import MAX_PIXELS
 from demoreel.media.image_column import SwappedColumn
 from demoreel.media.jpeg_flip import LARGEST_BLOCK, turbojpeg
@@ -114,7 +114,7 @@ def rotate_180(dataset: Dataset, cameras: Names = "all") -> Dataset:
 
 
 def _flip(dataset: Dataset, cameras: Names, flip: Flip, name: str, done: str) -> Dataset:
-    fields = find_pictures(dataset.schema, cameras, f"--{name.replace('_', '-')}")
+    fields = find_images(dataset.schema, cameras, f"--{name.replace('_', '-')}")
     flipped = derive(dataset, [flip_rule(field, field.name, flip) for field in fields])
     names = [field.name for field in fields]
     edit = edit_record(name, done.format(some_of(names)), cameras=names)
@@ -183,7 +183,7 @@ def swap_red_blue(dataset: Dataset, cameras: Names = "all") -> Dataset:
         ```
     """
     colour = Schema(dataset.schema.with_role(Role.CAMERA))
-    fields = find_pictures(colour, cameras, "--swap-red-blue")
+    fields = find_images(colour, cameras, "--swap-red-blue")
     rules = [Rule(replace(field, video=False), (field.name,), _swapped) for field in fields]
     names = [field.name for field in fields]
     edit = edit_record("swap_red_blue", f"Swapped red and blue in {some_of(names)}", cameras=names)
@@ -229,7 +229,7 @@ def resize(
             f"most {MAX_PIXELS:,} pixels."
         )
     rules = []
-    for source in find_pictures(dataset.schema, cameras, "--resize"):
+    for source in find_images(dataset.schema, cameras, "--resize"):
         if source.shape[:2] == (height, width):
             continue
         colour = source.role is Role.CAMERA and source.dtype == np.uint8

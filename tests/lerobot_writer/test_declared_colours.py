@@ -76,7 +76,7 @@ def test_impossible_statistics_are_measured_again(tmp_path, convert, wrong):
     np.testing.assert_allclose(written(output.root, "std")[2], pixels_of(2).std(axis=0), atol=0.05)
 
 
-def test_statistics_of_other_pictures_are_measured_again(tmp_path, convert):
+def test_statistics_of_other_images_are_measured_again(tmp_path, convert):
     dark = statistics_of(np.random.default_rng(0).uniform(0, 0.05, (1000, 3)))
     source, stated = source_with(tmp_path / "in", lambda *_: dark)
     assert not any(carried(convert(source).root, stated))

@@ -24,7 +24,7 @@ def fits_lossless_file(field: Field) -> bool:
     return one_channel or (field.dtype == np.uint8 and len(field.shape) == 3)
 
 
-class _ChangedPictures(DerivedColumn):
+class _ChangedImages(DerivedColumn):
     def __init__(self, field: Field, inner: Column, change: Flip | Resize) -> None:
         super().__init__(field, inner)
         self._change = change
@@ -56,7 +56,7 @@ class _ChangedPictures(DerivedColumn):
         return EncodedImages(files, on_demand=True)
 
 
-class ResizedColumn(_ChangedPictures):
+class ResizedColumn(_ChangedImages):
     def __init__(self, field: Field, inner: Column, resize: Resize) -> None:
         super().__init__(field, inner, resize)
 
@@ -67,7 +67,7 @@ class ResizedColumn(_ChangedPictures):
         return _ChangedClip(stored, self._change) if isinstance(stored, VideoClip) else None
 
 
-class FlippedColumn(_ChangedPictures):
+class FlippedColumn(_ChangedImages):
     """This column is the exact flip of another. Its JPEG files decode the same, bar rounding."""
 
     def __init__(self, field: Field, inner: Column, flip: Flip) -> None:

@@ -60,7 +60,7 @@ def test_otherwise_it_keeps_its_quality_and_the_report_says_so(tmp_path, monkeyp
     width = 60 if lacking == "blocks" else 64
     if lacking == "turbojpeg" or not jpeg_flip.turbojpeg():
         lacking = "turbojpeg"
-        for module in (jpeg_flip, edit.pictures):
+        for module in (jpeg_flip, edit.images):
             monkeypatch.setattr(module, "turbojpeg", lambda: None)
     original = encode(texture(48, width), quality=63, subsampling=1)
     data = edit.flip_horizontal(holding(tmp_path, [original], 48, width))
@@ -114,7 +114,7 @@ def test_video_frames_flip_as_their_pixels_do(format, width):
     )
 
 
-def test_a_flip_of_pictures_alone_is_no_mirror_and_is_recorded_as_such(convert):
+def test_a_flip_of_images_alone_is_no_mirror_and_is_recorded_as_such(convert):
     data = replace(numbered(), notes=(Note("warning", "upside down", "orientation"),))
     flipped = edit.flip_horizontal(data)
     assert np.array_equal(flipped[1]["observation/top"][2], paint(1, 2)[:, ::-1])
