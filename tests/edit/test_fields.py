@@ -19,7 +19,7 @@ MODALITY = {
 }
 
 
-def test_drop_takes_endings_and_patterns_and_mends_the_vectors():
+def test_drop_takes_endings_and_patterns_and_fixes_the_vectors():
     data = edit.drop(numbered(), "observation/[tw]*,state")
     assert list(data.schema) == list(data[0]) == ["action", "reward", "language_instruction"]
     assert list(data.schema.vectors) == [Role.ACTION]

@@ -194,7 +194,7 @@ def test_a_real_clock_is_kept_wherever_it_first_shows(tmp_path, convert):
     ("damage", "named"),
     [
         (lambda path: path.unlink(), "the file is missing"),
-        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "not sound Parquet"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "not valid Parquet"),
         (lambda path: change_table(path, lambda table: table[:5]), "5 rows where the metadata"),
         (
             lambda path: change_table(path, with_column("frame_index", lambda t: [0] * 6)),
