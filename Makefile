@@ -8,9 +8,10 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --d
 unexport PYTHONDONTWRITEBYTECODE
 
 INSTALL_TESTS ?= install
-BENCHMARKS ?= convert_oxe convert_aloha encoders convert_versions route_memory convert_ros load \
-	mirror_aloha edit_lerobot edit_wide render check cluster scale tenfold in_place kinematics convert_folders \
-	load_training load_pusht readers lerobot_reader prepare viewer score score_faults score_pusht
+BENCHMARKS ?= convert_oxe convert_aloha encoders convert_versions route_memory convert_ros \
+	convert_folders load load_training load_bucket load_pusht lerobot_reader readers kinematics \
+	prepare in_place edit_lerobot edit_wide mirror_aloha render viewer score score_faults \
+	score_pusht check tenfold cluster scale
 
 .PHONY: setup demo test test-install environments oracles lint format benchmark clean \
 	docs reference refresh-docs screenshots
