@@ -109,13 +109,14 @@ def ray_against_processes(source, scratch):
     return on_ray / local
 
 
-def estimate_droid(source, output):
+def estimate_droid(source, output, codec):
     """Parts and data files multiply with the data. All other work is taken to be serial."""
     import demoreel
     from demoreel.jobs.local import LocalExecutor
 
     data = demoreel.open(source, fps=workloads.OXE_FPS)
-    demoreel.write(data[:1], output.with_name("warm"), workers=1, quiet=True)
+    options = {"codec": codec, "workers": 1, "quiet": True}
+    demoreel.write(data[:1], f"{output}-warm", **options)
     shared, run = 0.0, LocalExecutor.run
 
     def timing(executor, tasks, tick):
@@ -129,12 +130,16 @@ def estimate_droid(source, output):
 
     with mock.patch.object(LocalExecutor, "run", timing):
         started = time.process_time()
-        steps = demoreel.write(data, output, workers=1, quiet=True).steps
+        steps = demoreel.write(data, output, **options).steps
         serial = time.process_time() - started - shared
     frame_seconds = shared / (steps * OXE_CAMERAS)
-    print(f"\nA 256x256 frame costs {frame_seconds * 1e3:.2f} ms of one core.")
+    print(f"\nWith --codec {codec}, a 256x256 frame costs {frame_seconds * 1e3:.2f} ms of one core.")
     print(f"The serial share is {serial / (serial + shared):.2%}.")
-    work = frame_seconds * DROID_STEPS * DROID_CAMERAS * DROID_FRAME_PIXELS / OXE_FRAME_PIXELS
+    # Encoding costs by the pixel, and copying by the byte.
+    if codec == "copy":
+        work = shared * DROID_BYTES / measure.folder_bytes(source)
+    else:
+        work = frame_seconds * DROID_STEPS * DROID_CAMERAS * DROID_FRAME_PIXELS / OXE_FRAME_PIXELS
     alone = serial / len(data) * DROID_EPISODES
     for cores in (64, 1000):
         print(
@@ -157,7 +162,8 @@ def main():
         tenfold = repeated(oxe, scratch / "tenfold/1.0.0", 2 if arguments.quick else 80)
         s3_ratio = s3_against_disk(oxe, scratch, arguments.rounds)
         ray_ratio = ray_against_processes(tenfold, scratch)
-        estimate_droid(oxe, scratch / "estimate")
+        for codec in ("h264", "copy"):
+            estimate_droid(oxe, scratch / f"estimate-{codec}", codec)
     print()
     harness.verdict("oxe from local S3, against disk", s3_ratio, most=MOST_S3_RATIO)
     harness.verdict("ten times oxe on Ray, against local processes", ray_ratio, most=MOST_RAY_RATIO)
