@@ -133,7 +133,7 @@ def estimate_droid(source, output, codec):
         steps = demoreel.write(data, output, **options).steps
         serial = time.process_time() - started - shared
     frame_seconds = shared / (steps * OXE_CAMERAS)
-    print(f"\nWith --codec {codec}, a 256x256 frame costs {frame_seconds * 1e3:.2f} ms of one core.")
+    print(f"\nWith {codec}, a 256x256 frame costs {frame_seconds * 1e3:.2f} ms of one core.")
     print(f"The serial share is {serial / (serial + shared):.2%}.")
     # Encoding costs by the pixel, and copying by the byte.
     if codec == "copy":

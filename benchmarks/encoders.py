@@ -64,18 +64,18 @@ def oxe_images(folder, clips):
 
 
 def aloha_images(folder, clips):
-    pictures = []
+    images = []
     for path in sorted(folder.glob("*.hdf5"))[:clips]:
         with h5py.File(path) as file:
             for rows in file["observations/images"].values():
-                pictures += [simplejpeg.decode_jpeg(row, "BGR") for row in rows[100:][:CLIP_STEPS]]
-    return pictures
+                images += [simplejpeg.decode_jpeg(row, "BGR") for row in rows[100:][:CLIP_STEPS]]
+    return images
 
 
-def encode(pictures, name, options):
-    frames = [av.VideoFrame.from_ndarray(p, "rgb24").reformat(format="yuv420p") for p in pictures]
+def encode(images, name, options):
+    frames = [av.VideoFrame.from_ndarray(p, "rgb24").reformat(format="yuv420p") for p in images]
     encoder = av.CodecContext.create(name, "w")
-    encoder.height, encoder.width = pictures[0].shape[:2]
+    encoder.height, encoder.width = images[0].shape[:2]
     encoder.pix_fmt, encoder.framerate, encoder.options = "yuv420p", 30, dict(options)
     encoder.time_base = 1 / encoder.framerate
     encoder.gop_size, encoder.max_b_frames, encoder.thread_count = 2, 0, 1
@@ -100,28 +100,28 @@ def read_shuffled(packets, name):
         yield number, pixels, time.process_time() - started
 
 
-def measure(pictures, name, options, rounds):
+def measure(images, name, options, rounds):
     """The quickest of the rounds counts, since noise only adds."""
     encoding, reading = [], []
     for _ in range(rounds):
-        packets, seconds = encode(pictures, name, options)
+        packets, seconds = encode(images, name, options)
         encoding.append(seconds)
         reading.append(sum(seconds for *_, seconds in read_shuffled(packets, name)))
     errors = [
-        np.mean(np.square(pixels.astype(np.float32) - pictures[number]))
+        np.mean(np.square(pixels.astype(np.float32) - images[number]))
         for number, pixels, _ in read_shuffled(packets, name)
     ]
     totals = np.array([min(encoding) * 1e3, sum(p.size for p in packets) / 1e3, min(reading) * 1e3])
-    return Figures(10 * np.log10(255**2 / np.mean(errors)), *totals / len(pictures))
+    return Figures(10 * np.log10(255**2 / np.mean(errors)), *totals / len(images))
 
 
-def at_psnr(pictures, candidate, wanted, rounds):
+def at_psnr(images, candidate, wanted, rounds):
     name, level, step, options = candidate
-    last = measure(pictures, name, options(level), rounds)
+    last = measure(images, name, options(level), rounds)
     step = step if last.psnr > wanted else -step
     while True:
         level += step
-        found = measure(pictures, name, options(level), rounds)
+        found = measure(images, name, options(level), rounds)
         if (found.psnr > wanted) != (last.psnr > wanted):
             share = (wanted - last.psnr) / (found.psnr - last.psnr)
             figures = np.array(last) + share * (np.array(found) - last)
@@ -137,14 +137,14 @@ def main():
         "oxe": oxe_images(workloads.oxe(work, samples), 2 * clips),
         "aloha": aloha_images(workloads.aloha(work, samples), clips),
     }
-    for workload, pictures in footage.items():
-        default = measure(pictures, *LEROBOTS_DEFAULT, arguments.rounds)
+    for workload, images in footage.items():
+        default = measure(images, *LEROBOTS_DEFAULT, arguments.rounds)
         rows = {"LeRobot's default": (30, default)} | {
-            label: at_psnr(pictures, candidate, default.psnr, arguments.rounds)
+            label: at_psnr(images, candidate, default.psnr, arguments.rounds)
             for label, candidate in CANDIDATES.items()
         }
-        ours = VideoSettings("h264", "normal", *pictures[0].shape[:2], 30)
-        own = measure(pictures, ours.encoder, ours.options, arguments.rounds)
+        ours = VideoSettings("h264", "normal", *images[0].shape[:2], 30)
+        own = measure(images, ours.encoder, ours.options, arguments.rounds)
         rows["demoreel's default, as it is"] = int(ours.options["qp"]), own
         print(f"\n{workload:30}{'level':>7}{'PSNR dB':>9}{'encode ms':>11}{'kB':>8}{'read ms':>9}")
         for label, (level, (psnr, encode_ms, kilobytes, read_ms)) in rows.items():

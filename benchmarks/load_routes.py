@@ -1,4 +1,4 @@
-"""demoreel's loaders, and their floors: the unavoidable work on pictures, and nothing else."""
+"""demoreel's loaders, and their floors: the unavoidable work on images, and nothing else."""
 
 import sys
 import threading
