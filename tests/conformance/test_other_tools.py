@@ -407,9 +407,9 @@ def test_frames_that_lerobot_leaves_beside_an_image_column_get_no_note(tmp_path)
     camera = next(f.name for f in demoreel.open(root).schema.values() if f.encoded)
     (root / "images" / camera / "episode_000000").mkdir(parents=True)
     (root / "images" / camera / "episode_000000/frame_000000.png").touch()
-    assert "not carried" not in notes_of(demoreel.open(root), "note")
+    assert "not copied" not in notes_of(demoreel.open(root), "note")
     (root / "images/rig.png").touch()
-    assert "not carried: images/" in notes_of(demoreel.open(root), "note")
+    assert "not copied: images/" in notes_of(demoreel.open(root), "note")
 
 
 def test_a_known_file_that_is_too_large_is_left_out_with_that_reason(cluttered):
