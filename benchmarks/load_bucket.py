@@ -3,6 +3,8 @@
 The bucket is on loopback, adds 30 ms to each request, and shares the cores with the loader. Every
 route starts with empty caches. A workload itself is soon cached whole, so it is also run at ten
 times its size, and at a hundred times with a disk cache of 0.1 GB, where few reads are cached.
+The seconds that are timed come soon after the start, when most reads miss. Further rows time a
+longer stretch, and the pool.
 """
 
 import os
@@ -19,6 +21,8 @@ from oracles.environments import OFFLINE, python_with, without_network
 LATENCY_SECONDS = 0.03
 LEROBOT = ("lerobot", "lance")
 OURS = (sys.executable, harness.PEERS / "bucket_demoreel.py", "loader")
+POOL = (*OURS[:-1], "pool")
+LONGER_SECONDS = 40
 SMALL_CACHE = {"DEMOREEL_REMOTE_CACHE_GB": "0.1"}
 
 
@@ -36,7 +40,7 @@ def run(work, seconds, label, route, *arguments, settings=None):
         sys.exit(f"{label} failed:\n{result.stderr[-4000:]}")
     rate, requests, sent, service_seconds, peak = map(float, result.stdout.split()[-5:])
     # The peers' workers are not children of their process, so their peak is not seen.
-    memory = f"{peak / 1e6:9,.0f}" if route is OURS else f"{'':9}"
+    memory = f"{peak / 1e6:9,.0f}" if route in (OURS, POOL) else f"{'':9}"
     print(
         f"  {label:30}{rate:10,.0f}{memory}{requests:10,.0f}{sent / 1e6:9,.0f}"
         f"{service_seconds:15.1f}",
@@ -45,12 +49,17 @@ def run(work, seconds, label, route, *arguments, settings=None):
     return rate, peak / 1e6
 
 
-def against_disk(measure, work, title, workload, folder, copies=1, settings=None):
+def against_disk(measure, work, title, workload, folder, copies=1, settings=None, longer=False):
     """Return the rate from the bucket. Each copy is another bucket, so none shares its pages."""
     print(f"\n{title:32} samples/s  peak MB  requests  MB sent  service CPU s")
     urls = [f"s3://copy-{n}/{folder.relative_to(work)}" for n in range(copies)]
     local, _ = measure("local", OURS, workload, *[folder] * copies)
     rate, peak = measure("bucket", OURS, workload, *urls, settings=settings)
+    if longer:
+        run(work, LONGER_SECONDS, f"bucket, for {LONGER_SECONDS} s", OURS, workload, *urls)
+    if copies > 1:
+        measure("local, pool", POOL, workload, *[folder] * copies)
+        measure("bucket, pool", POOL, workload, *urls, settings=settings)
     harness.verdict(f"{title}: bucket / local", rate / local, 0.8)
     harness.verdict(f"{title}: peak MB", peak, most=1000)
     return rate
@@ -89,13 +98,13 @@ def main():
         rate = compare(name, name, folder)
         if not arguments.quick:
             folder = repeated(work, folder, 10)
-            rate = compare(f"{name} x10", name, folder)
+            rate = compare(f"{name} x10", name, folder, longer=True)
         against_peers(measure, work, name, folder, rate)
         compare(f"{name} x100, small cache", name, folder, 10, SMALL_CACHE)
     rlds = workloads.oxe(work, samples)
     compare("oxe as RLDS", "oxe", rlds)
     if not arguments.quick:
-        compare("oxe as RLDS x10", "oxe", workloads.some_shards(work, rlds, 80))
+        compare("oxe as RLDS x10", "oxe", workloads.some_shards(work, rlds, 80), longer=True)
         print("\noxe as RLDS, 12,000 episodes")
         measure("local", OURS, "oxe", workloads.some_shards(work, rlds, 1200))
 

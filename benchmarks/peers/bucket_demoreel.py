@@ -5,10 +5,17 @@ from load_work import BATCH, OFFSETS, WORKERS, offsets_by_field, serve
 import demoreel
 
 
-def loader(workload, *sources):
+def loader(workload, *sources, shuffle=True):
     windows = [_windows(workload, demoreel.open(source)) for source in sources]
     samples = demoreel.Mixture(windows) if windows[1:] else windows[0]
-    return demoreel.Loader(samples, BATCH, shuffle=True, drop_last=True, workers=WORKERS)
+    return demoreel.Loader(samples, BATCH, shuffle=shuffle, drop_last=True, workers=WORKERS)
+
+
+def pool(workload, *sources):
+    pooled = loader(workload, *sources, shuffle="pool")
+    # The first batches fill the pool.
+    pooled.warm_up_batches = 12
+    return pooled
 
 
 def _windows(workload, dataset):
@@ -20,4 +27,4 @@ def _windows(workload, dataset):
 
 
 if __name__ == "__main__":
-    serve(loader)
+    serve(loader, pool)

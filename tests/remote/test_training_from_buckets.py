@@ -185,6 +185,55 @@ def test_neighbours_are_merged_and_ranges_are_fetched_side_by_side(bucket, tmp_p
     assert not together.broken
 
 
+@pytest.fixture
+def long_video(tmp_path):
+    """Return the name of a dataset with one video of 300 frames, and the video's size."""
+    episode = memory.numbered_episode(0, 300, SIZE, ("top",))
+    [camera] = (key for key in episode if "top" in key)
+    episode[camera] = noise(300, 0)
+    data = memory.in_memory([episode], fps=10)
+    demoreel.write(data, tmp_path / "set", "lerobot", quality="lossless", workers=1)
+    [video] = (tmp_path / "set").rglob("*.mp4")
+    return "set", video.stat().st_size
+
+
+@pytest.mark.parametrize("gigabytes", ["1", "0"])
+def test_a_block_is_fetched_whole_on_its_third_miss_if_the_cache_can_keep_it(
+    bucket, tmp_path, monkeypatch, long_video, gigabytes
+):
+    monkeypatch.setenv(prefetch.CACHE_VARIABLE, gigabytes)
+    monkeypatch.setattr(prefetch, "_MOST_SAMPLES_AHEAD", 0)
+    name, size = long_video
+    remote = windows(f"s3://data/{name}")
+    bucket.reset_counts()
+    found = list(Loader(remote, 1, shuffle=True, workers=0))
+    assert_same(found, list(Loader(windows(tmp_path / name), 1, shuffle=True)))
+    megabytes = -(-size // 2**20)
+    requests = sum(".mp4" in request.path for request in fetches(bucket))
+    # Three misses a megabyte, and a few for the file's index. Otherwise one for every few pages.
+    assert requests <= 3 * megabytes + 6 if gigabytes == "1" else requests > 5 * megabytes
+
+
+def test_planning_stops_while_all_is_cached_and_resumes_on_a_miss(
+    bucket, tmp_path, monkeypatch, long_video
+):
+    monkeypatch.setenv(prefetch.CACHE_VARIABLE, "0")
+    monkeypatch.setattr(prefetch, "_MOST_SAMPLES_AHEAD", 0)
+    monkeypatch.setattr(prefetch, "_CACHED_SAMPLES", 20)
+    loader = Loader(windows(f"s3://data/{long_video[0]}"), 2, shuffle=True, workers=0)
+    list(loader)
+    planned, plan = [], prefetch._plan
+    monkeypatch.setattr(prefetch, "_plan", lambda *given: planned.append(1) or plan(*given))
+    batches = iter(loader)
+    list(islice(batches, 50))
+    # Ten batches of two, and one that was planned ahead.
+    assert len(planned) == 11
+    forget_memory()
+    list(islice(batches, 10))
+    # The first batch misses, and the second is handed over before that is seen.
+    assert len(planned) >= 11 + 8
+
+
 def test_a_second_run_reads_the_disk_until_a_file_changes(bucket, tmp_path):
     name = FORMATS["rlds"](tmp_path)
 

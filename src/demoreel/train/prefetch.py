@@ -7,11 +7,12 @@ range that it asks for. Ranges that lie close together are merged, and many are 
 from __future__ import annotations
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,39 +39,78 @@ _DEFAULT_CACHE_GB = 10
 _THREADS_A_CPU, _MOST_THREADS = 16, 64
 _MOST_SAMPLES_AHEAD = 512
 _MOST_BYTES_AHEAD = 24 << 20
+_CACHED_SAMPLES = 2 * _MOST_SAMPLES_AHEAD
 _MERGED_GAP_PAGES = 1
 # A decoder of video with B-frames takes in a few more packets before it gives a frame.
 _REORDERED_PACKETS = 4
 # A shorter read is of a header that says where the image lies, as in a zip file.
 _SHORTEST_IMAGE = 64
+_BLOCK_PAGES = 16
+_MISSES_BEFORE_BLOCK = 3
 
 _Plan = Future[tuple[int, list[Future[None]]]]
 
 
-def use_disk_cache() -> None:
+class _ReadAround:
+    """This picks the blocks of a file that are missed so often that they are fetched whole.
+
+    An epoch reads all of a block in the end, and a request costs more CPU time than its bytes.
+    That pays only while the disk cache keeps the pages, so it stops at half of the cache's size.
+    Threads race on the counts, which at worst moves a block's turn.
+    """
+
+    def __init__(self, cache: DiskCache) -> None:
+        self._pages_left = cache.usable_bytes() // PAGE_BYTES // 2
+        self._misses = Counter[tuple[bytes, int]]()
+
+    def blocks(self, file: pages.RemoteObject, missed: Iterable[int]) -> Iterator[range]:
+        for start in {number - number % _BLOCK_PAGES for number in missed}:
+            key = file.identity, start
+            if self._pages_left > 0 and file.version and self._misses[key] < _MISSES_BEFORE_BLOCK:
+                self._misses[key] += 1
+                self._pages_left -= 1
+                if self._misses[key] == _MISSES_BEFORE_BLOCK:
+                    self._pages_left -= _BLOCK_PAGES
+                    yield range(start, min(start + _BLOCK_PAGES, file.page_count))
+
+
+_read_around = lru_cache(maxsize=1)(_ReadAround)
+
+
+def use_disk_cache() -> DiskCache:
     """Keep on disk whatever this process fetches from now on."""
-    pages.disk = _disk_cache(cache_folder(), os.environ.get(CACHE_VARIABLE))
+    pages.disk = cache = _disk_cache(cache_folder(), os.environ.get(CACHE_VARIABLE))
+    return cache
 
 
 def fetch_ahead(
     reads: Callable[[Array], Iterable[Callable[[], Reads]]], batches: Iterator[Array]
 ) -> Generator[None]:
     """Yield once for each batch of indices, when its bytes are here. Later ones are under way."""
-    use_disk_cache()
+    around = _read_around(use_disk_cache())
     threads = min(_THREADS_A_CPU * usable_cpus(), _MOST_THREADS)
     pool, process = ThreadPoolExecutor(threads, "demoreel-fetch"), os.getpid()
-    queue: deque[list[_Plan]] = deque()
+    queue: deque[tuple[int, list[_Plan]]] = deque()
     depth, usual_bytes = 1, 0.0
+    requests, cached_samples = pages.requests_made(), 0
     try:
         while True:
-            while len(queue) < depth and (indices := next(batches, None)) is not None:
-                queue.append([pool.submit(_plan, pool, episode) for episode in reads(indices)])
+            # While everything comes from the cache, planning only takes CPU time from the workers.
+            is_cached = cached_samples >= _CACHED_SAMPLES
+            for indices in islice(batches, max(0, (1 if is_cached else depth) - len(queue))):
+                episodes = () if is_cached else reads(indices)
+                plans = [pool.submit(_plan, pool, around, episode) for episode in episodes]
+                queue.append((len(indices), plans))
                 most = _MOST_SAMPLES_AHEAD // max(1, len(indices))
             if not queue:
                 return
-            size = sum(map(_await, queue.popleft()))
-            usual_bytes += (size - usual_bytes) / (4 if usual_bytes else 1)
-            depth = max(2, min(most, int(_MOST_BYTES_AHEAD / (usual_bytes + 1))))
+            count, plans = queue.popleft()
+            size = sum(map(_await, plans))
+            if not is_cached:
+                usual_bytes += (size - usual_bytes) / (4 if usual_bytes else 1)
+                depth = max(2, min(most, int(_MOST_BYTES_AHEAD / (usual_bytes + 1))))
+            before, requests = requests, pages.requests_made()
+            cached_samples = cached_samples + count if requests == before else 0
             yield
     finally:
         # In a forked child, the parent's threads may have left the pool's locks held.
@@ -117,7 +157,9 @@ def _await(plan: _Plan) -> int:
     return size
 
 
-def _plan(pool: ThreadPoolExecutor, episode: Callable[[], Reads]) -> tuple[int, list[Future[None]]]:
+def _plan(
+    pool: ThreadPoolExecutor, around: _ReadAround, episode: Callable[[], Reads]
+) -> tuple[int, list[Future[None]]]:
     """Start fetching what some samples read of one episode. Return its size and the transfers."""
     wanted: dict[bytes, tuple[pages.RemoteObject, set[int]]] = {}
     jobs: list[Callable[[], object]] = []
@@ -131,7 +173,11 @@ def _plan(pool: ThreadPoolExecutor, episode: Callable[[], Reads]) -> tuple[int, 
             wanted.setdefault(file.identity, (file, set()))[1].update(numbers)
     for file, all_numbers in wanted.values():
         size += len(all_numbers) * PAGE_BYTES
-        ranges = pages.merged(file.lacking(sorted(all_numbers)), _MERGED_GAP_PAGES)
+        missed = set(file.lacking(all_numbers))
+        for block in list(around.blocks(file, missed)):
+            missed.difference_update(block)
+            jobs.append(partial(file.load, block, _BLOCK_PAGES))
+        ranges = pages.merged(sorted(missed), _MERGED_GAP_PAGES)
         jobs += [partial(file.load, each) for each in ranges]
     transfers = [pool.submit(_discarding, job) for job in jobs[1:]]
     if jobs:

@@ -277,9 +277,14 @@ class Windows(Measurable):
             yield partial(self._reads_in, position, anchors[positions == position])
 
     def _reads_in(self, position: int, anchors: Array) -> Reads:
-        last = self._lengths[position] - 1
+        last, starts = self._lengths.item(position) - 1, anchors.tolist()
+
+        def steps(offsets: list[int]) -> list[int]:
+            # NumPy would give up the GIL, which costs far more among the many fetching threads.
+            return sorted({min(max(start + by, 0), last) for start in starts for by in offsets})
+
         return [
-            (source, np.unique(np.add.outer(anchors, window.reach.array).clip(0, last)).tolist())
+            (source, steps(window.reach.array.tolist()))
             for window, source in zip(self._windows, self._episodes.sources(position), strict=False)
             if isinstance(source, Column)
         ]

@@ -57,6 +57,10 @@ class DiskCache:
         if self._descriptor >= 0:
             close(self._descriptor)  # type: ignore[operator]
 
+    def usable_bytes(self) -> int:
+        """Return the cache's size, or less if the disk has no room for that."""
+        return min(self._sets * _SET_BYTES, self._free_bytes()) if self._sets else 0
+
     def get(self, key: bytes) -> bytes | None:
         with suppress(OSError):
             digest, start, entries = self._find_set(key)
@@ -73,7 +77,7 @@ class DiskCache:
             if not entries:
                 return
             slot = min(range(_SLOTS), key=lambda n: (entries[n][0] != digest, entries[n][1]))
-            if entries[slot][1] or self._has_room():
+            if entries[slot][1] or self._free_bytes() > 0:
                 os.pwrite(self._descriptor, page, start + _HEADER_BYTES + slot * PAGE_BYTES)
                 entry = _ENTRY.pack(digest, time.time_ns(), len(page), _checksum(digest, page))
                 os.pwrite(self._descriptor, entry, start + slot * _ENTRY.size)
@@ -88,10 +92,10 @@ class DiskCache:
         header = os.pread(self._descriptor, size, start).ljust(size, b"\0")
         return digest, start, list(_ENTRY.iter_unpack(header))
 
-    def _has_room(self) -> bool:
-        """Say whether the file may grow. A full disk would cost the trainer its checkpoint."""
+    def _free_bytes(self) -> int:
+        """Return how much the file may grow. A full disk would cost the trainer its checkpoint."""
         disk = os.fstatvfs(self._descriptor)
-        return disk.f_bavail * disk.f_frsize > _LEFT_FREE_BYTES
+        return disk.f_bavail * disk.f_frsize - _LEFT_FREE_BYTES
 
 
 def _checksum(digest: bytes, page: bytes) -> int:

@@ -47,9 +47,15 @@ class _Transfers:
         self.changed = threading.Condition()
         self.pending: dict[tuple[bytes, int], Future[dict[int, bytes]]] = {}
         self.held_bytes = 0
+        self.requests = 0
 
 
 _transfers = _Transfers()
+
+
+def requests_made() -> int:
+    """Return a count that rises whenever this process asks a service for bytes."""
+    return _transfers.requests
 
 
 class _Planned(BaseException):
@@ -78,7 +84,7 @@ class RemoteObject:
         self.size, self.version = entry.size, entry.version
         self.identity = ascii((store.service.url, key, *entry)).encode()
         self._store, self._key = store, key
-        self._page_count = -(-entry.size // PAGE_BYTES)
+        self.page_count = -(-entry.size // PAGE_BYTES)
 
     def local_copy(self) -> Path | None:
         copy = self._store.service.local_copy(self._key)
@@ -113,8 +119,11 @@ class RemoteObject:
         """Return those of the pages that are not in memory, and mark the others as used."""
         return [number for number in numbers if _kept.get((self.identity, number)) is None]
 
-    def load(self, numbers: Iterable[int]) -> dict[int, bytes]:
-        """Return ascending pages from memory, from the disk cache, or else from the service."""
+    def load(self, numbers: Iterable[int], gap: int = 0) -> dict[int, bytes]:
+        """Return ascending pages from memory, from the disk cache, or else from the service.
+
+        Up to `gap` pages that are cached are fetched again, if that saves a request.
+        """
         pages, own, awaited = {}, [], set()
         future = Future[dict[int, bytes]]()
         with _transfers.changed:
@@ -127,7 +136,7 @@ class RemoteObject:
                 else:
                     awaited.add(_transfers.pending[key])
         try:
-            future.set_result(self._fetch_all(own))
+            future.set_result(self._fetch_all(own, gap))
         except BaseException as error:
             future.set_exception(error)
             raise
@@ -156,23 +165,23 @@ class RemoteObject:
         return b"".join(pages)
 
     def _with_pages_ahead(self, wanted: range) -> range:
-        if self._page_count <= _WHOLE_FILE_PAGES:
-            return range(self._page_count)
+        if self.page_count <= _WHOLE_FILE_PAGES:
+            return range(self.page_count)
         first, behind = [*self.lacking(wanted), wanted.stop][0], 0
         while behind < _RANGE_PAGES and (self.identity, first - behind - 1) in _kept:
             behind += 1
-        stop, limit = wanted.stop, min(first + min(2 * behind, _RANGE_PAGES), self._page_count)
+        stop, limit = wanted.stop, min(first + min(2 * behind, _RANGE_PAGES), self.page_count)
         while stop < limit and (self.identity, stop) not in _kept:
             stop += 1
         return range(wanted.start, stop)
 
-    def _fetch_all(self, numbers: list[int]) -> dict[int, bytes]:
+    def _fetch_all(self, numbers: list[int], gap: int) -> dict[int, bytes]:
         # Without a version, a page on disk might be of an earlier file.
         cache, pages = disk if self.version else None, {}
         for number in numbers:
             if cache and (page := cache.get(b"%s%d" % (self.identity, number))):
                 pages[number] = page
-        ranges = merged([number for number in numbers if number not in pages], gap=0)
+        ranges = merged([number for number in numbers if number not in pages], gap)
         if len(ranges) > 1:
             with ThreadPoolExecutor(_RANGES_AT_ONCE) as pool:
                 fetched = list(pool.map(self._fetch, ranges, [cache] * len(ranges)))
@@ -190,6 +199,7 @@ class RemoteObject:
             with copy.open("rb") as file:
                 data, cache = os.pread(file.fileno(), stop - start, start), None
         else:
+            _transfers.requests += 1
             data = self._store.read_range(self._key, self.version, start, stop)
         pages = {n: data[i * PAGE_BYTES : (i + 1) * PAGE_BYTES] for i, n in enumerate(numbers)}
         if cache:
