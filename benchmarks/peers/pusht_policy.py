@@ -2,7 +2,6 @@
 
 import json
 import sys
-from itertools import chain, islice, repeat
 from pathlib import Path
 
 import gym_pusht  # noqa: F401  (registers the environment)
@@ -12,8 +11,10 @@ import torch
 
 sys.path[:0] = [str(Path(__file__).parents[2] / folder) for folder in ("examples", "src")]
 
+from pusht_training import trained_policy  # noqa: E402
+
 import demoreel  # noqa: E402
-from train_pusht import HISTORY, HORIZON, SIDE, Policy, loss_of  # noqa: E402
+from train_pusht import HISTORY, HORIZON, SIDE  # noqa: E402
 
 SPOILT, KEPT, EXECUTED, MOST_STEPS = 0.3, 0.7, 4, 300
 
@@ -45,16 +46,7 @@ def train(data, steps, seed):
     offsets = {"img": seen, "state": seen, "action": range(HORIZON)}
     windows = demoreel.Windows(data, offsets, normaliser=normaliser)
     loader = demoreel.Loader(windows, 64, seed=seed, shuffle=True, workers=1, tensors=True)
-    torch.manual_seed(seed)
-    policy = Policy()
-    optimiser = torch.optim.AdamW(policy.parameters(), 2e-3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    for batch in islice(chain.from_iterable(repeat(loader)), steps):
-        optimiser.zero_grad()
-        loss_of(policy, batch).backward()
-        optimiser.step()
-        schedule.step()
-    return policy, normaliser
+    return trained_policy(loader, steps, seed), normaliser
 
 
 @torch.no_grad()

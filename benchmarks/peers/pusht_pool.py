@@ -1,15 +1,16 @@
 """Train the Push-T example's policy in one order, and print its loss on held-out episodes."""
 
 import sys
-from itertools import chain, islice, repeat
 from pathlib import Path
 
 import torch
 
 sys.path[:0] = [str(Path(__file__).parents[2] / folder) for folder in ("examples", "src")]
 
+from pusht_training import trained_policy  # noqa: E402
+
 import demoreel  # noqa: E402
-from train_pusht import HISTORY, HORIZON, Policy, loss_of  # noqa: E402
+from train_pusht import HISTORY, HORIZON, loss_of  # noqa: E402
 
 
 def validation_loss(data, pooled, steps, seed):
@@ -26,15 +27,7 @@ def validation_loss(data, pooled, steps, seed):
     pool_bytes = pooled * sum(slot.bytes for slot in train.layout.values())
     options = {"shuffle": "pool", "pool_bytes": pool_bytes} if pooled else {"shuffle": True}
     loader = demoreel.Loader(train, 64, seed=seed, workers=0, tensors=True, **options)
-    torch.manual_seed(seed)
-    policy = Policy()
-    optimiser = torch.optim.AdamW(policy.parameters(), 2e-3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    for batch in islice(chain.from_iterable(repeat(loader)), steps):
-        optimiser.zero_grad()
-        loss_of(policy, batch).backward()
-        optimiser.step()
-        schedule.step()
+    policy = trained_policy(loader, steps, seed)
     with torch.no_grad():
         (batch,) = demoreel.Loader(validation, len(validation), workers=0, tensors=True)
         return float(loss_of(policy, batch))
