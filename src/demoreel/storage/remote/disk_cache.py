@@ -59,7 +59,9 @@ class DiskCache:
 
     def usable_bytes(self) -> int:
         """Return the cache's size, or less if the disk has no room for that."""
-        return min(self._sets * _SET_BYTES, self._free_bytes()) if self._sets else 0
+        with suppress(OSError):
+            return min(self._sets * _SET_BYTES, self._free_bytes())
+        return 0
 
     def get(self, key: bytes) -> bytes | None:
         with suppress(OSError):
