@@ -86,11 +86,11 @@ class Format:
     salvage: Callable[[Path, ReadOptions, Path], Salvage | None] | None = None
     """This rebuilds lost metadata from the data, using a scratch folder."""
     hub_tags: Mapping[str, str] = field(default_factory=dict)
-    """For each `Dataset.format`, its own reader loads a repository on the Hub at this tag."""
+    """This maps a `Dataset.format` to the git tag that its own reader asks the Hub for."""
     card_metadata: str = ""
     """These lines of YAML go at the top of a dataset card."""
     usual_robots: Mapping[str, str] = field(default_factory=dict)
-    """For each `Dataset.format`, this robot's own software records that layout."""
+    """This maps a `Dataset.format` to the robot whose own software records in that layout."""
     has_modality_file: bool = False
     """If this is set, GR00T's `meta/modality.json` goes by the names that its reader gives."""
     is_log: bool = False

@@ -47,7 +47,7 @@ class ZarrUpdater:
             for output, plan in self.writer.layout.steps
             if len(output.parts) == 1 and self._is_stored_alike(plan)
         }
-        """For each array, this maps the new number of each chunk that stays to its stored one."""
+        """This maps an array's name to its unchanged chunks, as new number to stored number."""
 
     def plan_files(self) -> FilePlan:
         plans = [plan for _, plan in self.writer.layout.steps if plan.key in self._chunks]
