@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import demoreel
 from support import sources
 from support.firefox import firefox, firefox_program
-from support.memory import in_memory, numbered
+from support.memory import in_memory, numbered, numbered_episode
 from support.viewing import (
     drag,
     forwarded,
@@ -139,11 +139,59 @@ def test_two_tabs_add_to_each_others_ranges_and_a_double_click_removes_one(page,
     assert get(viewer, "marks")["keep"] == {"0": [[10, 16], [20, 26]]}
 
 
-def test_the_counter_the_address_and_marks_wait_for_the_frames(page, view):
-    viewer, held = view(numbered([50])), []
+def hold_frames(page):
+    """Hold back every request for frames but step 0's. Gives the list that they gather in."""
+    held = []
     page.route(
         "**/frames?*", lambda r: r.continue_() if "start=0&" in r.request.url else held.append(r)
     )
+    return held
+
+
+def release_frames(page, held):
+    page.route("**/frames?*", lambda route: route.continue_())
+    for route in held:
+        route.continue_()
+
+
+def test_a_step_that_was_left_before_its_frames_came_is_never_shown(page, view):
+    held = hold_frames(page)
+    visit(page, f"{view(numbered([50])).url}#episode=0")
+    shown(page, 0, 0)
+    page.evaluate("""async () => {
+      const { watch } = await import("./scripts/state.js");
+      window.steps = [];
+      watch(["step"], ({ step }) => steps.push(step));
+    }""")
+    keys(page, f"{TEN_ON} Home ArrowRight")
+    settle(page)
+    release_frames(page, held)
+    assert shown(page, 0, 1)[0] == (0, 1, 0)
+    assert page.evaluate("steps") == [1]
+
+
+def test_a_double_click_on_a_plot_keeps_the_step_that_is_on_its_way(page, view):
+    held = hold_frames(page)
+    visit(page, f"{view(numbered([50])).url}#episode=0")
+    keys(page, f"w {TEN_ON}")
+    settle(page)
+    page.locator(".chart").first.dblclick(position={"x": 10, "y": 10})
+    expect(page.locator(".window")).to_be_empty()
+    release_frames(page, held)
+    assert shown(page, 0, 10)[0] == (0, 10, 0)
+
+
+def test_the_instruction_to_correct_is_that_of_the_step_on_its_way(page, view):
+    episode = numbered_episode(0, 50) | {"language_instruction": ["reach"] * 5 + ["lift"] * 45}
+    held = hold_frames(page)
+    visit(page, f"{view(in_memory([episode])).url}#episode=0")
+    keys(page, f"{TEN_ON} e")
+    expect(page.locator("#prompt-text")).to_have_value("lift")
+    release_frames(page, held)
+
+
+def test_the_counter_the_address_and_marks_wait_for_the_frames(page, view):
+    viewer, held = view(numbered([50])), hold_frames(page)
     visit(page, f"{viewer.url}#episode=0")
     keys(page, f"{TEN_ON} i")
     page.wait_for_timeout(500)

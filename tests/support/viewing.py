@@ -175,9 +175,12 @@ def pixels(data_url):
 def shown(page, episode, step):
     """Return what is painted in the cameras, once the page says that it is at this step."""
     number = f"document.getElementById('episode-number').textContent == 'Episode {episode}'"
-    until(page, f"{number} && document.getElementById('cameras').dataset.step == '{step}'")
-    urls = page.evaluate("[...document.querySelectorAll('.camera canvas')].map(c => c.toDataURL())")
-    return [read_paint(pixels(url)) for url in urls]
+    there = f"{number} && document.getElementById('cameras').dataset.step == '{step}'"
+    # One evaluation reads both, since the page may move on between two.
+    urls = "[...document.querySelectorAll('.camera canvas')].map(c => c.toDataURL())"
+    return [
+        read_paint(pixels(url)) for url in until(page, f"{there} && {{ urls: {urls} }}")["urls"]
+    ]
 
 
 def drag(page, target, start, end):

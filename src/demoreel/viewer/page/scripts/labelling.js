@@ -3,7 +3,7 @@
 import { getJson } from "./api.js";
 import { marksOf } from "./episodes.js";
 import { allSaved, markChosen, markEpisode, shownEpisode } from "./marking.js";
-import { pause, settledStep } from "./player.js";
+import { pause, settledStep, wantedStep } from "./player.js";
 import { ask } from "./prompt.js";
 import { state } from "./state.js";
 import { Refusal } from "./toast.js";
@@ -58,7 +58,7 @@ export const askInstruction = () =>
   ask(async () => {
     const own = !state.selection.size;
     const before = own
-      ? ((await savedMarks()).task ?? instructionAt(state.episode, state.step))
+      ? ((await savedMarks()).task ?? instructionAt(state.episode, wantedStep()))
       : "";
     return {
       title: `Instruction of ${chosenName()}. An empty one restores the recorded text`,

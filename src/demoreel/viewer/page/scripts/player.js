@@ -49,7 +49,10 @@ export function seek(step) {
   if (state.step !== null) go(clamp(Math.round(step), 0, streams[0].count - 1));
 }
 
-export const seekBy = (steps) => seek((state.playing ? state.step : target) + steps);
+/** Returns the step that was last asked for, whose frames may still be on their way. */
+export const wantedStep = () => (state.playing ? state.step : target);
+
+export const seekBy = (steps) => seek(wantedStep() + steps);
 
 /** Returns the step on show, once the frames that were asked for have arrived. */
 export async function settledStep() {
@@ -96,6 +99,8 @@ function run() {
 
 function go(step) {
   target = step;
+  // Back at the step on show, frames that are on their way would only flash up.
+  if (state.step === target) turn++;
   if (presenting || state.step === target) return;
   const mine = present(streams).finally(() => {
     if (presenting !== mine) return;

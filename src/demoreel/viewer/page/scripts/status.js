@@ -3,6 +3,7 @@
 import { getJson, put } from "./api.js";
 import { fetchMarks, forgetAhead } from "./episodes.js";
 import { openEpisode } from "./navigation.js";
+import { wantedStep } from "./player.js";
 import { enqueue } from "./queue.js";
 import { state, update } from "./state.js";
 import { report, toast } from "./toast.js";
@@ -25,7 +26,7 @@ async function adopt(status) {
   if (status.scoringFailure && !before.scoringFailure) toast(status.scoringFailure, "error");
   if (status.scored !== before.scored) {
     forgetAhead();
-    enqueue(() => state.episode && openEpisode(state.episode.number, state.step ?? 0));
+    enqueue(() => state.episode && openEpisode(state.episode.number, wantedStep()));
   }
   if (status.revision === before.revision) return;
   forgetAhead();

@@ -13,7 +13,7 @@ import {
   span,
 } from "../dom.js";
 import { curvesOf } from "../episodes.js";
-import { seek } from "../player.js";
+import { seek, wantedStep } from "../player.js";
 import { state, update, watch } from "../state.js";
 import { brief, counted, facts } from "../words.js";
 import { plottedSteps, zoomBy } from "../zoom.js";
@@ -57,7 +57,7 @@ function chartElement(canvas, cursor) {
   const chart = div("chart", canvas, cursor);
   const move = (across) => seek(stepAt(across));
   const start = (across) => {
-    stepsBeforeClicks = [stepsBeforeClicks.at(-1), state.step];
+    stepsBeforeClicks = [stepsBeforeClicks.at(-1), wantedStep()];
     move(across);
   };
   onDrag(chart, { start, move });
