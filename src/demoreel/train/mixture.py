@@ -43,6 +43,7 @@ class Mixture(Samples):
     some of its dimensions. `source` is the position of the sample's source.
 
     Each source is drawn without replacement, and resumes in the next epoch where it stopped.
+    Under PyTorch's `DataLoader`, weighted draws are with replacement until `set_epoch` is called.
 
     Args:
         sources: One `Windows` for each dataset.
@@ -89,6 +90,7 @@ class Mixture(Samples):
         self._ends = np.cumsum(self._shares)
         self._is_remote = any(source._is_remote for source in self.sources)
         self._augments = any(source._augments for source in self.sources)
+        self._varies = bool(np.any(self._shares % np.maximum(sizes, 1)))
         self._run = 1
         """This many neighbouring samples of a source are drawn together."""
         aligned, found = alignment.align(self.sources, side) if align else (self.sources, {})

@@ -30,6 +30,8 @@ class Samples(ABC):
     layout: Mapping[str, Slot]
     _epoch: int | None = None
     _is_remote = _augments = False
+    _varies = False
+    """If this is set, one epoch has other samples than the next."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -80,7 +82,8 @@ class Samples(ABC):
             key: memory.empty(key, slot, len(wanted))[0] if memory else slot.empty(len(wanted))
             for key, slot in self.layout.items()
         }
-        samples, epoch = np.array(wanted, np.int64) % count, self._epoch or 0
+        samples = np.array(wanted, np.int64) % count
+        epoch = seed if self._varies and self._epoch is None else self._epoch or 0
         if self._is_remote:
             # A deployed `Processor` imports this module, and must not import the decoders.
             from demoreel.train import prefetch
@@ -92,9 +95,10 @@ class Samples(ABC):
     def _seed_for_items(self, is_batch: bool) -> int:
         """Return a seed from PyTorch's generator, if `DataLoader` is asking and no epoch is set.
 
-        Every epoch would otherwise get the same augmentation.
+        Every epoch would otherwise get the same augmentation, and the same part of a source.
         """
-        torch = sys.modules.get("torch") if self._augments and self._epoch is None else None
+        is_random = (self._augments or self._varies) and self._epoch is None
+        torch = sys.modules.get("torch") if is_random else None
         if torch and (is_batch or torch.utils.data.get_worker_info()):
             return int(torch.randint(1 << 62, ()))
         return 0

@@ -100,3 +100,28 @@ def test_data_loader_augments_anew_in_each_epoch_until_an_epoch_is_set(workers):
     assert two_epochs() == [first, second]
     windows.set_epoch(0)
     assert two_epochs() == [next(iter(Loader(windows, 4)))["top"].tolist()] * 2
+
+
+def drawn(loader):
+    """Give an epoch's steps of each of two sources."""
+    batches = list(loader)
+    sources, steps = (torch.cat([batch[key] for batch in batches]) for key in ("source", "step"))
+    return [sorted(steps[sources == source].tolist()) for source in (0, 1)]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_data_loader_reaches_all_of_a_source_that_is_weighted_down(workers):
+    augment = demoreel.Augment(brightness=0.5)
+    sources = [Windows(numbered((length,)), ["top"], augment=augment) for length in (12, 4)]
+    options = {"num_workers": workers, "persistent_workers": bool(workers)}
+    weighted = demoreel.Mixture(sources, weights=[1, 3])
+    torch.manual_seed(0)
+    loader = DataLoader(weighted, 8, **options)
+    epochs = [drawn(loader) for _ in range(30)]
+    assert {(len(large), len(small)) for large, small in epochs} == {(4, 12)}
+    assert {step for large, _ in epochs for step in large} == set(range(12))
+
+    weighted.set_epoch(2)
+    assert drawn(DataLoader(weighted, 8, **options)) == drawn(DataLoader(weighted, 4, **options))
+    whole = DataLoader(demoreel.Mixture(sources), 4, shuffle=True, **options)
+    assert drawn(whole) == [list(range(12)), list(range(4))]
