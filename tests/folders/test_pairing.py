@@ -50,6 +50,18 @@ def test_jitter_repeats_no_row_beside_a_video_on_its_own_times(root, rows_a_fram
     assert any("taken to start with" in note.text for note in data.notes)
 
 
+TABLE_AT_A_RATE = 'episodes = "{episode}.npz"\nclock = %s\n[[tables]]\ntime = "time"\n'
+
+
+def test_jitter_repeats_no_row_under_a_clock_of_the_tables_own_rate(root):
+    times = EPOCH + np.arange(20) / 10 + np.resize([0, 0.002, -0.002], 20)
+    put(root / "0.npz", {"time": times, "state": state(0, 20)})
+    (episode,) = mapped(root, TABLE_AT_A_RATE % 10)
+    assert episode["state"][:, 0].tolist() == list(range(20))
+    (episode,) = mapped(root, TABLE_AT_A_RATE % 5)
+    assert episode["state"][:, 0].tolist() == list(range(0, 20, 2))
+
+
 START = datetime(2024, 5, 1, 10, 0, 59, 12)
 
 
@@ -123,6 +135,34 @@ def test_no_increment_is_left_out(root, count, name, scale):
     (episode,) = data = drafted(root)
     assert data.fps == count
     assert episode["state"][:23, 0].tolist() == list(range(23))
+
+
+# On its own times, the video's last frame is at 0.9 s, and serves until 0.95 s.
+@pytest.mark.parametrize(
+    ("clock", "time", "rows_kept", "steps"),
+    [
+        ("10", 'time = "video"', 29, 10),
+        ("60", 'time = "video"', 29, 57),
+        ('"top"', 'time = "video"', 29, 10),
+        ('"top"', "", 30, 10),
+    ],
+)
+def test_a_chosen_clock_loses_no_increment_unless_told_to(root, clock, time, rows_kept, steps):
+    table = {"time": np.arange(30) / 30, "action_delta": np.ones((30, 3))}
+    put(root / "ep0/arm.npz", table)
+    video(root / "ep0/top.mp4", 0, 10)
+    text = (
+        f'episodes = "ep{{episode}}/"\nclock = {clock}\n'
+        '[[tables]]\npath = "./arm.npz"\ntime = "time"\n'
+        f'[[cameras]]\npath = "./top.mp4"\nname = "top"\n{time}\n'
+        '[fields.action_delta]\nrole = "action"\n'
+    )
+    with pytest.raises(demoreel.UsageError, match='increments.*clock = "action_delta"'):
+        mapped(root, text)
+    (whole,) = mapped(root, text.replace(f"clock = {clock}", 'clock = "action_delta"'))
+    assert whole["action_delta"][:, 0].sum() == rows_kept
+    (chosen,) = mapped(root, text + 'align = "latest"')
+    assert chosen.length == steps
 
 
 def test_a_stride_keeps_rewards_and_the_end(root):

@@ -26,7 +26,7 @@ STEP_TIME = "step_time"
 _LEAVE_OUT = "or add --skip-bad to leave the episode out."
 _RATE_TOLERANCE = 0.05
 _AS_FAST = 1.25
-"""A table keeps up with a video if its period is at most this many of the video's."""
+"""A table keeps up with the steps if its period is at most this many of theirs."""
 _LATEST_SECOND = 4e9
 
 
@@ -191,12 +191,16 @@ def _by_time(
         if np.any(np.diff(order) < 0):
             notes.append(Note("warning", f"the rows of {clock} are out of order, and are sorted"))
     nearest = {clocks[name] for name in signals if is_image(plan, name)}
-    if isinstance(plan.clock, str) and contents.clocks[clocks[plan.clock]].is_relative:
-        # The video was started at a row, so its frames fall on rows. With the least jitter or
-        # rounding, the latest row would be now this one and now the one before.
+    if not isinstance(plan.clock, str) or contents.clocks[clocks[plan.clock]].is_relative:
+        # A fixed rate or a video was started at a row, so the steps fall on rows. With the least
+        # jitter or rounding, the latest row would be now this one and now the one before.
         periods = {clock: alignment.usual_period(times[clock][orders[clock]]) for clock in orders}
-        longest = periods[clocks[plan.clock]] * _AS_FAST
-        nearest |= {clock for clock, period in periods.items() if 0 < period <= longest}
+        step = (
+            periods[clocks[plan.clock]]
+            if isinstance(plan.clock, str)
+            else SECOND / (plan.clock or 1)
+        )
+        nearest |= {clock for clock, period in periods.items() if 0 < period <= step * _AS_FAST}
     lines: dict[tuple[str, str, float | None], Timeline] = {}
     keys = {}
     for name, clock in clocks.items():

@@ -61,8 +61,7 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
         raise _unknown(given, "clock", given.clock, list(fields))
     strides = {} if is_aligned else _strides(fields, samples, given, units, notes)
     clock = given.clock or (_usual_clock(fields, samples[0], notes) if is_aligned else None)
-    if not given.clock:
-        notes += _check_skipped_rows(fields, strides, clock, samples[0], given)
+    notes += _check_skipped_rows(fields, strides, clock, samples[0], given)
     vectors = {role: _vector(role, fields, given) for role in (Role.STATE, Role.ACTION)}
     fields |= _instruction(fields, samples, given)
     if is_aligned:
@@ -255,19 +254,25 @@ def _check_skipped_rows(
 ) -> list[Note]:
     """Refuse to lose increments where rows and steps differ, and say what rewards become."""
     signals = sample.signals
-    own = signals[clock].clock if isinstance(clock, str) else ""
+    own = signals[clock].clock if isinstance(clock, str) and clock in signals else ""
     gathered = []
     for name, signal in signals.items():
-        if name not in fields or not (name in strides or (own and signal.clock not in ("", own))):
+        has_row_per_step = (
+            not isinstance(clock, int | float)
+            and strides.get(name, 1) == strides.get(clock or "", 1)
+            and not (own and signal.clock not in ("", own))
+        )
+        if name not in fields or has_row_per_step:
             continue
         gathered += [name] * is_gathered(fields[name])
         is_chosen = given.settings_of(name).stride or given.settings_of(name).align
         is_action = fields[name].role is Role.ACTION
         if is_action and not is_chosen and _holds_increments(name, fields, sample):
             error = IncrementsError(
-                f"{given.label}: {name} does not have one row for each frame, and seems to hold "
+                f"{given.label}: {name} does not have one row for each step, and seems to hold "
                 "increments, which would be wrong with rows left out or repeated. In the map, "
-                f'clock = "{name}" keeps every row, and repeats the frames.'
+                f'clock = "{name}" keeps every row, and repeats the frames. If it holds none, '
+                'give it align = "latest" under [fields].'
             )
             error.action = name
             raise error
