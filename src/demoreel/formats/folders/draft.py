@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
-import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -32,6 +30,7 @@ from demoreel.formats.folders.draft_paths import (
     word_set,
     words_in,
 )
+from demoreel.formats.folders.draft_toml import KINDS, as_comment, as_toml, without_comments
 from demoreel.formats.folders.episodes import Location, find_episodes
 from demoreel.formats.folders.folder_map import MAP_VERSION, FolderMap, parse_map
 from demoreel.formats.folders.pairing import Plan, nanoseconds
@@ -45,7 +44,6 @@ from demoreel.model.field import TEXT, Role
 from demoreel.model.schema import can_join
 from demoreel.model.wording import counted, some_of
 
-_KINDS = ("metadata", "tables", "cameras")
 _GENERIC = word_set(
     "videos video images image img imgs im frames frame cameras data episode episodes ep"
 )
@@ -63,7 +61,7 @@ _MOST_SHARED_FILES = 10
 
 @dataclass
 class _Draft:
-    """This holds a map as TOML would give it. The key `#name` has the comment on `name`."""
+    """This holds a map as TOML would give it, with its comments."""
 
     path: Path
     only: str | None
@@ -79,7 +77,7 @@ class _Draft:
         self.top.setdefault(kind, []).append({"#": comment, **given})
 
     def parsed(self) -> FolderMap:
-        return parse_map(_without_comments(self.top), "the draft")
+        return parse_map(without_comments(self.top), "the draft")
 
     def samples(self) -> list[Contents]:
         return read_samples(*find_episodes(self.folder, self.parsed(), self.only))
@@ -106,7 +104,7 @@ def draft_map(path: Path, fps: float | None, follow_links: bool) -> str:
         _add_rate(draft, fps)
     except DemoreelError as error:
         draft.remarks.append(f"This draft is incomplete, and does not open yet. {error}")
-    return "".join(_comment(remark) for remark in draft.remarks) + _toml(draft.top)
+    return "".join(as_comment(remark) for remark in draft.remarks) + as_toml(draft.top)
 
 
 def _add_files(draft: _Draft, found: list[Series]) -> None:
@@ -131,7 +129,7 @@ def _add_files(draft: _Draft, found: list[Series]) -> None:
         cameras = _cameras_of_parts(draft, found, locations) or cameras
     groups = described, [source for source in tables if source not in described], cameras
     _add_shared(draft, [series for series in rest if series.is_table], locations)
-    for kind, group in zip(_KINDS, groups, strict=True):
+    for kind, group in zip(KINDS, groups, strict=True):
         for source, name in zip(group, _names(group, pattern, kind), strict=True):
             count = source.example.files
             comment = f"As in {source.example.first}" + f", one of {count:,}" * (count > 1) + "."
@@ -167,7 +165,7 @@ def _add_parts(draft: _Draft, name: str) -> None:
 
 def _cameras_of_parts(draft: _Draft, found: list[Series], files: list[Location]) -> list[Source]:
     """Return the cameras that have a video or a folder for each episode of one shared table."""
-    given = parse_map({**_without_comments(draft.top), "tables": [{}]}, "the draft")
+    given = parse_map({**without_comments(draft.top), "tables": [{}]}, "the draft")
     with suppress(DemoreelError):
         parts = find_episodes(draft.folder, given)[1] if len(files) == 1 else []
         items = [at.values["item"] for at in parts if "item" in at.values]
@@ -467,39 +465,3 @@ def _add_rate(draft: _Draft, fps: float | None) -> None:
     draft.remarks += [f"{note.text[0].upper()}{note.text[1:]}." for note in dataset.notes]
     damage = dataset.source.find_damage(dataset.spread(5))
     draft.remarks += [f"An episode cannot be read yet. {error}" for error in damage[:1]]
-
-
-def _without_comments(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_without_comments, value))
-    if isinstance(value, dict):
-        return {k: _without_comments(v) for k, v in value.items() if not k.startswith("#")}
-    return value
-
-
-def _comment(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in text)
-    lines = textwrap.wrap(printable, 98, break_on_hyphens=False, break_long_words=False)
-    return "".join(f"# {line}\n" for line in lines)
-
-
-def _toml(top: dict[str, Any]) -> str:
-    def lines(table: dict[str, Any]) -> Iterator[str]:
-        for key, value in table.items():
-            if key.startswith("#"):
-                yield _comment(value) if key != "#" else ""
-            elif key not in (*_KINDS, "fields"):
-                yield f"{key} = {_value(value)}\n"
-
-    tables = [(f"[[{kind}]]", entry) for kind in _KINDS for entry in top.get(kind, ())]
-    tables += [(f"[fields.{_key(name)}]", entry) for name, entry in top.get("fields", {}).items()]
-    parts = [f"{_comment(entry['#'])}{header}\n{''.join(lines(entry))}" for header, entry in tables]
-    return "\n".join(["".join(lines(top)), *parts])
-
-
-def _value(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)
