@@ -5,7 +5,7 @@ import pytest
 
 import demoreel
 from demoreel import UsageError, edit
-from demoreel.edit.marks import Marks, read_marks, write_marks
+from demoreel.edit.marks_file import Marks, read_marks, write_marks
 from support import sources
 from support.memory import numbered
 from support.outputs import notes_of

@@ -157,7 +157,7 @@ def test_a_chosen_clock_loses_no_increment_unless_told_to(root, clock, time, row
         f'[[cameras]]\npath = "./top.mp4"\nname = "top"\n{time}\n'
         '[fields.action_delta]\nrole = "action"\n'
     )
-    with pytest.raises(demoreel.UsageError, match='increments.*clock = "action_delta"'):
+    with pytest.raises(demoreel.UsageError, match=r'increments.*clock = "action_delta"'):
         mapped(root, text)
     (whole,) = mapped(root, text.replace(f"clock = {clock}", 'clock = "action_delta"'))
     assert whole["action_delta"][:, 0].sum() == rows_kept

@@ -333,5 +333,6 @@ def test_a_torn_page_is_a_miss_and_a_useless_folder_holds_nothing(tmp_path, capl
 
     useless = DiskCache(tmp_path / disk_cache.FILE_NAME / "below a file", 600_000)
     useless.put(b"key", page_of(7))
-    assert useless.get(b"key") is None
+    monkeypatch.undo()
+    assert (useless.get(b"key"), useless.usable_bytes()) == (None, 0)
     assert "Set DEMOREEL_CACHE" in caplog.text

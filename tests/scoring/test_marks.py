@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from demoreel import Span, UsageError, edit
-from demoreel.edit.marks import Marks, read_marks, write_marks
+from demoreel.edit.marks_file import Marks, read_marks, write_marks
 from support import memory
 
 STORED = Path(__file__).parents[1] / "pins/stored/marks-v2/marks.json"

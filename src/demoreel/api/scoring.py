@@ -97,7 +97,7 @@ def score(
 
 def _marks_writer(file: Path, dataset: Dataset, subtasks: bool) -> Callable[[ScoreReport], None]:
     """Check the marks file before any work, and return what adds a report's proposals to it."""
-    from demoreel.edit.marks import Marks, has_source_steps, read_marks, write_marks
+    from demoreel.edit.marks_file import Marks, has_source_steps, read_marks, write_marks
     from demoreel.scoring.proposals import propose_marks
 
     def present() -> Marks:  # A viewer may change the file meanwhile.

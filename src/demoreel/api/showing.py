@@ -150,7 +150,7 @@ def start_viewer(
         previewed: The marks file that is already applied to `dataset`.
     """
     from demoreel.api import checking
-    from demoreel.edit.marks import read_marks
+    from demoreel.edit.marks_file import read_marks
     from demoreel.geometry.urdf import read_urdf
     from demoreel.viewer.evidence import Evidence
     from demoreel.viewer.marking import MarkBook, archive_if_outdated, usual_marks_file

@@ -9,7 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from demoreel.edit.marks import Marks, apply_marks
+from demoreel.edit.marks import apply_marks
+from demoreel.edit.marks_file import Marks
 from demoreel.edit.selection import parse_numbers
 from demoreel.edit.tasks import instruction_in, is_comment
 from demoreel.model.dataset import Dataset

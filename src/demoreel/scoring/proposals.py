@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from demoreel.edit.marks import Marks
+from demoreel.edit.marks_file import Marks
 from demoreel.model.dataset import Dataset
 from demoreel.scoring.channels import FEWEST_STEPS, Channels
 from demoreel.scoring.motion import measure_motion

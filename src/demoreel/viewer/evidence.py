@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from demoreel.contract.findings import SEVERITIES, Finding
 from demoreel.edit.mapped import source_numbers
-from demoreel.edit.marks import Marks, Range, has_source_steps
+from demoreel.edit.marks_file import Marks, Range, has_source_steps
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.errors import DemoreelError, UsageError

@@ -15,7 +15,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from demoreel.edit.marks import Marks, Range, read_marks, write_marks
+from demoreel.edit.marks_file import Marks, Range, read_marks, write_marks
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
 

@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from demoreel.edit.mapped import source_numbers
-from demoreel.edit.marks import Marks, Range
+from demoreel.edit.marks_file import Marks, Range
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.viewer.changes import Request, Target, changed, reject

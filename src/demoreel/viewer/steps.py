@@ -6,7 +6,7 @@ import math
 from bisect import bisect_left
 from functools import partial
 
-from demoreel.edit.marks import Range
+from demoreel.edit.marks_file import Range
 from demoreel.model.dataset import Dataset
 from demoreel.model.episode import Episode
 from demoreel.model.wrapping import WrappedSource
