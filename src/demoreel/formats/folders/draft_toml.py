@@ -35,9 +35,7 @@ def as_toml(top: dict[str, Any]) -> str:
 
     tables = [(f"[[{kind}]]", entry) for kind in KINDS for entry in top.get(kind, ())]
     tables += [(f"[fields.{_key(name)}]", entry) for name, entry in top.get("fields", {}).items()]
-    parts = [
-        f"{as_comment(own['#'])}{header}\n{''.join(lines(own))}" for header, own in tables
-    ]
+    parts = [f"{as_comment(own['#'])}{header}\n{''.join(lines(own))}" for header, own in tables]
     return "\n".join(["".join(lines(top)), *parts])
 
 
