@@ -165,6 +165,82 @@ def test_a_chosen_clock_loses_no_increment_unless_told_to(root, clock, time, row
     assert chosen.length == steps
 
 
+def timed(clock, *tables, untimed=()):
+    """Each file is a table of that name, and every field that ends in `delta` is an action."""
+    text = 'episodes = "ep{episode}/"\naction = ["*delta"]\n' + f"clock = {clock}\n" * bool(clock)
+    for name in (*tables, *untimed):
+        text += f'[[tables]]\npath = "./{name}.npz"\nname = "{name}"\n'
+        text += 'time = "time"\n' * (name in tables)
+    return text
+
+
+def ticking(root, name, count, rate, **values):
+    put(root / f"ep0/{name}.npz", {"time": EPOCH + np.arange(count) / rate, **values})
+
+
+@pytest.mark.parametrize("ticks", [[0, 1, 2, 5, 6, 7, 8], [0, 1, 2, 2, 4, 5, 6]])
+def test_uneven_times_neither_repeat_nor_lose_an_increment(root, ticks):
+    put(root / "ep0/arm.npz", {"time": EPOCH + np.array(ticks) / 10, "delta": np.arange(7.0)})
+    ticking(root, "base", 5, 5, speed=np.arange(5.0))
+    (episode,) = mapped(root, timed("", "arm", "base"))
+    assert episode["arm/delta"][:].tolist() == list(range(7))
+    assert episode["base/speed"][:].tolist() == [tick // 2 for tick in ticks]
+    assert "not evenly spaced" in warnings_of(episode)
+
+
+def test_increments_are_kept_where_a_signal_borrows_its_times(root):
+    ticking(root, "arm", 12, 30)
+    ticking(root, "base", 4, 10)
+    put(root / "ep0/moves.npz", {"delta": np.arange(12.0)})
+    put(root / "ep0/slow.npz", {"speed": np.arange(4.0)})
+    text = 'state = ["slow/speed"]\n' + timed("%r", "arm", "base", untimed=["moves", "slow"])
+    for clock in ("base/time", "slow/speed"):
+        with pytest.raises(demoreel.UsageError, match='clock = "moves/delta"'):
+            mapped(root, text % clock)
+    data = mapped(root, text % "moves/delta")
+    assert (data.fps, data[0]["moves/delta"][:].tolist()) == (30, list(range(12)))
+
+
+def test_increments_on_two_clocks_are_offered_remedies_that_work(root):
+    for name in ("left", "right"):
+        ticking(root, name, 6, 10, delta=np.arange(6.0))
+    with pytest.raises(demoreel.UsageError, match=r"only one of them.*`time` to only one.*ignore"):
+        mapped(root, timed("", "left", "right"))
+    (both,) = mapped(root, timed("", "left", untimed=["right"]))
+    assert both["left/delta"][:].tolist() == both["right/delta"][:].tolist() == list(range(6))
+    (one,) = mapped(root, 'ignore = ["left/delta"]\n' + timed("", "left", "right"))
+    assert one["right/delta"][:].tolist() == list(range(6))
+
+
+def test_an_idle_first_episode_does_not_hide_increments(root):
+    for episode in range(2):
+        table = {"state": state(0, 12) * episode, "action": np.full((12, 3), float(episode))}
+        put(root / f"ep{episode}/arm.npz", table)
+        video(root / f"ep{episode}/top.mp4", episode, 4)
+    assert drafted(root)[1]["action"][:, 0].sum() == 12
+
+
+@pytest.mark.parametrize(("name", "steps"), [("action", 4), ("action_delta", 14)])
+def test_the_rows_after_the_last_whole_stride_count(root, name, steps):
+    table = {name: action(0, 14), "reward": np.ones(14), "done": np.arange(14) == 13}
+    put(root / "ep0/arm.npz", table)
+    video(root / "ep0/top.mp4", 0, 4)
+    (episode,) = drafted(root)
+    assert (episode.length, episode["reward"][:].sum(), episode["done"][-1]) == (steps, 14, True)
+
+
+@pytest.mark.parametrize("rate", [7, 12, 15])
+def test_rewards_and_the_end_are_kept_near_the_steps_rate(root, rate):
+    count = 2 * rate
+    table = {"reward": np.ones(count), "done": np.arange(count) == count - 1}
+    put(root / "ep0/arm.npz", {"time": np.arange(count) / rate, **table})
+    (episode,) = mapped(
+        root, 'episodes = "*/"\nclock = 10\n[[tables]]\npath = "./arm.npz"\ntime = "time"'
+    )
+    assert episode["reward"][:].sum() == count
+    assert np.flatnonzero(episode["done"][:]).tolist() == [episode.length - 1]
+
+
 def test_a_stride_keeps_rewards_and_the_end(root):
     last = np.arange(12) == 11
     table = {"action": action(0, 12), "reward": np.arange(12.0), "done": last}

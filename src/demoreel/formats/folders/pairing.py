@@ -45,6 +45,8 @@ class Plan:
     """The steps follow this field, or have this rate."""
     fps: float | None = None
     exact_notes: bool = True
+    has_increments: bool = False
+    """If this is set, each row of the clock is one step, however uneven the times are."""
 
 
 @dataclass
@@ -53,6 +55,8 @@ class Pairing:
     rows: dict[str, range | Array] = field(default_factory=dict)
     finals: dict[str, int] = field(default_factory=dict)
     """These rows hold the observation after the last action."""
+    stops: dict[str, int] = field(default_factory=dict)
+    """The last step's rows end before these. They are given if the pairing is by time."""
     interpolated: dict[str, Match] = field(default_factory=dict)
     times: Array | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
@@ -136,7 +140,12 @@ def _by_position(signals: dict[str, Signal], plan: Plan, trim: int, place: Place
         text = f"{both}, which leaves out {left_out} at the end{kept}"
         pairing.notes.append(Note("warning", text))
     if (fine := strides.get(str(plan.clock), 1)) > 1:
+        # The rows after the last whole stride have no frame of their own, but are steps too.
+        shared = min(len(signals[n]) for n, k in strides.items() if k == fine) if fits else 0
         steps = np.arange(min(len(signals[str(plan.clock)]), length * fine))
+        if counts[str(plan.clock)] == length and shared > len(steps):
+            steps = np.arange(shared)
+            pairing.finals = {n: shared * strides[n] // fine for n in pairing.finals}
         pairing.length = len(steps)
         pairing.rows = {
             n: np.minimum(steps * k // fine, len(signals[n]) - 1) for n, k in strides.items()
@@ -185,7 +194,7 @@ def _by_time(
     place: Place,
 ) -> Pairing:
     notes: list[Note] = []
-    clocks = {name: _clock_of(name, signals, times, place) for name in signals}
+    clocks = {name: _required_clock(name, contents, place) for name in signals}
     orders = {clock: np.argsort(times[clock], kind="stable") for clock in clocks.values()}
     for clock, order in orders.items():
         if np.any(np.diff(order) < 0):
@@ -210,7 +219,11 @@ def _by_time(
             align = "latest"
         keys[name] = key = clock, align, settings.max_age
         lines.setdefault(key, Timeline(times[clock][orders[clock]], align, settings.max_age))
-    if isinstance(plan.clock, str):
+    if isinstance(plan.clock, str) and plan.has_increments:
+        # A step that filled a gap would repeat an increment, and one for two rows would lose one.
+        steps = alignment.shared_steps(list(lines.values()), lines[keys[plan.clock]].times, notes)
+        notes += _evenness(plan.clock, steps, plan)
+    elif isinstance(plan.clock, str):
         ticks = alignment.with_gaps_filled(alignment.distinct(lines[keys[plan.clock]].times))
         steps = alignment.shared_steps(list(lines.values()), ticks, notes)
         notes += _drift(plan.clock, steps, plan)
@@ -218,6 +231,10 @@ def _by_time(
         steps = alignment.shared_steps(list(lines.values()), plan.clock or 1, notes)
     pairing = Pairing(len(steps), times=steps, notes=notes)
     matches = {key: line.match(steps) for key, line in lines.items()}
+    for key, line in lines.items():
+        if plan.has_increments and key[0] == clocks.get(str(plan.clock)):
+            rows = np.searchsorted(line.times, steps[0]) + np.arange(len(steps))
+            matches[key] = Match(rows, np.zeros_like(steps), np.zeros_like(steps))
     labels = {key: name for name, key in reversed(keys.items()) if name != key[0]}
     labels |= {key: name for name, key in keys.items() if is_image(plan, name)}
     for key, line in lines.items():
@@ -235,8 +252,10 @@ def _by_time(
     notes += trim_notes(
         [(labels[key], line) for key, line in lines.items()], steps, plan.exact_notes
     )
+    end = steps[-1] + alignment.usual_period(steps) - alignment.SAME_INSTANT
     for name, key in keys.items():
         pairing.rows[name] = orders[key[0]][matches[key].samples]
+        pairing.stops[name] = int(np.searchsorted(lines[key].times, end))
         if matches[key].weight is not None:
             pairing.interpolated[name] = matches[key]
             pairing.rows[name] = orders[key[0]]
@@ -248,14 +267,19 @@ def is_image(plan: Plan, name: str) -> bool:
     return found.role in (Role.CAMERA, Role.DEPTH) or found.encoded
 
 
-def _clock_of(name: str, signals: dict[str, Signal], times: dict[str, Array], place: Place) -> str:
+def clock_of(name: str, contents: Contents) -> str:
     """Return a signal's own clock, or else the only one that has a time for each of its rows."""
-    signal = signals[name]
-    offered = [signal.clock] if signal.clock else list(times)
-    fitting = [clock for clock in offered if len(times[clock]) == len(signal)]
-    if len(fitting) == 1:
-        return fitting[0]
-    counts = ", ".join(f"{clock} has {len(times[clock]):,}" for clock in offered[:4])
+    signal = contents.signals[name]
+    fitting = [key for key, times in contents.clocks.items() if len(times.values) == len(signal)]
+    return signal.clock or (fitting[0] if len(fitting) == 1 else "")
+
+
+def _required_clock(name: str, contents: Contents, place: Place) -> str:
+    signal, clocks = contents.signals[name], contents.clocks
+    if (clock := clock_of(name, contents)) and len(clocks[clock].values) == len(signal):
+        return clock
+    offered = [signal.clock] if signal.clock else list(clocks)
+    counts = ", ".join(f"{clock} has {len(clocks[clock].values):,}" for clock in offered[:4])
     raise DamagedDataError(
         Place(signal.file, place.episode),
         f"{name} has {counted(len(signal), 'frame' if signal.is_camera else 'row')}, and {counts}",

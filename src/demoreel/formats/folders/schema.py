@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -16,7 +16,7 @@ from demoreel.contract.rates import as_rate
 from demoreel.contract.trees import field_of
 from demoreel.formats.folders.columns import image_files
 from demoreel.formats.folders.folder_map import MAX_STRIDE, TIME_UNITS, FolderMap, is_named
-from demoreel.formats.folders.pairing import STEP_TIME, Plan, nanoseconds, steps_in
+from demoreel.formats.folders.pairing import STEP_TIME, Plan, clock_of, nanoseconds, steps_in
 from demoreel.formats.folders.signals import Contents, Signal, Times, Video, columns_of
 from demoreel.media.images import ImageError
 from demoreel.media.video_column import open_video
@@ -61,7 +61,6 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
         raise _unknown(given, "clock", given.clock, list(fields))
     strides = {} if is_aligned else _strides(fields, samples, given, units, notes)
     clock = given.clock or (_usual_clock(fields, samples[0], notes) if is_aligned else None)
-    notes += _check_skipped_rows(fields, strides, clock, samples[0], given)
     vectors = {role: _vector(role, fields, given) for role in (Role.STATE, Role.ACTION)}
     fields |= _instruction(fields, samples, given)
     if is_aligned:
@@ -69,7 +68,14 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
         fields[STEP_TIME] = Field(STEP_TIME, np.dtype("i8"), (), unit="ns", description=described)
     schema = Schema(fields.values(), {role: found for role, found in vectors.items() if found})
     plan = Plan(schema, strides, units, is_aligned, clock)
-    return replace(plan, fps=_fps(plan, samples, given, notes)), notes
+    increments = _increments(fields, samples, given) if is_aligned or strides else []
+    _check_increments(increments, plan, samples[0], given)
+    uneven = _off_the_steps(fields, plan, clock, samples[0])
+    if gathered := [name for name in uneven if is_gathered(fields[name])]:
+        text = "each step has the summed reward, or any end, of all its rows in"
+        notes.append(Note("note", f"{text} {some_of(gathered)}"))
+    fps = _fps(plan, samples, given, notes)
+    return replace(plan, fps=fps, has_increments=bool(increments)), notes
 
 
 def _unknown(given: FolderMap, setting: str, name: str, known: Sequence[str]) -> UsageError:
@@ -245,39 +251,61 @@ def is_gathered(field: Field) -> bool:
     return field.role in (Role.REWARD, Role.DONE) and not field.is_text and not field.varies
 
 
-def _check_skipped_rows(
-    fields: dict[str, Field],
-    strides: dict[str, int],
-    clock: str | float | None,
-    sample: Contents,
-    given: FolderMap,
-) -> list[Note]:
-    """Refuse to lose increments where rows and steps differ, and say what rewards become."""
-    signals = sample.signals
-    own = signals[clock].clock if isinstance(clock, str) and clock in signals else ""
-    gathered = []
-    for name, signal in signals.items():
-        has_row_per_step = (
-            not isinstance(clock, int | float)
-            and strides.get(name, 1) == strides.get(clock or "", 1)
-            and not (own and signal.clock not in ("", own))
+def _off_the_steps(
+    names: Iterable[str], plan: Plan, clock: str | float | None, sample: Contents
+) -> list[str]:
+    """Return those of the fields that would not have one row for each step of this clock."""
+    names, strides = [name for name in names if name in sample.signals], plan.strides
+    if isinstance(clock, int | float):
+        return names
+    own = clock_of(clock, sample) if plan.is_aligned and clock and clock in sample.signals else ""
+    return [
+        name
+        for name in names
+        if strides.get(name, 1) != strides.get(clock or "", 1)
+        or (own and clock_of(name, sample) not in ("", own))
+    ]
+
+
+def _increments(
+    fields: dict[str, Field], samples: Sequence[Contents], given: FolderMap
+) -> list[str]:
+    """Return the actions that seem to hold increments, unless the map says how to read them."""
+    return [
+        name
+        for name, field in fields.items()
+        if field.role is Role.ACTION
+        and not (given.settings_of(name).stride or given.settings_of(name).align)
+        and any(_holds_increments(name, fields, s) for s in samples if name in s.signals)
+    ]
+
+
+def _check_increments(
+    increments: list[str], plan: Plan, sample: Contents, given: FolderMap
+) -> None:
+    """Refuse to lose increments, and offer a clock only if it keeps them all."""
+    if not (lost := _off_the_steps(increments, plan, plan.clock, sample)):
+        return
+    name, wrong = lost[0], "which would be wrong with rows left out or repeated"
+    if others := _off_the_steps(increments, plan, name, sample):
+        count = len(sample.signals[name])
+        join = (
+            f"If their rows pair one for one, give a `time` to only one of the tables and cameras "
+            f"that have {counted(count, 'row')}. "
+        ) * (len(sample.signals[others[0]]) == count)
+        raise UsageError(
+            f"{given.label}: {name} and {others[0]} seem to hold increments, {wrong}, and the "
+            f"steps can follow only one of them. {join}To keep only one, list the other under "
+            '`ignore` and not in `action`. If one holds none, give it align = "latest" under '
+            "[fields]."
         )
-        if name not in fields or has_row_per_step:
-            continue
-        gathered += [name] * is_gathered(fields[name])
-        is_chosen = given.settings_of(name).stride or given.settings_of(name).align
-        is_action = fields[name].role is Role.ACTION
-        if is_action and not is_chosen and _holds_increments(name, fields, sample):
-            error = IncrementsError(
-                f"{given.label}: {name} does not have one row for each step, and seems to hold "
-                "increments, which would be wrong with rows left out or repeated. In the map, "
-                f'clock = "{name}" keeps every row, and repeats the frames. If it holds none, '
-                'give it align = "latest" under [fields].'
-            )
-            error.action = name
-            raise error
-    text = f"each step has the summed reward, or any end, of all its rows in {some_of(gathered)}"
-    return [Note("note", text)] * bool(gathered)
+    error = IncrementsError(
+        f"{given.label}: {name} does not have one row for each step, and seems to hold increments, "
+        f'{wrong}. In the map, clock = "{name}" keeps every row, and repeats the frames. If it '
+        'holds none, give it align = "latest" under [fields].'
+    )
+    error.action = name
+    raise error
 
 
 def _holds_increments(name: str, fields: dict[str, Field], sample: Contents) -> bool:
@@ -388,11 +416,15 @@ def _fps(
                 return rate
     if given.fps and not given.preset:
         raise _unknown(given, "fps", str(given.fps), list(samples[0].attrs))
-    signals = samples[0].signals
+    signals, units = samples[0].signals, plan.units
     names = [str(plan.clock)] if plan.is_aligned else [n for n in plan.schema if n in signals]
     # Recorded times come before the rate that a video's header declares.
     for name in sorted(names, key=lambda name: not signals[name].clock):
-        rates = [_rate(s.signals[name], s, plan.units) for s in samples if name in s.signals]
+        rates = [
+            _rate(replace(signal, clock=clock_of(name, s)) if plan.is_aligned else signal, s, units)
+            for s in samples
+            if (signal := s.signals.get(name)) is not None
+        ]
         if any(rates):
             measured = float(np.median(list(filter(None, rates))))
             scale = plan.strides.get(str(plan.clock), 1) / plan.strides.get(name, 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -188,16 +187,20 @@ def _paired(whole: Callable[[str], Column], name: str, pairing: Pairing) -> Colu
         mixed = alignment.interpolate(values, match, quaternions)
         return ArrayColumn(field, mixed.reshape(-1, *field.known_shape), column.place)
     gaps = np.diff(rows if is_gathered(field) else ())
-    if len(gaps) and gaps.min() >= 0 and np.median(gaps) != 1:
-        return _gathered(column, np.asarray(rows))
+    if len(gaps) and gaps.min() >= 0 and np.any(gaps != 1):
+        return _gathered(column, np.asarray(rows), pairing.stops.get(field.name))
     is_whole = isinstance(rows, range) and rows == range(len(column))
     return column if is_whole else TakenColumn(column, rows)
 
 
-def _gathered(column: Column, rows: Array) -> Column:
+def _gathered(column: Column, rows: Array, stop: int | None) -> Column:
     """Give each step the reward and the end of all its rows, as when a simulator skips frames."""
     field, gaps = column.field, np.diff(rows)
-    values = np.asarray(column)[: rows[-1] + max(math.ceil(np.median(gaps)), 1)]
+    if stop is None:
+        # Rows at the end that are too few for a step of their own belong to the last one.
+        stop = rows[-1] + gaps.max()
+        stop = len(column) if len(column) - stop < gaps.max() else stop
+    values = np.asarray(column)[: max(stop, rows[-1] + 1)]
     gather = np.add if field.role is Role.REWARD else np.maximum
     gathered = gather.reduceat(values, rows, dtype=field.dtype)
     # A row that several steps share counts for the last of them.
