@@ -210,6 +210,9 @@ def read_map(given: str | Path) -> FolderMap:
     if str(given) in PRESETS and not Path(given).is_file():
         return parse_map({"preset": str(given)}, f"the preset {given}")
     if not Path(given).expanduser().exists():
+        # The address is not repeated, as it may hold credentials.
+        if "://" in str(given):
+            raise UsageError("A map cannot be remote. Copy it to a local file, and name that.")
         raise UsageError(
             f"The map {given} does not exist. Check the path, or name one of the presets: "
             f"{', '.join(PRESETS)}."
