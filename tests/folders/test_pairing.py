@@ -241,6 +241,17 @@ def test_rewards_and_the_end_are_kept_near_the_steps_rate(root, rate):
     assert np.flatnonzero(episode["done"][:]).tolist() == [episode.length - 1]
 
 
+@pytest.mark.parametrize("end", ["done", "terminated", "truncated", "timeouts", "success"])
+def test_rewards_and_ends_are_kept_whichever_table_has_them(root, end):
+    last = np.arange(12) == 11
+    put(root / "ep0/arm.npz", {"action": action(0, 12)})
+    put(root / "ep0/env.npz", {"reward": np.arange(12.0), end: last})
+    video(root / "ep0/top.mp4", 0, 4)
+    (episode,) = drafted(root)
+    assert episode["env/reward"][:].tolist() == [3, 12, 21, 30]
+    assert episode[f"env/{end}"][:].tolist() == [False, False, False, True]
+
+
 def test_a_stride_keeps_rewards_and_the_end(root):
     last = np.arange(12) == 11
     table = {"action": action(0, 12), "reward": np.arange(12.0), "done": last}

@@ -28,6 +28,10 @@ _ACTION_NAMES = ("action", "actions", "action_dict")
 _OBSERVATION_NAMES = ("observation", "observations", "obs")
 _STATE_NAMES = ("state", "qpos", "qvel", "effort", "proprio", "agent_pos")
 _SIGNALS = {"reward": Role.REWARD, "rewards": Role.REWARD, "done": Role.DONE, "dones": Role.DONE}
+_ENDINGS = (
+    *("done", "dones", "is_last", "is_terminal", "terminal", "terminals", "terminated"),
+    *("truncated", "timeouts", "success"),
+)
 SMALLEST_IMAGE = 16
 _LARGEST_MATRIX = 4
 
@@ -96,6 +100,11 @@ def is_camera(field: Field) -> bool:
     return field.encoded or large
 
 
+def is_ending(field: Field) -> bool:
+    """Say whether it flags an end, which several rows have reached if any of them has."""
+    return field.role is Role.DONE or (field.size == 1 and _levels(field)[-1] in _ENDINGS)
+
+
 def may_be_camera(field: Field) -> bool:
     """Say whether it could be a camera as RGBA, in another dtype or with its channels first."""
     if len(field.shape) != 3 or field.varies or field.dtype.kind not in "iuf":
@@ -125,6 +134,12 @@ def guess_role(field: Field, signals: Mapping[str, Role] = _SIGNALS) -> Role:
     if field.shape in ((), (1,)) and levels[:-1] in ([], ["next"]):
         return signals.get(levels[-1], Role.OTHER)
     return Role.OTHER
+
+
+def signal_role(field: Field) -> Role:
+    """Return the role that a reward or a done flag has by its own name, under any prefix."""
+    is_single = field.shape in ((), (1,)) and not field.is_text
+    return _SIGNALS.get(_levels(field)[-1], Role.OTHER) if is_single else Role.OTHER
 
 
 def _levels(field: Field) -> list[str]:

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from demoreel.contract.roles import is_ending
 from demoreel.edit.cutting import ShortenedSource, is_boundary, take
 from demoreel.edit.describing import declare, set_modes, with_modes
 from demoreel.edit.mapped import edit_record, recorded
@@ -19,7 +20,6 @@ from demoreel.edit.naming import (
     by_field,
     find_dimensions,
     holds_numbers,
-    last_level,
     listed,
     with_copies,
 )
@@ -37,7 +37,6 @@ from demoreel.model.schema import Schema
 
 _SLOWEST = 0.001
 _SUCCESSORS = ("next_obs", "next/obs", "next.obs")
-_ENDINGS = ("is_terminal", "terminal", "terminated", "truncated", "success")
 
 
 @dataclass(frozen=True)
@@ -141,7 +140,7 @@ def _pool(schema: Schema, field: Field) -> _Pool | None:
         return None
     if field.role is Role.REWARD:
         return _Pool(np.add)
-    if field.role is Role.DONE or (field.size == 1 and last_level(field) in _ENDINGS):
+    if is_ending(field):
         return _Pool(np.maximum)
     # A measured velocity belongs to its instant, as every observation does.
     commands = field.role is Role.ACTION or field in schema.parts(Role.ACTION)

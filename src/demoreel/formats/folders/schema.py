@@ -13,6 +13,7 @@ import numpy as np
 
 from demoreel.contract import alignment
 from demoreel.contract.rates import as_rate
+from demoreel.contract.roles import is_ending, signal_role
 from demoreel.contract.trees import field_of
 from demoreel.formats.folders.columns import image_files
 from demoreel.formats.folders.folder_map import MAX_STRIDE, TIME_UNITS, FolderMap, is_named
@@ -128,7 +129,8 @@ def _field(name: str, contents: Contents, given: FolderMap) -> Field:
         is_exact = np.abs(np.asarray(values)).max() < 1 << 53
         field = replace(field, dtype=np.dtype(float)) if is_exact else field
     is_bookkeeping = name == signal.clock or name.endswith(("timestamp", "timestamps"))
-    role = Role(settings.role) if settings.role else Role.OTHER if is_bookkeeping else field.role
+    guessed = signal_role(field) if field.role is Role.OTHER else field.role
+    role = Role(settings.role) if settings.role else Role.OTHER if is_bookkeeping else guessed
     for vector, globs in ((Role.STATE, given.state), (Role.ACTION, given.action)):
         role = vector if is_named(name, globs) and role is not Role.CAMERA else role
     if role is Role.CAMERA and field.encoded:
@@ -248,7 +250,8 @@ def _strides(
 
 def is_gathered(field: Field) -> bool:
     """Say whether a step's value comes from all of its rows, rather than from the first."""
-    return field.role in (Role.REWARD, Role.DONE) and not field.is_text and not field.varies
+    is_numeric = not field.is_text and not field.varies
+    return is_numeric and (field.role is Role.REWARD or is_ending(field))
 
 
 def _off_the_steps(
