@@ -15,6 +15,7 @@ from demoreel.cli.main import commands
 from demoreel.edit.mapped import map_episodes
 from demoreel.model.notes import COUNTS, Note
 from support import hdf5_files, sources
+from support.memory import numbered
 
 
 def run(*arguments):
@@ -144,3 +145,19 @@ def test_info_says_no_more_of_the_lengths_than_there_is_to_say(tmp_path, lengths
     assert f"\nlengths   {expected}\n" in run(
         "info", hdf5_files.write_aloha(tmp_path / "a", lengths)
     )
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda folder, url: demoreel.open(folder, map=url),
+        lambda _, url: edit.set_embodiment(numbered(), url),
+        lambda _, url: edit.mirror(numbered(), spec=url),
+        lambda _, url: edit.apply_marks(numbered(), url),
+    ],
+    ids=["map", "embodiment", "spec", "marks"],
+)
+def test_a_url_in_place_of_a_file_is_refused_without_its_credentials(use, tmp_path):
+    with pytest.raises(demoreel.UsageError, match=r"^arm\.toml is given as a URL") as refusal:
+        use(tmp_path, "s3://user:secret@lab/maps/arm.toml?key=a/secret")
+    assert "secret" not in str(refusal.value)

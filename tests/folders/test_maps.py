@@ -264,9 +264,3 @@ def test_a_column_of_times_that_is_ignored_is_refused_with_that_cause(tmp_path):
     with pytest.raises(demoreel.UsageError, match="`ignore` leaves out t, which `time` needs"):
         mapped(tmp_path / "data", text)
     assert mapped(tmp_path / "data", text.replace('ignore = "t"', ""))[0].length == 2
-
-
-def test_a_remote_map_is_refused_as_remote(tmp_path):
-    with pytest.raises(demoreel.UsageError, match="A map cannot be remote") as refusal:
-        demoreel.open(tmp_path, map="s3://user:secret@lab/map.toml")
-    assert "secret" not in str(refusal.value)

@@ -28,7 +28,7 @@ from demoreel.model.embodiment import Group, Mode, covering, groups_within, with
 from demoreel.model.errors import UsageError
 from demoreel.model.field import Field, Role, shape_text
 from demoreel.model.notes import Note, without_topic
-from demoreel.storage.user_files import UserPath
+from demoreel.storage.user_files import UserPath, refuse_url
 
 _IDLE: tuple[Shown, ...] = ("switch", "constant")
 
@@ -68,6 +68,7 @@ def set_embodiment(dataset: Dataset, embodiment: UserPath) -> Dataset:
                 text = f"{field.name} is described anew, so its values now count as recorded"
                 dataset = replace(dataset, notes=(*dataset.notes, Note("warning", text)))
     else:
+        refuse_url(embodiment)
         raise UsageError(
             f"--embodiment {embodiment} is neither a file nor a preset. The presets are: "
             f"{', '.join(PRESETS)}."

@@ -39,7 +39,7 @@ from demoreel.model.schema import Schema
 from demoreel.model.views import RelabelledColumn
 from demoreel.model.wording import counted, some_of
 from demoreel.model.wrapping import WrappedSource
-from demoreel.storage.user_files import UserPath
+from demoreel.storage.user_files import UserPath, refuse_url
 
 _FLIP = Flip(horizontal=True)
 _ON_AN_ARM = re.compile("wrist|hand|gripper", re.IGNORECASE)
@@ -133,6 +133,7 @@ def _find_spec(dataset: Dataset, spec: UserPath | None) -> tuple[MirrorSpec, lis
         return aloha_spec(dataset.schema), []
     if spec is not None:
         if not os.path.lexists(Path(spec).expanduser()):
+            refuse_url(spec)
             raise UsageError(f"--spec {spec} is neither a file nor built in. Built in: aloha.")
         return read_spec(spec, dataset.schema), []
     described = embodiment_spec(dataset.schema)

@@ -33,8 +33,18 @@ SEPARATORS = "\t;|,"
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
+def refuse_url(path: UserPath) -> None:
+    """Refuse a URL in place of a file. Only the file's name is shown, without any credentials."""
+    if found := re.fullmatch(r"\w\w+://[^/]*/?(?:[^?#]*/)?([^?#]*).*", str(path), re.DOTALL):
+        raise UsageError(
+            f"{found[1] or 'A file'} is given as a URL, and only datasets can be remote. Copy it "
+            "to a local file, and name that."
+        )
+
+
 def read_text(path: UserPath, most_bytes: int = MOST_BYTES) -> str:
     """Read a file as UTF-8, or as UTF-16 if its byte order mark says so."""
+    refuse_url(path)
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(most_bytes + 1)

@@ -27,6 +27,7 @@ from demoreel.storage.user_files import (
     check_version,
     one_of,
     read_toml,
+    refuse_url,
     whole_number,
 )
 
@@ -210,9 +211,7 @@ def read_map(given: str | Path) -> FolderMap:
     if str(given) in PRESETS and not Path(given).is_file():
         return parse_map({"preset": str(given)}, f"the preset {given}")
     if not Path(given).expanduser().exists():
-        # The address is not repeated, as it may hold credentials.
-        if "://" in str(given):
-            raise UsageError("A map cannot be remote. Copy it to a local file, and name that.")
+        refuse_url(given)
         raise UsageError(
             f"The map {given} does not exist. Check the path, or name one of the presets: "
             f"{', '.join(PRESETS)}."
