@@ -28,6 +28,11 @@ def drawn(canvas):
     return pixels(canvas.evaluate("canvas => canvas.toDataURL()")).astype(int)
 
 
+def laid_out(page):
+    """Wait for a whole frame, in which the cameras and the 3D panel learn their sizes."""
+    page.evaluate("new Promise(go => requestAnimationFrame(() => requestAnimationFrame(go)))")
+
+
 def test_scrubbing_shows_that_steps_frames_values_and_instruction(page, view):
     episodes = [numbered_episode(0, 3, width=2), numbered_episode(1, 81, width=2)]
     episodes[1]["language_instruction"] = ["reach"] * 50 + ["lift"] * 31
@@ -220,6 +225,7 @@ def test_the_3d_panel_follows_the_step_and_turns(page, view, tmp_path):
     expect(page.locator("#scene output")).to_have_text(
         ["0.300 0.600 -0.150 m", "0.310 0.610 -0.140 m"]
     )
+    laid_out(page)
     pictures = [drawn(page.locator("#scene canvas"))]
     for key in ("ArrowLeft", "+"):
         page.press("#scene", key)
@@ -275,7 +281,8 @@ def test_names_values_and_axes_are_whole_and_legible(page, view, scheme):
         )
         return linear @ [0.2126, 0.7152, 0.0722] + 0.05
 
-    text, size, behind = ends.first.evaluate("""e => [getComputedStyle(e).color,
+    # One evaluation finds the label and reads it, since each painting replaces it.
+    text, size, behind = ends.evaluate_all("""([e]) => [getComputedStyle(e).color,
       getComputedStyle(e).fontSize, getComputedStyle(e.closest(".panel")).backgroundColor]""")
     dark, light = sorted(map(luminance, (text, behind)))
     assert (light / dark > 4.5, size) == (True, "11px")
@@ -284,9 +291,11 @@ def test_names_values_and_axes_are_whole_and_legible(page, view, scheme):
 def test_the_layout_and_the_step_hold_still(page, view):
     episode = numbered_episode(0, 41) | {"language_instruction": ["go"] * 20 + ["on " * 90] * 21}
     visit(page, f"{view(in_memory([episode])).url}#episode=0")
+    laid_out(page)
     before = [page.locator(part).first.bounding_box() for part in ("#content", ".camera")]
     keys(page, "g", ["30"])
     shown(page, 0, 30)
+    laid_out(page)
     assert [page.locator(part).first.bounding_box() for part in ("#content", ".camera")] == before
 
     keys(page, "w")
