@@ -1,6 +1,7 @@
 """Reviewing and labelling in real browsers. What is exported must be what was marked."""
 
 import json
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -36,6 +37,32 @@ def firefox_page(tmp_path_factory):
         pytest.skip("Firefox is not installed, and DEMOREEL_FIREFOX does not name it")
     with firefox(tmp_path_factory.mktemp("firefox") / "profile") as page:
         yield page
+
+
+def hold_frames(page):
+    """Hold back every request for frames but step 0's. Gives the list that they gather in."""
+    held = []
+    page.route(
+        "**/frames?*", lambda r: r.continue_() if "start=0&" in r.request.url else held.append(r)
+    )
+    return held
+
+
+def release_frames(page, held):
+    page.route("**/frames?*", lambda route: route.continue_())
+    for route in held:
+        route.continue_()
+
+
+@contextmanager
+def saves_held(page):
+    """Hold back the saving of marks, and with it any key that waits for that."""
+    held = []
+    page.route("**/api/marks", lambda route: held.append(route))
+    yield
+    page.route("**/api/marks", lambda route: route.continue_())
+    for route in held:
+        route.continue_()
 
 
 @pytest.mark.parametrize("delay", [0, 0.3])
@@ -95,7 +122,8 @@ def test_down_and_then_d_drops_the_next_episode_on_a_slow_link(page, view):
     viewer = view(numbered([3] * 5))
     with forwarded(viewer, 0.3) as url:
         visit(page, f"{url}#episode=0")
-        keys(page, "ArrowDown d ArrowDown ArrowDown d d d ArrowDown ArrowDown d")
+        with saves_held(page):
+            keys(page, "ArrowDown d ArrowDown ArrowDown d d d ArrowDown ArrowDown d")
         settle(page)
         expect(page.locator("#toast")).to_have_text(
             "This is the end of the list. Ignored 1 later key."
@@ -139,21 +167,6 @@ def test_two_tabs_add_to_each_others_ranges_and_a_double_click_removes_one(page,
     assert get(viewer, "marks")["keep"] == {"0": [[10, 16], [20, 26]]}
 
 
-def hold_frames(page):
-    """Hold back every request for frames but step 0's. Gives the list that they gather in."""
-    held = []
-    page.route(
-        "**/frames?*", lambda r: r.continue_() if "start=0&" in r.request.url else held.append(r)
-    )
-    return held
-
-
-def release_frames(page, held):
-    page.route("**/frames?*", lambda route: route.continue_())
-    for route in held:
-        route.continue_()
-
-
 def test_a_step_that_was_left_before_its_frames_came_is_never_shown(page, view):
     held = hold_frames(page)
     visit(page, f"{view(numbered([50])).url}#episode=0")
@@ -190,6 +203,44 @@ def test_the_instruction_to_correct_is_that_of_the_step_on_its_way(page, view):
     release_frames(page, held)
 
 
+@pytest.mark.parametrize("place", ["#timeline", ".chart"])
+def test_a_click_does_not_move_a_mark_that_waits_for_its_frames(page, view, place):
+    viewer, held = view(numbered([50])), hold_frames(page)
+    visit(page, f"{viewer.url}#episode=0")
+    keys(page, f"{TEN_ON} i")
+    drag(page, page.locator(place).first, 0.5, 0.61)
+    keys(page, "o")
+    release_frames(page, held)
+    settle(page)
+    assert get(viewer, "marks")["keep"] == {"0": [[10, 31]]}
+
+
+def test_every_step_that_is_typed_ahead_counts_without_cameras(page, view):
+    viewer = view(numbered([5] * 9, cameras=[]))
+    visit(page, f"{viewer.url}#episode=0")
+    # Each key in between lets the first step get a little further before the second is taken.
+    for between in range(8):
+        with saves_held(page):
+            keys(page, "y z ArrowDown ArrowRight", "+ " * between, "ArrowRight i")
+        settle(page)
+    assert get(viewer, "marks")["keep"] == {f"{number}": [[2, 5]] for number in range(1, 9)}
+
+
+def test_a_click_on_a_row_outlasts_a_change_to_another(page, view):
+    viewer = view(numbered([3] * 3, cameras=[]))
+    visit(page, f"{viewer.url}#episode=0")
+    expect(page.locator(".row .task")).to_have_text(["task 0", "task 1", "task 2"])
+    with saves_held(page):
+        keys(page, "d")
+        page.locator(".row").last.hover()
+        page.mouse.down()
+    expect(page.locator(".row.dropped")).to_have_count(1)
+    page.mouse.up()
+    keys(page, "d")
+    settle(page)
+    assert get(viewer, "marks")["drop"] == [0, 2]
+
+
 def test_the_counter_the_address_and_marks_wait_for_the_frames(page, view):
     viewer, held = view(numbered([50])), hold_frames(page)
     visit(page, f"{viewer.url}#episode=0")
@@ -199,12 +250,16 @@ def test_the_counter_the_address_and_marks_wait_for_the_frames(page, view):
     assert (page.input_value("#step"), page.url.endswith("step=0")) == ("0", True)
     assert not viewer.marks_file.exists()
 
-    held[0].continue_()
+    # The steps from 1 and those at the end are asked for together, and arrive in either order.
+    page.route("**/frames?start=1&*", lambda route: route.continue_())
+    for route in [route for route in held if "start=1&" in route.request.url]:
+        held.remove(route)
+        route.continue_()
     assert shown(page, 0, 10)[0] == (0, 10, 0)
     settle(page)
     keys(page, "End o")
     page.route("**/frames?*", lambda route: route.abort())
-    for route in held[1:]:
+    for route in held:
         route.abort()
     expect(page.locator("#toast")).to_contain_text("does not answer")
     settle(page)
@@ -237,6 +292,37 @@ def test_subtask_ends_are_dragged_and_earlier_texts_are_offered(page, view):
         "0": {"subtasks": [[0, 20, "reach the cup"], [20, 40, "lift it"]]},
         "1": {"subtasks": [[0, 40, "reach the cup"]]},
     }
+
+
+def two_subtasks(page, view):
+    viewer = view(numbered([40], cameras=["top"]))
+    visit(page, f"{viewer.url}#episode=0")
+    keys(page, f"{TEN_ON} s", ["reach"], "g", ["29"], "s", ["lift"])
+    settle(page)
+    return viewer
+
+
+def test_a_drag_of_a_subtasks_end_outlasts_the_saving_of_another_mark(page, view):
+    viewer, lane = two_subtasks(page, view), page.locator("#subtasks").bounding_box()
+    with saves_held(page):
+        keys(page, "y")
+        page.locator(".grip.stop").last.hover()
+        page.mouse.down()
+        page.mouse.move(lane["x"] + 0.8 * lane["width"], lane["y"])
+    settle(page)
+    page.mouse.move(lane["x"] + 0.9 * lane["width"], lane["y"])
+    page.mouse.up()
+    settle(page)
+    assert get(viewer, "episodes/0/marks")["subtasks"] == [[0, 11, "reach"], [11, 36, "lift"]]
+
+
+def test_subtask_ends_are_dragged_before_the_last_drag_is_saved(page, view):
+    viewer = two_subtasks(page, view)
+    with saves_held(page):
+        for start, end in [(11, 20), (30, 24), (24, 36)]:
+            drag(page, page.locator("#subtasks"), start / 40 - 0.004, end / 40)
+    settle(page)
+    assert get(viewer, "episodes/0/marks")["subtasks"] == [[0, 20, "reach"], [20, 36, "lift"]]
 
 
 def test_scores_and_proposals_are_made_from_the_overview(page, view):

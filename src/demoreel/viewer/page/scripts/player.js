@@ -102,13 +102,8 @@ function go(step) {
   // Back at the step on show, frames that are on their way would only flash up.
   if (state.step === target) turn++;
   if (presenting || state.step === target) return;
-  const mine = present(streams).finally(() => {
-    if (presenting !== mine) return;
-    presenting = null;
-    update({ waiting: false });
-  });
-  presenting = mine;
-  mine.catch(report);
+  presenting = present(streams);
+  presenting.catch(report);
 }
 
 async function present(from) {
@@ -124,6 +119,12 @@ async function present(from) {
     pause();
     target = state.step;
     throw error;
+  } finally {
+    // This ends together with the loop, or a step that was asked for in between would be lost.
+    if (from === streams) {
+      presenting = null;
+      update({ waiting: false });
+    }
   }
 }
 

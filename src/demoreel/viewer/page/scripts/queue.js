@@ -1,5 +1,6 @@
 // Keys and clicks act in the order given, however slow the link: each waits for the one before.
 
+import { state } from "./state.js";
 import { report } from "./toast.js";
 import { counted } from "./words.js";
 
@@ -25,4 +26,10 @@ export async function enqueue(action, onSkipped) {
   }
   running = false;
   document.body.ariaBusy = "false";
+}
+
+/** What the pointer does in an episode is meant for that one only, even if another is on its way. */
+export function enqueueHere(action) {
+  const { episode } = state;
+  enqueue(() => episode === state.episode && action());
 }

@@ -5,7 +5,7 @@ import { $, button, element, fill, kbd, span } from "../dom.js";
 import { instructionAt } from "../labelling.js";
 import { isDecidedDrop, markEpisode } from "../marking.js";
 import { compareWith } from "../navigation.js";
-import { enqueue } from "../queue.js";
+import { enqueueHere } from "../queue.js";
 import { state, watch } from "../state.js";
 import { counted, duration, facts, stepRange } from "../words.js";
 import { findingItem } from "./findings.js";
@@ -19,13 +19,7 @@ const PROPOSALS = {
 
 /** Makes a button that acts on this episode only, even if another is on its way. */
 export function episodeButton(className, title, action, ...children) {
-  const { episode } = state;
-  return button(
-    className,
-    title,
-    () => enqueue(() => episode === state.episode && action()),
-    ...children,
-  );
+  return button(className, title, () => enqueueHere(action), ...children);
 }
 
 export const removeButton = (title, request) =>

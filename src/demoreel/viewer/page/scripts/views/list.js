@@ -68,13 +68,12 @@ function draw() {
   $("list-extent").style.height = `${Math.min(total * ROW, TALLEST_EXTENT)}px`;
   $("list-rows").style.top = `${$("list").scrollTop + (offset - topRow()) * ROW}px`;
 
-  // A row that has not changed keeps its element, so that a click on it is not lost.
+  // A row that has not changed stays in the page, so that a click on it is not lost.
   const keys = rows.map((row) => JSON.stringify([row, state.query]));
   made = new Map(keys.map((key, at) => [key, made.get(key) ?? rowLink(rows[at])]));
   const [links, shown] = [[...made.values()], $("list-rows").children];
-  if (links.length !== shown.length || links.some((link, at) => link !== shown[at])) {
-    $("list-rows").replaceChildren(...links);
-  }
+  for (const link of [...shown]) if (!links.includes(link)) link.remove();
+  links.forEach((link, at) => link === shown[at] || $("list-rows").insertBefore(link, shown[at]));
   highlight($("list-rows"));
 
   const top = Math.max(0, Math.floor(topRow()) - offset);

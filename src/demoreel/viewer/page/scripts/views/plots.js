@@ -14,6 +14,7 @@ import {
 } from "../dom.js";
 import { curvesOf } from "../episodes.js";
 import { seek, wantedStep } from "../player.js";
+import { enqueueHere } from "../queue.js";
 import { state, update, watch } from "../state.js";
 import { brief, counted, facts } from "../words.js";
 import { plottedSteps, zoomBy } from "../zoom.js";
@@ -55,16 +56,20 @@ function stepAt(across) {
 
 function chartElement(canvas, cursor) {
   const chart = div("chart", canvas, cursor);
-  const move = (across) => seek(stepAt(across));
+  const move = (across) => {
+    const step = stepAt(across);
+    enqueueHere(() => seek(step));
+  };
   const start = (across) => {
-    stepsBeforeClicks = [stepsBeforeClicks.at(-1), wantedStep()];
+    enqueueHere(() => (stepsBeforeClicks = [stepsBeforeClicks.at(-1), wantedStep()]));
     move(across);
   };
   onDrag(chart, { start, move });
-  chart.ondblclick = () => {
-    if (state.zoom) seek(stepsBeforeClicks[0]);
-    update({ zoom: null });
-  };
+  chart.ondblclick = () =>
+    enqueueHere(() => {
+      if (state.zoom) seek(stepsBeforeClicks[0]);
+      update({ zoom: null });
+    });
   const onWheel = (event) => {
     if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();

@@ -3,7 +3,7 @@
 import { goToStep } from "../commands.js";
 import { $, clamp, colour, div, fill, onDrag, span } from "../dom.js";
 import { pause, seek, SPEEDS } from "../player.js";
-import { enqueue } from "../queue.js";
+import { enqueue, enqueueHere } from "../queue.js";
 import { state, update, watch } from "../state.js";
 import { stepRange } from "../words.js";
 import { episodeButton, removeButton } from "./heading.js";
@@ -61,7 +61,9 @@ function showLoaded({ episode, loaded }) {
 }
 
 const scrub = (across) =>
-  seek(Math.min(Math.floor(across * state.episode.length), state.episode.length - 1));
+  enqueueHere(() =>
+    seek(Math.min(Math.floor(across * state.episode.length), state.episode.length - 1)),
+  );
 onDrag($("timeline"), { start: scrub, move: scrub });
 
 $("speed").append(
