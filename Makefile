@@ -11,7 +11,7 @@ INSTALL_TESTS ?= install
 BENCHMARKS ?= convert_oxe convert_aloha encoders convert_versions route_memory convert_ros \
 	convert_folders load load_training load_bucket load_pusht lerobot_reader readers kinematics \
 	prepare in_place edit_lerobot edit_wide mirror_aloha render viewer score score_faults \
-	score_pusht check tenfold cluster scale
+	score_pusht check tenfold tenfold_peers cluster scale
 
 .PHONY: setup demo test test-install environments oracles lint format benchmark clean \
 	docs reference refresh-docs screenshots
