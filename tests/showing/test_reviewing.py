@@ -1,6 +1,7 @@
 """Reviewing and labelling in real browsers. What is exported must be what was marked."""
 
 import json
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -17,6 +18,7 @@ from support.viewing import (
     get,
     keys,
     pieces,
+    put,
     run_exported,
     settle,
     shown,
@@ -126,7 +128,7 @@ def test_down_and_then_d_drops_the_next_episode_on_a_slow_link(page, view):
             keys(page, "ArrowDown d ArrowDown ArrowDown d d d ArrowDown ArrowDown d")
         settle(page)
         expect(page.locator("#toast")).to_have_text(
-            "This is the end of the list. Ignored 1 later key."
+            "This is the end of the list. Later keys and clicks were ignored."
         )
     assert get(viewer, "marks")["drop"] == [1, 3]
 
@@ -325,14 +327,33 @@ def test_subtask_ends_are_dragged_before_the_last_drag_is_saved(page, view):
     assert get(viewer, "episodes/0/marks")["subtasks"] == [[0, 20, "reach"], [20, 36, "lift"]]
 
 
-def test_scores_and_proposals_are_made_from_the_overview(page, view):
+def with_episode_7_idle():
     random, progress = np.random.default_rng(0), np.linspace(0, 1, 60)[:, None]
     reach = progress**2 * (3 - 2 * progress)
     paths = [
         reach * random.uniform(0.9, 1.1, 3) + random.normal(0, 1e-4, (60, 3)) for _ in range(12)
     ]
     paths[7] = np.zeros((60, 3))
-    viewer = view(in_memory([{"observation/state": path, "action": path} for path in paths]))
+    return in_memory([{"observation/state": path, "action": path} for path in paths])
+
+
+def test_flags_show_when_the_reply_to_a_mark_is_the_first_to_bring_them(page, view):
+    viewer, polls = view(with_episode_7_idle()), []
+    visit(page, f"{viewer.url}#episode=7")
+    page.route("**/api/status*", lambda route: polls.append(route))
+    while not polls:
+        page.evaluate("0")
+    put(viewer, "scores")
+    while not get(viewer, "status")["scored"]:
+        time.sleep(0.01)
+    expect(page.locator("#problems li")).to_have_count(0)
+    keys(page, "y")
+    expect(page.locator("#problems li")).not_to_have_count(0)
+    polls[0].abort()
+
+
+def test_scores_and_proposals_are_made_from_the_overview(page, view):
+    viewer = view(with_episode_7_idle())
     visit(page, viewer.url)
     page.get_by_role("button", name="Score the episodes").press("Enter")
     page.get_by_role("button", name="Propose marks").press("Enter")

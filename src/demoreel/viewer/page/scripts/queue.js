@@ -2,7 +2,6 @@
 
 import { state } from "./state.js";
 import { report } from "./toast.js";
-import { counted } from "./words.js";
 
 const waiting = [];
 let running = false;
@@ -21,7 +20,7 @@ export async function enqueue(action, onSkipped) {
     } catch (error) {
       const skipped = waiting.splice(0);
       for (const each of skipped) each.onSkipped?.();
-      report(error, skipped.length ? `Ignored ${counted(skipped.length, "later key")}.` : "");
+      report(error, skipped.length ? "Later keys and clicks were ignored." : "");
     }
   }
   running = false;

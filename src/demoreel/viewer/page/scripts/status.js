@@ -5,7 +5,7 @@ import { fetchMarks, forgetAhead } from "./episodes.js";
 import { openEpisode } from "./navigation.js";
 import { wantedStep } from "./player.js";
 import { enqueue } from "./queue.js";
-import { state, update } from "./state.js";
+import { state, update, watch } from "./state.js";
 import { report, toast } from "./toast.js";
 
 const [MILLISECONDS_WHILE_WORKING, MILLISECONDS_AT_REST] = [500, 2000];
@@ -23,11 +23,6 @@ async function adopt(status) {
   if (state.saving || status.revision < before.revision) return;
   if (JSON.stringify(status) === JSON.stringify(before)) return;
   update({ status });
-  if (status.scoringFailure && !before.scoringFailure) toast(status.scoringFailure, "error");
-  if (status.scored !== before.scored) {
-    forgetAhead();
-    enqueue(() => state.episode && openEpisode(state.episode.number, wantedStep()));
-  }
   if (status.revision === before.revision) return;
   forgetAhead();
   const { episode } = state;
@@ -51,6 +46,16 @@ function schedule() {
 }
 
 export function followStatus() {
+  // The reply to a mark may bring the end of the scoring before a poll does.
+  let before = state.status;
+  watch(["status"], ({ status }) => {
+    const { scored, scoringFailure } = before;
+    before = status;
+    if (status.scoringFailure && !scoringFailure) toast(status.scoringFailure, "error");
+    if (status.scored === scored) return;
+    forgetAhead();
+    enqueue(() => state.episode && openEpisode(state.episode.number, wantedStep()));
+  });
   timer = setTimeout(poll, MILLISECONDS_WHILE_WORKING);
   addEventListener("focus", poll);
 }
