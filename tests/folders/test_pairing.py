@@ -317,3 +317,10 @@ def test_matroska_is_read_and_copied(root, tmp_path, suffix, encoding):
     assert data[0]["top"].stored().packets() is not None
     demoreel.write(data, tmp_path / "out", workers=1, verify=True)
     assert seen(demoreel.open(tmp_path / "out")[0]["observation.images.top"]) == list(range(14))
+
+
+@pytest.mark.parametrize("name", ["success", "done"])
+def test_a_flag_that_stays_set_does_not_flicker_where_rows_are_repeated(root, name):
+    put(root / "0.npz", {"time": np.arange(4) / 10, name: np.arange(4) >= 1})
+    (episode,) = mapped(root, TABLE_AT_A_RATE % 20)
+    assert episode[name][:].tolist() == [False] * 3 + [True] * 4

@@ -203,8 +203,10 @@ def _gathered(column: Column, rows: Array, stop: int | None) -> Column:
     values = np.asarray(column)[: max(stop, rows[-1] + 1)]
     gather = np.add if field.role is Role.REWARD else np.maximum
     gathered = gather.reduceat(values, rows, dtype=field.dtype)
-    # A row that several steps share counts for the last of them.
-    gathered[:-1][gaps == 0] = 0
+    # A row that several steps share counts for the last of them. A flag that was set stays so.
+    shared = rows[:-1][gaps == 0]
+    held = np.minimum(values[shared], values[np.maximum(shared - 1, 0)])
+    gathered[:-1][gaps == 0] = 0 if field.role is Role.REWARD else held
     return ArrayColumn(field, gathered, column.place)
 
 
