@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 
 from demoreel.embodiment.description import EMBODIMENT_VERSION
@@ -10,6 +9,7 @@ from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import KINDS, MODES, Group, covering
 from demoreel.model.field import Field, Role
 from demoreel.model.schema import can_join
+from demoreel.storage.user_files import toml_value
 
 _HEAD = f"""\
 # What each number of the state and the action means. Use it with --embodiment FILE.
@@ -40,11 +40,11 @@ def _lines(field: Field, group: Group) -> Iterator[str]:
     names = field.labels[group.span]
     for key, value in known.items():
         if key not in ("start", "stop", "recorded"):
-            line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+            line = f"{key} = {toml_value(value)}"
             unknown = key == "kind" and value == "other"
             yield f"{line}  # UNKNOWN, and may be split: {', '.join(KINDS)}" if unknown else line
     if field.dimension_names and len(set(names)) == len(names):
-        yield f"names = {json.dumps(names, ensure_ascii=False)}"
+        yield f"names = {toml_value(names)}"
     elif group.kind == "joint":
         yield "# names = []  # UNKNOWN: the joints' names, as in the URDF"
     if group.mode is None:

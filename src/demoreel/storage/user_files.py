@@ -59,6 +59,11 @@ def read_text(path: UserPath, most_bytes: int = MOST_BYTES) -> str:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
+def toml_value(value: Any) -> str:
+    """Return text, a number or a list of them as TOML, which unlike JSON must escape DEL."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
 def read_toml(path: UserPath) -> dict[str, Any]:
     text = read_text(path, MOST_TOML_BYTES)
     try:

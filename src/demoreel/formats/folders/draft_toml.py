@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 import textwrap
 from collections.abc import Iterator
 from typing import Any
+
+from demoreel.storage.user_files import toml_value
 
 KINDS = ("metadata", "tables", "cameras")
 
@@ -31,7 +32,7 @@ def as_toml(top: dict[str, Any]) -> str:
             if key.startswith("#"):
                 yield as_comment(value) if key != "#" else ""
             elif key not in (*KINDS, "fields"):
-                yield f"{key} = {_value(value)}\n"
+                yield f"{key} = {toml_value(value)}\n"
 
     tables = [(f"[[{kind}]]", entry) for kind in KINDS for entry in top.get(kind, ())]
     tables += [(f"[fields.{_key(name)}]", entry) for name, entry in top.get("fields", {}).items()]
@@ -39,9 +40,5 @@ def as_toml(top: dict[str, Any]) -> str:
     return "\n".join(["".join(lines(top)), *parts])
 
 
-def _value(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
-
-
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _value(name)
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_value(name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,6 +17,7 @@ from demoreel.formats.ros.plan import usual_clock
 from demoreel.formats.ros.topic_map import MAP_VERSION, Choice, Clock, Reading
 from demoreel.model.field import shape_text
 from demoreel.model.wording import natural_order, some_of
+from demoreel.storage.user_files import toml_value
 
 _OPENING = f"""\
 # A topic map for demoreel. Edit it, then give it with --topics.
@@ -94,5 +94,4 @@ def _table(reading: Reading) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    escaped = text.encode(errors="backslashreplace").decode()
-    return json.dumps(escaped, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return toml_value(text.encode(errors="backslashreplace").decode())
