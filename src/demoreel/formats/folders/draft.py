@@ -33,10 +33,11 @@ from demoreel.formats.folders.draft_paths import (
 from demoreel.formats.folders.draft_toml import KINDS, as_comment, as_toml, without_comments
 from demoreel.formats.folders.episodes import Location, find_episodes
 from demoreel.formats.folders.folder_map import MAP_VERSION, FolderMap, parse_map
+from demoreel.formats.folders.increments import IncrementsError
 from demoreel.formats.folders.pairing import Plan, nanoseconds
 from demoreel.formats.folders.patterns import Folder, forget_listings
 from demoreel.formats.folders.reader import open_with, read_samples
-from demoreel.formats.folders.schema import IncrementsError, guess_unit, infer_plan
+from demoreel.formats.folders.schema import guess_unit, infer_plan
 from demoreel.formats.folders.signals import VIDEO_TIME, Contents, Video, columns_of
 from demoreel.formats.folders.tables import READERS
 from demoreel.model.errors import DemoreelError, Place

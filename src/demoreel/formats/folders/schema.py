@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from demoreel.contract.roles import is_ending, signal_role
 from demoreel.contract.trees import field_of
 from demoreel.formats.folders.columns import image_files
 from demoreel.formats.folders.folder_map import MAX_STRIDE, TIME_UNITS, FolderMap, is_named
+from demoreel.formats.folders.increments import check_increments, find_increments, off_the_steps
 from demoreel.formats.folders.pairing import STEP_TIME, Plan, clock_of, nanoseconds, steps_in
 from demoreel.formats.folders.signals import Contents, Signal, Times, Video, columns_of
 from demoreel.media.images import ImageError
@@ -32,17 +33,10 @@ INSTRUCTION = "language_instruction"
 _COUNTER = re.compile(
     r"(^|[\W_])(id|idx|index|step|frame|count|seq|episode|label|[nm]s)$|time|stamp"
 )
-_INCREMENT = re.compile(r"delta|(^|[\W_])(rel|relative|d[xyz]|increments?)([\W_]|$)", re.IGNORECASE)
 _UNIT_IN_NAME = re.compile(r"[\W_](s|ms|us|ns)\W?$")
 _UNIT_WORDS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _EPOCH_SECONDS = 5e8, 4e9
 _RATES_AGREE = 0.1
-
-
-class IncrementsError(UsageError):
-    """The steps would leave out or repeat rows of an action that holds increments."""
-
-    action = ""
 
 
 def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, list[Note]]:
@@ -69,9 +63,9 @@ def infer_plan(samples: Sequence[Contents], given: FolderMap) -> tuple[Plan, lis
         fields[STEP_TIME] = Field(STEP_TIME, np.dtype("i8"), (), unit="ns", description=described)
     schema = Schema(fields.values(), {role: found for role, found in vectors.items() if found})
     plan = Plan(schema, strides, units, is_aligned, clock)
-    increments = _increments(fields, samples, given) if is_aligned or strides else []
-    _check_increments(increments, plan, samples[0], given)
-    uneven = _off_the_steps(fields, plan, clock, samples[0])
+    increments = find_increments(fields, samples, given) if is_aligned or strides else []
+    check_increments(increments, plan, samples[0], given)
+    uneven = off_the_steps(fields, plan, clock, samples[0])
     if gathered := [name for name in uneven if is_gathered(fields[name])]:
         text = "each step has the summed reward, or any end, of all its rows in"
         notes.append(Note("note", f"{text} {some_of(gathered)}"))
@@ -252,80 +246,6 @@ def is_gathered(field: Field) -> bool:
     """Say whether a step's value comes from all of its rows, rather than from the first."""
     is_numeric = not field.is_text and not field.varies
     return is_numeric and (field.role is Role.REWARD or is_ending(field))
-
-
-def _off_the_steps(
-    names: Iterable[str], plan: Plan, clock: str | float | None, sample: Contents
-) -> list[str]:
-    """Return those of the fields that would not have one row for each step of this clock."""
-    names, strides = [name for name in names if name in sample.signals], plan.strides
-    if isinstance(clock, int | float):
-        return names
-    own = clock_of(clock, sample) if plan.is_aligned and clock and clock in sample.signals else ""
-    return [
-        name
-        for name in names
-        if strides.get(name, 1) != strides.get(clock or "", 1)
-        or (own and clock_of(name, sample) not in ("", own))
-    ]
-
-
-def _increments(
-    fields: dict[str, Field], samples: Sequence[Contents], given: FolderMap
-) -> list[str]:
-    """Return the actions that seem to hold increments, unless the map says how to read them."""
-    return [
-        name
-        for name, field in fields.items()
-        if field.role is Role.ACTION
-        and not (given.settings_of(name).stride or given.settings_of(name).align)
-        and any(_holds_increments(name, fields, s) for s in samples if name in s.signals)
-    ]
-
-
-def _check_increments(
-    increments: list[str], plan: Plan, sample: Contents, given: FolderMap
-) -> None:
-    """Refuse to lose increments, and offer a clock only if it keeps them all."""
-    if not (lost := _off_the_steps(increments, plan, plan.clock, sample)):
-        return
-    name, wrong = lost[0], "which would be wrong with rows left out or repeated"
-    if others := _off_the_steps(increments, plan, name, sample):
-        count = len(sample.signals[name])
-        join = (
-            f"If their rows pair one for one, give a `time` to only one of the tables and cameras "
-            f"that have {counted(count, 'row')}. "
-        ) * (len(sample.signals[others[0]]) == count)
-        raise UsageError(
-            f"{given.label}: {name} and {others[0]} seem to hold increments, {wrong}, and the "
-            f"steps can follow only one of them. {join}To keep only one, list the other under "
-            '`ignore` and not in `action`. If one holds none, give it align = "latest" under '
-            "[fields]."
-        )
-    error = IncrementsError(
-        f"{given.label}: {name} does not have one row for each step, and seems to hold increments, "
-        f'{wrong}. In the map, clock = "{name}" keeps every row, and repeats the frames. If it '
-        'holds none, give it align = "latest" under [fields].'
-    )
-    error.action = name
-    raise error
-
-
-def _holds_increments(name: str, fields: dict[str, Field], sample: Contents) -> bool:
-    """Go by the names, or by whether the first values are how far a state then moves."""
-    action = sample.signals[name]
-    if any(map(_INCREMENT.search, (name, *action.columns))):
-        return True
-    states = [n for n, field in fields.items() if field.role is Role.STATE and can_join(field)]
-    for state in filter(None, map(sample.signals.get, states)):
-        if can_join(fields[name]) and len(state) - len(action) in (0, 1):
-            moves = np.diff(np.asarray(state.values, float).reshape(len(state), -1), axis=0)
-            asked = np.asarray(action.values, float).reshape(len(action), -1)[: len(moves)]
-            width = min(moves.shape[1], asked.shape[1], 3)
-            moves, asked = moves[:, :width], asked[:, :width]
-            if np.abs(moves - asked).sum() < np.abs(asked).sum() / 2:
-                return True
-    return False
 
 
 def _stride(name: str, cameras: list[str], sample: Contents, units: dict[str, str]) -> int:
