@@ -131,15 +131,13 @@ def guess_role(field: Field, signals: Mapping[str, Role] = _SIGNALS) -> Role:
         return Role.ACTION
     if levels[0] in _OBSERVATION_NAMES or levels[0] in _STATE_NAMES:
         return Role.STATE
-    if field.shape in ((), (1,)) and levels[:-1] in ([], ["next"]):
-        return signals.get(levels[-1], Role.OTHER)
-    return Role.OTHER
+    return signal_role(field, signals) if levels[:-1] in ([], ["next"]) else Role.OTHER
 
 
-def signal_role(field: Field) -> Role:
+def signal_role(field: Field, signals: Mapping[str, Role] = _SIGNALS) -> Role:
     """Return the role that a reward or a done flag has by its own name, under any prefix."""
     is_single = field.shape in ((), (1,)) and not field.is_text
-    return _SIGNALS.get(_levels(field)[-1], Role.OTHER) if is_single else Role.OTHER
+    return signals.get(_levels(field)[-1], Role.OTHER) if is_single else Role.OTHER
 
 
 def _levels(field: Field) -> list[str]:
