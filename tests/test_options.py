@@ -12,7 +12,8 @@ from click.testing import CliRunner
 import demoreel
 from demoreel.cli.main import COMMANDS, commands
 from demoreel.formats.registry import TARGETS
-from demoreel.options import CLUSTER, OPTIONS, OUTPUT, READING, RUNNING, naming_flags
+from demoreel.model.flag_wording import naming_flags
+from demoreel.options import CLUSTER, OPTIONS, OUTPUT, READING, RUNNING
 from support import hdf5_files
 from support.memory import numbered
 

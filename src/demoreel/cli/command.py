@@ -17,6 +17,7 @@ from click.shell_completion import CompletionItem
 
 import demoreel
 from demoreel.model.errors import DemoreelError, UsageError
+from demoreel.model.flag_wording import naming_flags
 from demoreel.options import (
     EDITS,
     EDITS_BY_HEADING,
@@ -24,7 +25,6 @@ from demoreel.options import (
     READING,
     flag_name,
     given_options,
-    naming_flags,
 )
 from demoreel.reporting.terminal import LOGGER, printable
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from demoreel.options import OPTIONS, flag_name, in_callers_words
+from demoreel.model.flag_wording import in_callers_words
+from demoreel.options import OPTIONS, flag_name
 
 REPLACE_OR_SKIP = "Restore the file from a good copy, or add --skip-bad to leave it out."
 

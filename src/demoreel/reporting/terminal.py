@@ -7,8 +7,8 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
+from demoreel.model.flag_wording import in_callers_words, is_command_line
 from demoreel.model.notes import Note
-from demoreel.options import in_callers_words, is_command_line
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
