@@ -29,6 +29,15 @@ def linked(source, output):
     return output
 
 
+def mirror(source, output, *flags):
+    return harness.run_demoreel("mirror", "--dataset_dir", linked(source, output), *flags)
+
+
+def opencv(source, flips, output):
+    arguments = linked(source, output), len(list(source.glob("episode_*.hdf5"))), flips
+    return harness.run_peer(workloads.PEER_TOOLS, "opencv_mirror.py", *arguments)
+
+
 def psnr(output, episodes, scale):
     """Of a sample of the mirrored frames against the flipped originals. Checks the preview too."""
     errors = []
@@ -59,8 +68,7 @@ def main():
     episodes = len(list(source.glob("episode_*.hdf5")))
 
     def demoreel(output, *flags):
-        arguments = ["--dataset_dir", linked(source, output), "--num_episodes", episodes]
-        return harness.run_demoreel("mirror", *arguments, *flags)
+        return mirror(source, output, "--num_episodes", episodes, *flags)
 
     def full_preview(output):
         return demoreel(output, "--full-size-preview")
@@ -72,14 +80,13 @@ def main():
     def floor(output):
         return timed([sys.executable, harness.HERE / "mirror_floor.py", source, output])
 
-    def opencv(flips, output):
-        folder = linked(source, output)
-        return harness.run_peer(workloads.PEER_TOOLS, "opencv_mirror.py", folder, episodes, flips)
-
     with harness.scratch_folder(arguments.work) as scratch:
         ours, full, least, peer, tuned = harness.compare(
             {"demoreel": demoreel, "full preview": full_preview, "floor": floor},
-            {"script": partial(opencv, "numpy"), "tuned script": partial(opencv, "opencv")},
+            {
+                "script": partial(opencv, source, "numpy"),
+                "tuned script": partial(opencv, source, "opencv"),
+            },
             scratch,
             arguments.rounds,
             score,

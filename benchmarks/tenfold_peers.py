@@ -9,18 +9,9 @@ from functools import partial
 import convert_aloha
 import convert_oxe
 import harness
-import mirror_aloha
 import workloads
+from mirror_aloha import mirror, opencv
 from tenfold import repeated
-
-
-def mirror(source, output):
-    return harness.run_demoreel("mirror", "--dataset_dir", mirror_aloha.linked(source, output))
-
-
-def mirror_script(source, output):
-    arguments = mirror_aloha.linked(source, output), len(list(source.glob("*.hdf5"))), "numpy"
-    return harness.run_peer(workloads.PEER_TOOLS, "opencv_mirror.py", *arguments)
 
 
 def main():
@@ -54,7 +45,7 @@ def main():
         compare(
             partial(convert_aloha.peer, aloha), {"aloha": (partial(convert_aloha.ours, aloha), 7)}
         )
-        compare(partial(mirror_script, aloha), {"mirror": (partial(mirror, aloha), 10)})
+        compare(partial(opencv, aloha, "numpy"), {"mirror": (partial(mirror, aloha), 10)})
 
 
 if __name__ == "__main__":

@@ -50,8 +50,8 @@ def hold_frames(page):
     return held
 
 
-def release_frames(page, held):
-    page.route("**/frames?*", lambda route: route.continue_())
+def release(page, held, pattern="**/frames?*"):
+    page.route(pattern, lambda route: route.continue_())
     for route in held:
         route.continue_()
 
@@ -62,9 +62,7 @@ def saves_held(page):
     held = []
     page.route("**/api/marks", lambda route: held.append(route))
     yield
-    page.route("**/api/marks", lambda route: route.continue_())
-    for route in held:
-        route.continue_()
+    release(page, held, "**/api/marks")
 
 
 @pytest.mark.parametrize("delay", [0, 0.3])
@@ -180,7 +178,7 @@ def test_a_step_that_was_left_before_its_frames_came_is_never_shown(page, view):
     }""")
     keys(page, f"{TEN_ON} Home ArrowRight")
     settle(page)
-    release_frames(page, held)
+    release(page, held)
     assert shown(page, 0, 1)[0] == (0, 1, 0)
     assert page.evaluate("steps") == [1]
 
@@ -192,7 +190,7 @@ def test_a_double_click_on_a_plot_keeps_the_step_that_is_on_its_way(page, view):
     settle(page)
     page.locator(".chart").first.dblclick(position={"x": 10, "y": 10})
     expect(page.locator(".window")).to_be_empty()
-    release_frames(page, held)
+    release(page, held)
     assert shown(page, 0, 10)[0] == (0, 10, 0)
 
 
@@ -202,7 +200,7 @@ def test_the_instruction_to_correct_is_that_of_the_step_on_its_way(page, view):
     visit(page, f"{view(in_memory([episode])).url}#episode=0")
     keys(page, f"{TEN_ON} e")
     expect(page.locator("#prompt-text")).to_have_value("lift")
-    release_frames(page, held)
+    release(page, held)
 
 
 @pytest.mark.parametrize("place", ["#timeline", ".chart"])
@@ -212,7 +210,7 @@ def test_a_click_does_not_move_a_mark_that_waits_for_its_frames(page, view, plac
     keys(page, f"{TEN_ON} i")
     drag(page, page.locator(place).first, 0.5, 0.61)
     keys(page, "o")
-    release_frames(page, held)
+    release(page, held)
     settle(page)
     assert get(viewer, "marks")["keep"] == {"0": [[10, 31]]}
 
