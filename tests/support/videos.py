@@ -2,6 +2,7 @@
 
 import av
 
+from demoreel.media.scheduling import same_scheduling
 from support.painted import paint
 
 ENCODINGS = {
@@ -33,6 +34,8 @@ def write_video(path, frames, encoding="h264", fps=10, container_options=None):
         stream = container.add_stream(encoder, rate=fps, options=options)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.pix_fmt = "yuv420p"
+        with same_scheduling():
+            container.start_encoding()
         for pixels in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode(None))

@@ -6,7 +6,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import cast
 
@@ -18,6 +18,7 @@ from av.video.reformatter import ColorRange
 
 from demoreel.media.codecs import CODECS, KEYFRAME_INTERVAL, VideoSettings, exact_rate
 from demoreel.media.frames import FrameConverter
+from demoreel.media.scheduling import same_scheduling
 from demoreel.model.column import Column
 from demoreel.model.errors import UsageError
 from demoreel.model.stored import Packet
@@ -128,9 +129,9 @@ def write_mp4(
         if isinstance(source, VideoSettings):
             # The stream's encoder sees no frame. With equal settings, it supplies the header.
             stream = cast(av.VideoStream, container.add_stream(source.encoder, rate=rate))
-            _configure(stream.codec_context, source)
             if source.codec == "hevc":
                 stream.codec_context.codec_tag = "hvc1"
+            _start(stream.codec_context, source)
         else:
             template = stack.enter_context(av.open(io.BytesIO(source), "r", format="mp4"))
             stream = container.add_stream_from_template(template.streams.video[0], opaque=True)
@@ -146,12 +147,11 @@ def write_mp4(
 
 def _open_encoder(settings: VideoSettings) -> VideoCodecContext:
     encoder = cast(VideoCodecContext, av.CodecContext.create(settings.encoder, "w"))
-    _configure(encoder, settings)
-    encoder.open()
+    _start(encoder, settings)
     return encoder
 
 
-def _configure(encoder: VideoCodecContext, settings: VideoSettings) -> None:
+def _start(encoder: VideoCodecContext, settings: VideoSettings) -> None:
     if settings.codec == "av1":
         # SVT-AV1 prints its banner for every encoder and listens only to the environment.
         os.environ.setdefault("SVT_LOG", "0")
@@ -166,3 +166,5 @@ def _configure(encoder: VideoCodecContext, settings: VideoSettings) -> None:
     encoder.colorspace = _MATRIX_RGB if settings.keeps_rgb else _MATRIX_BT601
     encoder.flags |= Flags.global_header
     encoder.options = settings.options
+    with same_scheduling() if settings.codec == "av1" else nullcontext():
+        encoder.open()
