@@ -13,6 +13,7 @@ from demoreel.media.codecs import VideoSettings
 from floor import CAMERAS, jpegs
 from harness import verdict
 from measure import psnr, timed
+from oracles.environments import without_real_time
 from workloads import PEER_TOOLS
 
 FPS = workloads.OXE_FPS
@@ -28,7 +29,7 @@ def floor(source, codec, output):
     if codec != "copy":
         settings = VideoSettings(codec, "normal", 256, 256, FPS)
         arguments[2:] = settings.encoder, json.dumps(settings.options)
-    return timed([sys.executable, harness.HERE / "floor.py", *arguments])
+    return timed([*without_real_time(), sys.executable, harness.HERE / "floor.py", *arguments])
 
 
 def peer(source, codec, output):

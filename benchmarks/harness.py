@@ -17,7 +17,7 @@ PEERS = HERE / "peers"
 sys.path += [str(HERE.parent / "tests"), str(HERE.parent / "examples")]
 
 from measure import folder_bytes, timed  # noqa: E402
-from oracles.environments import CACHE, OFFLINE, python_with, without_network  # noqa: E402
+from oracles.environments import CACHE, OFFLINE, confined, python_with  # noqa: E402
 
 
 class Result(NamedTuple):
@@ -47,7 +47,7 @@ def parse_arguments(description, rounds=5):
 
 def peer_command(*tools):
     """The interpreter of the real tools' environment, cut off from the network."""
-    return [*without_network(), python_with(*tools)]
+    return [*confined(), python_with(*tools)]
 
 
 def run_peer(tools, script, *arguments):

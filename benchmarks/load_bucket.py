@@ -16,7 +16,7 @@ from functools import partial
 import demoreel
 import harness
 import workloads
-from oracles.environments import OFFLINE, python_with, without_network
+from oracles.environments import OFFLINE, confined, python_with
 
 LATENCY_SECONDS = 0.03
 LEROBOT = ("lerobot", "lance")
@@ -29,7 +29,7 @@ SMALL_CACHE = {"DEMOREEL_REMOTE_CACHE_GB": "0.1"}
 def run(work, seconds, label, route, *arguments, settings=None):
     """Print a route's row, and return its samples a second and its peak memory in MB."""
     server = [sys.executable, harness.HERE / "bucket_server.py", work, LATENCY_SECONDS]
-    command = [*without_network(), *server, *route, seconds, *arguments]
+    command = [*confined(), *server, *route, seconds, *arguments]
     with tempfile.TemporaryDirectory(dir=work) as cache:
         caches = dict.fromkeys(["DEMOREEL_CACHE", "HF_HOME", "HF_LEROBOT_HOME"], cache)
         environment = os.environ | OFFLINE | caches | (settings or {})

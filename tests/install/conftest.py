@@ -10,7 +10,7 @@ import pytest
 from packaging.utils import canonicalize_name
 
 from manual.following import Reader
-from oracles.environments import OFFLINE, UV, create_environment, without_network
+from oracles.environments import OFFLINE, UV, confined, create_environment
 
 ROOT = Path(__file__).parents[2]
 
@@ -55,7 +55,7 @@ class Environment:
         variables = os.environ | OFFLINE | {"PYTHONPATH": str(ROOT / "tests")} | settings
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
         result = subprocess.run(
-            [*without_network(), self.prefix / "bin" / program, *map(str, arguments)],
+            [*confined(), self.prefix / "bin" / program, *map(str, arguments)],
             cwd=self.folder,
             env=variables,
             capture_output=True,
@@ -69,7 +69,7 @@ class Environment:
     def follow(self, page, **settings):
         """Do what a page of the manual says, in an empty folder and with no network."""
         variables = {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""} | settings
-        Reader(self.folder / page.stem, self.python, without_network(), **variables).follow(page)
+        Reader(self.folder / page.stem, self.python, confined(), **variables).follow(page)
 
     def run_tests(self, *paths, options=()):
         """Some of the project's own tests, on the installed package."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from oracles.environments import OFFLINE, python_with, without_network
+from oracles.environments import OFFLINE, confined, python_with
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
@@ -23,7 +23,7 @@ def run_tool(tmp_path_factory):
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def run_tool(tool, *arguments):
-        command = [*without_network(), python_with(tool), *map(str, arguments)]
+        command = [*confined(), python_with(tool), *map(str, arguments)]
         result = subprocess.run(
             command,
             env=environment,

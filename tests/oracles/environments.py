@@ -65,10 +65,19 @@ def _base_python(version):
     return installed[-1] if installed else version
 
 
-def without_network():
-    """A command prefix that leaves only loopback, where the system allows it."""
-    prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up 2>/dev/null; exec "$@"', "sh"]
-    allowed = shutil.which("unshare") and not (
+def confined():
+    """A command prefix that leaves only loopback and no real-time priority, as far as allowed."""
+    loopback = ["unshare", "--net", "sh", "-c", 'ip link set lo up 2>/dev/null; exec "$@"', "sh"]
+    return [*_if_allowed(loopback), *without_real_time()]
+
+
+def without_real_time():
+    """A command prefix that denies SVT-AV1 the real-time priority that it takes as root."""
+    return _if_allowed(["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"])
+
+
+def _if_allowed(prefix):
+    allowed = shutil.which(prefix[0]) and not (
         subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode
     )
     return prefix if allowed else []

@@ -12,7 +12,7 @@ import pytest
 
 import demoreel
 from conformance.sources import awkward_rlds
-from oracles.environments import OFFLINE, python_with, without_network
+from oracles.environments import OFFLINE, confined, python_with
 from support import hdf5_files, lerobot_files, sources, zarr_buffers
 from support.commands import succeeds
 
@@ -32,7 +32,7 @@ def in_lerobot(tmp_path_factory):
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def in_lerobot(*arguments, fails=False):
-        command = [*without_network(), python_with("lerobot", "demoreel"), *map(str, arguments)]
+        command = [*confined(), python_with("lerobot", "demoreel"), *map(str, arguments)]
         options = {"env": environment, "cwd": home, "timeout": 900, "check": False}
         result = subprocess.run(command, capture_output=True, text=True, **options)
         assert bool(result.returncode) == fails, result.stderr[-6000:]

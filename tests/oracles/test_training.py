@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import demoreel
-from oracles.environments import OFFLINE, python_with, without_network
+from oracles.environments import OFFLINE, confined, python_with
 from support import sources
 from support.hdf5_files import write_robomimic
 from support.training import CAMERAS, lerobot_folder
@@ -91,7 +91,7 @@ def with_torch(tmp_path_factory):
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def with_torch(*arguments):
-        command = [*without_network(), python_with("torch", "demoreel"), *arguments]
+        command = [*confined(), python_with("torch", "demoreel"), *arguments]
         options = {"env": environment, "cwd": home, "timeout": 600, "check": False}
         result = subprocess.run(command, capture_output=True, text=True, **options)
         assert result.returncode == 0, result.stdout[-12000:] + result.stderr[-4000:]
