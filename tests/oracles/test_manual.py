@@ -60,7 +60,9 @@ def test_a_search_of_the_site_finds_a_guide_and_asks_no_other_host(site):
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.on("request", lambda request: requested.append(request.url))
         page.goto(site, wait_until="networkidle")
-        page.get_by_placeholder("Search").press_sequentially("LeRobot v3 openpi")
+        # Typed key by key, the results would be drawn anew under the click.
+        page.get_by_placeholder("Search").fill("LeRobot v3 openpi")
+        page.keyboard.press("End")
         page.locator(".md-search-result__link[href*='guides/lerobot-v3-to-openpi']").first.click()
         page.wait_for_url("**/guides/lerobot-v3-to-openpi.html*")
     assert len(requested) > 5

@@ -17,6 +17,7 @@ from support.viewing import (
     forwarded,
     get,
     keys,
+    mark,
     pieces,
     put,
     run_exported,
@@ -239,6 +240,23 @@ def test_a_click_on_a_row_outlasts_a_change_to_another(page, view):
     keys(page, "d")
     settle(page)
     assert get(viewer, "marks")["drop"] == [0, 2]
+
+
+@pytest.mark.parametrize("target", [".card", "button:text('Score the episodes')"])
+def test_a_click_in_the_overview_outlasts_another_tabs_mark(page, view, target):
+    viewer = view(numbered((5, 3)))
+    visit(page, viewer.url)
+    # Nothing moves under the pointer once every episode has been read.
+    expect(page.locator(".figure strong")).to_have_text(["2", "8", "0.8 s", "2", "0", "0"])
+    expect(page.locator(".card .task")).to_have_text(["task 0", "task 1"])
+    page.locator(target).first.hover()
+    page.mouse.down()
+    mark(viewer, 1, "drop", value=True)
+    expect(page.locator(".row.dropped")).to_be_visible()
+    page.wait_for_timeout(300)
+    page.mouse.up()
+    # The episode takes the overview's place, and scoring that has begun is not offered.
+    expect(page.locator(target).first).to_be_hidden()
 
 
 def test_the_counter_the_address_and_marks_wait_for_the_frames(page, view):

@@ -28,6 +28,11 @@ export function fill(holder, ...children) {
   buttons()[focused]?.focus({ preventScroll: true });
 }
 
+/** Waits while the pointer is pressed in `holder`, where a redraw would lose its click or drag. */
+export async function released(holder) {
+  while (holder.matches(":active")) await new Promise((resume) => setTimeout(resume, 50));
+}
+
 /** Makes a group of controls one stop for Tab. The arrow keys move within it. */
 export function roving(holder) {
   holder.classList.add("roving");

@@ -1,7 +1,7 @@
 // Shows the overview's episodes a page at a time, as thumbnails or as a table of every column.
 
 import { getJson, oneAtATime } from "../api.js";
-import { $, button, div, element, roving, span } from "../dom.js";
+import { $, button, div, element, released, roving, span } from "../dom.js";
 import { changeQuery } from "../navigation.js";
 import { enqueue } from "../queue.js";
 import { state, watch } from "../state.js";
@@ -80,6 +80,7 @@ const refresh = oneAtATime(
       count: PAGE,
       ...(wide && { wide }),
     });
+    await released($("grid"));
     if (offset && offset >= total) return turnTo(0);
     const end = offset + rows.length;
     $("grid-place").textContent = total

@@ -1,7 +1,7 @@
 // Shows the overview: the dataset's contents, its findings and the review's progress.
 
 import { getJson, oneAtATime } from "../api.js";
-import { $, button, div, element, fill, span } from "../dom.js";
+import { $, button, div, element, fill, released, span } from "../dom.js";
 import { markDataset } from "../marking.js";
 import { changeQuery } from "../navigation.js";
 import { enqueue } from "../queue.js";
@@ -109,6 +109,7 @@ const refresh = oneAtATime(
     if (state.episode || state.opening !== null) return;
     const charts = [...addedCharts, ...Object.keys(JSON.parse(state.query.picks))].join("\n");
     const summary = await getJson("overview", { ...state.query, charts });
+    await released($("overview"));
     const { dataset, status } = state;
     const reading = summary.unread > 0 && `${counted(summary.unread, "episode")} yet to be read`;
     $("overview-facts").textContent = facts(dataset.robot, dataset.path, reading);
