@@ -1,8 +1,10 @@
 """No saved episode is lost or doubled, whatever happens and whenever."""
 
 import json
+import os
 import resource
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +53,25 @@ def test_a_failed_recording_replaces_nothing_until_it_is_resumed(unfinished):
         start(unfinished, resume=True, schema={"action": {"dtype": "float32", "shape": [9]}})
     start(unfinished, resume=True).close()
     assert_holds(unfinished, {1: 3})
+
+
+def test_a_failed_recording_does_not_replace_what_was_added_since(unfinished, tmp_path):
+    with start(tmp_path / "more") as recorder:
+        record(recorder, 7, 4)
+    demoreel.append(unfinished, tmp_path / "more", workers=1)
+    with pytest.raises(DemoreelError, match=r"which has changed since\. Move that dataset away"):
+        start(unfinished, resume=True)
+    unfinished.rename(tmp_path / "moved")
+    start(unfinished, resume=True).close()
+    assert_holds(tmp_path / "moved", {0: 2, 7: 4})
+    assert_holds(unfinished, {1: 3})
+
+
+def test_a_closed_recording_holds_no_deleted_file_open(tmp_path):
+    with start(tmp_path / "out") as recorder:
+        record(recorder, 0, 2)
+    held = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+    assert [name for name in held if name.startswith(str(tmp_path)) and "(deleted)" in name] == []
 
 
 def test_an_unfinished_recording_can_be_closed_in_another_format(unfinished):

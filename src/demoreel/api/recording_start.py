@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from demoreel.api.reading import as_dataset
 from demoreel.formats.registry import find_target, find_writer
-from demoreel.jobs.destination import check_replaceable, format_of
+from demoreel.jobs.destination import check_replaceable, dataset_files, format_of
 from demoreel.jobs.recording.base import Base
 from demoreel.jobs.recording.folder import RecordingFolder
 from demoreel.jobs.recording.setup import Settings, Setup
 from demoreel.jobs.update import check_updatable
 from demoreel.model.errors import DemoreelError, UsageError
 from demoreel.model.field import Field
+from demoreel.model.notes import Note
 from demoreel.model.wording import counted
+from demoreel.reporting.terminal import tell
+from demoreel.storage.durable import json_digest
 from demoreel.storage.staging import Staging, holds_anything
 
 
@@ -40,6 +44,10 @@ def start(
         setup = replace(setup, settings=setup.settings.continuing(base.settings, destination))
     else:
         _check_free(output, setup.overwrite)
+        if setup.overwrite and recording.saved:
+            _check_same_dataset(recording, setup.replaces)
+        elif setup.overwrite:
+            setup = replace(setup, replaces=_fingerprint(destination))
     if setup.settings.fps is None and find_target(setup.settings.target).needs_fps:
         raise UsageError(
             f"{format_of(setup.settings.target).title} needs a frame rate. Give it as fps=."
@@ -61,6 +69,27 @@ def _resumed(recording: RecordingFolder, given: Settings, declared: list[Field] 
                 "Leave schema= out, or record to another path."
             )
     return replace(stored, settings=given.continuing(earlier, recording.folder))
+
+
+def _check_same_dataset(recording: RecordingFolder, replaces: str | None) -> None:
+    """Refuse to overwrite what has been written since the recording was begun."""
+    destination = recording.staging.destination
+    if not holds_anything(destination):
+        return
+    if replaces not in (None, _fingerprint(destination)):
+        raise DemoreelError(
+            f"{recording.folder} holds {counted(len(recording.saved), 'episode')} of a recording "
+            f"that was to replace {destination}, which has changed since. Move that dataset away "
+            "and resume again, or delete the recording's folder to keep only the dataset."
+        )
+    text = f"this recording was begun with overwrite=True, so closing it replaces {destination}"
+    tell(Note("warning", text))
+
+
+def _fingerprint(destination: Path) -> str:
+    """Return what changes with a dataset's files, but not when their folder is moved."""
+    files = sorted(dataset_files(destination))
+    return json_digest([(file.name, file.lstat().st_size, file.lstat().st_mtime) for file in files])
 
 
 def _check_free(output: Staging, overwrite: bool) -> None:

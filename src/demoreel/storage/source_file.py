@@ -241,6 +241,11 @@ def _handle(file: SourceFile) -> _Handle:
     return _Handle(file)
 
 
+def close_files() -> None:
+    """Close the files that no read is using, so that deleted ones give up their space."""
+    _handle.cache_clear()
+
+
 def unreadable(path: Path, error: OSError) -> DemoreelError:
     return DemoreelError(
         f"{path} cannot be read ({error.strerror}). Check the path, its permissions and its disk."

@@ -15,6 +15,7 @@ from typing import Any
 
 from demoreel.model.errors import DemoreelError
 from demoreel.storage.durable import read_own_json, replace_json, sync
+from demoreel.storage.source_file import close_files
 from demoreel.storage.transaction import PENDING, Change, Transaction, files_below, plan_renames
 
 SUFFIX = ".demoreel-partial"
@@ -78,6 +79,7 @@ class Staging:
             finally:
                 self._is_held = False
                 if not shared:
+                    close_files()
                     self._remove_if_empty()
         if self._is_reported:
             # This is the last operation, so a command that is killed before it is never redone.

@@ -61,6 +61,8 @@ class Setup:
     """This is true if the caller declared the dtypes, and so asked for floats to be narrowed."""
     overwrite: bool
     appends: bool
+    replaces: str | None = None
+    """This is the fingerprint of the files that `overwrite` was meant for, if it is known."""
 
     @property
     def instruction(self) -> Field:
