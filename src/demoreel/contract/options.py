@@ -28,6 +28,8 @@ class WriteOptions:
     """If the destination is a file, the writer writes just one, called `name`."""
     native: bool = False
     """A dataset of the target's own kind keeps its names and layout."""
+    numbers: tuple[int, ...] = ()
+    """A format that names its episodes gives them these numbers, by position, and not 0, 1, ..."""
 
     def __post_init__(self) -> None:
         check_choice("codec", self.codec)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from demoreel.contract.auxiliary_files import is_read_by_trainers, refers_to_episodes
+from demoreel.contract.auxiliary_files import is_read_by_trainers, is_read_in, refers_to_episodes
 from demoreel.contract.format import Format
 from demoreel.formats.registry import FORMATS, is_dataset_root
 from demoreel.model.errors import DemoreelError, UsageError
@@ -151,9 +151,11 @@ def _sidecar_files(root: Path, home: Path) -> Iterator[Path]:
 
 def _per_episode_files(root: Path) -> Iterator[Path]:
     """Yield the auxiliary files that would mislabel any other dataset's episodes."""
-    for folder in (root, root / "meta", root / "scores", root / "instructions"):
+    # A name like `meta/episodes_backup.jsonl` may be the user's, and no reader takes it for labels.
+    for folder in (root, root / "scores", root / "instructions"):
         for path in folder.iterdir() if folder.is_dir() else ():
-            if refers_to_episodes(path.relative_to(root).as_posix()):
+            name = path.relative_to(root).as_posix()
+            if refers_to_episodes(name) and is_read_in(root, name):
                 yield path
 
 

@@ -17,6 +17,7 @@ from demoreel.contract.auxiliary_files import (
 )
 from demoreel.contract.format import Format, Target
 from demoreel.contract.options import WriteOptions
+from demoreel.contract.outputs import sample_episodes
 from demoreel.contract.updating import Change, EpisodeChange, FilePlan
 from demoreel.formats.registry import find_target, own_target
 from demoreel.jobs.changes import has_same_numbers
@@ -33,7 +34,8 @@ from demoreel.jobs.steps import Steps, linked_view
 from demoreel.jobs.tasks import Job
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, UsageError
-from demoreel.model.notes import Note, without_topic
+from demoreel.model.notes import UNREAD, Note, without_topic
+from demoreel.model.wording import some_of
 from demoreel.sidecar.checksums import check_source
 from demoreel.sidecar.reader import SIDECAR_FILE, SIDECAR_FOLDER, Sidecar
 from demoreel.storage import transaction
@@ -103,6 +105,7 @@ def run_update(update: Update, observer: Observer) -> Report:
         dataset, side_files=carried, notes=without_topic(dataset.notes, "other-files")
     )
     options = prepare_options(update.options, dataset, target.name, staging.destination)
+    options = replace(options, numbers=_kept_numbers(update))
     change = Change(staging.home, update.stored, dataset, update.episodes)
     updater = None if options.single_file else target.make_updater(change, options)
     writer = updater.writer if updater else target.load_writer()(dataset, options)
@@ -162,6 +165,15 @@ def run_update(update: Update, observer: Observer) -> Report:
     return report
 
 
+def _kept_numbers(update: Update) -> tuple[int, ...]:
+    """Return the episodes' numbers if those have gaps and no episode leaves or moves."""
+    numbers = list(update.stored.numbers)
+    previous = [episode.previous for episode in update.episodes]
+    if numbers == list(range(len(numbers))) or previous[: len(numbers)] != numbers:
+        return ()
+    return (*numbers, *(numbers[-1] + 1 + n for n in range(len(previous) - len(numbers))))
+
+
 def _check_stored(update: Update, change: transaction.Change) -> list[Note]:
     """Raise rather than give new checksums to values from a file that fails its own."""
     stored, staging = update.stored, update.staging
@@ -201,13 +213,39 @@ def check_updatable(stored: Dataset, staging: Staging) -> set[Path]:
             "Restore it from a good copy, or delete it to go on without what it holds."
         )
     own = dataset_files(root, format)
-    for episode in stored if format.episode_suffixes and stored.path.is_dir() else ():
-        if (file := stored.path.resolve() / episode.origin.file) not in own:
-            raise UsageError(
-                f"{file} is not named as demoreel names such files, so the dataset cannot change "
-                "in place. Write an edited copy."
+    # Where no schema is declared, each episode may hold arrays of its own.
+    episodes = list(sample_episodes(stored, len(stored) if format.episode_suffixes else 1))
+    if format.episode_suffixes and root.is_dir():
+        files = {stored.folder.resolve() / episode.origin.file for episode in episodes}
+        _check_episode_files(stored, root, files, own)
+    for notes in (stored.notes, *(episode.notes for episode in episodes)):
+        if note := next((note for note in notes if note.topic == UNREAD), None):
+            raise DemoreelError(
+                f"{root} holds data that demoreel does not read, and a change in place would lose "
+                f"it ({note.text}). Write an edited copy."
             )
     return own
+
+
+def _check_episode_files(stored: Dataset, root: Path, files: set[Path], own: set[Path]) -> None:
+    """Raise unless a write of `stored` would replace just the files that it is read from."""
+    format, target = target_for(stored)
+    others = {path for path in own - files if path.suffix.lower() in format.episode_suffixes}
+    if others and stored.path.is_file():
+        raise UsageError(
+            f"{stored.path} is only one file of the dataset in {root}, so it cannot change in "
+            "place. Name the folder, or write an edited copy."
+        )
+    if strays := sorted(files - own):
+        raise UsageError(
+            f"{strays[0]} is not named as demoreel names such files, so the dataset cannot change "
+            "in place. Write an edited copy."
+        )
+    if target.file_suffixes and len(files) > 1:
+        raise UsageError(
+            f"{root} holds {some_of(sorted(file.name for file in files))}, which a change in place "
+            "would join into one file. Name one of them, or write an edited copy."
+        )
 
 
 def _replaceable(update: Update, own: set[Path], plan: FilePlan | None) -> set[Path]:

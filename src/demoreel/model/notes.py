@@ -19,6 +19,8 @@ LATE_OBSERVATIONS = "late-observations"
 """Each observation was taken after its step's action."""
 QUIRKS = (ORIENTATION, REPEATED_STATE, LATE_OBSERVATIONS)
 """Notes with these topics stay with every copy until an edit corrects the data."""
+UNREAD = "unread"
+"""The dataset's files hold something that is not read, and that rewriting them would lose."""
 UNUSABLE_SIDECAR = "unusable-sidecar"
 UNREADABLE_SPLIT = "unreadable-split"
 """A split other than `train` is declared, but its episodes are not known."""

@@ -206,6 +206,9 @@ class _Matcher:
     def _look(self, position: int) -> tuple[int | None, Path | None]:
         if position not in self._seen:
             number = self.dataset.numbers[position]
+            # A change in place keeps gaps in the numbers, which the rows do not have.
+            if len(self.dataset) == self._count and not self.changes.resized:
+                number = position
             guess = number if number < self._count else None
             try:
                 episode = self.dataset[position]

@@ -58,7 +58,8 @@ def write_sidecar(
         kept: The names of the files that a change in place leaves as they are.
     """
     home = None if options.single_file else written.path if written else root
-    renumbered = dataset.edited or bool(skipped)
+    has_gaps = not options.numbers and list(dataset.numbers) != list(range(len(dataset)))
+    renumbered = dataset.edited or bool(skipped) or has_gaps
     copy_auxiliary_files(dataset.side_files, root, home, options.native, renumbered)
     if _COUNTS_PARQUET_FILES in kept or (root / _COUNTS_PARQUET_FILES).exists():
         checksums = _with_tables_renamed(root, checksums)

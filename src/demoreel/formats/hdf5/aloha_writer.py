@@ -55,6 +55,7 @@ class AlohaWriter:
         self._plan = plan_aloha(dataset, options)
         self._fps = dataset.fps
         self._native = options.native
+        self._numbers = options.numbers
         self._episode_arrays = dataset.attrs.get(EPISODE_ARRAYS, ()) if options.native else ()
         self._level = options.jpeg_level
         cameras = [o for o in self._plan if o.field.role is Role.CAMERA]
@@ -99,7 +100,7 @@ class AlohaWriter:
         return nullcontext(_Part(self, folder))
 
     def number(self, parts: Sequence[WrittenPart]) -> Numbering:
-        return _Numbering(parts)
+        return _Numbering(parts, self._numbers)
 
     def _write_jpegs(
         self, file: Any, column: Column, folder: Path, progress: Progress, check: Callable[[], None]
@@ -211,10 +212,10 @@ class _Part:
 
 
 class _Numbering:
-    def __init__(self, parts: Sequence[WrittenPart]) -> None:
+    def __init__(self, parts: Sequence[WrittenPart], numbers: Sequence[int]) -> None:
         episodes = [episode for part in parts for episode in part.episodes]
         self._lengths = sorted({episode.length for episode in episodes})
-        names = iter(file_names([episode.origin.mirrored for episode in episodes]))
+        names = iter(file_names({e.position: e.origin.mirrored for e in episodes}, numbers))
         self.tasks = [
             MoveFiles(f"episodes {index}", {next(names): r.folder / e.detail for e in r.episodes})
             for index, r in enumerate(parts)
@@ -233,10 +234,16 @@ class _Numbering:
         return [Note("warning", text, "trainers")]
 
 
-def file_names(mirrored: Sequence[bool]) -> list[str]:
-    """Return names that sort in this order. ACT++ tells mirrored episodes by the word `mirror`."""
-    if list(mirrored) != sorted(mirrored):
-        return [f"episode_{n}{'_mirror' * is_mirror}.hdf5" for n, is_mirror in enumerate(mirrored)]
+def file_names(is_mirror: Mapping[int, bool], numbers: Sequence[int]) -> list[str]:
+    """Return names that sort in this order. ACT++ tells mirrored episodes by the word `mirror`.
+
+    `is_mirror` is by position, as `WriteOptions.numbers` are.
+    """
+    mirrored = list(is_mirror.values())
+    if mirrored != sorted(mirrored):
+        return [f"episode_{n}{'_mirror' * flag}.hdf5" for n, flag in enumerate(mirrored)]
+    if numbers:
+        return [f"{'mirror_' * flag}episode_{numbers[p]}.hdf5" for p, flag in is_mirror.items()]
     plain = mirrored.count(False)
     return [f"episode_{n}.hdf5" for n in range(plain)] + [
         f"mirror_episode_{n}.hdf5" for n in range(len(mirrored) - plain)

@@ -170,7 +170,7 @@ def write_native(group: Any, attrs: Mapping[str, Any], arrays: Collection[str] =
     for name, value in sorted(attrs.items(), key=lambda item: "@" in item[0]):
         owner, at, own_name = name.rpartition("@")
         if isinstance(value, Column):
-            if _is_free(group, safe_path(name)):
+            if is_free(group, safe_path(name)):
                 write_column(group, safe_path(name), value)
         elif (stored := _storable(value)) is None or not name:
             continue
@@ -194,7 +194,7 @@ def write_labels(group: Any, labels: Labels) -> None:
 
 def write_array(group: Any, name: str, value: Any) -> None:
     stored = _storable(value)
-    if stored is not None and _is_free(group, safe_path(name)):
+    if stored is not None and is_free(group, safe_path(name)):
         group.create_dataset(safe_path(name), data=stored, track_times=False)
 
 
@@ -208,7 +208,7 @@ def _is_large(stored: Any) -> bool:
     return not isinstance(stored, str) and stored.nbytes > _LARGEST_ATTRIBUTE
 
 
-def _is_free(group: Any, path: str) -> bool:
+def is_free(group: Any, path: str) -> bool:
     """Say whether nothing has that name, and no array is in the way."""
     for level in path.split("/"):
         if not isinstance(group, h5py.Group):

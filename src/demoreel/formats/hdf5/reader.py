@@ -34,7 +34,7 @@ from demoreel.formats.hdf5.tree import Tree
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DemoreelError
 from demoreel.model.field import Role
-from demoreel.model.notes import LATE_OBSERVATIONS, ORIENTATION, Note
+from demoreel.model.notes import LATE_OBSERVATIONS, ORIENTATION, UNREAD, Note
 from demoreel.storage.containment import shared_folder, stays_inside
 from demoreel.storage.source_file import is_remote
 
@@ -248,7 +248,7 @@ def _file_notes(source: Hdf5Source, files: Sequence[FileContents]) -> Iterator[N
         for _, cut in contents.cuts.values():
             yield from cut.notes
         for member, reason in contents.left_out.items():
-            yield Note("warning", f"/{member} is left out: {reason}")
+            yield Note("warning", f"/{member} is left out: {reason}", UNREAD)
         if source.variant is ISAAC_LAB:
             order = "XYZW" if contents.values.get("/@format_version") else "WXYZ"
             yield Note("note", f"Isaac Lab's quaternions are {order} in this version of its files")

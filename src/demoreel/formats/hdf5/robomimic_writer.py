@@ -28,6 +28,7 @@ from demoreel.formats.hdf5.metadata import fps_in
 from demoreel.formats.hdf5.output_file import (
     VERSIONS,
     create_file,
+    is_free,
     safe_path,
     set_attribute,
     write_array,
@@ -55,6 +56,7 @@ class RobomimicWriter:
         self._plan = plan_robomimic(dataset, options)
         self._native = options.native
         self._splits = dataset.splits
+        self._numbers = options.numbers
         self._episode_arrays = dataset.attrs.get(EPISODE_ARRAYS, ()) if options.native else ()
         self._header = Header(
             options.name if options.single_file else _DEFAULT_NAME,
@@ -100,7 +102,7 @@ class RobomimicWriter:
             yield _Part(self, file, check)
 
     def number(self, parts: Sequence[WrittenPart]) -> Numbering:
-        return RobomimicNumbering(self._header, self._splits, parts)
+        return RobomimicNumbering(self._header, self._splits, parts, self._numbers)
 
     def _only_instruction(self, episode: Episode) -> str | None:
         """Return the instruction that native attributes repeat, or None if it changes."""
@@ -183,14 +185,19 @@ class Header:
         if self.fps and simulated not in (None, self.fps):
             text = f"env_args still runs the simulator at {simulated:g} Hz"
             notes.append(f"{text}, so rollouts will not match these {self.fps:g} Hz steps")
-        for name, value in values.items():
+        # Arrays go first, since an attribute may be theirs.
+        for name, value in sorted(values.items(), key=lambda item: "@" in item[0]):
             owner, at, own_name = name[1:].rpartition("@")
             if not name.startswith("/"):
                 set_attribute(file["data"], name, value)
             elif not at:
                 write_array(file, name[1:], value)
-            elif not owner or safe_path(owner) in file:
-                set_attribute(file[safe_path(owner)] if owner else file, own_name, value)
+            else:
+                path = safe_path(owner) if owner else "/"
+                if owner and is_free(file, path):
+                    file.create_group(path)
+                if path in file:
+                    set_attribute(file[path], own_name, value)
         return notes
 
     def _env_args(self, values: Mapping[str, Any]) -> Any:
@@ -230,6 +237,7 @@ class _Assemble:
     header: Header
     parts: Mapping[Path, int]
     """Each part's file holds this many demos."""
+    numbers: Sequence[int]
     masks: Mapping[str, Sequence[int]]
     total: int
     instruction: str | None
@@ -244,14 +252,13 @@ class _Assemble:
         root.mkdir(parents=True, exist_ok=True)
         by_demo: dict[str, dict[str, Any]] = {}
         with create_file(root / self.header.file_name) as (file, check):
-            data, number = file.create_group("data"), 0
+            data, numbers = file.create_group("data"), iter(self.numbers)
             for path, count in self.parts.items():
                 with path.open("rb") as stream, h5py.File(stream, "r") as part:
                     for index in range(count):
-                        part.copy(str(index), data, f"demo_{number}")
+                        part.copy(str(index), data, f"demo_{next(numbers)}")
                         brought = _values_of_its_file(part[str(index)])
                         by_demo.setdefault(repr(brought), brought)
-                        number += 1
                         check()
             for name, members in self.masks.items():
                 names = np.array([f"demo_{member}" for member in members], "S")
@@ -267,10 +274,17 @@ def _values_of_its_file(demo: Any) -> dict[str, Any]:
 
 class RobomimicNumbering:
     def __init__(
-        self, header: Header, splits: Mapping[str, Sequence[int]], parts: Sequence[WrittenPart]
+        self,
+        header: Header,
+        splits: Mapping[str, Sequence[int]],
+        parts: Sequence[WrittenPart],
+        kept_numbers: Sequence[int],
     ) -> None:
         self._episodes = [episode for part in parts for episode in part.episodes]
-        numbers = {episode.position: number for number, episode in enumerate(self._episodes)}
+        numbers = {
+            episode.position: kept_numbers[episode.position] if kept_numbers else number
+            for number, episode in enumerate(self._episodes)
+        }
         names = UniqueNames(keep_case=True)
         masks = {
             names.claim(safe_level(name)): sorted(numbers[p] for p in members if p in numbers)
@@ -281,6 +295,7 @@ class RobomimicNumbering:
             _Assemble(
                 header,
                 {part.folder / PART_FILE: len(part.episodes) for part in parts},
+                list(numbers.values()),
                 {name: members for name, members in masks.items() if members},
                 sum(episode.length for episode in self._episodes),
                 instructions.pop() if len(instructions) == 1 else None,

@@ -27,7 +27,7 @@ from demoreel.media.image_column import ImageColumn, SwappedColumn
 from demoreel.model.column import BLOCK_BYTES, ArrayColumn, Column
 from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
-from demoreel.model.notes import Note
+from demoreel.model.notes import UNREAD, Note
 from demoreel.model.views import ConstantColumn
 from demoreel.storage.source_file import SourceFile, is_remote, stamp_files
 
@@ -191,10 +191,14 @@ class Hdf5Source:
         return attrs
 
     def _notes(self, tree: Tree) -> list[Note]:
-        texts = [f"{name} is left out: {reason}" for name, reason in tree.left_out.items()]
+        notes = [
+            Note("warning", f"{name} is left out: {reason}", UNREAD)
+            for name, reason in tree.left_out.items()
+        ]
         if rare := ", ".join(name for name in tree.arrays if name not in self.inferred.known):
-            texts.append(f"kept as episode attributes, since most episodes lack them: {rare}")
-        return [Note("warning", text) for text in texts]
+            text = f"kept as episode attributes, since most episodes lack them: {rare}"
+            notes.append(Note("warning", text))
+        return notes
 
 
 def _whole(name: str, array: StoredArray, place: Place) -> Any:

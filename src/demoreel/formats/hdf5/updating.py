@@ -15,7 +15,7 @@ from demoreel.model.episode import Episode
 
 class AlohaUpdater:
     def __init__(self, change: Change, options: WriteOptions) -> None:
-        self._change = change
+        self._change, self._numbers = change, options.numbers
         self.writer = AlohaWriter(change.dataset, options)
         stored = change.stored
         origins = [episode.origin for episode in sample_episodes(stored, len(stored))]
@@ -32,7 +32,8 @@ class AlohaUpdater:
 
     def plan_files(self) -> FilePlan:
         dataset, used = self._change.dataset, {e.previous for e in self._change.episodes}
-        names = file_names([e.origin.mirrored for e in sample_episodes(dataset, len(dataset))])
+        mirrored = (episode.origin.mirrored for episode in sample_episodes(dataset, len(dataset)))
+        names = file_names(dict(enumerate(mirrored)), self._numbers)
         deleted = frozenset(name for number, name in self._files.items() if number not in used)
         return FilePlan(self._moves(enumerate(names)), deleted)
 
@@ -41,7 +42,7 @@ class AlohaUpdater:
 
     def number(self, parts: Sequence[WrittenPart]) -> PartialNumbering:
         episodes = [(part.folder, e) for part in parts for e in part.episodes]
-        names = file_names([episode.origin.mirrored for _, episode in episodes])
+        names = file_names({e.position: e.origin.mirrored for _, e in episodes}, self._numbers)
         named = list(zip(episodes, names, strict=True))
         tasks = [MoveFiles(n, {n: folder / e.detail}) for (folder, e), n in named if e.detail]
         plan = FilePlan(self._moves((episode.position, name) for (_, episode), name in named))

@@ -36,7 +36,7 @@ from demoreel.model.episode import Episode, Origin
 from demoreel.model.errors import DamagedDataError, Place
 from demoreel.model.field import Field
 from demoreel.model.labels import Labels
-from demoreel.model.notes import Note
+from demoreel.model.notes import UNREAD, Note
 from demoreel.storage.source_file import SourceFile, is_remote
 
 _ALWAYS_SCANNED_EPISODES = 5_000
@@ -236,7 +236,9 @@ class EpisodeReader:
     def _undeclared(self, example: Example) -> list[Note]:
         keys = sorted(example.keys - self._declared)
         return [
-            Note("warning", f"{key} is left out: records hold it, but features.json does not")
+            Note(
+                "warning", f"{key} is left out: records hold it, but features.json does not", UNREAD
+            )
             for key in keys
             if not key.startswith(self._unsupported)
         ]

@@ -36,7 +36,7 @@ from demoreel.formats.zarr.videos import find_videos
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import DamagedDataError, DemoreelError, Place, UsageError
-from demoreel.model.notes import Note
+from demoreel.model.notes import UNREAD, Note
 from demoreel.model.wording import some_of
 from demoreel.storage.source_file import SourceFile, Watch
 
@@ -107,6 +107,17 @@ def _is_data(name: str) -> bool:
     return is_cache or name in (*GROUPS, "zarr.json", RECORDING, VIDEOS)
 
 
+def _other_members(store: ZipStore) -> Iterator[str]:
+    """Yield what a zip file holds besides the buffer. A folder's other files are auxiliary."""
+    names = [name for name in store.subfolders("") if name not in (*GROUPS, "__MACOSX")]
+    names += [
+        f"{group}/{name}".lstrip("/") for group in ("", *GROUPS) for name in store.names(group)
+    ]
+    for name in sorted(names):
+        if not Path(name).name.startswith(".") and Path(name).name not in GROUP_FILES:
+            yield name
+
+
 class Buffer:
     """This sorts a store's arrays into fields, episode attributes and dataset attributes."""
 
@@ -125,9 +136,11 @@ class Buffer:
             if group == "meta":
                 self._add_meta(name, array)
             elif array.metadata.is_scalar or (group == "text" and f"data/{name}" in arrays):
-                self._warn(f"{key} is left out: it is not a column of steps with a name of its own")
+                self._leave_out(key, "it is not a column of steps with a name of its own")
             else:
                 self._add_steps(name, array)
+        for key in _other_members(store) if isinstance(store, ZipStore) else ():
+            self._leave_out(key, f"it is no array in {', '.join(GROUPS)}")
         if self._rows and not self.steps:
             why = f" ({self.notes[0].text})" if self.notes else ""
             raise DemoreelError(f"{store.path} has no readable array in data/{why}. {RESTORE}")
@@ -148,6 +161,9 @@ class Buffer:
     def _warn(self, text: str, topic: str | None = None) -> None:
         self.notes.append(Note("warning", text, topic))
 
+    def _leave_out(self, key: str, reason: object) -> None:
+        self._warn(f"{key} is left out: {reason}", UNREAD)
+
     def _note_group(self, folder: str) -> None:
         if attributes := read_attributes(self._store, folder):
             self.attrs["groups"][folder] = attributes
@@ -159,14 +175,16 @@ class Buffer:
             try:
                 found = read_array(self._store, key)
             except UnsupportedError as reason:
-                self._warn(f"{key} is left out: {reason}")
+                self._leave_out(key, reason)
                 continue
             if found:
                 yield ZarrArray(self._store, found)
             elif self._store.names(key) & set(GROUP_FILES) and key.count("/") < _DEEPEST_GROUP:
                 yield from self._arrays(key)
             elif not name.startswith("."):
-                self._warn(f"{key} is left out: it has no .zarray, which a copy may have skipped")
+                # In a folder, such files are the user's, and outlast a change.
+                text = f"{key} is left out: it has no .zarray, which a copy may have skipped"
+                self._warn(text, UNREAD if isinstance(self._store, ZipStore) else None)
 
     def _read_ends(self, array: ZarrArray | None) -> Array:
         path = self._store.path
@@ -213,18 +231,18 @@ class Buffer:
     def _add_meta(self, name: str, array: ZarrArray) -> None:
         described = array.metadata
         if array.obstacle:
-            self._warn(f"{described.key} is left out: {array.obstacle}")
+            self._leave_out(described.key, array.obstacle)
         elif described.shape[0] == len(self.ends) and not described.is_scalar:
             self.per_episode[name] = array
             self._describe(array, shape=list(described.shape[1:]))
             self._report_gaps(array, len(self.ends))
         elif max(described.shape[0], np.prod(described.shape, dtype=float)) > MAX_META_VALUES:
-            self._warn(f"{described.key} is left out: it has more than {MAX_META_VALUES:,} values")
+            self._leave_out(described.key, f"it has more than {MAX_META_VALUES:,} values")
         else:
             try:
                 values = array.read(0, described.shape[0], Place(self._store.path))
             except DamagedDataError as damage:
-                self._warn(f"{described.key} is left out: {damage.problem}")
+                self._leave_out(described.key, damage.problem)
             else:
                 listed = values.tolist()
                 self._describe(array, values=listed[0] if described.is_scalar else listed)

@@ -112,7 +112,7 @@ class ZipStore:
         return set(open_archive(self.file).folders.get((self.prefix + folder).rstrip("/"), ()))
 
     def subfolders(self, folder: str) -> list[str]:
-        start = f"{self.prefix}{folder}/"
+        start = f"{self.prefix}{folder}/" if folder else self.prefix
         below = (name for name in open_archive(self.file).folders if name.startswith(start))
         return sorted({name.removeprefix(start).partition("/")[0] for name in below} - {""})
 
