@@ -11,6 +11,7 @@ import pytest
 import demoreel
 from demoreel import UsageError
 from demoreel.formats.registry import TARGETS
+from demoreel.storage.source_file import MAX_OPEN_FILES
 from support import hdf5_files, lerobot_files, memory
 
 FORMATS = [target.name for target in TARGETS if target.public]
@@ -74,12 +75,12 @@ def test_av1_is_never_called_lossless(tmp_path):
 @pytest.mark.parametrize("format", ["zarr", "robomimic"])
 def test_there_may_be_more_fields_than_open_files(format, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    most = max(int(path.name) for path in Path("/dev/fd").iterdir()) + 40
-    steps = {f"field{n}": np.full((2, 1), n) for n in range(60)} | {"action": np.zeros((2, 1))}
+    most = max(int(path.name) for path in Path("/dev/fd").iterdir()) + MAX_OPEN_FILES + 40
+    steps = {f"field{n}": np.full((2, 1), n) for n in range(150)} | {"action": np.zeros((2, 1))}
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, limits[1]))
     try:
         demoreel.write(memory.in_memory([steps], fps=10), tmp_path / "out", format, workers=1)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     output = demoreel.open(tmp_path / "out")
-    assert output[0][output.schema.find("field59").name][1] == 59
+    assert output[0][output.schema.find("field149").name][1] == 149
