@@ -7,7 +7,7 @@ import demoreel
 from demoreel import UsageError, edit
 from demoreel.edit.marks_file import Marks, read_marks, write_marks
 from support import sources
-from support.memory import numbered
+from support.memory import in_memory, numbered
 from support.outputs import notes_of
 
 
@@ -230,3 +230,13 @@ def test_positions_are_not_taken_for_source_numbers():
         with pytest.raises(UsageError, match="by_source=True"):
             attempt(left, given)
     assert edit.set_tasks(left, {3: "wipe"}, by_source=True)[1]["language_instruction"][0] == "wipe"
+
+
+def test_a_missing_note_is_no_note_and_new_labels_are_not_passed_over(tmp_path):
+    (tmp_path / "notes.csv").write_text("episode,note\n1,dropped the cube\n")
+    data = in_memory([{"action": np.full((4, 2), n)} for n in range(3)])
+    noted = edit.labels_from(data, tmp_path / "notes.csv")
+    assert list(edit.select(noted, where="not note").numbers) == [0, 2]
+    with pytest.raises(UsageError, match="would choose by note as it is before"):
+        edit.apply(data, labels_from=tmp_path / "notes.csv", where="not note")
+    assert len(edit.apply(data, labels_from=tmp_path / "notes.csv", where="length > 1")) == 3

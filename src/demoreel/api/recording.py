@@ -249,7 +249,7 @@ class Recorder:
         self._check_open()
         if not (self._plan and self._draft and self._draft.length):
             raise UsageError("There is no step to save. Call add_frame first.")
-        splits = [split] if isinstance(split, str) else list(dict.fromkeys(split))
+        splits = [split] if isinstance(split, str) else list(dict.fromkeys(split or ()))
         if not all(isinstance(name, str) and name for name in splits):
             raise UsageError(f"split cannot be {split!r}. Give a name, or a list of names.")
         setup = self._plan.setup

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -16,7 +17,8 @@ from demoreel.edit.naming import find_images, listed, parse_slice
 from demoreel.edit.selection import checked_numbers, keep, parse_numbers
 from demoreel.edit.splits import TRAIN
 from demoreel.model.dataset import Dataset
-from demoreel.model.errors import UsageError
+from demoreel.model.errors import DamagedDataError, UsageError
+from demoreel.model.labels import Labels
 from demoreel.options import EDITS, flag_name, given_options
 
 Given = Mapping[str, Any]
@@ -69,7 +71,9 @@ def apply(
     if given.keys() & _CHOOSING:
         # After a choice an edit cannot tell a wrong number or text from one that was left out.
         for name in filter(steps.__contains__, _NAMING_EPISODES):
-            _STEPS[name](dataset, given[name], given)
+            edited = _STEPS[name](dataset, given[name], given)
+            if "where" in steps and name in ("labels_from", "marks"):
+                _check_labels_stay(dataset, edited, given["where"], name)
     if "where" in steps:
         # Scores compare an episode with all the others, whichever of them are chosen.
         given["matching"] = set(edit.select(dataset, where=given["where"]).numbers)
@@ -93,6 +97,35 @@ def _where(dataset: Dataset, text: str, given: Given) -> Dataset:
         return edit.select(dataset, where=text)
     positions = [p for p, number in enumerate(dataset.numbers) if number in given["matching"]]
     return keep(dataset, positions, f", by the condition {text}", where=text)
+
+
+def _check_labels_stay(dataset: Dataset, edited: Dataset, where: str, option: str) -> None:
+    """Refuse to choose by labels that the same command goes on to change."""
+    from demoreel.edit.where import Where  # Other commands are spared pyarrow.
+
+    def named(labels: Labels) -> dict[str, Any]:
+        own = {"success": labels.success, "tags": labels.tags, "note": labels.note}
+        return {**labels.values, **own, "subtasks": [span.text for span in labels.subtasks]}
+
+    names, positions = Where(where).names, {n: p for p, n in enumerate(source_numbers(dataset))}
+    for position, number in enumerate(source_numbers(edited)):
+        with suppress(DamagedDataError):
+            old, new = named(dataset[positions[number]].labels), named(edited[position].labels)
+            if name := next((name for name in names if old.get(name) != new.get(name)), None):
+                raise UsageError(
+                    f"--where would choose by {name} as it is before {flag_name(option)} changes "
+                    f"it, as in episode {number}. Apply {flag_name(option)} first, in a command "
+                    "of its own."
+                )
+
+
+def _corrected(dataset: Dataset, texts: Sequence[str], given: Given) -> Dataset:
+    """Apply `--affine`. In only some episodes, it corrects them to what all are said to hold."""
+    result = _affine(dataset, texts, given)
+    if "only" not in given:
+        return result
+    fields = (result.schema[name].with_groups(f.groups) for name, f in dataset.schema.items())
+    return replace(result, schema=result.schema.with_fields(fields))
 
 
 def _only(dataset: Dataset, _: str, given: Given) -> Dataset:
@@ -288,7 +321,7 @@ _STEPS: Mapping[str, Callable[[Dataset, Any, Given], Dataset]] = {
     "action_space": lambda data, space, given: edit.to_action_space(
         data, space, urdf=given.get("urdf"), link=given.get("add_pose")
     ),
-    "affine": _affine,
+    "affine": _corrected,
     "to_delta": _to_delta,
     "rotation": lambda data, form, _: edit.to_rotation(data, form),
     "units": lambda data, units, _: edit.to_units(data, units),

@@ -201,11 +201,11 @@ def _number(value: Any) -> Any:
 
 
 def _truth(value: Any) -> Any:
-    """Count a number as true unless it is 0, and a text or a list unless it is empty."""
+    """Count a number as true unless it is 0, and a text or a list unless it is empty or missing."""
     if pa.types.is_list(value.type):
         value = pc.list_value_length(value)
     elif pa.types.is_string(value.type):
-        value = pc.utf8_length(value)
+        value = pc.utf8_length(value).fill_null(0)
     return value.cast(pa.bool_())
 
 
