@@ -234,3 +234,25 @@ def test_statistics_from_the_tails_are_numpys(count):
     wanted["q01"], wanted["q99"] = np.quantile(values, [0.01, 0.99], axis=1)
     for name, expected in wanted.items():
         np.testing.assert_allclose(found[name], expected, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("trainer", ["octo", "openvla"])
+def test_the_pieces_of_the_last_episode_are_held_out_together(tmp_path, trainer):
+    (tmp_path / "marks.json").write_text('{"version": 2, "keep": {"9": [[0, 4], [4, 8], [8, 12]]}}')
+    source = source_for(trainer, lengths=[4] * 9 + [12], splits={})
+    prepare(edit.apply_marks(source, tmp_path / "marks.json"), tmp_path / "out", trainer)
+    assert painted(tmp_path / "out", "train") == list(range(9))
+    assert painted(tmp_path / "out", "val") == [9, 9, 9]
+
+
+def test_a_duplicate_of_a_held_out_episode_is_not_trained_on(tmp_path):
+    source = two_arms(SHORT[:3], splits={})
+    twice = edit.merge([source, replace(source, path=tmp_path / "copy")])
+    prepare(replace(twice, splits={"train": range(5), "val": [5]}), tmp_path / "out", "openpi")
+    assert painted(tmp_path / "out") == [0, 1, 0, 1]
+    assert painted(tmp_path / "out_held_out") == [2, 2]
+
+    copied = replace(twice, splits={"train": range(3), "val": range(3, 6)})
+    report = prepare(copied, tmp_path / "copied", "openpi")
+    assert painted(tmp_path / "copied") == [0, 1, 2]
+    assert any("validation shows nothing" in note.text for note in report.written.notes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 
@@ -22,6 +22,8 @@ from demoreel.model.wrapping import related_groups
 _THUMBNAIL = Resize(16, 16)
 _CODEC_ERROR = 32
 """Lossy encoding can move a pixel of a thumbnail this far."""
+_ROUNDING_ERROR = 2e-6
+"""Converting float32 values to other units and back moves their sum by less than this share."""
 _MOST_SHARING = 16
 """A dimension that more episodes share, such as a clock, says nothing about any of them."""
 
@@ -78,6 +80,7 @@ def _candidates(dataset: Dataset, positions: list[int]) -> Iterator[tuple[int, l
     equal: dict[int, list[int]] = {}
     originals: dict[int, list[int]] = {}
     mirrored: dict[int, set[int]] = {}
+    sums: dict[int, Array] = {}
     for position in positions:
         with suppress(DamagedDataError):
             episode = dataset[position]
@@ -87,6 +90,9 @@ def _candidates(dataset: Dataset, positions: list[int]) -> Iterator[tuple[int, l
             earlier = equal.setdefault(hash(tuple(sorted(hashes))), [])
             if rows or dataset.schema.with_role(Role.CAMERA):
                 yield position, earlier[:_MOST_SHARING] + earlier[_MOST_SHARING:][-_MOST_SHARING:]
+            if rows and not earlier:
+                # Weights that rise with the step tell a motion from its reverse.
+                sums[position] = np.array(rows) @ np.vander(np.linspace(0, 1, episode.length), 2)
             earlier.append(position)
             moving = {h for h, row in zip(hashes, rows, strict=True) if (row != row[0]).any()}
             if episode.origin.mirrored:
@@ -94,12 +100,23 @@ def _candidates(dataset: Dataset, positions: list[int]) -> Iterator[tuple[int, l
             else:
                 for key in moving:
                     originals.setdefault(key, []).append(position)
+    yield from _nearly_equal(sums)
     for position, moving in mirrored.items():
         sharing = (originals.get(key, []) for key in moving)
         votes = Counter(
             other for found in sharing if len(found) <= _MOST_SHARING for other in found
         )
         yield position, [other for other, count in votes.most_common(1) if 2 * count >= len(moving)]
+
+
+def _nearly_equal(sums: Mapping[int, Array]) -> Iterator[tuple[int, list[int]]]:
+    """Yield each episode with those whose dimensions have the same sums, but for rounding."""
+    totals = {p: total for p, values in sums.items() if np.isfinite(total := values.sum())}
+    order = sorted(totals, key=totals.__getitem__)
+    for at, position in enumerate(order):
+        least, own = totals[position] * (1 - _ROUNDING_ERROR), sums[position]
+        near = (p for p in order[max(0, at - _MOST_SHARING) : at] if totals[p] >= least)
+        yield position, [p for p in near if np.allclose(sums[p], own, _ROUNDING_ERROR, 1e-4)]
 
 
 def _thumbnails(dataset: Dataset, position: int) -> list[Array]:

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from demoreel.edit.merging import without_leaks
 from demoreel.edit.splits import TRAIN
 from demoreel.model.dataset import Dataset
 from demoreel.model.errors import UsageError
+from demoreel.model.notes import Note
 from demoreel.model.wording import counted, some_of
 from demoreel.trainers.trainer import Need, Trainer
 
@@ -54,6 +56,7 @@ def arrange(dataset: Dataset, trainer: Trainer) -> tuple[Dataset, Dataset | None
     Raises:
         UsageError: If every episode is held out.
     """
+    dataset = _with_copies_held_out(dataset)
     training, validation, others = divide(dataset.splits, len(dataset))
     if dataset and not training:
         raise UsageError(
@@ -77,6 +80,19 @@ def arrange(dataset: Dataset, trainer: Trainer) -> tuple[Dataset, Dataset | None
         return dataset, None
     held_out = dataset.subset(others, {"edit": "select", "split": "held out"}) if others else None
     return dataset.subset(kept, {"edit": "order", "for": trainer.name}), held_out
+
+
+def _with_copies_held_out(dataset: Dataset) -> Dataset:
+    """Take the pieces and copies of held-out episodes out of training, unless nothing is left."""
+    notes: list[Note] = []
+    result = without_leaks(dataset, notes)
+    if notes and TRAIN not in result.splits:
+        text = (
+            "every training episode has a copy that is held out, so validation shows nothing. "
+            "Draw again with --make-split val=0.1 --fresh-split"
+        )
+        result, notes = dataset, [Note("warning", text)]
+    return replace(result, notes=(*dataset.notes, *notes)) if notes else dataset
 
 
 def nothing_held_out(dataset: Dataset) -> Iterator[Need]:
