@@ -26,6 +26,7 @@ from demoreel.edit.naming import (
     last_level,
     listed,
 )
+from demoreel.embodiment.conversion import order_in_state
 from demoreel.embodiment.evidence import follows_motion, modes_shown, sample
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -303,10 +304,9 @@ def _default_origins(schema: Schema, targets: Sequence[Dimension]) -> list[Dimen
         group = _owner(schema, target)
         if group.kind != "other" and (found := schema.reference(group)):
             field, other = found
-            wanted, held = schema[target.field].labels[group.span], field.labels[other.span]
             index = min(target.position - group.start, other.size - 1)
-            if group.kind == "joint" and sorted(wanted) == sorted(set(held)):
-                index = held.index(wanted[index])
+            if order := order_in_state(schema, schema[target.field], group):
+                index = order[index]
             origins.append(Dimension(field.name, other.start + index))
         else:
             origins.append(_at_same_position(schema, target, targets))

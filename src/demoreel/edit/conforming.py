@@ -13,7 +13,13 @@ from demoreel.edit.describing import and_copies
 from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import holds_numbers
 from demoreel.embodiment.conversion import in_form, same_values
-from demoreel.embodiment.evidence import degrees_beside_radians, modes_shown, sample
+from demoreel.embodiment.evidence import (
+    degrees_beside_radians,
+    is_out_of_range,
+    modes_shown,
+    sample,
+)
+from demoreel.embodiment.names import joint_order
 from demoreel.embodiment.templates import TOPIC
 from demoreel.embodiment.units import factor
 from demoreel.model.column import Array
@@ -79,6 +85,8 @@ def _like(group: Group, model: Group) -> Group:
         from demoreel.edit.action_space import in_mode  # Most merges are spared the kinematics.
 
         group = in_mode(group, model.mode, model.frame or "base")
+    if group.mode == model.mode == "increment":
+        group = replace(group, chained=model.chained)
     if group.rotation and model.rotation:
         group = in_form(group, model.rotation)
     if group.open is not None and model.open is not None:
@@ -120,8 +128,9 @@ def conform_all(datasets: Sequence[Dataset]) -> list[Dataset]:
         models.setdefault(repr(meanings), result)
     for other in conformed[1:]:
         _check_units(conformed[0], other)
-        _check_modes(conformed[0], other)
-        _check_modes(other, conformed[0])
+        for pair in ((conformed[0], other), (other, conformed[0])):
+            _check_modes(*pair)
+            _check_grippers(*pair)
     return conformed
 
 
@@ -160,6 +169,26 @@ def _check_modes(declared: Dataset, other: Dataset) -> None:
                     f"The sources cannot be merged: the mode of {field.name} is {group.mode} in "
                     f"{declared.path}, and the values in {other.path} show another. {_DECLARE}"
                 )
+
+
+def _check_grippers(declared: Dataset, other: Dataset) -> None:
+    """Refuse a gripper of unknown range whose values lie far outside another's declared one."""
+    for role in (Role.STATE, Role.ACTION):
+        for field, theirs in _paired_parts(declared.schema, other.schema, role):
+            known = [group for group in field.groups if group.open is not None]
+            if not known or any(group.open is not None for group in theirs.groups):
+                continue
+            values = _values(other, theirs).reshape(-1, theirs.size)
+            if order := joint_order(field.labels, theirs.labels):
+                values = values[:, order]
+            for group in known:
+                if is_out_of_range(group, values[:, group.span]):
+                    raise UsageError(
+                        f"The sources cannot be merged: {group.name} in {field.name} runs from "
+                        f"{group.open:g} open to {group.closed:g} closed in {declared.path}, and "
+                        f"reaches {np.abs(values[:, group.span]).max():.3g} in {other.path}. "
+                        f"{_DECLARE}"
+                    )
 
 
 def _paired_parts(first: Schema, other: Schema, role: Role) -> list[tuple[Field, Field]]:

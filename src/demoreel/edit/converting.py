@@ -95,7 +95,9 @@ def _converted(conversion: Conversion, inputs: Sequence[str], *blocks: Array) ->
 
 
 def _changed_fields(before: Dataset, after: Dataset) -> str:
-    names = [name for name, field in after.schema.items() if field != before.schema[name]]
+    names = [
+        name for name, field in after.schema.items() if field.groups != before.schema[name].groups
+    ]
     return some_of(names) or "no field"
 
 

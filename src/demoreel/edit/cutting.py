@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from demoreel.edit.chained import ChainedIncrements
 from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import action_names, find_images, last_level
 from demoreel.model.column import Array, ArrayColumn, Column
@@ -257,7 +258,7 @@ class Cut(NamedTuple):
 def with_cuts(dataset: Dataset, usual: Cut, own: Mapping[int, Cut] | None = None) -> Dataset:
     """Give each episode the cut that `own` has for its number, or else the usual one."""
     shifted = {name for each in (usual, *(own or {}).values()) for name in each.lags}
-    source = _CutSource(dataset.source, usual, own or {})
+    source = _CutSource(dataset.source, usual, own or {}, ChainedIncrements.of(dataset.schema))
     return replace(dataset.with_written(shifted), source=source)
 
 
@@ -265,6 +266,7 @@ def with_cuts(dataset: Dataset, usual: Cut, own: Mapping[int, Cut] | None = None
 class _CutSource(ShortenedSource):
     usual: Cut
     own: Mapping[int, Cut]
+    chained: ChainedIncrements | None
 
     def episode(self, number: int) -> Episode:
         episode, wanted = self.inner.episode(number), self.own.get(number, self.usual)
@@ -275,15 +277,18 @@ class _CutSource(ShortenedSource):
             for name, lag in wanted.lags.items()
             if lag and name in episode
         }
-        if not late:
-            return shortened
 
         def final() -> dict[str, Any]:
             names = late.keys() & episode.final.keys()
             return {**shortened.final, **{n: _final(episode, late[n].stop)[n] for n in names}}
 
         moved = {name: partial(take, episode, name, steps) for name, steps in late.items()}
-        return shortened.changed(columns=shortened.openers | moved, final=final)
+        result = shortened
+        if late:
+            result = shortened.changed(columns=shortened.openers | moved, final=final)
+        if self.chained:
+            return self.chained.kept(episode, result, dict.fromkeys(episode, kept) | late)
+        return result
 
     def new_length(self, number: int, length: int) -> int:
         return len(self.own.get(number, self.usual).kept(length))

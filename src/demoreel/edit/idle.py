@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from demoreel.edit.chained import ChainedIncrements
 from demoreel.edit.cutting import ShortenedSource, cut, cut_end_notes, take
 from demoreel.edit.mapped import edit_record, recorded
 from demoreel.edit.naming import Names, action_names, by_field, find_dimensions, holds_numbers
@@ -66,7 +67,7 @@ def trim_idle(
     """
     watched = _checked(dataset, threshold, fields, "--trim-idle")
     choose = partial(moving_steps, watched=watched, threshold=threshold)
-    trimmed = replace(dataset, source=_MovingSource(dataset.source, choose))
+    trimmed = _with_steps(dataset, choose)
     edit = _record("trim_idle", "the ends of episodes", watched, threshold)
     return recorded(trimmed, edit, cut_end_notes(dataset))
 
@@ -111,7 +112,7 @@ def remove_pauses(
     roles = (Role.REWARD, Role.DONE)
     outcomes = [f.name for f in schema.values() if f.role in roles and holds_numbers(f)]
     choose = partial(_acting_steps, watched=watched, threshold=threshold, outcomes=outcomes)
-    shortened = replace(dataset, source=_MovingSource(dataset.source, choose))
+    shortened = _with_steps(dataset, choose)
     return recorded(shortened, _record("remove_pauses", "the steps", watched, threshold))
 
 
@@ -233,9 +234,15 @@ def _acting_steps(
     return np.flatnonzero(acts)
 
 
+def _with_steps(dataset: Dataset, choose: Callable[[Episode], range | Array | None]) -> Dataset:
+    source = _MovingSource(dataset.source, choose, ChainedIncrements.of(dataset.schema))
+    return replace(dataset, source=source)
+
+
 @dataclass(frozen=True)
 class _MovingSource(ShortenedSource):
     choose: Callable[[Episode], range | Array | None]
+    chained: ChainedIncrements | None
     found: dict[int, range | Array | None] = field(default_factory=dict, compare=False)
     """The chosen steps are kept, since a loader opens an episode for every sample."""
 
@@ -248,6 +255,12 @@ class _MovingSource(ShortenedSource):
             return episode.changed(notes=[_NEVER_MOVES])
         if len(steps) == episode.length:
             return episode
+        shortened = self._shortened(episode, steps)
+        if self.chained:
+            return self.chained.kept(episode, shortened, dict.fromkeys(episode, steps))
+        return shortened
+
+    def _shortened(self, episode: Episode, steps: range | Array) -> Episode:
         if isinstance(steps, range):
             text = (
                 f"--trim-idle cut {episode.length - len(steps)} of {episode.length} steps: "

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from demoreel.embodiment.names import joint_order
 from demoreel.embodiment.units import base_unit, factor
 from demoreel.geometry.rotations import continuous_sign, from_matrix, rotation_size, to_matrix
 from demoreel.model.column import Array
 from demoreel.model.embodiment import Group, covering
 from demoreel.model.errors import UsageError
+from demoreel.model.field import Field
 from demoreel.model.schema import Schema
 
 CONVERSION_VERSION = 1
@@ -146,7 +148,7 @@ class _Form:
 
 @dataclass(frozen=True)
 class _Step:
-    """A step converts one group. Its last three attributes are positions in the list of steps."""
+    """A step converts one group. It refers to other groups by their places in the list of steps."""
 
     field: str
     forms: tuple[_Form, _Form]
@@ -156,6 +158,8 @@ class _Step:
     state_rotation: int | None = None
     own_rotation: int | None = None
     """A position in the tool frame needs the state's rotation and that of its own pose."""
+    order: Sequence[int] | None = None
+    """The state's group has this one's joints at these places, if not in the same order."""
 
 
 class Conversion:
@@ -279,12 +283,19 @@ def _linked(
                     f"converted to {new}. If a mode is wrong, correct it with --embodiment FILE."
                 )
             step = replace(step, state=start_of(field, after.group))
+            step = replace(step, order=order_in_state(schema, schema[field], after.group))
             if after.group.kind == "position" and any(group.frame == "tool" for group in groups):
                 home, rotation = rotation_beside(schema, field, after.group)
                 own = index[home, rotation.name]
                 step = replace(step, state_rotation=start_of(home, rotation), own_rotation=own)
         steps.append(step)
     return tuple(steps)
+
+
+def order_in_state(schema: Schema, field: Field, group: Group) -> tuple[int, ...] | None:
+    """Return where the state's group has these joints, if its names show another order."""
+    found = schema.reference(group) if group.kind == "joint" else None
+    return joint_order(field.labels[group.span], found[0].labels[found[1].span]) if found else None
 
 
 def rotation_beside(schema: Schema, field: str, position: Group) -> tuple[str, Group]:
@@ -382,7 +393,10 @@ class _Run:
     def _moved(self, step: _Step, source: Group, target: Group) -> Array:
         # The sums are done in the source's unit, without its scale.
         plain = replace(source, scale=None, shift=None)
-        start = _rescaled(*self._state(step.state), plain)
+        start, measured = self._state(step.state)
+        if step.order:
+            start, measured = start[..., step.order], measured.take(step.order, 0)
+        start = _rescaled(start, measured, plain)
         values = _rescaled(self._given(step), source, plain)
         if source.is_relative:
             if source.frame == "tool" and source.kind == "position":

@@ -146,9 +146,13 @@ def may_be_radians(values: Array) -> bool:
 
 def degrees_beside_radians(first: Array, second: Array) -> bool:
     """Return whether two runs of steps look like the same joints in different units."""
-    small, large = sorted((first, second), key=lambda values: float(np.abs(values).max()))
-    if small.shape[1] < 2 or not may_be_radians(small) or np.abs(large).max() > 365:
-        return False
+    return first.shape[1] > 1 and (_are_degrees(first, second) or _are_degrees(second, first))
+
+
+def _are_degrees(large: Array, small: Array) -> bool:
+    """Judge by most dimensions, since a gripper beside the joints may have any range."""
     with np.errstate(all="ignore"):
         ratios = _rms(large) / _rms(small)
-    return not may_be_radians(large) and float(np.mean((ratios > 20) & (ratios < 160))) > 0.5
+    in_range = (np.abs(small) <= _LARGEST_RADIANS).all(axis=0) & (np.abs(large) <= 365).all(axis=0)
+    joints = in_range & (ratios > 20) & (ratios < 160)
+    return bool(joints.mean() > 0.5) and not may_be_radians(large[:, joints])

@@ -122,6 +122,14 @@ def urdf_joint(name: str, joints: Iterable[str]) -> str | None:
     return fitting[0][1] if fitting and not tied else None
 
 
+def joint_order(names: Sequence[str], measured: Sequence[str]) -> tuple[int, ...] | None:
+    """Return where `measured` has each of `names`, if it has the same joints in another order."""
+    found = [name if name in measured else urdf_joint(name, measured) for name in names]
+    order = tuple(measured.index(name) for name in found if name)
+    in_order = tuple(range(len(measured)))
+    return order if tuple(sorted(order)) == in_order != order else None
+
+
 def _core(name: str) -> list[str]:
     split = words(name)
     # In `joint1`, the word is all that there is to go by.

@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demoreel.embodiment.conversion import convert_group, holds_angles, rotation_beside
+from demoreel.embodiment.conversion import (
+    convert_group,
+    holds_angles,
+    order_in_state,
+    rotation_beside,
+)
 from demoreel.embodiment.units import factor
 from demoreel.geometry import rotations
 from demoreel.model.column import Array
@@ -42,6 +47,8 @@ class _Link(NamedTuple):
     start: int
     axes: int | None
     """The position of a pose is measured in the axes of this rotation."""
+    order: Sequence[int] | None = None
+    """The start has the group's joints at these places, if not in the same order."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,9 @@ class RelativeChunks:
                     home, rotation = rotation_beside(schema, part.name, group)
                     axes = start_of(schema[home], rotation)
                 placed = replace(group.at(first + group.start), recorded=None)
-                links.append(_Link(placed, start_of(part, group), axes))
+                is_state = part in schema.state_fields()
+                order = None if is_state else order_in_state(schema, part, group)
+                links.append(_Link(placed, start_of(part, group), axes, order))
             first += part.size
         if not links:
             raise UsageError(
@@ -99,15 +108,17 @@ class RelativeChunks:
     def targets(self, values: Array) -> Array:
         """Return the values in float64, with a quaternion appended for each rotation."""
         values = np.asarray(values, np.float64)
-        turns = [_quaternions(values[..., g.span], g) for g, _, _ in self.links if g.rotation]
+        turns = [_quaternions(values[..., g.span], g) for g, *_ in self.links if g.rotation]
         return np.concatenate([values, *turns], axis=-1)
 
     def origins(self, state: Mapping[str, Array]) -> Array:
         """Return side by side what each link subtracts and the matrix that it multiplies by."""
         starts = [np.asarray(state[field][..., group.span], float) for field, group in self.starts]
         pieces = []
-        for group, index, axes in self.links:
+        for group, index, axes, order in self.links:
             start, described = starts[index], self.starts[index].group
+            if order:
+                start, described = start[..., order], described.take(order, 0)
             if group.rotation:
                 product = rotations.left_product(_quaternions(start, described))
                 pieces.append(product.swapaxes(-1, -2).reshape(*start.shape[:-1], 16))
@@ -131,7 +142,7 @@ class RelativeChunks:
             )
             return matrix.swapaxes(-1, -2) if inverse else matrix
 
-        for group, _, axes in self.links:
+        for group, _, axes, _ in self.links:
             if group.rotation:
                 turned = targets[..., quaternion : quaternion + 4] @ next_matrix(4)
                 targets[..., group.span] = _stored(turned, group, one_sign=not inverse)
@@ -146,7 +157,7 @@ class RelativeChunks:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "links": [[group.to_json(), start, axes] for group, start, axes in self.links],
+            "links": [[group.to_json(), *rest] for group, *rest in self.links],
             "starts": [[field, group.to_json()] for field, group in self.starts],
         }
 

@@ -15,7 +15,7 @@ from demoreel.edit.converting import DESCRIBE_IT, convert
 from demoreel.edit.describing import with_modes
 from demoreel.edit.fields import join, select_dimensions, set_action, set_state
 from demoreel.edit.mapped import edit_record, recorded
-from demoreel.embodiment.names import side_in, words
+from demoreel.embodiment.names import joint_order, side_in, words
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, covering, reference_for
 from demoreel.model.episode import Episode
@@ -242,7 +242,14 @@ def measured_by(schema: Schema, group: Group) -> Group | None:
     alike = state and all(
         getattr(state, key) == getattr(group, key) for key in ("unit", "scale", "shift")
     )
-    return state if alike else None
+    if not (state and alike):
+        return None
+    # Trainers subtract dimension by dimension, whatever the names.
+    names, measured = (
+        [name for part in schema.parts(role) for name in part.labels]
+        for role in (Role.ACTION, Role.STATE)
+    )
+    return None if joint_order(names[group.span], measured[state.span]) else state
 
 
 def action_of(kinds: Sequence[str], what: str, dataset: Dataset, arms: int = 1) -> Iterator[Need]:
