@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from demoreel import UsageError, Windows, edit
 from demoreel.embodiment.conversion import Conversion
+from demoreel.scoring.channels import Channels
 from demoreel.train.relative import RelativeChunks
 from demoreel.trainers import openpi
 from support.embodiments import STATE, awkward_poses, described, matrices, posed, wandering
@@ -40,6 +41,24 @@ def test_joints_are_subtracted_by_name(sorted_state):
     increments = edit.to_action_space(sorted_state, "increment")
     assert increments[0]["action"][:].tolist() == [[1, 2, 3], [0, 0, 0]]
     assert Windows(sorted_state, ["action"], relative=True)[0]["action"].tolist() == [1, 2, 3]
+
+
+def test_joints_are_found_by_name_around_a_gripper():
+    names = ["shoulder_pan.pos", "wrist_roll.pos", "elbow_flex.pos", "gripper.pos"]
+    data = in_memory([{STATE: [[30.0, 0, 10, 20]] * 2, "action": [[11.0, 22, 33, 1]] * 2}])
+    named = [
+        replace(data.schema[field], dimension_names=tuple(order))
+        for field, order in ((STATE, sorted(names)), ("action", names))
+    ]
+    data = replace(data, schema=data.schema.with_fields(named))
+    assert edit.to_delta(data, "action[0:3]")[0]["action"][0].tolist() == [1, 2, 3, 1]
+
+
+def test_scoring_compares_each_command_with_its_own_joint(sorted_state):
+    paths = [wandering(seed, 3, 100) for seed in range(3)]
+    episodes = [{STATE: path[:-2, ::-1], "action": path[2:]} for path in paths]
+    channels = Channels(replace(in_memory(episodes), schema=sorted_state.schema))
+    assert (channels.commands.tolist(), channels.followers.tolist()) == ([3, 4, 5], [2, 1, 0])
 
 
 def test_saved_conversions_add_joints_by_name(sorted_state):
@@ -81,6 +100,13 @@ def test_cut_increments_lead_to_the_same_targets(tmp_path, frame, change, states
     assert cut["action"][:][:, 6].tolist() == wanted[:, 6].tolist()
 
 
+def test_trimming_a_nan_away_leaves_the_other_increments(tmp_path):
+    state = np.array([np.nan, 1, 2, 3])[:, None] * np.ones(3)
+    targets = np.array([1, 3, 6, 10])[:, None] * np.ones(3)
+    data = edit.to_action_space(joints(tmp_path, state, targets), "increment")
+    assert edit.trim(data, 1)[0]["action"][:][:, 0].tolist() == [2, 3, 4]
+
+
 def test_the_motion_of_removed_pauses_joins_the_next_increment(tmp_path):
     targets = np.array([1, 1.01, 1.02, 2, 3])[:, None] * np.ones(3)
     data = edit.to_action_space(joints(tmp_path, np.zeros((5, 3)), targets), "increment")
@@ -116,6 +142,12 @@ def test_a_gripper_of_another_range_is_refused():
     unit = edit.to_gripper(edit.set_embodiment(so101(0), "so101"), 0, 1)
     with pytest.raises(UsageError, match=r"from 0 open to 1 closed in .* and reaches 100"):
         edit.merge([so101(1), unit])
+    shares = edit.affine(edit.affine(so101(1), "action[5]", 0.01), "state[5]", 0.01)
+    with pytest.raises(UsageError, match=r"from 100 open to 0 closed in .* and reaches 1 "):
+        edit.merge([edit.set_embodiment(so101(0), "so101"), shares])
+    steps = {name: np.array(shares[0][name]) for name in (STATE, "action")}
+    steps[STATE][7, 5] = 2.2
+    assert len(edit.merge([unit, in_memory([steps])])) == 2
 
 
 @pytest.mark.parametrize("options", [{"units": "rad"}, {"gripper": "0,1"}])

@@ -28,6 +28,7 @@ from demoreel.edit.naming import (
 )
 from demoreel.embodiment.conversion import order_in_state
 from demoreel.embodiment.evidence import follows_motion, modes_shown, sample
+from demoreel.embodiment.names import joint_order
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
 from demoreel.model.embodiment import Group, Mode, covering, with_unique_names
@@ -324,7 +325,10 @@ def _at_same_position(schema: Schema, target: Dimension, targets: Sequence[Dimen
             f"--to-delta cannot tell what to subtract: the action has {len(action)} values and "
             f"the state {len(state)}. Name both sides, as in action[0:6]=state[0:6]."
         )
-    return state[(action if len(state) == len(action) else named).index(target)]
+    own = action if len(state) == len(action) else named
+    labels = ([schema[field].labels[index] for field, index in side] for side in (own, state))
+    order = joint_order(*labels) or range(len(state))
+    return state[order[own.index(target)]]
 
 
 def _paired(

@@ -49,10 +49,12 @@ class ChainedIncrements:
     def _column(self, whole: Episode, steps: Mapping[str, Steps], name: str) -> Column:
         rows = {n: np.reshape(whole[n][:], (whole.length, -1)) for n in steps}
         targets = {n: values[steps[n]] for n, values in self.to_targets.forward(rows).items()}
-        values, field = self.to_targets.inverse(targets)[name], whole[name].field
-        values = values if field.dtype.kind == "f" else np.rint(values)
-        values = values.astype(field.dtype).reshape(-1, *field.known_shape)
-        return ArrayColumn(field, values, whole[name].place)
+        again, field = self.to_targets.inverse(targets)[name], whole[name].field
+        values = rows[name][steps[name]]
+        # The other steps stay as recorded, and so does one whose target a NaN has made unknown.
+        follows_cut = np.r_[True, np.diff(steps[name]) > 1] & np.isfinite(again).all(axis=1)
+        values[follows_cut] = (again if field.dtype.kind == "f" else np.rint(again))[follows_cut]
+        return ArrayColumn(field, values.reshape(-1, *field.known_shape), whole[name].place)
 
 
 def _absolute(group: Group) -> Group:

@@ -15,7 +15,7 @@ from demoreel.edit.naming import holds_numbers
 from demoreel.embodiment.conversion import in_form, same_values
 from demoreel.embodiment.evidence import (
     degrees_beside_radians,
-    is_out_of_range,
+    has_another_range,
     modes_shown,
     sample,
 )
@@ -172,7 +172,7 @@ def _check_modes(declared: Dataset, other: Dataset) -> None:
 
 
 def _check_grippers(declared: Dataset, other: Dataset) -> None:
-    """Refuse a gripper of unknown range whose values lie far outside another's declared one."""
+    """Refuse a gripper of unknown range whose values plainly do not fit another's declared one."""
     for role in (Role.STATE, Role.ACTION):
         for field, theirs in _paired_parts(declared.schema, other.schema, role):
             known = [group for group in field.groups if group.open is not None]
@@ -182,7 +182,7 @@ def _check_grippers(declared: Dataset, other: Dataset) -> None:
             if order := joint_order(field.labels, theirs.labels):
                 values = values[:, order]
             for group in known:
-                if is_out_of_range(group, values[:, group.span]):
+                if has_another_range(group, values[:, group.span]):
                     raise UsageError(
                         f"The sources cannot be merged: {group.name} in {field.name} runs from "
                         f"{group.open:g} open to {group.closed:g} closed in {declared.path}, and "

@@ -12,7 +12,14 @@ from typing import Any
 from demoreel.contract.outputs import UniqueNames
 from demoreel.edit.auxiliary_files import merged_files
 from demoreel.edit.conforming import conform_all
-from demoreel.edit.mapped import Router, edit_record, recorded, summaries, without_proportions
+from demoreel.edit.mapped import (
+    Router,
+    edit_record,
+    recorded,
+    source_numbers,
+    summaries,
+    without_proportions,
+)
 from demoreel.edit.merged_schema import conformed, merged_schema, with_matching_vectors
 from demoreel.edit.splits import TRAIN, with_copies_held_out
 from demoreel.model.dataset import Dataset, EpisodeSource
@@ -172,7 +179,9 @@ def without_leaks(merged: Dataset, notes: list[Note], fixed: int = 0) -> Dataset
     held = with_copies_held_out(merged) if TRAIN in splits else splits
     moved = {p for p in splits.get(TRAIN, ()) if p >= fixed} - set(held.get(TRAIN, ()))
     if moved:
-        text = f"episodes {number_ranges(moved, 8)} are copies or mirror images of held-out ones"
+        numbers = source_numbers(merged)
+        which = number_ranges((numbers[position] for position in moved), 8)
+        text = f"episodes {which} are copies or mirror images of held-out ones"
         notes.append(Note("note", f"{text}, so they join those and not {TRAIN}"))
     if fixed:
         held = {

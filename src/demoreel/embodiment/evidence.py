@@ -109,6 +109,15 @@ def is_out_of_range(group: Group, values: Array) -> bool:
     return group.unit == "rad" and group.mode == "absolute" and not may_be_radians(values)
 
 
+def has_another_range(gripper: Group, values: Array) -> bool:
+    """Return whether values, glitches aside, pass a gripper's range or fill only 0 to 1."""
+    if not values.size or gripper.open is None or gripper.closed is None:
+        return False
+    low, high = usual = np.quantile(values, [0.02, 0.98])
+    is_share = low >= -1 and high <= 1 and high - low > 0.5
+    return is_out_of_range(gripper, usual) or (is_share and abs(gripper.open - gripper.closed) > 50)
+
+
 def _shown(action: Array, state: Array, motion: Array) -> Shown | None:
     size = _rms(action)
     if (_rms(action - motion) < 0.25 * size).any() and not (_rms(action - state) < size / 4).any():

@@ -124,8 +124,8 @@ def urdf_joint(name: str, joints: Iterable[str]) -> str | None:
 
 def joint_order(names: Sequence[str], measured: Sequence[str]) -> tuple[int, ...] | None:
     """Return where `measured` has each of `names`, if it has the same joints in another order."""
-    found = [name if name in measured else urdf_joint(name, measured) for name in names]
-    order = tuple(measured.index(name) for name in found if name)
+    found = (name if name in measured else urdf_joint(name, measured) for name in names)
+    order = tuple(measured.index(name or "") for name in itertools.takewhile(bool, found))
     in_order = tuple(range(len(measured)))
     return order if tuple(sorted(order)) == in_order != order else None
 

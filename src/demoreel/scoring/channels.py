@@ -11,6 +11,7 @@ import numpy as np
 
 from demoreel.edit.idle import noise_band
 from demoreel.edit.naming import action_names, holds_numbers
+from demoreel.embodiment.names import joint_order
 from demoreel.geometry.rotations import continuous_sign
 from demoreel.model.column import Array
 from demoreel.model.dataset import Dataset
@@ -167,12 +168,17 @@ class Channels:
         states = int((~self.is_action).sum())
         groups = list(dict.fromkeys(channel.group for channel in self.all[:states]))
         quaternions = {at for span in self._quaternions for at in range(span.start, span.stop)}
+        labels = [channel.label for channel in self.all]
+        by_name = joint_order(labels[states:], labels[:states])
         pairs = []
         for column in np.flatnonzero(self.is_action & ~self.is_gripper).tolist():
             group, position = self.all[column].group, column - states
             found = reference_for(group, groups)
-            if found and found.size == group.size:
-                position += found.start - group.start
+            if by_name:
+                position = by_name[position]
+            elif found and found.size == group.size:
+                order = joint_order(labels[states:][group.span], labels[found.span])
+                position = found.start + (order or range(group.size))[position - group.start]
             # A quaternion's parts do not follow those of a rotation in another form.
             if position < states and (position in quaternions) == (column in quaternions):
                 pairs.append((column, position))
