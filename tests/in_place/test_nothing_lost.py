@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -79,6 +80,7 @@ def zip_with(name):
         (point_cloud_beside_the_demos, "would lose it ./calibration/cloud"),
         (large_array_in_meta, "would lose it .meta/cloud"),
         (zip_with("calibration/K/0.0"), "would lose it .calibration"),
+        (zip_with("demoreel.json"), "a sidecar is not read inside a zip file. Unpack it"),
         (zip_with("notes.txt"), "would lose it .notes.txt"),
         (zip_with("meta/notes.txt"), "would lose it .meta/notes.txt"),
     ],
@@ -175,3 +177,44 @@ def test_a_users_table_in_meta_outlasts_an_edit_and_an_overwrite(tmp_path, updat
     report = demoreel.write(source, root, format, workers=1, overwrite=True)
     assert json.loads((root / "meta/episodes_backup.jsonl").read_text()) == {"mine": 1}
     assert "meta/episodes_backup.jsonl" in " ".join(note.text for note in report.notes)
+
+
+def test_instruction_files_never_describe_another_episode(tmp_path, update):
+    folder = aloha(tmp_path / "pick", (1, 2))
+    hdf5_files.write_aloha_episode(folder / "mirror_episode_1.hdf5", 3, 4, **CAMERALESS)
+    (folder / "instructions").mkdir()
+    (folder / "instructions/episode1.json").write_text('{"seen": ["first"]}')
+    demoreel.write(folder, tmp_path / "copy", "aloha", workers=1)
+    assert not (tmp_path / "copy/instructions/episode1.json").exists()
+    update(retasked(folder))
+    assert {path.stem for path in folder.glob("*.hdf5")} == {
+        "episode_1",
+        "episode_2",
+        "mirror_episode_1",
+    }
+    assert (folder / "instructions/episode1.json").exists()
+
+
+def test_a_corrupt_episode_keeps_its_own_split_among_gaps(tmp_path, update):
+    folder = aloha(tmp_path / "pick", (1, 2, 3, 5, 6))
+    update(replace(demoreel.open(folder), splits={"train": (0, 1, 2), "val": (3, 4)}))
+    (folder / "episode_3.hdf5").write_bytes(b"cut short")
+    data = demoreel.open(folder)
+    assert [data.numbers[position] for position in data.splits["val"]] == [5, 6]
+
+
+def test_a_resumed_recording_gives_the_number_that_its_episode_gets(tmp_path):
+    path = hdf5_files.write_file(
+        tmp_path / "a.hdf5", {f"data/demo_{n}/actions": np.full((2, 7), n / 10) for n in (1, 2)}
+    )
+    with demoreel.create(path, resume=True, workers=1) as recorder:
+        assert recorder.add_episode({"actions": np.full((2, 7), 0.9)}) == 3
+    with h5py.File(path) as file:
+        assert file["data/demo_3/actions"][0, 0] == 0.9
+
+
+def test_one_trimmed_demo_passes_verification(tmp_path, update):
+    path = hdf5_files.write_robomimic(tmp_path / "a.hdf5", (5, 5, 5), **CAMERALESS)
+    update(edit.apply(demoreel.open(path), only="1", trim="2:"), verify=True)
+    with h5py.File(path) as file:
+        assert [demo.attrs["num_samples"] for demo in file["data"].values()] == [5, 3, 5]

@@ -13,7 +13,7 @@ from demoreel.api.paths import PathLike, real_path
 from demoreel.api.recording_start import start
 from demoreel.api.updating import append_with
 from demoreel.api.writing import write_dataset
-from demoreel.formats.registry import TARGETS
+from demoreel.formats.registry import TARGETS, find_target
 from demoreel.jobs.recording.base import INHERITED, Base
 from demoreel.jobs.recording.draft import Draft
 from demoreel.jobs.recording.fields import Declared, declared_fields, fields_like
@@ -259,7 +259,9 @@ class Recorder:
             self._draft.finish(saved)
             self._recording.keep_draft(setup)
         self._draft = None
-        return self.episodes - 1
+        stored = self._base.stored.numbers if self._base else ()
+        follows = stored and find_target(setup.settings.target).keeps_numbers
+        return stored[-1] + len(self._recording.saved) if follows else self.episodes - 1
 
     def discard_episode(self) -> None:
         """Forget the steps since the last saved episode.

@@ -45,6 +45,8 @@ class Target:
     public: bool = True
     make_updater: Callable[[Change, WriteOptions], Updater | None] = lambda change, options: None
     """This returns what lets a change in place keep some files. Without one, all are rewritten."""
+    keeps_numbers: bool = False
+    """If this is set, its episodes' numbers may have gaps, which a change in place keeps."""
     needs_fps: bool = False
     bgr_jpeg: bool = False
     """If this is set, its JPEG files hold BGR, as OpenCV writes them from RGB arrays."""

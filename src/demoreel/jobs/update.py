@@ -105,7 +105,7 @@ def run_update(update: Update, observer: Observer) -> Report:
         dataset, side_files=carried, notes=without_topic(dataset.notes, "other-files")
     )
     options = prepare_options(update.options, dataset, target.name, staging.destination)
-    options = replace(options, numbers=_kept_numbers(update))
+    options = replace(options, numbers=_kept_numbers(update) if target.keeps_numbers else ())
     change = Change(staging.home, update.stored, dataset, update.episodes)
     updater = None if options.single_file else target.make_updater(change, options)
     writer = updater.writer if updater else target.load_writer()(dataset, options)

@@ -175,6 +175,8 @@ class _Matcher:
 
     def __post_init__(self) -> None:
         self._count = self.sidecar.count
+        numbers = self.sidecar.content.get("numbers", ())[: self._count]
+        self._row_of_number = {number: row for row, number in enumerate(numbers)}
         self._seen: dict[int, tuple[int | None, Path | None]] = {}
         self._by_suffix: dict[str, list[Path]] = {}
         for name in sorted(self.files, key=natural_order):
@@ -206,10 +208,8 @@ class _Matcher:
     def _look(self, position: int) -> tuple[int | None, Path | None]:
         if position not in self._seen:
             number = self.dataset.numbers[position]
-            # A change in place keeps gaps in the numbers, which the rows do not have.
-            if len(self.dataset) == self._count and not self.changes.resized:
-                number = position
             guess = number if number < self._count else None
+            guess = self._row_of_number.get(number) if self._row_of_number else guess
             try:
                 episode = self.dataset[position]
             except DamagedDataError:

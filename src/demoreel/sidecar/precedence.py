@@ -36,6 +36,7 @@ def record_reading(written: Dataset, samples: Sequence[tuple[Episode, Episode]])
     held, supplied = set(samples[0][1].attrs), set()
     for source, output in samples:
         same = {n for n, v in output.attrs.items() if _compare(v, source.attrs.get(n)) == "same"}
+        same.discard("num_samples")  # It counts the steps, also where an edit has cut some.
         held &= same
         supplied |= output.attrs.keys() - same
     return {

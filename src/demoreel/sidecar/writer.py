@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from demoreel.contract.auxiliary_files import refers_to_episodes
 from demoreel.contract.completion import SkippedEpisode
 from demoreel.contract.options import WriteOptions
 from demoreel.model.dataset import Dataset
@@ -58,8 +60,7 @@ def write_sidecar(
         kept: The names of the files that a change in place leaves as they are.
     """
     home = None if options.single_file else written.path if written else root
-    has_gaps = not options.numbers and list(dataset.numbers) != list(range(len(dataset)))
-    renumbered = dataset.edited or bool(skipped) or has_gaps
+    renumbered = dataset.edited or bool(skipped) or _closes_gaps(dataset, options, written)
     copy_auxiliary_files(dataset.side_files, root, home, options.native, renumbered)
     if _COUNTS_PARQUET_FILES in kept or (root / _COUNTS_PARQUET_FILES).exists():
         checksums = _with_tables_renamed(root, checksums)
@@ -92,6 +93,8 @@ def write_sidecar(
         samples = [(dataset[positions[index]], written[index]) for index in (0, -1)]
         content["added"] = sorted(written.schema.keys() - {place.target for place in placements})
         content["as_read"] = record_reading(written, samples)
+    if options.numbers:
+        content["numbers"] = [options.numbers[position] for position in positions]
     rows = {position: row for row, position in enumerate(positions)}
     if groups := [group for group in related_groups(dataset, rows) if group[1:]]:
         content["related"] = [number_ranges(rows[member] for member in group) for group in groups]
@@ -100,6 +103,23 @@ def write_sidecar(
     for path in own:
         sync(path)
     return sum(size for size, _ in files.values()) + sum(path.stat().st_size for path in own)
+
+
+def _closes_gaps(dataset: Dataset, options: WriteOptions, written: Dataset | None) -> bool:
+    """Say whether a copy's episodes have other numbers than auxiliary files know them by."""
+    if options.numbers or not any(map(refers_to_episodes, dataset.side_files)):
+        return False
+    if list(dataset.numbers) != list(range(len(dataset))):
+        return True
+    by_file = any(name.startswith("instructions/") for name in dataset.side_files)
+    if not (written and options.native and by_file):
+        return False
+    # Where the files' numbers repeat, as those of mirror images do, only their names show a gap.
+    return _file_numbers(dataset) != _file_numbers(written)
+
+
+def _file_numbers(dataset: Dataset) -> list[list[str]]:
+    return [re.findall(r"\d+", Path(episode.origin.file).stem)[-1:] for episode in dataset]
 
 
 def _with_tables_renamed(

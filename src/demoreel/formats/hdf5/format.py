@@ -33,6 +33,7 @@ FORMAT = Format(
             _ALOHA,
             takes=("--quality", "--jpeg-quality"),
             bgr_jpeg=True,
+            keeps_numbers=True,
             make_updater=lambda change, options: updating.AlohaUpdater(change, options),
         ),
         Target(
@@ -40,6 +41,7 @@ FORMAT = Format(
             lambda: robomimic_writer.RobomimicWriter,
             _ROBOMIMIC,
             file_suffixes=(".hdf5", ".h5"),
+            keeps_numbers=True,
         ),
     ),
     checks=lambda: checks.Checks,

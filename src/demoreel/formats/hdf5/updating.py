@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from demoreel.contract.completion import WrittenPart
 from demoreel.contract.options import WriteOptions
@@ -33,7 +33,7 @@ class AlohaUpdater:
     def plan_files(self) -> FilePlan:
         dataset, used = self._change.dataset, {e.previous for e in self._change.episodes}
         mirrored = (episode.origin.mirrored for episode in sample_episodes(dataset, len(dataset)))
-        names = file_names(dict(enumerate(mirrored)), self._numbers)
+        names = self._names(dict(enumerate(mirrored)))
         deleted = frozenset(name for number, name in self._files.items() if number not in used)
         return FilePlan(self._moves(enumerate(names)), deleted)
 
@@ -42,11 +42,20 @@ class AlohaUpdater:
 
     def number(self, parts: Sequence[WrittenPart]) -> PartialNumbering:
         episodes = [(part.folder, e) for part in parts for e in part.episodes]
-        names = file_names({e.position: e.origin.mirrored for _, e in episodes}, self._numbers)
+        names = self._names({e.position: e.origin.mirrored for _, e in episodes})
         named = list(zip(episodes, names, strict=True))
         tasks = [MoveFiles(n, {n: folder / e.detail}) for (folder, e), n in named if e.detail]
         plan = FilePlan(self._moves((episode.position, name) for (_, episode), name in named))
         return PartialNumbering(self.writer.number(parts), tasks, plan)
+
+    def _names(self, is_mirror: Mapping[int, bool]) -> list[str]:
+        """Return the stored names if the same episodes stay, since other files may go by them."""
+        previous = [self._change.episodes[position].previous for position in is_mirror]
+        stored = list(self._files.values())
+        are_same = [("mirror" in name) for name in stored] == list(is_mirror.values())
+        if are_same and previous == list(self._change.stored.numbers):
+            return stored
+        return file_names(is_mirror, self._numbers)
 
     def _moves(self, names: Iterable[tuple[int, str]]) -> dict[str, str]:
         return {name: self._kept[position] for position, name in names if position in self._kept}

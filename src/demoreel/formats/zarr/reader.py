@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from demoreel.contract.auxiliary_files import find_auxiliary_files
+from demoreel.contract.auxiliary_files import SIDECAR_NAMES, find_auxiliary_files
 from demoreel.contract.number_images import as_camera
 from demoreel.contract.reader import ReadOptions
 from demoreel.contract.roles import may_be_camera
@@ -47,6 +47,8 @@ _DEEPEST_GROUP = 8
 _FRAMES_TRIED = 3
 _TIMESTAMPS_TRIED = 1000
 _PLAIN_IMAGES = ("imagecodecs_jpeg", "imagecodecs_png")
+_NO_ARRAY = f"it is no array in {', '.join(GROUPS)}"
+_ZIPPED_SIDECAR = "a sidecar is not read inside a zip file. Unpack it, and open the folder"
 
 
 def open_dataset(path: Path, options: ReadOptions) -> Dataset:
@@ -140,7 +142,7 @@ class Buffer:
             else:
                 self._add_steps(name, array)
         for key in _other_members(store) if isinstance(store, ZipStore) else ():
-            self._leave_out(key, f"it is no array in {', '.join(GROUPS)}")
+            self._leave_out(key, _ZIPPED_SIDECAR if key in SIDECAR_NAMES else _NO_ARRAY)
         if self._rows and not self.steps:
             why = f" ({self.notes[0].text})" if self.notes else ""
             raise DemoreelError(f"{store.path} has no readable array in data/{why}. {RESTORE}")
