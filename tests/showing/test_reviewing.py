@@ -250,6 +250,8 @@ def test_a_click_in_the_overview_outlasts_another_tabs_mark(page, view, target):
     expect(page.locator(".figure strong")).to_have_text(["2", "8", "0.8 s", "2", "0", "0"])
     expect(page.locator(".card .task")).to_have_text(["task 0", "task 1"])
     page.locator(target).first.hover()
+    if target == ".card":
+        expect(page.locator(".card canvas")).to_be_visible()  # The preview plays under the pointer.
     page.mouse.down()
     mark(viewer, 1, "drop", value=True)
     expect(page.locator(".row.dropped")).to_be_visible()
