@@ -1,6 +1,7 @@
 """The page that `render` writes, opened from disk in headless Chromium."""
 
 import io
+import time
 
 import numpy as np
 import pytest
@@ -9,8 +10,16 @@ from playwright.sync_api import expect
 
 from support.memory import in_memory, numbered, numbered_episode
 from support.painted import read_paint
+from support.viewing import PATIENCE_SECONDS
 
 pytestmark = pytest.mark.oracle
+
+
+def painted_at(video, seconds):
+    seek = "(video, at) => new Promise(done => (video.onseeked = done, video.currentTime = at))"
+    video.evaluate(seek, seconds)
+    with Image.open(io.BytesIO(video.screenshot())) as image:
+        return read_paint(np.asarray(image.convert("RGB")))
 
 
 def test_the_gallery_plays_searches_and_sorts_from_disk(page, render):
@@ -20,13 +29,14 @@ def test_the_gallery_plays_searches_and_sorts_from_disk(page, render):
     page.fill("#search", "task 2")
     expect(page.locator("h2:visible")).to_have_text(["Episode 2"])
     video = page.locator("#episode-2 video").nth(1)
-    video.evaluate("""video => new Promise((shown, failed) => {
-      Object.assign(video, {onseeked: shown, onerror: failed, preload: "auto"});
-      video.onloadeddata = () => (video.currentTime = 0.25);
+    video.evaluate("""video => new Promise((loaded, failed) => {
+      Object.assign(video, {onloadeddata: loaded, onerror: failed, preload: "auto"});
       video.load();
     })""")
-    with Image.open(io.BytesIO(video.screenshot())) as image:
-        assert read_paint(np.asarray(image.convert("RGB"))) == (2, 2, 1)
+    # Chromium may not paint a seek that follows loading, and skips another to the same time.
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (seen := [painted_at(video, at) for at in (0.35, 0.25)]) != [(2, 3, 1), (2, 2, 1)]:
+        assert time.monotonic() < deadline, seen
 
 
 def test_the_gallery_works_with_a_click_with_tab_and_after_back(page, render, tmp_path):
