@@ -1,5 +1,4 @@
 from .action_space import to_action_space as to_action_space
-from .action_space import to_delta as to_delta
 from .computing import compute as compute
 from .converting import calibrate as calibrate
 from .converting import to_float32 as to_float32
@@ -9,6 +8,7 @@ from .converting import to_units as to_units
 from .cutting import shift_actions as shift_actions
 from .cutting import shift_cameras as shift_cameras
 from .cutting import trim as trim
+from .delta import to_delta as to_delta
 from .describing import set_embodiment as set_embodiment
 from .fields import drop as drop
 from .fields import join as join
