@@ -88,8 +88,8 @@ def _check_same_dataset(recording: RecordingFolder, replaces: str | None) -> Non
 
 def _fingerprint(destination: Path) -> str:
     """Return what changes with a dataset's files, but not when their folder is moved."""
-    files = sorted(dataset_files(destination))
-    return json_digest([(file.name, file.lstat().st_size, file.lstat().st_mtime) for file in files])
+    files = ((file.name, file.lstat()) for file in sorted(dataset_files(destination)))
+    return json_digest([(name, status.st_size, status.st_mtime) for name, status in files])
 
 
 def _check_free(output: Staging, overwrite: bool) -> None:

@@ -127,7 +127,7 @@ def joint_order(names: Sequence[str], measured: Sequence[str]) -> tuple[int, ...
     found = (name if name in measured else urdf_joint(name, measured) for name in names)
     order = tuple(measured.index(name or "") for name in itertools.takewhile(bool, found))
     in_order = tuple(range(len(measured)))
-    return order if tuple(sorted(order)) == in_order != order else None
+    return order if order != in_order and tuple(sorted(order)) == in_order else None
 
 
 def _core(name: str) -> list[str]:
